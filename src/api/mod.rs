@@ -1,0 +1,206 @@
+//! The library's public face.
+
+mod owned;
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use crate::binlog::event::kind;
+use crate::change::Policy;
+use crate::error::{Error, ErrorKind, Result};
+use crate::pipeline::decode::Decoder;
+use crate::pipeline::names::Names;
+use crate::pipeline::scan::{Item, Scanner};
+use crate::pipeline::{Excerpt, Reading, Sizing};
+use crate::source::{Bound, EventCursor, LogName, Source, SourceSettings, folder, load_keys};
+use crate::state::Mark;
+use owned::Collector;
+pub use owned::{Change, Row, Value};
+
+/// Binlog files or folders, and how to read them. Nothing is opened until one of the last three methods is called.
+#[derive(Debug, Clone, Default)]
+pub struct Reader {
+    paths: Vec<PathBuf>,
+    database: Option<String>,
+    schema_file: Option<PathBuf>,
+    key_file: Option<PathBuf>,
+    from: Option<String>,
+    to: Option<String>,
+}
+
+impl Reader {
+    /// Files, which may be `.gz` or `.zst` archives, or folders of them.
+    pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Gives only this database's changes.
+    pub fn database(self, name: impl Into<String>) -> Self {
+        Self { database: Some(name.into()), ..self }
+    }
+
+    /// Takes column names from a dump, for tables that the logs do not create.
+    pub fn schema_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { schema_file: Some(path.into()), ..self }
+    }
+
+    /// Decrypts with the server's `file_key_management` key file.
+    pub fn key_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { key_file: Some(path.into()), ..self }
+    }
+
+    /// Starts at `FILE:OFFSET`, after a GTID, or at a date and time.
+    pub fn from(self, place: impl Into<String>) -> Self {
+        Self { from: Some(place.into()), ..self }
+    }
+
+    /// Ends at `FILE:OFFSET`, with a GTID, or at a date and time. [`Self::follow`] ignores it.
+    pub fn to(self, place: impl Into<String>) -> Self {
+        Self { to: Some(place.into()), ..self }
+    }
+
+    fn resolve(&self) -> Result<(Reading, Excerpt)> {
+        let bound = |text: &Option<String>| {
+            text.as_ref()
+                .map(|text| text.parse::<Bound>().map_err(|problem| Error::usage(format!("{text}: {problem}"))))
+                .transpose()
+        };
+        let mut policy = Policy::default();
+        policy.filter.only_database.clone_from(&self.database);
+        let mut reading = Reading { policy: Arc::new(policy), ..Reading::default() };
+        reading.schema.file.clone_from(&self.schema_file);
+        reading.rules.keys =
+            Arc::new(self.key_file.as_ref().map(|path| load_keys(path, None, None)).transpose()?.unwrap_or_default());
+        let sources = folder::locations(&self.paths)?.into_iter().map(SourceSettings::local).collect();
+        Ok((reading, Excerpt { sources, from: bound(&self.from)?, to: bound(&self.to)? }))
+    }
+
+    /// The committed changes, in commit order. A thread reads a little ahead; an error is the last item.
+    pub fn changes(self) -> Changes {
+        let (outbox, inbox) = mpsc::sync_channel(64);
+        std::thread::spawn(move || {
+            let mut collector = Collector(|change| outbox.send(Ok(change)).map_err(|_| Error::stopped()));
+            if let Err(error) =
+                self.resolve().and_then(|(reading, excerpt)| excerpt.emit_to(&reading, &mut collector, |_, _| Ok(())))
+            {
+                let _ = outbox.send(Err(error));
+            }
+        });
+        Changes(inbox)
+    }
+
+    /// Calls `on_change` with each change of one folder, and looks for more every `interval`, until it breaks.
+    ///
+    /// Nothing is saved. To go on later, keep the [`Change::position`] of the last transaction that was handled whole,
+    /// and give it to [`Self::from`].
+    pub fn follow(self, interval: Duration, mut on_change: impl FnMut(Change) -> ControlFlow<()>) -> Result<()> {
+        let (reading, excerpt) = self.resolve()?;
+        let [settings] = &excerpt.sources[..] else { return Err(Error::usage("follow takes one folder")) };
+        let mut collector = Collector(|change| on_change(change).continue_value().ok_or_else(Error::stopped));
+        let (mut source, mut names, mut decoder, sizing) =
+            (settings.open(), Names::new(&reading, settings), Decoder::new(&reading), Sizing::new(1, None));
+        let mut latest = Mark::default();
+        latest.progress.start = excerpt.from;
+        loop {
+            let (listing, mark) =
+                (source.list(latest.progress.position.as_ref().map(|position| &position.log))?, latest.clone());
+            let mut emit = |item: Item| {
+                item.chunk.map(|chunk| decoder.run(&chunk, &mut collector)).transpose()?;
+                latest = item.mark.unwrap_or_else(|| std::mem::take(&mut latest));
+                Ok(())
+            };
+            match Scanner::new(&mut *source, &listing, &reading, &sizing, &mut names, mark, &mut emit).run(None) {
+                Err(error) if error.kind() == ErrorKind::Stopped => return Ok(()),
+                outcome => outcome?,
+            }
+            std::thread::sleep(interval);
+        }
+    }
+
+    /// Every event of the files, committed or not, decrypted and with its checksum verified.
+    pub fn events(self) -> Result<Events> {
+        let (reading, excerpt) = self.resolve()?;
+        let mut series = Vec::new();
+        for settings in excerpt.sources.iter().rev() {
+            let mut source = settings.open();
+            let logs = source.list(None)?.logs.into_iter();
+            series.push((source, logs));
+        }
+        Ok(Events { reading, series, cursor: None })
+    }
+}
+
+/// The iterator of [`Reader::changes`].
+pub struct Changes(mpsc::Receiver<Result<Change>>);
+
+impl Iterator for Changes {
+    type Item = Result<Change>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.recv().ok()
+    }
+}
+
+/// One event as the server wrote it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The name of its file.
+    pub file: String,
+    /// Where it starts in that file.
+    pub offset: u64,
+    /// The type code.
+    pub code: u8,
+    /// The type as `SHOW BINLOG EVENTS` names it.
+    pub name: &'static str,
+    /// In Unix seconds.
+    pub timestamp: u32,
+    /// The server on which it first happened.
+    pub server_id: u32,
+    /// The bytes between the header and the checksum.
+    pub body: Vec<u8>,
+}
+
+/// The iterator of [`Reader::events`]. An error is its last item.
+pub struct Events {
+    reading: Reading,
+    /// Last first.
+    series: Vec<(Box<dyn Source>, std::vec::IntoIter<LogName>)>,
+    cursor: Option<EventCursor>,
+}
+
+impl Events {
+    fn advance(&mut self) -> Result<Option<Event>> {
+        loop {
+            if let Some(cursor) = &mut self.cursor {
+                let file = cursor.segment.log.name.clone();
+                if let Some((offset, event)) = cursor.next_event()? {
+                    let (header, body) = (event.header, event.body.to_vec());
+                    return Ok(Some(Event {
+                        file,
+                        offset,
+                        code: header.kind,
+                        name: kind::name(header.kind),
+                        timestamp: header.timestamp,
+                        server_id: header.server_id,
+                        body,
+                    }));
+                }
+            }
+            let Some((source, logs)) = self.series.last_mut() else { return Ok(None) };
+            self.cursor =
+                logs.next().map(|log| EventCursor::open(&mut **source, &log, &self.reading.rules.keys)).transpose()?;
+            self.series.pop_if(|_| self.cursor.is_none());
+        }
+    }
+}
+
+impl Iterator for Events {
+    type Item = Result<Event>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().inspect_err(|_| (self.series, self.cursor) = (Vec::new(), None)).transpose()
+    }
+}

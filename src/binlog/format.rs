@@ -1,0 +1,115 @@
+//! The start of a file: its magic number and its format description event.
+
+use nom::Parser;
+use nom::number::complete::{le_u8, le_u16, le_u32};
+use serde::{Deserialize, Serialize};
+
+use super::event::{CHECKSUM_LEN, Event, HEADER_LEN, crc32, flag, kind};
+use super::{Decoded, Malformed, bytes, little_endian};
+
+pub const MAGIC: [u8; 4] = *b"\xFEbin";
+const ENCRYPTED_MYSQL_MAGIC: [u8; 4] = *b"\xFDbin";
+const INNODB_MAGIC: [u8; 4] = [0xFE, 0xFE, 0x0D, 0x01];
+pub const FIRST_EVENT: u64 = MAGIC.len() as u64;
+
+pub const INNODB_REFUSAL: &str = "is an InnoDB-based binlog (.ibb), which binferry cannot read; remove \
+    binlog_storage_engine from the server's settings to get classic binlogs";
+
+/// Whether a file that starts so is a binlog of any kind, readable or not.
+pub fn has_magic(start: &[u8]) -> bool {
+    [MAGIC, ENCRYPTED_MYSQL_MAGIC, INNODB_MAGIC].iter().any(|magic| start.starts_with(magic))
+}
+
+/// Accepts the classic magic number, or the part of it that a file being created has so far.
+pub fn check_magic(start: &[u8]) -> Decoded<()> {
+    match start.first_chunk() {
+        Some(&MAGIC) => Ok(()),
+        None if MAGIC.starts_with(start) => Ok(()),
+        Some(&ENCRYPTED_MYSQL_MAGIC) => Err(Malformed::new(
+            "is encrypted by MySQL, whose keyring binferry cannot read; set BINLOG_SOURCE=server to have the server \
+             decrypt it",
+        )),
+        Some(&INNODB_MAGIC) => Err(Malformed::new(INNODB_REFUSAL)),
+        _ => Err(Malformed::new(
+            "is not a binlog: it does not start with the magic number FE 62 69 6E; give a file such as \
+             mariadb-bin.000001, or the folder that holds them",
+        )),
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Flavour {
+    #[default]
+    MariaDb,
+    MySql,
+}
+
+impl Flavour {
+    pub fn of_version(version: &str) -> Self {
+        if version.contains("MariaDB") || version.contains("-maria-") { Self::MariaDb } else { Self::MySql }
+    }
+}
+
+/// How to read the events that follow a format description.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+pub struct Format {
+    pub flavour: Flavour,
+    pub checksummed: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Description {
+    pub format: Format,
+    pub server_version: String,
+    /// The server wrote it on starting, so every temporary table is gone.
+    pub at_startup: bool,
+    pub in_use: bool,
+    pub relay: bool,
+}
+
+impl Description {
+    /// Parses and verifies a whole event, which says for itself whether it has a checksum.
+    pub fn parse(raw: &[u8]) -> Decoded<Self> {
+        let Event { header, body, .. } = Event::new(raw, false)?;
+        if header.kind != kind::FORMAT_DESCRIPTION {
+            return Err(Malformed::new("the first event is not a format description"));
+        }
+        let (lengths, (binlog_version, version, created, header_len)) =
+            (le_u16, |input| bytes(input, 50), le_u32, le_u8).parse(body)?;
+        if binlog_version != 4 || usize::from(header_len) != HEADER_LEN {
+            return Err(Malformed::new("the format description is not of binlog version 4"));
+        }
+        let version = version.split(|&byte| byte == 0).next().unwrap_or_default();
+        let server_version = String::from_utf8_lossy(version).into_owned();
+        let flavour = Flavour::of_version(&server_version);
+        // Its own entry in the list of lengths leaves out the checksum fields, which shows whether they are there
+        // even when the version text is damaged.
+        let own_length = lengths.get(usize::from(kind::FORMAT_DESCRIPTION) - 1).ok_or(Malformed::TOO_SHORT)?;
+        let checksummed = body.len() != usize::from(*own_length) && verify_footer(raw)?;
+        Ok(Self {
+            format: Format { flavour, checksummed },
+            server_version,
+            at_startup: created != 0,
+            in_use: header.flags & flag::IN_USE != 0,
+            relay: header.flags & flag::RELAY_LOG != 0,
+        })
+    }
+}
+
+/// Returns whether later events have checksums.
+fn verify_footer(raw: &[u8]) -> Decoded<bool> {
+    let (covered, stored) = raw.split_at(raw.len() - CHECKSUM_LEN);
+    let algorithm = covered[covered.len() - 1];
+    // The server clears the in-use flag in place when it closes the file, and computes the CRC without it.
+    let mut closed = covered.to_vec();
+    closed[17] &= !(flag::IN_USE as u8);
+    let matches = u64::from(crc32(&closed)) == little_endian(stored);
+    match algorithm {
+        1 if matches => Ok(true),
+        1 => Err(Malformed::new("the checksum does not match")),
+        // With checksums off, a server alters the event for a replica and leaves its CRC as it was.
+        0 | 255 => Ok(false),
+        other => Err(Malformed::because(format!("the checksum algorithm {other} is unknown"))),
+    }
+}

@@ -1,0 +1,169 @@
+//! Rows events, and the cutting of their images into cells.
+
+use nom::Parser;
+use nom::number::complete::{le_u8, le_u16, le_u32};
+
+use super::event::{Event, kind};
+use super::value::Width;
+use super::{Decoded, Malformed, bit, bytes, compress, little_endian, packed, uint};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RowsKind {
+    Write,
+    Update,
+    Delete,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Rows<'a> {
+    pub kind: RowsKind,
+    pub table_id: u64,
+    pub ends_statement: bool,
+    pub column_count: usize,
+    /// Which columns the first image of each row holds.
+    pub present: &'a [u8],
+    /// The same for an update's after image.
+    pub present_after: &'a [u8],
+    /// After images may hold changes to JSON documents in place of the documents (MySQL).
+    pub partial_json: bool,
+    compressed: bool,
+    tail: &'a [u8],
+}
+
+impl<'a> Rows<'a> {
+    #[inline]
+    pub fn parse(event: &Event<'a>) -> Decoded<Self> {
+        use kind::*;
+        let code = event.header.kind;
+        let kind = match code {
+            WRITE_ROWS_V1 | WRITE_ROWS | WRITE_ROWS_COMPRESSED_V1 | WRITE_ROWS_COMPRESSED => RowsKind::Write,
+            DELETE_ROWS_V1 | DELETE_ROWS | DELETE_ROWS_COMPRESSED_V1 | DELETE_ROWS_COMPRESSED => RowsKind::Delete,
+            _ => RowsKind::Update,
+        };
+        let (rest, table_id) = uint(event.body, 6)?;
+        let (mut rest, flags) = uint(rest, 2)?;
+        if matches!(code, WRITE_ROWS..=PARTIAL_UPDATE_ROWS | WRITE_ROWS_COMPRESSED..=DELETE_ROWS_COMPRESSED) {
+            let (_, extra_length) = le_u16(rest)?;
+            (rest, _) = bytes(rest, extra_length.max(2).into())?;
+        }
+        let (rest, column_count) = packed(rest)?;
+        let bitmap_length = column_count.div_ceil(8);
+        let (rest, present) = bytes(rest, bitmap_length)?;
+        let (tail, present_after) = bytes(rest, if kind == RowsKind::Update { bitmap_length } else { 0 })?;
+        Ok(Self {
+            kind,
+            table_id,
+            ends_statement: flags & 1 != 0,
+            column_count: column_count as usize,
+            present,
+            present_after,
+            partial_json: code == PARTIAL_UPDATE_ROWS,
+            compressed: code >= WRITE_ROWS_COMPRESSED_V1,
+            tail,
+        })
+    }
+
+    /// Whether the event only closes a statement, and so needs no table map.
+    pub fn is_marker(&self) -> bool {
+        self.tail.is_empty() && self.table_id & 0xFF_FFFF == 0xFF_FFFF
+    }
+
+    /// The images, back to back. `inflated` receives those of a compressed event.
+    #[inline]
+    pub fn images<'b>(&self, inflated: &'b mut Vec<u8>) -> Decoded<&'b [u8]>
+    where
+        'a: 'b,
+    {
+        if !self.compressed {
+            return Ok(self.tail);
+        }
+        compress::inflate_event(self.tail, inflated)?;
+        Ok(inflated)
+    }
+}
+
+/// One column of one image, as offsets so that a buffer of cells can serve every event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cell {
+    Absent,
+    Null,
+    /// A range of the images, without the length prefix.
+    Stored(usize, usize),
+    /// A range of the side buffer that holds documents rebuilt from partial JSON updates.
+    Rebuilt(usize, usize),
+}
+
+/// How many of the first `count` bits are set; the unused bits of the last byte are often set too.
+#[inline]
+pub fn count_present(bitmap: &[u8], count: usize) -> usize {
+    let used = |(index, byte): (usize, &u8)| {
+        let bits = count.saturating_sub(index * 8).min(8);
+        (u32::from(*byte) & ((1 << bits) - 1)).count_ones() as usize
+    };
+    bitmap.iter().enumerate().map(used).sum()
+}
+
+/// Cuts the image at `at` into one cell per column, and returns where it ends.
+#[inline]
+pub fn split_image(
+    images: &[u8],
+    mut at: usize,
+    widths: &[Width],
+    (present, present_count): (&[u8], usize),
+    cells: &mut Vec<Cell>,
+) -> Decoded<usize> {
+    const OVERRUN: Malformed = Malformed::new("a row runs past the end of its event");
+    let nulls = images.get(at..at + present_count.div_ceil(8)).ok_or(OVERRUN)?;
+    at += nulls.len();
+    cells.clear();
+    cells.resize(widths.len(), Cell::Absent);
+    let whole = present_count == widths.len();
+    let mut seen = 0;
+    for (column, (cell, width)) in cells.iter_mut().zip(widths).enumerate() {
+        if !whole && !bit(present, column) {
+            continue;
+        }
+        seen += 1;
+        if bit(nulls, seen - 1) {
+            *cell = Cell::Null;
+            continue;
+        }
+        let length = match *width {
+            Width::Fixed(length) => usize::from(length),
+            Width::Prefixed(size) => {
+                let prefix = images.get(at..at + usize::from(size)).ok_or(OVERRUN)?;
+                at += prefix.len();
+                little_endian(prefix) as usize
+            }
+        };
+        *cell = Cell::Stored(at, at + length);
+        at += length;
+    }
+    if at > images.len() { Err(OVERRUN) } else { Ok(at) }
+}
+
+/// Reads what precedes an after image in a partial update: a bitmap with a bit per JSON column, and where it ends.
+pub fn partial_json_bitmap(images: &[u8], at: usize, json_columns: usize) -> Decoded<(&[u8], usize)> {
+    let (rest, options) = packed(images.get(at..).unwrap_or_default())?;
+    let (rest, bitmap) = bytes(rest, if options & 1 == 1 { json_columns.div_ceil(8) as u64 } else { 0 })?;
+    Ok((bitmap, images.len() - rest.len()))
+}
+
+/// A piece of a rows event that was too large to write whole (MariaDB 12.3).
+pub struct Fragment<'a> {
+    pub total: u32,
+    /// Counted from 1.
+    pub number: u32,
+    pub data: &'a [u8],
+}
+
+impl<'a> Fragment<'a> {
+    /// Two images of a row at the server's limit, with room to spare.
+    pub const MAX_JOINED_LEN: u64 = 8 << 30;
+
+    pub fn parse(body: &'a [u8]) -> Decoded<Self> {
+        let (rest, (total, number, flags)) = (le_u32, le_u32, le_u8).parse(body)?;
+        let (data, _original_size) = bytes(rest, if flags & 1 == 1 { 8 } else { 0 })?;
+        Ok(Self { total, number, data })
+    }
+}

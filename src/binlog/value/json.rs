@@ -1,0 +1,229 @@
+//! MySQL's binary JSON, printed as its server prints it, with the changes of a partial update applied.
+
+use std::io::Write;
+
+use base64::Engine;
+use nom::Parser;
+use nom::number::complete::le_u8;
+
+use super::decimal;
+use super::temporal::{Parts, Temporal};
+use crate::binlog::{Decoded, Malformed, bytes, packed_bytes, uint};
+
+/// MySQL allows 100 levels.
+const MAX_DEPTH: usize = 200;
+const INVALID: Malformed = Malformed::new("a binary JSON value is not valid");
+
+/// Containers are opened one level at a time, as printing or a path reaches them.
+enum Node<'a> {
+    Stored { kind: u8, data: &'a [u8] },
+    Array(Vec<Node<'a>>),
+    Object(Vec<(String, Node<'a>)>),
+}
+
+/// Prints `document` after applying `changes`, the cell of a partial update, which may be empty.
+pub fn write(document: &[u8], mut changes: &[u8], out: &mut Vec<u8>) -> Decoded<()> {
+    // Offsets may overlap in a crafted document; in a real one, text stays within a multiple of the bytes.
+    let limit = out.len() + 1024 + 16 * (document.len() + changes.len());
+    let mut root = Node::document(document);
+    while !changes.is_empty() {
+        const REMOVE: u8 = 2;
+        let (rest, (operation, path)) = (le_u8, packed_bytes).parse(changes)?;
+        let (rest, value) = if operation == REMOVE { (rest, &[][..]) } else { packed_bytes(rest)? };
+        let path = str::from_utf8(path).ok().and_then(parse_path).ok_or(INVALID)?;
+        root.change(&path, operation, Node::document(value))?;
+        changes = rest;
+    }
+    root.print(0, limit, out)
+}
+
+enum Step {
+    Key(String),
+    Index(usize),
+}
+
+fn parse_path(path: &str) -> Option<Vec<Step>> {
+    let mut rest = path.strip_prefix('$')?;
+    let mut steps = Vec::new();
+    while !rest.is_empty() && steps.len() < MAX_DEPTH {
+        if let Some(index) = rest.strip_prefix('[') {
+            let (index, after) = index.split_once(']')?;
+            steps.push(Step::Index(index.parse().ok()?));
+            rest = after;
+            continue;
+        }
+        rest = rest.strip_prefix('.')?;
+        let (key, length) = if rest.starts_with('"') {
+            let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+            (strings.next()?.ok()?, strings.byte_offset())
+        } else {
+            let length = rest.find(['.', '[']).unwrap_or(rest.len());
+            (rest[..length].to_owned(), length)
+        };
+        steps.push(Step::Key(key));
+        rest = &rest[length..];
+    }
+    rest.is_empty().then_some(steps)
+}
+
+impl<'a> Node<'a> {
+    fn document(raw: &'a [u8]) -> Self {
+        const NULL: Node<'static> = Node::Stored { kind: 4, data: &[0] };
+        raw.split_first().map_or(NULL, |(&kind, data)| Self::Stored { kind, data })
+    }
+
+    fn open(&mut self) -> Decoded<()> {
+        let Self::Stored { kind: kind @ 0..=3, data } = *self else { return Ok(()) };
+        let (is_object, width) = (kind < 2, if kind % 2 == 1 { 4 } else { 2 });
+        let at = |offset: u64| bytes(data, offset).map(|(rest, _)| rest);
+        let (rest, count) = uint(data, width)?;
+        let (mut rest, _size) = uint(rest, width)?;
+        let (mut keys, mut key_bytes) = (Vec::new(), 0);
+        for _ in 0..if is_object { count } else { 0 } {
+            let (after, offset) = uint(rest, width)?;
+            let (after, length) = uint(after, 2)?;
+            key_bytes += length as usize;
+            let key = str::from_utf8(bytes(at(offset)?, length)?.1).ok().filter(|_| key_bytes <= data.len());
+            keys.push(key.ok_or(INVALID)?.to_owned());
+            rest = after;
+        }
+        let mut values = Vec::new();
+        for _ in 0..count {
+            let (field, kind) = le_u8(rest)?;
+            let (after, offset) = uint(field, width)?;
+            let inline = matches!(kind, 4..=6) || width == 4 && matches!(kind, 7 | 8);
+            values.push(Self::Stored { kind, data: if inline { field } else { at(offset)? } });
+            rest = after;
+        }
+        *self = if is_object { Self::Object(keys.into_iter().zip(values).collect()) } else { Self::Array(values) };
+        Ok(())
+    }
+
+    fn change(&mut self, path: &[Step], operation: u8, value: Self) -> Decoded<()> {
+        const REPLACE: u8 = 0;
+        const INSERT: u8 = 1;
+        const MISFIT: Malformed = Malformed::new("a partial JSON update does not fit the old document");
+        let Some((step, deeper)) = path.split_first() else {
+            *self = value;
+            return Ok(());
+        };
+        let descends = !deeper.is_empty() || operation == REPLACE;
+        self.open()?;
+        match (self, step) {
+            (Self::Array(items), &Step::Index(index)) => match items.get_mut(index) {
+                Some(item) if descends => return item.change(deeper, operation, value),
+                _ if !descends && operation == INSERT => items.insert(index.min(items.len()), value),
+                Some(_) => drop(items.remove(index)),
+                None => return Err(MISFIT),
+            },
+            // Members are kept sorted by the length of the key, then by its bytes.
+            (Self::Object(members), Step::Key(key)) => {
+                match members.binary_search_by(|(known, _)| (known.len(), known).cmp(&(key.len(), key))) {
+                    Ok(index) if descends || operation == INSERT => {
+                        return members[index].1.change(deeper, operation, value);
+                    }
+                    Ok(index) => drop(members.remove(index)),
+                    Err(index) if !descends && operation == INSERT => members.insert(index, (key.clone(), value)),
+                    Err(_) => return Err(MISFIT),
+                }
+            }
+            _ => return Err(MISFIT),
+        }
+        Ok(())
+    }
+
+    fn print(mut self, depth: usize, limit: usize, out: &mut Vec<u8>) -> Decoded<()> {
+        if depth > MAX_DEPTH || out.len() > limit {
+            return Err(Malformed::new("a JSON value nests deeper than 200 levels, or refers to itself"));
+        }
+        self.open()?;
+        let (brackets, members): (_, Vec<_>) = match self {
+            Self::Stored { kind, data } => return print_scalar(kind, data, out),
+            Self::Array(items) => (b"[]", items.into_iter().map(|item| (None, item)).collect()),
+            Self::Object(members) => (b"{}", members.into_iter().map(|(key, value)| (Some(key), value)).collect()),
+        };
+        out.push(brackets[0]);
+        for (index, (key, value)) in members.into_iter().enumerate() {
+            if index > 0 {
+                out.extend_from_slice(b", ");
+            }
+            if let Some(key) = key {
+                print_string(&key, out)?;
+                out.extend_from_slice(b": ");
+            }
+            value.print(depth + 1, limit, out)?;
+        }
+        out.push(brackets[1]);
+        Ok(())
+    }
+}
+
+fn print_string(text: &str, out: &mut Vec<u8>) -> Decoded<()> {
+    serde_json::to_writer(out, text).map_err(|_| INVALID)
+}
+
+fn print_scalar(kind: u8, data: &[u8], out: &mut Vec<u8>) -> Decoded<()> {
+    let number = |width| uint(data, width).map(|(_, number)| number);
+    let _ = match kind {
+        4 => out.write_all(["null", "true", "false"].get(number(1)? as usize).ok_or(INVALID)?.as_bytes()),
+        5 => write!(out, "{}", number(2)? as i16),
+        6 => write!(out, "{}", number(2)?),
+        7 => write!(out, "{}", number(4)? as i32),
+        8 => write!(out, "{}", number(4)?),
+        9 => write!(out, "{}", number(8)?.cast_signed()),
+        10 => write!(out, "{}", number(8)?),
+        11 => return print_double(f64::from_bits(number(8)?), out),
+        12 => return print_string(str::from_utf8(sized(data)?).map_err(|_| INVALID)?, out),
+        15 => {
+            return le_u8(data).map_err(Malformed::from).and_then(|(rest, kind)| print_opaque(kind, sized(rest)?, out));
+        }
+        _ => return Err(INVALID),
+    };
+    Ok(())
+}
+
+/// MySQL uses an exponent outside 1e-15 to 1e15, and marks whole numbers with `.0`.
+fn print_double(number: f64, out: &mut Vec<u8>) -> Decoded<()> {
+    let _ = match number.abs() {
+        size if !size.is_finite() => return Err(INVALID),
+        size if size != 0.0 && size < 1e-15 || size >= 1e15 && size.fract() == 0.0 => write!(out, "{number:e}"),
+        size if size.fract() == 0.0 => write!(out, "{number}.0"),
+        _ => write!(out, "{number}"),
+    };
+    Ok(())
+}
+
+/// Bytes after a length of seven bits per byte.
+fn sized(mut input: &[u8]) -> Decoded<&[u8]> {
+    let mut length = 0;
+    for shift in (0..35).step_by(7) {
+        let (rest, byte) = le_u8(input)?;
+        length |= u64::from(byte & 0x7F) << shift;
+        input = rest;
+        if byte & 0x80 == 0 {
+            return Ok(bytes(input, length)?.1);
+        }
+    }
+    Err(INVALID)
+}
+
+fn print_opaque(column_type: u8, data: &[u8], out: &mut Vec<u8>) -> Decoded<()> {
+    if let (246, &[precision, scale, ref packed @ ..]) = (column_type, data) {
+        return decimal::write(packed, precision, scale, out);
+    }
+    out.push(b'"');
+    if matches!(column_type, 7 | 10 | 11 | 12) {
+        let signed = uint(data, 8)?.1.cast_signed();
+        let (bits, microseconds) = (signed.unsigned_abs() >> 24, signed.unsigned_abs() & 0xFF_FFFF);
+        let (temporal, parts) = match column_type {
+            10 => (Temporal::Date, Parts::packed_date_time(bits, 0)),
+            11 => (Temporal::Time(6), Parts { negative: signed < 0, ..Parts::packed_time(bits, microseconds) }),
+            _ => (Temporal::DateTime(6), Parts::packed_date_time(bits, microseconds)),
+        };
+        temporal.write_parts(&parts, out)?;
+    } else {
+        let _ = write!(out, "base64:type{column_type}:{}", base64::engine::general_purpose::STANDARD.encode(data));
+    }
+    out.push(b'"');
+    Ok(())
+}

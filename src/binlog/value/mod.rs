@@ -1,0 +1,256 @@
+//! From the bytes of one cell to the value that SELECT shows.
+
+pub mod decimal;
+pub mod json;
+mod temporal;
+
+use std::io::Write;
+use std::sync::Arc;
+
+use super::charset::Charset;
+use super::{Decoded, Malformed, big_endian, compress, little_endian};
+pub use temporal::Temporal;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Width {
+    Fixed(u8),
+    /// The size of the length prefix.
+    Prefixed(u8),
+}
+
+pub type Labels = Arc<[String]>;
+
+/// How to read a column: its storage together with what the schema or the metadata adds.
+#[derive(Debug, Clone)]
+pub enum Codec {
+    Signed,
+    Unsigned,
+    Float,
+    Double,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Bit,
+    Year {
+        two_digits: bool,
+    },
+    Temporal(Temporal),
+    /// With no charset, the value is text if it is valid UTF-8.
+    Text(Option<Charset>),
+    JsonText(Charset),
+    /// BINARY loses its trailing zeros in the log.
+    Bytes {
+        padded_to: u16,
+    },
+    Compressed(Box<Codec>),
+    Geometry,
+    Enum(Labels),
+    Set(Labels),
+    Uuid,
+    Inet4,
+    Inet6,
+    BinaryJson,
+}
+
+/// A decoded value. The byte slices of all but `Bytes` and `Geometry` are UTF-8.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Value<'a> {
+    Null,
+    Signed(i64),
+    Unsigned(u64),
+    Float(f32),
+    Double(f64),
+    /// Digits, with a sign and a point where needed.
+    Decimal(&'a [u8]),
+    Temporal(&'a [u8]),
+    Text(&'a [u8]),
+    Json(&'a [u8]),
+    /// The ENUM value that stands for a refused label, shown as the empty string.
+    NoLabel,
+    /// The labels, joined by commas.
+    Set(&'a [u8]),
+    Bytes(&'a [u8]),
+    /// An SRID and then WKB.
+    Geometry(&'a [u8]),
+}
+
+/// Reused room for the values that are not stored as they are shown.
+#[derive(Default)]
+pub struct Scratch {
+    inflated: Vec<u8>,
+    spelled: Spelled,
+}
+
+#[derive(Default)]
+struct Spelled {
+    bytes: Vec<u8>,
+    text: String,
+}
+
+impl Scratch {
+    /// An empty buffer for a value that the caller spells.
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        self.spelled.bytes.clear();
+        &mut self.spelled.bytes
+    }
+}
+
+impl Codec {
+    /// `raw` has the column's [`Width`].
+    #[inline(always)]
+    pub fn decode<'a>(&'a self, raw: &'a [u8], scratch: &'a mut Scratch) -> Decoded<Value<'a>> {
+        match self {
+            Self::Signed => {
+                let unused = 64 - 8 * raw.len().clamp(1, 8) as u32;
+                Ok(Value::Signed((little_endian(raw) << unused).cast_signed() >> unused))
+            }
+            Self::Unsigned => Ok(Value::Unsigned(little_endian(raw))),
+            Self::Compressed(inner) => {
+                inner.spell(compress::inflate_column(raw, &mut scratch.inflated)?, &mut scratch.spelled)
+            }
+            _ => self.spell(raw, &mut scratch.spelled),
+        }
+    }
+
+    fn spell<'a>(&'a self, raw: &'a [u8], Spelled { bytes: out, text }: &'a mut Spelled) -> Decoded<Value<'a>> {
+        const NOT_FINITE: Malformed = Malformed::new("a floating-point value is not finite");
+        const NO_SUCH_LABEL: Malformed = Malformed::new(
+            "an ENUM or SET value has no label in the table's definition, so the table was changed outside the log; \
+             set binlog_row_metadata=FULL on the server, or start from a new STATE_DIR with a current SCHEMA_FILE",
+        );
+        out.clear();
+        Ok(match self {
+            Self::Signed | Self::Unsigned | Self::Compressed(_) => {
+                return Err(Malformed::new("a column of this type cannot be compressed"));
+            }
+            Self::Float => Value::Float(
+                Some(f32::from_bits(little_endian(raw) as u32)).filter(|v| v.is_finite()).ok_or(NOT_FINITE)?,
+            ),
+            Self::Double => {
+                Value::Double(Some(f64::from_bits(little_endian(raw))).filter(|v| v.is_finite()).ok_or(NOT_FINITE)?)
+            }
+            Self::Decimal { precision, scale } => {
+                decimal::write(raw, *precision, *scale, out)?;
+                Value::Decimal(out)
+            }
+            Self::Bit => Value::Unsigned(big_endian(raw)),
+            Self::Year { two_digits } => Value::Unsigned(match little_endian(raw) {
+                0 => 0,
+                year if *two_digits => year % 100,
+                year => year + 1900,
+            }),
+            Self::Temporal(temporal) => {
+                temporal.write(raw, out)?;
+                Value::Temporal(out)
+            }
+            Self::Text(charset) => match charset.unwrap_or(Charset::Utf8mb4).decode(raw, text) {
+                Some(text) => Value::Text(text.as_bytes()),
+                None => Value::Bytes(raw),
+            },
+            Self::JsonText(charset) => {
+                charset.decode(raw, text).map_or(Value::Bytes(raw), |text| Value::Json(text.as_bytes()))
+            }
+            Self::Bytes { padded_to } if raw.len() >= usize::from(*padded_to) => Value::Bytes(raw),
+            Self::Bytes { padded_to } => {
+                out.extend_from_slice(raw);
+                out.resize(usize::from(*padded_to), 0);
+                Value::Bytes(out)
+            }
+            Self::Geometry => Value::Geometry(raw),
+            Self::Enum(labels) => match (little_endian(raw) as usize).checked_sub(1) {
+                None => Value::NoLabel,
+                Some(index) => Value::Text(labels.get(index).ok_or(NO_SUCH_LABEL)?.as_bytes()),
+            },
+            Self::Set(labels) => {
+                let mut bits = little_endian(raw);
+                while bits != 0 {
+                    let label = labels.get(bits.trailing_zeros() as usize).ok_or(NO_SUCH_LABEL)?;
+                    // The server too decides on the comma by what it has so far, which shows with an empty label.
+                    if !out.is_empty() {
+                        out.push(b',');
+                    }
+                    out.extend_from_slice(label.as_bytes());
+                    bits &= bits - 1;
+                }
+                Value::Set(out)
+            }
+            Self::Uuid => {
+                write_uuid(&padded::<16>(raw)?, out);
+                Value::Text(out)
+            }
+            Self::Inet4 => {
+                write_inet4(padded(raw)?, out);
+                Value::Text(out)
+            }
+            Self::Inet6 => {
+                write_inet6(padded(raw)?, out);
+                Value::Text(out)
+            }
+            Self::BinaryJson => {
+                json::write(raw, &[], out)?;
+                Value::Json(out)
+            }
+        })
+    }
+}
+
+fn padded<const N: usize>(raw: &[u8]) -> Decoded<[u8; N]> {
+    let mut whole = [0; N];
+    whole.get_mut(..raw.len()).ok_or(Malformed::new("a value is longer than its column"))?.copy_from_slice(raw);
+    Ok(whole)
+}
+
+pub fn write_uuid(raw: &[u8], out: &mut Vec<u8>) {
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    for (index, byte) in raw.iter().enumerate() {
+        if matches!(index, 4 | 6 | 8 | 10) {
+            out.push(b'-');
+        }
+        out.extend_from_slice(&[DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]]);
+    }
+}
+
+fn write_inet4(address: [u8; 4], out: &mut Vec<u8>) {
+    let _ = write!(out, "{}", std::net::Ipv4Addr::from(address));
+}
+
+/// Unlike RFC 5952, the server shortens even a single zero group, and shows `::a.b.c.d` in dotted form.
+fn write_inet6(address: [u8; 16], out: &mut Vec<u8>) {
+    let groups = std::net::Ipv6Addr::from(address).segments();
+    let zeros_at = |start: usize| groups[start..].iter().take_while(|&&group| group == 0).count();
+    let gap = (0..8).rev().map(|start| start..start + zeros_at(start)).max_by_key(|gap| gap.len()).unwrap_or(0..0);
+    let mut index = 0;
+    while index < 8 {
+        if index == gap.start && !gap.is_empty() {
+            out.extend_from_slice(if index == 0 { b"::" } else { b":" });
+            index = gap.end;
+        } else if index == 6 && (gap == (0..6) || gap == (0..5) && groups[5] == 0xFFFF) {
+            return write_inet4([address[12], address[13], address[14], address[15]], out);
+        } else {
+            let _ = write!(out, "{:x}{}", groups[index], if index < 7 { ":" } else { "" });
+            index += 1;
+        }
+    }
+}
+
+/// Appends the last `count` decimal digits of `number`; `count` is at most 9.
+#[inline]
+fn write_digits(mut number: u32, count: usize, out: &mut Vec<u8>) {
+    let mut digits = [b'0'; 9];
+    for digit in digits[..count].iter_mut().rev() {
+        *digit += (number % 10) as u8;
+        number /= 10;
+    }
+    // A copy of fixed size is cheaper than a call to memcpy.
+    let end = out.len() + count;
+    out.extend_from_slice(&digits);
+    out.truncate(end);
+}
+
+/// The shortest text that reads back as the same number.
+pub fn write_float(number: impl ryu::Float, out: &mut Vec<u8>) {
+    let mut buffer = ryu::Buffer::new();
+    let text = buffer.format(number);
+    out.extend_from_slice(text.strip_suffix(".0").unwrap_or(text).as_bytes());
+}

@@ -1,0 +1,171 @@
+//! Which tables, operations and rows are published.
+
+use super::Operation;
+use super::pattern::{ColumnPattern, Pattern, Reader};
+use crate::sql::TableName;
+
+/// Tables of the `mysql` database that hold accounts, rights or passwords.
+const GRANT_TABLES: &[&str] = &[
+    "user",
+    "global_priv",
+    "db",
+    "host",
+    "tables_priv",
+    "columns_priv",
+    "procs_priv",
+    "proxies_priv",
+    "roles_mapping",
+    "servers",
+    "spider_tables",
+    "spider_link_mon_servers",
+    "password_history",
+    "password_reuse_check_history",
+    "default_roles",
+    "role_edges",
+    "global_grants",
+    "slave_master_info",
+];
+
+#[derive(Debug, Clone, Default)]
+pub struct NameLists {
+    pub include: Vec<Pattern>,
+    pub exclude: Vec<Pattern>,
+}
+
+impl NameLists {
+    fn passes(&self, name: &str) -> bool {
+        let listed = |list: &[Pattern]| list.iter().any(|pattern| pattern.matches(name));
+        (self.include.is_empty() || listed(&self.include)) && !listed(&self.exclude)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Verb {
+    Include,
+    Exclude,
+    Blacklist,
+}
+
+/// One rule in Maxwell's syntax.
+#[derive(Debug, Clone)]
+pub struct Rule {
+    verb: Verb,
+    database: Pattern,
+    table: Pattern,
+    condition: Option<(String, Pattern)>,
+}
+
+impl Rule {
+    pub fn list(text: &str) -> Result<Vec<Self>, String> {
+        const FORM: &str = "each rule must look like `exclude: db.table` or `include: db.table.column = value`";
+        Reader(text).list(|reader| {
+            let verb = match reader.name(":")?.0.to_ascii_lowercase().as_str() {
+                "include" => Verb::Include,
+                "exclude" => Verb::Exclude,
+                "blacklist" => Verb::Blacklist,
+                _ => return Err(FORM.into()),
+            };
+            let database = reader.take(':').then(|| reader.pattern(".,", false)).ok_or(FORM)??;
+            let table = reader.take('.').then(|| reader.pattern(".,", false)).ok_or(FORM)??;
+            let mut condition = None;
+            if reader.take('.') {
+                let (column, _) = reader.name("=,")?;
+                condition = Some((column, reader.take('=').then(|| reader.pattern(",", false)).ok_or(FORM)??));
+            }
+            Ok(Self { verb, database, table, condition })
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub only_database: Option<String>,
+    pub databases: NameLists,
+    pub tables: NameLists,
+    pub rules: Vec<Rule>,
+    /// Empty for all.
+    pub operations: Vec<Operation>,
+    /// An update of a table named here passes only if it changes a column named here.
+    pub changed_columns: Vec<ColumnPattern>,
+}
+
+/// The rules on column values that are left for one table.
+#[derive(Debug, Clone, Default)]
+pub struct RowFilter {
+    excluded_by_default: bool,
+    /// Whether the rule includes, its column and its value.
+    rules: Vec<(bool, String, Pattern)>,
+}
+
+impl Filter {
+    pub fn passes_operation(&self, operation: Operation) -> bool {
+        self.operations.is_empty() || self.operations.contains(&operation) || operation == Operation::Ddl
+    }
+
+    /// `None` if no row of the table can pass. A name without a table passes if any table of its database could.
+    pub fn for_table(&self, TableName { database, table }: &TableName) -> Option<RowFilter> {
+        let is_system = database.eq_ignore_ascii_case("mysql") || database.eq_ignore_ascii_case("sys");
+        let in_scope = self.only_database.as_ref().map_or(!is_system, |only| only == database);
+        let holds_grants = is_system && GRANT_TABLES.iter().any(|grants| grants.eq_ignore_ascii_case(table));
+        if !in_scope
+            || holds_grants
+            || !self.databases.passes(database)
+            || !table.is_empty() && !self.tables.passes(table)
+        {
+            return None;
+        }
+        let mut filter = RowFilter::default();
+        for rule in self.rules.iter().filter(|rule| rule.database.matches(database)) {
+            let includes = rule.verb == Verb::Include;
+            let applies = if table.is_empty() {
+                includes || matches!(rule.table, Pattern::Any)
+            } else {
+                rule.table.matches(table)
+            };
+            match &rule.condition {
+                _ if !applies => {}
+                None if rule.verb == Verb::Blacklist => return None,
+                None => filter = RowFilter { excluded_by_default: !includes, rules: Vec::new() },
+                Some((column, value)) => filter.rules.push((includes, column.clone(), value.clone())),
+            }
+        }
+        (!filter.excluded_by_default || filter.rules.iter().any(|(includes, ..)| *includes)).then_some(filter)
+    }
+
+    /// Whether a column is watched, or `None` if updates of this table all pass.
+    pub fn watches<'a>(&'a self, name: &'a TableName) -> Option<impl Fn(&str) -> bool + 'a> {
+        let patterns = self
+            .changed_columns
+            .iter()
+            .filter(|watch| watch.database.matches(&name.database) && watch.table.matches(&name.table));
+        patterns.clone().next()?;
+        Some(move |column: &str| patterns.clone().any(|watch| watch.column.matches(column)))
+    }
+}
+
+impl RowFilter {
+    pub fn columns(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().map(|(_, column, _)| column.as_str())
+    }
+
+    pub fn passes_all(&self) -> bool {
+        self.rules.is_empty()
+    }
+
+    /// The last rule that matches decides. `text_of` gets the rule's place in [`Self::columns`], and gives `None`
+    /// for a column that the row lacks and `Some(None)` for NULL.
+    pub fn passes<E>(&self, mut text_of: impl FnMut(usize) -> Result<Option<Option<String>>, E>) -> Result<bool, E> {
+        for (at, (includes, _, pattern)) in self.rules.iter().enumerate().rev() {
+            let means_null = matches!(pattern, Pattern::Exact(word) if word == "null");
+            let matches = match text_of(at)? {
+                None => false,
+                Some(None) => means_null || matches!(pattern, Pattern::Any),
+                Some(Some(text)) => pattern.matches(&text) || means_null && text == "NULL",
+            };
+            if matches {
+                return Ok(*includes);
+            }
+        }
+        Ok(!self.excluded_by_default)
+    }
+}

@@ -1,0 +1,195 @@
+//! A row change, borrowed from its event, and the per-table plan that reads it.
+
+use std::sync::Arc;
+
+use base64::Engine;
+
+use super::filter::RowFilter;
+use super::mask::Mask;
+use super::{Operation, Policy};
+use crate::binlog::Decoded;
+use crate::binlog::rows::Cell;
+use crate::binlog::value::{Scratch, Value, write_float};
+use crate::schema::Schema;
+use crate::schema::layout::Layout;
+use crate::sql::{TableName, same_name};
+
+/// Everything about a table that does not depend on the row.
+pub struct Table {
+    pub name: Arc<TableName>,
+    pub layout: Layout,
+    /// The columns that are published, in table order.
+    pub published: Vec<usize>,
+    /// One for each column of the layout.
+    pub masks: Vec<Option<Mask>>,
+    /// `None` if the table is filtered out.
+    filter: Option<RowFilter>,
+    filter_columns: Vec<Option<usize>>,
+    watched: Option<Vec<usize>>,
+}
+
+impl Table {
+    pub fn new(name: TableName, layout: Layout, policy: &Policy, schema: &Schema) -> Self {
+        let names = || layout.columns.iter().map(|column| column.name.as_str());
+        let masks: Vec<_> = names().map(|column| policy.masks.of(&name, column, schema)).collect();
+        let filter = policy.filter.for_table(&name).filter(|_| !layout.sequence);
+        let position = |wanted: &str| names().position(|column| same_name(column, wanted));
+        let watches = policy.filter.watches(&name).filter(|_| layout.has_names());
+        Self {
+            published: (0..masks.len()).filter(|&at| !matches!(masks[at], Some(Mask::Drop))).collect(),
+            filter_columns: filter.iter().flat_map(RowFilter::columns).map(position).collect(),
+            watched: watches.map(|watches| (0..masks.len()).filter(|&at| watches(&layout.columns[at].name)).collect()),
+            name: Arc::new(name.clone()),
+            masks,
+            filter,
+            layout,
+        }
+    }
+
+    pub fn is_published(&self) -> bool {
+        self.filter.is_some()
+    }
+
+    pub fn has_masks(&self) -> bool {
+        self.masks.iter().any(Option::is_some)
+    }
+}
+
+/// One side of a row change.
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    pub table: &'a Table,
+    pub cells: &'a [Cell],
+    pub images: &'a [u8],
+    pub rebuilt: &'a [u8],
+}
+
+impl<'a> Image<'a> {
+    #[inline]
+    pub fn has(&self, column: usize) -> bool {
+        self.cells[column] != Cell::Absent
+    }
+
+    /// The cell's bytes; `None` if it is NULL or absent.
+    #[inline]
+    pub fn raw(&self, column: usize) -> Option<&'a [u8]> {
+        match self.cells[column] {
+            Cell::Stored(start, end) => self.images.get(start..end),
+            Cell::Rebuilt(start, end) => self.rebuilt.get(start..end),
+            Cell::Null | Cell::Absent => None,
+        }
+    }
+
+    /// The value as it is published, so masked if a rule says so. The column must be present.
+    #[inline(always)]
+    pub fn value<'b>(&self, column: usize, scratch: &'b mut Scratch) -> Decoded<Value<'b>>
+    where
+        'a: 'b,
+    {
+        let Some(mask) = &self.table.masks[column] else { return self.true_value(column, scratch) };
+        let replacement = mask.replacement(self.true_value(column, scratch)?)?;
+        Ok(Mask::as_value(replacement, scratch))
+    }
+
+    #[inline(always)]
+    fn true_value<'b>(&self, column: usize, scratch: &'b mut Scratch) -> Decoded<Value<'b>>
+    where
+        'a: 'b,
+    {
+        match self.cells[column] {
+            Cell::Stored(start, end) => {
+                self.table.layout.columns[column].codec.decode(&self.images[start..end], scratch)
+            }
+            Cell::Rebuilt(start, end) => Ok(Value::Json(&self.rebuilt[start..end])),
+            Cell::Null | Cell::Absent => Ok(Value::Null),
+        }
+    }
+
+    /// Whether this version of a system-versioned row is the one that SELECT shows. Its period ends at the greatest
+    /// value, which in every format is all ones but for a sign bit and the microseconds.
+    fn is_current(&self, row_end: usize) -> bool {
+        self.raw(row_end).is_none_or(|end| matches!(end, [0x7F | 0xFF, 0xFF, 0xFF, 0xFF, ..]))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct RowChange<'a> {
+    pub table: &'a Table,
+    pub before: Option<Image<'a>>,
+    pub after: Option<Image<'a>>,
+}
+
+impl<'a> RowChange<'a> {
+    #[inline]
+    pub fn operation(&self) -> Operation {
+        match (self.before.is_some(), self.after.is_some()) {
+            (true, true) => Operation::Update,
+            (true, false) => Operation::Delete,
+            _ => Operation::Insert,
+        }
+    }
+
+    /// The newest image that has this column.
+    #[inline]
+    pub fn latest(&self, column: usize) -> Option<&Image<'a>> {
+        self.after.as_ref().filter(|image| image.has(column)).or(self.before.as_ref().filter(|image| image.has(column)))
+    }
+
+    /// Whether both images have this column, with different values.
+    #[inline]
+    pub fn differs(&self, column: usize) -> bool {
+        match (&self.before, &self.after) {
+            (Some(before), Some(after)) => {
+                before.has(column) && after.has(column) && before.raw(column) != after.raw(column)
+            }
+            _ => false,
+        }
+    }
+
+    /// Leaves out history rows, and applies the filters that look at the row. Returns whether anything is left.
+    #[inline]
+    pub fn screen(&mut self, policy: &Policy, scratch: &mut Scratch) -> Decoded<bool> {
+        let table = self.table;
+        if let Some(row_end) = table.layout.row_end {
+            self.before = self.before.filter(|image| image.is_current(row_end));
+            self.after = self.after.filter(|image| image.is_current(row_end));
+        }
+        if self.before.is_none() && self.after.is_none() || !policy.filter.passes_operation(self.operation()) {
+            return Ok(false);
+        }
+        if let (Some(watched), Some(before), Some(after)) = (&table.watched, &self.before, &self.after)
+            && !watched.iter().any(|&at| self.differs(at) || after.has(at) && !before.has(at))
+        {
+            return Ok(false);
+        }
+        let Some(filter) = table.filter.as_ref().filter(|filter| !filter.passes_all()) else { return Ok(true) };
+        filter.passes(|rule| {
+            let found = table.filter_columns[rule].and_then(|column| Some((column, self.latest(column)?)));
+            found.map(|(column, image)| image.true_value(column, scratch).map(plain_text)).transpose()
+        })
+    }
+}
+
+/// A value without quotes, with bytes in base64, as filters, hashes and partition keys take it. `None` for NULL.
+pub fn plain_text(value: Value) -> Option<String> {
+    let mut float = Vec::new();
+    let text = match value {
+        Value::Null => return None,
+        Value::Signed(number) => return Some(number.to_string()),
+        Value::Unsigned(number) => return Some(number.to_string()),
+        Value::Bytes(bytes) | Value::Geometry(bytes) => {
+            return Some(base64::engine::general_purpose::STANDARD.encode(bytes));
+        }
+        Value::Float(number) => {
+            write_float(number, &mut float);
+            &float
+        }
+        Value::Double(number) => {
+            write_float(number, &mut float);
+            &float
+        }
+        Value::NoLabel => &[][..],
+        Value::Decimal(text) | Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) => text,
+    };
+    Some(String::from_utf8_lossy(text).into_owned())
+}

@@ -1,0 +1,108 @@
+//! `binferry events`, whose last column is worded as in `SHOW BINLOG EVENTS`.
+
+use std::ops::Range;
+
+use serde_json::json;
+
+use super::each_file;
+use super::table::Table;
+use crate::binlog::event::{Event, Role, kind};
+use crate::binlog::format::{Description, Flavour};
+use crate::binlog::gtid::{Gtid, GtidState, Opening, XaPrepare};
+use crate::binlog::query::{self, Query};
+use crate::binlog::rows::Rows;
+use crate::binlog::table_map::{self, TableMap};
+use crate::binlog::{Decoded, little_endian};
+use crate::change::SqlText;
+use crate::cli::local_time;
+use crate::error::Result;
+use crate::pipeline::{Excerpt, Reading};
+use crate::source::Bound;
+use crate::sql::{Dialect, quote_identifier, redact};
+
+pub fn events(reading: &Reading, excerpt: &Excerpt, wanted: Range<u64>, as_json: bool) -> Result<()> {
+    let (mut table, mut count) = (Table::new(as_json), 0);
+    let (mut has_started, mut gtids) = (excerpt.from.is_none(), GtidState::default());
+    let outcome = each_file(reading, excerpt, |mut cursor| {
+        let segment = cursor.segment.clone();
+        while let Some((offset, event)) = cursor.next_event()? {
+            let (header, is_opening) = (event.header, event.header.role() == Role::Gtid);
+            let is_at = |bound: &Bound, strictly: bool| match bound {
+                Bound::Offset(log, start) => (segment.log.number, offset) >= (log.number, *start),
+                Bound::Time(time) => i64::from(header.timestamp) >= time + i64::from(strictly),
+                Bound::Gtids(last) => is_opening && gtids.first_missing(last).is_none(),
+            };
+            has_started |= excerpt.from.as_ref().is_some_and(|from| is_at(from, false));
+            if count >= wanted.end || excerpt.to.as_ref().is_some_and(|to| is_at(to, true)) {
+                return Ok(false);
+            } else if header.kind == kind::GTID_LIST {
+                gtids.merge(&GtidState::parse_list(event.body).unwrap_or_default());
+            } else if let Some(Gtid::MariaDb(gtid)) = is_opening.then(|| Opening::parse(&event).ok()?.gtid).flatten() {
+                gtids.record(gtid);
+            }
+            count += u64::from(has_started);
+            if count > wanted.start {
+                let info = info(&event, segment.format.flavour, reading.policy.masks.is_empty())
+                    .map_err(|reason| segment.damage(offset, &reason))?;
+                let (file, end) = (&segment.log.name, offset + u64::from(header.length));
+                table.add(&json!({ "file": file, "pos": offset, "time": local_time(header.timestamp), "type": kind::name(header.kind), "server_id": header.server_id, "end_pos": end, "info": info }))?;
+            }
+        }
+        Ok(true)
+    });
+    table.flush().and(outcome)
+}
+
+/// Passwords are taken out of statements. With masking rules no text is shown, since nothing here knows the tables.
+fn info(event: &Event, flavour: Flavour, shows_text: bool) -> Decoded<String> {
+    let (body, text) = (event.body, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+    let (number, rest) = (
+        |range: Range<usize>| little_endian(body.get(range).unwrap_or_default()),
+        |at: usize| body.get(at..).unwrap_or_default(),
+    );
+    let statement = |sql: &[u8], dialect: Dialect| {
+        let bytes = if shows_text { redact::without_credentials(sql, dialect) } else { b"(withheld)".to_vec() };
+        SqlText { bytes: &bytes, charset: Some(dialect.charset), database: "" }.to_utf8().into_owned()
+    };
+    Ok(match (event.header.role(), event.header.kind) {
+        (Role::Query, _) => {
+            const SUPPRESS_USE: u16 = 0x08;
+            let mut inflated = Vec::new();
+            let query = Query::parse(event, &mut inflated)?;
+            let sql = statement(query.sql, Dialect::of(&query.session(), flavour));
+            if query.database.is_empty() || event.header.flags & SUPPRESS_USE != 0 {
+                sql
+            } else {
+                format!("use {}; {sql}", quote_identifier(query.database))
+            }
+        }
+        (Role::Annotation, _) => statement(query::annotation(event), Dialect::PLAIN),
+        (Role::TableMap, _) => {
+            let (id, description) = table_map::split_id(body)?;
+            TableMap::parse(description, flavour)
+                .map(|map| format!("table_id: {id} ({}.{})", map.database, map.table))?
+        }
+        (Role::Rows, _) => Rows::parse(event).map(|rows| {
+            format!("table_id: {}{}", rows.table_id, if rows.ends_statement { " flags: STMT_END_F" } else { "" })
+        })?,
+        (Role::Gtid, _) => {
+            let opening = Opening::parse(event)?;
+            let gtid = opening.gtid.map_or("ANONYMOUS".into(), |gtid| gtid.to_string());
+            format!("{}GTID {gtid}", if opening.standalone { "" } else { "BEGIN " })
+        }
+        (Role::Xid, _) => format!("COMMIT /* xid={} */", number(0..8)),
+        (Role::XaPrepare, _) => format!("XA PREPARE {}", XaPrepare::parse(body)?.xid),
+        (Role::Format, _) => format!("Server ver: {}, Binlog ver: 4", Description::parse(event.raw)?.server_version),
+        (Role::Incident, _) => format!("#{} (LOST_EVENTS)", number(0..2)),
+        (_, kind::GTID_LIST) => format!("[{}]", GtidState::parse_list(body)?),
+        (_, kind::BINLOG_CHECKPOINT) => text(rest(4)),
+        (_, kind::ROTATE) => format!("{};pos={}", text(rest(8)), number(0..8)),
+        (_, kind::INTVAR) => format!("{}INSERT_ID={}", if number(0..1) == 1 { "LAST_" } else { "" }, number(1..9)),
+        (_, kind::RAND) => format!("rand_seed1={},rand_seed2={}", number(0..8), number(8..16)),
+        (_, kind::USER_VAR) => format!("@{}", quote_identifier(&text(query::user_variable(body)?.0))),
+        (_, kind::BEGIN_LOAD_QUERY | kind::APPEND_BLOCK) => {
+            format!(";file_id={};block_len={}", number(0..4), rest(4).len())
+        }
+        _ => String::new(),
+    })
+}

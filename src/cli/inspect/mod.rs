@@ -1,0 +1,32 @@
+//! The commands that look inside binlogs, with no server.
+
+mod events;
+mod files;
+mod sql;
+mod stats;
+mod table;
+mod undo;
+
+use crate::error::Result;
+use crate::pipeline::{Excerpt, Reading};
+use crate::source::EventCursor;
+pub use events::events;
+pub use files::files;
+pub use sql::sql;
+pub use stats::stats;
+pub use undo::undo;
+
+/// Visits each file until `visit` says that it has seen enough.
+fn each_file(reading: &Reading, excerpt: &Excerpt, mut visit: impl FnMut(EventCursor) -> Result<bool>) -> Result<()> {
+    for settings in &excerpt.sources {
+        let mut source = settings.open();
+        let listing = source.list(None)?;
+        settings.require_logs(&listing)?;
+        for log in &listing.logs {
+            if !visit(EventCursor::open(&mut *source, log, &reading.rules.keys)?)? {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! `binferry sql`: the changes as statements, in their transactions.
+
+use std::io::{BufWriter, Stdout, Write};
+use std::sync::Arc;
+
+use crate::binlog::value::Scratch;
+use crate::change::{DdlChange, Emitted, Emitter, Origin, RowChange, StatementChange, Table};
+use crate::cli::local_time;
+use crate::error::{Error, Result};
+use crate::format::sql::{PREAMBLE, write_statement};
+use crate::pipeline::{Excerpt, Reading};
+use crate::sql::quote_identifier;
+
+struct Printer {
+    out: BufWriter<Stdout>,
+    line: Vec<u8>,
+    scratch: Scratch,
+    /// The commit, and the event, of the last change.
+    last: Option<((u64, u64), u32)>,
+}
+
+/// A comment that says where a transaction is from.
+pub(super) fn heading(origin: &Origin) -> String {
+    let gtid = origin.commit.gtid.as_ref().map(|gtid| format!(", GTID {gtid}")).unwrap_or_default();
+    format!("-- {}:{}, {}{gtid}", origin.file, origin.offset, local_time(origin.commit.timestamp))
+        .replace(char::is_control, " ")
+        + "\n"
+}
+
+impl Printer {
+    /// Opens the change's transaction if need be. Returns whether the change is its event's first.
+    fn enter(&mut self, origin: &Origin) -> bool {
+        let here = ((origin.commit.file, origin.commit.offset), origin.event);
+        let before = self.last.replace(here);
+        self.line.clear();
+        if before.is_none_or(|(commit, _)| commit != here.0) {
+            self.line.extend(
+                format!("{}\n{}BEGIN;\n", if before.is_some() { "COMMIT;\n" } else { PREAMBLE }, heading(origin))
+                    .bytes(),
+            );
+        }
+        before != Some(here)
+    }
+
+    fn print(&mut self) -> Emitted {
+        Ok(self.out.write_all(&self.line).map_err(Error::output)?)
+    }
+
+    fn text(&mut self, origin: &Origin) -> Emitted {
+        if self.enter(origin) {
+            let (sql, database) = (origin.sql.to_utf8(), origin.sql.database);
+            let used =
+                if database.is_empty() { String::new() } else { format!("USE {};\n", quote_identifier(database)) };
+            let text = match &*sql {
+                "" => "-- A statement is withheld here, since it may show a masked value.\n".to_owned(),
+                // The text may end in a comment, so the semicolon gets its own line.
+                sql => format!("-- Logged as text, so it may depend on its session.\n{used}{sql}\n;\n"),
+            };
+            self.line.extend(text.bytes());
+        }
+        self.print()
+    }
+}
+
+impl Emitter for Printer {
+    type Prepared = ();
+
+    fn prepare(&self, _table: &Arc<Table>) {}
+
+    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> Emitted {
+        self.enter(origin);
+        write_statement(change, &mut self.scratch, &mut self.line)?;
+        self.print()
+    }
+
+    fn statement(&mut self, origin: &Origin, _change: &StatementChange) -> Emitted {
+        self.text(origin)
+    }
+
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> Emitted {
+        // The log gives such a statement the database that it is about, which may not exist yet.
+        let database = if change.kind.ends_with("DATABASE") { "" } else { origin.sql.database };
+        self.text(&Origin { sql: crate::change::SqlText { database, ..origin.sql }, ..*origin })
+    }
+}
+
+pub fn sql(reading: &Reading, excerpt: &Excerpt) -> Result<()> {
+    let mut printer = Printer {
+        out: BufWriter::with_capacity(64 << 10, std::io::stdout()),
+        line: Vec::new(),
+        scratch: Scratch::default(),
+        last: None,
+    };
+    // After a failure the last transaction stays open, so that a server that is fed this rolls it back.
+    excerpt.emit_to(reading, &mut printer, |_, _| Ok(()))?;
+    let ending = if printer.last.is_some() { "COMMIT;\n" } else { "" };
+    printer.out.write_all(ending.as_bytes()).and_then(|()| printer.out.flush()).map_err(Error::output)
+}

@@ -1,0 +1,166 @@
+//! `binferry sql --undo`. The reversed statements go to a temporary file, which is printed backwards only once the
+//! whole range has proved fit to undo.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use super::sql::heading;
+use crate::binlog::value::Scratch;
+use crate::change::{DdlChange, Emitted, Emitter, Operation, Origin, RowChange, StatementChange, Statements, Table};
+use crate::error::{Error, Result};
+use crate::format::sql::{PREAMBLE, write_statement};
+use crate::pipeline::{Excerpt, Reading};
+use crate::sql::TableName;
+
+const CAUTION: &str = "triggers will fire again when this is applied, and rows that foreign keys deleted or changed in \
+    cascade are not in the log, so they are not restored";
+
+struct Reverser {
+    /// Records, each followed by its length.
+    stack: BufWriter<File>,
+    record: Vec<u8>,
+    scratch: Scratch,
+    /// The commit of the last change, and its heading.
+    transaction: Option<((u64, u64), String)>,
+    changed: BTreeSet<Arc<TableName>>,
+    /// Where each table, or database, had DDL.
+    altered: BTreeMap<TableName, String>,
+}
+
+fn refusal(name: &TableName, place: &str, reason: &str) -> Error {
+    Error::lasting(format!(
+        "this range cannot be undone: {name} {reason} (at {place}); narrow it with --from and --to, or leave the table out with EXCLUDE_TABLES"
+    ))
+}
+
+fn place(origin: &Origin) -> String {
+    format!("{}:{}", origin.file, origin.offset)
+}
+
+fn no_room(error: io::Error) -> Error {
+    Error::lasting(format!("cannot use a temporary file: {error}; set TMPDIR to a folder with room"))
+}
+
+impl Reverser {
+    fn push(&mut self) -> Result<()> {
+        self.record.extend((self.record.len() as u64).to_le_bytes());
+        self.stack.write_all(&self.record).map_err(no_room)
+    }
+
+    /// A heading goes on the stack after its transaction's statements, so that it comes off before them.
+    fn end_transaction(&mut self) -> Result<()> {
+        let Some((_, heading)) = self.transaction.take() else { return Ok(()) };
+        self.record = heading.into_bytes();
+        self.push()
+    }
+}
+
+impl Emitter for Reverser {
+    type Prepared = ();
+
+    fn prepare(&self, _table: &Arc<Table>) {}
+
+    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> Emitted {
+        let (table, columns) = (change.table, &change.table.layout.columns);
+        let is_partial = [change.before, change.after]
+            .iter()
+            .flatten()
+            .any(|image| (0..columns.len()).any(|at| !image.has(at) && !columns[at].generated));
+        let obstacles = [
+            (!table.layout.has_names(), "has unknown column names; SCHEMA_FILE or DATABASE_HOST gives them"),
+            (table.layout.doubt.is_some(), "has text in an unknown charset; SCHEMA_FILE or DATABASE_HOST gives it"),
+            (table.has_masks(), "has masked columns"),
+            (is_partial, "has partial row images, as binlog_row_image was not FULL"),
+        ];
+        if let Some((_, reason)) = obstacles.iter().find(|(holds, _)| *holds) {
+            return Err(refusal(&table.name, &place(origin), reason).into());
+        }
+        let commit = (origin.commit.file, origin.commit.offset);
+        if self.transaction.as_ref().is_none_or(|(known, _)| *known != commit) {
+            self.end_transaction()?;
+            self.transaction = Some((commit, heading(origin)));
+        }
+        self.changed.insert(table.name.clone());
+        self.record.clear();
+        write_statement(
+            &RowChange { table, before: change.after, after: change.before },
+            &mut self.scratch,
+            &mut self.record,
+        )?;
+        Ok(self.push()?)
+    }
+
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> Emitted {
+        let reason = if change.operation == Operation::Truncate {
+            "was truncated, which logs no rows"
+        } else {
+            "has a statement event, which logs no rows"
+        };
+        Err(refusal(change.name, &place(origin), reason).into())
+    }
+
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> Emitted {
+        if change.kind == "DROP DATABASE" || !change.effect.name.table.is_empty() {
+            self.altered.extend(
+                [&change.effect.name]
+                    .into_iter()
+                    .chain(&change.effect.renamed_to)
+                    .map(|name| (name.clone(), place(origin))),
+            );
+        }
+        Ok(())
+    }
+}
+
+pub fn undo(mut reading: Reading, excerpt: &Excerpt) -> Result<()> {
+    let policy = Arc::make_mut(&mut reading.policy);
+    (policy.publishes_ddl, policy.skips_truncate, policy.statements) = (true, false, Statements::Publish);
+    let stack = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
+    let mut reverser = Reverser {
+        stack,
+        record: Vec::new(),
+        scratch: Scratch::default(),
+        transaction: None,
+        changed: BTreeSet::new(),
+        altered: BTreeMap::new(),
+    };
+    excerpt.emit_to(&reading, &mut reverser, |_, _| Ok(()))?;
+    reverser.end_transaction()?;
+    for name in &reverser.changed {
+        if let Some(place) = reverser.altered.get(name).or(reverser.altered.get(&TableName::new(&name.database, ""))) {
+            return Err(refusal(name, place, "has DDL"));
+        }
+    }
+    reverser.altered.iter().for_each(|(name, place)| log::warn!("the DDL on {name} at {place} is not undone"));
+    if reverser.changed.is_empty() {
+        log::warn!("the range holds no row changes");
+        return Ok(());
+    }
+
+    log::warn!("{CAUTION}");
+    let stack = reverser.stack.into_inner().map_err(|error| no_room(error.into_error()))?;
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    write!(out, "-- Caution: {CAUTION}.\n{PREAMBLE}BEGIN;\n").map_err(Error::output)?;
+    pop_all(&stack, |record| out.write_all(record).map_err(Error::output))?;
+    out.write_all(b"COMMIT;\n").and_then(|()| out.flush()).map_err(Error::output)
+}
+
+fn pop_all(stack: &File, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let (mut end, mut wanted, mut block) = (stack.metadata().map_err(no_room)?.len(), 0, Vec::new());
+    while end > 0 {
+        block.resize(end.min(wanted + (256 << 10)) as usize, 0);
+        let start = end - block.len() as u64;
+        stack.read_exact_at(&mut block, start).map_err(no_room)?;
+        let mut rest = &block[..];
+        while let Some((before, length)) = rest.split_last_chunk() {
+            wanted = u64::from_le_bytes(*length);
+            let Some(start) = before.len().checked_sub(wanted as usize) else { break };
+            visit(&before[start..])?;
+            (rest, end) = (&before[..start], end - wanted - 8);
+        }
+    }
+    Ok(())
+}

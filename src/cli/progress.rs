@@ -1,0 +1,46 @@
+//! A progress bar on a terminal, for reads that take longer than a moment.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+pub struct Bar {
+    started: Instant,
+    is_wanted: bool,
+    bar: Option<ProgressBar>,
+}
+
+impl Bar {
+    /// A bar would tangle with messages that go to the same terminal.
+    pub fn new(prints_messages: bool) -> Self {
+        let is_wanted = std::io::stderr().is_terminal() && !(prints_messages && std::io::stdout().is_terminal());
+        Self { started: Instant::now(), is_wanted, bar: None }
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.is_wanted
+    }
+
+    pub fn show(&mut self, unread: u64) {
+        if self.is_wanted && self.started.elapsed() > Duration::from_millis(500) {
+            let style = || {
+                ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta} left")
+                    .expect("the template is valid")
+            };
+            let bar = self.bar.get_or_insert_with(|| ProgressBar::new(unread).with_style(style()));
+            bar.set_position(bar.length().unwrap_or(0).saturating_sub(unread));
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.started = Instant::now();
+        self.bar.take().iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

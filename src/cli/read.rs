@@ -1,0 +1,40 @@
+//! `binferry read`.
+
+use super::progress::Bar;
+use super::settings::Variables;
+use crate::error::Result;
+use crate::format::Batch;
+use crate::pipeline::engine::Outlet;
+use crate::pipeline::poller::unread_files;
+use crate::pipeline::{Excerpt, stats};
+use crate::sink::Stdout;
+use crate::source::LogName;
+use crate::state::Mark;
+
+struct Printer {
+    stdout: Stdout,
+    bar: Bar,
+    files: Vec<(LogName, u64)>,
+}
+
+impl Outlet for Printer {
+    fn batch(&mut self, batch: Batch) -> Result<()> {
+        self.stdout.write(batch.lines(0..batch.messages().len()))
+    }
+
+    fn mark(&mut self, mark: Mark) -> Result<()> {
+        self.bar.show(stats::backlog(&self.files, mark.progress.position.as_ref()));
+        Ok(())
+    }
+}
+
+pub fn read(variables: &Variables, excerpt: &Excerpt) -> Result<()> {
+    let reading = variables.reading()?;
+    let engine = variables.engine(&reading, variables.format()?)?;
+    let mut printer = Printer { stdout: Stdout::default(), bar: Bar::new(true), files: Vec::new() };
+    for mut source in excerpt.sources.iter().filter(|_| printer.bar.is_wanted()).map(|settings| settings.open()) {
+        let listing = source.list(None)?;
+        printer.files.extend(unread_files(&mut *source, &listing, None)?);
+    }
+    engine.run(|emit| excerpt.scan(&reading, &engine.sizing, emit), &mut printer)?
+}

@@ -1,0 +1,183 @@
+//! Maxwell's `config.properties`, as settings. Each option is honoured or refused by name.
+
+use std::path::Path;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::variable::parse_flag;
+use super::{KAFKA_PREFIX, Values, env_file};
+use crate::error::{Error, Result};
+
+/// Options that are settings of the same name.
+const SAME: &str = "client_id log_level replay filter include_dbs exclude_dbs include_tables exclude_tables blacklist_dbs \
+    blacklist_tables output_ddl output_binlog_position output_gtid_position output_commit_info output_xoffset output_nulls \
+    output_null_zerodates output_server_id output_thread_id output_row_query row_query_max_length output_push_timestamp \
+    output_primary_keys output_primary_key_columns kafka_key_format kafka_partition_hash producer_partition_by \
+    producer_partition_columns producer_partition_by_fallback rabbitmq_exchange rabbitmq_exchange_type \
+    rabbitmq_declare_exchange rabbitmq_exchange_durable rabbitmq_exchange_autodelete rabbitmq_routing_key_template \
+    rabbitmq_message_persistent";
+
+/// Later entries win, as the replication server does over the one that holds Maxwell's own tables.
+const RENAMED: &[(&str, &str)] = &[
+    ("host", "DATABASE_HOST"),
+    ("port", "DATABASE_PORT"),
+    ("user", "DATABASE_USER"),
+    ("password", "DATABASE_PASSWORD"),
+    ("ssl", "DATABASE_SSL_MODE"),
+    ("replication_host", "DATABASE_HOST"),
+    ("replication_port", "DATABASE_PORT"),
+    ("replication_user", "DATABASE_USER"),
+    ("replication_password", "DATABASE_PASSWORD"),
+    ("replication_ssl", "DATABASE_SSL_MODE"),
+    ("replica_server_id", "DATABASE_REPLICA_ID"),
+    ("kafka_topic", "PRODUCER_QUEUE_NAME"),
+    ("ddl_kafka_topic", "KAFKA_DDL_TOPIC"),
+];
+
+const DEFAULTS: &[(&str, &str)] = &[
+    ("OUTPUT_FORMAT", "maxwell"),
+    ("STATEMENT_EVENTS", "skip"),
+    ("OUTPUT_TRUNCATE", "false"),
+    ("START_FROM", "latest"),
+    ("CLIENT_ID", "maxwell"),
+    ("PRODUCER_QUEUE_NAME", "maxwell"),
+    ("RABBITMQ_EXCHANGE", "maxwell"),
+    ("RABBITMQ_EXCHANGE_DURABLE", "false"),
+];
+
+/// Options for what binferry lacks, which are honoured only at the value that turns them off.
+const OFF: &[(&str, &str)] = &[
+    ("bootstrapper", "none"),
+    ("encrypt", "none"),
+    ("output_schema_id", "false"),
+    ("master_recovery", "false"),
+    ("ha", "false"),
+    ("ignore_producer_error", "false"),
+];
+
+pub fn read(path: &Path, remarks: &mut Vec<String>) -> Result<Values> {
+    let wrong = |problem: String| Error::usage(format!("--config {}: {problem}", path.display()));
+    let bytes = std::fs::read(path).map_err(|error| wrong(error.to_string()))?;
+    // Java reads these files as latin1.
+    let mut options = parse_properties(
+        &env_file::decode(&bytes).unwrap_or_else(|| bytes.iter().map(|&byte| char::from(byte)).collect()),
+    );
+    let mut values: Values = DEFAULTS.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    let mut set = |name: &str, value: Option<String>| values.extend(value.map(|value| (name.to_owned(), value)));
+
+    // Maxwell never publishes its own tables or the heartbeats that it writes there.
+    let own = format!("blacklist: `{}`.*", options.remove("schema_database").unwrap_or("maxwell".into()));
+    options
+        .entry("filter".into())
+        .and_modify(|rules| *rules = format!("{}, {own}", rules.trim_end_matches([',', ' '])))
+        .or_insert(own);
+    let has_selective_routing = options.get("rabbitmq_exchange_type").is_some_and(|kind| kind != "fanout");
+    set("RABBITMQ_UNROUTABLE", has_selective_routing.then(|| "drop".into()));
+    SAME.split(' ').for_each(|option| set(&option.to_uppercase(), options.remove(option)));
+    RENAMED.iter().for_each(|(option, name)| set(name, options.remove(*option)));
+    let is_on = |value: String| parse_flag(&value).ok_or_else(|| wrong("gtid_mode must be true or false".into()));
+    set(
+        "RESUME_BY",
+        options.remove("gtid_mode").map(is_on).transpose()?.map(|on| if on { "gtid" } else { "position" }.into()),
+    );
+    set(
+        "START_FROM",
+        options.remove("init_position").map(|place| place.split(':').take(2).collect::<Vec<_>>().join(":")),
+    );
+    set(
+        "EXCLUDE_COLUMNS",
+        options.remove("exclude_columns").map(|list| list.split(',').map(everywhere).collect::<Vec<_>>().join(",")),
+    );
+    set("PRODUCER_HOST", Some(producer(&mut options).map_err(wrong)?));
+    for (option, value) in options.extract_if(.., |option, _| option.starts_with("kafka.")) {
+        match option.as_str() {
+            "kafka.acks" | "kafka.retries" | "kafka.enable.idempotence" => {
+                remarks.push(format!("--config: {option} is overruled: binferry is idempotent, waits for all replicas and retries until they answer"));
+            }
+            _ => set(
+                &format!("{KAFKA_PREFIX}{}", option["kafka.".len()..].replace('.', "_").to_uppercase()),
+                Some(value),
+            ),
+        }
+    }
+    options.retain(|option, value| !OFF.iter().any(|(off, at)| off == option && at.eq_ignore_ascii_case(value)));
+    if !options.is_empty() {
+        let names = options.into_keys().collect::<Vec<_>>().join(", ");
+        return Err(wrong(format!(
+            "binferry cannot honour {names}; remove each, and see docs/switching.md for what takes its place"
+        )));
+    }
+    Ok(values)
+}
+
+/// Maxwell's pattern must match the whole name, of a column of any table.
+fn everywhere(column: &str) -> String {
+    match column.trim().strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
+        Some(regex) => format!("*.*./^(?:{regex})$/"),
+        None => format!("*.*.`{}`", column.trim()),
+    }
+}
+
+fn producer(options: &mut Values) -> Result<String, String> {
+    let mut take = |option: &str, default: &str| options.remove(option).unwrap_or(default.to_owned());
+    let mut escaped =
+        |option: &str, default: &str| utf8_percent_encode(&take(option, default), NON_ALPHANUMERIC).to_string();
+    let (user, password, vhost) =
+        (escaped("rabbitmq_user", "guest"), escaped("rabbitmq_pass", "guest"), escaped("rabbitmq_virtual_host", "/"));
+    let has_tls = parse_flag(&take("rabbitmq_use_ssl", "false")).ok_or("rabbitmq_use_ssl must be true or false")?;
+    let (scheme, port) = if has_tls { ("amqps", "5671") } else { ("amqp", "5672") };
+    let parts = format!(
+        "{scheme}://{user}:{password}@{}:{}/{vhost}",
+        take("rabbitmq_host", "localhost"),
+        take("rabbitmq_port", port)
+    );
+    let (rabbitmq, brokers, file) =
+        (take("rabbitmq_uri", &parts), take("kafka.bootstrap.servers", ""), take("output_file", ""));
+    match take("producer", "stdout").as_str() {
+        "stdout" => Ok("stdout".into()),
+        "rabbitmq" => Ok(rabbitmq),
+        "kafka" => Ok(format!("kafka://{}", brokers.replace(' ', ""))),
+        "file" => Ok(format!(
+            "file://{}",
+            std::path::absolute(file).map_err(|_| "producer=file needs output_file")?.display()
+        )),
+        other => Err(format!("binferry cannot honour producer={other}; it has stdout, file, rabbitmq and kafka")),
+    }
+}
+
+fn parse_properties(text: &str) -> Values {
+    let (mut options, mut lines) = (Values::new(), text.lines().map(str::trim_start));
+    while let Some(first) = lines.next() {
+        if first.is_empty() || first.starts_with(['#', '!']) {
+            continue;
+        }
+        let mut line = first.to_owned();
+        while line.chars().rev().take_while(|&character| character == '\\').count() % 2 == 1 {
+            line.pop();
+            line.push_str(lines.next().unwrap_or_default());
+        }
+        let (name, rest) = line.split_at(line.find(['=', ':', ' ', '\t']).unwrap_or(line.len()));
+        let value = rest.trim_start().strip_prefix(['=', ':']).unwrap_or(rest).trim();
+        options.insert(name.to_owned(), unescape(value));
+    }
+    options.retain(|_, value| !value.is_empty());
+    options
+}
+
+fn unescape(value: &str) -> String {
+    let (mut units, mut characters) = (Vec::new(), value.chars());
+    while let Some(character) = characters.next() {
+        let meant = match (character == '\\').then(|| characters.next()).flatten() {
+            Some('u') => {
+                units.extend(u16::from_str_radix(&characters.by_ref().take(4).collect::<String>(), 16));
+                continue;
+            }
+            Some('t') => '\t',
+            Some('n') => '\n',
+            Some('r') => '\r',
+            escaped => escaped.unwrap_or(character),
+        };
+        units.extend_from_slice(meant.encode_utf16(&mut [0; 2]));
+    }
+    String::from_utf16_lossy(&units)
+}

@@ -1,0 +1,105 @@
+//! Maxwell's structured messages about tables and databases.
+
+use serde_json::{Value, json};
+
+use crate::binlog::charset::Charset;
+use crate::change::{DdlChange, Origin};
+use crate::format::Encoder;
+use crate::schema::{ColumnDef, TableDef};
+use crate::sql::TableName;
+use crate::sql::ddl::DataType;
+
+impl Encoder {
+    /// Writes all but the closing brace. Returns false for views and routines, for which Maxwell has no message.
+    pub(in crate::format) fn maxwell_ddl(&mut self, origin: &Origin, change: &DdlChange) -> bool {
+        let kind = match change.kind {
+            "CREATE DATABASE" => "database-create",
+            "ALTER DATABASE" => "database-alter",
+            "DROP DATABASE" => "database-drop",
+            "CREATE TABLE" => "table-create",
+            "ALTER TABLE" | "RENAME TABLE" | "CREATE INDEX" | "DROP INDEX" => "table-alter",
+            "DROP TABLE" => "table-drop",
+            _ => return false,
+        };
+        let effect = change.effect;
+        let mut message = json!({ "type": kind, "database": effect.name.database });
+        if kind.starts_with("table") {
+            message["table"] = json!(effect.name.table);
+        } else if let Some(charset) = effect.charset {
+            message["charset"] = json!(charset.name());
+        }
+        if kind == "table-alter" {
+            message["old"] = table(&effect.name, effect.before.as_deref());
+        }
+        if matches!(kind, "table-create" | "table-alter") {
+            message["def"] = table(effect.renamed_to.as_ref().unwrap_or(&effect.name), effect.after.as_deref());
+        }
+        message["ts"] = json!(u64::from(origin.timestamp) * 1000);
+        message["sql"] = json!(origin.sql.to_utf8());
+        let text = message.to_string();
+        self.batch.bytes.extend_from_slice(&text.as_bytes()[..text.len() - 1]);
+        self.write_whereabouts(origin, ["position", "gtid", "id"]);
+        true
+    }
+}
+
+fn table(name: &TableName, definition: Option<&TableDef>) -> Value {
+    let Some(table) = definition else { return Value::Null };
+    json!({
+        "database": name.database,
+        "charset": table.charset.map(Charset::name),
+        "table": name.table,
+        "columns": table.columns.iter().map(column).collect::<Vec<_>>(),
+        "primary-key": table.primary_key().into_iter().map(|at| &table.columns[at].name).collect::<Vec<_>>(),
+    })
+}
+
+fn column(column: &ColumnDef) -> Value {
+    let is_binary = column.charset == Some(Charset::Binary);
+    let either = |text, binary| if is_binary { binary } else { text };
+    let sized;
+    let type_name = match &column.data_type {
+        DataType::Integer { bytes: 1, .. } => "tinyint",
+        DataType::Integer { bytes: 2, .. } => "smallint",
+        DataType::Integer { bytes: 3, .. } => "mediumint",
+        DataType::Integer { bytes: 4, .. } => "int",
+        DataType::Integer { .. } => "bigint",
+        DataType::Float => "float",
+        DataType::Double => "double",
+        DataType::Decimal => "decimal",
+        DataType::Bit => "bit",
+        DataType::Year { .. } => "year",
+        DataType::Date => "date",
+        DataType::Time { .. } => "time",
+        DataType::DateTime { .. } => "datetime",
+        DataType::Timestamp { .. } => "timestamp",
+        DataType::Char { .. } => either("char", "binary"),
+        DataType::VarChar { .. } => either("varchar", "varbinary"),
+        DataType::Text { size } => {
+            sized = ["tiny", "", "medium", "long"][usize::from((*size).clamp(1, 4) - 1)].to_owned()
+                + either("text", "blob");
+            &sized
+        }
+        DataType::Json => "json",
+        DataType::Enum(_) => "enum",
+        DataType::Set(_) => "set",
+        DataType::Geometry(name) => name,
+        DataType::Uuid => "uuid",
+        DataType::Inet4 => "inet4",
+        DataType::Inet6 => "inet6",
+        DataType::Vector => "vector",
+    };
+    let mut value = json!({ "type": type_name, "name": column.name });
+    match &column.data_type {
+        DataType::Integer { unsigned, .. } => value["signed"] = json!(!unsigned),
+        DataType::Time { digits } | DataType::DateTime { digits } | DataType::Timestamp { digits } => {
+            value["column-length"] = json!(digits)
+        }
+        DataType::Enum(labels) | DataType::Set(labels) => value["enum-values"] = json!(labels),
+        DataType::Char { .. } | DataType::VarChar { .. } | DataType::Text { .. } => {
+            value["charset"] = json!(column.charset.map(Charset::name))
+        }
+        _ => {}
+    }
+    value
+}

@@ -1,0 +1,205 @@
+//! Entry points that feed arbitrary bytes to each parser. The fuzz targets and the property tests share them.
+
+use std::sync::Arc;
+
+use crate::binlog::format::Flavour;
+use crate::binlog::query::Session;
+use crate::binlog::rows::{count_present, split_image};
+use crate::binlog::table_map::TableMap;
+use crate::binlog::value::{Scratch, json};
+use crate::change::Policy;
+use crate::error::Result;
+use crate::format::{Encoder, Options, Style};
+use crate::pipeline::names::Names;
+use crate::pipeline::scan::Scanner;
+use crate::pipeline::{Reading, Sizing, decode::Decoder};
+use crate::schema::layout::Layout;
+use crate::schema::{Context, History, dump::Dump};
+use crate::source::{Fetched, Listing, Location, LogName, Source, SourceSettings, Window};
+use crate::sql::dml::{Detail, Dml};
+use crate::sql::statement::Statement;
+use crate::sql::{Cursor, Dialect, ddl::Ddl, redact};
+
+struct InMemory<'a>(&'a [u8]);
+
+impl Source for InMemory<'_> {
+    fn list(&mut self, _saved: Option<&LogName>) -> Result<Listing> {
+        Ok(Listing { logs: LogName::parse("log.000001").into_iter().collect(), newest_size: u64::MAX })
+    }
+
+    fn fetch(&mut self, _log: &LogName, _from: u64, _beyond: u64) -> Result<Fetched> {
+        let head = self.0[..self.0.len().min(1024)].to_vec();
+        Ok(Fetched { head, window: Arc::new(Window::owned(0, self.0.to_vec())), reaches_end: true, complaint: None })
+    }
+
+    fn size(&mut self, _log: &LogName) -> Result<u64> {
+        Ok(self.0.len() as u64)
+    }
+
+    fn describe(&self, log: &LogName) -> String {
+        log.to_string()
+    }
+}
+
+/// Reads `file` as a binlog. Returns the messages, with `Ts` left out by Maxwell's format, and how the read ended.
+pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
+    let reading =
+        Reading { policy: Arc::new(Policy { publishes_ddl: true, ..Policy::default() }), ..Reading::default() };
+    let mut options = Options { style: Style::Maxwell, ..Options::default() };
+    (options.maxwell.row_query, options.maxwell.commit_info) = (true, false);
+    let (mut decoder, mut encoder) = (Decoder::new(&reading), Encoder::new(Arc::new(options), 4096));
+    let (mut source, (outbox, batches)) = (InMemory(file), std::sync::mpsc::channel::<Vec<u8>>());
+    let mut emit = |item: crate::pipeline::scan::Item| {
+        let (Some(chunk), outbox) = (item.chunk, outbox.clone()) else { return Ok(()) };
+        encoder.begin(
+            None,
+            Box::new(move |batch, _| {
+                outbox.send(batch.lines(0..batch.messages().len()).to_vec()).map_err(|_| crate::Error::stopped())
+            }),
+        );
+        decoder.run(&chunk, &mut encoder).and(encoder.finish().map(drop))
+    };
+    let mut names = Names::new(&reading, &SourceSettings::local(Location::Files(Vec::new())));
+    let sizing = Sizing::new(1, Some(600));
+    let outcome = source.list(None).and_then(|listing| {
+        Scanner::new(&mut source, &listing, &reading, &sizing, &mut names, Default::default(), &mut emit).run(None)
+    });
+    (batches.try_iter().flatten().collect(), outcome)
+}
+
+/// Reads `data` as a length, a table map's description and a row, and also as binary JSON with changes.
+pub fn values(data: &[u8]) {
+    let Some((description, row)) = data.split_first().and_then(|(&length, rest)| rest.split_at_checked(length.into()))
+    else {
+        return;
+    };
+    let _ = json::write(description, row, &mut Vec::new());
+    let Ok(map) = TableMap::parse(description, Flavour::MariaDb) else { return };
+    let (layout, mut cells, mut scratch) = (Layout::new(&map, None, Flavour::MariaDb), Vec::new(), Scratch::default());
+    let present = vec![0xFF; map.columns.len().div_ceil(8)];
+    if split_image(row, 0, &layout.widths, (&present, count_present(&present, map.columns.len())), &mut cells).is_ok() {
+        for (cell, column) in cells.iter().zip(&layout.columns) {
+            if let crate::binlog::rows::Cell::Stored(start, end) = *cell {
+                let _ = column
+                    .codec
+                    .decode(&row[start..end], &mut scratch)
+                    .map(|value| crate::format::maxwell::value::write(value, &mut Vec::new()));
+            }
+        }
+    }
+}
+
+/// Reads each line of `data` as a statement, in a dialect that the first byte chooses, and all of it as a dump.
+pub fn sql(data: &[u8]) {
+    let Some((&choice, text)) = data.split_first() else { return };
+    let charset = [Session::default().client_charset, crate::binlog::charset::Charset::Sjis][usize::from(choice & 1)];
+    let dialect = Dialect {
+        flavour: Flavour::MariaDb,
+        sql_mode: [0, 0x4, 0x604, 0x10_0000][usize::from(choice >> 1 & 3)],
+        charset,
+    };
+    let mut history = History::default();
+    for line in text.split(|&byte| byte == b'\n') {
+        redact::without_credentials(line, dialect);
+        match Statement::classify(Cursor::new(line, dialect, "d")) {
+            Statement::Definition(cursor) => {
+                drop(Ddl::parse(cursor).map(|ddl| history.apply(&ddl.action, &Context::default())))
+            }
+            Statement::Change(cursor) => {
+                if let Some(Dml { detail: Detail::Tuples { mut tuples, .. }, .. }) = Dml::parse(cursor) {
+                    while tuples.read(&mut Vec::new()) {}
+                }
+            }
+            _ => {}
+        }
+    }
+    let _ = Dump::read(text, Some("d"), false);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binlog::event::{Header, crc32};
+
+    fn fixtures(suffix: &str) -> Vec<(String, Vec<u8>)> {
+        let cases = std::fs::read_dir("testdata").unwrap().map(|case| case.unwrap().path().join(suffix));
+        let mut found: Vec<_> =
+            cases.filter_map(|path| Some((path.display().to_string(), std::fs::read(&path).ok()?))).collect();
+        found.retain(|(name, bytes)| !name.contains("encrypted") && bytes.len() < 5000);
+        found.sort();
+        assert!(found.len() > 15);
+        found
+    }
+
+    /// The same log as a server with binlog_checksum=NONE writes it.
+    fn without_checksums(file: &[u8]) -> Vec<u8> {
+        let (mut out, mut rest) = (file[..4].to_vec(), &file[4..]);
+        while let Some(header) = Header::parse(rest) {
+            let (event, after) = rest.split_at(header.length as usize);
+            if out.len() == 4 {
+                out.extend([&event[..event.len() - 5], &[0]].concat());
+                out.extend(crc32(&out[4..]).to_le_bytes());
+            } else {
+                out.extend(Header { length: header.length - 4, end_position: 0, ..header }.to_bytes());
+                out.extend(&event[19..event.len() - 4]);
+            }
+            rest = after;
+        }
+        out
+    }
+
+    #[test]
+    fn a_file_cut_at_any_offset_gives_a_prefix_of_its_messages() {
+        for (name, checked) in fixtures("binlog/mariadb-bin.000001") {
+            let (whole, _) = events(&checked);
+            for file in [without_checksums(&checked), checked] {
+                assert_eq!(events(&file).0, whole, "{name}");
+                for length in 0..file.len() {
+                    let (messages, outcome) = events(&file[..length]);
+                    assert!(whole.starts_with(&messages) && outcome.is_ok(), "{name} cut at {length}: {outcome:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_flipped_byte_never_panics_and_with_checksums_never_gives_a_wrong_message() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for (name, checked) in fixtures("binlog/mariadb-bin.000001") {
+            let (whole, _) = events(&checked);
+            for (mut file, is_checked) in [(without_checksums(&checked), false), (checked, true)] {
+                for at in 0..file.len() {
+                    let flip = 1 << random.u8(0..8);
+                    file[at] ^= flip;
+                    let (messages, outcome) = events(&file);
+                    assert!(
+                        !is_checked || messages == whole || whole.starts_with(&messages) && outcome.is_err(),
+                        "{name}, byte {at} ^ {flip}: {outcome:?}"
+                    );
+                    file[at] ^= flip;
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn mangled_sql_and_values_never_panic() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for (_, text) in fixtures("case.sql") {
+            for _ in 0..100 {
+                let mut mangled = text.clone();
+                for _ in 0..10 {
+                    mangled[random.usize(..text.len())] = *random.choice(b"(),'`\"\\;.@ /*\x95x0").unwrap();
+                }
+                sql(&mangled);
+                values(&mangled);
+            }
+        }
+        let deep = format!(
+            "\0DELETE FROM t WHERE {0}a = 1{1}\nCREATE TABLE t (a INT DEFAULT {0}1{1})",
+            "(".repeat(50_000),
+            ")".repeat(50_000)
+        );
+        sql(deep.as_bytes());
+    }
+}

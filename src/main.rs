@@ -1,0 +1,5 @@
+//! The `binferry` program.
+
+fn main() -> std::process::ExitCode {
+    binferry::run_command_line()
+}

@@ -1,0 +1,74 @@
+// Names come from users, so all text goes in through textContent.
+"use strict";
+const MOST_SAMPLES = 300;
+const samples = [];
+const element = (id) => document.getElementById(id);
+const show = (id, text) => { element(id).textContent = text; };
+const count = (number) => Math.round(number).toLocaleString("en");
+
+function size(bytes) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+function span(seconds) {
+  const [length, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([length]) => seconds >= 2 * length) ?? [1, "s"];
+  return `${count(seconds / length)} ${unit}`;
+}
+
+function fill(id, rows, whenEmpty) {
+  const body = element(id);
+  body.replaceChildren();
+  for (const cells of rows.length ? rows : [[whenEmpty]]) {
+    const row = body.insertRow();
+    row.className = rows.length ? "" : "empty";
+    cells.forEach((text) => Object.assign(row.insertCell(), { textContent: text, colSpan: rows.length ? 1 : 4 }));
+  }
+}
+
+function draw(key) {
+  const top = Math.max(1, ...samples.map((sample) => sample[key]));
+  const x = (index) => (100 * index) / Math.max(1, samples.length - 1);
+  element(`${key}-line`).setAttribute("points", samples.map((sample, index) => `${x(index)},${98 - (96 * sample[key]) / top}`).join(" "));
+  show(`${key}-top`, count(top));
+}
+
+function setHealth(className, textContent, note) {
+  Object.assign(element("health"), { className, textContent });
+  show("note", note);
+}
+
+function render(stats) {
+  const last = samples.at(-1);
+  const rate = last && stats.time > last.time ? Math.max(0, stats.rows - last.rows) / (stats.time - last.time) : 0;
+  samples.push({ time: stats.time, rows: stats.rows, rate, lag: stats.lag_seconds });
+  samples.splice(0, samples.length - MOST_SAMPLES);
+
+  const [state, word] = !stats.healthy ? ["bad", "Stuck"] : stats.waiting_for ? ["waiting", "Waiting"] : ["good", "Healthy"];
+  setHealth(state, word, stats.waiting_for ?? (stats.position ? `at ${stats.position}` : "no position yet"));
+  show("lag", span(stats.lag_seconds));
+  show("unread", `${size(stats.lag_bytes)} unread`);
+  show("rate", count(rate));
+  show("rows", count(stats.rows));
+  show("bytes", `changes, ${size(stats.bytes)}`);
+  show("retries", count(stats.retries));
+  show("dead", `${count(stats.dead_letters)} dead letters`);
+  ["rate", "lag"].forEach(draw);
+  document.querySelectorAll(".since").forEach((label) => { label.textContent = `${span(stats.time - samples[0].time)} ago`; });
+
+  const busiest = stats.tables.sort((a, b) => b.rows - a.rows).slice(0, 10);
+  const name = (table) => (table.database ? `${table.database}.${table.table}` : "(others)");
+  fill("tables", busiest.map((table) => [name(table), ...[table.insert, table.update, table.delete].map(count)]), "No changes yet");
+  fill("files", stats.files.slice(0, 10).map((file) => [file.name, file.read ? count(file.read) : "unread", size(file.size)]), "No files");
+  fill("warnings", stats.warnings.map((warning) => [warning.text, new Date(warning.time * 1000).toLocaleTimeString()]), "None");
+}
+
+async function refresh() {
+  try {
+    render(await (await fetch("stats", { signal: AbortSignal.timeout(5000) })).json());
+  } catch {
+    setHealth("bad", "Unreachable", "binferry does not answer; these are its last figures");
+  }
+  setTimeout(refresh, 1000);
+}
+refresh();

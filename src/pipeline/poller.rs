@@ -1,0 +1,213 @@
+//! The schedule: one pass after another, each from the last confirmed mark to the end of what is there.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::delivery::Delivery;
+use super::engine::Engine;
+use super::ledger::Ledger;
+use super::names::Names;
+use super::retry::Retry;
+use super::scan::Scanner;
+use super::stats::{Stats, unix_now};
+use super::{DeliverySettings, Reading};
+use crate::error::{ErrorKind, Result};
+use crate::schema::Schema;
+use crate::sink::Sink;
+use crate::source::{Bound, Listing, LogName, Position, Source, SourceSettings};
+use crate::state::{Delivered, Mark, Store};
+
+#[derive(Debug, Clone)]
+pub enum Start {
+    Earliest,
+    Latest,
+    At(Bound),
+}
+
+#[derive(Clone)]
+pub struct Schedule {
+    pub source: SourceSettings,
+    /// The client's folder; `None` replays, reading and writing no state.
+    pub state_folder: Option<PathBuf>,
+    pub start: Start,
+    /// `None` makes one pass.
+    pub interval: Option<Duration>,
+    /// How long a single pass waits for a service.
+    pub retry_timeout: Duration,
+    pub delivery: DeliverySettings,
+}
+
+struct Poller<'a> {
+    schedule: &'a Schedule,
+    reading: &'a Reading,
+    engine: &'a Engine,
+    stats: &'a Stats,
+    source: Box<dyn Source>,
+    names: Names,
+    delivery: Delivery,
+    /// What the last pass that reached the end had listed.
+    exhausted: Option<Listing>,
+}
+
+/// Runs until the stop is requested, or for one pass. Whatever was confirmed is saved however it ends.
+/// `once_locked` runs when the state is this run's alone.
+pub fn run(
+    schedule: &Schedule,
+    reading: &Reading,
+    engine: &Engine,
+    mut sink: Box<dyn Sink>,
+    stats: &Stats,
+    once_locked: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let store = schedule.state_folder.as_deref().map(Store::open).transpose()?;
+    once_locked()?;
+    let mut settings = schedule.source.clone();
+    settings.spool.folder = store.as_ref().map_or(settings.spool.folder, Store::spool_folder);
+    let new_retry = || Retry::new(schedule.interval.is_none().then_some(schedule.retry_timeout), &reading.stop, stats);
+    let mut retry = new_retry();
+    stats.lock().last_progress = Some(Instant::now());
+
+    let outcome = (|| {
+        let fold_case = loop {
+            match reading.schema.folds_case() {
+                Ok(fold_case) => break fold_case,
+                Err(error) => retry.after(error)?,
+            }
+        };
+        let (mark, delivered) = store
+            .as_ref()
+            .map_or(Ok((None, Delivered::default())), |store| store.restore(&reading.rules.keys, fold_case))?;
+        delivered.sink.iter().for_each(|offset| sink.restore(offset));
+        let mark = mark.unwrap_or_else(|| Mark { schema: Arc::new(Schema::new(fold_case)), ..Mark::default() });
+        let mut figures = stats.lock();
+        (figures.position, figures.event_time) = (mark.progress.position.clone(), delivered.event_time);
+        drop(figures);
+        let delivery = Delivery::new(
+            sink,
+            Ledger::new(store, mark, delivered),
+            schedule.delivery.clone(),
+            new_retry(),
+            stats.clone(),
+            reading.stop.clone(),
+        );
+        let mut poller = Poller {
+            schedule,
+            reading,
+            engine,
+            stats,
+            source: settings.open(),
+            names: Names::new(reading, &settings),
+            delivery,
+            exhausted: None,
+        };
+        let outcome = poller.poll(&mut retry);
+        poller.delivery.wind_up().and(outcome)
+    })();
+    outcome.or_else(|error| if error.kind() == ErrorKind::Stopped { Ok(()) } else { Err(error) })
+}
+
+/// The listed files from the position on, with their sizes.
+pub fn unread_files(
+    source: &mut dyn Source,
+    listing: &Listing,
+    position: Option<&Position>,
+) -> Result<Vec<(LogName, u64)>> {
+    let first = position.and_then(|position| listing.logs.iter().position(|log| *log == position.log)).unwrap_or(0);
+    listing.logs[first..].iter().map(|log| Ok((log.clone(), source.size(log)?))).collect()
+}
+
+impl Poller<'_> {
+    fn poll(&mut self, retry: &mut Retry) -> Result<()> {
+        while !self.reading.stop.is_requested() {
+            let (started, before) = (Instant::now(), self.position().cloned());
+            if let Err(error) = self.pass()? {
+                if self.position() != before.as_ref() {
+                    retry.succeeded();
+                }
+                retry.after(error)?;
+                continue;
+            }
+            retry.succeeded();
+            let Some(interval) = self.schedule.interval else { break };
+            self.reading.stop.sleep(interval.saturating_sub(started.elapsed()));
+        }
+        Ok(())
+    }
+
+    fn position(&self) -> Option<&Position> {
+        self.delivery.ledger.mark.progress.position.as_ref()
+    }
+
+    /// The inner error is the source's, after which another pass can go on from the last mark.
+    fn pass(&mut self) -> Result<Result<()>> {
+        let (started, before) = (Instant::now(), self.position().cloned());
+        let listed = self.source.list(before.as_ref().map(|position| &position.log));
+        let listed =
+            listed.and_then(|listing| Ok((unread_files(&mut *self.source, &listing, before.as_ref())?, listing)));
+        let (files, listing) = match listed {
+            Ok(listed) => listed,
+            Err(error) => return Ok(Err(error)),
+        };
+        let mut figures = self.stats.lock();
+        let is_idle = self.exhausted.as_ref().is_some_and(|known| known.logs.last() == listing.logs.last())
+            && figures.files.last() == files.last();
+        let rows_before = figures.rows;
+        (figures.files, figures.caught_up) = (files, is_idle);
+        drop(figures);
+
+        if !is_idle {
+            if listing.logs.is_empty() {
+                log::warn!("{}", self.schedule.source.lack_of_logs());
+            }
+            self.exhausted = None;
+            self.delivery.connect()?;
+            if let Err(error) = self.read(&listing)? {
+                return Ok(Err(error));
+            }
+            self.source.rest();
+            self.exhausted = Some(listing);
+        }
+        let mut figures = self.stats.lock();
+        (figures.caught_up, figures.last_good_pass, figures.last_progress) =
+            (true, Some(unix_now()), Some(Instant::now()));
+        let (rows, event_time) = (figures.rows - rows_before, figures.event_time);
+        let files = figures.files.len();
+        drop(figures);
+        if let (Some(position), Some(event_time), 1..) = (self.position(), event_time, rows) {
+            let (seconds, lag) = (started.elapsed().as_secs_f64(), (unix_now() - f64::from(event_time)).max(0.0));
+            log::info!(
+                "pass: files={files} rows={rows} rate={:.0}/s lag={lag:.0}s position={position}",
+                rows as f64 / seconds
+            );
+        }
+        Ok(Ok(()))
+    }
+
+    fn read(&mut self, listing: &Listing) -> Result<Result<()>> {
+        let (mut mark, mut first_index) = (self.delivery.ledger.resume_point(self.reading.rules.resumes_by_gtid), 0);
+        if let (None, Some(newest)) = (&mark.progress.position, listing.logs.last()) {
+            mark.progress.start = match &self.schedule.start {
+                Start::Earliest => None,
+                Start::At(bound) => Some(bound.clone()),
+                Start::Latest => {
+                    // Older files are read for their DDL alone, which a live server makes needless.
+                    first_index = if self.reading.schema.server.is_some() { listing.logs.len() - 1 } else { 0 };
+                    Some(Bound::Offset(newest.clone(), listing.newest_size))
+                }
+            };
+        }
+        let Self { source, reading, engine, names, delivery, .. } = self;
+        let scan = |emit: &mut dyn FnMut(_) -> _| {
+            Scanner::new(&mut **source, listing, reading, &engine.sizing, names, mark, emit)
+                .starting_with(first_index)
+                .run(None)
+        };
+        match engine.run(scan, delivery) {
+            // What came before a damaged event is delivered before the damage is reported.
+            Err(error) if error.kind() == ErrorKind::Lasting && delivery.is_sound() => delivery.drain().and(Err(error)),
+            Ok(scanned) if !reading.stop.is_requested() => delivery.drain().map(|()| scanned),
+            outcome => outcome,
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Moves a schema over one DDL statement.
+
+use std::sync::Arc;
+
+use super::alter::altered;
+use super::{ColumnDef, Connection, History, Record, TableDef};
+use crate::binlog::charset::Charset;
+use crate::sql::ddl::{Action, Alter, CharsetChoice, Create, Origin, Selected};
+use crate::sql::{TableName, same_name};
+
+/// The session that ran a statement.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Context {
+    pub connection: Connection,
+    pub server_charset: Option<Charset>,
+    /// MySQL logs `CREATE TABLE IF NOT EXISTS` even when it finds the table; MariaDB only when it makes it.
+    pub logs_idle_creates: bool,
+}
+
+/// What a statement did to one table or database. Temporary tables give none.
+#[derive(Debug, Clone, Default)]
+pub struct Effect {
+    /// The table is empty for a database.
+    pub name: TableName,
+    pub renamed_to: Option<TableName>,
+    pub before: Option<Arc<TableDef>>,
+    pub after: Option<Arc<TableDef>>,
+    /// The default charset of a database.
+    pub charset: Option<Charset>,
+    /// `CREATE TABLE ... SELECT` logged as text, which also inserts rows.
+    pub fills: bool,
+}
+
+impl History {
+    /// What cannot be followed makes its table unknown; nothing here fails.
+    pub fn apply(&mut self, action: &Action, context: &Context) -> Vec<Effect> {
+        let owner = context.connection;
+        self.trace_lineage(action, owner);
+        match action {
+            Action::CreateDatabase { name, charset, if_not_exists, or_replace } => {
+                if *or_replace || !if_not_exists {
+                    self.record(Record::DropDatabase(name.clone()));
+                }
+                if !self.schema.has_database(name) {
+                    let charset = charset.resolve(context.server_charset, context.server_charset);
+                    self.record(Record::Database { name: name.clone(), charset });
+                }
+                vec![self.database_effect(name)]
+            }
+            Action::AlterDatabase { name, charset } => {
+                if *charset != CharsetChoice::Unstated {
+                    self.record(Record::Database {
+                        name: name.clone(),
+                        charset: charset.resolve(None, context.server_charset),
+                    });
+                }
+                vec![self.database_effect(name)]
+            }
+            Action::DropDatabase(name) => {
+                self.record(Record::DropDatabase(name.clone()));
+                vec![self.database_effect(name)]
+            }
+            Action::CreateTable(create) if create.temporary => {
+                self.record(Record::Temporary { owner, name: create.name.clone(), exists: true });
+                Vec::new()
+            }
+            Action::CreateTable(create) => vec![self.create_table(create, context)],
+            Action::AlterTable(alter) if self.schema.is_temporary(owner, &alter.name) => {
+                alter.new_name.iter().for_each(|new_name| self.rename_temporary(owner, &alter.name, new_name));
+                Vec::new()
+            }
+            Action::AlterTable(alter) => self.alter_table(alter),
+            Action::Rename(pairs) => pairs.iter().filter_map(|(from, to)| self.rename(owner, from, to)).collect(),
+            Action::DropTables { names, temporary } => {
+                names.iter().filter_map(|name| self.drop_table(owner, name, *temporary)).collect()
+            }
+            Action::Other(name) => {
+                let definition = self.schema.table(name).cloned();
+                vec![Effect { name: name.clone(), before: definition.clone(), after: definition, ..Effect::default() }]
+            }
+            Action::Unreadable(name) if self.schema.is_temporary(owner, name) => Vec::new(),
+            Action::Unreadable(name) => vec![self.replace(name, None, None)],
+        }
+    }
+
+    fn database_effect(&self, name: &str) -> Effect {
+        Effect { name: TableName::new(name, ""), charset: self.schema.database_charset(name), ..Effect::default() }
+    }
+
+    /// Ends the table `name`, and puts `definition` under its new name or the same.
+    fn replace(&mut self, name: &TableName, renamed_to: Option<&TableName>, definition: Option<TableDef>) -> Effect {
+        let before = self.schema.table(name).cloned();
+        if renamed_to.is_some() {
+            self.forget(name);
+        }
+        let (target, after) = (renamed_to.unwrap_or(name), definition.map(Arc::new));
+        match after.clone() {
+            Some(definition) => self.record(Record::Table { name: target.clone(), definition }),
+            None => self.forget(target),
+        }
+        Effect { name: name.clone(), renamed_to: renamed_to.cloned(), before, after, ..Effect::default() }
+    }
+
+    fn forget(&mut self, name: &TableName) {
+        if self.schema.table(name).is_some() {
+            self.record(Record::DropTable(name.clone()));
+        }
+    }
+
+    fn create_table(&mut self, create: &Create, context: &Context) -> Effect {
+        let existing = self.schema.table(&create.name).cloned();
+        if create.if_not_exists && existing.is_some() {
+            return Effect {
+                name: create.name.clone(),
+                before: existing.clone(),
+                after: existing,
+                ..Effect::default()
+            };
+        }
+        let certain = !(create.if_not_exists && context.logs_idle_creates);
+        let definition = self.define(create, context.connection).filter(|_| certain);
+        let fills = matches!(create.origin, Origin::Select { .. } | Origin::Query);
+        Effect { fills, ..self.replace(&create.name, None, definition) }
+    }
+
+    fn define(&self, create: &Create, owner: Connection) -> Option<TableDef> {
+        let source = |name| self.schema.table(name).filter(|_| !self.schema.is_temporary(owner, name));
+        let database_charset = self.schema.database_charset(&create.name.database);
+        let charset = create.options.charset.resolve(database_charset, database_charset);
+        let mut table = TableDef {
+            columns: create.columns.iter().map(|spec| ColumnDef::new(spec, charset)).collect(),
+            indexes: Vec::new(),
+            charset,
+            engine: create.options.engine.clone(),
+            versioned: create.options.versioned,
+            sequence: create.options.sequence.unwrap_or(false),
+        };
+        match &create.origin {
+            Origin::Nowhere => {}
+            Origin::Like(name) => return source(name).map(|table| TableDef::clone(table)),
+            Origin::Select { from, items } => add_selected(&mut table, source(from)?, items)?,
+            Origin::Query => return None,
+        }
+        create.indexes.iter().for_each(|index| table.add_index(index.clone()));
+        Some(table)
+    }
+
+    fn alter_table(&mut self, alter: &Alter) -> Vec<Effect> {
+        let database_charset = self.schema.database_charset(&alter.name.database);
+        let definition = self.schema.table(&alter.name).and_then(|old| altered(old, alter, database_charset));
+        let renamed_to = alter.new_name.as_ref().filter(|new_name| **new_name != alter.name);
+        let mut effects = vec![self.replace(&alter.name, renamed_to, definition.clone())];
+        effects.extend(alter.split_off.as_ref().map(|name| self.replace(name, None, definition)));
+        effects.extend(alter.absorbed.as_ref().map(|name| self.replace(name, None, None)));
+        effects
+    }
+
+    fn rename_temporary(&mut self, owner: Connection, from: &TableName, to: &TableName) {
+        self.record(Record::Temporary { owner, name: from.clone(), exists: false });
+        self.record(Record::Temporary { owner, name: to.clone(), exists: true });
+    }
+
+    fn rename(&mut self, owner: Connection, from: &TableName, to: &TableName) -> Option<Effect> {
+        if self.schema.is_temporary(owner, from) {
+            self.rename_temporary(owner, from, to);
+            return None;
+        }
+        let definition = self.schema.table(from).map(|table| TableDef::clone(table));
+        Some(self.replace(from, Some(to), definition))
+    }
+
+    /// The server logs the drop of a temporary table with the word TEMPORARY, whatever the client wrote.
+    fn drop_table(&mut self, owner: Connection, name: &TableName, temporary: bool) -> Option<Effect> {
+        if temporary && self.schema.is_temporary(owner, name) {
+            self.record(Record::Temporary { owner, name: name.clone(), exists: false });
+        }
+        (!temporary).then(|| self.replace(name, None, None))
+    }
+}
+
+/// Selected columns come last, and one that is also declared takes the declaration.
+fn add_selected(table: &mut TableDef, source: &TableDef, items: &[Selected]) -> Option<()> {
+    let mut selected = Vec::new();
+    for item in items {
+        match item {
+            Selected::All => selected.extend(source.columns.iter().filter(|column| !column.invisible).cloned()),
+            Selected::Column { name, alias } => {
+                selected.push(ColumnDef { name: alias.clone(), ..source.columns[source.position(name)?].clone() });
+            }
+        }
+    }
+    for column in selected {
+        let declared = table.columns.iter().position(|declared| same_name(&declared.name, &column.name));
+        let plain = ColumnDef { auto_increment: false, invisible: false, generated: false, row_end: false, ..column };
+        let column = declared.map_or(plain, |at| table.columns.remove(at));
+        table.columns.push(column);
+    }
+    Some(())
+}

@@ -1,0 +1,113 @@
+//! Reads the tables, and the recorded position, from the output of a dump program.
+
+use std::io::BufRead;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::{Context, History, Record, Schema};
+use crate::binlog::charset::Charset;
+use crate::sql::ddl::{Action, Ddl};
+use crate::sql::script::{self, Piece};
+use crate::sql::statement::Statement;
+use crate::sql::{Cursor, Dialect};
+
+pub struct Dump {
+    pub schema: Schema,
+    /// `FILE:OFFSET` or a list of GTIDs.
+    pub position: Option<String>,
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+static FILE_POSITION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)^[-\s]*CHANGE\s.*?(?:MASTER|SOURCE)_LOG_FILE\s*=\s*'([^']+)'.*?(?:MASTER|SOURCE)_LOG_POS\s*=\s*([0-9]+)",
+    )
+});
+static GTID_POSITION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^[-\s]*SET GLOBAL gtid_slave_pos\s*=\s*'([-0-9,]+)'"));
+static SET_NAMES: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:/\*![0-9]+ )?SET NAMES '?([a-z0-9]+)"));
+
+struct Reader {
+    history: History,
+    database: String,
+    names: Charset,
+    file_position: Option<String>,
+    gtid_position: Option<String>,
+    problem: Option<String>,
+}
+
+impl Dump {
+    /// `database` is for tables that the dump puts in none. The error completes the sentence "the file ...".
+    pub fn read(mut input: impl BufRead, database: Option<&str>, fold_case: bool) -> Result<Self, String> {
+        let unreadable = |error| format!("cannot be read: {error}");
+        if matches!(input.fill_buf().map_err(unreadable)?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
+            return Err("is in UTF-16, as PowerShell's `>` writes it; make it again with --result-file".into());
+        }
+        let mut reader = Reader {
+            history: History::new(Schema::new(fold_case)),
+            database: database.unwrap_or_default().to_owned(),
+            names: Charset::Latin1,
+            file_position: None,
+            gtid_position: None,
+            problem: None,
+        };
+        script::split(input, |piece| match piece {
+            Piece::Comment(text) => reader.note_position(text),
+            Piece::Statement(sql, line) => reader.run(sql, line),
+        })
+        .map_err(unreadable)?;
+        let schema = Schema::clone(reader.history.schema());
+        let has_tables = schema.records().any(|record| matches!(record, Record::Table { .. }));
+        match reader.problem {
+            Some(problem) => Err(problem),
+            None if has_tables => Ok(Self { schema, position: reader.file_position.or(reader.gtid_position) }),
+            None => Err("has no CREATE TABLE; give the output of `mariadb-dump --no-data --databases NAME`".into()),
+        }
+    }
+}
+
+impl Reader {
+    fn note_position(&mut self, text: &[u8]) {
+        let part = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        if let Some(found) = FILE_POSITION.captures(text) {
+            self.file_position = Some(format!("{}:{}", part(&found[1]), part(&found[2])));
+        } else if let Some(found) = GTID_POSITION.captures(text) {
+            self.gtid_position = Some(part(&found[1]));
+        }
+    }
+
+    fn run(&mut self, sql: &[u8], line: usize) {
+        self.note_position(sql);
+        if let Some(found) = SET_NAMES.captures(sql) {
+            self.names = Charset::named(&String::from_utf8_lossy(&found[1])).unwrap_or(self.names);
+        }
+        // Dump programs write definitions in UTF-8 whatever they use for data; other files follow SET NAMES.
+        let charset = if str::from_utf8(sql).is_ok() { Charset::Utf8mb4 } else { self.names };
+        let database = self.database.clone();
+        let cursor = Cursor::new(sql, Dialect { charset, ..Dialect::PLAIN }, &database);
+        if let Some(used) = cursor.used_database() {
+            self.database = used;
+        }
+        let Statement::Definition(cursor) = Statement::classify(cursor) else { return };
+        let Some(ddl) = Ddl::parse(cursor) else { return };
+        match &ddl.action {
+            Action::CreateTable(create) if create.name.database.is_empty() => {
+                let table = create.name.table.escape_debug();
+                self.problem.get_or_insert(format!(
+                    "does not say which database the table {table} (line {line}) is in; set DATABASE_NAME, or make \
+                     the dump with --databases"
+                ));
+            }
+            Action::Unreadable(name) => {
+                log::warn!("SCHEMA_FILE: the statement about {name} that ends on line {line} cannot be read")
+            }
+            _ => {}
+        }
+        self.history.apply(&ddl.action, &Context::default());
+        self.history.collect();
+    }
+}

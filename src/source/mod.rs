@@ -1,0 +1,152 @@
+//! Where binlogs come from. Every source hands out mapped local bytes at the source's own offsets.
+
+mod bound;
+mod events;
+pub mod folder;
+mod head;
+mod mapping;
+pub mod net;
+mod segment;
+mod series;
+pub mod server;
+pub mod sftp;
+mod spool;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::binlog::format::Format;
+use crate::error::Result;
+pub use bound::Bound;
+pub use events::EventCursor;
+pub use head::{Head, cipher_for, load_keys};
+pub use mapping::{Trail, Window};
+pub use segment::{Segment, Span};
+pub use series::LogName;
+pub use spool::SpoolSettings;
+
+/// The files of one series, oldest first.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Listing {
+    pub logs: Vec<LogName>,
+    /// How far the newest file went when it was listed; a pass reads no further. `u64::MAX` for an archive.
+    pub newest_size: u64,
+}
+
+pub struct Fetched {
+    /// The start of the file, enough for [`Head`].
+    pub head: Vec<u8>,
+    pub window: Arc<Window>,
+    /// Whether the file had no more bytes than these.
+    pub reaches_end: bool,
+    /// Why the source could give no more, if the file itself is at fault.
+    pub complaint: Option<String>,
+}
+
+pub trait Source: Send {
+    /// `saved` is the file of the saved position, whose series is preferred.
+    fn list(&mut self, saved: Option<&LogName>) -> Result<Listing>;
+
+    /// The bytes from `from`, which is 0 or the start of an event, to somewhere past `beyond` if the file has more.
+    fn fetch(&mut self, log: &LogName, from: u64, beyond: u64) -> Result<Fetched>;
+
+    /// The size of a listed file as it is stored, without opening it.
+    fn size(&mut self, log: &LogName) -> Result<u64>;
+
+    /// The file's name in messages.
+    fn describe(&self, log: &LogName) -> String;
+
+    /// A pass has read all there is, so what was fetched for it can go.
+    fn rest(&mut self) {}
+}
+
+#[derive(Clone)]
+pub enum Location {
+    Folder(PathBuf),
+    /// Files that were named one by one.
+    Files(Vec<(LogName, PathBuf)>),
+    Sftp(sftp::Settings),
+    Server(server::Settings),
+}
+
+/// All it takes to open a source. Looking ahead for DDL opens a second one.
+#[derive(Clone)]
+pub struct SourceSettings {
+    pub location: Location,
+    /// Chooses among several series in one folder.
+    pub basename: Option<String>,
+    pub spool: SpoolSettings,
+}
+
+impl SourceSettings {
+    pub fn local(location: Location) -> Self {
+        Self { location, basename: None, spool: SpoolSettings::default() }
+    }
+
+    /// The same source, but with all of its series where single files were named.
+    pub fn whole_series(&self) -> Self {
+        let Location::Files(files) = &self.location else { return self.clone() };
+        let Some((log, path)) = files.first() else { return self.clone() };
+        let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        Self {
+            location: Location::Folder(folder.to_owned()),
+            basename: Some(log.stem().to_owned()),
+            spool: self.spool.clone(),
+        }
+    }
+
+    pub fn require_logs(&self, listing: &Listing) -> Result<()> {
+        if listing.logs.is_empty() { Err(crate::Error::lasting(self.lack_of_logs())) } else { Ok(()) }
+    }
+
+    pub fn lack_of_logs(&self) -> String {
+        let place = match &self.location {
+            Location::Folder(path) => path.display().to_string(),
+            _ => "BINLOG_SOURCE".into(),
+        };
+        format!(
+            "{place} holds no binlog, such as mariadb-bin.000001; is it the folder of the server's log_bin_basename?"
+        )
+    }
+
+    /// Connects to nothing yet.
+    pub fn open(&self) -> Box<dyn Source> {
+        let (basename, spool) = (self.basename.clone(), self.spool.clone());
+        match self.location.clone() {
+            Location::Folder(path) => Box::new(folder::Folder::new(Some(path), Vec::new(), basename, spool.folder)),
+            Location::Files(files) => Box::new(folder::Folder::new(None, files, basename, spool.folder)),
+            Location::Sftp(settings) => Box::new(sftp::Sftp::new(settings, basename, spool)),
+            Location::Server(settings) => Box::new(server::Dump::new(settings, spool)),
+        }
+    }
+}
+
+/// A place between transactions. It is part of the checkpoint, so it is a stored format.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub log: LogName,
+    /// The fingerprint of the file's first event, which tells it from a later file of the same name.
+    pub identity: u32,
+    pub offset: u64,
+    /// The offset and fingerprint of the last event before `offset` that mattered. Reading resumes by finding it again.
+    pub anchor: (u64, u32),
+    /// In a relay log it can differ from the file's first.
+    pub format: Format,
+}
+
+/// A file number and an offset, which order places within one history.
+pub type Point = (u64, u64);
+
+impl Position {
+    pub fn point(&self) -> Point {
+        (self.log.number, self.offset)
+    }
+}
+
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.log, self.offset)
+    }
+}

@@ -1,0 +1,91 @@
+//! A window of a log together with all that it takes to read events from it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{LogName, Window};
+use crate::binlog::cipher::Cipher;
+use crate::binlog::event::{Event, HEADER_LEN, Header, MAX_EVENT_LEN};
+use crate::binlog::format::Format;
+use crate::binlog::{Decoded, Malformed};
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub struct Segment {
+    pub log: LogName,
+    /// The file's name in messages.
+    pub place: String,
+    pub window: Arc<Window>,
+    /// Reading stops here, which may be before the window ends.
+    pub end: u64,
+    pub format: Format,
+    /// With the offset of the first encrypted event.
+    pub cipher: Option<(u64, Cipher)>,
+    /// For the inflated events of a compressed transaction: the offset in the file of the event that holds them.
+    pub packed_at: Option<u64>,
+}
+
+/// Whole events of one segment.
+#[derive(Clone)]
+pub struct Span {
+    pub segment: Arc<Segment>,
+    pub range: Range<u64>,
+}
+
+impl Segment {
+    /// The event at `offset`, not yet verified; `None` if the bytes end before it does.
+    #[inline(always)]
+    pub fn event<'a>(&'a self, offset: u64, decrypted: &'a mut Vec<u8>) -> Decoded<Option<Event<'a>>> {
+        let rest = self.window.range(offset, self.end);
+        let Some(Header { length, .. }) = Header::parse(rest) else { return Ok(None) };
+        if length < HEADER_LEN as u32 || length > MAX_EVENT_LEN {
+            return Err(impossible_length(length));
+        }
+        let Some(mut raw) = rest.get(..length as usize) else { return Ok(None) };
+        if let Some((_, cipher)) = self.cipher.as_ref().filter(|(start, _)| offset >= *start) {
+            cipher.decrypt(raw, offset, decrypted)?;
+            raw = decrypted;
+        }
+        Event::new(raw, self.format.checksummed).map(Some)
+    }
+
+    /// An event that the scan has found to be there.
+    #[inline(always)]
+    pub fn whole_event<'a>(&'a self, offset: u64, decrypted: &'a mut Vec<u8>) -> Result<Event<'a>> {
+        let event =
+            self.event(offset, decrypted).and_then(|event| event.ok_or(Malformed::new("the event is cut short")));
+        event.map_err(|reason| self.damage(offset, &reason))
+    }
+
+    pub fn file_offset(&self, offset: u64) -> u64 {
+        self.packed_at.unwrap_or(offset)
+    }
+
+    pub fn check_intact(&self) -> Result<()> {
+        if self.window.is_intact() {
+            return Ok(());
+        }
+        Err(Error::lasting(format!(
+            "{} shrank while it was being read; nothing from the lost part was sent. Do not truncate binlogs or \
+             overwrite them in place, and run binferry again",
+            self.place
+        )))
+    }
+
+    #[cold]
+    pub fn damage(&self, offset: u64, reason: &Malformed) -> Error {
+        self.check_intact().err().unwrap_or_else(|| damage(&self.place, &self.log, self.file_offset(offset), reason))
+    }
+}
+
+pub(super) fn damage(place: &str, log: &LogName, offset: u64, reason: &Malformed) -> Error {
+    Error::lasting(format!(
+        "{place} cannot be read at offset {offset}: {reason}. Restore the file from a good copy; or, to give up the \
+         rest of it and go on with the next file, set ACCEPT_GAP=damage@{log}:{offset}"
+    ))
+}
+
+#[cold]
+fn impossible_length(length: u32) -> Malformed {
+    Malformed::because(format!("an event cannot be {length} bytes long (the limits are 19 bytes and 3 GiB)"))
+}

@@ -1,0 +1,177 @@
+//! Binlogs in a folder of another machine, read over SFTP. No remote command is run.
+
+mod host_key;
+mod login;
+
+use std::collections::HashMap;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ssh2::ErrorCode;
+
+use super::series::Choice;
+use super::spool::{Part, Spool};
+use super::{Fetched, Head, Listing, LogName, Source, SpoolSettings};
+use crate::binlog::format::has_magic;
+use crate::error::{Error, ErrorKind, Result};
+use crate::secret::Secret;
+
+#[derive(Clone)]
+pub struct Settings {
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+    pub folder: String,
+    pub key_file: Option<PathBuf>,
+    pub passphrase: Option<Secret>,
+    pub password: Option<Secret>,
+    pub known_hosts: Option<PathBuf>,
+    /// Such as `SHA256:...`; it takes the place of known_hosts.
+    pub fingerprint: Option<String>,
+    pub timeout: Duration,
+}
+
+impl Settings {
+    fn url(&self, name: &str) -> String {
+        format!(
+            "sftp://{}@{}:{}/{}",
+            self.user,
+            self.host,
+            self.port,
+            Path::new(self.folder.trim_start_matches('/')).join(name).display()
+        )
+    }
+
+    fn unreachable(&self, error: impl std::fmt::Display) -> Error {
+        Error::unavailable(format!("the SFTP server {}:{} does not answer: {error}", self.host, self.port))
+    }
+
+    fn failure(&self, name: &str, error: &ssh2::Error) -> Error {
+        const NO_SUCH_FILE: i32 = 2;
+        const PERMISSION_DENIED: i32 = 3;
+        let url = self.url(name);
+        match error.code() {
+            ErrorCode::SFTP(NO_SUCH_FILE) if name.is_empty() => {
+                Error::usage(format!("{url} does not exist; check the folder in BINLOG_SOURCE"))
+            }
+            ErrorCode::SFTP(NO_SUCH_FILE) => Error::unavailable(format!("{url} went away after it was listed")),
+            ErrorCode::SFTP(PERMISSION_DENIED) => Error::lasting(format!(
+                "permission denied on {url}; add the user {} to the group that owns the binlogs, usually mysql",
+                self.user
+            )),
+            _ => self.unreachable(error),
+        }
+    }
+}
+
+pub struct Sftp {
+    settings: Settings,
+    basename: Option<String>,
+    spool: Spool,
+    session: Option<ssh2::Sftp>,
+    sizes: HashMap<String, u64>,
+}
+
+impl Sftp {
+    pub fn new(settings: Settings, basename: Option<String>, spool: SpoolSettings) -> Self {
+        Self { settings, basename, spool: Spool::new(spool), session: None, sizes: HashMap::new() }
+    }
+
+    /// Runs `work` on the session, which is given up if the work fails.
+    fn connected<T>(&mut self, work: impl FnOnce(&mut Self, &ssh2::Sftp) -> Result<T>) -> Result<T> {
+        let session = self.session.take().map_or_else(|| login::connect(&self.settings), Ok)?;
+        let result = work(self, &session)?;
+        self.session = Some(session);
+        Ok(result)
+    }
+
+    /// The open file and its first bytes.
+    fn open(&self, session: &ssh2::Sftp, name: &str) -> Result<(ssh2::File, Vec<u8>)> {
+        let mut file = session
+            .open(Path::new(&self.settings.folder).join(name))
+            .map_err(|error| self.settings.failure(name, &error))?;
+        let mut head = vec![0; Head::LEN];
+        let length = fill(&mut file, &mut head).map_err(|error| self.settings.unreachable(error))?;
+        head.truncate(length);
+        Ok((file, head))
+    }
+
+    fn download(&self, file: &mut ssh2::File, part: &mut Part, target: u64) -> Result<()> {
+        let broken = |error| self.settings.unreachable(error);
+        file.seek(SeekFrom::Start(part.end)).map_err(broken)?;
+        let mut buffer = vec![0; 256 << 10];
+        while part.end < target {
+            // libssh2 asks for four times the buffer in advance, so the last reads are small, to fetch little twice.
+            let wanted = (target - part.end).div_ceil(4).max(4096).min(target - part.end).min(buffer.len() as u64);
+            match file.read(&mut buffer[..wanted as usize]).map_err(broken)? {
+                0 => return Err(self.settings.unreachable("a file shrank while it was being fetched")),
+                length => self.spool.append(part, &buffer[..length])?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn fill(file: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut length = 0;
+    while length < buffer.len() {
+        match file.read(&mut buffer[length..])? {
+            0 => break,
+            more => length += more,
+        }
+    }
+    Ok(length)
+}
+
+impl Source for Sftp {
+    fn list(&mut self, saved: Option<&LogName>) -> Result<Listing> {
+        self.connected(|this, session| {
+            let entries =
+                session.readdir(Path::new(&this.settings.folder)).map_err(|error| this.settings.failure("", &error))?;
+            let files = entries.into_iter().filter(|(_, stat)| !stat.is_dir());
+            // The size of a link is not that of its file.
+            let size = |stat: ssh2::FileStat| stat.size.filter(|_| stat.is_file()).unwrap_or(u64::MAX);
+            this.sizes =
+                files.filter_map(|(path, stat)| Some((path.file_name()?.to_str()?.to_owned(), size(stat)))).collect();
+            this.sizes.retain(|name, _| LogName::parse(name).is_none_or(|log| log.name == *name));
+            let choice = Choice { folder: &this.settings.url(""), basename: this.basename.as_deref(), saved };
+            let members = choice
+                .among(this.sizes.keys().cloned().collect(), |name| Ok(has_magic(&this.open(session, name)?.1)))?;
+            let newest_size = members.last().map_or(0, |(_, name)| this.sizes[name]);
+            Ok(Listing { logs: members.into_iter().map(|(log, _)| log).collect(), newest_size })
+        })
+    }
+
+    fn fetch(&mut self, log: &LogName, from: u64, beyond: u64) -> Result<Fetched> {
+        self.connected(|this, session| {
+            let (mut file, head) = this.open(session, &log.name)?;
+            let size = file.stat().map_err(|error| this.settings.failure(&log.name, &error))?.size.unwrap_or(0);
+            let mut part = this.spool.take(log, from)?;
+            if !part.is_of(&head) || size < part.end {
+                part = this.spool.take(log, from)?;
+            }
+            part.head = head;
+            if let Err(error) = this.download(&mut file, &mut part, this.spool.target(from, beyond).min(size)) {
+                if error.kind() == ErrorKind::Unavailable {
+                    this.spool.keep(part);
+                }
+                return Err(error);
+            }
+            let reaches_end = part.end >= size;
+            this.spool.finish(part, reaches_end, None)
+        })
+    }
+
+    fn size(&mut self, log: &LogName) -> Result<u64> {
+        Ok(self.sizes.get(&log.name).copied().filter(|&size| size != u64::MAX).unwrap_or(0))
+    }
+
+    fn describe(&self, log: &LogName) -> String {
+        self.settings.url(&log.name)
+    }
+
+    fn rest(&mut self) {
+        self.spool.clear();
+    }
+}

@@ -1,0 +1,110 @@
+//! Local room for fetched bytes: one private file per window, deleted when its last reader is done.
+//!
+//! Nothing here has to survive a crash, since all of it can be fetched again from the checkpoint.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tempfile::NamedTempFile;
+
+use super::{Fetched, LogName, Window};
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub struct SpoolSettings {
+    pub folder: PathBuf,
+    /// How much is fetched at a time. Only a transaction that is larger makes a window grow.
+    pub window_bytes: u64,
+}
+
+impl Default for SpoolSettings {
+    fn default() -> Self {
+        Self { folder: std::env::temp_dir(), window_bytes: 16 << 20 }
+    }
+}
+
+/// The bytes of one log from one offset on.
+pub struct Part {
+    log: LogName,
+    base: u64,
+    pub end: u64,
+    /// The start of the remote file when these bytes were fetched.
+    pub head: Vec<u8>,
+    file: Arc<NamedTempFile>,
+    writer: BufWriter<std::fs::File>,
+}
+
+pub struct Spool {
+    settings: SpoolSettings,
+    /// Kept after a broken transfer, which then goes on where it stopped.
+    unfinished: Option<Part>,
+}
+
+impl Spool {
+    pub fn new(settings: SpoolSettings) -> Self {
+        Self { settings, unfinished: None }
+    }
+
+    /// Where a fetch may stop. A window that proved too small is doubled.
+    pub fn target(&self, from: u64, beyond: u64) -> u64 {
+        beyond + self.settings.window_bytes.max(beyond - from)
+    }
+
+    /// The part that an earlier fetch from the same place left, or a new one.
+    pub fn take(&mut self, log: &LogName, from: u64) -> Result<Part> {
+        if let Some(part) = self.unfinished.take().filter(|part| part.log == *log && part.base == from) {
+            return Ok(part);
+        }
+        let create = || {
+            let file = tempfile::Builder::new()
+                .prefix(&format!("{}@{from}.", log.number))
+                .tempfile_in(&self.settings.folder)?;
+            let writer = BufWriter::with_capacity(256 << 10, file.as_file().try_clone()?);
+            Ok(Part { log: log.clone(), base: from, end: from, head: Vec::new(), file: Arc::new(file), writer })
+        };
+        create().map_err(|error| self.full(&error))
+    }
+
+    pub fn keep(&mut self, part: Part) {
+        self.unfinished = Some(part);
+    }
+
+    pub fn clear(&mut self) {
+        self.unfinished = None;
+    }
+
+    pub fn append(&self, part: &mut Part, bytes: &[u8]) -> Result<()> {
+        part.end += bytes.len() as u64;
+        part.writer.write_all(bytes).map_err(|error| self.full(&error))
+    }
+
+    pub fn finish(&mut self, mut part: Part, reaches_end: bool, complaint: Option<String>) -> Result<Fetched> {
+        let window = part
+            .writer
+            .flush()
+            .and_then(|()| Window::map(part.file.clone(), 0, part.base))
+            .map_err(|error| self.full(&error))?;
+        let fetched = Fetched { head: part.head.clone(), window: Arc::new(window), reaches_end, complaint };
+        self.unfinished = (!reaches_end).then_some(part);
+        Ok(fetched)
+    }
+
+    fn full(&self, error: &io::Error) -> Error {
+        Error::lasting(format!(
+            "cannot write fetched bytes to {}: {error}; make room there, or lower SPOOL_MAX_BYTES",
+            self.settings.folder.display()
+        ))
+    }
+}
+
+impl Part {
+    pub fn is_empty(&self) -> bool {
+        self.end == self.base
+    }
+
+    /// Whether a file that starts so is the one that these bytes came from: its first event has the same time and server.
+    pub fn is_of(&self, head: &[u8]) -> bool {
+        self.is_empty() || self.head.get(..13) == head.get(..13)
+    }
+}

@@ -1,0 +1,165 @@
+//! ALTER TABLE, and CREATE and DROP INDEX, which the server treats as forms of it.
+
+use super::column::Item;
+use super::{CharsetChoice, ColumnSpec, Index, IndexKind, TableOptions, skip_wait};
+use crate::sql::{Cursor, TableName};
+
+#[derive(Default)]
+pub struct Alter {
+    pub name: TableName,
+    pub steps: Vec<Alteration>,
+    pub options: TableOptions,
+    /// `CONVERT TO CHARACTER SET`.
+    pub convert_to: CharsetChoice,
+    pub new_name: Option<TableName>,
+    /// `CONVERT PARTITION ... TO TABLE` makes this table with the same columns.
+    pub split_off: Option<TableName>,
+    /// `CONVERT TABLE ... TO PARTITION` ends this table.
+    pub absorbed: Option<TableName>,
+}
+
+pub enum Alteration {
+    AddColumn { column: ColumnSpec, if_not_exists: bool },
+    ChangeColumn { old_name: String, column: ColumnSpec, if_exists: bool },
+    RenameColumn { old_name: String, new_name: String, if_exists: bool },
+    DropColumn { name: String, if_exists: bool },
+    SetInvisible { name: String, invisible: bool },
+    AddIndex { index: Index, if_not_exists: bool },
+    RenameIndex { old_name: String, new_name: String },
+    DropIndex(String),
+    Versioning(bool),
+}
+
+impl Alter {
+    pub(super) fn parse(name: TableName, mut cursor: Cursor) -> Option<Self> {
+        let mut alter = Self { name, ..Self::default() };
+        skip_wait(&mut cursor);
+        while !cursor.at_end() {
+            // Lists of partitions and of ORDER BY columns have commas of their own, and nothing can follow them.
+            if cursor.is_any(&["ORDER", "PARTITION"]) || cursor.peek().is("PARTITION") && !cursor.is("CONVERT") {
+                break;
+            }
+            alter.read_step(&mut cursor)?;
+            while !cursor.at_item_end() && !cursor.is("PARTITION") {
+                alter.options.read_one(&mut cursor)?;
+            }
+            (cursor.take(b',') || cursor.at_end() || cursor.is("PARTITION")).then_some(())?;
+        }
+        Some(alter)
+    }
+
+    fn read_step(&mut self, cursor: &mut Cursor) -> Option<()> {
+        if cursor.eat("ADD") {
+            return self.read_add(cursor);
+        } else if cursor.eat("DROP") {
+            return self.read_drop(cursor);
+        } else if cursor.eat("RENAME") {
+            return self.read_rename(cursor);
+        } else if cursor.is_any(&["CHANGE", "MODIFY"]) {
+            let renames = cursor.is("CHANGE");
+            cursor.advance();
+            cursor.eat("COLUMN");
+            let if_exists = cursor.eat_all(&["IF", "EXISTS"]);
+            let old_name = if renames { cursor.column_name()? } else { { *cursor }.column_name()? };
+            self.steps.push(Alteration::ChangeColumn { old_name, column: ColumnSpec::parse(cursor)?, if_exists });
+        } else if cursor.eat("ALTER") {
+            cursor.eat("COLUMN");
+            let name = cursor.column_name()?;
+            if cursor.eat("SET") && cursor.is_any(&["VISIBLE", "INVISIBLE"]) {
+                self.steps.push(Alteration::SetInvisible { name, invisible: cursor.is("INVISIBLE") });
+            }
+            cursor.skip_item();
+        } else if cursor.eat_all(&["CONVERT", "TO"]) {
+            while self.convert_to.read(cursor)? {}
+        } else if cursor.eat_all(&["CONVERT", "PARTITION"]) {
+            cursor.advance();
+            cursor.eat_all(&["TO", "TABLE"]);
+            self.split_off = Some(cursor.table_name()?);
+        } else if cursor.eat_all(&["CONVERT", "TABLE"]) {
+            self.absorbed = Some(cursor.table_name()?);
+            cursor.skip_item();
+        }
+        Some(())
+    }
+
+    fn read_add(&mut self, cursor: &mut Cursor) -> Option<()> {
+        if cursor.eat_all(&["SYSTEM", "VERSIONING"]) {
+            self.steps.push(Alteration::Versioning(true));
+            return Some(());
+        }
+        cursor.eat("COLUMN");
+        let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
+        let listed = cursor.take(b'(');
+        loop {
+            match Item::parse(cursor)? {
+                Item::Column(column) => self.steps.push(Alteration::AddColumn { column, if_not_exists }),
+                Item::Index { index, if_not_exists } => self.steps.push(Alteration::AddIndex { index, if_not_exists }),
+                Item::Other => {}
+            }
+            if !listed || cursor.take(b')') {
+                return Some(());
+            }
+            cursor.expect(b',')?;
+        }
+    }
+
+    fn read_drop(&mut self, cursor: &mut Cursor) -> Option<()> {
+        if cursor.eat_all(&["SYSTEM", "VERSIONING"]) {
+            self.steps.push(Alteration::Versioning(false));
+        } else if cursor.eat_all(&["PRIMARY", "KEY"]) {
+            self.steps.push(Alteration::DropIndex("PRIMARY".into()));
+        } else if cursor.eat_any(&["INDEX", "KEY", "CONSTRAINT"]) {
+            cursor.eat_all(&["IF", "EXISTS"]);
+            self.steps.push(Alteration::DropIndex(cursor.name()?.into_owned()));
+        } else if cursor.is_any(&["FOREIGN", "CHECK"]) || cursor.is("PERIOD") && cursor.peek().is_any(&["FOR", "IF"]) {
+            cursor.skip_item();
+        } else {
+            cursor.eat("COLUMN");
+            let if_exists = cursor.eat_all(&["IF", "EXISTS"]);
+            self.steps.push(Alteration::DropColumn { name: cursor.column_name()?, if_exists });
+        }
+        Some(())
+    }
+
+    fn read_rename(&mut self, cursor: &mut Cursor) -> Option<()> {
+        let is_column = cursor.eat("COLUMN");
+        if !is_column && !cursor.eat_any(&["INDEX", "KEY"]) {
+            let _ = cursor.eat_any(&["TO", "AS"]) || cursor.take(b'=');
+            self.new_name = Some(cursor.table_name()?);
+            return Some(());
+        }
+        let if_exists = cursor.eat_all(&["IF", "EXISTS"]);
+        let old_name = cursor.column_name()?;
+        cursor.eat("TO");
+        let new_name = cursor.column_name()?;
+        self.steps.push(match is_column {
+            true => Alteration::RenameColumn { old_name, new_name, if_exists },
+            false => Alteration::RenameIndex { old_name, new_name },
+        });
+        Some(())
+    }
+
+    pub(super) fn create_index(
+        mut cursor: Cursor,
+        unique: bool,
+        or_replace: bool,
+        if_not_exists: bool,
+    ) -> Option<Self> {
+        let index_name = cursor.name()?.into_owned();
+        let using_hash = cursor.eat_any(&["USING", "TYPE"]) && cursor.advance().text.eq_ignore_ascii_case(b"HASH");
+        cursor.eat("ON");
+        let name = cursor.table_name()?;
+        let kind = if unique { IndexKind::Unique } else { IndexKind::Plain };
+        let mut index = Index::parse(index_name.clone(), kind, &mut cursor)?;
+        index.using_hash |= using_hash;
+        let replaced = or_replace.then_some(Alteration::DropIndex(index_name));
+        let steps = replaced.into_iter().chain([Alteration::AddIndex { index, if_not_exists }]).collect();
+        Some(Self { name, steps, ..Self::default() })
+    }
+
+    pub(super) fn drop_index(mut cursor: Cursor) -> Option<Self> {
+        let steps = vec![Alteration::DropIndex(cursor.name()?.into_owned())];
+        cursor.eat("ON");
+        Some(Self { name: cursor.table_name()?, steps, ..Self::default() })
+    }
+}

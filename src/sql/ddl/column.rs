@@ -1,0 +1,196 @@
+//! The items of a table definition: columns and indexes.
+
+use super::data_type::{settle_label, sizes};
+use super::{CharsetChoice, DataType, Index, IndexKind};
+use crate::binlog::charset::Charset;
+use crate::sql::Cursor;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Place {
+    First,
+    After(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct ColumnSpec {
+    pub name: String,
+    data_type: DataType,
+    pub charset: CharsetChoice,
+    pub auto_increment: bool,
+    pub invisible: bool,
+    pub generated: bool,
+    /// `AS ROW END`: the end of the system-versioning period.
+    pub row_end: bool,
+    /// `WITH SYSTEM VERSIONING` on the column, which versions the table.
+    pub versioned: bool,
+    pub key: Option<IndexKind>,
+    pub place: Option<Place>,
+}
+
+impl ColumnSpec {
+    /// The type, with its labels as a column of this charset stores them.
+    pub fn data_type(&self, charset: Option<Charset>) -> DataType {
+        let mut data_type = self.data_type.clone();
+        if let DataType::Enum(labels) | DataType::Set(labels) = &mut data_type {
+            labels.iter_mut().for_each(|label| *label = settle_label(label, charset.unwrap_or(Charset::Utf8mb4)));
+        }
+        data_type
+    }
+
+    /// The index that `PRIMARY KEY` or `UNIQUE` on the column makes.
+    pub fn index(&self) -> Option<Index> {
+        let parts = vec![(self.name.clone(), None)];
+        self.key.map(|kind| Index { name: String::new(), kind, parts, using_hash: false })
+    }
+
+    pub(super) fn parse(cursor: &mut Cursor) -> Option<Self> {
+        let name = cursor.column_name()?;
+        let serial = cursor.is("SERIAL");
+        let (data_type, charset) = DataType::parse(cursor)?;
+        let mut column = Self {
+            name,
+            data_type,
+            charset: charset.map_or(CharsetChoice::Unstated, CharsetChoice::Named),
+            auto_increment: serial,
+            invisible: false,
+            generated: false,
+            row_end: false,
+            versioned: false,
+            key: serial.then_some(IndexKind::Unique),
+            place: None,
+        };
+        while !cursor.at_item_end() && !cursor.is_any(&["PARTITION", "REMOVE"]) {
+            if !column.charset.read(cursor)? {
+                column.read_attribute(cursor)?;
+            }
+        }
+        Some(column)
+    }
+
+    fn read_attribute(&mut self, cursor: &mut Cursor) -> Option<()> {
+        let word = cursor.keyword();
+        cursor.skip();
+        match word.as_str() {
+            _ if cursor.take(b'=') => cursor.skip(),
+            "UNSIGNED" | "ZEROFILL" => {
+                if let DataType::Integer { unsigned, .. } = &mut self.data_type {
+                    *unsigned = true;
+                }
+            }
+            "BYTE" => self.charset = CharsetChoice::Named(Charset::Binary),
+            "ASCII" => self.charset = CharsetChoice::Named(Charset::Latin1),
+            "UNICODE" => self.charset = CharsetChoice::Named(Charset::Ucs2),
+            "AUTO_INCREMENT" => self.auto_increment = true,
+            "SERIAL" => {
+                cursor.eat_all(&["DEFAULT", "VALUE"]);
+                self.auto_increment = true;
+                self.key.get_or_insert(IndexKind::Unique);
+            }
+            "PRIMARY" | "KEY" => self.key = Some(IndexKind::Primary),
+            "UNIQUE" => {
+                cursor.eat("KEY");
+                self.key.get_or_insert(IndexKind::Unique);
+            }
+            "INVISIBLE" => self.invisible = true,
+            "WITH" => self.versioned |= cursor.eat_all(&["SYSTEM", "VERSIONING"]),
+            "AS" => {
+                self.generated = true;
+                self.row_end = cursor.eat_all(&["ROW", "END"]);
+            }
+            "CHECK" if cursor.at(b'(') => {
+                let checks_json = cursor.peek().is("JSON_VALID") && {
+                    let mut after = cursor.peek().peek();
+                    after.skip();
+                    after.at(b')')
+                };
+                if checks_json && matches!(self.data_type, DataType::Text { .. }) {
+                    self.data_type = DataType::Json;
+                }
+            }
+            // What follows these can be a name that looks like an attribute.
+            "DEFAULT" => {
+                let _ = cursor.eat_all(&["NEXT", "VALUE", "FOR"]) || cursor.eat_all(&["PREVIOUS", "VALUE", "FOR"]);
+                cursor.skip_operand();
+            }
+            "REFERENCES" => cursor.skip_operand(),
+            "CONSTRAINT" if !cursor.is_any(&["CHECK", "REFERENCES"]) => cursor.skip(),
+            "FIRST" => self.place = Some(Place::First),
+            "AFTER" => self.place = Some(Place::After(cursor.column_name()?)),
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+pub(super) enum Item {
+    Column(ColumnSpec),
+    Index {
+        index: Index,
+        if_not_exists: bool,
+    },
+    /// A check, a period or a foreign key.
+    Other,
+}
+
+impl Item {
+    pub fn parse(cursor: &mut Cursor) -> Option<Self> {
+        const CONSTRAINTS: &[&str] = &["PRIMARY", "UNIQUE", "FOREIGN", "CHECK"];
+        let mut name = String::new();
+        if cursor.eat("CONSTRAINT") {
+            cursor.eat_all(&["IF", "NOT", "EXISTS"]);
+            if !cursor.is_any(CONSTRAINTS) {
+                name = cursor.name()?.into_owned();
+            }
+        }
+        let second = cursor.peek();
+        let kind = match cursor.keyword().as_str() {
+            "PRIMARY" => IndexKind::Primary,
+            "UNIQUE" => IndexKind::Unique,
+            "KEY" | "INDEX" | "FULLTEXT" | "SPATIAL" => IndexKind::Plain,
+            "VECTOR" if second.is_any(&["KEY", "INDEX"]) || second.at(b'(') => IndexKind::Plain,
+            word if matches!(word, "FOREIGN" | "CHECK") || word == "PERIOD" && second.is_any(&["FOR", "IF"]) => {
+                cursor.skip_item();
+                return Some(Self::Other);
+            }
+            _ => return ColumnSpec::parse(cursor).map(Self::Column),
+        };
+        cursor.advance();
+        cursor.eat_any(&["KEY", "INDEX"]);
+        let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
+        if !cursor.at(b'(') && !cursor.is("USING") {
+            name = cursor.name()?.into_owned();
+        }
+        Some(Self::Index { index: Index::parse(name, kind, cursor)?, if_not_exists })
+    }
+}
+
+impl Index {
+    /// Reads from after the index's name to the end of the item.
+    pub(super) fn parse(name: String, kind: IndexKind, cursor: &mut Cursor) -> Option<Self> {
+        let mut index = Self { name, kind, parts: Vec::new(), using_hash: false };
+        while !cursor.take(b'(') {
+            (!cursor.at_item_end()).then_some(())?;
+            index.read_option(cursor);
+        }
+        loop {
+            // A part in parentheses is an expression, and `p WITHOUT OVERLAPS` is a period.
+            if !cursor.at(b'(') && !cursor.peek().is("WITHOUT") {
+                index.parts.push((cursor.column_name()?, sizes(cursor)?.first().copied()));
+            }
+            cursor.skip_item();
+            if !cursor.take(b',') {
+                break;
+            }
+        }
+        cursor.expect(b')')?;
+        while !cursor.at_item_end() && !cursor.is("PARTITION") {
+            index.read_option(cursor);
+        }
+        Some(index)
+    }
+
+    fn read_option(&mut self, cursor: &mut Cursor) {
+        self.using_hash |= cursor.is("HASH");
+        cursor.skip();
+    }
+}

@@ -1,0 +1,138 @@
+//! CREATE TABLE in its three forms, and table options.
+
+use super::column::Item;
+use super::{CharsetChoice, ColumnSpec, Index};
+use crate::sql::{Cursor, TableName};
+
+#[derive(Default)]
+pub struct Create {
+    pub name: TableName,
+    pub temporary: bool,
+    pub if_not_exists: bool,
+    pub columns: Vec<ColumnSpec>,
+    pub indexes: Vec<Index>,
+    pub options: TableOptions,
+    pub origin: Origin,
+}
+
+/// Where the columns that are not listed come from.
+#[derive(Default)]
+pub enum Origin {
+    #[default]
+    Nowhere,
+    Like(TableName),
+    /// A SELECT of plain columns from one table. Under row logging the server spells the columns out instead.
+    Select {
+        from: TableName,
+        items: Vec<Selected>,
+    },
+    /// Any other query, whose types only the server knows.
+    Query,
+}
+
+pub enum Selected {
+    All,
+    Column { name: String, alias: String },
+}
+
+#[derive(Default)]
+pub struct TableOptions {
+    pub charset: CharsetChoice,
+    pub engine: Option<String>,
+    pub versioned: bool,
+    pub sequence: Option<bool>,
+}
+
+impl TableOptions {
+    /// Reads one option, or skips one token.
+    pub(super) fn read_one(&mut self, cursor: &mut Cursor) -> Option<()> {
+        if self.charset.read(cursor)? {
+        } else if cursor.eat("ENGINE") {
+            cursor.take(b'=');
+            self.engine = Some(cursor.name()?.to_ascii_lowercase());
+        } else if cursor.eat("SEQUENCE") {
+            cursor.take(b'=');
+            self.sequence = Some(cursor.advance().text == b"1");
+        } else if cursor.eat_all(&["WITH", "SYSTEM", "VERSIONING"]) {
+            self.versioned = true;
+        } else if cursor.eat("UNION") || cursor.take(b'=') {
+            cursor.take(b'=');
+            cursor.skip();
+        } else {
+            cursor.skip();
+        }
+        Some(())
+    }
+}
+
+fn at_query(mut cursor: Cursor) -> bool {
+    while cursor.take(b'(') {}
+    cursor.is_any(&["SELECT", "TABLE", "VALUES"]) || cursor.is("WITH") && !cursor.peek().is("SYSTEM")
+}
+
+impl Create {
+    pub(super) fn sequence(mut self) -> Self {
+        self.options.sequence = Some(true);
+        self
+    }
+
+    pub(super) fn parse_body(mut self, mut cursor: Cursor) -> Option<Self> {
+        let listed = !at_query(cursor) && cursor.take(b'(');
+        if cursor.eat("LIKE") {
+            self.origin = Origin::Like(cursor.table_name()?);
+            return Some(self);
+        }
+        while listed && !cursor.take(b')') {
+            match Item::parse(&mut cursor)? {
+                Item::Column(column) => {
+                    self.indexes.extend(column.index());
+                    self.options.versioned |= column.versioned;
+                    self.columns.push(column);
+                }
+                Item::Index { index, .. } => self.indexes.push(index),
+                Item::Other => {}
+            }
+            (cursor.take(b',') || cursor.at(b')')).then_some(())?;
+        }
+        while !cursor.at_end() {
+            if at_query(cursor) {
+                self.origin = plain_select(cursor).unwrap_or(Origin::Query);
+                break;
+            }
+            self.options.read_one(&mut cursor)?;
+        }
+        Some(self)
+    }
+}
+
+fn plain_select(mut cursor: Cursor) -> Option<Origin> {
+    while cursor.take(b'(') {}
+    cursor.eat("SELECT").then_some(())?;
+    cursor.eat_any(&["ALL", "DISTINCT"]);
+    let items = super::list(&mut cursor, |cursor| {
+        if cursor.take(b'*') {
+            return Some(Selected::All);
+        }
+        cursor.at_name().then_some(())?;
+        let name = cursor.column_name()?;
+        if cursor.take(b'.') {
+            return cursor.expect(b'*').map(|()| Selected::All);
+        }
+        let aliased = cursor.eat("AS") || !cursor.at(b',') && !cursor.is("FROM");
+        let alias = if aliased { cursor.name()?.into_owned() } else { name.clone() };
+        Some(Selected::Column { name, alias })
+    })?;
+    cursor.eat("FROM").then_some(())?;
+    let from = cursor.table_name()?;
+    let at_clause = |cursor: &Cursor| cursor.at_end() || cursor.at(b')') || cursor.is_any(&["WHERE", "ORDER", "LIMIT"]);
+    if !at_clause(&cursor) {
+        cursor.eat("AS");
+        cursor.name()?;
+    }
+    at_clause(&cursor).then_some(())?;
+    while !cursor.at_end() {
+        (!cursor.is_any(&["UNION", "EXCEPT", "INTERSECT"])).then_some(())?;
+        cursor.skip();
+    }
+    Some(Origin::Select { from, items })
+}

@@ -1,0 +1,81 @@
+//! Splits a dump into statements as the command-line client does, without ever holding its data.
+
+use std::io::{self, BufRead};
+
+pub enum Piece<'a> {
+    /// A statement that is not an INSERT or a REPLACE, with the line on which it ends.
+    Statement(&'a [u8], usize),
+    /// A `--` comment between statements.
+    Comment(&'a [u8]),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Inside {
+    Code,
+    Quote(u8),
+    Comment,
+}
+
+pub fn split(mut input: impl BufRead, mut visit: impl FnMut(Piece)) -> io::Result<()> {
+    let (mut line, mut statement, mut delimiter) = (Vec::new(), Vec::new(), b";".to_vec());
+    let (mut inside, mut is_data, mut number) = (Inside::Code, false, 0);
+    while input.read_until(b'\n', &mut line)? > 0 {
+        number += 1;
+        let mut rest = line.strip_prefix(b"\xEF\xBB\xBF").filter(|_| number == 1).unwrap_or(&line);
+        while !rest.is_empty() {
+            if statement.is_empty() && !is_data {
+                rest = rest.trim_ascii_start();
+                let starts = |word: &[u8]| rest.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+                if starts(b"--") || starts(b"#") {
+                    visit(Piece::Comment(rest));
+                    break;
+                } else if starts(b"DELIMITER ") && !rest[10..].trim_ascii().is_empty() {
+                    delimiter = rest[10..].trim_ascii().to_vec();
+                    break;
+                }
+                is_data = starts(b"INSERT") || starts(b"REPLACE");
+            }
+            let (length, ends) = up_to_delimiter(rest, &delimiter, &mut inside);
+            if !is_data {
+                statement.extend_from_slice(&rest[..length]);
+            }
+            rest = &rest[length..];
+            if ends {
+                visit(Piece::Statement(&statement, number));
+                statement.clear();
+                is_data = false;
+                rest = &rest[delimiter.len()..];
+            } else if inside == Inside::Code && is_only_comment(&statement) {
+                statement.clear();
+            }
+        }
+        line.clear();
+    }
+    visit(Piece::Statement(&statement, number));
+    Ok(())
+}
+
+fn is_only_comment(statement: &[u8]) -> bool {
+    statement.starts_with(b"/*") && super::Cursor::new(statement, super::Dialect::PLAIN, "").at_end()
+}
+
+/// How much of the line belongs to the current statement, and whether the delimiter follows.
+fn up_to_delimiter(line: &[u8], delimiter: &[u8], inside: &mut Inside) -> (usize, bool) {
+    let mut at = 0;
+    while at < line.len() {
+        let (next, step) = match (*inside, &line[at..]) {
+            (Inside::Quote(quote), [b'\\', ..]) if quote != b'`' => (*inside, 2),
+            (Inside::Quote(quote), &[byte, ..]) if byte == quote => (Inside::Code, 1),
+            (Inside::Comment, [b'*', b'/', ..]) => (Inside::Code, 2),
+            (Inside::Code, rest) if rest.starts_with(delimiter) => return (at, true),
+            (Inside::Code, &[quote @ (b'\'' | b'"' | b'`'), ..]) => (Inside::Quote(quote), 1),
+            (Inside::Code, [b'/', b'*', b'!', ..]) => (Inside::Code, 3),
+            (Inside::Code, [b'/', b'*', ..]) => (Inside::Comment, 2),
+            (Inside::Code, [b'#', ..] | [b'-', b'-', 0..=b' ', ..]) => break,
+            _ => (*inside, 1),
+        };
+        *inside = next;
+        at += step;
+    }
+    (line.len(), false)
+}

@@ -1,0 +1,52 @@
+//! Private files, written so that a crash leaves either the old content or the new.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use crate::error::Error;
+use crate::sink::file::sync_folder_of;
+
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true).create(true).truncate(false).mode(0o600);
+    options
+}
+
+/// The content is synced before the rename, so the name never points at less; the folder is synced after it, so the
+/// rename itself is kept.
+pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<()> {
+    let temporary = path.with_added_extension("tmp");
+    let file = private().truncate(true).open(&temporary)?;
+    let mut writer = BufWriter::new(&file);
+    if let Err(error) = write(&mut writer).and_then(|()| writer.flush()).and_then(|()| file.sync_all()) {
+        let _ = fs::remove_file(&temporary);
+        return Err(error);
+    }
+    fs::rename(&temporary, path)?;
+    sync_folder_of(path)
+}
+
+pub fn unwritable(path: &Path, error: &io::Error) -> Error {
+    let cure = match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            format!("STATE_DIR must be writable by uid {}", rustix::process::geteuid().as_raw())
+        }
+        _ => "the saved state is unchanged; mend the disk or set another STATE_DIR, and run binferry again".into(),
+    };
+    Error::lasting(format!("cannot write {}: {error}; {cure}", path.display()))
+}
+
+pub fn damaged(path: &Path, reason: impl std::fmt::Display) -> Error {
+    let folder = path.parent().unwrap_or(path).display();
+    Error::lasting(format!(
+        "the saved state {} is damaged: {reason}. Restore {folder} from a backup, or remove that folder and set \
+         START_FROM to where reading should go on",
+        path.display()
+    ))
+}

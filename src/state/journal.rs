@@ -1,0 +1,88 @@
+//! `schema-N.jsonl`: the schema as a list of steps. A DDL statement appends a line, so it never costs a whole copy.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::disk;
+use crate::error::Result;
+use crate::schema::{Record, Schema};
+
+/// How much of which journal a checkpoint vouches for. Whatever a crash has left beyond it is written over.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JournalPoint {
+    /// 0 while there is no journal.
+    generation: u64,
+    length: u64,
+    records: usize,
+    crc32: u32,
+}
+
+impl JournalPoint {
+    pub const PREFIX: &str = "schema-";
+
+    pub fn file_name(&self) -> String {
+        format!("{}{}.jsonl", Self::PREFIX, self.generation)
+    }
+
+    fn path(&self, folder: &Path) -> PathBuf {
+        folder.join(self.file_name())
+    }
+
+    fn count(&mut self, line: &[u8]) {
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.crc32);
+        hasher.update(line);
+        (self.length, self.records, self.crc32) =
+            (self.length + line.len() as u64, self.records + 1, hasher.finalize());
+    }
+
+    fn write(&mut self, record: &Record, out: &mut impl Write) -> io::Result<()> {
+        let mut line = serde_json::to_vec(record)?;
+        line.push(b'\n');
+        self.count(&line);
+        out.write_all(&line)
+    }
+
+    pub fn load(&self, folder: &Path, fold_case: bool) -> Result<Schema> {
+        let (path, mut schema) = (self.path(folder), Schema::new(fold_case));
+        let mut read = || {
+            let mut input = BufReader::new(File::open(&path)?.take(self.length));
+            let (mut found, mut line) = (Self { generation: self.generation, ..Self::default() }, Vec::new());
+            while input.read_until(b'\n', &mut line)? > 0 {
+                found.count(&line);
+                schema.replay(&serde_json::from_slice(&line)?);
+                line.clear();
+            }
+            if found == *self {
+                Ok(())
+            } else {
+                Err(io::Error::other("its length or checksum does not match the checkpoint"))
+            }
+        };
+        if self.generation > 0 {
+            read().map_err(|error| disk::damaged(&path, error))?;
+        }
+        Ok(schema)
+    }
+
+    /// Adds `records`, which lead to `schema`, and syncs them. A journal that is mostly history is replaced by a new
+    /// one, and the old one stays valid until a checkpoint says otherwise.
+    pub fn extended(mut self, folder: &Path, records: &[Record], schema: &Schema) -> Result<Self> {
+        let written = if records.is_empty() {
+            Ok(())
+        } else if self.generation == 0 || self.records + records.len() > 2 * schema.record_count() + 256 {
+            self = Self { generation: self.generation + 1, ..Self::default() };
+            disk::replace(&self.path(folder), |out| schema.records().try_for_each(|record| self.write(&record, out)))
+        } else {
+            let (start, mut lines) = (self.length, Vec::new());
+            records.iter().try_for_each(|record| self.write(record, &mut lines)).and_then(|()| {
+                let file = disk::private().open(self.path(folder))?;
+                file.write_all_at(&lines, start).and_then(|()| file.set_len(self.length)).and_then(|()| file.sync_all())
+            })
+        };
+        written.map(|()| self).map_err(|error| disk::unwritable(&self.path(folder), &error))
+    }
+}

@@ -1,0 +1,63 @@
+//! What survives a restart. `docs/state.md` gives the stored format.
+
+mod checkpoint;
+mod disk;
+mod journal;
+mod prepared;
+mod store;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::binlog::gtid::GtidState;
+use crate::change::ChangeId;
+use crate::schema::{Record, Schema};
+use crate::sink::SinkOffset;
+use crate::source::{Bound, Position};
+pub use checkpoint::Checkpoint;
+pub use prepared::Prepared;
+pub use store::Store;
+
+/// How far the scan has come.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub position: Option<Position>,
+    pub gtids: GtidState,
+    /// START_FROM, until it is reached.
+    pub start: Option<Bound>,
+    /// After a failover: the transactions that were read from the former server, until the new one's log passes them.
+    pub read_elsewhere: GtidState,
+    /// The same for those that were delivered, which can be a few more.
+    pub sent_elsewhere: GtidState,
+    /// The checksum of the SCHEMA_FILE that the schema has taken in.
+    pub schema_file: Option<u32>,
+    /// Whether the live server has been asked for all its tables.
+    pub server_asked: bool,
+}
+
+/// A point from which the scan can resume. It travels behind the messages before it, and is saved once they are
+/// confirmed.
+#[derive(Clone, Default)]
+pub struct Mark {
+    pub progress: Progress,
+    pub schema: Arc<Schema>,
+    /// The steps from the schema of the mark before.
+    pub records: Vec<Record>,
+    pub prepared: Vec<Arc<Prepared>>,
+    /// The log before this mark is of another history, whose ids say nothing about later ones.
+    pub rebased: bool,
+}
+
+/// How far the sink has come, which can be past the last mark: inside a chunk, or inside a transaction.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivered {
+    /// The last confirmed message, if it lies past the mark. Messages up to it are decoded again and not sent.
+    pub through: Option<ChangeId>,
+    /// Transactions past the mark that are wholly confirmed.
+    pub gtids: GtidState,
+    pub count: u64,
+    /// The event time of the last confirmed message.
+    pub event_time: Option<u32>,
+    pub sink: Option<SinkOffset>,
+}

@@ -1,0 +1,124 @@
+//! XA transactions that are prepared and not yet committed. Their events are copied into the state, since their file
+//! may be purged before the commit comes. Encrypted events stay encrypted.
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::disk;
+use crate::binlog::cipher::Encryption;
+use crate::binlog::format::Format;
+use crate::binlog::key_file::Keys;
+use crate::error::Result;
+use crate::source::{LogName, Segment, Span, Trail, Window, cipher_for};
+
+pub struct Prepared {
+    pub xid: String,
+    /// Unique among all that are ever prepared: where it was, and in which history.
+    pub label: String,
+    pub spans: Vec<Span>,
+    /// The places of the events that a savepoint rolled back.
+    pub undone: Vec<Range<u32>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedGroup {
+    xid: String,
+    pub label: String,
+    undone: Vec<Range<u32>>,
+    spans: Vec<SavedSpan>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct SavedSpan {
+    log: LogName,
+    range: Range<u64>,
+    format: Format,
+    encryption: Option<Encryption>,
+    packed_at: Option<u64>,
+    crc32: u32,
+}
+
+/// Visits a range a megabyte at a time, leaving few pages resident, and returns its checksum.
+fn visit<E>(window: &Window, range: &Range<u64>, mut each: impl FnMut(&[u8]) -> Result<(), E>) -> Result<u32, E> {
+    const STEP: u64 = 1 << 20;
+    let (mut trail, mut hasher) = (Trail::starting_at(range.start), crc32fast::Hasher::new());
+    for start in range.clone().step_by(STEP as usize) {
+        let bytes = window.range(start, range.end.min(start + STEP));
+        hasher.update(bytes);
+        each(bytes)?;
+        trail.follow(window, start);
+    }
+    Ok(hasher.finalize())
+}
+
+impl SavedGroup {
+    pub const PREFIX: &str = "xa-";
+
+    fn file_name(label: &str, span: usize) -> String {
+        format!("{}{label}.{span}", Self::PREFIX)
+    }
+
+    pub fn file_names(&self) -> impl Iterator<Item = String> {
+        (0..self.spans.len()).map(|span| Self::file_name(&self.label, span))
+    }
+
+    pub fn save(group: &Prepared, folder: &Path) -> Result<Self> {
+        let mut spans = Vec::new();
+        for (index, Span { segment, range }) in group.spans.iter().enumerate() {
+            let (path, mut crc32) = (folder.join(Self::file_name(&group.label, index)), 0);
+            disk::replace(&path, |out| {
+                visit(&segment.window, range, |bytes| out.write_all(bytes)).map(|sum| crc32 = sum)
+            })
+            .map_err(|error| disk::unwritable(&path, &error))?;
+            segment.check_intact()?;
+            let encryption = segment.cipher.as_ref().map(|(_, cipher)| cipher.encryption);
+            spans.push(SavedSpan {
+                log: segment.log.clone(),
+                range: range.clone(),
+                format: segment.format,
+                encryption,
+                packed_at: segment.packed_at,
+                crc32,
+            });
+        }
+        Ok(Self { xid: group.xid.clone(), label: group.label.clone(), undone: group.undone.clone(), spans })
+    }
+
+    pub fn load(&self, folder: &Path, keys: &Keys) -> Result<Prepared> {
+        let load = |(saved, name): (&SavedSpan, String)| {
+            let path = folder.join(name);
+            let window = File::open(&path)
+                .and_then(|file| Window::map(Arc::new(file), 0, saved.range.start))
+                .map_err(|error| disk::damaged(&path, error))?;
+            if visit(&window, &saved.range, |_| Ok::<_, ()>(())) != Ok(saved.crc32) {
+                return Err(disk::damaged(&path, "its checksum does not match the checkpoint"));
+            }
+            let place = path.display().to_string();
+            let cipher = saved
+                .encryption
+                .map(|encryption| cipher_for(encryption, keys, &place))
+                .transpose()?
+                .map(|cipher| (0, cipher));
+            let SavedSpan { log, range, format, packed_at, .. } = saved.clone();
+            Ok(Span {
+                segment: Arc::new(Segment {
+                    log,
+                    place,
+                    window: Arc::new(window),
+                    end: range.end,
+                    format,
+                    cipher,
+                    packed_at,
+                }),
+                range,
+            })
+        };
+        let spans = self.spans.iter().zip(self.file_names()).map(load).collect::<Result<_>>()?;
+        Ok(Prepared { xid: self.xid.clone(), label: self.label.clone(), spans, undone: self.undone.clone() })
+    }
+}

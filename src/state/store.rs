@@ -1,0 +1,115 @@
+//! One client's folder in STATE_DIR, held under a lock.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::journal::JournalPoint;
+use super::prepared::SavedGroup;
+use super::{Checkpoint, Delivered, Mark, disk};
+use crate::binlog::key_file::Keys;
+use crate::error::{Error, Result};
+
+pub struct Store {
+    folder: PathBuf,
+    saved: Option<Checkpoint>,
+    /// The kernel releases it when the process ends, however it ends.
+    _lock: File,
+}
+
+impl Store {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let lock_path = folder.join("lock");
+        let lock = disk::create_folder(folder)
+            .and_then(|()| disk::private().open(&lock_path))
+            .map_err(|error| disk::unwritable(folder, &error))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::unavailable(format!(
+                "another binferry is running on the state in {}; wait for it to end, or give this one its own CLIENT_ID",
+                folder.display()
+            )),
+            TryLockError::Error(error) => disk::unwritable(&lock_path, &error),
+        })?;
+        let store = Self { folder: folder.to_owned(), saved: Checkpoint::load(folder)?, _lock: lock };
+        // A checkpoint is always written before anything that it would refer to.
+        if store.saved.is_none() && store.parts().next().is_some() {
+            return Err(disk::damaged(&Checkpoint::path(folder), "it is missing, though other state files are there"));
+        }
+        let spool = store.spool_folder();
+        for entry in fs::read_dir(&spool).into_iter().flatten().flatten() {
+            let _ = fs::remove_file(entry.path());
+        }
+        disk::create_folder(&spool).map_err(|error| disk::unwritable(&spool, &error))?;
+        Ok(store)
+    }
+
+    pub fn spool_folder(&self) -> PathBuf {
+        self.folder.join("spool")
+    }
+
+    /// Where the last run ended; `None` if none got as far as a position.
+    pub fn restore(&self, keys: &Keys, fold_case: bool) -> Result<(Option<Mark>, Delivered)> {
+        let Some(saved) = &self.saved else { return Ok((None, Delivered::default())) };
+        let mark = Mark {
+            progress: saved.progress.clone(),
+            schema: Arc::new(saved.schema.load(&self.folder, fold_case)?),
+            prepared: saved
+                .prepared
+                .iter()
+                .map(|group| group.load(&self.folder, keys).map(Arc::new))
+                .collect::<Result<_>>()?,
+            ..Mark::default()
+        };
+        Ok((Some(mark).filter(|mark| mark.progress.position.is_some()), saved.delivered.clone()))
+    }
+
+    /// Saves a mark, taking its records, unless nothing has changed. A crash at any point leaves the former state or
+    /// this one: new files are complete before the checkpoint names them, and old ones go only after it has.
+    pub fn save(&mut self, mark: &mut Mark, delivered: &Delivered) -> Result<()> {
+        if self.saved.is_none() {
+            self.commit(Checkpoint::default())?;
+        }
+        let before = self.saved.clone().unwrap_or_default();
+        let copy = |group: &Arc<super::Prepared>| match before.prepared.iter().find(|saved| saved.label == group.label)
+        {
+            Some(saved) => Ok(saved.clone()),
+            None => SavedGroup::save(group, &self.folder),
+        };
+        let checkpoint = Checkpoint {
+            progress: mark.progress.clone(),
+            delivered: delivered.clone(),
+            schema: before.schema.extended(&self.folder, &mark.records, &mark.schema)?,
+            prepared: mark.prepared.iter().map(copy).collect::<Result<_>>()?,
+        };
+        if checkpoint != before {
+            self.commit(checkpoint)?;
+        }
+        mark.records.clear();
+        Ok(())
+    }
+
+    fn commit(&mut self, checkpoint: Checkpoint) -> Result<()> {
+        checkpoint.save(&self.folder)?;
+        let needed: Vec<_> = checkpoint
+            .prepared
+            .iter()
+            .flat_map(SavedGroup::file_names)
+            .chain([checkpoint.schema.file_name()])
+            .collect();
+        for name in self.parts().filter(|name| !needed.contains(name)) {
+            let _ = fs::remove_file(self.folder.join(name));
+        }
+        self.saved = Some(checkpoint);
+        Ok(())
+    }
+
+    /// The files in the folder that a checkpoint may refer to.
+    fn parts(&self) -> impl Iterator<Item = String> + use<> {
+        let names = fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
+        names.filter(|name| name.starts_with(JournalPoint::PREFIX) || name.starts_with(SavedGroup::PREFIX))
+    }
+}
