@@ -1,0 +1,89 @@
+//! An HTTP receiver that records what it is sent, and a client for the status page.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use openssl::ssl::{SslAcceptor, SslFiletype, SslMethod};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The path and the query.
+    pub target: String,
+    pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
+    pub began: Instant,
+    pub ended: Instant,
+    /// The status, and any header lines after it.
+    pub answer: String,
+}
+
+impl Request {
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.body).unwrap()
+    }
+}
+
+pub struct Receiver {
+    pub port: u16,
+    requests: Arc<Mutex<Vec<Request>>>,
+}
+
+impl Receiver {
+    /// With a folder of certificates it speaks TLS.
+    pub fn start(certificates: Option<&Path>, answer: impl Fn(&Request) -> String + Send + Sync + 'static) -> Self {
+        let (listener, requests, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default(), Arc::new(answer));
+        let receiver = Self { port: listener.local_addr().unwrap().port(), requests: requests.clone() };
+        let tls = certificates.map(|folder| {
+            let mut builder = SslAcceptor::mozilla_intermediate(SslMethod::tls()).unwrap();
+            builder.set_private_key_file(folder.join("server.key"), SslFiletype::PEM).unwrap();
+            builder.set_certificate_chain_file(folder.join("server.pem")).unwrap();
+            builder.build()
+        });
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let (requests, answer, tls) = (requests.clone(), answer.clone(), tls.clone());
+                std::thread::spawn(move || match tls {
+                    Some(tls) => serve(tls.accept(stream).ok()?, &*answer, &requests),
+                    None => serve(stream, &*answer, &requests),
+                });
+            }
+        });
+        receiver
+    }
+
+    /// In the order in which they were answered.
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    pub fn accepted(&self) -> Vec<Request> {
+        self.requests().into_iter().filter(|request| request.answer.starts_with('2')).collect()
+    }
+}
+
+fn serve(stream: impl Read + Write, answer: &dyn Fn(&Request) -> String, requests: &Mutex<Vec<Request>>) -> Option<()> {
+    let mut stream = BufReader::new(stream);
+    loop {
+        let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let headers: BTreeMap<_, _> = head.iter().filter_map(|line| line.split_once(": ")).map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+        let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
+        stream.read_exact(&mut body).ok()?;
+        let mut request = Request { target: head[0].split(' ').nth(1)?.to_owned(), headers, body, began: Instant::now(), ended: Instant::now(), answer: String::new() };
+        request.answer = answer(&request);
+        request.ended = Instant::now();
+        let response = format!("HTTP/1.1 {}\r\nContent-Length: 0\r\n\r\n", request.answer);
+        requests.lock().unwrap().push(request);
+        stream.get_mut().write_all(response.as_bytes()).ok()?;
+    }
+}
+
+/// The status and the body.
+pub fn get(port: u16, path: &str) -> Option<(u16, String)> {
+    let (mut stream, mut response) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).and_then(|()| stream.read_to_string(&mut response)).ok()?;
+    Some((response.split(' ').nth(1)?.parse().ok()?, response.split_once("\r\n\r\n")?.1.to_owned()))
+}
