@@ -104,12 +104,13 @@ fn verify_footer(raw: &[u8]) -> Decoded<bool> {
     // The server clears the in-use flag in place when it closes the file, and computes the CRC without it.
     let mut closed = covered.to_vec();
     closed[17] &= !(flag::IN_USE as u8);
-    let matches = u64::from(crc32(&closed)) == little_endian(stored);
-    match algorithm {
-        1 if matches => Ok(true),
-        1 => Err(Malformed::new("the checksum does not match")),
+    // Comparing as if checksums were on also catches damage to the byte that says so.
+    closed[covered.len() - 1] = 1;
+    match (algorithm, u64::from(crc32(&closed)) == little_endian(stored)) {
+        (1, true) => Ok(true),
+        (1, false) | (_, true) => Err(Malformed::new("the checksum does not match")),
         // With checksums off, a server alters the event for a replica and leaves its CRC as it was.
-        0 | 255 => Ok(false),
-        other => Err(Malformed::because(format!("the checksum algorithm {other} is unknown"))),
+        (0 | 255, false) => Ok(false),
+        (other, false) => Err(Malformed::because(format!("the checksum algorithm {other} is unknown"))),
     }
 }

@@ -75,7 +75,7 @@ impl Sizing {
     pub fn chunk_bytes(&self) -> u64 {
         let share = (self.batches_per_chunk() * Self::BATCH_BYTES) as u64;
         let fitted = share * 8 / self.expansion.load(Ordering::Relaxed).max(1);
-        self.fixed_bytes.unwrap_or(fitted.clamp(8 << 10, (self.whole_bytes() / 2).min(1 << 20)))
+        self.fixed_bytes.unwrap_or(fitted.min(self.whole_bytes() / 2).clamp(8 << 10, 1 << 20))
     }
 
     /// A transaction up to this size stays in one piece.

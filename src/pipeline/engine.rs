@@ -6,7 +6,7 @@
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::decode::Decoder;
 use super::reorder::Reorder;
@@ -77,12 +77,9 @@ impl Engine {
         let (slots, inbox) = mpsc::sync_channel(self.sizing.in_flight);
         std::thread::scope(|scope| {
             let scanner = scope.spawn(move || {
-                let (started, mut waited) = (Instant::now(), Duration::ZERO);
-                let outcome = scan(&mut |item| {
-                    let since = Instant::now();
-                    self.dispatch(item, &slots).map(|()| waited += since.elapsed())
-                });
-                log::debug!("the scan ran for {:.6} s", (started.elapsed() - waited).as_secs_f64());
+                let outcome = scan(&mut |item| self.dispatch(item, &slots));
+                let spent = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+                log::debug!("the scan took {}.{:06} s of processor time", spent.tv_sec, spent.tv_nsec / 1000);
                 outcome
             });
             let collected = self.collect(inbox, outlet);

@@ -18,7 +18,11 @@ fn people() -> Vec<u8> {
 
 /// Where the fixture's first event of this type starts.
 fn offset_of(kind: u8) -> usize {
-    4 + events_of("values-people").iter().take_while(|event| event[4] != kind).map(|event| event.len() + 4).sum::<usize>()
+    4 + events_of("values-people")
+        .iter()
+        .take_while(|event| event[4] != kind)
+        .map(|event| event.len() + 4)
+        .sum::<usize>()
 }
 
 #[test]
@@ -39,7 +43,10 @@ fn a_wrong_setting_is_refused_by_name() {
         ("CLIENT_ID=../up", ["CLIENT_ID", "letters"]),
     ] {
         let run = binferry.with_all(settings).once().fails(2, &phrases);
-        assert!(!run.stderr.contains("hunter2") && run.stdout.is_empty() && binferry.checkpoint().is_empty(), "{settings}");
+        assert!(
+            !run.stderr.contains("hunter2") && run.stdout.is_empty() && binferry.checkpoint().is_empty(),
+            "{settings}"
+        );
     }
 }
 
@@ -73,7 +80,8 @@ fn binlogs_are_found_among_other_files_and_an_impostor_is_named() {
 fn an_unreadable_file_names_the_uid_and_the_group_to_join() {
     let binferry = Binferry::on("logs");
     std::fs::set_permissions(binferry.write(LOG, people()), std::fs::Permissions::from_mode(0o060)).unwrap();
-    let without_root_powers: &[&str] = if rustix::process::geteuid().is_root() { &["setpriv", "--bounding-set=-all"] } else { &[] };
+    let without_root_powers: &[&str] =
+        if rustix::process::geteuid().is_root() { &["setpriv", "--bounding-set=-all"] } else { &[] };
     let output = binferry.command(without_root_powers).arg("--once").output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.code() == Some(1) && said.contains("runs as uid") && said.contains("group_add"), "{said}");
@@ -89,7 +97,10 @@ fn all_before_the_damage_is_delivered_and_nothing_after_it() {
         let run = binferry.once().fails(1, &["mariadb-bin.000001", &format!("offset {at}")]);
         assert_eq!(json_lines(&run.stdout).len(), 5);
         assert_eq!(binferry.once().fails(1, &[]).stdout, "");
-        assert_eq!(binferry.with("ACCEPT_GAP", run.advice("ACCEPT_GAP")).with("REPLAY", "1").once().messages().len(), 5);
+        assert_eq!(
+            binferry.with("ACCEPT_GAP", run.advice("ACCEPT_GAP")).with("REPLAY", "1").once().messages().len(),
+            5
+        );
         binferry.write(LOG, people());
         assert_eq!(binferry.once().messages().len(), 2);
     }
@@ -134,7 +145,11 @@ fn damaged_or_newer_state_is_never_a_fresh_start() {
     for entry in ["binferry-state", "binferry-state/default/spool", path, "binferry-state/default/schema-1.jsonl"] {
         assert_eq!(std::fs::metadata(binferry.path(entry)).unwrap().permissions().mode() & 0o077, 0, "{entry}");
     }
-    for (text, phrase) in [(String::new(), "damaged"), (good.replace("2101", "1101"), "checksum"), (good.replace("\"version\": 1", "\"version\": 2"), "newer")] {
+    for (text, phrase) in [
+        (String::new(), "damaged"),
+        (good.replace("2101", "1101"), "checksum"),
+        (good.replace("\"version\": 1", "\"version\": 2"), "newer"),
+    ] {
         binferry.write(path, text);
         assert_eq!(binferry.once().fails(1, &["checkpoint.json", phrase]).stdout, "");
     }
@@ -149,15 +164,16 @@ fn damaged_or_newer_state_is_never_a_fresh_start() {
 fn a_full_disk_leaves_the_old_state() {
     let binferry = Binferry::on("logs");
     binferry.write(LOG, &people()[..offset_of(25)]);
-    binferry.once().ok();
-    let saved = binferry.checkpoint();
-    binferry.write(LOG, people());
-    std::os::unix::fs::symlink("/dev/full", binferry.path("binferry-state/default/checkpoint.json.tmp")).unwrap();
-    let run = binferry.once();
-    // The failed write removes the link, so the try that every ending makes finds room.
-    assert!(run.stderr.contains("No space left") && run.code == Some(1), "{}", run.stderr);
-    binferry.write("binferry-state/default/checkpoint.json", saved);
-    assert_eq!(binferry.once().messages().len(), 2);
+    binferry.write("whole", people());
+    let script = format!(
+        "mkdir binferry-state; mount -t tmpfs -o size=64k none binferry-state; $0 --once > first
+         cp -r binferry-state/default before; cp whole {LOG}; cat /dev/zero > binferry-state/filler || true
+         $0 --once 2> said || echo exit $? >> said
+         diff -r before binferry-state/default; rm binferry-state/filler; $0 --once > last"
+    );
+    output_of(&mut binferry.command(&["unshare", "--map-root-user", "--mount", "bash", "-ec", &script]));
+    assert!(binferry.text("said").contains("No space left") && binferry.text("said").ends_with("exit 1\n"));
+    assert_eq!(["first", "last"].map(|name| binferry.text(name).lines().count()), [5, 2]);
 }
 
 #[test]
@@ -175,8 +191,13 @@ fn a_second_run_on_the_same_state_exits_75_and_another_client_does_not() {
 fn held_up(binferry: &Binferry) -> Process {
     let events = events_of("values-people");
     let first = events.iter().position(|event| event[4] == 160).unwrap() - 1;
-    binferry.write(LOG, [file_of(events[..first].to_vec()), file_of(events[first..events.len() - 1].to_vec())[4..].repeat(20_000)].concat());
-    let mut process = Process::start(binferry.command(&[]).args(["read", LOG]).stdout(Stdio::piped()).stderr(Stdio::piped()));
+    binferry.write(
+        LOG,
+        [file_of(events[..first].to_vec()), file_of(events[first..events.len() - 1].to_vec())[4..].repeat(20_000)]
+            .concat(),
+    );
+    let mut process =
+        Process::start(binferry.command(&[]).args(["read", LOG]).stdout(Stdio::piped()).stderr(Stdio::piped()));
     process.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     process
 }
@@ -211,7 +232,9 @@ fn offsets_past_4_gib_work() {
     file.write_all(&[&b"\xFEbin"[..], &sealed(description)].concat()).unwrap();
     let mut append = |mut event: Vec<u8>, length: u32| {
         event[9..17].copy_from_slice(&u64::from(length).to_le_bytes());
-        file.write_all(&event).and_then(|()| file.seek(SeekFrom::Current(i64::from(length) - event.len() as i64))).unwrap();
+        file.write_all(&event)
+            .and_then(|()| file.seek(SeekFrom::Current(i64::from(length) - event.len() as i64)))
+            .unwrap();
     };
     (0..3).for_each(|_| append(event(28, b""), 3 << 29));
     let mut counts = Vec::new();
@@ -231,7 +254,9 @@ fn an_idle_pass_opens_no_finished_file_and_writes_nothing() {
     let empty = file_of(events_of("values-people").into_iter().take(1));
     (1..=10_000).for_each(|number| _ = binferry.write(&format!("logs/mariadb-bin.{number:06}"), &empty));
     binferry.once().ok();
-    output_of(binferry.command(&["strace", "-f", "-o", "trace", "-e", "trace=%file,write,pwrite64,fsync"]).arg("--once"));
+    output_of(
+        binferry.command(&["strace", "-f", "-o", "trace", "-e", "trace=%file,write,pwrite64,fsync"]).arg("--once"),
+    );
     let trace = binferry.text("trace");
     assert!(trace.contains("mariadb-bin.010000") && !trace.contains("mariadb-bin.00"));
     assert!(!["rename", "fsync", ".tmp"].iter().any(|call| trace.contains(call)), "{trace}");

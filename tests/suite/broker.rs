@@ -43,7 +43,10 @@ fn the_poller_delivers_exactly_the_changes_in_order() {
     assert_eq!(messages.iter().map(|message| message["Type"].as_str().unwrap()).collect::<Vec<_>>(), order);
     assert_eq!(replay(&messages), select(&mut database, "t"));
     assert!(received.is_sorted_by(|a, b| a.id() < b.id()) && received[0].header("gtid").starts_with("0-1-"));
-    assert_eq!((received[0].properties.delivery_mode(), received[0].properties.content_type()), (&Some(2), &Some("application/json".into())));
+    assert_eq!(
+        (received[0].properties.delivery_mode(), received[0].properties.content_type()),
+        (&Some(2), &Some("application/json".into()))
+    );
     rabbit.declare("dumont", true, FieldTable::default());
     assert!(binferry.once().ok().stderr.is_empty() && rabbit.take("dumont").is_empty());
 
@@ -59,7 +62,10 @@ fn the_poller_delivers_exactly_the_changes_in_order() {
     // Dumont's nine variables, and a table from before the oldest binlog.
     database.purge();
     database.run("INSERT t VALUES (-1, 'é')");
-    let dumont = database.reach(&Binferry::new()).with_all("MAX_CONSUMERS=3; PRODUCER_QUEUE_NAME=nine; DATABASE_NAME=d").with("PRODUCER_HOST", rabbit.url());
+    let dumont = database
+        .reach(&Binferry::new())
+        .with_all("MAX_CONSUMERS=3; PRODUCER_QUEUE_NAME=nine; DATABASE_NAME=d")
+        .with("PRODUCER_HOST", rabbit.url());
     let _poller = dumont.start();
     let message = gather(&rabbit, "nine", 1)[0].json();
     assert_eq!((&message["Data"]["s"], &message["RawQuery"]), (&"'é'".into(), &"INSERT t VALUES (-1, 'é')".into()));
@@ -99,12 +105,27 @@ fn queues_exchanges_batches_tls_and_refusals() {
     assert_eq!((json_lines(&large.text("dead")).len(), rabbit.take("dumont").len()), (2, 4));
 
     // Maxwell's exchange is transient, and is used as it is.
-    binferry.write("config.properties", format!("producer=rabbitmq\nrabbitmq_host=127.0.0.1\nrabbitmq_port={}\nrabbitmq_user=admin\nrabbitmq_pass=s3cret\n", rabbit.port));
+    binferry.write(
+        "config.properties",
+        format!(
+            "producer=rabbitmq\nrabbitmq_host=127.0.0.1\nrabbitmq_port={}\nrabbitmq_user=admin\nrabbitmq_pass=s3cret\n",
+            rabbit.port
+        ),
+    );
     let maxwell = replaying.with_all("PRODUCER_HOST=; START_FROM=earliest");
     maxwell.run(["--once", "--config", "config.properties"]).fails(75, &["no queue bound"]);
-    rabbit.try_on_channel(async |channel| channel.queue_bind("transient".into(), "maxwell".into(), "".into(), Default::default(), FieldTable::default()).await).unwrap();
+    rabbit
+        .try_on_channel(async |channel| {
+            channel
+                .queue_bind("transient".into(), "maxwell".into(), "".into(), Default::default(), FieldTable::default())
+                .await
+        })
+        .unwrap();
     replaying.with("RABBITMQ_EXCHANGE", "maxwell").once().ok();
-    assert_eq!(rabbit.take("transient").iter().map(|message| message.routing_key.as_str()).collect::<Vec<_>>(), ["example-db.people"; 7]);
+    assert_eq!(
+        rabbit.take("transient").iter().map(|message| message.routing_key.as_str()).collect::<Vec<_>>(),
+        ["example-db.people"; 7]
+    );
 }
 
 #[test]
@@ -112,7 +133,11 @@ fn alarms_nacks_and_a_deleted_queue_lose_nothing() {
     let (mut database, rabbit) = (Database::start(""), Rabbit::start(""));
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.url()).with("PRODUCER_TIMEOUT", "3");
     let ids = |received: Vec<Received>| column(&received.iter().map(Received::json).collect::<Vec<_>>(), "id");
-    rabbit.declare("dumont", true, arguments(&[("x-max-length", 3.into()), ("x-overflow", AMQPValue::LongString("reject-publish".into()))]));
+    rabbit.declare(
+        "dumont",
+        true,
+        arguments(&[("x-max-length", 3.into()), ("x-overflow", AMQPValue::LongString("reject-publish".into()))]),
+    );
     database.run("CREATE TABLE t (id INT); INSERT t SELECT seq FROM seq_1_to_5");
     let _poller = binferry.start();
     binferry.await_log("nack");
@@ -122,9 +147,16 @@ fn alarms_nacks_and_a_deleted_queue_lose_nothing() {
     database.run("INSERT t VALUES (6)");
     assert_eq!(ids(gather(&rabbit, "dumont", 1)), ["6"]);
 
-    for (id, raise, lift) in [("7", "set_vm_memory_high_watermark 0", "set_vm_memory_high_watermark 0.4"), ("8", "set_disk_free_limit 100000GB", "set_disk_free_limit 1MB")] {
+    for (id, raise, lift) in [
+        ("7", "set_vm_memory_high_watermark 0", "set_vm_memory_high_watermark 0.4"),
+        ("8", "set_disk_free_limit 100000GB", "set_disk_free_limit 1MB"),
+    ] {
         rabbit.control(raise);
-        Binferry::on(fixture("values-people")).with("PRODUCER_HOST", rabbit.url()).with_all("PRODUCER_QUEUE_NAME=other; RETRY_TIMEOUT=1").once().fails(75, &["alarm"]);
+        Binferry::on(fixture("values-people"))
+            .with("PRODUCER_HOST", rabbit.url())
+            .with_all("PRODUCER_QUEUE_NAME=other; RETRY_TIMEOUT=1")
+            .once()
+            .fails(75, &["alarm"]);
         database.run(&format!("INSERT t VALUES ({id}); DO SLEEP(0.5)"));
         rabbit.control(lift);
         assert_eq!(ids(gather(&rabbit, "dumont", 1)), [id]);

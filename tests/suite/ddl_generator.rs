@@ -2,25 +2,105 @@
 
 use fastrand::Rng;
 
-const NAMES: &[&str] = &["a", "B", "c", "d", "e", "f", "`first`", "`after`", "`odd ``x`", "é", "period", "1st", "`key`", "ascii"];
-const CHARSETS: &[&str] = &["latin1", "utf8mb4", "utf8", "cp1251", "ucs2", "utf16", "utf32", "sjis", "binary", "latin2"];
+const NAMES: &[&str] =
+    &["a", "B", "c", "d", "e", "f", "`first`", "`after`", "`odd ``x`", "é", "period", "1st", "`key`", "ascii"];
+const CHARSETS: &[&str] =
+    &["latin1", "utf8mb4", "utf8", "cp1251", "ucs2", "utf16", "utf32", "sjis", "binary", "latin2"];
 const COLLATIONS: &[&str] = &["latin1_bin", "utf8mb4_unicode_ci", "uca1400_ai_ci", "cp1251_general_ci", "utf8_bin"];
-const INTEGERS: &[&str] = &["TINYINT", "INT1", "SMALLINT(4)", "INT2", "MEDIUMINT", "MIDDLEINT", "INT", "integer(11)", "INT4", "BIGINT", "INT8"];
+const INTEGERS: &[&str] = &[
+    "TINYINT",
+    "INT1",
+    "SMALLINT(4)",
+    "INT2",
+    "MEDIUMINT",
+    "MIDDLEINT",
+    "INT",
+    "integer(11)",
+    "INT4",
+    "BIGINT",
+    "INT8",
+];
 const TEXTS: &[&str] = &[
-    "CHAR", "CHAR(5)", "CHARACTER(70)", "VARCHAR(9)", "CHAR VARYING(300)", "CHARACTER VARYING(4)", "TINYTEXT", "TEXT", "TEXT(500)",
-    "MEDIUMTEXT", "LONGTEXT", "LONG", "LONG VARCHAR", "VARCHAR(20) COMPRESSED", "TEXT COMPRESSED=zlib", "ENUM('x','y ','it''s')",
-    "ENUM('é','a,b','\\\\',\"q\")", "SET('r','w','x')", "ENUM(0x61,'2')", "VARCHAR2(8)",
+    "CHAR",
+    "CHAR(5)",
+    "CHARACTER(70)",
+    "VARCHAR(9)",
+    "CHAR VARYING(300)",
+    "CHARACTER VARYING(4)",
+    "TINYTEXT",
+    "TEXT",
+    "TEXT(500)",
+    "MEDIUMTEXT",
+    "LONGTEXT",
+    "LONG",
+    "LONG VARCHAR",
+    "VARCHAR(20) COMPRESSED",
+    "TEXT COMPRESSED=zlib",
+    "ENUM('x','y ','it''s')",
+    "ENUM('é','a,b','\\\\',\"q\")",
+    "SET('r','w','x')",
+    "ENUM(0x61,'2')",
+    "VARCHAR2(8)",
 ];
 const OTHERS: &[&str] = &[
-    "BOOL", "SERIAL", "DECIMAL", "DEC(30,12)", "NUMERIC(5,5)", "FIXED(9)", "BIT", "BIT(19)", "YEAR", "DATE", "TIME", "TIME(3)", "DATETIME",
-    "DATETIME(6)", "TIMESTAMP NULL", "TIMESTAMP(1) NULL", "BINARY(4)", "VARBINARY(9)", "TINYBLOB", "BLOB", "BLOB(70000)", "LONG VARBINARY",
-    "NCHAR(3)", "NATIONAL VARCHAR(5)", "NVARCHAR(2)", "NATIONAL CHAR VARYING(6)", "NCHAR VARCHAR(3)", "JSON", "UUID", "INET4", "INET6", "POINT",
-    "GEOMETRY", "CHAR(3) BYTE", "CHAR(3) ASCII", "CHAR(3) UNICODE", "NUMBER(6,2)", "RAW(5)", "CLOB",
+    "BOOL",
+    "SERIAL",
+    "DECIMAL",
+    "DEC(30,12)",
+    "NUMERIC(5,5)",
+    "FIXED(9)",
+    "BIT",
+    "BIT(19)",
+    "YEAR",
+    "DATE",
+    "TIME",
+    "TIME(3)",
+    "DATETIME",
+    "DATETIME(6)",
+    "TIMESTAMP NULL",
+    "TIMESTAMP(1) NULL",
+    "BINARY(4)",
+    "VARBINARY(9)",
+    "TINYBLOB",
+    "BLOB",
+    "BLOB(70000)",
+    "LONG VARBINARY",
+    "NCHAR(3)",
+    "NATIONAL VARCHAR(5)",
+    "NVARCHAR(2)",
+    "NATIONAL CHAR VARYING(6)",
+    "NCHAR VARCHAR(3)",
+    "JSON",
+    "UUID",
+    "INET4",
+    "INET6",
+    "POINT",
+    "GEOMETRY",
+    "CHAR(3) BYTE",
+    "CHAR(3) ASCII",
+    "CHAR(3) UNICODE",
+    "NUMBER(6,2)",
+    "RAW(5)",
+    "CLOB",
 ];
 const ATTRIBUTES: &[&str] = &[
-    "NULL", "NOT NULL", "DEFAULT NULL", "DEFAULT (1 + 1)", "DEFAULT '1'", "COMMENT 'unsigned, first )'", "UNIQUE", "UNIQUE KEY", "PRIMARY KEY",
-    "INVISIBLE", "/*!50100 COMMENT 'x' */", "/* FIRST */", "/*!999999 FIRST */", "CHECK (1 IN (1, 2))", "AS (NULL) PERSISTENT",
-    "GENERATED ALWAYS AS (NULL) VIRTUAL", "WITHOUT SYSTEM VERSIONING",
+    "NULL",
+    "NOT NULL",
+    "DEFAULT NULL",
+    "DEFAULT (1 + 1)",
+    "DEFAULT '1'",
+    "COMMENT 'unsigned, first )'",
+    "UNIQUE",
+    "UNIQUE KEY",
+    "PRIMARY KEY",
+    "INVISIBLE",
+    "/*!50100 COMMENT 'x' */",
+    "/* FIRST */",
+    "/*!999999 FIRST */",
+    "CHECK (1 IN (1, 2))",
+    "AS (NULL) PERSISTENT",
+    "GENERATED ALWAYS AS (NULL) VIRTUAL",
+    "WITHOUT SYSTEM VERSIONING",
 ];
 
 pub struct Generator {
@@ -48,7 +128,9 @@ impl Generator {
 
     fn old_name(&mut self) -> String {
         match self.random.choice(&self.columns).filter(|_| self.random.u8(..8) > 0) {
-            Some(name) => format!("`{}`", if self.random.bool() { name.to_uppercase() } else { name.clone() }.replace('`', "``")),
+            Some(name) => {
+                format!("`{}`", if self.random.bool() { name.to_uppercase() } else { name.clone() }.replace('`', "``"))
+            }
             None => self.pick(NAMES).to_owned(),
         }
     }
@@ -62,7 +144,11 @@ impl Generator {
 
     fn definition(&mut self) -> String {
         let data_type = match self.random.u8(..3) {
-            0 => format!("{} {}", self.pick(INTEGERS), self.pick(&["", "UNSIGNED", "SIGNED", "ZEROFILL", "UNSIGNED ZEROFILL"])),
+            0 => format!(
+                "{} {}",
+                self.pick(INTEGERS),
+                self.pick(&["", "UNSIGNED", "SIGNED", "ZEROFILL", "UNSIGNED ZEROFILL"])
+            ),
             1 => format!("{} {}", self.pick(TEXTS), self.sometimes(2, Self::charset)),
             _ => self.pick(OTHERS).to_owned(),
         };
@@ -78,19 +164,36 @@ impl Generator {
     }
 
     fn index(&mut self) -> String {
-        let kind = self.pick(&["UNIQUE", "UNIQUE KEY u", "CONSTRAINT c UNIQUE", "INDEX", "KEY k", "PRIMARY KEY", "UNIQUE INDEX IF NOT EXISTS u"]);
+        let kind = self.pick(&[
+            "UNIQUE",
+            "UNIQUE KEY u",
+            "CONSTRAINT c UNIQUE",
+            "INDEX",
+            "KEY k",
+            "PRIMARY KEY",
+            "UNIQUE INDEX IF NOT EXISTS u",
+        ]);
         format!("{kind} ({}) {}", self.several(2, Self::old_name), self.maybe(4, "USING HASH"))
     }
 
     fn option(&mut self) -> String {
         match self.random.u8(..3) {
-            0 => self.pick(&["ENGINE=InnoDB", "ENGINE MyISAM", "COMMENT='charset latin1'", "ROW_FORMAT=DYNAMIC", "DEFAULT CHARSET=DEFAULT"]).into(),
+            0 => self
+                .pick(&[
+                    "ENGINE=InnoDB",
+                    "ENGINE MyISAM",
+                    "COMMENT='charset latin1'",
+                    "ROW_FORMAT=DYNAMIC",
+                    "DEFAULT CHARSET=DEFAULT",
+                ])
+                .into(),
             _ => format!("{} {}", self.maybe(2, "DEFAULT"), self.charset()),
         }
     }
 
     fn alteration(&mut self) -> String {
-        let (word, if_exists, if_not_exists) = (self.maybe(2, "COLUMN"), self.maybe(4, "IF EXISTS"), self.maybe(4, "IF NOT EXISTS"));
+        let (word, if_exists, if_not_exists) =
+            (self.maybe(2, "COLUMN"), self.maybe(4, "IF EXISTS"), self.maybe(4, "IF NOT EXISTS"));
         match self.random.u8(..16) {
             0..=2 => format!("ADD {word} {if_not_exists} {} {}", self.column(), self.place()),
             3 => format!("ADD {word} {if_not_exists} ({})", self.several(3, Self::column)),
@@ -102,10 +205,22 @@ impl Generator {
             12 => format!("CONVERT TO CHARACTER SET {}", self.pick(CHARSETS)),
             13 => self.option(),
             14 => format!("ALTER {word} {} {}", self.old_name(), self.pick(&["SET DEFAULT NULL", "DROP DEFAULT"])),
-            _ => self.pick(&[
-                "DROP PRIMARY KEY", "DROP INDEX IF EXISTS u", "DROP KEY a", "DROP CONSTRAINT c", "RENAME INDEX u TO k", "FORCE", "ALGORITHM=COPY",
-                "ADD SYSTEM VERSIONING", "DROP SYSTEM VERSIONING", "ADD CONSTRAINT CHECK (1 > 0)", "DISABLE KEYS", "LOCK=DEFAULT",
-            ]).into(),
+            _ => self
+                .pick(&[
+                    "DROP PRIMARY KEY",
+                    "DROP INDEX IF EXISTS u",
+                    "DROP KEY a",
+                    "DROP CONSTRAINT c",
+                    "RENAME INDEX u TO k",
+                    "FORCE",
+                    "ALGORITHM=COPY",
+                    "ADD SYSTEM VERSIONING",
+                    "DROP SYSTEM VERSIONING",
+                    "ADD CONSTRAINT CHECK (1 > 0)",
+                    "DISABLE KEYS",
+                    "LOCK=DEFAULT",
+                ])
+                .into(),
         }
     }
 
@@ -118,16 +233,25 @@ impl Generator {
                 self.several(5, Self::column),
                 self.sometimes(4, |this| format!(", {}", this.index())),
                 self.sometimes(2, Self::option),
-                self.sometimes(5, |this| this.pick(&["WITH SYSTEM VERSIONING", "PARTITION BY KEY () PARTITIONS 2"]).into()),
+                self.sometimes(5, |this| this
+                    .pick(&["WITH SYSTEM VERSIONING", "PARTITION BY KEY () PARTITIONS 2"])
+                    .into()),
             ),
-            3 => self.pick(&[
-                "DROP TABLE IF EXISTS u; CREATE TABLE u LIKE t; RENAME TABLE t TO v, u TO t, v TO u",
-                "DROP TABLE IF EXISTS u; ALTER TABLE t RENAME AS u; CREATE TABLE t AS SELECT * FROM u",
-                "DROP TABLE IF EXISTS u; RENAME TABLE d.t TO `d`.u; CREATE TABLE IF NOT EXISTS t (LIKE u)",
-            ]).into(),
+            3 => self
+                .pick(&[
+                    "DROP TABLE IF EXISTS u; CREATE TABLE u LIKE t; RENAME TABLE t TO v, u TO t, v TO u",
+                    "DROP TABLE IF EXISTS u; ALTER TABLE t RENAME AS u; CREATE TABLE t AS SELECT * FROM u",
+                    "DROP TABLE IF EXISTS u; RENAME TABLE d.t TO `d`.u; CREATE TABLE IF NOT EXISTS t (LIKE u)",
+                ])
+                .into(),
             4 => format!("ALTER DATABASE {} CHARACTER SET {}", self.maybe(2, "d"), self.pick(CHARSETS)),
             5 => format!("CREATE {} UNIQUE INDEX u ON t ({})", self.maybe(2, "OR REPLACE"), self.old_name()),
-            _ => format!("ALTER {} TABLE {} {}", self.maybe(9, "IGNORE"), self.pick(&["t", "`t`", "d.t", "t NOWAIT", "IF EXISTS t"]), self.several(3, Self::alteration)),
+            _ => format!(
+                "ALTER {} TABLE {} {}",
+                self.maybe(9, "IGNORE"),
+                self.pick(&["t", "`t`", "d.t", "t NOWAIT", "IF EXISTS t"]),
+                self.several(3, Self::alteration)
+            ),
         };
         format!("SET sql_mode = '{mode}'; {statement}")
     }
@@ -140,17 +264,41 @@ impl Generator {
             "point" | "geometry" => format!("POINT({}, 0.5)", random.i8(..)),
             _ if random.u8(..12) == 0 => "NULL".into(),
             "enum" | "set" => random.u8(1..=3).to_string(),
-            "uuid" => format!("'{:08x}-0000-4000-8000-{:012x}'", random.u32(..), random.u64(..) >> 16 << random.u8(..48) & 0xFFFF_FFFF_FFFF),
+            "uuid" => format!(
+                "'{:08x}-0000-4000-8000-{:012x}'",
+                random.u32(..),
+                random.u64(..) >> 16 << random.u8(..48) & 0xFFFF_FFFF_FFFF
+            ),
             "inet4" => format!("'{}.0.{}.0'", random.u8(..), random.u8(..2)),
-            "inet6" => format!("'{}'", (0..8).map(|_| random.choice(["0", "0", "0", "ffff", "1a"]).unwrap()).collect::<Vec<_>>().join(":")),
+            "inet6" => format!(
+                "'{}'",
+                (0..8).map(|_| random.choice(["0", "0", "0", "ffff", "1a"]).unwrap()).collect::<Vec<_>>().join(":")
+            ),
             "year" => random.u16(1901..=2155).to_string(),
             "time" => format!("'{}:{clock}'", random.i16(-837..838)),
-            "date" | "datetime" | "timestamp" => format!("'{}-{}-{} {}:{clock}'", random.u16(1971..2038), random.u8(1..=12), random.u8(1..=28), random.u8(..24)),
+            "date" | "datetime" | "timestamp" => format!(
+                "'{}-{}-{} {}:{clock}'",
+                random.u16(1971..2038),
+                random.u8(1..=12),
+                random.u8(1..=28),
+                random.u8(..24)
+            ),
             "decimal" => format!("{}.{}", random.i64(..) >> random.u8(..64), random.u64(..)),
             "float" | "double" => format!("{}e{}", random.i32(..), random.i8(-30..25)),
-            "json" | "longtext" => format!(r#"'{{"b": [1, -2.5, {}, null, true], "aa": "é\\n😀"}}'"#, random.i64(..) >> random.u8(..64)),
-            kind if kind.ends_with("int") || kind == "bit" => random.choice(["18446744073709551615", "-9223372036854775808", "200", "40000", "0"]).unwrap().into(),
-            _ => format!("'{}'", (0..random.u8(..6)).map(|_| random.choice(["é", "Ж", "表", "a", "\\'", "\\\\", "\\0", "\"", " ", "\\n", "😀"]).unwrap()).collect::<String>()),
+            "json" | "longtext" => {
+                format!(r#"'{{"b": [1, -2.5, {}, null, true], "aa": "é\\n😀"}}'"#, random.i64(..) >> random.u8(..64))
+            }
+            kind if kind.ends_with("int") || kind == "bit" => {
+                random.choice(["18446744073709551615", "-9223372036854775808", "200", "40000", "0"]).unwrap().into()
+            }
+            _ => format!(
+                "'{}'",
+                (0..random.u8(..6))
+                    .map(|_| random
+                        .choice(["é", "Ж", "表", "a", "\\'", "\\\\", "\\0", "\"", " ", "\\n", "😀"])
+                        .unwrap())
+                    .collect::<String>()
+            ),
         }
     }
 }

@@ -33,16 +33,23 @@ fn write_until(done: &AtomicBool, mut connection: mysql::Conn, seed: u64) {
 #[test]
 fn no_fault_loses_a_change() {
     let (mut database, mut rabbit) = (Database::start(""), Rabbit::start(""));
-    let (proxy, done, seed, faults) = (Proxy::to(rabbit.port), AtomicBool::new(false), knob("SEED", 1), knob("FAULTS", 25));
+    let (proxy, done, seed, faults) =
+        (Proxy::to(rabbit.port), AtomicBool::new(false), knob("SEED", 1), knob("FAULTS", 25));
     database.run("CREATE TABLE t (id INT PRIMARY KEY, n INT UNSIGNED)");
-    let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", Rabbit::url_at(proxy.port)).with("PRODUCER_TIMEOUT", "1");
-    let (mut random, mut counts, connection) = (fastrand::Rng::with_seed(seed), BTreeMap::new(), database.another_connection());
+    let binferry =
+        Binferry::on(database.logs()).with("PRODUCER_HOST", Rabbit::url_at(proxy.port)).with("PRODUCER_TIMEOUT", "1");
+    let (mut random, mut counts, connection) =
+        (fastrand::Rng::with_seed(seed), BTreeMap::new(), database.another_connection());
     std::thread::scope(|scope| {
         scope.spawn(|| write_until(&done, connection, seed));
         let mut poller = binferry.start();
         for turn in 0..faults {
             std::thread::sleep(Duration::from_millis(random.u64(50..700)));
-            let fault = if turn % 25 == 12 { "broker killed" } else { random.choice(["killed", "killed", "cut", "stalled"]).unwrap() };
+            let fault = if turn % 25 == 12 {
+                "broker killed"
+            } else {
+                random.choice(["killed", "killed", "cut", "stalled"]).unwrap()
+            };
             *counts.entry(fault).or_insert(0) += 1;
             match fault {
                 "killed" => {
@@ -64,13 +71,19 @@ fn no_fault_loses_a_change() {
 
     let received = rabbit.take("dumont");
     let logged = binferry.with("OUTPUT_ID", "1").read(database.logs()).messages();
-    let expected: BTreeMap<_, _> = logged.iter().map(|message| (message["Id"].as_str().unwrap().to_owned(), message)).collect();
+    let expected: BTreeMap<_, _> =
+        logged.iter().map(|message| (message["Id"].as_str().unwrap().to_owned(), message)).collect();
     let arrived: BTreeSet<_> = received.iter().map(Received::id).collect();
     let lost = expected.keys().filter(|id| !arrived.contains(*id)).count();
     println!("{counts:?}: {} changes, {lost} lost, {} repeats", expected.len(), received.len() - arrived.len());
     assert!(lost == 0 && expected.len() > 500);
     let messages: Vec<_> = received.iter().map(Received::json).collect();
-    assert!(received.iter().zip(&messages).all(|(copy, message)| ["Data", "Old"].iter().all(|side| message[side] == expected[&copy.id()][side])));
+    assert!(
+        received
+            .iter()
+            .zip(&messages)
+            .all(|(copy, message)| ["Data", "Old"].iter().all(|side| message[side] == expected[&copy.id()][side]))
+    );
     assert_eq!(upsert(&messages), select(&mut database, "t"));
 }
 
@@ -80,7 +93,9 @@ fn a_kill_inside_a_large_transaction_repeats_only_its_latest_rows() {
     database.run("CREATE TABLE t (id INT); INSERT t SELECT seq FROM seq_1_to_60000");
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.url()).with("PRODUCER_WINDOW", "500");
     let mut poller = binferry.start();
-    let saved_count = || serde_json::from_str::<serde_json::Value>(&binferry.checkpoint()).ok()?["state"]["delivered"]["count"].as_u64();
+    let saved_count = || {
+        serde_json::from_str::<serde_json::Value>(&binferry.checkpoint()).ok()?["state"]["delivered"]["count"].as_u64()
+    };
     wait_until("a checkpoint inside the transaction", || saved_count() > Some(15_000));
     poller.end(Signal::KILL);
     assert!(saved_count() < Some(60_000));

@@ -48,7 +48,8 @@ fn newer_framing_gives_the_same_messages() {
             let fragment = |(index, data): (usize, &[u8])| {
                 let size = if index == 0 { (original.len() as u64).to_le_bytes().to_vec() } else { Vec::new() };
                 let counts = [original.len().div_ceil(11) as u32, index as u32 + 1].map(u32::to_le_bytes).concat();
-                [&original[..4], &event(172, &[&counts[..], &[u8::from(index == 0)], &size, data].concat())[4..]].concat()
+                [&original[..4], &event(172, &[&counts[..], &[u8::from(index == 0)], &size, data].concat())[4..]]
+                    .concat()
             };
             original.chunks(11).enumerate().map(fragment).collect()
         }
@@ -57,16 +58,23 @@ fn newer_framing_gives_the_same_messages() {
     let binferry = Binferry::new();
     let file = binferry.write("mariadb-bin.000001", file_of(newer));
     for settings in ["", "CHUNK_BYTES=1"] {
-        assert_eq!(binferry.with_all(settings).read(&file).messages(), binferry.read(fixture("values-people")).messages());
+        assert_eq!(
+            binferry.with_all(settings).read(&file).messages(),
+            binferry.read(fixture("values-people")).messages()
+        );
     }
-    assert_eq!(binferry.with_all("OUTPUT_FORMAT=maxwell; OUTPUT_THREAD_ID=1").read(&file).messages()[0]["thread_id"], 77);
+    assert_eq!(
+        binferry.with_all("OUTPUT_FORMAT=maxwell; OUTPUT_THREAD_ID=1").read(&file).messages()[0]["thread_id"],
+        77
+    );
 }
 
 #[test]
 fn late_timestamps_vectors_and_full_nodup_images() {
     let original = events_of("values-people");
     let query = |sql: &str| event(2, &[&[1, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0], &b"d\0"[..], sql.as_bytes()].concat());
-    let gtid = |sequence: u8, flags: u8| event(162, &[sequence, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, flags, 0, 0, 0, 0, 0, 0]);
+    let gtid =
+        |sequence: u8, flags: u8| event(162, &[sequence, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, flags, 0, 0, 0, 0, 0, 0]);
     let vector = [1.0f32, -2.0].map(f32::to_le_bytes).concat();
     let events = [
         original[0].clone(),
@@ -89,7 +97,9 @@ fn formats_that_cannot_be_read_are_refused_by_name() {
     let innodb = binferry.write("logs/binlog-000000.ibb", b"\xFE\xFE\x0D\x01 and more");
     binferry.read(innodb).fails(1, &["InnoDB-based", "binlog_storage_engine"]);
     binferry.read("logs").fails(1, &["binlog-000000.ibb", "InnoDB-based"]);
-    binferry.read(binferry.write("binlog.000001", b"\xFDbin and more")).fails(1, &["encrypted by MySQL", "BINLOG_SOURCE=server"]);
+    binferry
+        .read(binferry.write("binlog.000001", b"\xFDbin and more"))
+        .fails(1, &["encrypted by MySQL", "BINLOG_SOURCE=server"]);
 }
 
 #[test]
@@ -110,10 +120,16 @@ fn archives_read_as_their_plain_files() {
 fn an_encrypted_log_needs_its_key() {
     let binferry = Binferry::new();
     binferry.read(fixture("file-encrypted")).fails(2, &["key is missing", "BINLOG_KEY_FILE"]);
-    binferry.with("BINLOG_KEY_FILE", binferry.write("wrong", format!("1;{}", "ab".repeat(32)))).read(fixture("file-encrypted")).fails(2, &["wrong key"]);
+    binferry
+        .with("BINLOG_KEY_FILE", binferry.write("wrong", format!("1;{}", "ab".repeat(32))))
+        .read(fixture("file-encrypted"))
+        .fails(2, &["wrong key"]);
 
     binferry.write("keys", format!("# ours\n2;{}\n1;{}\n", "11".repeat(32), "2a".repeat(16)));
-    shell(&binferry.path(""), "openssl enc -aes-256-cbc -md sha1 -k secret -in keys -out keys.enc; openssl enc -aes-256-cbc -md sha256 -pbkdf2 -iter 50 -k secret -in keys -out keys.new");
+    shell(
+        &binferry.path(""),
+        "openssl enc -aes-256-cbc -md sha1 -k secret -in keys -out keys.enc; openssl enc -aes-256-cbc -md sha256 -pbkdf2 -iter 50 -k secret -in keys -out keys.new",
+    );
     let mut database = Database::start(&format!(
         "--plugin-load-add=file_key_management --file-key-management-filename={} --file-key-management-filekey=secret --file-key-management-encryption-algorithm=aes_ctr --encrypt-binlog",
         binferry.path("keys.enc").display()
@@ -125,13 +141,19 @@ fn an_encrypted_log_needs_its_key() {
     let keyed = protected.with("BINLOG_KEY_PASSWORD", "secret");
     let messages = keyed.read(database.logs()).messages();
     assert_eq!(column(&messages, "id"), ["1", "2"]);
-    assert_eq!(keyed.with_all("BINLOG_KEY_FILE=keys.new; BINLOG_KEY_PBKDF2=50").read(database.logs()).messages(), messages);
+    assert_eq!(
+        keyed.with_all("BINLOG_KEY_FILE=keys.new; BINLOG_KEY_PBKDF2=50").read(database.logs()).messages(),
+        messages
+    );
 
     // The server decrypts for a replica, and a position saved from either source serves the other.
     let fetching = database.reach(&binferry).with_all("PRODUCER_HOST=stdout; OUTPUT_ID=1");
     assert_eq!(fetching.once().messages(), messages);
     database.run("INSERT t VALUES (3); FLUSH BINARY LOGS");
-    assert_eq!(column(&keyed.with("BINLOG_SOURCE", database.logs()).with("PRODUCER_HOST", "stdout").once().messages(), "id"), ["3"]);
+    assert_eq!(
+        column(&keyed.with("BINLOG_SOURCE", database.logs()).with("PRODUCER_HOST", "stdout").once().messages(), "id"),
+        ["3"]
+    );
     database.run("INSERT t VALUES (4)");
     assert_eq!(column(&fetching.once().messages(), "id"), ["4"]);
 }
@@ -144,7 +166,8 @@ pub fn replicate(primary: &Database, replica: &mut Database) {
 }
 
 pub fn await_replica(primary: &mut Database, replica: &mut Database) {
-    let sorted = |rows: Vec<Vec<String>>| rows[0][0].split(',').map(String::from).collect::<std::collections::BTreeSet<_>>();
+    let sorted =
+        |rows: Vec<Vec<String>>| rows[0][0].split(',').map(String::from).collect::<std::collections::BTreeSet<_>>();
     let wanted = sorted(primary.rows("SELECT @@gtid_binlog_pos"));
     wait_until("the replica", || sorted(replica.rows("SELECT @@gtid_slave_pos")) == wanted);
 }
@@ -152,7 +175,10 @@ pub fn await_replica(primary: &mut Database, replica: &mut Database) {
 #[test]
 fn relay_logs_give_the_primarys_changes_even_across_files() {
     let (mut primary, binferry) = (Database::start("--binlog-row-event-max-size=512"), Binferry::new());
-    let mut replica = Database::start(&format!("--server-id=2 --relay-log={0}/relay --log-bin={0}/own --relay-log-purge=0 --max-relay-log-size=4096", binferry.path("").display()));
+    let mut replica = Database::start(&format!(
+        "--server-id=2 --relay-log={0}/relay --log-bin={0}/own --log-slave-updates --relay-log-purge=0 --max-relay-log-size=4096",
+        binferry.path("").display()
+    ));
     replicate(&primary, &mut replica);
     primary.run("CREATE TABLE t (id INT, s TEXT); INSERT t SELECT seq, REPEAT('x', 200) FROM seq_1_to_100; SET GLOBAL binlog_checksum = NONE; DELETE FROM t");
     await_replica(&mut primary, &mut replica);
@@ -163,7 +189,10 @@ fn relay_logs_give_the_primarys_changes_even_across_files() {
 
 #[test]
 fn mysqls_log_gives_what_its_select_showed() {
-    let run = Binferry::new().with("OUTPUT_GTID_POSITION", "1").read(fixture("mysql-8.4")).says(&["without the old document"]);
+    let run = Binferry::new()
+        .with("OUTPUT_GTID_POSITION", "1")
+        .read(fixture("mysql-8.4"))
+        .says(&["without the old document"]);
     let messages = run.messages();
     let expected = json_lines(&std::fs::read_to_string(fixture("mysql-8.4").with_file_name("selected.jsonl")).unwrap());
     assert_eq!(messages.len(), expected.len() + 1);

@@ -10,12 +10,21 @@ use crate::support::database::Database;
 fn a_gap_stops_the_run_until_that_very_gap_is_accepted() {
     let mut database = Database::start("--binlog-row-metadata=FULL");
     database.run("CREATE TABLE t (id INT); INSERT t VALUES (1)");
-    let readers = [Binferry::on(database.logs()), database.reach(&Binferry::on("server"))].map(|binferry| binferry.with("OUTPUT_ID", "1"));
-    let gives = |expected: &[&str]| readers.iter().for_each(|binferry| assert_eq!(column(&binferry.once().messages(), "id"), expected));
+    let readers = [Binferry::on(database.logs()), database.reach(&Binferry::on("server"))]
+        .map(|binferry| binferry.with("OUTPUT_ID", "1"));
+    let gives = |expected: &[&str]| {
+        readers.iter().for_each(|binferry| assert_eq!(column(&binferry.once().messages(), "id"), expected))
+    };
     let mut token = String::new();
     let mut stops = |phrase: &str, then: &[&str]| {
         for binferry in &readers {
-            let (saved, run) = (binferry.checkpoint(), binferry.with("ACCEPT_GAP", if binferry.checkpoint().is_empty() { "" } else { "purged@elsewhere:4" }).once().fails(1, &[phrase]));
+            let (saved, run) = (
+                binferry.checkpoint(),
+                binferry
+                    .with("ACCEPT_GAP", if binferry.checkpoint().is_empty() { "" } else { "purged@elsewhere:4" })
+                    .once()
+                    .fails(1, &[phrase]),
+            );
             assert!(run.stdout.is_empty() && binferry.checkpoint() == saved);
             token = run.advice("ACCEPT_GAP");
             assert_eq!(column(&binferry.with("ACCEPT_GAP", &token).once().messages(), "id"), then);
@@ -61,8 +70,21 @@ fn reading_starts_and_ends_at_a_position_a_gtid_or_a_time() {
     }
     places[1][2] = "2033-05-18T03:36:39Z".into();
     for (from, to) in places[0].iter().zip(&places[1]) {
-        assert_eq!(column(&Binferry::on(database.logs()).with("START_FROM", from).once().messages(), "id"), ["2", "3"], "{from}");
-        assert_eq!(column(&Binferry::new().run(["read", database.logs().to_str().unwrap(), "--from", from, "--to", to]).messages(), "id"), ["2"], "{to}");
+        assert_eq!(
+            column(&Binferry::on(database.logs()).with("START_FROM", from).once().messages(), "id"),
+            ["2", "3"],
+            "{from}"
+        );
+        assert_eq!(
+            column(
+                &Binferry::new()
+                    .run(["read", database.logs().to_str().unwrap(), "--from", from, "--to", to])
+                    .messages(),
+                "id"
+            ),
+            ["2"],
+            "{to}"
+        );
     }
     let latest = Binferry::on(database.logs()).with("START_FROM", "latest");
     assert_eq!(latest.once().messages().len(), 0);
@@ -77,7 +99,10 @@ fn reading_starts_and_ends_at_a_position_a_gtid_or_a_time() {
 #[test]
 fn after_a_failover_reading_goes_on_by_gtid_in_every_domain() {
     let home = Binferry::new();
-    let (mut primary, mut replica) = (Database::start(""), Database::start(&format!("--server-id=2 --log-slave-updates --log-bin={}", home.path("other").display())));
+    let (mut primary, mut replica) = (
+        Database::start(""),
+        Database::start(&format!("--server-id=2 --log-slave-updates --log-bin={}", home.path("other").display())),
+    );
     replicate(&primary, &mut replica);
     primary.run("CREATE TABLE t (id INT); INSERT t VALUES (1); SET gtid_domain_id = 7; INSERT t VALUES (2)");
     await_replica(&mut primary, &mut replica);

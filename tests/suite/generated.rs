@@ -23,7 +23,8 @@ fn offset(database: &mut Database) -> u64 {
 }
 
 fn generate(database: &mut Database, seed: u64, count: u64) -> Vec<Step> {
-    let (mut generator, mut steps) = (Generator { random: fastrand::Rng::with_seed(seed), columns: Vec::new() }, Vec::new());
+    let (mut generator, mut steps) =
+        (Generator { random: fastrand::Rng::with_seed(seed), columns: Vec::new() }, Vec::new());
     let _ = database.try_run("SET system_versioning_alter_history = KEEP");
     while (steps.len() as u64) < count {
         let sql = generator.statement();
@@ -37,9 +38,17 @@ fn generate(database: &mut Database, seed: u64, count: u64) -> Vec<Step> {
         let (ddl_end, before) = (offset(database), select(database, "t"));
         let mut assignments = || {
             let given = columns.iter().filter(|column| !column[4].contains("GENERATED"));
-            given.map(|column| format!("`{}` = {}", column[0].replace('`', "``"), generator.value(&column[1]))).collect::<Vec<_>>().join(", ")
+            given
+                .map(|column| format!("`{}` = {}", column[0].replace('`', "``"), generator.value(&column[1])))
+                .collect::<Vec<_>>()
+                .join(", ")
         };
-        for change in [format!("INSERT IGNORE t SET {}", assignments()), format!("UPDATE IGNORE t SET {} LIMIT 1", assignments()), format!("INSERT IGNORE t SET {}", assignments()), "DELETE FROM t LIMIT 1".into()] {
+        for change in [
+            format!("INSERT IGNORE t SET {}", assignments()),
+            format!("UPDATE IGNORE t SET {} LIMIT 1", assignments()),
+            format!("INSERT IGNORE t SET {}", assignments()),
+            "DELETE FROM t LIMIT 1".into(),
+        ] {
             let _ = database.try_run(&change);
         }
         let mut effect = select(database, "t");
@@ -59,23 +68,31 @@ fn commit_offset(message: &Value) -> u64 {
 /// A column of Maxwell's DDL message against information_schema's.
 fn agrees(ours: &Value, theirs: &[String]) -> bool {
     let labels = ours["enum-values"].as_array().map(|labels| {
-        let quoted = labels.iter().map(|label| format!("'{}'", label.as_str().unwrap().replace('\\', "\\\\").replace('\'', "''")));
+        let quoted = labels
+            .iter()
+            .map(|label| format!("'{}'", label.as_str().unwrap().replace('\\', "\\\\").replace('\'', "''")));
         format!("{}({})", theirs[1], quoted.collect::<Vec<_>>().join(","))
     });
     let charset = ours["charset"].as_str().map(|charset| if charset == "binary" { "NULL" } else { charset });
     ours["name"] == theirs[0]
         && ours["signed"].as_bool().is_none_or(|signed| signed != theirs[2].contains("unsigned"))
         && charset.is_none_or(|charset| charset == theirs[3])
-        && labels.is_none_or(|labels| labels == theirs[2] || theirs[2].starts_with(&format!("{}(x'", theirs[1])) || theirs[2].contains("(0x"))
+        && labels.is_none_or(|labels| {
+            labels == theirs[2] || theirs[2].starts_with(&format!("{}(x'", theirs[1])) || theirs[2].contains("(0x")
+        })
 }
 
 fn check(metadata: &str, seed: u64) {
-    let mut database = Database::start(&format!("--binlog-row-metadata={metadata} --innodb-file-per-table=0 --sync-binlog=0 --loose-sync-frm=0"));
+    let mut database = Database::start(&format!(
+        "--binlog-row-metadata={metadata} --innodb-file-per-table=0 --sync-binlog=0 --loose-sync-frm=0"
+    ));
     let steps = generate(&mut database, knob("SEED", 0) + seed, knob("STATEMENTS", 250));
     let binferry = Binferry::new().with("OUTPUT_ID", "1");
     let rows = binferry.read(database.logs()).messages();
     let mut definitions = binferry.with_all("OUTPUT_FORMAT=maxwell; OUTPUT_DDL=1").read(database.logs()).messages();
-    definitions.retain(|message| message["def"]["table"] == "t" || message["table"] == "t" && message.get("def") == Some(&Value::Null));
+    definitions.retain(|message| {
+        message["def"]["table"] == "t" || message["table"] == "t" && message.get("def") == Some(&Value::Null)
+    });
 
     let (mut wrong, mut unknown) = (Vec::new(), 0);
     for Step { sql, columns, ends, effect } in &steps {
@@ -84,13 +101,20 @@ fn check(metadata: &str, seed: u64) {
         let ours = known["columns"].as_array();
         // Giving a table up is allowed, as long as it is rare; a wrong name or value never is.
         unknown += usize::from(ours.is_none());
-        if ours.is_some_and(|ours| ours.len() != columns.len() || !ours.iter().zip(columns).all(|(ours, theirs)| agrees(ours, theirs))) {
+        if ours.is_some_and(|ours| {
+            ours.len() != columns.len() || !ours.iter().zip(columns).all(|(ours, theirs)| agrees(ours, theirs))
+        }) {
             wrong.push(format!("{sql}\n  ours   {}\n  theirs {columns:?}", known["columns"]));
         } else if ours.is_some() && replay(&rows[first..end]) != *effect {
             wrong.push(format!("{sql}\n  ours   {:?}\n  theirs {effect:?}\n  {columns:?}", replay(&rows[first..end])));
         }
     }
-    println!("{metadata}: {} statements, {} row messages, {} disagreements, {unknown} with the table unknown", steps.len(), rows.len(), wrong.len());
+    println!(
+        "{metadata}: {} statements, {} row messages, {} disagreements, {unknown} with the table unknown",
+        steps.len(),
+        rows.len(),
+        wrong.len()
+    );
     assert!(wrong.is_empty(), "{}", wrong[..wrong.len().min(4)].join("\n"));
     assert!(unknown * 8 < steps.len() && rows.len() > steps.len());
 }

@@ -1,0 +1,106 @@
+//! Metrics, health, the status page, `check` and `status`.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::binferry::{Binferry, fixture, json_lines};
+use crate::support::database::Database;
+use crate::support::http::{Receiver, get};
+use crate::support::proxy::Proxy;
+use crate::support::{free_port, output_of, shell, wait_for, wait_until};
+
+#[test]
+fn the_page_and_the_metrics_show_names_as_text_and_no_values() {
+    let (mut database, receiver, port) = (Database::start(""), Receiver::start(None, |_| "200 OK".into()), free_port());
+    let proxy = Proxy::to(receiver.port);
+    let table = r#"<script>document.title="\"</script>"#;
+    database.run(&format!("CREATE TABLE `{table}` (s TEXT); INSERT `{table}` VALUES ('hunter1'); SET sql_log_bin = 0; CREATE TABLE t (n INT); SET sql_log_bin = 1; INSERT t VALUES (1)"));
+    let binferry = Binferry::on(database.logs())
+        .with("PRODUCER_HOST", format!("http://u:hunter2@127.0.0.1:{}/hunter3", proxy.port))
+        .with("MONITOR_ADDR", port.to_string())
+        .with_all("HEALTH_TIMEOUT=1; LOG_FORMAT=json; HTTP_RETRY_INTERVAL=0.05");
+    let _poller = binferry.start();
+    let stats = || serde_json::from_str::<Value>(&get(port, "/stats")?.1).ok();
+    let figures =
+        wait_for("two rows", || stats().filter(|stats| stats["rows"] == 2 && stats["last_good_pass"].is_f64()));
+    assert!(
+        figures["lag_bytes"] == 0
+            && figures["tables_without_names"][0] == "d.t"
+            && figures["tables"][0]["table"] == table
+    );
+    assert!(std::net::TcpStream::connect(("127.0.0.2", port)).is_err());
+
+    let profile = format!("--user-data-dir={}", binferry.path("browser").display());
+    let offline = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ];
+    let page = output_of(
+        Command::new("chromium")
+            .args([
+                "--headless",
+                "--no-sandbox",
+                "--virtual-time-budget=1500",
+                "--dump-dom",
+                &profile,
+                &format!("http://127.0.0.1:{port}/"),
+            ])
+            .args(offline),
+    );
+    for shown in ["<title>binferry</title>", ">Healthy<", "d.&lt;script&gt;", "mariadb-bin.000001", "numbered @1"] {
+        assert!(page.contains(shown), "{shown} in {page}");
+    }
+    // A quiet database is healthy for any length of time.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    assert_eq!(binferry.run(["health"]).ok().stdout, "ok\n");
+
+    proxy.set_down(true);
+    database.run("INSERT t VALUES (2)");
+    wait_until("the health check to fail", || {
+        get(port, "/healthz").unwrap().0 == 503 && stats().unwrap()["retries"] != 0
+    });
+    assert!(binferry.run(["health"]).code == Some(1) && stats().unwrap()["lag_bytes"] != 0);
+    let metrics = get(port, "/metrics").unwrap().1;
+    binferry.write("metrics", &metrics);
+    shell(&binferry.path(""), "promtool check metrics < metrics");
+    assert!(
+        metrics.contains("binferry_rows_total{database=\"d\",table=\"t\",type=\"insert\"} 1\n")
+            && metrics.contains("binferry_healthy 0\n")
+    );
+    assert!(![page, metrics, stats().unwrap().to_string(), binferry.text("log")].concat().contains("hunter"));
+    assert!(json_lines(&binferry.text("log")).iter().any(|line| line["level"] == "warn"));
+    proxy.set_down(false);
+    wait_until("recovery", || get(port, "/healthz").unwrap().0 == 200);
+}
+
+#[test]
+fn check_status_completions_and_the_metrics_file() {
+    let binferry = Binferry::on(fixture("values-people")).with("METRICS_FILE", "binferry.prom");
+    assert_eq!(binferry.run(["check"]).ok().stdout.matches("ok    ").count(), 5);
+    let failed = binferry
+        .with("BINLOG_SOURCE", "nowhere")
+        .with("PRODUCER_HOST", format!("amqp://127.0.0.1:{}", free_port()))
+        .run(["check"])
+        .fails(2, &[])
+        .stdout;
+    assert!(
+        failed.contains("FAIL  source    nowhere does not exist") && failed.contains("FAIL  producer  RabbitMQ"),
+        "{failed}"
+    );
+
+    let status = || binferry.run(["status", "--json"]).messages().remove(0);
+    assert!(status()["position"].is_null() && status()["backlog_bytes"] == 2101);
+    binferry.once().ok();
+    assert!(
+        status()["position"] == "mariadb-bin.000001:2101"
+            && status()["backlog_bytes"] == 0
+            && status()["delivered"] == 7
+    );
+    shell(&binferry.path(""), "promtool check metrics < binferry.prom; grep -q 'type=\"insert\"} 4' binferry.prom");
+    binferry.write("completion", binferry.run(["completions", "bash"]).ok().stdout);
+    assert!(shell(&binferry.path(""), "source completion; complete -p binferry").contains("_binferry"));
+    assert!(binferry.run(["--help"]).ok().stdout.contains("Examples:"));
+}

@@ -7,7 +7,10 @@ use crate::support::database::Database;
 use crate::support::output_of;
 
 fn names(messages: &[Value]) -> Vec<String> {
-    messages.iter().map(|message| message["Data"].as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(",")).collect()
+    messages
+        .iter()
+        .map(|message| message["Data"].as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(","))
+        .collect()
 }
 
 #[test]
@@ -16,7 +19,9 @@ fn a_dump_and_the_live_server_name_a_row_only_if_no_ddl_lies_between() {
     database.run("CREATE TABLE calm (a INT); CREATE TABLE moved (x INT, y INT); INSERT calm VALUES (0)");
     database.purge();
     let binferry = Binferry::new();
-    let dump = |database: &Database, name: &str, options: &str| binferry.write(name, output_of(database.client("mariadb-dump").args(options.split(' '))));
+    let dump = |database: &Database, name: &str, options: &str| {
+        binferry.write(name, output_of(database.client("mariadb-dump").args(options.split(' '))))
+    };
     let early = dump(&database, "early.sql", "--no-data --databases d");
     database.run("INSERT calm VALUES (1); INSERT moved VALUES (1, 2); ALTER TABLE moved MODIFY y INT FIRST");
     let middle = dump(&database, "middle.sql", "--master-data=2 --routines --databases d");
@@ -54,7 +59,11 @@ fn a_dump_and_the_live_server_name_a_row_only_if_no_ddl_lies_between() {
 #[test]
 fn dumps_are_read_as_people_have_them() {
     let table = "CREATE TABLE `t` (`id` int(10) UNSIGNED NOT NULL COMMENT 'a;b', `s` varchar(9) CHARACTER SET latin1, `e` enum('a','b'), `k` uuid) DEFAULT CHARSET=utf8mb4";
-    let expected = Binferry::new().with_all("SCHEMA_FILE_AT=start").with("SCHEMA_FILE", fixture("schema-from-dump").with_file_name("schema.sql")).read(fixture("schema-from-dump")).messages();
+    let expected = Binferry::new()
+        .with_all("SCHEMA_FILE_AT=start")
+        .with("SCHEMA_FILE", fixture("schema-from-dump").with_file_name("schema.sql"))
+        .read(fixture("schema-from-dump"))
+        .messages();
     assert_eq!(expected[0]["Data"]["id"], "4000000000");
     for text in [
         format!("\u{FEFF}-- phpMyAdmin SQL Dump\nSET SQL_MODE = \"NO_AUTO_VALUE_ON_ZERO\";\nSTART TRANSACTION;\n{table};\nINSERT INTO `t` VALUES\n(1, 'x\\';\nDROP TABLE t;', 'a', NULL);\nALTER TABLE `t`\n  ADD PRIMARY KEY (`id`);\nCOMMIT;").replace('\n', "\r\n"),

@@ -11,7 +11,9 @@ use crate::support::sshd::Sshd;
 use crate::support::{Process, make_certificates, shell, wait_until};
 
 fn over_sftp(sshd: &Sshd, port: u16, folder: &std::path::Path) -> Binferry {
-    Binferry::on(format!("sftp://ferry@127.0.0.1:{port}{}", folder.display())).with("SSH_PASSWORD", "open sesame").with("SSH_HOST_FINGERPRINT", sshd.fingerprint("host_ed25519"))
+    Binferry::on(format!("sftp://ferry@127.0.0.1:{port}{}", folder.display()))
+        .with("SSH_PASSWORD", "open sesame")
+        .with("SSH_HOST_FINGERPRINT", sshd.fingerprint("host_ed25519"))
 }
 
 fn spool_bytes(binferry: &Binferry) -> u64 {
@@ -24,7 +26,8 @@ fn all_sources_give_the_same_messages_through_rotations_restarts_and_cuts() {
     let (mut database, mut sshd) = (Database::start(""), Sshd::start());
     let proxies = [Proxy::to(sshd.port), Proxy::to(database.port)];
     let server = database.reach(&Binferry::on("server")).with("DATABASE_PORT", proxies[1].port.to_string());
-    let readers = [over_sftp(&sshd, proxies[0].port, &database.logs()), server].map(|binferry| binferry.with_all("OUTPUT_ID=1; OUTPUT_BINLOG_POSITION=1; SOURCE_TIMEOUT=3"));
+    let readers = [over_sftp(&sshd, proxies[0].port, &database.logs()), server]
+        .map(|binferry| binferry.with_all("OUTPUT_ID=1; OUTPUT_BINLOG_POSITION=1; SOURCE_TIMEOUT=3"));
     database.run("CREATE TABLE t (id INT, s TEXT)");
     let mut running = readers.each_ref().map(Binferry::start);
     let mut rows = 0;
@@ -64,7 +67,8 @@ fn the_spool_stays_within_its_bound_but_for_one_larger_transaction() {
     let (mut database, sshd) = (Database::start(""), Sshd::start());
     database.run("CREATE TABLE t (s TEXT)");
     (0..400).for_each(|_| database.run("INSERT t VALUES (REPEAT('x', 20000))"));
-    let readers = [over_sftp(&sshd, sshd.port, &database.logs()), database.reach(&Binferry::on("server"))].map(|binferry| binferry.with_all("SPOOL_MAX_BYTES=1M; MAX_CONSUMERS=2"));
+    let readers = [over_sftp(&sshd, sshd.port, &database.logs()), database.reach(&Binferry::on("server"))]
+        .map(|binferry| binferry.with_all("SPOOL_MAX_BYTES=1M; MAX_CONSUMERS=2"));
     for binferry in &readers {
         let mut most = 0;
         std::thread::scope(|scope| {
@@ -88,10 +92,15 @@ fn sftp_checks_the_host_and_logs_in_by_key_agent_or_password() {
     works(pinned.clone());
     works(pinned.with("SSH_HOST_FINGERPRINT", sshd.fingerprint("host_ecdsa")));
     assert!(!pinned.with("SSH_PASSWORD", "hunter2").once().fails(2, &["refused the login"]).stderr.contains("hunter2"));
-    pinned.with("SSH_HOST_FINGERPRINT", sshd.fingerprint("stranger")).once().fails(2, &[&sshd.fingerprint("host_ed25519")]);
+    pinned
+        .with("SSH_HOST_FINGERPRINT", sshd.fingerprint("stranger"))
+        .once()
+        .fails(2, &[&sshd.fingerprint("host_ed25519")]);
 
     let unpinned = pinned.with("SSH_HOST_FINGERPRINT", "");
-    let record = |host: &str, key: &str| unpinned.write(".ssh/known_hosts", format!("{host} {}", std::fs::read_to_string(sshd.path(key)).unwrap()));
+    let record = |host: &str, key: &str| {
+        unpinned.write(".ssh/known_hosts", format!("{host} {}", std::fs::read_to_string(sshd.path(key)).unwrap()))
+    };
     let name = format!("[127.0.0.1]:{}", sshd.port);
     record("127.0.0.1", "host_ed25519.pub");
     unpinned.once().fails(2, &["unknown", &sshd.fingerprint("host_ed25519")]);
@@ -105,9 +114,13 @@ fn sftp_checks_the_host_and_logs_in_by_key_agent_or_password() {
     let keyless = pinned.with("SSH_PASSWORD", "");
     keyless.with("SSH_KEY_FILE", sshd.path("key")).once().fails(2, &["SSH_KEY_PASSPHRASE"]);
     works(keyless.with("SSH_KEY_FILE", sshd.path("key")).with("SSH_KEY_PASSPHRASE", "let me in"));
-    let _agent = Process::start(Command::new("ssh-agent").args(["-D", "-a"]).arg(sshd.path("agent")).stdout(Stdio::null()));
+    let _agent =
+        Process::start(Command::new("ssh-agent").args(["-D", "-a"]).arg(sshd.path("agent")).stdout(Stdio::null()));
     wait_until("the agent", || sshd.path("agent").exists());
-    shell(&sshd.path(""), "cp key plain; ssh-keygen -p -P 'let me in' -N '' -f plain; SSH_AUTH_SOCK=agent ssh-add stranger plain");
+    shell(
+        &sshd.path(""),
+        "cp key plain; ssh-keygen -p -P 'let me in' -N '' -f plain; SSH_AUTH_SOCK=agent ssh-add stranger plain",
+    );
     works(keyless.with("SSH_AUTH_SOCK", sshd.path("agent")));
 
     let replaced = over_sftp(&sshd, sshd.port, &sshd.path("logs"));
@@ -121,10 +134,17 @@ fn sftp_checks_the_host_and_logs_in_by_key_agent_or_password() {
 fn the_server_source_verifies_tls_and_asks_for_missing_rights() {
     let home = Binferry::on("server");
     make_certificates(&home.path(""));
-    let mut database = Database::start(&format!("--ssl-cert={0}server.pem --ssl-key={0}server.key --plugin-load-add=auth_ed25519", home.path("").display()));
+    let mut database = Database::start(&format!(
+        "--ssl-cert={0}server.pem --ssl-key={0}server.key --plugin-load-add=auth_ed25519",
+        home.path("").display()
+    ));
     database.run("CREATE TABLE t (id INT); INSERT t VALUES (1); ALTER USER cdc REQUIRE SSL; CREATE USER weak IDENTIFIED VIA ed25519 USING PASSWORD('x')");
     let binferry = database.reach(&home).with("REPLAY", "1");
-    for settings in ["", "DATABASE_SSL_MODE=verify_ca; DATABASE_SSL_CA=ca.pem", "DATABASE_SSL_MODE=VERIFY_IDENTITY; DATABASE_SSL_CA=ca.pem; DATABASE_HOST=localhost"] {
+    for settings in [
+        "",
+        "DATABASE_SSL_MODE=verify_ca; DATABASE_SSL_CA=ca.pem",
+        "DATABASE_SSL_MODE=VERIFY_IDENTITY; DATABASE_SSL_CA=ca.pem; DATABASE_HOST=localhost",
+    ] {
         assert_eq!(column(&binferry.with_all(settings).once().messages(), "id"), ["1"]);
     }
     binferry.with_all("DATABASE_SSL_MODE=disabled").once().fails(2, &["refused the login"]);

@@ -108,7 +108,8 @@ impl Variables {
             (Some(_), _) => Location::Folder(self.binlog_source.path().unwrap_or_default()),
         };
         // Each chunk under way can hold a window of its own, beside the one being fetched and one for looking ahead.
-        let windows = Sizing::new(self.workers()?, None).in_flight as u64 + 4;
+        // A window also starts with the unfinished transaction of the one before.
+        let windows = 2 * (Sizing::new(self.workers()?, None).in_flight as u64 + 4);
         let window_bytes = (self.spool_max_bytes.bytes(64 << 10)?.unwrap_or(256 << 20) / windows).min(32 << 20);
         Ok(SourceSettings {
             location,

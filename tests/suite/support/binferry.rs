@@ -61,14 +61,24 @@ impl Run {
     /// The value that an error tells the user to set.
     #[track_caller]
     pub fn advice(&self, setting: &str) -> String {
-        self.stderr.split_once(&format!("{setting}=")).expect(&self.stderr).1.split_whitespace().next().unwrap().to_owned()
+        self.stderr
+            .split_once(&format!("{setting}="))
+            .expect(&self.stderr)
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .to_owned()
     }
 }
 
 impl Binferry {
     pub fn new() -> Self {
         let home = Arc::new(tempfile::tempdir().unwrap());
-        Self { settings: BTreeMap::new(), home: home.clone() }.with("TZ", "UTC").with("HOME", home.path()).with("EXECUTE_INTERVAL", "0.05")
+        Self { settings: BTreeMap::new(), home: home.clone() }
+            .with("TZ", "UTC")
+            .with("HOME", home.path())
+            .with("EXECUTE_INTERVAL", "0.05")
     }
 
     /// Polls a folder and prints.
@@ -84,7 +94,10 @@ impl Binferry {
 
     /// Takes `NAME=value` pairs that are joined by `;`.
     pub fn with_all(&self, pairs: &str) -> Self {
-        pairs.split(';').filter_map(|pair| pair.trim().split_once('=')).fold(self.clone(), |copy, (name, value)| copy.with(name, value))
+        pairs
+            .split(';')
+            .filter_map(|pair| pair.trim().split_once('='))
+            .fold(self.clone(), |copy, (name, value)| copy.with(name, value))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -109,13 +122,22 @@ impl Binferry {
     pub fn command(&self, wrapper: &[&str]) -> Command {
         let words = [wrapper, &[env!("CARGO_BIN_EXE_binferry")]].concat();
         let mut command = Command::new(words[0]);
-        command.args(&words[1..]).env_clear().env("PATH", "/usr/bin:/bin").envs(&self.settings).current_dir(self.home.path());
+        command
+            .args(&words[1..])
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .envs(&self.settings)
+            .current_dir(self.home.path());
         command
     }
 
     pub fn run<A: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = A>) -> Run {
         let output = self.command(&["timeout", "150"]).args(arguments).output().unwrap();
-        Run { code: output.status.code(), stdout: String::from_utf8(output.stdout).unwrap(), stderr: String::from_utf8(output.stderr).unwrap() }
+        Run {
+            code: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
     }
 
     pub fn read(&self, path: impl AsRef<OsStr>) -> Run {

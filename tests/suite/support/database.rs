@@ -26,7 +26,11 @@ fn launch(options: &[String], home: &Path) -> (Process, Conn) {
     let program = std::env::var("TEST_MYSQLD").unwrap_or("/usr/sbin/mariadbd".into());
     let mut process = Process::start(Command::new(program).args(options).stderr(Stdio::null()));
     let connection = wait_for("the database server", || {
-        assert!(process.0.try_wait().unwrap().is_none(), "{}", std::fs::read_to_string(home.join("error.log")).unwrap_or_default());
+        assert!(
+            process.0.try_wait().unwrap().is_none(),
+            "{}",
+            std::fs::read_to_string(home.join("error.log")).unwrap_or_default()
+        );
         connect(home).ok()
     });
     (process, connection)
@@ -41,10 +45,16 @@ impl Database {
         let (home, port) = (tempfile::tempdir().unwrap(), free_port());
         let folder = home.path().display();
         let words = |text: String| text.split_whitespace().map(String::from).collect::<Vec<_>>();
-        let base = words(format!("--no-defaults --user=root --datadir={folder}/data --tmpdir={folder} --innodb-log-file-size=16M"));
+        let base = words(format!(
+            "--no-defaults --user=root --datadir={folder}/data --tmpdir={folder} --innodb-log-file-size=16M"
+        ));
         match std::env::var("TEST_MYSQLD") {
             Ok(program) => output_of(Command::new(program).args(&base).arg("--initialize-insecure")),
-            Err(_) => output_of(Command::new("mariadb-install-db").args(&base).args(["--skip-test-db", "--auth-root-authentication-method=normal"])),
+            Err(_) => output_of(
+                Command::new("mariadb-install-db")
+                    .args(&base)
+                    .args(["--skip-test-db", "--auth-root-authentication-method=normal"]),
+            ),
         };
         std::fs::create_dir(home.path().join("logs")).unwrap();
         let options = [base, words(format!(
@@ -124,7 +134,10 @@ impl Database {
     }
 
     pub fn reach(&self, binferry: &Binferry) -> Binferry {
-        binferry.with_all(&format!("DATABASE_HOST=127.0.0.1; DATABASE_PORT={}; DATABASE_USER=cdc; DATABASE_PASSWORD=p@ss $word", self.port))
+        binferry.with_all(&format!(
+            "DATABASE_HOST=127.0.0.1; DATABASE_PORT={}; DATABASE_USER=cdc; DATABASE_PASSWORD=p@ss $word",
+            self.port
+        ))
     }
 
     pub fn changes(&self) -> Vec<serde_json::Value> {

@@ -35,7 +35,8 @@ pub struct Receiver {
 impl Receiver {
     /// With a folder of certificates it speaks TLS.
     pub fn start(certificates: Option<&Path>, answer: impl Fn(&Request) -> String + Send + Sync + 'static) -> Self {
-        let (listener, requests, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default(), Arc::new(answer));
+        let (listener, requests, answer) =
+            (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default(), Arc::new(answer));
         let receiver = Self { port: listener.local_addr().unwrap().port(), requests: requests.clone() };
         let tls = certificates.map(|folder| {
             let mut builder = SslAcceptor::mozilla_intermediate(SslMethod::tls()).unwrap();
@@ -69,10 +70,21 @@ fn serve(stream: impl Read + Write, answer: &dyn Fn(&Request) -> String, request
     let mut stream = BufReader::new(stream);
     loop {
         let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let headers: BTreeMap<_, _> = head.iter().filter_map(|line| line.split_once(": ")).map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+        let headers: BTreeMap<_, _> = head
+            .iter()
+            .filter_map(|line| line.split_once(": "))
+            .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+            .collect();
         let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
         stream.read_exact(&mut body).ok()?;
-        let mut request = Request { target: head[0].split(' ').nth(1)?.to_owned(), headers, body, began: Instant::now(), ended: Instant::now(), answer: String::new() };
+        let mut request = Request {
+            target: head[0].split(' ').nth(1)?.to_owned(),
+            headers,
+            body,
+            began: Instant::now(),
+            ended: Instant::now(),
+            answer: String::new(),
+        };
         request.answer = answer(&request);
         request.ended = Instant::now();
         let response = format!("HTTP/1.1 {}\r\nContent-Length: 0\r\n\r\n", request.answer);
@@ -84,6 +96,9 @@ fn serve(stream: impl Read + Write, answer: &dyn Fn(&Request) -> String, request
 /// The status and the body.
 pub fn get(port: u16, path: &str) -> Option<(u16, String)> {
     let (mut stream, mut response) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).and_then(|()| stream.read_to_string(&mut response)).ok()?;
+    stream
+        .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
+        .and_then(|()| stream.read_to_string(&mut response))
+        .ok()?;
     Some((response.split(' ').nth(1)?.parse().ok()?, response.split_once("\r\n\r\n")?.1.to_owned()))
 }

@@ -20,7 +20,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 /// Below the range that the kernel gives to outgoing connections, so that it stays free while its server restarts.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let candidates = std::iter::repeat_with(|| 10_000 + (std::process::id() * 331 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000);
+    let candidates =
+        std::iter::repeat_with(|| 10_000 + (std::process::id() * 331 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000);
     candidates.map(|port| port as u16).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
@@ -48,8 +49,14 @@ pub fn knob(name: &str, default: u64) -> u64 {
 
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; scripts/test installs what is missing"));
-    assert!(output.status.success(), "{command:?}: {}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let output =
+        command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; scripts/test installs what is missing"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
@@ -60,11 +67,14 @@ pub fn shell(folder: &Path, script: &str) -> String {
 /// Makes `ca.pem`, and `server.pem` with `server.key` for the name localhost.
 pub fn make_certificates(folder: &Path) {
     let request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2";
-    shell(folder, &format!(
-        "{request} -subj /CN=authority -keyout ca.key -out ca.pem
+    shell(
+        folder,
+        &format!(
+            "{request} -subj /CN=authority -keyout ca.key -out ca.pem
          {request} -subj /CN=localhost -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
             -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
-    ));
+        ),
+    );
 }
 
 /// A process and its children, killed when this is dropped.
@@ -72,7 +82,12 @@ pub struct Process(pub Child);
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
-        Self(command.process_group(0).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}; scripts/test installs what is missing")))
+        Self(
+            command
+                .process_group(0)
+                .spawn()
+                .unwrap_or_else(|error| panic!("{command:?}: {error}; scripts/test installs what is missing")),
+        )
     }
 
     pub fn signal(&self, signal: Signal) {

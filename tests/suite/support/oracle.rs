@@ -34,14 +34,23 @@ pub fn select(database: &mut Database, table: &str) -> Rows {
         let name = format!("`{}`", column[0].replace('`', "``"));
         match column[1].as_str() {
             "float" | "double" => format!("CAST({name} AS DOUBLE)"),
-            "decimal" | "year" | "bit" | "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => format!("{name} + 0"),
-            kind if ["binary", "blob", "geom", "point", "linestring", "polygon"].iter().any(|part| kind.contains(part)) => format!("CONCAT('X''', HEX({name}), '''')"),
+            "decimal" | "year" | "bit" | "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => {
+                format!("{name} + 0")
+            }
+            kind if ["binary", "blob", "geom", "point", "linestring", "polygon"]
+                .iter()
+                .any(|part| kind.contains(part)) =>
+            {
+                format!("CONCAT('X''', HEX({name}), '''')")
+            }
             _ => format!("QUOTE(CAST({name} AS CHAR CHARACTER SET utf8mb4))"),
         }
     };
     let mut rows = Rows::new();
     if !columns.is_empty() {
-        for values in database.rows(&format!("SELECT {} FROM d.`{table}`", columns.iter().map(literal).collect::<Vec<_>>().join(", "))) {
+        for values in database
+            .rows(&format!("SELECT {} FROM d.`{table}`", columns.iter().map(literal).collect::<Vec<_>>().join(", ")))
+        {
             add(&mut rows, comparable(table, columns.iter().map(|column| column[0].clone()).zip(values)), 1);
         }
     }
@@ -50,7 +59,10 @@ pub fn select(database: &mut Database, table: &str) -> Rows {
 
 pub fn image(message: &Value, side: &str) -> Option<Row> {
     let columns = message[side].as_object().filter(|columns| !columns.is_empty())?;
-    Some(comparable(message["Table"].as_str()?, columns.iter().map(|(name, literal)| (name.clone(), literal.as_str().unwrap().to_owned()))))
+    Some(comparable(
+        message["Table"].as_str()?,
+        columns.iter().map(|(name, literal)| (name.clone(), literal.as_str().unwrap().to_owned())),
+    ))
 }
 
 /// The net effect of messages.

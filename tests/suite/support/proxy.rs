@@ -29,7 +29,9 @@ impl Proxy {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { continue };
                 let stalled = Arc::<AtomicBool>::default();
                 shared.open.lock().unwrap().push((client.try_clone().unwrap(), stalled.clone()));
-                for (from, to, is_download) in [(client.try_clone().unwrap(), server.try_clone().unwrap(), false), (server, client, true)] {
+                for (from, to, is_download) in
+                    [(client.try_clone().unwrap(), server.try_clone().unwrap(), false), (server, client, true)]
+                {
                     let (shared, stalled) = (shared.clone(), stalled.clone());
                     std::thread::spawn(move || relay(from, to, is_download.then_some(&shared), &stalled));
                 }

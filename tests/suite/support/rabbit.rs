@@ -44,7 +44,8 @@ impl Received {
 
 impl Rabbit {
     pub fn start(extra_configuration: &str) -> Self {
-        let (home, port, tls_port, name_port) = (tempfile::tempdir().unwrap(), free_port(), free_port(), free_port().to_string());
+        let (home, port, tls_port, name_port) =
+            (tempfile::tempdir().unwrap(), free_port(), free_port(), free_port().to_string());
         let folder = home.path().display();
         make_certificates(home.path());
         let configuration = format!(
@@ -65,7 +66,15 @@ impl Rabbit {
             ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "+sbwt none +sbwtdcpu none +sbwtdio none".into()),
         ];
         let _name_server = Process::start(Command::new("epmd").args(["-address", "127.0.0.1", "-port", &name_port]));
-        let mut rabbit = Self { server: None, _name_server, port, tls_port, environment, runtime: tokio::runtime::Runtime::new().unwrap(), home };
+        let mut rabbit = Self {
+            server: None,
+            _name_server,
+            port,
+            tls_port,
+            environment,
+            runtime: tokio::runtime::Runtime::new().unwrap(),
+            home,
+        };
         rabbit.resume();
         rabbit
     }
@@ -116,21 +125,37 @@ impl Rabbit {
     }
 
     pub fn declare(&self, queue: &str, durable: bool, arguments: FieldTable) {
-        self.try_on_channel(async |channel| channel.queue_declare(queue.into(), QueueDeclareOptions { durable, ..Default::default() }, arguments).await).unwrap();
+        self.try_on_channel(async |channel| {
+            channel.queue_declare(queue.into(), QueueDeclareOptions { durable, ..Default::default() }, arguments).await
+        })
+        .unwrap();
     }
 
     /// Takes all that the queue holds now; nothing if there is no such queue.
     pub fn take(&self, queue: &str) -> Vec<Received> {
         let taken = self.try_on_channel(async |channel| {
-            let count = channel.queue_declare(queue.into(), QueueDeclareOptions { passive: true, ..Default::default() }, FieldTable::default()).await?.message_count();
-            let mut consumer = channel.basic_consume(queue.into(), "".into(), BasicConsumeOptions::default(), FieldTable::default()).await?;
+            let count = channel
+                .queue_declare(
+                    queue.into(),
+                    QueueDeclareOptions { passive: true, ..Default::default() },
+                    FieldTable::default(),
+                )
+                .await?
+                .message_count();
+            let mut consumer = channel
+                .basic_consume(queue.into(), "".into(), BasicConsumeOptions::default(), FieldTable::default())
+                .await?;
             let mut taken = Vec::new();
             for left in (0..count).rev() {
                 let delivery = consumer.next().await.unwrap()?;
                 if left == 0 {
                     delivery.ack(lapin::options::BasicAckOptions { multiple: true }).await?;
                 }
-                taken.push(Received { routing_key: delivery.routing_key.to_string(), body: String::from_utf8(delivery.data).unwrap(), properties: delivery.properties });
+                taken.push(Received {
+                    routing_key: delivery.routing_key.to_string(),
+                    body: String::from_utf8(delivery.data).unwrap(),
+                    properties: delivery.properties,
+                });
             }
             // The answer to this shows that the broker has taken in the acknowledgement.
             channel.basic_cancel(consumer.tag(), Default::default()).await?;

@@ -17,8 +17,10 @@ pub struct Sshd {
 impl Sshd {
     pub fn start() -> Self {
         let (home, port) = (tempfile::tempdir().unwrap(), free_port());
-        shell(home.path(), &format!(
-            r#"for type in ed25519 ecdsa; do ssh-keygen -q -t $type -N '' -f host_$type; done
+        shell(
+            home.path(),
+            &format!(
+                r#"for type in ed25519 ecdsa; do ssh-keygen -q -t $type -N '' -f host_$type; done
             ssh-keygen -q -t ed25519 -N 'let me in' -f key
             ssh-keygen -q -t ed25519 -N '' -f stranger
             echo "ferry:$(openssl passwd -6 'open sesame'):$(id -u):$(id -g)::$PWD:/bin/false" > passwd
@@ -28,7 +30,8 @@ impl Sshd {
             printf '%s\n' "ListenAddress 127.0.0.1:{port}" "HostKey $PWD/host_ed25519" "HostKey $PWD/host_ecdsa" "PidFile none" \
                 "AuthorizedKeysFile $PWD/key.pub" "StrictModes no" "UsePAM no" "PermitRootLogin yes" \
                 "Subsystem sftp internal-sftp" "ForceCommand internal-sftp -R" > config"#
-        ));
+            ),
+        );
         let mut sshd = Self { process: None, port, home };
         sshd.restart();
         sshd
@@ -37,11 +40,20 @@ impl Sshd {
     /// Sessions outlive the listener, so they are ended too.
     pub fn restart(&mut self) {
         if let Some(old) = self.process.take() {
-            shell(Path::new("/"), &format!("for child in $(cat /proc/{0}/task/{0}/children); do kill -9 -- -$child || true; done", old.0.id()));
+            shell(
+                Path::new("/"),
+                &format!(
+                    "for child in $(cat /proc/{0}/task/{0}/children); do kill -9 -- -$child || true; done",
+                    old.0.id()
+                ),
+            );
         }
         let mut command = Command::new("/usr/sbin/sshd");
         command.args(["-D", "-e", "-f"]).arg(self.path("config")).stderr(Stdio::null());
-        command.env("LD_PRELOAD", "libnss_wrapper.so").env("NSS_WRAPPER_PASSWD", self.path("passwd")).env("NSS_WRAPPER_GROUP", self.path("group"));
+        command
+            .env("LD_PRELOAD", "libnss_wrapper.so")
+            .env("NSS_WRAPPER_PASSWD", self.path("passwd"))
+            .env("NSS_WRAPPER_GROUP", self.path("group"));
         self.process = Some(Process::start(&mut command));
         wait_until("sshd", || TcpStream::connect(("127.0.0.1", self.port)).is_ok());
     }
