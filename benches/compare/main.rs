@@ -13,6 +13,8 @@ use std::time::Instant;
 
 use workloads::Workloads;
 
+type Section = fn(&Workloads);
+
 /// The shortest of several runs, in seconds, with output discarded.
 fn best_of(runs: usize, mut command: impl FnMut() -> Command) -> f64 {
     let run = |_| {
@@ -31,7 +33,7 @@ fn table(header: &str) {
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let workloads = Workloads::make();
-    let sections: [(&str, fn(&Workloads)); 5] = [
+    let sections: [(&str, Section); 5] = [
         ("read", reading::speed),
         ("memory", reading::memory),
         ("passes", reading::passes),

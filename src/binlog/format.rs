@@ -62,6 +62,7 @@ pub struct Format {
 pub struct Description {
     pub format: Format,
     pub server_version: String,
+    pub timestamp: u32,
     /// The server wrote it on starting, so every temporary table is gone.
     pub at_startup: bool,
     pub in_use: bool,
@@ -90,6 +91,7 @@ impl Description {
         Ok(Self {
             format: Format { flavour, checksummed },
             server_version,
+            timestamp: header.timestamp,
             at_startup: created != 0,
             in_use: header.flags & flag::IN_USE != 0,
             relay: header.flags & flag::RELAY_LOG != 0,

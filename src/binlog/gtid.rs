@@ -160,7 +160,7 @@ impl GtidState {
     /// Takes in what `other` has reached and this state has not.
     pub fn merge(&mut self, other: &Self) {
         for gtid in other.iter() {
-            if !self.covers(gtid) {
+            if !self.includes(gtid) {
                 self.record(gtid);
             }
         }
@@ -171,6 +171,17 @@ impl GtidState {
         self.0.iter().any(|known| known.domain == gtid.domain && known.sequence >= gtid.sequence)
     }
 
+    /// Whether this very server has reached the sequence number. After a failover another can use the same numbers.
+    pub fn includes(&self, gtid: MariaGtid) -> bool {
+        self.0
+            .iter()
+            .any(|known| (known.domain, known.server) == (gtid.domain, gtid.server) && known.sequence >= gtid.sequence)
+    }
+
+    pub fn drop_domain(&mut self, domain: u32) {
+        self.0.retain(|known| known.domain != domain);
+    }
+
     /// A GTID of `other` that this state has not reached.
     pub fn first_missing(&self, other: &Self) -> Option<MariaGtid> {
         other.iter().find(|&gtid| !self.covers(gtid))
@@ -178,7 +189,8 @@ impl GtidState {
 
     /// Forgets the domains in which `reached` is at least as far.
     pub fn drop_reached(&mut self, reached: &Self) {
-        self.0.retain(|&gtid| !reached.covers(gtid));
+        let ahead: Vec<_> = self.iter().filter(|&gtid| !reached.covers(gtid)).map(|gtid| gtid.domain).collect();
+        self.0.retain(|gtid| ahead.contains(&gtid.domain));
     }
 
     pub fn has_domain(&self, domain: u32) -> bool {

@@ -38,7 +38,7 @@ pub struct Batch {
 
 /// Buffers of dropped batches. The allocator would hand ones this large back to the kernel and fault them in again.
 static SPARE: Mutex<Vec<(Vec<u8>, Vec<Envelope>)>> = Mutex::new(Vec::new());
-const MOST_SPARE: usize = 128;
+const MOST_SPARE: usize = 64;
 const SPARE_CAPACITY: std::ops::RangeInclusive<usize> = 64 << 10..=300 << 10;
 
 impl Drop for Batch {

@@ -52,18 +52,18 @@ impl Chunk {
 pub struct Sizing {
     pub in_flight: usize,
     fixed_bytes: Option<u64>,
-    /// Output bytes per 16 input bytes, as last seen.
+    /// Output bytes per 16 input bytes, as lately seen. It rises at once and falls slowly, since too large a chunk costs more.
     expansion: AtomicU64,
 }
 
 impl Sizing {
-    pub const BATCH_BYTES: usize = 128 << 10;
+    pub const BATCH_BYTES: usize = 256 << 10;
     const INPUT_BUDGET: u64 = 16 << 20;
     const OUTPUT_BUDGET: usize = 24 << 20;
 
     /// `fixed_bytes` turns off the fitting of chunks to their output.
     pub fn new(workers: usize, fixed_bytes: Option<u64>) -> Self {
-        Self { in_flight: (2 * workers + 2).min(48), fixed_bytes, expansion: AtomicU64::new(16) }
+        Self { in_flight: (2 * workers + 2).min(48), fixed_bytes, expansion: AtomicU64::new(64) }
     }
 
     /// A worker that has this many batches waiting stops until they are taken.
@@ -85,13 +85,13 @@ impl Sizing {
 
     /// Whether a transaction of this size is left whole: it is, unless its output would overflow a chunk's share.
     pub fn keeps_whole(&self, bytes: u64) -> bool {
-        bytes <= self.whole_bytes().min(self.fixed_bytes.unwrap_or(self.chunk_bytes() * 3))
+        bytes <= self.whole_bytes().min(self.fixed_bytes.unwrap_or(self.chunk_bytes() * 3 / 2))
     }
 
     pub fn observe(&self, input: u64, output: u64) {
         if input >= 4096 {
             let before = self.expansion.load(Ordering::Relaxed);
-            self.expansion.store((before + output * 16 / input).div_ceil(2), Ordering::Relaxed);
+            self.expansion.store((output * 16 / input).max(before - before / 4), Ordering::Relaxed);
         }
     }
 }

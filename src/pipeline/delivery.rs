@@ -239,7 +239,10 @@ impl Delivery {
         let mut has_moved = false;
         while let Some(entry) = self.in_flight.front() {
             if let Entry::Messages(parcel, sent) = entry {
-                let Some(verdict) = self.sink.next_verdict(std::mem::take(&mut patience))? else { break };
+                // After an error the sink's later verdicts no longer line up with the parcels.
+                let verdict =
+                    self.sink.next_verdict(std::mem::take(&mut patience)).inspect_err(|_| self.is_open = false)?;
+                let Some(verdict) = verdict else { break };
                 let (parcel, sent) = (parcel.clone(), *sent);
                 self.last_verdict = Instant::now();
                 self.load = (self.load.0 - 1, self.load.1 - parcel.range.len() as u64, self.load.2 - weight(&parcel));

@@ -150,7 +150,8 @@ impl Poller<'_> {
             Err(error) => return Ok(Err(error)),
         };
         let mut figures = self.stats.lock();
-        let is_idle = self.exhausted.as_ref().is_some_and(|known| known.logs.last() == listing.logs.last())
+        let is_idle = self.exhausted.as_ref().is_some_and(|known| (known.logs.last(), known.newest_size) == (listing.logs.last(), listing.newest_size))
+            // An archive is listed with no size.
             && figures.files.last() == files.last();
         let rows_before = figures.rows;
         (figures.files, figures.caught_up) = (files, is_idle);

@@ -117,6 +117,10 @@ impl<'a> Scanner<'a> {
                     {
                         self.check_first_gtids(&list)?;
                     }
+                    // A saved position would let the next run past the check above.
+                    if !knows_gtids && matches!(self.progress.start, Some(Bound::Gtids(_))) {
+                        continue;
+                    }
                     self.take_notes();
                     self.names.consult(&mut self.history, &mut self.progress, &self.walker)?;
                     self.flush()?;
@@ -170,7 +174,7 @@ impl<'a> Scanner<'a> {
         let is_beyond = matches!((until, gtid), (Some(Bound::Gtids(last)), Some(gtid)) if last.has_domain(gtid.domain) && !last.covers(gtid));
         let publishes = self.has_started(group, gtid)
             && !is_beyond
-            && !gtid.is_some_and(|gtid| self.progress.sent_elsewhere.covers(gtid));
+            && !gtid.is_some_and(|gtid| self.progress.sent_elsewhere.includes(gtid));
         if !group.new_maps.is_empty() && !group.has_ddl && publishes && !is_known {
             self.names.ask_about_maps(&group.new_maps, &mut self.history, &self.walker)?;
         }
@@ -207,14 +211,21 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn was_read_elsewhere(&mut self, gtid: MariaGtid) -> Result<bool> {
         let read = &self.progress.read_elsewhere;
-        if read.has_domain(gtid.domain) && !read.covers(MariaGtid { sequence: gtid.sequence.saturating_sub(1), ..gtid })
-        {
-            let what = format!(
-                "reading had come to {read}, but this server's log goes on with {gtid}; does it have log_slave_updates?"
-            );
+        if !read.has_domain(gtid.domain) || read.includes(gtid) {
+            return Ok(read.includes(gtid));
+        }
+        let problem = if read.covers(gtid) {
+            Some("so it lacks changes that were published from the former server")
+        } else {
+            (!read.covers(MariaGtid { sequence: gtid.sequence.saturating_sub(1), ..gtid }))
+                .then_some("so some are missing; does it have log_slave_updates?")
+        };
+        if let Some(problem) = problem {
+            let what = format!("reading had come to {read}, but this server's log goes on with {gtid}, {problem}");
             self.reading.rules.gap(&format!("before@{gtid}"), &what)?;
         }
-        Ok(read.covers(gtid))
+        self.progress.read_elsewhere.drop_domain(gtid.domain);
+        Ok(false)
     }
 
     #[inline]

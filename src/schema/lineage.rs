@@ -63,8 +63,8 @@ impl Lineage {
 impl History {
     pub(super) fn trace_lineage(&mut self, action: &Action, owner: Connection) {
         match action {
-            Action::CreateTable(create) if !create.temporary && !create.if_not_exists => {
-                let lineage = match &create.origin {
+            Action::CreateTable(create) if !create.temporary => {
+                let mut lineage = match &create.origin {
                     Origin::Select { from, items } => {
                         let aliases = items.iter().filter_map(|item| match item {
                             Selected::Column { name, alias } => Some((name.as_str(), alias.as_str())),
@@ -76,6 +76,12 @@ impl History {
                     Origin::Like(from) => self.lineage_of(from).descended_from(from),
                     Origin::Nowhere | Origin::Query => Lineage::default(),
                 };
+                if create.if_not_exists {
+                    // The table may have been there, and then keeps what it had.
+                    let known = self.lineage_of(&create.name);
+                    lineage.columns.extend(known.columns);
+                    lineage = known.tables.iter().fold(lineage.with_renames(&[], |_| true), Lineage::descended_from);
+                }
                 self.set_lineage(&create.name, lineage);
             }
             Action::AlterTable(alter) if !self.schema.is_temporary(owner, &alter.name) => {

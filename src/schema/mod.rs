@@ -149,7 +149,7 @@ impl Schema {
             Record::Table { name, definition } => {
                 self.tables.insert_mut(self.key(name).into_owned(), definition.clone())
             }
-            Record::DropTable(name) => _ = self.tables.remove_mut(&self.key(name).into_owned()),
+            Record::DropTable(name) => _ = self.tables.remove_mut(&*self.key(name)),
             Record::Lineage { name, lineage } => {
                 let key = self.key(name).into_owned();
                 if lineage.is_empty() {

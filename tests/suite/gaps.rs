@@ -55,8 +55,10 @@ fn a_gap_stops_the_run_until_that_very_gap_is_accepted() {
 
     database.run("FLUSH BINARY LOGS; INSERT t VALUES (8); FLUSH BINARY LOGS; INSERT t VALUES (9)");
     std::fs::remove_file(database.log(3)).unwrap();
-    let token = readers[0].once().fails(1, &["mariadb-bin.000003 is missing"]).advice("ACCEPT_GAP");
-    assert_eq!(column(&readers[0].with("ACCEPT_GAP", token).once().messages(), "id"), ["9"]);
+    for binferry in &readers {
+        let token = binferry.once().fails(1, &["mariadb-bin.000003"]).advice("ACCEPT_GAP");
+        assert_eq!(column(&binferry.with("ACCEPT_GAP", token).once().messages(), "id"), ["9"]);
+    }
 }
 
 #[test]
@@ -93,7 +95,8 @@ fn reading_starts_and_ends_at_a_position_a_gtid_or_a_time() {
     assert_eq!(json_lines(&latest.run(["status", "--json"]).ok().stdout)[0]["backlog_files"], 1);
     assert_eq!(column(&latest.once().messages(), "id"), ["4"]);
     database.purge();
-    Binferry::on(database.logs()).with("START_FROM", &places[0][1]).once().fails(2, &["oldest file begins after"]);
+    let too_early = Binferry::on(database.logs()).with("START_FROM", &places[0][1]);
+    (0..2).for_each(|_| _ = too_early.once().fails(2, &["oldest file begins after"]));
 }
 
 #[test]
@@ -112,8 +115,16 @@ fn after_a_failover_reading_goes_on_by_gtid_in_every_domain() {
     assert_eq!(column(&binferry.once().messages(), "id"), ["1", "2", "3"]);
     primary.run("SET gtid_domain_id = 0; INSERT t VALUES (0, 4); SET gtid_domain_id = 7; INSERT t VALUES (0, 5)");
     await_replica(&mut primary, &mut replica);
+    // This reader has published a change that the replica never got.
+    replica.run("STOP SLAVE");
+    primary.run("SET gtid_domain_id = 0; INSERT t VALUES (0, 99)");
+    let ahead = Binferry::on(primary.logs());
+    ahead.once().ok();
     drop(primary);
-    replica.run("STOP SLAVE; INSERT d.t VALUES (0, 6)");
+    replica.run("INSERT d.t VALUES (0, 6)");
+    let ahead = replica.reach(&ahead).with_all("BINLOG_SOURCE=server; RESUME_BY=gtid");
+    let token = ahead.once().fails(1, &["lacks changes"]).advice("ACCEPT_GAP");
+    assert_eq!(column(&ahead.with("ACCEPT_GAP", token).once().messages(), "id"), ["6"]);
 
     let moved = replica.reach(&binferry).with("BINLOG_SOURCE", "server");
     moved.once().fails(1, &["RESUME_BY=gtid"]);

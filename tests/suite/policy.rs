@@ -47,6 +47,7 @@ fn a_masked_value_appears_nowhere_and_the_rule_follows_renames() {
          INSERT people VALUES ('secret@a', 'secret1', 'secret2', 30); UPDATE people SET pin = 'secret3';
          INSERT audit SELECT age FROM people WHERE pin = 'secret3'; INSERT audit VALUES (1); DROP TRIGGER keep;
          ALTER TABLE people CHANGE pin code TEXT, RENAME COLUMN email TO mail, RENAME TO folk; UPDATE folk SET age = 31;
+         CREATE TABLE IF NOT EXISTS twin LIKE folk; INSERT twin SELECT * FROM folk;
          SET binlog_format = STATEMENT; INSERT folk VALUES ('secret@b', 'secret4', 'secret5', 40); DELETE FROM folk WHERE code = 'secret4'",
     );
     let binferry = Binferry::new().with_all(

@@ -16,6 +16,8 @@ const TOP: usize = 10;
 const MOST_BUCKETS: u32 = 48;
 const BUCKET_SECONDS: [u32; 10] = [1, 10, 60, 300, 900, 3600, 6 * 3600, 86_400, 7 * 86_400, 365 * 86_400];
 
+type Measure = fn(&Transaction) -> u64;
+
 #[derive(Clone, Default)]
 struct Transaction {
     commit: Commit,
@@ -88,7 +90,7 @@ impl Tally {
             return;
         }
         self.transactions += 1;
-        let measures: [(_, fn(&Transaction) -> u64); 2] =
+        let measures: [(_, Measure); 2] =
             [(&mut self.largest, |transaction| transaction.bytes), (&mut self.longest, Transaction::seconds)];
         for (top, measure) in measures {
             let rank = top.partition_point(|known| measure(known) >= measure(&ended));

@@ -54,7 +54,8 @@ struct Place<'a> {
 impl<'a> Place<'a> {
     #[inline]
     fn is_undone(&self) -> bool {
-        self.undone.iter().any(|range| range.contains(&self.event))
+        let next = self.undone.partition_point(|range| range.end <= self.event);
+        self.undone.get(next).is_some_and(|range| range.start <= self.event)
     }
 
     #[inline]

@@ -16,6 +16,8 @@ pub struct Lookahead {
     gtids: GtidState,
     /// The GTIDs before the first file, if the walk began there.
     pub first_gtids: Option<GtidState>,
+    /// When that file was begun.
+    pub began: Option<u32>,
     /// Where the last DDL on each name ends. Names are in lower case, which errs on the side of doubt.
     changes: HashMap<TableName, Point>,
     dropped_databases: HashMap<String, Point>,
@@ -33,6 +35,7 @@ impl Lookahead {
             position,
             gtids,
             first_gtids: None,
+            began: None,
             changes: HashMap::new(),
             dropped_databases: HashMap::new(),
             last_gap: (0, 0),
@@ -105,6 +108,7 @@ impl Lookahead {
                 }
                 self.position.clone_from(&walker.position);
                 self.gtids.clone_from(&walker.gtids);
+                self.began = self.began.or(walker.notes.file_time);
                 self.first_gtids = self.first_gtids.take().or(walker.notes.gtid_list.take());
                 if std::mem::take(&mut walker.notes.lost) {
                     self.last_gap = self.point();

@@ -85,7 +85,9 @@ impl SchemaFile<'_> {
                 advance(&mut ahead, Some(bound))?
                     && ahead.first_gtids.as_ref().is_none_or(|first| at.first_missing(first).is_none())
             }
-            Some(Moment::At(bound)) => advance(&mut ahead, Some(bound))?,
+            Some(Moment::At(bound @ Bound::Time(time))) => {
+                advance(&mut ahead, Some(bound))? && ahead.began.is_some_and(|began| i64::from(began) <= *time)
+            }
         };
 
         if !is_placed {
@@ -94,7 +96,12 @@ impl SchemaFile<'_> {
                     "SCHEMA_FILE was taken at a place that the logs at hand do not reach, so it counts as undated"
                 );
             }
-            advance(&mut ahead, None)?;
+            if !advance(&mut ahead, None)? {
+                log::warn!(
+                    "SCHEMA_FILE is not used: it is undated, and the logs cannot be read to their end; set SCHEMA_FILE_AT"
+                );
+                return Ok(Vec::new());
+            }
             let (good, altered): (Vec<_>, Vec<_>) =
                 dump.schema.records().partition(|record| ahead.last_change_of(record) == (0, 0));
             for record in altered {

@@ -25,6 +25,9 @@ impl Walker<'_> {
     fn load(&mut self, index: usize, from: u64, beyond: u64) -> Result<Option<(View, u64)>> {
         let log = &self.listing.logs[index];
         let (place, abandoned) = (self.source.describe(log), self.abandoned_from(log));
+        if abandoned.is_some_and(|offset| offset <= FIRST_EVENT) {
+            return Ok(None);
+        }
         let fetched = self.source.fetch(log, from, beyond)?;
         let head = match Head::parse(&fetched.head, &place, log, &self.rules.keys) {
             Err(_) if abandoned.is_some_and(|offset| offset < Head::LEN as u64) => None,
@@ -60,6 +63,7 @@ impl Walker<'_> {
         while let Some(log) = self.listing.logs.get(index) {
             if let Some((view, start)) = self.load(index, 0, 0)? {
                 let anchor = (FIRST_EVENT, view.identity);
+                self.notes.file_time = Some(view.description.timestamp);
                 self.notes.server_restarted |= view.description.at_startup && !view.description.relay;
                 self.seen_maps.iter_mut().for_each(|seen| seen.clear());
                 (self.view, self.at, self.trail) = (Some(view), start, Trail::default());
@@ -72,7 +76,9 @@ impl Walker<'_> {
             let place = self.source.describe(log);
             if !self.is_newest(index) {
                 log::warn!("{place} has no readable first event, as after a crash; it is passed over");
-                self.notes.lost |= self.abandoned_from(log).is_some();
+                if self.abandoned_from(log).is_some() {
+                    self.lose();
+                }
             } else if self.rules.ends_whole && index == 0 {
                 return Err(Error::lasting(format!(
                     "{place} is not a whole binlog: it ends before its first event does"
@@ -176,7 +182,7 @@ impl Walker<'_> {
     fn find_by_gtid(&mut self) -> Result<Option<usize>> {
         for index in (0..self.listing.logs.len()).rev() {
             let list = self.load(index, 0, 0)?.and_then(|(view, start)| first_gtid_list(&view.segment, start));
-            if list.is_some_and(|list| self.gtids.first_missing(&list).is_none()) {
+            if list.is_some_and(|list| list.iter().all(|gtid| self.gtids.includes(gtid))) {
                 return Ok(Some(index));
             }
         }

@@ -1,5 +1,6 @@
 //! Gathers the events of one transaction, and finds how it ends.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use crate::binlog::event::{Event, Role};
@@ -35,13 +36,19 @@ pub struct Group {
     pub range: Range<u64>,
     pub commit: Commit,
     pub outcome: Outcome,
+    /// In order, and not overlapping.
     pub undone: Vec<Range<u32>>,
     pub has_ddl: bool,
     /// The descriptions of table maps that no earlier group had, if the walker looks for them.
     pub new_maps: Vec<Vec<u8>>,
     events: u32,
     standalone: bool,
-    savepoints: Vec<(String, u32)>,
+    /// The log never says that one was released, so each is kept as small as it can be.
+    savepoints: Vec<(u64, u32)>,
+}
+
+fn name_hash(name: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
 }
 
 impl Group {
@@ -96,19 +103,18 @@ impl Group {
             Statement::Begin => (self.standalone, self.commit.thread_id) = (false, Some(query.thread_id)),
             Statement::Commit => return Ok(true),
             Statement::Rollback => {
+                self.undone.clear();
                 self.undone.push(0..self.events);
                 return Ok(true);
             }
-            Statement::Savepoint(name) => {
-                self.savepoints.retain(|(known, _)| *known != name);
-                self.savepoints.push((name, self.events));
-            }
+            Statement::Savepoint(name) => self.savepoints.push((name_hash(&name), self.events)),
             Statement::RollbackTo(name) => {
+                let wanted = name_hash(&name);
                 // A savepoint from before the first change is not logged.
-                let found = self.savepoints.iter().position(|(known, _)| *known == name);
+                let found = self.savepoints.iter().rposition(|(known, _)| *known == wanted);
                 let since = found.map_or(0, |at| self.savepoints[at].1);
                 self.savepoints.truncate(found.map_or(0, |at| at + 1));
-                self.undone.retain(|range| range.start < since);
+                self.undone.truncate(self.undone.partition_point(|range| range.start < since));
                 self.undone.push(since..self.events);
             }
             Statement::XaCommit(xid) if self.events <= 2 => return Ok(self.end_as(Outcome::XaCommit(xid))),

@@ -62,6 +62,8 @@ pub struct Notes {
     pub read_elsewhere: Option<GtidState>,
     /// The GTIDs before the file that was opened last.
     pub gtid_list: Option<GtidState>,
+    /// When that file was begun.
+    pub file_time: Option<u32>,
 }
 
 /// The open file.

@@ -39,11 +39,14 @@ pub struct Settings {
     pub dead_letter_statuses: Vec<u16>,
 }
 
+/// A parcel, and where its verdict goes.
+type Submission = (Parcel, oneshot::Sender<Verdict>);
+
 pub struct Http {
     settings: Arc<Settings>,
     common: Common,
     runtime: Handle,
-    jobs: Option<(mpsc::UnboundedSender<(Parcel, oneshot::Sender<Verdict>)>, Vec<Task>)>,
+    jobs: Option<(mpsc::UnboundedSender<Submission>, Vec<Task>)>,
     pending: VecDeque<oneshot::Receiver<Verdict>>,
     trouble: Arc<Trouble>,
 }
@@ -82,7 +85,7 @@ impl Http {
 
 /// Hands each parcel to its lane. One that may concern the rows of several lanes goes alone.
 async fn dispatch(
-    mut inbox: mpsc::UnboundedReceiver<(Parcel, oneshot::Sender<Verdict>)>,
+    mut inbox: mpsc::UnboundedReceiver<Submission>,
     lanes: Vec<mpsc::UnboundedSender<Job>>,
     round_robin: bool,
 ) {

@@ -2,9 +2,11 @@
 
 use super::Settings;
 use super::connection::Connection;
+use crate::binlog::Malformed;
 use crate::binlog::event::{CHECKSUM_LEN, HEADER_LEN, Header, crc32, flag, kind};
 use crate::binlog::format::{Description, FIRST_EVENT, Flavour, MAGIC};
 use crate::error::{Error, ErrorKind, Result};
+use crate::source::segment::damage;
 use crate::source::spool::{Part, Spool};
 use crate::source::{Fetched, Listing, LogName, Source, SpoolSettings};
 
@@ -73,10 +75,13 @@ impl Dump {
                     return Ok(Ending::Complaint(refusal.message));
                 }
                 Err(refusal) if refusal.code == CANNOT_READ_BINLOG => {
-                    return Err(Error::unavailable(format!(
-                        "the database server cannot send {log}: {}",
-                        refusal.message
-                    )));
+                    let reason = Malformed::because(format!("the server says: {}", refusal.message));
+                    // A file that was purged or reset since the listing shows as a gap at the next one.
+                    return Err(if refusal.message.contains("index file") || start > FIRST_EVENT as u32 {
+                        Error::unavailable(format!("{} cannot be fetched: {reason}", self.describe(log)))
+                    } else {
+                        damage(&self.describe(log), log, FIRST_EVENT, &reason)
+                    });
                 }
                 Err(refusal) => return Err(connection.replication_refused(&account, refusal)),
             }
@@ -176,7 +181,7 @@ impl Source for Dump {
             Ok(Ending::FileEnded) if part.head.is_empty() => {
                 Err(Error::unavailable(format!("the database server sent nothing of {log}")))
             }
-            Ok(Ending::FileEnded) if part.end < self.listed_size(log).min(target) && !part.is_empty() => {
+            Ok(Ending::FileEnded) if part.end < self.listed_size(log).min(target) => {
                 self.spool.keep(part);
                 Err(Error::unavailable(format!("the database server stopped in the middle of {log}")))
             }

@@ -131,14 +131,21 @@ impl Source for Sftp {
                 session.readdir(Path::new(&this.settings.folder)).map_err(|error| this.settings.failure("", &error))?;
             let files = entries.into_iter().filter(|(_, stat)| !stat.is_dir());
             // The size of a link is not that of its file.
-            let size = |stat: ssh2::FileStat| stat.size.filter(|_| stat.is_file()).unwrap_or(u64::MAX);
+            let size = |stat: ssh2::FileStat| stat.size.filter(|_| stat.is_file()).unwrap_or(0);
             this.sizes =
                 files.filter_map(|(path, stat)| Some((path.file_name()?.to_str()?.to_owned(), size(stat)))).collect();
             this.sizes.retain(|name, _| LogName::parse(name).is_none_or(|log| log.name == *name));
             let choice = Choice { folder: &this.settings.url(""), basename: this.basename.as_deref(), saved };
             let members = choice
                 .among(this.sizes.keys().cloned().collect(), |name| Ok(has_magic(&this.open(session, name)?.1)))?;
-            let newest_size = members.last().map_or(0, |(_, name)| this.sizes[name]);
+            let mut newest_size = 0;
+            if let Some((_, name)) = members.last() {
+                let stat = session
+                    .stat(&Path::new(&this.settings.folder).join(name))
+                    .map_err(|error| this.settings.failure(name, &error))?;
+                newest_size = stat.size.unwrap_or(0);
+                this.sizes.insert(name.clone(), newest_size);
+            }
             Ok(Listing { logs: members.into_iter().map(|(log, _)| log).collect(), newest_size })
         })
     }
@@ -164,7 +171,7 @@ impl Source for Sftp {
     }
 
     fn size(&mut self, log: &LogName) -> Result<u64> {
-        Ok(self.sizes.get(&log.name).copied().filter(|&size| size != u64::MAX).unwrap_or(0))
+        Ok(self.sizes.get(&log.name).copied().unwrap_or(0))
     }
 
     fn describe(&self, log: &LogName) -> String {
