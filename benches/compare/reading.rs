@@ -18,6 +18,11 @@ fn time(runs: usize, binferry: &Binferry, arguments: &[&str]) -> f64 {
     })
 }
 
+/// The best time of each. They take turns, so that a slow spell of the machine hits all alike.
+fn race<const N: usize>(rivals: [Binferry; N], arguments: &[&str]) -> [f64; N] {
+    (0..15).fold([f64::MAX; N], |best, _| std::array::from_fn(|at| best[at].min(time(1, &rivals[at], arguments))))
+}
+
 fn quiet_stderr(mut command: Command, arguments: &[&str]) -> String {
     String::from_utf8(command.args(arguments).stdout(Stdio::null()).output().unwrap().stderr).unwrap()
 }
@@ -41,8 +46,8 @@ pub fn speed(workloads: &Workloads) {
             command.args(["--no-defaults", "-v", "--base64-output=DECODE-ROWS"]).arg(&file);
             command
         });
-        let [two, one, maxwell] = ["", "MAX_CONSUMERS=1", "OUTPUT_FORMAT=maxwell"]
-            .map(|settings| time(9, &binferry.with_all(settings), READ));
+        let [two, one, maxwell] =
+            race(["", "MAX_CONSUMERS=1", "OUTPUT_FORMAT=maxwell"].map(|settings| binferry.with_all(settings)), READ);
         // On one core the run's time is all of its work, and the scan reports its own processor time.
         let logging = binferry.with_all("LOG_LEVEL=debug; MAX_CONSUMERS=1");
         let said = quiet_stderr(logging.command(&["taskset", "-c", "0", "time", "-f", "%e"]), READ);
@@ -90,8 +95,8 @@ pub fn memory(workloads: &Workloads) {
 pub fn passes(workloads: &Workloads) {
     table("Pass | Cost");
     let replaying = workloads.binferry("oltp", 3).with("REPLAY", "1");
-    let [plain, monitored] = [replaying.clone(), replaying.with("MONITOR_ADDR", free_port().to_string())]
-        .map(|binferry| time(9, &binferry, &["--once"]));
+    let [plain, monitored] =
+        race([replaying.clone(), replaying.with("MONITOR_ADDR", free_port().to_string())], &["--once"]);
     println!("| With monitoring on | {:.2} times the time without |", monitored / plain);
 
     let (binferry, log) = (workloads.binferry("oltp", 0), std::fs::read(workloads.file("oltp")).unwrap());

@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use super::escape;
-use crate::binlog::Decoded;
 use crate::binlog::value::{Codec, Scratch, Value};
+use crate::binlog::{Decoded, little_endian};
 use crate::change::{Image, RowChange, Table};
 use crate::sql::quote_identifier;
 
@@ -117,6 +117,14 @@ impl Writer<'_> {
     }
 
     fn literal(&mut self, image: &Image, column: usize) -> Decoded<()> {
+        // As text, an empty label cannot be told from no label.
+        if let (Codec::Enum(labels) | Codec::Set(labels), Some(raw), None) =
+            (self.codec(column), image.raw(column), &self.table.masks[column])
+            && labels.iter().any(String::is_empty)
+        {
+            self.text(&little_endian(raw).to_string());
+            return Ok(());
+        }
         let out = &mut *self.out;
         let _ = match image.value(column, self.scratch)? {
             Value::Null => write!(out, "NULL"),

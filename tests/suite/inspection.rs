@@ -92,7 +92,8 @@ fn undo_restores_the_checksums_and_the_forward_sql_redoes_the_changes() {
     );
     let (after, to) = (checksums(&mut database), database.position());
     apply(&database, &look(&database, &format!("sql --undo --from {from}")).ok().says(&["triggers", "cascade"]).stdout);
-    assert!(checksums(&mut database) == before && before != after);
+    assert_ne!(before, after);
+    assert_eq!(checksums(&mut database), before);
     apply(&database, &look(&database, &format!("sql --from {from} --to {to}")).ok().stdout);
     assert_eq!(checksums(&mut database), after);
 

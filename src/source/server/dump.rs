@@ -40,6 +40,7 @@ impl Dump {
         const NON_BLOCK: u16 = 1;
         const SEND_ANNOTATE_ROWS: u16 = 2;
         const CANNOT_READ_BINLOG: u16 = 1236;
+        const FILE_NOT_FOUND: u16 = 29;
 
         let mut connection = Connection::open(&self.settings)?;
         let account = connection.account()?;
@@ -74,7 +75,7 @@ impl Dump {
                 Err(refusal) if refusal.code == CANNOT_READ_BINLOG && checksummed.is_some() => {
                     return Ok(Ending::Complaint(refusal.message));
                 }
-                Err(refusal) if refusal.code == CANNOT_READ_BINLOG => {
+                Err(refusal) if matches!(refusal.code, CANNOT_READ_BINLOG | FILE_NOT_FOUND) => {
                     let reason = Malformed::because(format!("the server says: {}", refusal.message));
                     // A file that was purged or reset since the listing shows as a gap at the next one.
                     return Err(if refusal.message.contains("index file") || start > FIRST_EVENT as u32 {

@@ -1,6 +1,7 @@
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
@@ -92,7 +93,12 @@ impl Rabbit {
 
     pub fn resume(&mut self) {
         self.server = Some(Process::start(self.program("rabbitmq-server").stdout(Stdio::null())));
-        wait_until("the broker", || self.runtime.block_on(self.connect()).is_ok());
+        // A connection that is made while the broker starts can go unanswered.
+        let answers =
+            || self.runtime.block_on(async { tokio::time::timeout(Duration::from_secs(3), self.connect()).await });
+        wait_until("the broker", || {
+            TcpStream::connect(("127.0.0.1", self.port)).is_ok() && matches!(answers(), Ok(Ok(_)))
+        });
     }
 
     pub fn control(&self, arguments: &str) {
