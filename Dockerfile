@@ -6,7 +6,7 @@ WORKDIR /build
 COPY Cargo.toml Cargo.lock ./
 # The dependencies get a layer of their own, so a change of the source rebuilds only binferry.
 # OpenSSL is the system's, so that a rebuild of the image takes in its fixes.
-RUN mkdir src && echo 'fn main() {}' > src/main.rs \
+RUN mkdir -p src benches/compare && echo 'fn main() {}' | tee src/main.rs > benches/compare/main.rs \
     && cargo build --release --locked --no-default-features --features kafka
 COPY src src
 RUN touch src/main.rs && cargo build --release --locked --no-default-features --features kafka \

@@ -70,7 +70,7 @@ fn agrees(ours: &Value, theirs: &[String]) -> bool {
     let labels = ours["enum-values"].as_array().map(|labels| {
         let quoted = labels
             .iter()
-            .map(|label| format!("'{}'", label.as_str().unwrap().replace('\\', "\\\\").replace('\'', "''")));
+            .map(|label| format!("'{}'", label.as_str().unwrap().replace('\\', "\\\\").replace('\'', "''").replace('\0', "\\0")));
         format!("{}({})", theirs[1], quoted.collect::<Vec<_>>().join(","))
     });
     let charset = ours["charset"].as_str().map(|charset| if charset == "binary" { "NULL" } else { charset });

@@ -133,7 +133,7 @@ fn producer(options: &mut Values) -> Result<String, String> {
     );
     let (rabbitmq, brokers, file) =
         (take("rabbitmq_uri", &parts), take("kafka.bootstrap.servers", ""), take("output_file", ""));
-    match take("producer", "stdout").as_str() {
+    match take("producer", "stdout").to_lowercase().as_str() {
         "stdout" => Ok("stdout".into()),
         "rabbitmq" => Ok(rabbitmq),
         "kafka" => Ok(format!("kafka://{}", brokers.replace(' ', ""))),
