@@ -14,12 +14,17 @@ use crate::schema::{Context, History};
 use crate::source::{Span, Trail};
 use crate::sql::ddl::Ddl;
 use crate::sql::statement::Statement;
-use crate::sql::{Cursor, Dialect};
+use crate::sql::{Cursor, Dialect, mode};
 
 /// The DDL statement that a Query event holds, if it holds one.
-fn ddl_in(event: &Event, flavour: Flavour, inflated: &mut Vec<u8>) -> Decoded<Option<(Ddl, Context)>> {
+fn ddl_in(span: &Span, at: u64, event: &Event, inflated: &mut Vec<u8>) -> Decoded<Option<(Ddl, Context)>> {
+    let flavour = span.segment.format.flavour;
     let query = Query::parse(event, inflated)?;
-    let session = query.session();
+    let mut session = query.session();
+    // A CREATE that rows or a commit follow is the server's own spelling, with backslashes whatever the mode says.
+    if at + u64::from(event.header.length) < span.range.end {
+        session.sql_mode &= !mode::NO_BACKSLASH_ESCAPES;
+    }
     let Statement::Definition(cursor) =
         Statement::classify(Cursor::new(query.sql, Dialect::of(&session, flavour), query.database))
     else {
@@ -52,10 +57,10 @@ pub fn verify(spans: &[Span]) -> Result<()> {
 
 pub fn each_ddl(spans: &[Span], mut visit: impl FnMut(&Ddl, &Context)) -> Result<()> {
     let mut inflated = Vec::new();
-    each_event(spans, |Span { segment, .. }, at, event| {
+    each_event(spans, |span, at, event| {
+        let segment = &span.segment;
         if event.header.role() == Role::Query {
-            let found =
-                ddl_in(event, segment.format.flavour, &mut inflated).map_err(|reason| segment.damage(at, &reason))?;
+            let found = ddl_in(span, at, event, &mut inflated).map_err(|reason| segment.damage(at, &reason))?;
             found.iter().for_each(|(ddl, context)| visit(ddl, context));
         }
         Ok(())
@@ -105,7 +110,7 @@ impl Cutter<'_> {
             let (segment, role) = (&span.segment, event.header.role());
             let damage = |reason| segment.damage(at, &reason);
             let ddl = if has_ddl && role == Role::Query {
-                ddl_in(event, segment.format.flavour, &mut inflated).map_err(damage)?
+                ddl_in(span, at, event, &mut inflated).map_err(damage)?
             } else {
                 None
             };

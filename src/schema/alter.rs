@@ -15,7 +15,9 @@ pub(super) fn altered(old: &TableDef, alter: &Alter, database_charset: Option<Ch
     let converted = alter.convert_to.resolve(old.charset, database_charset);
     let charset = alter.options.charset.resolve(converted, database_charset);
     let define = |spec: &ColumnSpec| {
-        if converts { ColumnDef::converted(spec, converted) } else { ColumnDef::new(spec, charset) }
+        // A column takes a stated default first, and a binary one is not converted.
+        let stays_binary = spec.charset == CharsetChoice::Unstated && charset == Some(Charset::Binary);
+        if converts && !stays_binary { ColumnDef::converted(spec, converted) } else { ColumnDef::new(spec, charset) }
     };
 
     let steps = effective_steps(old, &alter.steps);
@@ -45,6 +47,11 @@ pub(super) fn altered(old: &TableDef, alter: &Alter, database_charset: Option<Ch
     new.indexes.retain(|index| !index.parts.is_empty());
     new.columns = columns.into_iter().map(|(column, _)| column).collect();
     alter_keys_and_flags(&mut new, old, &steps);
+    // The server adds the key of `ADD IF NOT EXISTS c ... UNIQUE` even when the column is there.
+    for skipped in alter.steps.iter().filter(|step| !steps.iter().any(|taken| std::ptr::eq(*taken, *step))) {
+        let key = spec_of(skipped).and_then(ColumnSpec::index).filter(|index| index.kind == IndexKind::Unique);
+        key.into_iter().for_each(|index| new.add_index(index));
+    }
     Some(new)
 }
 

@@ -91,9 +91,9 @@ impl TableDef {
         self.versioned && !self.columns.iter().any(|column| column.row_end)
     }
 
-    /// How many hidden hash columns the unique keys may have added. The exact rule depends on the engine and on the
-    /// page size, so this is an upper bound and the table map settles the number.
-    pub fn most_hash_columns(&self) -> usize {
+    /// Whether a unique key may have added hidden hash columns. The exact rule depends on the engine and on the page
+    /// size, so the table map settles their number.
+    pub fn may_have_hash_columns(&self) -> bool {
         const SHORTEST_KEY_LIMIT: u64 = 700;
         let part_bytes = |(name, prefix): &(String, Option<u32>)| {
             let Some(column) = self.position(name).map(|at| &self.columns[at]) else { return 0 };
@@ -106,7 +106,7 @@ impl TableDef {
         };
         let may_hash =
             |index: &&Index| index.using_hash || index.parts.iter().map(part_bytes).sum::<u64>() > SHORTEST_KEY_LIMIT;
-        self.indexes.iter().filter(|index| index.kind == IndexKind::Unique).filter(may_hash).count()
+        self.indexes.iter().filter(|index| index.kind == IndexKind::Unique).any(|index| may_hash(&index))
     }
 
     pub(super) fn has_index(&self, name: &str) -> bool {

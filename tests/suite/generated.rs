@@ -68,9 +68,9 @@ fn commit_offset(message: &Value) -> u64 {
 /// A column of Maxwell's DDL message against information_schema's.
 fn agrees(ours: &Value, theirs: &[String]) -> bool {
     let labels = ours["enum-values"].as_array().map(|labels| {
-        let quoted = labels
-            .iter()
-            .map(|label| format!("'{}'", label.as_str().unwrap().replace('\\', "\\\\").replace('\'', "''").replace('\0', "\\0")));
+        let quoted = labels.iter().map(|label| {
+            format!("'{}'", label.as_str().unwrap().replace('\\', "\\\\").replace('\'', "''").replace('\0', "\\0"))
+        });
         format!("{}({})", theirs[1], quoted.collect::<Vec<_>>().join(","))
     });
     let charset = ours["charset"].as_str().map(|charset| if charset == "binary" { "NULL" } else { charset });

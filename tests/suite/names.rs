@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::support::binferry::{Binferry, fixture};
 use crate::support::database::Database;
+use crate::support::oracle::{replay, select};
 use crate::support::output_of;
 
 fn names(messages: &[Value]) -> Vec<String> {
@@ -82,4 +83,20 @@ fn names_follow_a_server_that_folds_their_case() {
     let mut database = Database::start("--lower-case-table-names=1");
     database.run("CREATE TABLE People (a INT); ALTER TABLE D.PEOPLE ADD b INT; INSERT people VALUES (1, 2)");
     assert_eq!(names(&Binferry::new().with("LOWER_CASE_TABLE_NAMES", "1").read(database.logs()).messages()), ["a,b"]);
+}
+
+#[test]
+fn the_servers_own_quirks_are_followed() {
+    let mut database = Database::start("");
+    database.run(
+        r"CREATE TABLE u (e ENUM('a\\b')); INSERT u VALUES (1);
+          SET sql_mode = 'NO_BACKSLASH_ESCAPES'; CREATE TABLE copied SELECT * FROM u; SET sql_mode = '';
+          CREATE TABLE hashed (s TEXT); ALTER TABLE hashed ADD IF NOT EXISTS (s TEXT UNIQUE); INSERT hashed VALUES ('é');
+          CREATE TABLE bytes (n INT); ALTER TABLE bytes DEFAULT CHARSET binary, CONVERT TO CHARSET utf8mb4, MODIFY n TEXT;
+          INSERT bytes VALUES ('é')",
+    );
+    let messages = database.changes();
+    for table in ["copied", "hashed", "bytes"] {
+        assert_eq!(replay(messages.iter().filter(|message| message["Table"] == table)), select(&mut database, table));
+    }
 }
