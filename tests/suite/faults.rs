@@ -14,6 +14,15 @@ use crate::support::proxy::Proxy;
 use crate::support::rabbit::{Rabbit, Received};
 use crate::support::{knob, wait_until};
 
+/// Ends the load on a failure too, which would else wait for it for ever.
+struct EndsOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for EndsOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 fn write_until(done: &AtomicBool, mut connection: mysql::Conn, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     while !done.load(Ordering::Relaxed) {
@@ -42,6 +51,7 @@ fn no_fault_loses_a_change() {
         (fastrand::Rng::with_seed(seed), BTreeMap::new(), database.another_connection());
     std::thread::scope(|scope| {
         scope.spawn(|| write_until(&done, connection, seed));
+        let _load = EndsOnDrop(&done);
         let mut poller = binferry.start();
         for turn in 0..faults {
             std::thread::sleep(Duration::from_millis(random.u64(50..700)));
@@ -64,7 +74,6 @@ fn no_fault_loses_a_change() {
                 }
             }
         }
-        done.store(true, Ordering::Relaxed);
     });
     binferry.with("PRODUCER_TIMEOUT", "30").once().ok();
     assert!(!binferry.text("log").contains("ERROR"), "{}", binferry.text("log"));
