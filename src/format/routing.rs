@@ -63,6 +63,7 @@ impl Route {
     }
 
     /// Java's `abs(hash % count)`.
+    #[cfg(any(test, feature = "kafka"))]
     pub fn partition(self, count: u32) -> u32 {
         self.hash.cast_signed().unsigned_abs() % count.max(1)
     }
