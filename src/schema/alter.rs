@@ -94,8 +94,9 @@ fn convert(column: &mut ColumnDef, charset: Option<Charset>) -> Option<()> {
     // MariaDB keeps the bytes of labels and reads them in the new charset, so only some survive as they were.
     if let Some(labels) = column.data_type.labels() {
         let both = |test: fn(Charset) -> bool| [column.charset, charset].into_iter().all(|side| side.is_none_or(test));
-        let same_bytes =
-            both(|side| side.extends_ascii() || side == Charset::Binary) && labels.iter().all(|label| label.is_ascii());
+        let same_bytes = both(|side| side.extends_ascii() || side == Charset::Binary) && labels.iter().all(|label| label.is_ascii())
+            // In sjis a backslash is stored as two bytes.
+            && (both(|side| side != Charset::Sjis) || !labels.iter().any(|label| label.contains('\\')));
         (same_bytes || column.charset.is_some() && both(|side| matches!(side, Charset::Utf8mb3 | Charset::Utf8mb4)))
             .then_some(())?;
     }
