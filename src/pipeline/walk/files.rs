@@ -242,6 +242,10 @@ impl Walker<'_> {
         if let Some(reason) = problem {
             return Err(self.blame(group, &reason));
         }
+        // A damaged length can lead the walk to what only looks like an unfinished tail.
+        if let Some(error) = (group.is_open && !is_abandoned).then(|| self.first_damage(group)).flatten() {
+            return Err(error);
+        }
         segment.check_intact()?;
         if !group.is_open
             && let Some(position) = self.position.as_mut().filter(|position| position.log == segment.log)

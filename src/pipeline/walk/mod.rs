@@ -335,6 +335,10 @@ impl<'a> Walker<'a> {
     /// The scan trusts lengths that it has not verified, so the first damaged event may lie before where it failed.
     #[cold]
     fn blame(&mut self, group: &Group, reason: &Malformed) -> Error {
+        self.first_damage(group).unwrap_or_else(|| self.segment().damage(self.at, reason))
+    }
+
+    fn first_damage(&mut self, group: &Group) -> Option<Error> {
         let segment = self.segment().clone();
         let mut at = if group.is_open { group.range.start } else { self.at };
         let mut trail = Trail::starting_at(at);
@@ -342,11 +346,11 @@ impl<'a> Walker<'a> {
             && at <= self.at
         {
             if let Err(reason) = event.verify() {
-                return segment.damage(at, &reason);
+                return Some(segment.damage(at, &reason));
             }
             at += u64::from(event.header.length);
             trail.follow(&segment.window, at);
         }
-        segment.damage(self.at, reason)
+        None
     }
 }
