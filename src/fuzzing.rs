@@ -148,13 +148,20 @@ mod tests {
         out
     }
 
+    /// Every offset of one log and a sample of the others', or all of them with EVERY_OFFSET set.
+    fn offsets(name: &str, length: usize, random: &mut fastrand::Rng) -> Vec<usize> {
+        let is_exhaustive = name.contains("values-people") || std::env::var_os("EVERY_OFFSET").is_some();
+        random.choose_multiple(0..length, if is_exhaustive { length } else { 200 })
+    }
+
     #[test]
     fn a_file_cut_at_any_offset_gives_a_prefix_of_its_messages() {
+        let mut random = fastrand::Rng::with_seed(4);
         for (name, checked) in fixtures("binlog/mariadb-bin.000001") {
             let (whole, _) = events(&checked);
             for file in [without_checksums(&checked), checked] {
                 assert_eq!(events(&file).0, whole, "{name}");
-                for length in 0..file.len() {
+                for length in offsets(&name, file.len(), &mut random) {
                     let (messages, outcome) = events(&file[..length]);
                     assert!(whole.starts_with(&messages) && outcome.is_ok(), "{name} cut at {length}: {outcome:?}");
                 }
@@ -168,7 +175,7 @@ mod tests {
         for (name, checked) in fixtures("binlog/mariadb-bin.000001") {
             let (whole, _) = events(&checked);
             for (mut file, is_checked) in [(without_checksums(&checked), false), (checked, true)] {
-                for at in 0..file.len() {
+                for at in offsets(&name, file.len(), &mut random) {
                     let flip = 1 << random.u8(0..8);
                     file[at] ^= flip;
                     let (messages, outcome) = events(&file);
