@@ -117,7 +117,7 @@ pub fn fits(definition: &TableDef, map: &TableMap) -> bool {
         && period.iter().all(|column| stores(&DataType::Timestamp { digits: 6 }, column.storage))
         && hashes.iter().all(|column| column.storage == Storage::Integer { bytes: 8 })
         && hashes.iter().all(|column| column.name.as_ref().is_none_or(|name| name.starts_with("DB_ROW_HASH_")))
-        && (hashes.is_empty() || definition.may_have_hash_columns())
+        && (hashes.is_empty() || hashes.len() <= definition.most_hash_columns())
 }
 
 fn stores(data_type: &DataType, storage: Storage) -> bool {

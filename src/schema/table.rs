@@ -91,10 +91,11 @@ impl TableDef {
         self.versioned && !self.columns.iter().any(|column| column.row_end)
     }
 
-    /// Whether a unique key may have added hidden hash columns. The exact rule depends on the engine and on the page
-    /// size, so the table map settles their number.
-    pub fn may_have_hash_columns(&self) -> bool {
-        const SHORTEST_KEY_LIMIT: u64 = 700;
+    /// How many hidden hash columns the unique keys may have added. A key gets one when it is too long for its engine,
+    /// which also depends on the page size, so the table map settles the number.
+    pub fn most_hash_columns(&self) -> usize {
+        // InnoDB's limit with its smallest pages, and MyISAM's.
+        let longest_plain_key = if self.engine.as_deref() == Some("innodb") { 1173 } else { 1000 };
         let part_bytes = |(name, prefix): &(String, Option<u32>)| {
             let Some(column) = self.position(name).map(|at| &self.columns[at]) else { return 0 };
             let characters = match (prefix, &column.data_type) {
@@ -105,8 +106,8 @@ impl TableDef {
             u64::from(characters) * u64::from(column.charset.map_or(4, Charset::max_char_len))
         };
         let may_hash =
-            |index: &&Index| index.using_hash || index.parts.iter().map(part_bytes).sum::<u64>() > SHORTEST_KEY_LIMIT;
-        self.indexes.iter().filter(|index| index.kind == IndexKind::Unique).any(|index| may_hash(&index))
+            |index: &&Index| index.using_hash || index.parts.iter().map(part_bytes).sum::<u64>() > longest_plain_key;
+        self.indexes.iter().filter(|index| index.kind == IndexKind::Unique).filter(may_hash).count()
     }
 
     pub(super) fn has_index(&self, name: &str) -> bool {

@@ -100,3 +100,18 @@ fn the_servers_own_quirks_are_followed() {
         assert_eq!(replay(messages.iter().filter(|message| message["Table"] == table)), select(&mut database, table));
     }
 }
+
+#[test]
+fn a_column_added_outside_the_log_does_not_pass_for_a_hash() {
+    // These pages have the shortest limit for a key.
+    let mut database = Database::start("--innodb-page-size=4k");
+    database.run(
+        "CREATE TABLE plain (s VARCHAR(1173) CHARSET latin1 UNIQUE) ENGINE=InnoDB; CREATE TABLE hashed (s TEXT UNIQUE);
+         CREATE TABLE longer (s VARCHAR(1174) CHARSET latin1 UNIQUE) ENGINE=InnoDB;
+         CREATE TABLE isam (s VARCHAR(1001) CHARSET latin1 UNIQUE) ENGINE=MyISAM;
+         INSERT plain VALUES (1); INSERT hashed VALUES (1); INSERT longer VALUES (1); INSERT isam VALUES (1);
+         SET sql_log_bin = 0; ALTER TABLE plain ADD n BIGINT; ALTER TABLE hashed ADD n BIGINT; SET sql_log_bin = 1;
+         INSERT plain VALUES (2, 2); INSERT hashed VALUES (2, 2)",
+    );
+    assert_eq!(names(&database.changes()), ["s", "s", "s", "s", "@1,@2", "@1,@2,@3"]);
+}

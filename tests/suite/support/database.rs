@@ -45,8 +45,9 @@ impl Database {
         let (home, port) = (tempfile::tempdir().unwrap(), free_port());
         let folder = home.path().display();
         let words = |text: String| text.split_whitespace().map(String::from).collect::<Vec<_>>();
+        let page_size = extra.split_whitespace().find(|option| option.starts_with("--innodb-page-size")).unwrap_or("");
         let base = words(format!(
-            "--no-defaults --user=root --datadir={folder}/data --tmpdir={folder} --innodb-log-file-size=16M"
+            "--no-defaults --user=root --datadir={folder}/data --tmpdir={folder} --innodb-log-file-size=16M {page_size}"
         ));
         match std::env::var("TEST_MYSQLD") {
             Ok(program) => output_of(Command::new(program).args(&base).arg("--initialize-insecure")),
