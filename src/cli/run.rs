@@ -41,7 +41,8 @@ pub fn poll(variables: &Variables, once: bool, replay: bool, stats: &Stats) -> R
         serve,
     );
     runtime.shutdown_timeout(Duration::from_millis(100));
-    outcome.and(variables.metrics_file.path().map_or(Ok(()), |path| write_metrics(&path, &monitor)))
+    outcome?;
+    variables.metrics_file.path().map_or(Ok(()), |path| write_metrics(&path, &monitor))
 }
 
 /// The first signal drains. The position is saved within the drain's time, so whatever still hangs after that, or

@@ -99,6 +99,8 @@ fn check_status_completions_and_the_metrics_file() {
             && status()["backlog_bytes"] == 0
             && status()["delivered"] == 7
     );
+    // A run that fails leaves the file to age.
+    binferry.with("BINLOG_SOURCE", "nowhere").once().fails(2, &[]);
     shell(&binferry.path(""), "promtool check metrics < binferry.prom; grep -q 'type=\"insert\"} 4' binferry.prom");
     binferry.write("completion", binferry.run(["completions", "bash"]).ok().stdout);
     assert!(shell(&binferry.path(""), "source completion; complete -p binferry").contains("_binferry"));
