@@ -5,6 +5,7 @@ mod owned;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::binlog::event::kind;
@@ -14,7 +15,7 @@ use crate::pipeline::decode::Decoder;
 use crate::pipeline::names::Names;
 use crate::pipeline::scan::{Item, Scanner};
 use crate::pipeline::{Excerpt, Reading, Sizing};
-use crate::source::{Bound, EventCursor, LogName, Source, SourceSettings, folder, load_keys};
+use crate::source::{Bound, EventCursor, EventRange, LogName, Side, Source, SourceSettings, folder, load_keys};
 use crate::state::Mark;
 use owned::Collector;
 pub use owned::{Change, Row, Value};
@@ -80,7 +81,7 @@ impl Reader {
     /// The committed changes, in commit order. A thread reads a little ahead; an error is the last item.
     pub fn changes(self) -> Changes {
         let (outbox, inbox) = mpsc::sync_channel(64);
-        std::thread::spawn(move || {
+        let reader = std::thread::spawn(move || {
             let mut collector = Collector(|change| outbox.send(Ok(change)).map_err(|_| Error::stopped()));
             if let Err(error) =
                 self.resolve().and_then(|(reading, excerpt)| excerpt.emit_to(&reading, &mut collector, |_, _| Ok(())))
@@ -88,7 +89,7 @@ impl Reader {
                 let _ = outbox.send(Err(error));
             }
         });
-        Changes(inbox)
+        Changes { inbox, reader: Some(reader) }
     }
 
     /// Calls `on_change` with each change of one folder, and looks for more every `interval`, until it breaks.
@@ -119,27 +120,32 @@ impl Reader {
         }
     }
 
-    /// Every event of the files, committed or not, decrypted and with its checksum verified.
+    /// Every event between [`Self::from`] and [`Self::to`], committed or not, decrypted and with its checksum verified.
     pub fn events(self) -> Result<Events> {
         let (reading, excerpt) = self.resolve()?;
         let mut series = Vec::new();
         for settings in excerpt.sources.iter().rev() {
-            let mut source = settings.open();
-            let logs = source.list(None)?.logs.into_iter();
-            series.push((source, logs));
+            let (source, listing) = excerpt.open(settings)?;
+            series.push((source, listing.logs.into_iter()));
         }
-        Ok(Events { reading, series, cursor: None })
+        Ok(Events { reading, series, range: EventRange::new(excerpt.from, excerpt.to), cursor: None })
     }
 }
 
 /// The iterator of [`Reader::changes`].
-pub struct Changes(mpsc::Receiver<Result<Change>>);
+pub struct Changes {
+    inbox: mpsc::Receiver<Result<Change>>,
+    reader: Option<JoinHandle<()>>,
+}
 
 impl Iterator for Changes {
     type Item = Result<Change>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.recv().ok()
+        self.inbox.recv().ok().or_else(|| {
+            // A reader that died must not pass for one that reached the end.
+            self.reader.take()?.join().err().map(|_| Err(Error::lasting("the reading thread ended unexpectedly")))
+        })
     }
 }
 
@@ -168,6 +174,7 @@ pub struct Events {
     reading: Reading,
     /// Last first.
     series: Vec<(Box<dyn Source>, std::vec::IntoIter<LogName>)>,
+    range: EventRange,
     cursor: Option<EventCursor>,
 }
 
@@ -175,8 +182,13 @@ impl Events {
     fn advance(&mut self) -> Result<Option<Event>> {
         loop {
             if let Some(cursor) = &mut self.cursor {
-                let file = cursor.segment.log.name.clone();
+                let (file, number) = (cursor.segment.log.name.clone(), cursor.segment.log.number);
                 if let Some((offset, event)) = cursor.next_event()? {
+                    match self.range.place((number, offset), &event) {
+                        Side::Before => continue,
+                        Side::Within => {}
+                        Side::Past => return Ok(None),
+                    }
                     let (header, body) = (event.header, event.body.to_vec());
                     return Ok(Some(Event {
                         file,
@@ -201,6 +213,10 @@ impl Iterator for Events {
     type Item = Result<Event>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance().inspect_err(|_| (self.series, self.cursor) = (Vec::new(), None)).transpose()
+        let next = self.advance().transpose();
+        if !matches!(next, Some(Ok(_))) {
+            (self.series, self.cursor) = (Vec::new(), None);
+        }
+        next
     }
 }

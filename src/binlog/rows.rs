@@ -19,6 +19,8 @@ pub struct Rows<'a> {
     pub kind: RowsKind,
     pub table_id: u64,
     pub ends_statement: bool,
+    /// The session had `foreign_key_checks` off.
+    pub skips_foreign_keys: bool,
     pub column_count: usize,
     /// Which columns the first image of each row holds.
     pub present: &'a [u8],
@@ -54,6 +56,7 @@ impl<'a> Rows<'a> {
             kind,
             table_id,
             ends_statement: flags & 1 != 0,
+            skips_foreign_keys: flags & 2 != 0,
             column_count: column_count as usize,
             present,
             present_after,

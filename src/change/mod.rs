@@ -77,6 +77,8 @@ pub struct Origin<'a> {
     pub file: &'a str,
     /// Where its event starts.
     pub offset: u64,
+    /// The size of its event with those that lead up to it, such as the statement's text and the table maps.
+    pub bytes: u64,
     /// The event's place in the transaction, and the change's place in the event.
     pub event: u32,
     pub row: u32,
@@ -85,6 +87,8 @@ pub struct Origin<'a> {
     pub timestamp: u32,
     pub server_id: u32,
     pub thread_id: Option<u32>,
+    /// A row that was changed with `foreign_key_checks` off.
+    pub skips_foreign_keys: bool,
     pub sql: SqlText<'a>,
 }
 

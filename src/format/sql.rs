@@ -4,16 +4,23 @@ use std::io::Write;
 
 use super::escape;
 use crate::binlog::value::{Codec, Scratch, Value};
-use crate::binlog::{Decoded, little_endian};
+use crate::binlog::{Decoded, compress, little_endian};
 use crate::change::{Image, RowChange, Table};
 use crate::sql::quote_identifier;
 
 /// The session settings under which the literals below mean what they should. Outside strict mode the server takes
-/// back the values that it once stored: zero dates, zero ids and the empty ENUM value.
+/// back the values that it once stored: zero dates, zero ids and the empty ENUM value. A stored row may
+/// also be older than a CHECK, or have been let past it.
 pub const PREAMBLE: &str = "SET NAMES utf8mb4;
 SET SESSION time_zone = '+00:00';
 SET SESSION sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION';
+SET SESSION foreign_key_checks = 1 /*M!100201 , check_constraint_checks = 0 */;
 ";
+
+/// A change has to be made, or taken back, as its session made it: with the checks on, it could fail or cascade.
+pub fn foreign_key_setting(skips_foreign_keys: bool) -> String {
+    format!("SET SESSION foreign_key_checks = {};\n", u8::from(!skips_foreign_keys))
+}
 
 /// Writes one statement, which takes the row from `before` to `after`, on one line unless a name has a line break.
 pub fn write_statement(change: &RowChange, scratch: &mut Scratch, out: &mut Vec<u8>) -> Decoded<()> {
@@ -102,8 +109,10 @@ impl Writer<'_> {
         self.text(if columns.is_empty() { "" } else { " WHERE " });
         self.each(&columns, " AND ", |writer, column| {
             let name = quote_identifier(&writer.table.layout.columns[column].name);
+            let stored = writer.unspellable_text(image, column)?;
             let left = match writer.codec(column) {
                 _ if image.raw(column).is_none() => format!("{name} IS "),
+                _ if stored.is_some() && !by_key => format!("CAST({name} AS BINARY) = "),
                 Codec::Text(_) | Codec::JsonText(_) | Codec::BinaryJson if !by_key => {
                     format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) = ")
                 }
@@ -116,6 +125,20 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// The stored bytes of a text that the server would not get back from UTF-8.
+    fn unspellable_text(&self, image: &Image, column: usize) -> Decoded<Option<Vec<u8>>> {
+        let (&(Codec::Text(Some(charset)) | Codec::JsonText(charset)), Some(mut raw), None) =
+            (self.codec(column), image.raw(column), &self.table.masks[column])
+        else {
+            return Ok(None);
+        };
+        let mut inflated = Vec::new();
+        if let Codec::Compressed(_) = self.table.layout.columns[column].codec {
+            raw = compress::inflate_column(raw, &mut inflated)?;
+        }
+        Ok((!charset.round_trips(raw)).then(|| raw.to_vec()))
+    }
+
     fn literal(&mut self, image: &Image, column: usize) -> Decoded<()> {
         // As text, an empty label cannot be told from no label.
         if let (Codec::Enum(labels) | Codec::Set(labels), Some(raw), None) =
@@ -125,8 +148,9 @@ impl Writer<'_> {
             self.text(&little_endian(raw).to_string());
             return Ok(());
         }
+        let stored = self.unspellable_text(image, column)?;
         let out = &mut *self.out;
-        let _ = match image.value(column, self.scratch)? {
+        let _ = match stored.as_deref().map(Value::Bytes).unwrap_or(image.value(column, self.scratch)?) {
             Value::Null => write!(out, "NULL"),
             Value::NoLabel => write!(out, "0"),
             Value::Signed(number) => write!(out, "{number}"),

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use crate::change::{Emitter, Notices, Policy};
 use crate::error::Result;
 use crate::schema::Schema;
-use crate::source::{Bound, Location, SourceSettings};
+use crate::source::{Bound, Listing, Location, Source, SourceSettings};
 use crate::state::{Mark, Progress};
 use crate::wait::Stop;
 pub use chunk::{Chunk, Sizing};
@@ -47,15 +47,22 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
+    /// Opens one of the sources, which must have binlogs and the place to start from.
+    pub fn open(&self, settings: &SourceSettings) -> Result<(Box<dyn Source>, Listing)> {
+        let mut source = settings.open();
+        let listing = source.list(None)?;
+        settings.require_logs(&listing)?;
+        listing.require_start(self.from.as_ref())?;
+        Ok((source, listing))
+    }
+
     pub fn scan(&self, reading: &Reading, sizing: &Sizing, emit: &mut dyn FnMut(Item) -> Result<()>) -> Result<()> {
         let fold_case = reading.schema.folds_case()?;
         for settings in &self.sources {
             let mut reading = reading.clone();
             reading.rules.ends_whole = true;
             reading.rules.hand_picked = matches!(settings.location, Location::Files(_));
-            let mut source = settings.open();
-            let listing = source.list(None)?;
-            settings.require_logs(&listing)?;
+            let (mut source, listing) = self.open(settings)?;
             let progress = Progress { start: self.from.clone(), ..Progress::default() };
             let mark = Mark { progress, schema: Arc::new(Schema::new(fold_case)), ..Mark::default() };
             let mut names = Names::new(&reading, settings);

@@ -85,24 +85,12 @@ impl<'a> Scanner<'a> {
 
     /// All that was committed before a failure is handed on before the failure is returned.
     pub fn run(mut self, until: Option<&Bound>) -> Result<()> {
-        let outcome = self.check_start().and_then(|()| self.scan(until));
+        let start = self.progress.start.as_ref().filter(|_| self.walker.position.is_none());
+        let outcome = self.listing.require_start(start).and_then(|()| self.scan(until));
         if self.is_inside_group || outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Stopped) {
             return outcome;
         }
         self.flush().and(outcome)
-    }
-
-    fn check_start(&self) -> Result<()> {
-        match (&self.progress.start, self.listing.logs.first().zip(self.listing.logs.last())) {
-            (Some(Bound::Offset(log, _)), Some((oldest, newest)))
-                if self.walker.position.is_none() && !self.listing.logs.contains(log) =>
-            {
-                Err(Error::usage(format!(
-                    "reading cannot start in {log}: the source has {oldest} to {newest}; check START_FROM or --from"
-                )))
-            }
-            _ => Ok(()),
-        }
     }
 
     fn scan(&mut self, until: Option<&Bound>) -> Result<()> {
@@ -211,8 +199,10 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn was_read_elsewhere(&mut self, gtid: MariaGtid) -> Result<bool> {
         let read = &self.progress.read_elsewhere;
-        if !read.has_domain(gtid.domain) || read.includes(gtid) {
-            return Ok(read.includes(gtid));
+        if !read.has_domain(gtid.domain) {
+            return Ok(false);
+        } else if read.includes(gtid) {
+            return Ok(true);
         }
         let problem = if read.covers(gtid) {
             Some("so it lacks changes that were published from the former server")

@@ -1,9 +1,10 @@
 //! The events of one local file, one after another, for looking inside it.
 
-use super::{Head, LogName, Segment, Source, Trail};
+use super::{Bound, Head, LogName, Point, Segment, Source, Trail};
 use crate::binlog::Malformed;
-use crate::binlog::event::{Event, kind};
+use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::{Description, FIRST_EVENT};
+use crate::binlog::gtid::{Gtid, GtidState, Opening};
 use crate::binlog::key_file::Keys;
 use crate::error::{Error, Result};
 
@@ -66,5 +67,45 @@ impl EventCursor {
         event.verify().map_err(|reason| self.segment.damage(at, &reason))?;
         self.at += u64::from(event.header.length);
         Ok(Some((at, event)))
+    }
+}
+
+/// Where an event lies in an [`EventRange`].
+pub enum Side {
+    Before,
+    Within,
+    Past,
+}
+
+/// Two places held against single events, whatever transactions they are in.
+pub struct EventRange {
+    /// `None` once it has been reached.
+    from: Option<Bound>,
+    to: Option<Bound>,
+    gtids: GtidState,
+}
+
+impl EventRange {
+    pub fn new(from: Option<Bound>, to: Option<Bound>) -> Self {
+        Self { from, to, gtids: GtidState::default() }
+    }
+
+    /// Must be given every event, in order.
+    pub fn place(&mut self, point: Point, event: &Event) -> Side {
+        let is_opening = event.header.role() == Role::Gtid;
+        let is_at = |bound: &Bound, strictly: bool| match bound {
+            Bound::Offset(log, start) => point >= (log.number, *start),
+            Bound::Time(time) => i64::from(event.header.timestamp) >= time + i64::from(strictly),
+            Bound::Gtids(last) => is_opening && self.gtids.first_missing(last).is_none(),
+        };
+        self.from.take_if(|from| is_at(from, false));
+        if self.to.as_ref().is_some_and(|to| is_at(to, true)) {
+            return Side::Past;
+        } else if event.header.kind == kind::GTID_LIST {
+            self.gtids.merge(&GtidState::parse_list(event.body).unwrap_or_default());
+        } else if let Some(Gtid::MariaDb(gtid)) = is_opening.then(|| Opening::parse(event).ok()?.gtid).flatten() {
+            self.gtids.record(gtid);
+        }
+        if self.from.is_some() { Side::Before } else { Side::Within }
     }
 }

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::binlog::format::Format;
 use crate::error::Result;
 pub use bound::Bound;
-pub use events::EventCursor;
+pub use events::{EventCursor, EventRange, Side};
 pub use head::{Head, cipher_for, load_keys};
 pub use mapping::{Trail, Window};
 pub use segment::{Segment, Span};
@@ -33,6 +33,20 @@ pub struct Listing {
     pub logs: Vec<LogName>,
     /// How far the newest file went when it was listed; a pass reads no further. `u64::MAX` for an archive.
     pub newest_size: u64,
+}
+
+impl Listing {
+    /// Refuses a start in a file that is not there.
+    pub fn require_start(&self, start: Option<&Bound>) -> Result<()> {
+        match (start, self.logs.first().zip(self.logs.last())) {
+            (Some(Bound::Offset(log, _)), Some((oldest, newest))) if !self.logs.contains(log) => {
+                Err(crate::Error::usage(format!(
+                    "reading cannot start in {log}: the source has {oldest} to {newest}; check START_FROM or --from"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 pub struct Fetched {

@@ -1,18 +1,12 @@
-//! `files`, `events`, `stats` and `sql`, against the server's own answers.
+//! `files`, `events` and `stats`, against the server's own answers.
 
 use serde_json::Value;
 
-use crate::support::binferry::{Binferry, Run, fixture};
+use crate::support::binferry::{Binferry, Run};
 use crate::support::database::Database;
-use crate::support::output_of;
 
-fn look(database: &Database, arguments: &str) -> Run {
+pub fn look(database: &Database, arguments: &str) -> Run {
     Binferry::new().run(arguments.split(' ').chain(database.logs().to_str()))
-}
-
-fn apply(database: &Database, sql: &str) {
-    let home = Binferry::new();
-    output_of(database.client("mariadb").stdin(std::fs::File::open(home.write("script.sql", sql)).unwrap()));
 }
 
 fn text(value: &Value) -> String {
@@ -44,6 +38,10 @@ fn files_events_and_stats_agree_with_the_server() {
         database.rows(&format!("SHOW BINLOG EVENTS FROM {} LIMIT 2, 3", all[5][1]))
     );
     assert!(!look(&database, "events").ok().stdout.contains("hunter2"));
+    look(&database, "events --from mariadb-bin.000009:4").fails(2, &["cannot start in mariadb-bin.000009"]);
+    let between = binferry::Reader::new([&file]).from(all[5][..2].join(":")).to(all[8][..2].join(":"));
+    let offsets: Vec<_> = between.events().unwrap().map(|event| event.unwrap().offset.to_string()).collect();
+    assert_eq!(offsets, all[5..8].iter().map(|row| row[1].clone()).collect::<Vec<_>>());
 
     let files = look(&database, "files --json").messages();
     assert_eq!(
@@ -76,41 +74,18 @@ fn files_events_and_stats_agree_with_the_server() {
 }
 
 #[test]
-fn undo_restores_the_checksums_and_the_forward_sql_redoes_the_changes() {
-    let mut database = Database::start("--sql-mode=");
+fn stats_gives_each_table_its_own_bytes() {
+    let mut database = Database::start("");
     database.run(
-        r"CREATE TABLE keyless (s VARCHAR(9) CHARSET latin1, f FLOAT, d DOUBLE, b BIT(9), e ENUM('', 'a'), j JSON, u UUID, t TIME(2), n INT, twice INT AS (n * 2) PERSISTENT);
-          CREATE TABLE `odd ``name``; --` (`a b` INT PRIMARY KEY AUTO_INCREMENT, `'` MEDIUMBLOB, at TIMESTAMP(3) DEFAULT NOW(3) ON UPDATE NOW(3), z DATE, p POINT, h INT INVISIBLE, m DECIMAL(30,10), y YEAR);
-          INSERT keyless (s, f, d, b, e, j, u, t, n) SELECT ELT(seq % 4 + 1, 'é', 'É', 'é ', 'q''\\\n'), 0.1, 1e-300, 257, seq % 3, '[1, 2]', '11223344-5566-4788-9900-aabbccddeeff', '-1:2:3.5', NULLIF(seq % 2, 0) FROM seq_1_to_24;
-          INSERT `odd ``name``; --` (`'`, z, p, h, m, y) SELECT REPEAT(X'00FF27', 99999), 0, POINT(1, 2), seq, -1 / 3, 0 FROM seq_1_to_3; SET time_zone = '+03:00'",
+        "CREATE TABLE files (b LONGBLOB); CREATE TABLE clicks (n INT); BEGIN;
+         INSERT clicks SELECT seq FROM seq_1_to_1000; INSERT files VALUES (REPEAT('x', 3000000));
+         INSERT clicks VALUES (1); COMMIT",
     );
-    let checksums = |database: &mut Database| database.rows("CHECKSUM TABLE keyless, `odd ``name``; --`");
-    let (before, from) = (checksums(&mut database), database.position());
-    database.run(
-        "UPDATE keyless SET n = 5 WHERE s = BINARY X'C9' LIMIT 2; DELETE FROM keyless LIMIT 7; INSERT keyless (s, f) VALUES ('x', 3.3e38), ('X', 3.3e38); UPDATE keyless SET f = f / 3;
-         UPDATE `odd ``name``; --` SET `a b` = `a b` - 1, h = NULL; DELETE FROM `odd ``name``; --` WHERE `a b` < 2",
-    );
-    let (after, to) = (checksums(&mut database), database.position());
-    apply(&database, &look(&database, &format!("sql --undo --from {from}")).ok().says(&["triggers", "cascade"]).stdout);
-    assert_ne!(before, after);
-    assert_eq!(checksums(&mut database), before);
-    apply(&database, &look(&database, &format!("sql --from {from} --to {to}")).ok().stdout);
-    assert_eq!(checksums(&mut database), after);
-
-    for (case, settings, reason) in [
-        ("statement-mixed", "", "statement event"),
-        ("txn-minimal-image", "", "partial row images"),
-        ("schema-unknown", "", "unknown column names"),
-        ("values-people", "MASK_COLUMNS=*.people.name", "masked"),
-        ("schema-charsets", "", "has DDL"),
-    ] {
-        assert_eq!(
-            Binferry::new()
-                .with_all(settings)
-                .run(["sql", "--undo", fixture(case).to_str().unwrap()])
-                .fails(1, &[reason])
-                .stdout,
-            ""
-        );
-    }
+    let sizes = |binferry: Binferry| {
+        let stats = binferry.run(["stats", "--json", database.logs().to_str().unwrap()]).messages().remove(0);
+        let size = |table: &Value| (text(&table["table"]), table["bytes"].as_u64().unwrap() / 1000);
+        stats["tables"].as_array().unwrap().iter().map(size).collect::<Vec<_>>()
+    };
+    assert_eq!(sizes(Binferry::new()), [("files".into(), 3000), ("clicks".into(), 5)]);
+    assert_eq!(sizes(Binferry::new().with("EXCLUDE_TABLES", "files")), [("clicks".into(), 5)]);
 }

@@ -17,4 +17,5 @@ mod remote;
 mod sinks;
 mod statements;
 mod support;
+mod undo;
 mod values;

@@ -3,19 +3,24 @@
 //! They are a real server's answers: the web's encodings lack several of its charsets and disagree on others.
 
 use std::io::Read;
+use std::sync::OnceLock;
 
 const SINGLES: usize = 256;
 const PAIRS: usize = 128 * 256;
 /// In EUC-JP this byte selects the second table of pairs.
 const THIRD_PLANE: u8 = 0x8F;
 
-pub struct Table(Vec<u16>);
+pub struct Table {
+    points: Vec<u16>,
+    /// The code points that have more than one spelling, in order.
+    repeated: OnceLock<Vec<u16>>,
+}
 
 impl Table {
     pub fn load(compressed: &[u8]) -> Self {
         let mut raw = Vec::new();
         flate2::bufread::ZlibDecoder::new(compressed).read_to_end(&mut raw).expect("built-in tables are valid zlib");
-        Self(raw.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect())
+        Self { points: raw.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect(), repeated: OnceLock::new() }
     }
 
     pub fn pair(&self, first: u8, second: u8) -> Option<u16> {
@@ -24,25 +29,34 @@ impl Table {
 
     fn pair_in(&self, plane: usize, first: u8, second: u8) -> Option<u16> {
         let row = usize::from(first.checked_sub(0x80)?);
-        self.0.get(plane + row * 256 + usize::from(second)).copied().filter(|&point| point != 0)
+        self.points.get(plane + row * 256 + usize::from(second)).copied().filter(|&point| point != 0)
     }
 
     pub fn has(&self, character: char) -> bool {
-        u16::try_from(u32::from(character)).is_ok_and(|point| self.0.contains(&point))
+        u16::try_from(u32::from(character)).is_ok_and(|point| self.points.contains(&point))
+    }
+
+    pub fn has_twice(&self, character: char) -> bool {
+        let repeated = self.repeated.get_or_init(|| {
+            let mut points: Vec<_> = self.points.iter().copied().filter(|&point| point != 0).collect();
+            points.sort_unstable();
+            points.chunk_by(u16::eq).filter(|same| same.len() > 1).map(|same| same[0]).collect()
+        });
+        u16::try_from(u32::from(character)).is_ok_and(|point| repeated.binary_search(&point).is_ok())
     }
 
     pub fn convert(&self, mut raw: &[u8], out: &mut String) {
         out.reserve(raw.len());
         while let Some(&first) = raw.first() {
             let longer = match *raw {
-                _ if first < 0x80 || self.0.len() == SINGLES => None,
-                [THIRD_PLANE, second, third, ..] if self.0.len() > SINGLES + PAIRS => {
+                _ if first < 0x80 || self.points.len() == SINGLES => None,
+                [THIRD_PLANE, second, third, ..] if self.points.len() > SINGLES + PAIRS => {
                     self.pair_in(SINGLES + PAIRS, second, third).map(|point| (point, 3))
                 }
                 [_, second, ..] => self.pair(first, second).map(|point| (point, 2)),
                 _ => None,
             };
-            let (point, length) = longer.unwrap_or((self.0[usize::from(first)], 1));
+            let (point, length) = longer.unwrap_or((self.points[usize::from(first)], 1));
             out.push(char::from_u32(point.into()).unwrap_or('?'));
             raw = &raw[length..];
         }

@@ -154,6 +154,17 @@ impl Charset {
         self.decode(raw, &mut String::new()).map_or_else(|| String::from_utf8_lossy(raw).into_owned(), str::to_owned)
     }
 
+    /// Whether converting `raw` to UTF-8 and back is sure to give the same bytes.
+    pub fn round_trips(self, raw: &[u8]) -> bool {
+        let mut buffer = String::new();
+        let Some(text) = self.decode(raw, &mut buffer) else { return false };
+        // A byte with no meaning reads as a question mark.
+        self.table().is_none_or(|table| {
+            text.matches('?').count() == memchr::memchr_iter(b'?', raw).count()
+                && text.chars().all(|character| character == '?' || !table.has_twice(character))
+        })
+    }
+
     /// What is left of `text` once it is stored in this charset.
     pub fn keep_storable(self, text: &str) -> String {
         let storable = |character: char| match (self, self.table()) {

@@ -8,7 +8,7 @@ use super::each_file;
 use super::table::Table;
 use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::{Description, Flavour};
-use crate::binlog::gtid::{Gtid, GtidState, Opening, XaPrepare};
+use crate::binlog::gtid::{GtidState, Opening, XaPrepare};
 use crate::binlog::query::{self, Query};
 use crate::binlog::rows::Rows;
 use crate::binlog::table_map::{self, TableMap};
@@ -17,35 +17,32 @@ use crate::change::SqlText;
 use crate::cli::local_time;
 use crate::error::Result;
 use crate::pipeline::{Excerpt, Reading};
-use crate::source::Bound;
+use crate::source::{EventRange, Side};
 use crate::sql::{Dialect, quote_identifier, redact};
 
 pub fn events(reading: &Reading, excerpt: &Excerpt, wanted: Range<u64>, as_json: bool) -> Result<()> {
     let (mut table, mut count) = (Table::new(as_json), 0);
-    let (mut has_started, mut gtids) = (excerpt.from.is_none(), GtidState::default());
+    let mut range = EventRange::new(excerpt.from.clone(), excerpt.to.clone());
     let outcome = each_file(reading, excerpt, |mut cursor| {
         let segment = cursor.segment.clone();
         while let Some((offset, event)) = cursor.next_event()? {
-            let (header, is_opening) = (event.header, event.header.role() == Role::Gtid);
-            let is_at = |bound: &Bound, strictly: bool| match bound {
-                Bound::Offset(log, start) => (segment.log.number, offset) >= (log.number, *start),
-                Bound::Time(time) => i64::from(header.timestamp) >= time + i64::from(strictly),
-                Bound::Gtids(last) => is_opening && gtids.first_missing(last).is_none(),
-            };
-            has_started |= excerpt.from.as_ref().is_some_and(|from| is_at(from, false));
-            if count >= wanted.end || excerpt.to.as_ref().is_some_and(|to| is_at(to, true)) {
-                return Ok(false);
-            } else if header.kind == kind::GTID_LIST {
-                gtids.merge(&GtidState::parse_list(event.body).unwrap_or_default());
-            } else if let Some(Gtid::MariaDb(gtid)) = is_opening.then(|| Opening::parse(&event).ok()?.gtid).flatten() {
-                gtids.record(gtid);
+            match range.place((segment.log.number, offset), &event) {
+                Side::Before => continue,
+                Side::Within if count < wanted.end => count += 1,
+                _ => return Ok(false),
             }
-            count += u64::from(has_started);
             if count > wanted.start {
                 let info = info(&event, segment.format.flavour, reading.policy.masks.is_empty())
                     .map_err(|reason| segment.damage(offset, &reason))?;
-                let (file, end) = (&segment.log.name, offset + u64::from(header.length));
-                table.add(&json!({ "file": file, "pos": offset, "time": local_time(header.timestamp), "type": kind::name(header.kind), "server_id": header.server_id, "end_pos": end, "info": info }))?;
+                table.add(&json!({
+                    "file": segment.log.name,
+                    "pos": offset,
+                    "time": local_time(event.header.timestamp),
+                    "type": kind::name(event.header.kind),
+                    "server_id": event.header.server_id,
+                    "end_pos": offset + u64::from(event.header.length),
+                    "info": info,
+                }))?;
             }
         }
         Ok(true)

@@ -19,9 +19,7 @@ pub use undo::undo;
 /// Visits each file until `visit` says that it has seen enough.
 fn each_file(reading: &Reading, excerpt: &Excerpt, mut visit: impl FnMut(EventCursor) -> Result<bool>) -> Result<()> {
     for settings in &excerpt.sources {
-        let mut source = settings.open();
-        let listing = source.list(None)?;
-        settings.require_logs(&listing)?;
+        let (mut source, listing) = excerpt.open(settings)?;
         for log in &listing.logs {
             if !visit(EventCursor::open(&mut *source, log, &reading.rules.keys)?)? {
                 return Ok(());

@@ -7,7 +7,7 @@ use crate::binlog::value::Scratch;
 use crate::change::{DdlChange, Emitted, Emitter, Origin, RowChange, StatementChange, Table};
 use crate::cli::local_time;
 use crate::error::{Error, Result};
-use crate::format::sql::{PREAMBLE, write_statement};
+use crate::format::sql::{PREAMBLE, foreign_key_setting, write_statement};
 use crate::pipeline::{Excerpt, Reading};
 use crate::sql::quote_identifier;
 
@@ -17,6 +17,7 @@ struct Printer {
     scratch: Scratch,
     /// The commit, and the event, of the last change.
     last: Option<((u64, u64), u32)>,
+    skips_foreign_keys: bool,
 }
 
 /// A comment that says where a transaction is from.
@@ -38,6 +39,9 @@ impl Printer {
                 format!("{}\n{}BEGIN;\n", if before.is_some() { "COMMIT;\n" } else { PREAMBLE }, heading(origin))
                     .bytes(),
             );
+        }
+        if std::mem::replace(&mut self.skips_foreign_keys, origin.skips_foreign_keys) != origin.skips_foreign_keys {
+            self.line.extend(foreign_key_setting(origin.skips_foreign_keys).bytes());
         }
         before != Some(here)
     }
@@ -90,6 +94,7 @@ pub fn sql(reading: &Reading, excerpt: &Excerpt) -> Result<()> {
         line: Vec::new(),
         scratch: Scratch::default(),
         last: None,
+        skips_foreign_keys: false,
     };
     // After a failure the last transaction stays open, so that a server that is fed this rolls it back.
     excerpt.emit_to(reading, &mut printer, |_, _| Ok(()))?;

@@ -40,9 +40,11 @@ struct Tally {
     longest: Vec<Transaction>,
     transactions: u64,
     current: Transaction,
-    /// The sizes of the chunk's pieces that are still to come, last first, and the changes in the present one.
+    /// The event of the current transaction's last change.
+    last_event: Option<u32>,
+    /// The sizes of the chunk's pieces that are still to come, last first.
     piece_bytes: Vec<u64>,
-    piece_changes: Vec<(Arc<TableName>, u64)>,
+    piece_has_changes: bool,
     /// The transaction goes on after this chunk.
     in_part: bool,
     /// The text of a large statement can be a part of its own, and counts towards the rows after it.
@@ -55,8 +57,15 @@ impl Transaction {
     }
 
     fn json(&self) -> Value {
-        let (gtid, time) = (self.commit.gtid.as_ref().map(ToString::to_string), local_time(self.commit.timestamp));
-        json!({ "position": self.place, "gtid": gtid, "time": time, "changes": self.changes, "bytes": self.bytes, "seconds": self.seconds(), "first_table": self.first_table.to_string() })
+        json!({
+            "position": self.place,
+            "gtid": self.commit.gtid.as_ref().map(ToString::to_string),
+            "time": local_time(self.commit.timestamp),
+            "changes": self.changes,
+            "bytes": self.bytes,
+            "seconds": self.seconds(),
+            "first_table": self.first_table.to_string(),
+        })
     }
 }
 
@@ -64,6 +73,7 @@ impl Tally {
     fn count(&mut self, origin: &Origin, name: &Arc<TableName>, operation: Operation) -> Emitted {
         if (origin.commit.file, origin.commit.offset) != (self.current.commit.file, self.current.commit.offset) {
             self.end_transaction();
+            self.last_event = None;
             let place = format!("{}:{}", origin.file, origin.offset);
             self.current = Transaction {
                 commit: origin.commit.clone(),
@@ -76,11 +86,12 @@ impl Tally {
         }
         (self.current.changes, self.current.began) =
             (self.current.changes + 1, self.current.began.min(origin.timestamp));
-        self.tables.entry(name.clone()).or_default().0[operation as usize] += 1;
-        match self.piece_changes.last_mut() {
-            Some((last, count)) if last == name => *count += 1,
-            _ => self.piece_changes.push((name.clone(), 1)),
+        let (counts, bytes) = self.tables.entry(name.clone()).or_default();
+        counts[operation as usize] += 1;
+        if self.last_event.replace(origin.event) != Some(origin.event) {
+            *bytes += origin.bytes;
         }
+        self.piece_has_changes = true;
         Ok(())
     }
 
@@ -132,17 +143,12 @@ impl Emitter for Tally {
         self.count(origin, &Arc::new(change.effect.name.clone()), Operation::Ddl)
     }
 
-    /// A piece's bytes are shared among its tables by their numbers of changes.
     fn end_piece(&mut self) {
         let bytes = self.piece_bytes.pop().unwrap_or(0) + std::mem::take(&mut self.carried_bytes);
-        let changes: u64 = self.piece_changes.iter().map(|(_, count)| count).sum();
-        if changes == 0 {
-            self.carried_bytes = if self.in_part { bytes } else { 0 };
-            return;
-        }
-        self.current.bytes += bytes;
-        for (name, count) in self.piece_changes.drain(..) {
-            self.tables.entry(name).or_default().1 += bytes * count / changes;
+        if std::mem::take(&mut self.piece_has_changes) {
+            self.current.bytes += bytes;
+        } else if self.in_part {
+            self.carried_bytes = bytes;
         }
     }
 }
@@ -158,7 +164,18 @@ pub fn stats(reading: &Reading, excerpt: &Excerpt, as_json: bool) -> Result<()> 
 
     let mut tables: Vec<_> = tally.tables.iter().collect();
     tables.sort_by_key(|(_, (_, bytes))| std::cmp::Reverse(*bytes));
-    let table = |(name, ([inserts, updates, deletes, truncates, ddl], bytes)): (&Arc<TableName>, &([u64; 5], u64))| json!({ "database": name.database, "table": name.table, "inserts": inserts, "updates": updates, "deletes": deletes, "other": truncates + ddl, "bytes": bytes });
+    let table = |(name, (counts, bytes)): (&Arc<TableName>, &([u64; 5], u64))| {
+        let [inserts, updates, deletes, truncates, ddl] = counts;
+        json!({
+            "database": name.database,
+            "table": name.table,
+            "inserts": inserts,
+            "updates": updates,
+            "deletes": deletes,
+            "other": truncates + ddl,
+            "bytes": bytes,
+        })
+    };
     let (width, peak) =
         (BUCKET_SECONDS[tally.bucket], tally.timeline.values().map(|(_, bytes)| *bytes).max().unwrap_or(1).max(1));
     let times = tally

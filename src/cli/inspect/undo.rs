@@ -11,7 +11,7 @@ use super::sql::heading;
 use crate::binlog::value::Scratch;
 use crate::change::{DdlChange, Emitted, Emitter, Operation, Origin, RowChange, StatementChange, Statements, Table};
 use crate::error::{Error, Result};
-use crate::format::sql::{PREAMBLE, write_statement};
+use crate::format::sql::{PREAMBLE, foreign_key_setting, write_statement};
 use crate::pipeline::{Excerpt, Reading};
 use crate::sql::TableName;
 
@@ -25,6 +25,8 @@ struct Reverser {
     scratch: Scratch,
     /// The commit of the last change, and its heading.
     transaction: Option<((u64, u64), String)>,
+    /// That of the last change; `None` before the first.
+    skips_foreign_keys: Option<bool>,
     changed: BTreeSet<Arc<TableName>>,
     /// Where each table, or database, had DDL.
     altered: BTreeMap<TableName, String>,
@@ -32,7 +34,8 @@ struct Reverser {
 
 fn refusal(name: &TableName, place: &str, reason: &str) -> Error {
     Error::lasting(format!(
-        "this range cannot be undone: {name} {reason} (at {place}); narrow it with --from and --to, or leave the table out with EXCLUDE_TABLES"
+        "this range cannot be undone: {name} {reason} (at {place}); narrow it with --from and --to, or \
+         leave the table out with EXCLUDE_TABLES"
     ))
 }
 
@@ -77,6 +80,13 @@ impl Emitter for Reverser {
         ];
         if let Some((_, reason)) = obstacles.iter().find(|(holds, _)| *holds) {
             return Err(refusal(&table.name, &place(origin), reason).into());
+        }
+        // Like a heading, the setting goes on the stack after the statements that it is for.
+        if let Some(earlier) = self.skips_foreign_keys.replace(origin.skips_foreign_keys)
+            && earlier != origin.skips_foreign_keys
+        {
+            self.record = foreign_key_setting(earlier).into_bytes();
+            self.push()?;
         }
         let commit = (origin.commit.file, origin.commit.offset);
         if self.transaction.as_ref().is_none_or(|(known, _)| *known != commit) {
@@ -124,6 +134,7 @@ pub fn undo(mut reading: Reading, excerpt: &Excerpt) -> Result<()> {
         record: Vec::new(),
         scratch: Scratch::default(),
         transaction: None,
+        skips_foreign_keys: None,
         changed: BTreeSet::new(),
         altered: BTreeMap::new(),
     };
@@ -143,7 +154,8 @@ pub fn undo(mut reading: Reading, excerpt: &Excerpt) -> Result<()> {
     log::warn!("{CAUTION}");
     let stack = reverser.stack.into_inner().map_err(|error| no_room(error.into_error()))?;
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    write!(out, "-- Caution: {CAUTION}.\n{PREAMBLE}BEGIN;\n").map_err(Error::output)?;
+    let setting = if reverser.skips_foreign_keys == Some(true) { foreign_key_setting(true) } else { String::new() };
+    write!(out, "-- Caution: {CAUTION}.\n{PREAMBLE}{setting}BEGIN;\n").map_err(Error::output)?;
     pop_all(&stack, |record| out.write_all(record).map_err(Error::output))?;
     out.write_all(b"COMMIT;\n").and_then(|()| out.flush()).map_err(Error::output)
 }

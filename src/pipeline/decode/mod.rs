@@ -28,6 +28,8 @@ pub struct Decoder<E: Emitter> {
     buffers: rows::Buffers,
     variables: Variables,
     inflated: Vec<u8>,
+    /// The bytes decoded since the last event that can hold changes.
+    leading_bytes: u64,
 }
 
 /// What is known of the statement under way.
@@ -45,6 +47,8 @@ struct Statement<'a> {
 struct Place<'a> {
     segment: &'a Segment,
     offset: u64,
+    /// As in [`Origin`].
+    bytes: u64,
     event: u32,
     commit: &'a Commit,
     undone: &'a [Range<u32>],
@@ -64,12 +68,14 @@ impl<'a> Place<'a> {
             commit: self.commit,
             file: &self.segment.log.name,
             offset: self.segment.file_offset(self.offset),
+            bytes: self.bytes,
             event: self.event,
             row: 0,
             statement,
             timestamp: event.header.timestamp,
             server_id: event.header.server_id,
             thread_id: self.commit.thread_id,
+            skips_foreign_keys: false,
             sql,
         }
     }
@@ -93,6 +99,7 @@ impl<E: Emitter> Decoder<E> {
             buffers: rows::Buffers::default(),
             variables: Variables::default(),
             inflated: Vec::new(),
+            leading_bytes: 0,
         }
     }
 
@@ -106,7 +113,7 @@ impl<E: Emitter> Decoder<E> {
             self.end_statement(&mut statement);
             let (segment, commit, undone) = (&*chunk.segment, &piece.commit, &piece.undone[..]);
             let mut place =
-                Place { segment, offset: piece.range.start, event: piece.first_event, commit, undone, part };
+                Place { segment, offset: piece.range.start, bytes: 0, event: piece.first_event, commit, undone, part };
             // The part that held these events has verified them.
             for (segment, offset) in part.iter().flat_map(|part| &part.context) {
                 let place = Place {
@@ -121,6 +128,8 @@ impl<E: Emitter> Decoder<E> {
             while place.offset < piece.range.end {
                 let event = segment.whole_event(place.offset, &mut decrypted)?;
                 let role = event.header.role();
+                place.bytes = self.leading_bytes + u64::from(event.header.length);
+                self.leading_bytes = if matches!(role, Role::Rows | Role::Query | Role::Xid) { 0 } else { place.bytes };
                 // The scan has verified these two, as it acted on them.
                 if !matches!(role, Role::Gtid | Role::Xid) {
                     let verified = event.verify().map_err(Fault::from);
@@ -197,6 +206,7 @@ impl<E: Emitter> Decoder<E> {
             return Ok(());
         }
         let (joined, _) = std::mem::take(&mut statement.joined);
+        self.leading_bytes = 0;
         match Event::new(&joined, false)? {
             whole if whole.header.role() == Role::Rows => self.rows(&whole, place, statement, emitter),
             _ => Err(Malformed::new("fragments join to something other than a rows event").into()),

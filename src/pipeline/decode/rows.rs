@@ -149,6 +149,7 @@ impl<E: Emitter> Decoder<E> {
         }
         let sql = SqlText { bytes: &statement.text, ..SqlText::default() };
         let mut origin = place.origin(event, statement.first_event.unwrap_or(place.event), sql);
+        origin.skips_foreign_keys = rows.skips_foreign_keys;
         reader.for_each(&mut self.buffers, |mut change, scratch| {
             if change.screen(&self.policy, scratch)? {
                 emitter.row(&origin, &change, prepared)?;

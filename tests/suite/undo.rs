@@ -1,0 +1,115 @@
+//! `sql` and `sql --undo`, applied to the server that wrote the log.
+
+use crate::inspection::look;
+use crate::support::binferry::{Binferry, fixture};
+use crate::support::database::Database;
+use crate::support::output_of;
+
+fn apply(database: &Database, sql: &str) {
+    let home = Binferry::new();
+    output_of(database.client("mariadb").stdin(std::fs::File::open(home.write("script.sql", sql)).unwrap()));
+}
+
+/// Makes the changes, takes them back and makes them again, and holds the tables' checksums against each state.
+#[track_caller]
+fn assert_undone_and_redone(database: &mut Database, tables: &str, changes: &str) {
+    let checksums = |database: &mut Database| database.rows(&format!("CHECKSUM TABLE {tables}"));
+    let (before, from) = (checksums(database), database.position());
+    database.run(changes);
+    let (after, to) = (checksums(database), database.position());
+    assert_ne!(before, after);
+    apply(database, &look(database, &format!("sql --undo --from {from}")).ok().says(&["triggers", "cascade"]).stdout);
+    assert_eq!(checksums(database), before);
+    apply(database, &look(database, &format!("sql --from {from} --to {to}")).ok().stdout);
+    assert_eq!(checksums(database), after);
+}
+
+#[test]
+fn undo_restores_the_checksums_and_the_forward_sql_redoes_the_changes() {
+    let mut database = Database::start("--sql-mode=");
+    database.run(
+        r"CREATE TABLE keyless (s VARCHAR(9) CHARSET latin1, f FLOAT, d DOUBLE, b BIT(9), e ENUM('', 'a'), j JSON, u UUID, t TIME(2), n INT, twice INT AS (n * 2) PERSISTENT);
+          CREATE TABLE `odd ``name``; --` (`a b` INT PRIMARY KEY AUTO_INCREMENT, `'` MEDIUMBLOB, at TIMESTAMP(3) DEFAULT NOW(3) ON UPDATE NOW(3), z DATE, p POINT, h INT INVISIBLE, m DECIMAL(30,10), y YEAR);
+          INSERT keyless (s, f, d, b, e, j, u, t, n) SELECT ELT(seq % 4 + 1, 'é', 'É', 'é ', 'q''\\\n'), 0.1, 1e-300, 257, seq % 3, '[1, 2]', '11223344-5566-4788-9900-aabbccddeeff', '-1:2:3.5', NULLIF(seq % 2, 0) FROM seq_1_to_24;
+          INSERT `odd ``name``; --` (`'`, z, p, h, m, y) SELECT REPEAT(X'00FF27', 99999), 0, POINT(1, 2), seq, -1 / 3, 0 FROM seq_1_to_3; SET time_zone = '+03:00'",
+    );
+    assert_undone_and_redone(
+        &mut database,
+        "keyless, `odd ``name``; --`",
+        "UPDATE keyless SET n = 5 WHERE s = BINARY X'C9' LIMIT 2; DELETE FROM keyless LIMIT 7; INSERT keyless (s, f) VALUES ('x', 3.3e38), ('X', 3.3e38); UPDATE keyless SET f = f / 3;
+         UPDATE `odd ``name``; --` SET `a b` = `a b` - 1, h = NULL; DELETE FROM `odd ``name``; --` WHERE `a b` < 2",
+    );
+}
+
+#[test]
+fn changes_made_with_checks_off_neither_fail_nor_cascade() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE parent (id INT PRIMARY KEY, n INT CHECK (n > 0));
+         CREATE TABLE child (id INT PRIMARY KEY, parent INT REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE);
+         SET check_constraint_checks = 0; INSERT parent VALUES (1, 1), (2, 2), (3, -3); SET check_constraint_checks = 1;
+         INSERT child VALUES (1, 1), (2, 2)",
+    );
+    assert_undone_and_redone(
+        &mut database,
+        "parent, child",
+        "SET foreign_key_checks = 0; DELETE FROM parent WHERE id = 1; INSERT parent VALUES (1, 10);
+         SET foreign_key_checks = 1; UPDATE parent SET id = 20 WHERE id = 2; DELETE FROM parent WHERE id = 3;
+         SET foreign_key_checks = 0; INSERT child VALUES (3, 99); DELETE FROM child WHERE id = 3",
+    );
+}
+
+#[test]
+fn text_comes_back_byte_for_byte_in_every_charset() {
+    let mut database = Database::start("--sql-mode=");
+    database.run(
+        "SET sql_log_bin = 0, group_concat_max_len = 1000000; CREATE TABLE codes (code VARBINARY(3));
+         INSERT codes SELECT CHAR(seq) FROM seq_0_to_255; INSERT codes SELECT CHAR(seq) FROM seq_32768_to_65535;
+         INSERT codes SELECT CHAR(0x8F0000 + seq) FROM seq_41377_to_65278; SET sql_log_bin = 1",
+    );
+    let charsets = database.rows(
+        "SELECT character_set_name, maxlen FROM information_schema.character_sets
+         WHERE character_set_name NOT RLIKE '^(binary|utf|ucs)'",
+    );
+    let (mut tables, mut changes) = (Vec::new(), String::new());
+    for row in &charsets {
+        let (charset, cast) = (&row[0], format!("CAST(code AS CHAR CHARACTER SET {})", row[0]));
+        // In short runs, so that a character that needs its bytes spelled out hides few others.
+        database.run(&format!(
+            "CREATE TABLE {charset} (s TEXT CHARSET {charset}, n INT DEFAULT 0) ENGINE=MyISAM;
+             INSERT {charset} (s) SELECT GROUP_CONCAT({cast} SEPARATOR '') FROM codes
+             WHERE LENGTH(code) <= {} AND CHAR_LENGTH({cast}) = 1 AND HEX({cast}) = HEX(code)
+             GROUP BY IF(LENGTH(code) = 1, code, LEFT(HEX(code), 2 * LENGTH(code) - 2)), LENGTH(code)",
+            row[1]
+        ));
+        tables.push(charset.as_str());
+        changes += &format!("UPDATE {charset} SET n = 1;");
+    }
+    database.run(
+        "CREATE TABLE odd (k CHAR(1) CHARSET cp932 PRIMARY KEY, z TEXT COMPRESSED CHARSET cp932);
+         INSERT odd VALUES (X'8790', REPEAT(X'8790', 200));
+         CREATE TABLE surrogate (s CHAR(1) CHARSET ucs2); INSERT surrogate VALUES (X'D800')",
+    );
+    changes += "DELETE FROM odd; DELETE FROM surrogate";
+    assert_undone_and_redone(&mut database, &format!("{}, odd, surrogate", tables.join(", ")), &changes);
+}
+
+#[test]
+fn a_range_that_cannot_be_undone_prints_nothing() {
+    for (case, settings, reason) in [
+        ("statement-mixed", "", "statement event"),
+        ("txn-minimal-image", "", "partial row images"),
+        ("schema-unknown", "", "unknown column names"),
+        ("values-people", "MASK_COLUMNS=*.people.name", "masked"),
+        ("schema-charsets", "", "has DDL"),
+    ] {
+        assert_eq!(
+            Binferry::new()
+                .with_all(settings)
+                .run(["sql", "--undo", fixture(case).to_str().unwrap()])
+                .fails(1, &[reason])
+                .stdout,
+            ""
+        );
+    }
+}
