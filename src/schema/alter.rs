@@ -15,9 +15,10 @@ pub(super) fn altered(old: &TableDef, alter: &Alter, database_charset: Option<Ch
     let converted = alter.convert_to.resolve(old.charset, database_charset);
     let charset = alter.options.charset.resolve(converted, database_charset);
     let define = |spec: &ColumnSpec| {
-        // A column takes a stated default first, and a binary one is not converted.
-        let stays_binary = spec.charset == CharsetChoice::Unstated && charset == Some(Charset::Binary);
-        if converts && !stays_binary { ColumnDef::converted(spec, converted) } else { ColumnDef::new(spec, charset) }
+        // A column takes a stated default first. It keeps that if it is binary, or if it has a collation of its own.
+        let keeps_default =
+            spec.charset == CharsetChoice::Unstated && (charset == Some(Charset::Binary) || spec.has_collation);
+        if converts && !keeps_default { ColumnDef::converted(spec, converted) } else { ColumnDef::new(spec, charset) }
     };
 
     let steps = effective_steps(old, &alter.steps);
@@ -58,11 +59,12 @@ pub(super) fn altered(old: &TableDef, alter: &Alter, database_charset: Option<Ch
 /// Leaves out the steps that `IF EXISTS` and `IF NOT EXISTS` turn off.
 fn effective_steps<'a>(old: &TableDef, steps: &'a [Alteration]) -> Vec<&'a Alteration> {
     let mut effective: Vec<&Alteration> = Vec::new();
-    for step in steps {
+    for (at, step) in steps.iter().enumerate() {
         let skipped = match step {
+            // Even an earlier step that is itself turned off counts as having made the column.
             Alteration::AddColumn { column, if_not_exists: true } => {
                 old.position(&column.name).is_some()
-                    || effective.iter().filter_map(|step| spec_of(step)).any(|spec| same_name(&spec.name, &column.name))
+                    || steps[..at].iter().filter_map(spec_of).any(|spec| same_name(&spec.name, &column.name))
             }
             Alteration::ChangeColumn { old_name: name, if_exists: true, .. }
             | Alteration::RenameColumn { old_name: name, if_exists: true, .. } => old.position(name).is_none(),
@@ -94,9 +96,10 @@ fn convert(column: &mut ColumnDef, charset: Option<Charset>) -> Option<()> {
     // MariaDB keeps the bytes of labels and reads them in the new charset, so only some survive as they were.
     if let Some(labels) = column.data_type.labels() {
         let both = |test: fn(Charset) -> bool| [column.charset, charset].into_iter().all(|side| side.is_none_or(test));
-        let same_bytes = both(|side| side.extends_ascii() || side == Charset::Binary) && labels.iter().all(|label| label.is_ascii())
-            // In sjis a backslash is stored as two bytes.
-            && (both(|side| side != Charset::Sjis) || !labels.iter().any(|label| label.contains('\\')));
+        // In sjis a backslash is stored as two bytes.
+        let is_plain =
+            |label: &String| label.is_ascii() && (both(|side| side != Charset::Sjis) || !label.contains('\\'));
+        let same_bytes = both(|side| side.extends_ascii() || side == Charset::Binary) && labels.iter().all(is_plain);
         (same_bytes || column.charset.is_some() && both(|side| matches!(side, Charset::Utf8mb3 | Charset::Utf8mb4)))
             .then_some(())?;
     }

@@ -95,7 +95,9 @@ fn check(metadata: &str, seed: u64) {
     });
 
     let (mut wrong, mut unknown) = (Vec::new(), 0);
+    let mut was_wrong = false;
     for Step { sql, columns, ends, effect } in &steps {
+        let count = wrong.len();
         let known = &definitions[definitions.partition_point(|message| commit_offset(message) <= ends[0]) - 1]["def"];
         let [first, end] = ends.map(|end| rows.partition_point(|message| commit_offset(message) <= end));
         let ours = known["columns"].as_array();
@@ -107,6 +109,10 @@ fn check(metadata: &str, seed: u64) {
             wrong.push(format!("{sql}\n  ours   {}\n  theirs {columns:?}", known["columns"]));
         } else if ours.is_some() && replay(&rows[first..end]) != *effect {
             wrong.push(format!("{sql}\n  ours   {:?}\n  theirs {effect:?}\n  {columns:?}", replay(&rows[first..end])));
+        }
+        // Only the first of a run of disagreements shows their cause.
+        if std::mem::replace(&mut was_wrong, wrong.len() > count) {
+            wrong.truncate(count);
         }
     }
     println!(

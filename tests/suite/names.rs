@@ -93,10 +93,16 @@ fn the_servers_own_quirks_are_followed() {
           SET sql_mode = 'NO_BACKSLASH_ESCAPES'; CREATE TABLE copied SELECT * FROM u; SET sql_mode = '';
           CREATE TABLE hashed (s TEXT); ALTER TABLE hashed ADD IF NOT EXISTS (s TEXT UNIQUE); INSERT hashed VALUES ('é');
           CREATE TABLE bytes (n INT); ALTER TABLE bytes DEFAULT CHARSET binary, CONVERT TO CHARSET utf8mb4, MODIFY n TEXT;
-          INSERT bytes VALUES ('é')",
+          INSERT bytes VALUES ('é');
+          CREATE TABLE collated (a CHAR(1)); CREATE TABLE skipped (n INT);
+          ALTER TABLE collated CONVERT TO CHARSET latin1, DEFAULT CHARSET utf32, ADD b TEXT COLLATE uca1400_ai_ci, ADD c TEXT BINARY, ADD d TEXT;
+          INSERT collated VALUES ('é', 'é', 'é', 'é');
+          ALTER TABLE skipped MODIFY IF EXISTS f INT, ADD IF NOT EXISTS f INT; INSERT skipped VALUES (1);
+          SET GLOBAL binlog_row_metadata = FULL; CREATE TABLE halved (e ENUM('p', 'abc') CHARSET latin1);
+          ALTER TABLE halved CONVERT TO CHARSET utf16; INSERT halved VALUES (1), (2)",
     );
     let messages = database.changes();
-    for table in ["copied", "hashed", "bytes"] {
+    for table in ["copied", "hashed", "bytes", "collated", "skipped", "halved"] {
         assert_eq!(replay(messages.iter().filter(|message| message["Table"] == table)), select(&mut database, table));
     }
 }

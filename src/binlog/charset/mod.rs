@@ -151,7 +151,16 @@ impl Charset {
 
     /// For names and labels, which have to be text whatever their bytes are.
     pub fn decode_lossy(self, raw: &[u8]) -> String {
-        self.decode(raw, &mut String::new()).map_or_else(|| String::from_utf8_lossy(raw).into_owned(), str::to_owned)
+        let unit = match self {
+            Self::Ucs2 | Self::Utf16 | Self::Utf16le => 2,
+            Self::Utf32 => 4,
+            _ => 1,
+        };
+        // CONVERT TO CHARACTER SET can leave a label with part of a character, which the server shows as `?`.
+        let (whole, part) = raw.split_at(raw.len() - raw.len() % unit);
+        let mut buffer = String::new();
+        let text = self.decode(whole, &mut buffer).map_or_else(|| String::from_utf8_lossy(whole), Into::into);
+        text.into_owned() + if part.is_empty() { "" } else { "?" }
     }
 
     /// Whether converting `raw` to UTF-8 and back is sure to give the same bytes.

@@ -16,6 +16,8 @@ pub struct ColumnSpec {
     pub name: String,
     data_type: DataType,
     pub charset: CharsetChoice,
+    /// It has `COLLATE` or `BINARY`.
+    pub has_collation: bool,
     pub auto_increment: bool,
     pub invisible: bool,
     pub generated: bool,
@@ -51,6 +53,7 @@ impl ColumnSpec {
             name,
             data_type,
             charset: charset.map_or(CharsetChoice::Unstated, CharsetChoice::Named),
+            has_collation: false,
             auto_increment: serial,
             invisible: false,
             generated: false,
@@ -60,6 +63,7 @@ impl ColumnSpec {
             place: None,
         };
         while !cursor.at_item_end() && !cursor.is_any(&["PARTITION", "REMOVE"]) {
+            column.has_collation |= cursor.is_any(&["COLLATE", "BINARY"]);
             if !column.charset.read(cursor)? {
                 column.read_attribute(cursor)?;
             }
