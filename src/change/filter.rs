@@ -33,8 +33,8 @@ pub struct NameLists {
 }
 
 impl NameLists {
-    fn passes(&self, name: &str) -> bool {
-        let listed = |list: &[Pattern]| list.iter().any(|pattern| pattern.matches(name));
+    fn passes(&self, matches: impl Fn(&Pattern) -> bool) -> bool {
+        let listed = |list: &[Pattern]| list.iter().any(&matches);
         (self.include.is_empty() || listed(&self.include)) && !listed(&self.exclude)
     }
 }
@@ -103,14 +103,14 @@ impl Filter {
     }
 
     /// `None` if no row of the table can pass. A name without a table passes if any table of its database could.
-    pub fn for_table(&self, TableName { database, table }: &TableName) -> Option<RowFilter> {
+    pub fn for_table(&self, name @ TableName { database, table }: &TableName) -> Option<RowFilter> {
         let is_system = database.eq_ignore_ascii_case("mysql") || database.eq_ignore_ascii_case("sys");
         let in_scope = self.only_database.as_ref().map_or(!is_system, |only| only == database);
         let holds_grants = is_system && GRANT_TABLES.iter().any(|grants| grants.eq_ignore_ascii_case(table));
         if !in_scope
             || holds_grants
-            || !self.databases.passes(database)
-            || !table.is_empty() && !self.tables.passes(table)
+            || !self.databases.passes(|pattern| pattern.matches(database))
+            || !table.is_empty() && !self.tables.passes(|pattern| pattern.matches_table(name))
         {
             return None;
         }
@@ -134,10 +134,7 @@ impl Filter {
 
     /// Whether a column is watched, or `None` if updates of this table all pass.
     pub fn watches<'a>(&'a self, name: &'a TableName) -> Option<impl Fn(&str) -> bool + 'a> {
-        let patterns = self
-            .changed_columns
-            .iter()
-            .filter(|watch| watch.database.matches(&name.database) && watch.table.matches(&name.table));
+        let patterns = self.changed_columns.iter().filter(|watch| watch.names(name));
         patterns.clone().next()?;
         Some(move |column: &str| patterns.clone().any(|watch| watch.column.matches(column)))
     }

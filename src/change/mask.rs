@@ -5,7 +5,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::sign::Signer;
 
 use super::pattern::{ColumnPattern, Pattern};
-use super::plain_text;
+use super::{Notices, plain_text};
 use crate::binlog::value::{Scratch, Value};
 use crate::binlog::{Decoded, Malformed};
 use crate::schema::Schema;
@@ -54,7 +54,7 @@ impl Masks {
         self.0.iter().filter(move |(pattern, _)| {
             let mut names =
                 [name].into_iter().chain(schema.lineage(name).into_iter().flat_map(|lineage| &lineage.tables));
-            names.any(|name| pattern.database.matches(&name.database) && pattern.table.matches(&name.table))
+            names.any(|name| pattern.names(name))
         })
     }
 
@@ -64,11 +64,32 @@ impl Masks {
     }
 
     pub fn of(&self, name: &TableName, column: &str, schema: &Schema) -> Option<Mask> {
-        let matches = |(pattern, _): &&(ColumnPattern, Mask)| {
-            let formers = schema.lineage(name).into_iter().flat_map(|lineage| lineage.former_names(column));
-            [column].into_iter().chain(formers).any(|column| pattern.column.matches(column))
-        };
-        self.rules_for(name, schema).find(matches).map(|(_, mask)| mask.clone())
+        let found = self.rules_for(name, schema).find(|(pattern, _)| covers(pattern, name, column, schema));
+        found.map(|(_, mask)| mask.clone())
+    }
+
+    /// Warns of a rule that names this very table and none of its columns, since a typo would publish the values.
+    pub fn warn_of_idle_rules<'a>(
+        &self,
+        name: &TableName,
+        columns: impl Iterator<Item = &'a str> + Clone,
+        schema: &Schema,
+        notices: &Notices,
+    ) {
+        let rules = self.rules_for(name, schema).map(|(rule, _)| rule);
+        let idle: Vec<_> = rules
+            .filter(|rule| matches!(rule.table, Pattern::Exact(_)))
+            .filter(|rule| !columns.clone().any(|column| covers(rule, name, column, schema)))
+            .map(|rule| rule.text.as_str())
+            .collect();
+        if !idle.is_empty() {
+            notices.warn_once("idle mask", name, || {
+                format!(
+                    "{name} has no column that {} names, so nothing is masked by it; check its spelling",
+                    idle.join(" or ")
+                )
+            });
+        }
     }
 
     /// Whether a statement names a masked column, as one that only reads it does. Its text is then withheld too.
@@ -81,4 +102,10 @@ impl Masks {
         };
         !self.is_empty() && statement.mentions(is_masked)
     }
+}
+
+/// Whether the rule names the column, under its present name or a former one.
+fn covers(rule: &ColumnPattern, table: &TableName, column: &str, schema: &Schema) -> bool {
+    let formers = schema.lineage(table).into_iter().flat_map(|lineage| lineage.former_names(column));
+    [column].into_iter().chain(formers).any(|column| rule.column.matches(column))
 }

@@ -2,11 +2,15 @@
 
 use regex::{Regex, RegexBuilder};
 
+use crate::sql::TableName;
+
 #[derive(Debug, Clone)]
 pub enum Pattern {
     Any,
     Exact(String),
     Regex(Regex),
+    /// A bare name with a dot, which in a list of tables can mean `db.table`.
+    Dotted(Box<Self>),
 }
 
 impl Pattern {
@@ -15,12 +19,21 @@ impl Pattern {
             Self::Any => true,
             Self::Exact(exact) => exact == name,
             Self::Regex(regex) => regex.is_match(name),
+            Self::Dotted(pattern) => pattern.matches(name),
         }
+    }
+
+    pub fn matches_table(&self, TableName { database, table }: &TableName) -> bool {
+        self.matches(table) || matches!(self, Self::Dotted(pattern) if pattern.matches(&format!("{database}.{table}")))
     }
 
     /// A comma-separated list of names.
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
-        Reader(text).list(|reader| reader.pattern(",", false))
+        Reader(text).list(|reader| {
+            let (pattern, spelled) = reader.spelled(|reader| reader.pattern(",", false))?;
+            let is_dotted = spelled.contains('.') && !spelled.starts_with(['/', '\'', '"', '`']);
+            Ok(if is_dotted { Self::Dotted(pattern.into()) } else { pattern })
+        })
     }
 }
 
@@ -30,24 +43,39 @@ pub struct ColumnPattern {
     pub database: Pattern,
     pub table: Pattern,
     pub column: Pattern,
+    /// As the setting spells it.
+    pub text: String,
 }
 
 impl ColumnPattern {
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
+        const FORM: &str = "each entry must be db.table.column, such as shop.people.email or *.*.password";
         Reader(text).list(|reader| {
-            const FORM: &str = "each entry must be db.table.column, such as shop.people.email or *.*.password";
-            let database = reader.pattern(".,", false)?;
-            let table = reader.take('.').then(|| reader.pattern(".,", false)).ok_or(FORM)??;
-            let column = reader.take('.').then(|| reader.pattern(".,", true)).ok_or(FORM)??;
-            Ok(Self { database, table, column })
+            let ((database, table, column), spelled) = reader.spelled(|reader| {
+                let database = reader.pattern(".,", false)?;
+                let table = reader.take('.').then(|| reader.pattern(".,", false)).ok_or(FORM)??;
+                Ok((database, table, reader.take('.').then(|| reader.pattern(".,", true)).ok_or(FORM)??))
+            })?;
+            Ok(Self { database, table, column, text: spelled.to_owned() })
         })
+    }
+
+    pub fn names(&self, name: &TableName) -> bool {
+        self.database.matches(&name.database) && self.table.matches(&name.table)
     }
 }
 
 /// The unread part of a setting.
 pub(super) struct Reader<'a>(pub &'a str);
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    /// What `read` gives, with the text that it took.
+    fn spelled<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, String>) -> Result<(T, &'a str), String> {
+        let before = self.0;
+        let value = read(self)?;
+        Ok((value, before[..before.len() - self.0.len()].trim()))
+    }
+
     pub fn take(&mut self, symbol: char) -> bool {
         let rest = self.0.trim_start().strip_prefix(symbol);
         self.0 = rest.unwrap_or(self.0);

@@ -17,6 +17,8 @@ fn filters_decide_in_their_order_and_can_be_lifted_later() {
         ("DATABASE_NAME=d", "5"),
         ("INCLUDE_DBS=shop; INCLUDE_TABLES=orders", "1 2 3 6 7"),
         ("INCLUDE_TABLES=/^order/; EXCLUDE_TABLES=orders, other; EXCLUDE_DBS=d", "4"),
+        ("INCLUDE_TABLES=d.orders, shop.*_log", "4 5"),
+        ("EXCLUDE_TABLES=shop.orders, /d.orders/, `d.orders`", "4 5"),
         ("BLACKLIST_DBS=/ho/", "5"),
         ("BLACKLIST_TABLES=orders; FILTER=include: *.*", "4"),
         ("FILTER=exclude: *.*, include: shop./^order/, exclude: shop.orders.state = draft", "2 3 4 6 7"),

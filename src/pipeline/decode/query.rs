@@ -136,6 +136,10 @@ impl<E: Emitter> Decoder<E> {
         if handling == Statements::Skip {
             return Ok(());
         }
+        if let Some(table) = definition.filter(|_| !policy.masks.is_empty()) {
+            let columns = table.columns.iter().map(|column| column.name.as_str());
+            policy.masks.warn_of_idle_rules(&name, columns, schema, &self.notices);
+        }
         let interpreter = Interpreter {
             name: &name,
             definition: definition.map(Arc::as_ref),

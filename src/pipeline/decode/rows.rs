@@ -116,6 +116,8 @@ impl<E: Emitter> Decoder<E> {
             if !layout.has_names() {
                 self.policy.admit_numbering(name, &self.schema)?;
             }
+            let columns = layout.columns.iter().map(|column| column.name.as_str());
+            self.policy.masks.warn_of_idle_rules(name, columns, &self.schema, &self.notices);
             layout.doubt.into_iter().for_each(|doubt| self.notices.doubt(name, doubt));
             plans[at].is_announced = true;
         }
