@@ -75,7 +75,7 @@ impl Reader {
         reading.rules.keys =
             Arc::new(self.key_file.as_ref().map(|path| load_keys(path, None, None)).transpose()?.unwrap_or_default());
         let sources = folder::locations(&self.paths)?.into_iter().map(SourceSettings::local).collect();
-        Ok((reading, Excerpt { sources, from: bound(&self.from)?, to: bound(&self.to)? }))
+        Ok((reading, Excerpt { sources, from: bound(&self.from)?, to: bound(&self.to)?, is_exact: false }))
     }
 
     /// The committed changes, in commit order. A thread reads a little ahead; an error is the last item.

@@ -1,5 +1,7 @@
 //! `binferry check`: tries each thing that a run needs, and sends and saves nothing.
 
+use std::fs::File;
+use std::path::Path;
 use std::time::Duration;
 
 use super::settings::Variables;
@@ -7,11 +9,12 @@ use super::{run, say};
 use crate::error::{Error, Result};
 use crate::pipeline::Reading;
 use crate::pipeline::names::schema_file::SchemaFile;
+use crate::pipeline::poller::Start;
 use crate::pipeline::walk::{Group, Walker};
 use crate::schema::Record;
 use crate::sink::Target;
 use crate::source::server::Catalog;
-use crate::state::Checkpoint;
+use crate::state::{Checkpoint, Progress};
 
 #[derive(Default)]
 struct Report {
@@ -35,16 +38,14 @@ pub fn check(variables: &Variables) -> Result<()> {
     let (mut report, reading) = (Report::default(), variables.reading());
     let valid = || {
         variables.engine(&reading.clone()?, variables.format()?)?;
-        variables.schedule(true, false).and(variables.producer()).and(variables.monitor_address())
+        variables.schedule(true, false).and(variables.producer()).and(variables.monitor_address())?;
+        [&variables.metrics_file, &variables.dead_letter_file].into_iter().try_for_each(|setting| {
+            setting.path().map_or(Ok(()), |path| writable(&path).map_err(|problem| setting.wrong(problem)))
+        })
     };
     report.line("settings", valid().map(|_| "all are valid".into()))?;
     let saved = variables.state_folder().and_then(|folder| state(&folder));
-    report.line(
-        "state",
-        saved.clone().map(|saved| {
-            saved.progress.position.map_or("none is saved yet".into(), |position| format!("saved at {position}"))
-        }),
-    )?;
+    report.line("state", saved.as_ref().map(|saved| describe(&saved.progress)).map_err(Error::clone))?;
     report
         .line("source", reading.clone().and_then(|reading| source(variables, &reading, saved.unwrap_or_default())))?;
     report.line("schema", reading.and_then(|reading| schema(variables, &reading)))?;
@@ -54,7 +55,26 @@ pub fn check(variables: &Variables) -> Result<()> {
     })
 }
 
-fn state(folder: &std::path::Path) -> Result<Checkpoint> {
+/// Tries a file without making or changing it.
+fn writable(path: &Path) -> Result<(), String> {
+    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    let probe = if path.exists() { File::options().append(true).open(path) } else { tempfile::tempfile_in(folder) };
+    probe
+        .map(drop)
+        .map_err(|error| format!("it cannot be written: {error}; expected a file in a folder that binferry can write"))
+}
+
+fn describe(saved: &Progress) -> String {
+    match (&saved.position, saved.awaited_start()) {
+        (None, _) => "none is saved yet".into(),
+        (Some(position), None) => format!("saved at {position}, so START_FROM is not used"),
+        (Some(position), Some(start)) => {
+            format!("saved at {position}; changes are passed over until START_FROM {start}")
+        }
+    }
+}
+
+fn state(folder: &Path) -> Result<Checkpoint> {
     let existing = folder.ancestors().find(|path| path.is_dir()).unwrap_or(".".as_ref());
     tempfile::tempfile_in(existing).map_err(|error| {
         Error::usage(format!(
@@ -71,11 +91,15 @@ fn source(variables: &Variables, reading: &Reading, saved: Checkpoint) -> Result
     let mut source = settings.open();
     let listing = source.list(saved.progress.position.as_ref().map(|position| &position.log))?;
     settings.require_logs(&listing)?;
+    if let (None, Ok(Start::At(start))) = (&saved.progress.position, variables.start()) {
+        listing.require_start(Some(&start))?;
+    }
     Walker::new(&mut *source, &listing, &reading.rules, saved.progress.position, saved.progress.gtids)
         .next(&mut Group::default())?;
     Ok(format!(
-        "{} binlogs, up to {}",
+        "{} binlog{}, up to {}",
         listing.logs.len(),
+        if listing.logs.len() == 1 { "" } else { "s" },
         listing.logs.last().map(|newest| source.describe(newest)).unwrap_or_default()
     ))
 }
@@ -95,9 +119,12 @@ fn schema(variables: &Variables, reading: &Reading) -> Result<String> {
         let (tables, format, account) = Catalog::with(server, |catalog| {
             Ok((catalog.tables()?, catalog.variable("binlog_format")?, catalog.account()?))
         })?;
-        let tables = tables.iter().filter(|name| reading.policy.filter.for_table(name).is_some()).count();
-        findings.push(format!("{tables} tables on {}", server.address()));
-        findings.extend((tables == 0).then(|| format!("if there are more, run: GRANT SELECT ON *.* TO {account}")));
+        let passing = tables.iter().filter(|name| reading.policy.filter.for_table(name).is_some()).count();
+        findings.push(format!("{passing} tables on {} pass the filters", server.address()));
+        findings.extend((passing == 0).then(|| format!("check the filters, or run: GRANT SELECT ON *.* TO {account}")));
+        for (rule, _) in reading.policy.masks.0.iter().filter(|(rule, _)| !tables.iter().any(|name| rule.names(name))) {
+            log::warn!("the masking rule {} names no table that the server shows; check its spelling", rule.text);
+        }
         findings.extend((format != "ROW").then(|| format!("binlog_format is {format}, and ROW would give whole rows")));
     }
     Ok(findings.join("; "))
@@ -117,12 +144,8 @@ fn producer(variables: &Variables) -> Result<String> {
                 Error::unavailable(format!("{} cannot be reached: {error}; check PRODUCER_HOST", sink.describe()))
             })
         }
-        Target::File(file) => {
-            let probe = tempfile::tempfile_in(file.path.parent().unwrap_or(&file.path));
-            probe.map(drop).map_err(|error| {
-                Error::usage(format!("cannot write beside {}: {error}; check PRODUCER_HOST", file.path.display()))
-            })
-        }
+        Target::File(file) => writable(&file.path)
+            .map_err(|problem| Error::usage(format!("PRODUCER_HOST names {}, and {problem}", file.path.display()))),
         _ => sink.open(),
     };
     sink.close();

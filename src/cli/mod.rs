@@ -113,8 +113,8 @@ struct Json {
 
 #[derive(Args)]
 struct Range {
-    /// Binlog files, .gz or .zst archives, or folders
-    #[arg(required = true, value_name = "PATH")]
+    /// Binlog files, .gz or .zst archives, or folders [default: the folder in BINLOG_SOURCE]
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Start at FILE:OFFSET, after a GTID, or at a date and time
     #[arg(long, value_name = "PLACE")]
@@ -126,21 +126,27 @@ struct Range {
 
 impl Range {
     fn excerpt(&self, variables: &Variables) -> Result<Excerpt> {
+        let paths = if self.paths.is_empty() {
+            let folder = variables.binlog_source.path().filter(|path| path.is_dir());
+            vec![folder.ok_or_else(|| Error::usage("give files or a folder, or set BINLOG_SOURCE to a folder"))?]
+        } else {
+            self.paths.clone()
+        };
+        let is_clock = |path: &&PathBuf| {
+            let text = path.to_string_lossy();
+            text.contains(':') && text.split(':').all(|part| part.parse::<u8>().is_ok()) && !path.exists()
+        };
+        if let Some(clock) = paths.iter().find(is_clock) {
+            return Err(Error::usage(format!("{} is no file; put a date and its time in quotes", clock.display())));
+        }
+        let place = |text: &str| match (text.parse::<u64>(), &paths[..]) {
+            (Ok(offset), [file]) if !file.is_dir() => format!("{}:{offset}", file.display()).parse::<Bound>(),
+            (Ok(_), _) => Err("a bare offset needs a single file; write FILE:OFFSET".into()),
+            _ => text.parse(),
+        };
         let bound = |flag: &str, text: &Option<String>| {
-            // A bare offset is one in the only file.
-            let in_file = |text: &str| {
-                text.parse::<u64>()
-                    .ok()
-                    .filter(|_| self.paths.len() == 1)
-                    .map(|offset| format!("{}:{offset}", self.paths[0].display()))
-            };
-            let parse = |text: &String| {
-                in_file(text)
-                    .as_ref()
-                    .unwrap_or(text)
-                    .parse::<Bound>()
-                    .map_err(|problem| Error::usage(format!("{flag} {text}: {problem}")))
-            };
+            let parse =
+                |text: &String| place(text).map_err(|problem| Error::usage(format!("{flag} {text}: {problem}")));
             text.as_ref().map(parse).transpose()
         };
         let source =
@@ -148,7 +154,8 @@ impl Range {
         Ok(Excerpt {
             from: bound("--from", &self.from)?,
             to: bound("--to", &self.to)?,
-            sources: folder::locations(&self.paths)?.into_iter().map(source).collect(),
+            sources: folder::locations(&paths)?.into_iter().map(source).collect(),
+            is_exact: false,
         })
     }
 }
@@ -182,19 +189,11 @@ fn execute(cli: Cli, variables: &Variables, stats: &Stats) -> Result<()> {
         Some(Command::Check) => check::check(variables),
         Some(Command::Status(output)) => status::status(variables, output.json),
         Some(Command::Health) => status::health(variables),
-        Some(Command::Files { mut paths, output }) => {
-            if paths.is_empty() {
-                let folder = variables.binlog_source.path().filter(|path| path.is_dir());
-                paths.push(
-                    folder.ok_or_else(|| Error::usage("give files or a folder, or set BINLOG_SOURCE to a folder"))?,
-                );
-            }
-            inspect::files(
-                &variables.reading()?,
-                &Range { paths, from: None, to: None }.excerpt(variables)?,
-                output.json,
-            )
-        }
+        Some(Command::Files { paths, output }) => inspect::files(
+            &variables.reading()?,
+            &Range { paths, from: None, to: None }.excerpt(variables)?,
+            output.json,
+        ),
         Some(Command::Events { range, skip, limit, output }) => inspect::events(
             &variables.reading()?,
             &range.excerpt(variables)?,
@@ -205,7 +204,7 @@ fn execute(cli: Cli, variables: &Variables, stats: &Stats) -> Result<()> {
             inspect::stats(&variables.reading()?, &range.excerpt(variables)?, output.json)
         }
         Some(Command::Sql { range, undo: false }) => inspect::sql(&variables.reading()?, &range.excerpt(variables)?),
-        Some(Command::Sql { range, undo: true }) => inspect::undo(variables.reading()?, &range.excerpt(variables)?),
+        Some(Command::Sql { range, undo: true }) => inspect::undo(variables.reading()?, range.excerpt(variables)?),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "binferry", &mut script);

@@ -26,15 +26,18 @@ pub fn status(variables: &Variables, as_json: bool) -> Result<()> {
         unread_files(&mut *source, &listing, position)
     });
     let files = unread.as_ref().ok();
+    // Without the saved file, as after RESET MASTER, all that is there is unread.
+    let read_to = position.filter(|at| files.is_some_and(|files| files.iter().any(|(log, _)| *log == at.log)));
     let facts = json!({
         "state": folder.display().to_string(),
         "position": position.map(ToString::to_string),
         "gtids": saved.progress.gtids.to_string(),
+        "awaited_start": saved.progress.awaited_start().map(ToString::to_string),
         "delivered": saved.delivered.count,
         "last_change": saved.delivered.event_time.map(local_time),
         "prepared_xa": saved.prepared_count(),
-        "backlog_bytes": files.map(|files| backlog(files, position)),
-        "backlog_files": files.map(|files| files.chunks(1).filter(|file| backlog(file, position) > 0).count()),
+        "backlog_bytes": files.map(|files| backlog(files, read_to)),
+        "backlog_files": files.map(|files| files.chunks(1).filter(|file| backlog(file, read_to) > 0).count()),
     });
     if as_json {
         say(&facts)?;

@@ -235,20 +235,26 @@ impl Delivery {
     }
 
     /// Takes the verdicts that are there, waiting for the first; returns whether anything moved.
-    fn collect(&mut self, mut patience: Duration) -> Result<bool> {
+    fn collect(&mut self, patience: Duration) -> Result<bool> {
+        // After an error the sink's later verdicts no longer line up with the parcels.
+        let has_moved = self.take_verdicts(patience).inspect_err(|_| self.is_open = false)?;
+        if self.ledger.is_due() || self.sink.needs_checkpoint() {
+            self.save()?;
+        }
+        Ok(has_moved)
+    }
+
+    fn take_verdicts(&mut self, mut patience: Duration) -> Result<bool> {
         let mut has_moved = false;
         while let Some(entry) = self.in_flight.front() {
             if let Entry::Messages(parcel, sent) = entry {
-                // After an error the sink's later verdicts no longer line up with the parcels.
-                let verdict =
-                    self.sink.next_verdict(std::mem::take(&mut patience)).inspect_err(|_| self.is_open = false)?;
-                let Some(verdict) = verdict else { break };
+                let Some(verdict) = self.sink.next_verdict(std::mem::take(&mut patience))? else { break };
                 let (parcel, sent) = (parcel.clone(), *sent);
                 self.last_verdict = Instant::now();
                 self.load = (self.load.0 - 1, self.load.1 - parcel.range.len() as u64, self.load.2 - weight(&parcel));
                 self.window = self.window.saturating_add(1);
                 match verdict {
-                    Verdict::Refused(reason) => self.refuse(&parcel, &reason).inspect_err(|_| self.is_open = false)?,
+                    Verdict::Refused(reason) => self.refuse(&parcel, &reason)?,
                     Verdict::Confirmed => {
                         self.ledger.confirm(&parcel);
                         let mut figures = self.stats.lock();
@@ -266,9 +272,6 @@ impl Delivery {
                 self.ledger.confirm_mark(*mark);
             }
             has_moved = true;
-        }
-        if self.ledger.is_due() || self.sink.needs_checkpoint() {
-            self.save()?;
         }
         Ok(has_moved)
     }

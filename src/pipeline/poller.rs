@@ -11,6 +11,7 @@ use super::names::Names;
 use super::retry::Retry;
 use super::scan::Scanner;
 use super::stats::{Stats, unix_now};
+use super::survey::Survey;
 use super::{DeliverySettings, Reading};
 use crate::error::{ErrorKind, Result};
 use crate::schema::Schema;
@@ -35,7 +36,18 @@ pub struct Schedule {
     pub interval: Option<Duration>,
     /// How long a single pass waits for a service.
     pub retry_timeout: Duration,
+    /// A monitor shows the figures while the run goes on.
+    pub is_watched: bool,
     pub delivery: DeliverySettings,
+}
+
+/// The end of the log.
+#[derive(PartialEq)]
+struct Tip {
+    /// With its size as it is stored, which is all that is known of an archive.
+    newest: Option<(LogName, u64)>,
+    /// How far a pass reads in it.
+    limit: u64,
 }
 
 struct Poller<'a> {
@@ -47,7 +59,8 @@ struct Poller<'a> {
     names: Names,
     delivery: Delivery,
     /// What the last pass that reached the end had listed.
-    exhausted: Option<Listing>,
+    exhausted: Option<Tip>,
+    has_judged_start: bool,
 }
 
 /// Runs until the stop is requested, or for one pass. Whatever was confirmed is saved however it ends.
@@ -80,6 +93,15 @@ pub fn run(
             .map_or(Ok((None, Delivered::default())), |store| store.restore(&reading.rules.keys, fold_case))?;
         delivered.sink.iter().for_each(|offset| sink.restore(offset));
         let mark = mark.unwrap_or_else(|| Mark { schema: Arc::new(Schema::new(fold_case)), ..Mark::default() });
+        if schedule.interval.is_some() {
+            let start = match (&mark.progress.position, &schedule.start) {
+                (Some(position), _) => format!("the saved position {position}"),
+                (None, Start::Earliest) => "the oldest log".into(),
+                (None, Start::Latest) => "the end of the log".into(),
+                (None, Start::At(place)) => place.to_string(),
+            };
+            log::info!("following {} from {start}, to {}", settings.describe(), sink.describe());
+        }
         let mut figures = stats.lock();
         (figures.position, figures.event_time) = (mark.progress.position.clone(), delivered.event_time);
         drop(figures);
@@ -100,7 +122,9 @@ pub fn run(
             names: Names::new(reading, &settings),
             delivery,
             exhausted: None,
+            has_judged_start: false,
         };
+        let _survey = schedule.is_watched.then(|| Survey::start(settings.clone(), stats.clone()));
         let outcome = poller.poll(&mut retry);
         poller.delivery.wind_up().and(outcome)
     })();
@@ -150,11 +174,10 @@ impl Poller<'_> {
             Err(error) => return Ok(Err(error)),
         };
         let mut figures = self.stats.lock();
-        let is_idle = self.exhausted.as_ref().is_some_and(|known| (known.logs.last(), known.newest_size) == (listing.logs.last(), listing.newest_size))
-            // An archive is listed with no size.
-            && figures.files.last() == files.last();
+        let tip = Tip { newest: files.last().cloned(), limit: listing.newest_size };
+        let is_idle = self.exhausted.as_ref() == Some(&tip);
         let rows_before = figures.rows;
-        (figures.files, figures.caught_up) = (files, is_idle);
+        (figures.files, figures.caught_up, figures.passes) = (files, is_idle, figures.passes + 1);
         drop(figures);
 
         if !is_idle {
@@ -167,7 +190,8 @@ impl Poller<'_> {
                 return Ok(Err(error));
             }
             self.source.rest();
-            self.exhausted = Some(listing);
+            self.exhausted = Some(tip);
+            self.warn_of_awaited_start();
         }
         let mut figures = self.stats.lock();
         (figures.caught_up, figures.last_good_pass, figures.last_progress) =
@@ -183,6 +207,23 @@ impl Poller<'_> {
             );
         }
         Ok(Ok(()))
+    }
+
+    /// Says once that changes are being passed over, since a mistyped START_FROM looks like a quiet database.
+    fn warn_of_awaited_start(&mut self) {
+        let progress = &self.delivery.ledger.mark.progress;
+        if progress.position.is_none() || std::mem::replace(&mut self.has_judged_start, true) {
+            return;
+        }
+        if let Some(start) = progress.awaited_start().filter(|_| !matches!(self.schedule.start, Start::Latest)) {
+            let folder = self.schedule.state_folder.as_ref();
+            let cure = folder.map(|folder| format!(" and remove {}", folder.display())).unwrap_or_default();
+            log::warn!(
+                "the log ends at {}, before START_FROM {start}, so changes are passed over until it gets there; if that \
+                 is a mistake, mend START_FROM{cure}",
+                progress.describe()
+            );
+        }
     }
 
     fn read(&mut self, listing: &Listing) -> Result<Result<()>> {

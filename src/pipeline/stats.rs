@@ -29,7 +29,9 @@ pub struct Figures {
     pub latency_counts: [u64; LATENCY_BOUNDS.len() + 1],
     pub latency_sum: f64,
     pub position: Option<Position>,
-    /// The files from the position on, with their sizes at the start of the last pass.
+    /// How many have begun.
+    pub passes: u64,
+    /// The files from the position on, with their sizes when they were last listed.
     pub files: Vec<(LogName, u64)>,
     /// The last pass read all there was; what is left is a transaction that is still being written.
     pub caught_up: bool,
@@ -48,8 +50,14 @@ impl Figures {
     }
 
     pub fn lag_seconds(&self) -> f64 {
-        let since = self.event_time.map(f64::from).filter(|_| !self.caught_up && self.lag_bytes() > 0);
-        since.map_or(0.0, |since| (unix_now() - since.max(self.last_good_pass.unwrap_or(0.0))).max(0.0))
+        if self.caught_up || self.lag_bytes() == 0 {
+            return 0.0;
+        }
+        match [self.event_time.map(f64::from), self.last_good_pass].into_iter().flatten().reduce(f64::max) {
+            Some(since) => (unix_now() - since).max(0.0),
+            // Before the first confirm, all that is known is how long the backlog has stood.
+            None => self.last_progress.map_or(0.0, |since| since.elapsed().as_secs_f64()),
+        }
     }
 
     /// A quiet database is healthy; a backlog that does not shrink, or a service that stays away, is not.

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 
 /// The protocol's limit for a queue name or a routing key.
 pub const MAX_NAME_BYTES: usize = 255;
+const CURE: &str = "check that it runs, and the host and port in PRODUCER_HOST";
 
 #[derive(Clone)]
 pub struct Settings {
@@ -118,7 +119,7 @@ impl Amqp {
     }
 
     fn failure(&mut self, error: &lapin::Error) -> Error {
-        let (broker, reason) = (self.describe(), error.to_string());
+        let (broker, reason) = (self.describe(), error.to_string().trim_end_matches('.').to_owned());
         if let Some(limit) = reason
             .split_once("max size ")
             .and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
@@ -138,7 +139,13 @@ impl Amqp {
             _ if reason.contains("certificate verify failed") => Error::usage(format!(
                 "the certificate of {broker} is not trusted: {reason}; check the host in PRODUCER_HOST, or set PRODUCER_CA_FILE"
             )),
-            _ => Error::unavailable(format!("{broker} is not available: {reason}")),
+            _ if reason.contains("wrong version number") => Error::unavailable(format!(
+                "{broker} does not speak TLS on that port; set PRODUCER_HOST to its TLS port, usually 5671, or to amqp://"
+            )),
+            _ if reason.contains("invalid channel state") || reason.contains("invalid connection state") => {
+                Error::unavailable(format!("{broker} is not available: the connection was closed"))
+            }
+            _ => Error::unavailable(format!("{broker} is not available: {reason}; {CURE}")),
         }
     }
 }
@@ -187,7 +194,7 @@ impl Sink for Amqp {
         match self.runtime.block_on(async { tokio::time::timeout(self.common.timeout, self.connect()).await }) {
             Ok(Ok(link)) => self.link = Some(link),
             Ok(Err(error)) => return Err(self.failure(&error)),
-            Err(_) => return Err(Error::unavailable(format!("{} does not answer", self.describe()))),
+            Err(_) => return Err(Error::unavailable(format!("{} does not answer; {CURE}", self.describe()))),
         }
         Ok(())
     }

@@ -91,7 +91,9 @@ impl Kafka {
             ) => Error::usage(format!(
                 "{cluster} refused: {reason}; check PRODUCER_QUEUE_NAME, the KAFKA_PROPERTY_* settings and the ACLs"
             )),
-            _ => Error::unavailable(format!("{cluster} is not available: {reason}")),
+            _ => Error::unavailable(format!(
+                "{cluster} is not available: {reason}; check that it runs, and the brokers in PRODUCER_HOST"
+            )),
         }
     }
 

@@ -41,6 +41,19 @@ impl FromStr for Bound {
     }
 }
 
+impl std::fmt::Display for Bound {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Offset(log, offset) => write!(f, "{log}:{offset}"),
+            Self::Gtids(gtids) => gtids.fmt(f),
+            Self::Time(seconds) => {
+                let time = DateTime::from_timestamp(*seconds, 0).unwrap_or_default().with_timezone(&Local);
+                time.format("%Y-%m-%d %H:%M:%S").fmt(f)
+            }
+        }
+    }
+}
+
 /// A time without a zone is in the process's. A bare date needs its zeros, or it would read as a GTID.
 fn parse_time(text: &str) -> Option<i64> {
     if let Ok(time) = DateTime::parse_from_rfc3339(text) {

@@ -111,15 +111,22 @@ impl SourceSettings {
         }
     }
 
+    /// The source's name in messages.
+    pub fn describe(&self) -> String {
+        match &self.location {
+            Location::Folder(path) => path.display().to_string(),
+            Location::Files(_) => "the given files".into(),
+            Location::Sftp(settings) => settings.url(""),
+            Location::Server(settings) => format!("the database server {}", settings.address()),
+        }
+    }
+
     pub fn require_logs(&self, listing: &Listing) -> Result<()> {
         if listing.logs.is_empty() { Err(crate::Error::lasting(self.lack_of_logs())) } else { Ok(()) }
     }
 
     pub fn lack_of_logs(&self) -> String {
-        let place = match &self.location {
-            Location::Folder(path) => path.display().to_string(),
-            _ => "BINLOG_SOURCE".into(),
-        };
+        let place = self.describe();
         format!(
             "{place} holds no binlog, such as mariadb-bin.000001; is it the folder of the server's log_bin_basename?"
         )

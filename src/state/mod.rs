@@ -36,6 +36,28 @@ pub struct Progress {
     pub server_asked: bool,
 }
 
+impl Progress {
+    /// Whether the place lies ahead of all that has been read; for a time, whether it is still to come.
+    pub fn falls_short_of(&self, place: &Bound) -> bool {
+        match place {
+            Bound::Offset(log, offset) => self.position.as_ref().is_none_or(|at| at.point() < (log.number, *offset)),
+            Bound::Gtids(gtids) => self.gtids.first_missing(gtids).is_some(),
+            Bound::Time(time) => *time > chrono::Utc::now().timestamp(),
+        }
+    }
+
+    /// START_FROM, while changes are passed over because the log has not come to it.
+    pub fn awaited_start(&self) -> Option<&Bound> {
+        self.start.as_ref().filter(|start| self.falls_short_of(start))
+    }
+
+    /// The position with its GTIDs, for messages.
+    pub fn describe(&self) -> String {
+        let position = self.position.as_ref().map_or("the start".into(), ToString::to_string);
+        if self.gtids.is_empty() { position } else { format!("{position} (GTID {})", self.gtids) }
+    }
+}
+
 /// A point from which the scan can resume. It travels behind the messages before it, and is saved once they are
 /// confirmed.
 #[derive(Clone, Default)]

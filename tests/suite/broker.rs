@@ -88,6 +88,8 @@ fn queues_exchanges_batches_tls_and_refusals() {
         assert!(!run.stderr.contains("hunter2") && !run.stderr.contains("s3cret") && binferry.checkpoint().is_empty());
     }
     let tls = |host: &str| replaying.with("PRODUCER_HOST", format!("amqps://admin:s3cret@{host}:{}", rabbit.tls_port));
+    let plain = replaying.with("PRODUCER_HOST", rabbit.url().replace("amqp:", "amqps:"));
+    assert!(plain.run(["check"]).stdout.contains("does not speak TLS"));
     tls("localhost").once().fails(2, &["not trusted"]);
     tls("127.0.0.1").with("PRODUCER_CA_FILE", rabbit.ca()).once().fails(2, &["not trusted"]);
     tls("localhost").with("PRODUCER_CA_FILE", rabbit.ca()).once().ok();

@@ -15,6 +15,7 @@ mod names;
 mod policy;
 mod remote;
 mod sinks;
+mod slips;
 mod statements;
 mod support;
 mod undo;

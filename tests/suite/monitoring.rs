@@ -63,6 +63,10 @@ fn the_page_and_the_metrics_show_names_as_text_and_no_values() {
         get(port, "/healthz").unwrap().0 == 503 && stats().unwrap()["retries"] != 0
     });
     assert!(binferry.run(["health"]).code == Some(1) && stats().unwrap()["lag_bytes"] != 0);
+    // The pass is held up, and the backlog still grows.
+    database.run(&format!("INSERT `{table}` VALUES (REPEAT('x', 50000))"));
+    wait_until("a larger backlog", || stats().unwrap()["lag_bytes"].as_u64() > Some(50_000));
+    assert!(stats().unwrap()["lag_seconds"].as_f64() > Some(1.0));
     let metrics = get(port, "/metrics").unwrap().1;
     binferry.write("metrics", &metrics);
     shell(&binferry.path(""), "promtool check metrics < metrics");
@@ -72,6 +76,7 @@ fn the_page_and_the_metrics_show_names_as_text_and_no_values() {
     );
     assert!(![page, metrics, stats().unwrap().to_string(), binferry.text("log")].concat().contains("hunter"));
     assert!(json_lines(&binferry.text("log")).iter().any(|line| line["level"] == "warn"));
+    assert!(binferry.text("log").contains("from the oldest log, to"));
     proxy.set_down(false);
     wait_until("recovery", || get(port, "/healthz").unwrap().0 == 200);
 }

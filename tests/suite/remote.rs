@@ -112,7 +112,7 @@ fn sftp_checks_the_host_and_logs_in_by_key_agent_or_password() {
     works(unpinned);
 
     let keyless = pinned.with("SSH_PASSWORD", "");
-    keyless.with("SSH_KEY_FILE", sshd.path("key")).once().fails(2, &["SSH_KEY_PASSPHRASE"]);
+    keyless.with("SSH_KEY_FILE", sshd.path("key")).once().fails(2, &["SSH_KEY_PASSPHRASE", "needs another passphrase"]);
     works(keyless.with("SSH_KEY_FILE", sshd.path("key")).with("SSH_KEY_PASSPHRASE", "let me in"));
     let _agent =
         Process::start(Command::new("ssh-agent").args(["-D", "-a"]).arg(sshd.path("agent")).stdout(Stdio::null()));

@@ -1,7 +1,7 @@
 //! `binferry sql --undo`. The reversed statements go to a temporary file, which is printed backwards only once the
 //! whole range has proved fit to undo.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
@@ -27,7 +27,10 @@ struct Reverser {
     transaction: Option<((u64, u64), String)>,
     /// That of the last change; `None` before the first.
     skips_foreign_keys: Option<bool>,
-    changed: BTreeSet<Arc<TableName>>,
+    /// The changes to each table.
+    changed: BTreeMap<Arc<TableName>, u64>,
+    /// The number of transactions, and the names of the first and the last.
+    span: Option<(u64, String, String)>,
     /// Where each table, or database, had DDL.
     altered: BTreeMap<TableName, String>,
 }
@@ -92,8 +95,11 @@ impl Emitter for Reverser {
         if self.transaction.as_ref().is_none_or(|(known, _)| *known != commit) {
             self.end_transaction()?;
             self.transaction = Some((commit, heading(origin)));
+            let name = origin.commit.gtid.as_ref().map_or_else(|| place(origin), ToString::to_string);
+            let (count, _, last) = self.span.get_or_insert_with(|| (0, name.clone(), String::new()));
+            (*count, *last) = (*count + 1, name);
         }
-        self.changed.insert(table.name.clone());
+        *self.changed.entry(table.name.clone()).or_default() += 1;
         self.record.clear();
         write_statement(
             &RowChange { table, before: change.after, after: change.before },
@@ -125,7 +131,7 @@ impl Emitter for Reverser {
     }
 }
 
-pub fn undo(mut reading: Reading, excerpt: &Excerpt) -> Result<()> {
+pub fn undo(mut reading: Reading, excerpt: Excerpt) -> Result<()> {
     let policy = Arc::make_mut(&mut reading.policy);
     (policy.publishes_ddl, policy.skips_truncate, policy.statements) = (true, false, Statements::Publish);
     let stack = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
@@ -135,22 +141,32 @@ pub fn undo(mut reading: Reading, excerpt: &Excerpt) -> Result<()> {
         scratch: Scratch::default(),
         transaction: None,
         skips_foreign_keys: None,
-        changed: BTreeSet::new(),
+        changed: BTreeMap::new(),
+        span: None,
         altered: BTreeMap::new(),
     };
-    excerpt.emit_to(&reading, &mut reverser, |_, _| Ok(()))?;
+    Excerpt { is_exact: true, ..excerpt }.emit_to(&reading, &mut reverser, |_, _| Ok(()))?;
     reverser.end_transaction()?;
-    for name in &reverser.changed {
+    for name in reverser.changed.keys() {
         if let Some(place) = reverser.altered.get(name).or(reverser.altered.get(&TableName::new(&name.database, ""))) {
             return Err(refusal(name, place, "has DDL"));
         }
     }
     reverser.altered.iter().for_each(|(name, place)| log::warn!("the DDL on {name} at {place} is not undone"));
-    if reverser.changed.is_empty() {
-        log::warn!("the range holds no row changes");
+    let Some((count, first, last)) = reverser.span else {
+        log::warn!(
+            "the range holds no row changes; note that --from starts after its GTID, and --to ends with its own"
+        );
         return Ok(());
-    }
+    };
 
+    let span = if count == 1 {
+        format!("the transaction {first}")
+    } else {
+        format!("{count} transactions, {first} to {last}")
+    };
+    let tables: Vec<_> = reverser.changed.iter().map(|(name, changes)| format!("{changes} in {name}")).collect();
+    log::info!("this undoes {span}; row changes: {}", tables.join(", "));
     log::warn!("{CAUTION}");
     let stack = reverser.stack.into_inner().map_err(|error| no_room(error.into_error()))?;
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());

@@ -11,7 +11,8 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
     (!is_malformed).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-pub fn read(path: &Path, remarks: &mut Vec<String>) -> Result<Values> {
+/// `other_names` takes the names that are assigned and are no settings.
+pub fn read(path: &Path, other_names: &mut Vec<String>, remarks: &mut Vec<String>) -> Result<Values> {
     // A Python environment is often a folder of this name.
     if !path.is_file() {
         return Ok(Values::new());
@@ -20,11 +21,11 @@ pub fn read(path: &Path, remarks: &mut Vec<String>) -> Result<Values> {
         std::fs::read(path).map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
     let text =
         decode(&bytes).ok_or_else(|| Error::usage(format!("{} is not UTF-8; save it as UTF-8", path.display())))?;
-    parse(&text, remarks).map_err(|problem| Error::usage(format!("{}, {problem}", path.display())))
+    parse(&text, other_names, remarks).map_err(|problem| Error::usage(format!("{}, {problem}", path.display())))
 }
 
 /// Lines for other programs are passed over, whatever they hold.
-fn parse(text: &str, remarks: &mut Vec<String>) -> Result<Values, String> {
+fn parse(text: &str, other_names: &mut Vec<String>, remarks: &mut Vec<String>) -> Result<Values, String> {
     let mut values = Values::new();
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         let line =
@@ -41,6 +42,8 @@ fn parse(text: &str, remarks: &mut Vec<String>) -> Result<Values, String> {
             values.insert(name.to_owned(), value.map_err(|problem| format!("line {number}: {name} {problem}"))?);
         } else if is_setting(&name.to_uppercase()) {
             remarks.push(format!(".env, line {number}: {name} is passed over, since settings are named in upper case"));
+        } else if rest.trim_start().starts_with('=') {
+            other_names.push(name.to_owned());
         }
     }
     Ok(values)
@@ -89,7 +92,8 @@ mod tests {
     use super::*;
 
     fn password(line: &str) -> Result<String, String> {
-        parse(&decode(line.as_bytes()).unwrap(), &mut Vec::new()).map(|values| values["DATABASE_PASSWORD"].clone())
+        parse(&decode(line.as_bytes()).unwrap(), &mut Vec::new(), &mut Vec::new())
+            .map(|values| values["DATABASE_PASSWORD"].clone())
     }
 
     #[test]

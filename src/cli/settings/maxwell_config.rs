@@ -88,12 +88,17 @@ pub fn read(path: &Path, remarks: &mut Vec<String>) -> Result<Values> {
         "EXCLUDE_COLUMNS",
         options.remove("exclude_columns").map(|list| list.split(',').map(everywhere).collect::<Vec<_>>().join(",")),
     );
-    set("PRODUCER_HOST", Some(producer(&mut options).map_err(wrong)?));
+    let producer = producer(&mut options).map_err(wrong)?;
+    let is_kafka = producer.starts_with("kafka:");
+    set("PRODUCER_HOST", Some(producer));
     for (option, value) in options.extract_if(.., |option, _| option.starts_with("kafka.")) {
         match option.as_str() {
-            "kafka.acks" | "kafka.retries" | "kafka.enable.idempotence" => {
-                remarks.push(format!("--config: {option} is overruled: binferry is idempotent, waits for all replicas and retries until they answer"));
-            }
+            "kafka.acks" | "kafka.retries" | "kafka.enable.idempotence" => remarks.extend(is_kafka.then(|| {
+                format!(
+                    "--config: {option} is overruled: binferry is idempotent, waits for all replicas and retries until \
+                     they answer"
+                )
+            })),
             _ => set(
                 &format!("{KAFKA_PREFIX}{}", option["kafka.".len()..].replace('.', "_").to_uppercase()),
                 Some(value),

@@ -5,6 +5,7 @@ mod maxwell_config;
 mod producer;
 mod reading;
 mod schedule;
+mod typos;
 mod variable;
 
 use std::collections::BTreeMap;
@@ -104,11 +105,13 @@ impl Variables {
             let value = value.into_string().map_err(|_| Error::usage(format!("{name} is not valid UTF-8")))?;
             environment.insert(name, env_file::without_leftovers(&value).to_owned());
         }
-        for mut layer in [env_file::read(Path::new(".env"), &mut remarks)?, environment] {
+        let mut names: Vec<_> = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).collect();
+        for mut layer in [env_file::read(Path::new(".env"), &mut names, &mut remarks)?, environment] {
             layer.retain(|_, value| !value.is_empty());
             read_secret_files(&mut layer)?;
             values.extend(layer);
         }
+        remarks.extend(typos::near_misses(names.into_iter(), &values).into_iter().chain(typos::unknown_zone()));
         Self::from_values(values, remarks)
     }
 }

@@ -14,20 +14,25 @@ use crate::source::server::{self, SslMode};
 use crate::source::{Location, SourceSettings, SpoolSettings, sftp};
 
 impl Variables {
-    pub fn schedule(&self, once: bool, replay: bool) -> Result<Schedule> {
+    pub fn start(&self) -> Result<Start> {
         let start = |text: &str| match text.to_lowercase().as_str() {
             "earliest" => Ok(Start::Earliest),
             "latest" => Ok(Start::Latest),
             _ => text.parse().map(Start::At).map_err(|problem| format!("{problem}, or earliest or latest")),
         };
+        Ok(self.start_from.parse(start)?.unwrap_or(Start::Earliest))
+    }
+
+    pub fn schedule(&self, once: bool, replay: bool) -> Result<Schedule> {
         let interval = self.execute_interval.duration()?.unwrap_or(Duration::from_secs(3));
         let replays = self.replay.flag()?.unwrap_or(false) || replay;
         Ok(Schedule {
             source: self.source()?,
             state_folder: Some(self.state_folder()?).filter(|_| !replays),
-            start: self.start_from.parse(start)?.unwrap_or(Start::Earliest),
+            start: self.start()?,
             interval: Some(interval).filter(|_| !once),
             retry_timeout: self.retry_timeout.duration()?.unwrap_or(Duration::from_secs(30)),
+            is_watched: self.monitor_addr.text().is_some(),
             delivery: DeliverySettings {
                 max_message_bytes: self.max_message_bytes.bytes(1)?.map_or(16 << 20, |bytes| bytes as usize),
                 dead_letter_file: self.dead_letter_file.path(),

@@ -3,8 +3,9 @@
 //! The `mysql` client crates build on the same codec, but they clear the flag that asks MariaDB for Annotate_rows
 //! events and do not hand out an event's own bytes.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 
+use mysql_common::proto::codec::error::PacketCodecError;
 use mysql_common::proto::sync_framed::MySyncFramed;
 
 use super::{Settings, login};
@@ -76,7 +77,13 @@ impl Connection {
     /// Reads a packet into `self.packet`.
     pub fn receive(&mut self) -> Answer<()> {
         self.packet.clear();
-        if !self.framed.next_packet(&mut self.packet).map_err(|error| self.broken(error))? {
+        let is_open = self.framed.next_packet(&mut self.packet).map_err(|error| match error {
+            PacketCodecError::Io(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.broken("it was silent for all of SOURCE_TIMEOUT")
+            }
+            error => self.broken(error),
+        })?;
+        if !is_open {
             return Err(self.broken("it was closed"));
         }
         let [0xFF, low, high, ref text @ ..] = self.packet[..] else { return Ok(Ok(())) };

@@ -18,15 +18,18 @@ use crate::source::net;
 
 const UTF8MB4_GENERAL_CI: u8 = 45;
 const MAX_PACKET: u32 = 1 << 30;
+const CURE: &str = "check that it runs, and DATABASE_HOST and DATABASE_PORT";
 
 pub fn connect(settings: &Settings) -> Result<Connection> {
     let address = settings.address();
-    let stream = net::connect(&settings.host, settings.port, settings.timeout)
-        .map_err(|error| Error::unavailable(format!("the database server {address} does not answer: {error}")))?;
+    let stream = net::connect(&settings.host, settings.port, settings.timeout).map_err(|error| {
+        Error::unavailable(format!("the database server {address} does not answer: {error}; {CURE}"))
+    })?;
     let mut framed = MySyncFramed::new(Box::new(stream) as Box<dyn Stream>);
     framed.codec_mut().max_allowed_packet = MAX_EVENT_LEN as usize;
     let mut connection = Connection { framed, packet: Vec::new(), flavour: Flavour::MariaDb, address: address.clone() };
-    connection.receive()?.map_err(|refusal| refusal.into_error(&address))?;
+    let greeted = connection.receive().map_err(|error| Error::unavailable(format!("{error}; {CURE}")))?;
+    greeted.map_err(|refusal| refusal.into_error(&address))?;
     let greeting = ParseBuf(&connection.packet).parse::<HandshakePacket>(()).map(HandshakePacket::into_owned);
     let greeting = greeting.map_err(|_| {
         Error::usage(format!("{address} is no MariaDB or MySQL server; check DATABASE_HOST and DATABASE_PORT"))

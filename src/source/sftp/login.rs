@@ -46,6 +46,10 @@ fn authenticate(session: &Session, settings: &Settings) -> Result<()> {
         Err(error) if matches!(error.code(), ErrorCode::Session(code) if SOCKET_FAILURES.contains(&code)) => {
             Err(settings.unreachable(error))
         }
+        Err(error) if error.message().contains("private key") => {
+            tried.push(format!("{what}: it needs another passphrase, or is no private key"));
+            Ok(false)
+        }
         Err(error) => {
             tried.push(format!("{what}: {}", error.message()));
             Ok(false)

@@ -33,7 +33,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    fn url(&self, name: &str) -> String {
+    pub(super) fn url(&self, name: &str) -> String {
         format!(
             "sftp://{}@{}:{}/{}",
             self.user,
@@ -44,7 +44,10 @@ impl Settings {
     }
 
     fn unreachable(&self, error: impl std::fmt::Display) -> Error {
-        Error::unavailable(format!("the SFTP server {}:{} does not answer: {error}", self.host, self.port))
+        Error::unavailable(format!(
+            "the SFTP server {}:{} does not answer: {error}; check that it runs, and BINLOG_SOURCE",
+            self.host, self.port
+        ))
     }
 
     fn failure(&self, name: &str, error: &ssh2::Error) -> Error {
