@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::binlog::event::{HEADER_LEN, Header, crc32};
 use crate::binlog::format::Flavour;
 use crate::binlog::query::Session;
 use crate::binlog::rows::{count_present, split_image};
@@ -67,6 +68,26 @@ pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
     (batches.try_iter().flatten().collect(), outcome)
 }
 
+/// The same log as a server with binlog_checksum=NONE writes it, so that a mangled event gets past the checksum.
+pub fn without_checksums(file: &[u8]) -> Vec<u8> {
+    let (magic, mut rest) = file.split_at(file.len().min(4));
+    let mut out = magic.to_vec();
+    while let Some(header) = Header::parse(rest)
+        && let Some((event, after)) = rest.split_at_checked(header.length as usize)
+        && event.len() >= HEADER_LEN + 4
+    {
+        if out.len() == magic.len() {
+            out.extend([&event[..event.len() - 5], &[0]].concat());
+            out.extend(crc32(&out[4..]).to_le_bytes());
+        } else {
+            out.extend(Header { length: header.length - 4, end_position: 0, ..header }.to_bytes());
+            out.extend(&event[HEADER_LEN..event.len() - 4]);
+        }
+        rest = after;
+    }
+    out
+}
+
 /// Reads `data` as a length, a table map's description and a row, and also as binary JSON with changes.
 pub fn values(data: &[u8]) {
     let Some((description, row)) = data.split_first().and_then(|(&length, rest)| rest.split_at_checked(length.into()))
@@ -119,7 +140,6 @@ pub fn sql(data: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::binlog::event::{Header, crc32};
 
     fn fixtures(suffix: &str) -> Vec<(String, Vec<u8>)> {
         let cases = std::fs::read_dir("testdata").unwrap().map(|case| case.unwrap().path().join(suffix));
@@ -129,23 +149,6 @@ mod tests {
         found.sort();
         assert!(found.len() > 15);
         found
-    }
-
-    /// The same log as a server with binlog_checksum=NONE writes it.
-    fn without_checksums(file: &[u8]) -> Vec<u8> {
-        let (mut out, mut rest) = (file[..4].to_vec(), &file[4..]);
-        while let Some(header) = Header::parse(rest) {
-            let (event, after) = rest.split_at(header.length as usize);
-            if out.len() == 4 {
-                out.extend([&event[..event.len() - 5], &[0]].concat());
-                out.extend(crc32(&out[4..]).to_le_bytes());
-            } else {
-                out.extend(Header { length: header.length - 4, end_position: 0, ..header }.to_bytes());
-                out.extend(&event[19..event.len() - 4]);
-            }
-            rest = after;
-        }
-        out
     }
 
     /// Every offset of one log and a sample of the others', or all of them with EVERY_OFFSET set.
