@@ -98,11 +98,12 @@ fn the_servers_own_quirks_are_followed() {
           ALTER TABLE collated CONVERT TO CHARSET latin1, DEFAULT CHARSET utf32, ADD b TEXT COLLATE uca1400_ai_ci, ADD c TEXT BINARY, ADD d TEXT;
           INSERT collated VALUES ('é', 'é', 'é', 'é');
           ALTER TABLE skipped MODIFY IF EXISTS f INT, ADD IF NOT EXISTS f INT; INSERT skipped VALUES (1);
+          CREATE TABLE padded (e ENUM(0x61, 0x620063) CHARSET utf16); INSERT padded VALUES (1), (2);
           SET GLOBAL binlog_row_metadata = FULL; CREATE TABLE halved (e ENUM('p', 'abc') CHARSET latin1);
           ALTER TABLE halved CONVERT TO CHARSET utf16; INSERT halved VALUES (1), (2)",
     );
     let messages = database.changes();
-    for table in ["copied", "hashed", "bytes", "collated", "skipped", "halved"] {
+    for table in ["copied", "hashed", "bytes", "collated", "skipped", "padded", "halved"] {
         assert_eq!(replay(messages.iter().filter(|message| message["Table"] == table)), select(&mut database, table));
     }
 }

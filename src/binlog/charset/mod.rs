@@ -116,6 +116,14 @@ impl Charset {
         }
     }
 
+    pub fn min_char_len(self) -> usize {
+        match self {
+            Self::Ucs2 | Self::Utf16 | Self::Utf16le => 2,
+            Self::Utf32 => 4,
+            _ => 1,
+        }
+    }
+
     /// Whether printable ASCII bytes stand for themselves.
     pub fn extends_ascii(self) -> bool {
         !matches!(self, Self::Ucs2 | Self::Utf16 | Self::Utf16le | Self::Utf32 | Self::Swe7 | Self::Binary)
@@ -151,13 +159,8 @@ impl Charset {
 
     /// For names and labels, which have to be text whatever their bytes are.
     pub fn decode_lossy(self, raw: &[u8]) -> String {
-        let unit = match self {
-            Self::Ucs2 | Self::Utf16 | Self::Utf16le => 2,
-            Self::Utf32 => 4,
-            _ => 1,
-        };
         // CONVERT TO CHARACTER SET can leave a label with part of a character, which the server shows as `?`.
-        let (whole, part) = raw.split_at(raw.len() - raw.len() % unit);
+        let (whole, part) = raw.split_at(raw.len() - raw.len() % self.min_char_len());
         let mut buffer = String::new();
         let text = self.decode(whole, &mut buffer).map_or_else(|| String::from_utf8_lossy(whole), Into::into);
         text.into_owned() + if part.is_empty() { "" } else { "?" }

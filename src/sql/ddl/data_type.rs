@@ -180,7 +180,12 @@ fn labels(cursor: &mut Cursor) -> Option<Vec<String>> {
 /// A label as the server stores it in a column of this charset.
 pub(super) fn settle_label(label: &str, charset: Charset) -> String {
     let stored = match label.strip_prefix(RAW_LABEL) {
-        Some(raw) => charset.decode_lossy(&raw.chars().map(|byte| byte as u8).collect::<Vec<_>>()),
+        Some(raw) => {
+            // The server pads the bytes on the left to whole characters.
+            let length = raw.chars().count();
+            let zeros = std::iter::repeat_n(0, length.next_multiple_of(charset.min_char_len()) - length);
+            charset.decode_lossy(&zeros.chain(raw.chars().map(|byte| byte as u8)).collect::<Vec<_>>())
+        }
         None => charset.keep_storable(label),
     };
     if charset == Charset::Binary { stored } else { stored.trim_end_matches(' ').to_owned() }
