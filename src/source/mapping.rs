@@ -11,6 +11,8 @@ use std::sync::{Arc, OnceLock};
 
 use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
 
+const CACHE_LINE: u64 = 64;
+
 /// Some bytes of a log, addressed by their offsets in it.
 pub struct Window {
     base: u64,
@@ -85,6 +87,19 @@ impl Window {
             && file.as_file().metadata().is_ok_and(|metadata| metadata.len() >= *file_end)
     }
 
+    /// Starts loading these bytes into the processor's cache.
+    #[inline]
+    fn prefetch(&self, offsets: std::ops::Range<u64>) {
+        #[cfg(target_arch = "x86_64")]
+        for line in self.range(offsets.start, offsets.end).chunks(CACHE_LINE as usize) {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: every x86-64 has SSE, and a prefetch neither reads nor faults.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) };
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = offsets;
+    }
+
     fn release(&self, start: u64, end: u64) {
         let Backing::Mapped { map, .. } = &self.backing else { return };
         let inside = |offset: u64| (offset.saturating_sub(self.base) as usize).min(map.len());
@@ -100,6 +115,7 @@ impl Window {
 pub struct Trail {
     released: u64,
     steps: u32,
+    prefetched: u64,
 }
 
 impl Trail {
@@ -108,7 +124,15 @@ impl Trail {
     const STEP: u64 = 4 << 20;
 
     pub fn starting_at(offset: u64) -> Self {
-        Self { released: offset, steps: 0 }
+        Self { released: offset, steps: 0, prefetched: 0 }
+    }
+
+    /// Each event's length leads to the next, so without this the scan waits on memory for most of its time.
+    #[inline]
+    pub fn look_ahead(&mut self, window: &Window, at: u64) {
+        const DISTANCE: u64 = 2048;
+        let end = (at + DISTANCE).next_multiple_of(CACHE_LINE);
+        window.prefetch(std::mem::replace(&mut self.prefetched, end).max(end - DISTANCE)..end);
     }
 
     #[inline]

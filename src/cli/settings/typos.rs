@@ -10,7 +10,8 @@ pub fn near_misses(names: impl Iterator<Item = String>, values: &Values) -> Vec<
         NAMES.iter().map(|name| name.to_uppercase()).filter(|name| !values.contains_key(name)).collect();
     let remark = |name: String| {
         let slips = if name.len() < 14 { 1 } else { 2 };
-        let distances = unset.iter().map(|setting| (strsim::osa_distance(&name, setting), setting));
+        let alike = unset.iter().filter(|setting| setting.len().abs_diff(name.len()) <= slips);
+        let distances = alike.map(|setting| (strsim::osa_distance(&name, setting), setting));
         let (_, meant) = distances.min().filter(|(distance, _)| *distance <= slips)?;
         Some(format!("{name} is no setting and is passed over; did you mean {meant}?"))
     };

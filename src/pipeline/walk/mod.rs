@@ -234,6 +234,7 @@ impl<'a> Walker<'a> {
         while let Some(event) = segment.event(self.at, &mut self.decrypted)? {
             let (role, end) = (event.header.role(), self.at + u64::from(event.header.length));
             self.trail.follow(&segment.window, self.at);
+            self.trail.look_ahead(&segment.window, self.at);
             if !group.is_open || !matches!(role, Role::Rows | Role::Annotation) {
                 if !matches!(role, Role::TableMap | Role::Query | Role::Xid) {
                     event.verify()?;
