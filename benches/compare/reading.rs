@@ -18,9 +18,16 @@ fn time(runs: usize, binferry: &Binferry, arguments: &[&str]) -> f64 {
     })
 }
 
-/// The best time of each. They take turns, so that a slow spell of the machine hits all alike.
-fn race<const N: usize>(rivals: [Binferry; N], arguments: &[&str]) -> [f64; N] {
-    (0..15).fold([f64::MAX; N], |best, _| std::array::from_fn(|at| best[at].min(time(1, &rivals[at], arguments))))
+/// The first rival's best time, and each one's time over the first's as the median of the rounds. They take turns, so
+/// that a slow spell of the machine hits all alike.
+fn race<const N: usize>(rivals: [Binferry; N], arguments: &[&str]) -> (f64, [f64; N]) {
+    let rounds: Vec<_> = (0..31).map(|_| rivals.each_ref().map(|rival| time(1, rival, arguments))).collect();
+    let median_ratio = |at: usize| {
+        let mut ratios: Vec<_> = rounds.iter().map(|times| times[at] / times[0]).collect();
+        ratios.sort_by(f64::total_cmp);
+        ratios[ratios.len() / 2]
+    };
+    (rounds.iter().map(|times| times[0]).fold(f64::MAX, f64::min), std::array::from_fn(median_ratio))
 }
 
 fn quiet_stderr(mut command: Command, arguments: &[&str]) -> String {
@@ -46,7 +53,7 @@ pub fn speed(workloads: &Workloads) {
             command.args(["--no-defaults", "-v", "--base64-output=DECODE-ROWS"]).arg(&file);
             command
         });
-        let [two, one, maxwell] =
+        let (two, [_, one, maxwell]) =
             race(["", "MAX_CONSUMERS=1", "OUTPUT_FORMAT=maxwell"].map(|settings| binferry.with_all(settings)), READ);
         // On one core the run's time is all of its work, and the scan reports its own processor time.
         let logging = binferry.with_all("LOG_LEVEL=debug; MAX_CONSUMERS=1");
@@ -55,10 +62,8 @@ pub fn speed(workloads: &Workloads) {
         let share = 100.0 * scan / said.lines().last().unwrap().parse::<f64>().unwrap();
         let (megabytes, peak) = (file.metadata().unwrap().len() / 1_000_000, peak_mib(&binferry, READ));
         println!(
-            "| {name} | {megabytes} | {peer:.2} s | {two:.3} s | {:.1} | {:.2} | {:.2} | {share:.0} % | {peak} |",
-            peer / two,
-            one / two,
-            maxwell / two
+            "| {name} | {megabytes} | {peer:.2} s | {two:.3} s | {:.1} | {one:.2} | {maxwell:.2} | {share:.0} % | {peak} |",
+            peer / two
         );
     }
 }
@@ -95,9 +100,9 @@ pub fn memory(workloads: &Workloads) {
 pub fn passes(workloads: &Workloads) {
     table("Pass | Cost");
     let replaying = workloads.binferry("oltp", 3).with("REPLAY", "1");
-    let [plain, monitored] =
-        race([replaying.clone(), replaying.with("MONITOR_ADDR", free_port().to_string())], &["--once"]);
-    println!("| With monitoring on | {:.2} times the time without |", monitored / plain);
+    let monitored = replaying.with("MONITOR_ADDR", free_port().to_string());
+    let (_, [_, monitored, again]) = race([replaying.clone(), monitored, replaying], &["--once"]);
+    println!("| With monitoring on | {monitored:.2} times the time without; a second run without took {again:.2} |");
 
     let (binferry, log) = (workloads.binferry("oltp", 0), std::fs::read(workloads.file("oltp")).unwrap());
     let (start, events) = log.split_at(4 + usize::from(u16::from_le_bytes([log[13], log[14]])));
