@@ -110,7 +110,7 @@ impl Window {
     }
 }
 
-/// Releases the pages that a reader has left behind, so that they do not count as resident.
+/// Releases the pages that a reader has left behind, so that they do not count as resident, and loads those ahead.
 #[derive(Default)]
 pub struct Trail {
     released: u64,
