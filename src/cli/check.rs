@@ -13,6 +13,7 @@ use crate::pipeline::poller::Start;
 use crate::pipeline::walk::{Group, Walker};
 use crate::schema::Record;
 use crate::sink::Target;
+use crate::source::folder::folder_of;
 use crate::source::server::Catalog;
 use crate::state::{Checkpoint, Progress};
 
@@ -57,8 +58,8 @@ pub fn check(variables: &Variables) -> Result<()> {
 
 /// Tries a file without making or changing it.
 fn writable(path: &Path) -> Result<(), String> {
-    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref());
-    let probe = if path.exists() { File::options().append(true).open(path) } else { tempfile::tempfile_in(folder) };
+    let probe =
+        if path.exists() { File::options().append(true).open(path) } else { tempfile::tempfile_in(folder_of(path)) };
     probe
         .map(drop)
         .map_err(|error| format!("it cannot be written: {error}; expected a file in a folder that binferry can write"))

@@ -219,9 +219,5 @@ fn say(line: impl std::fmt::Display) -> Result<()> {
 }
 
 fn local_time(seconds: u32) -> String {
-    chrono::DateTime::from_timestamp(seconds.into(), 0)
-        .unwrap_or_default()
-        .with_timezone(&chrono::Local)
-        .format("%Y-%m-%d %H:%M:%S")
-        .to_string()
+    Bound::Time(seconds.into()).to_string()
 }

@@ -109,10 +109,11 @@ impl Writer<'_> {
         self.text(if columns.is_empty() { "" } else { " WHERE " });
         self.each(&columns, " AND ", |writer, column| {
             let name = quote_identifier(&writer.table.layout.columns[column].name);
-            let stored = writer.unspellable_text(image, column)?;
             let left = match writer.codec(column) {
                 _ if image.raw(column).is_none() => format!("{name} IS "),
-                _ if stored.is_some() && !by_key => format!("CAST({name} AS BINARY) = "),
+                _ if !by_key && writer.unspellable_text(image, column)?.is_some() => {
+                    format!("CAST({name} AS BINARY) = ")
+                }
                 Codec::Text(_) | Codec::JsonText(_) | Codec::BinaryJson if !by_key => {
                     format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) = ")
                 }
@@ -150,7 +151,11 @@ impl Writer<'_> {
         }
         let stored = self.unspellable_text(image, column)?;
         let out = &mut *self.out;
-        let _ = match stored.as_deref().map(Value::Bytes).unwrap_or(image.value(column, self.scratch)?) {
+        let value = match &stored {
+            Some(bytes) => Value::Bytes(bytes),
+            None => image.value(column, self.scratch)?,
+        };
+        let _ = match value {
             Value::Null => write!(out, "NULL"),
             Value::NoLabel => write!(out, "0"),
             Value::Signed(number) => write!(out, "{number}"),

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Limits, Parcel, Sink, SinkOffset, Verdict};
 use crate::error::{Error, Result};
+use crate::source::folder::folder_of;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -39,7 +40,7 @@ pub struct FileSink {
 }
 
 pub fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")))?.sync_all()
+    File::open(folder_of(path))?.sync_all()
 }
 
 impl FileSink {

@@ -198,3 +198,8 @@ pub fn file_error(path: &Path, error: &io::Error) -> Error {
         _ => Error::lasting(format!("cannot read {shown}: {error}")),
     }
 }
+
+/// The folder that holds a file; a bare name has an empty parent, which cannot be opened.
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref())
+}

@@ -103,9 +103,8 @@ impl SourceSettings {
     pub fn whole_series(&self) -> Self {
         let Location::Files(files) = &self.location else { return self.clone() };
         let Some((log, path)) = files.first() else { return self.clone() };
-        let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref());
         Self {
-            location: Location::Folder(folder.to_owned()),
+            location: Location::Folder(folder::folder_of(path).to_owned()),
             basename: Some(log.stem().to_owned()),
             spool: self.spool.clone(),
         }
