@@ -51,6 +51,8 @@ pub fn speed(workloads: &Workloads) {
         let peer = best_of(2, || {
             let mut command = Command::new("mariadb-binlog");
             command.args(["--no-defaults", "-v", "--base64-output=DECODE-ROWS"]).arg(&file);
+            // Without TZ, the C library checks the zone file for every time that is printed.
+            command.env("TZ", "UTC");
             command
         });
         let (two, [_, one, maxwell]) =
