@@ -9,14 +9,16 @@ use crate::binlog::rows::{count_present, split_image};
 use crate::binlog::table_map::TableMap;
 use crate::binlog::value::{Scratch, json};
 use crate::change::Policy;
+use crate::decode::Decoder;
 use crate::error::Result;
 use crate::format::{Encoder, Options, Style};
-use crate::pipeline::names::Names;
-use crate::pipeline::scan::Scanner;
-use crate::pipeline::{Reading, Sizing, decode::Decoder};
-use crate::schema::layout::Layout;
-use crate::schema::{Context, History, dump::Dump};
-use crate::source::{Fetched, Listing, Location, LogName, Source, SourceSettings, Window};
+use crate::resolver::SchemaResolver;
+use crate::scan::ReadOptions;
+use crate::scan::Scanner;
+use crate::scan::Sizing;
+use crate::schema::layout::RowLayout;
+use crate::schema::{Context, SchemaHistory, dump::Dump};
+use crate::source::{BinlogName, Fetched, Listing, Location, Mapping, Source, SourceSettings};
 use crate::sql::dml::{Detail, Dml};
 use crate::sql::statement::Statement;
 use crate::sql::{Cursor, Dialect, ddl::Ddl, redact};
@@ -24,20 +26,20 @@ use crate::sql::{Cursor, Dialect, ddl::Ddl, redact};
 struct InMemory<'a>(&'a [u8]);
 
 impl Source for InMemory<'_> {
-    fn list(&mut self, _saved: Option<&LogName>) -> Result<Listing> {
-        Ok(Listing { logs: LogName::parse("log.000001").into_iter().collect(), newest_size: u64::MAX })
+    fn list(&mut self, _saved: Option<&BinlogName>) -> Result<Listing> {
+        Ok(Listing { logs: BinlogName::parse("log.000001").into_iter().collect(), newest_size: u64::MAX })
     }
 
-    fn fetch(&mut self, _log: &LogName, _from: u64, _beyond: u64) -> Result<Fetched> {
+    fn fetch(&mut self, _log: &BinlogName, _from: u64, _beyond: u64) -> Result<Fetched> {
         let head = self.0[..self.0.len().min(1024)].to_vec();
-        Ok(Fetched { head, window: Arc::new(Window::owned(0, self.0.to_vec())), reaches_end: true, complaint: None })
+        Ok(Fetched { head, window: Arc::new(Mapping::owned(0, self.0.to_vec())), reaches_end: true, complaint: None })
     }
 
-    fn size(&mut self, _log: &LogName) -> Result<u64> {
+    fn size(&mut self, _log: &BinlogName) -> Result<u64> {
         Ok(self.0.len() as u64)
     }
 
-    fn describe(&self, log: &LogName) -> String {
+    fn describe(&self, log: &BinlogName) -> String {
         log.to_string()
     }
 }
@@ -45,12 +47,12 @@ impl Source for InMemory<'_> {
 /// Reads `file` as a binlog. Returns the messages, with `Ts` left out by Maxwell's format, and how the read ended.
 pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
     let reading =
-        Reading { policy: Arc::new(Policy { publishes_ddl: true, ..Policy::default() }), ..Reading::default() };
+        ReadOptions { policy: Arc::new(Policy { publishes_ddl: true, ..Policy::default() }), ..ReadOptions::default() };
     let mut options = Options { style: Style::Maxwell, ..Options::default() };
     (options.maxwell.row_query, options.maxwell.commit_info) = (true, false);
     let (mut decoder, mut encoder) = (Decoder::new(&reading), Encoder::new(Arc::new(options), 4096));
     let (mut source, (outbox, batches)) = (InMemory(file), std::sync::mpsc::channel::<Vec<u8>>());
-    let mut emit = |item: crate::pipeline::scan::Item| {
+    let mut emit = |item: crate::scan::Item| {
         let (Some(chunk), outbox) = (item.chunk, outbox.clone()) else { return Ok(()) };
         encoder.begin(
             None,
@@ -60,7 +62,7 @@ pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
         );
         decoder.run(&chunk, &mut encoder).and(encoder.finish().map(drop))
     };
-    let mut names = Names::new(&reading, &SourceSettings::local(Location::Files(Vec::new())));
+    let mut names = SchemaResolver::new(&reading, &SourceSettings::local(Location::Files(Vec::new())));
     let sizing = Sizing::new(1, Some(600));
     let outcome = source.list(None).and_then(|listing| {
         Scanner::new(&mut source, &listing, &reading, &sizing, &mut names, Default::default(), &mut emit).run(None)
@@ -96,7 +98,8 @@ pub fn values(data: &[u8]) {
     };
     let _ = json::write(description, row, &mut Vec::new());
     let Ok(map) = TableMap::parse(description, Flavour::MariaDb) else { return };
-    let (layout, mut cells, mut scratch) = (Layout::new(&map, None, Flavour::MariaDb), Vec::new(), Scratch::default());
+    let (layout, mut cells, mut scratch) =
+        (RowLayout::new(&map, None, Flavour::MariaDb), Vec::new(), Scratch::default());
     let present = vec![0xFF; map.columns.len().div_ceil(8)];
     if split_image(row, 0, &layout.widths, (&present, count_present(&present, map.columns.len())), &mut cells).is_ok() {
         for (cell, column) in cells.iter().zip(&layout.columns) {
@@ -119,7 +122,7 @@ pub fn sql(data: &[u8]) {
         sql_mode: [0, 0x4, 0x604, 0x10_0000][usize::from(choice >> 1 & 3)],
         charset,
     };
-    let mut history = History::default();
+    let mut history = SchemaHistory::default();
     for line in text.split(|&byte| byte == b'\n') {
         redact::without_credentials(line, dialect);
         match Statement::classify(Cursor::new(line, dialect, "d")) {

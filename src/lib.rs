@@ -16,12 +16,19 @@ mod api;
 mod binlog;
 mod change;
 mod cli;
+mod decode;
+mod delivery;
+mod driver;
 mod error;
 mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod metrics;
 mod monitor;
-mod pipeline;
+mod position;
+mod reader;
+mod resolver;
+mod scan;
 mod schema;
 mod secret;
 mod sink;
@@ -29,6 +36,7 @@ mod source;
 mod sql;
 mod state;
 mod wait;
+mod workers;
 
 pub use api::{Change, Changes, Event, Events, Reader, Row, Value};
 pub use change::{ChangeId, Operation};

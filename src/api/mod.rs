@@ -10,13 +10,15 @@ use std::time::Duration;
 
 use crate::binlog::event::kind;
 use crate::change::Policy;
+use crate::decode::Decoder;
+use crate::driver::LogRange;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pipeline::decode::Decoder;
-use crate::pipeline::names::Names;
-use crate::pipeline::scan::{Item, Scanner};
-use crate::pipeline::{Excerpt, Reading, Sizing};
-use crate::source::{Bound, EventCursor, EventRange, LogName, Side, Source, SourceSettings, folder, load_keys};
-use crate::state::Mark;
+use crate::resolver::SchemaResolver;
+use crate::scan::ReadOptions;
+use crate::scan::Sizing;
+use crate::scan::{Item, Scanner};
+use crate::source::{BinlogName, Bound, EventCursor, EventRange, Side, Source, SourceSettings, folder, load_keys};
+use crate::state::ResumePoint;
 use owned::Collector;
 pub use owned::{Change, Row, Value};
 
@@ -62,7 +64,7 @@ impl Reader {
         Self { to: Some(place.into()), ..self }
     }
 
-    fn resolve(&self) -> Result<(Reading, Excerpt)> {
+    fn resolve(&self) -> Result<(ReadOptions, LogRange)> {
         let bound = |text: &Option<String>| {
             text.as_ref()
                 .map(|text| text.parse::<Bound>().map_err(|problem| Error::usage(format!("{text}: {problem}"))))
@@ -70,12 +72,12 @@ impl Reader {
         };
         let mut policy = Policy::default();
         policy.filter.only_database.clone_from(&self.database);
-        let mut reading = Reading { policy: Arc::new(policy), ..Reading::default() };
+        let mut reading = ReadOptions { policy: Arc::new(policy), ..ReadOptions::default() };
         reading.schema.file.clone_from(&self.schema_file);
         reading.rules.keys =
             Arc::new(self.key_file.as_ref().map(|path| load_keys(path, None, None)).transpose()?.unwrap_or_default());
         let sources = folder::locations(&self.paths)?.into_iter().map(SourceSettings::local).collect();
-        Ok((reading, Excerpt { sources, from: bound(&self.from)?, to: bound(&self.to)?, is_exact: false }))
+        Ok((reading, LogRange { sources, from: bound(&self.from)?, to: bound(&self.to)?, is_exact: false }))
     }
 
     /// The committed changes, in commit order. A thread reads a little ahead; an error is the last item.
@@ -83,8 +85,9 @@ impl Reader {
         let (outbox, inbox) = mpsc::sync_channel(64);
         let reader = std::thread::spawn(move || {
             let mut collector = Collector(|change| outbox.send(Ok(change)).map_err(|_| Error::stopped()));
-            if let Err(error) =
-                self.resolve().and_then(|(reading, excerpt)| excerpt.emit_to(&reading, &mut collector, |_, _| Ok(())))
+            if let Err(error) = self
+                .resolve()
+                .and_then(|(reading, log_range)| log_range.emit_to(&reading, &mut collector, |_, _| Ok(())))
             {
                 let _ = outbox.send(Err(error));
             }
@@ -97,13 +100,13 @@ impl Reader {
     /// Nothing is saved. To go on later, keep the [`Change::position`] of the last transaction that was handled whole,
     /// and give it to [`Self::from`].
     pub fn follow(self, interval: Duration, mut on_change: impl FnMut(Change) -> ControlFlow<()>) -> Result<()> {
-        let (reading, excerpt) = self.resolve()?;
-        let [settings] = &excerpt.sources[..] else { return Err(Error::usage("follow takes one folder")) };
+        let (reading, log_range) = self.resolve()?;
+        let [settings] = &log_range.sources[..] else { return Err(Error::usage("follow takes one folder")) };
         let mut collector = Collector(|change| on_change(change).continue_value().ok_or_else(Error::stopped));
         let (mut source, mut names, mut decoder, sizing) =
-            (settings.open(), Names::new(&reading, settings), Decoder::new(&reading), Sizing::new(1, None));
-        let mut latest = Mark::default();
-        latest.progress.start = excerpt.from;
+            (settings.open(), SchemaResolver::new(&reading, settings), Decoder::new(&reading), Sizing::new(1, None));
+        let mut latest = ResumePoint::default();
+        latest.progress.start = log_range.from;
         loop {
             let (listing, mark) =
                 (source.list(latest.progress.position.as_ref().map(|position| &position.log))?, latest.clone());
@@ -122,13 +125,13 @@ impl Reader {
 
     /// Every event between [`Self::from`] and [`Self::to`], committed or not, decrypted and with its checksum verified.
     pub fn events(self) -> Result<Events> {
-        let (reading, excerpt) = self.resolve()?;
+        let (reading, log_range) = self.resolve()?;
         let mut series = Vec::new();
-        for settings in excerpt.sources.iter().rev() {
-            let (source, listing) = excerpt.open(settings)?;
+        for settings in log_range.sources.iter().rev() {
+            let (source, listing) = log_range.open(settings)?;
             series.push((source, listing.logs.into_iter()));
         }
-        Ok(Events { reading, series, range: EventRange::new(excerpt.from, excerpt.to), cursor: None })
+        Ok(Events { reading, series, range: EventRange::new(log_range.from, log_range.to), cursor: None })
     }
 }
 
@@ -171,9 +174,9 @@ pub struct Event {
 
 /// The iterator of [`Reader::events`]. An error is its last item.
 pub struct Events {
-    reading: Reading,
+    reading: ReadOptions,
     /// Last first.
-    series: Vec<(Box<dyn Source>, std::vec::IntoIter<LogName>)>,
+    series: Vec<(Box<dyn Source>, std::vec::IntoIter<BinlogName>)>,
     range: EventRange,
     cursor: Option<EventCursor>,
 }

@@ -6,10 +6,10 @@ use crate::binlog::Decoded;
 use crate::binlog::value::{self as stored, Scratch};
 use crate::change::statement::Field;
 use crate::change::{
-    ChangeId, DdlChange, Emitted, Emitter, Image, Operation, Origin, RowChange, StatementChange, Table,
+    ChangeId, DdlChange, EmitResult, Emitter, Image, Operation, Origin, RowChange, StatementChange, TablePlan,
 };
 use crate::error::Result;
-use crate::source::LogName;
+use crate::source::BinlogName;
 use crate::sql::TableName;
 
 /// A column's value, as SELECT would have shown it.
@@ -119,10 +119,10 @@ impl<F: FnMut(Change) -> Result<()>> Collector<F> {
         operation: Operation,
         [before, after]: [Row; 2],
         from_statement: bool,
-    ) -> Emitted {
+    ) -> EmitResult {
         let commit = origin.commit;
         // An XA transaction commits in a later file than the one that has its rows.
-        let file = LogName::parse(origin.file)
+        let file = BinlogName::parse(origin.file)
             .filter(|log| log.number != commit.file)
             .map_or(origin.file.to_owned(), |log| log.numbered(commit.file).name);
         let (position, gtid) = (format!("{file}:{}", commit.offset), commit.gtid.as_ref().map(ToString::to_string));
@@ -145,9 +145,9 @@ impl<F: FnMut(Change) -> Result<()>> Collector<F> {
 impl<F: FnMut(Change) -> Result<()>> Emitter for Collector<F> {
     type Prepared = ();
 
-    fn prepare(&self, _table: &Arc<Table>) {}
+    fn prepare(&self, _table: &Arc<TablePlan>) {}
 
-    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> Emitted {
+    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> EmitResult {
         self.hand_over(
             origin,
             &change.table.name,
@@ -157,14 +157,14 @@ impl<F: FnMut(Change) -> Result<()>> Emitter for Collector<F> {
         )
     }
 
-    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> Emitted {
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
         let row = |fields: &[Field]| {
             Row(fields.iter().map(|field| (field.name.to_string(), owned(field.literal.value()))).collect())
         };
         self.hand_over(origin, change.name, change.operation, [row(change.old), row(change.data)], true)
     }
 
-    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> Emitted {
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
         self.hand_over(origin, &change.effect.name, Operation::Ddl, Default::default(), true)
     }
 }

@@ -53,14 +53,14 @@ impl Flavour {
 
 /// How to read the events that follow a format description.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
-pub struct Format {
+pub struct EventFormat {
     pub flavour: Flavour,
     pub checksummed: bool,
 }
 
 #[derive(Debug, Clone)]
-pub struct Description {
-    pub format: Format,
+pub struct FormatDescription {
+    pub format: EventFormat,
     pub server_version: String,
     pub timestamp: u32,
     /// The server wrote it on starting, so every temporary table is gone.
@@ -69,7 +69,7 @@ pub struct Description {
     pub relay: bool,
 }
 
-impl Description {
+impl FormatDescription {
     /// Parses and verifies a whole event, which says for itself whether it has a checksum.
     pub fn parse(raw: &[u8]) -> Decoded<Self> {
         let Event { header, body, .. } = Event::new(raw, false)?;
@@ -89,7 +89,7 @@ impl Description {
         let own_length = lengths.get(usize::from(kind::FORMAT_DESCRIPTION) - 1).ok_or(Malformed::TOO_SHORT)?;
         let checksummed = body.len() != usize::from(*own_length) && verify_footer(raw)?;
         Ok(Self {
-            format: Format { flavour, checksummed },
+            format: EventFormat { flavour, checksummed },
             server_version,
             timestamp: header.timestamp,
             at_startup: created != 0,

@@ -11,13 +11,13 @@ use super::event::{Event, kind};
 use super::{Decoded, Malformed, Parsed, bytes, uint};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MariaGtid {
+pub struct MariaDbGtid {
     pub domain: u32,
     pub server: u32,
     pub sequence: u64,
 }
 
-impl fmt::Display for MariaGtid {
+impl fmt::Display for MariaDbGtid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}-{}", self.domain, self.server, self.sequence)
     }
@@ -25,7 +25,7 @@ impl fmt::Display for MariaGtid {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Gtid {
-    MariaDb(MariaGtid),
+    MariaDb(MariaDbGtid),
     /// `uuid:number` or `uuid:tag:number`.
     MySql(std::sync::Arc<str>),
 }
@@ -41,7 +41,7 @@ impl fmt::Display for Gtid {
 
 /// What the first event of a group says about it.
 #[derive(Debug, Clone, Default)]
-pub struct Opening {
+pub struct GtidEvent {
     pub gtid: Option<Gtid>,
     /// The group is one statement with no end marker, unless a BEGIN follows (MySQL).
     pub standalone: bool,
@@ -50,7 +50,7 @@ pub struct Opening {
     pub thread_id: Option<u32>,
 }
 
-impl Opening {
+impl GtidEvent {
     pub fn parse(event: &Event) -> Decoded<Self> {
         let gtid = match event.header.kind {
             kind::GTID => return Self::mariadb(event),
@@ -84,7 +84,7 @@ impl Opening {
         let thread_id = rest.get(before_thread_id..).and_then(<[u8]>::first_chunk).filter(|_| extra & 0x10 != 0);
         Ok(Self {
             thread_id: thread_id.copied().map(u32::from_le_bytes),
-            gtid: Some(Gtid::MariaDb(MariaGtid { domain, server: event.header.server_id, sequence })),
+            gtid: Some(Gtid::MariaDb(MariaDbGtid { domain, server: event.header.server_id, sequence })),
             standalone: flags & STANDALONE != 0,
             without_effect: extra & START_OR_ROLLBACK_ALTER != 0,
         })
@@ -136,21 +136,21 @@ fn tagged(body: &[u8]) -> Decoded<Gtid> {
 /// The last GTID of each domain and server, as in `gtid_binlog_state`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct GtidState(Vec<MariaGtid>);
+pub struct GtidSet(Vec<MariaDbGtid>);
 
-impl GtidState {
+impl GtidSet {
     pub fn parse_list(body: &[u8]) -> Decoded<Self> {
         let (mut rest, count) = le_u32(body)?;
         let mut state = Self::default();
         for _ in 0..count & 0x0FFF_FFFF {
             let (after, (domain, server, sequence)) = (le_u32, le_u32, le_u64).parse(rest)?;
-            state.0.push(MariaGtid { domain, server, sequence });
+            state.0.push(MariaDbGtid { domain, server, sequence });
             rest = after;
         }
         Ok(state)
     }
 
-    pub fn record(&mut self, gtid: MariaGtid) {
+    pub fn record(&mut self, gtid: MariaDbGtid) {
         match self.0.iter_mut().find(|known| (known.domain, known.server) == (gtid.domain, gtid.server)) {
             Some(known) => *known = gtid,
             None => self.0.push(gtid),
@@ -167,12 +167,12 @@ impl GtidState {
     }
 
     /// Whether the domain has reached this sequence number.
-    pub fn covers(&self, gtid: MariaGtid) -> bool {
+    pub fn covers(&self, gtid: MariaDbGtid) -> bool {
         self.0.iter().any(|known| known.domain == gtid.domain && known.sequence >= gtid.sequence)
     }
 
     /// Whether this very server has reached the sequence number. After a failover another can use the same numbers.
-    pub fn includes(&self, gtid: MariaGtid) -> bool {
+    pub fn includes(&self, gtid: MariaDbGtid) -> bool {
         self.0
             .iter()
             .any(|known| (known.domain, known.server) == (gtid.domain, gtid.server) && known.sequence >= gtid.sequence)
@@ -183,7 +183,7 @@ impl GtidState {
     }
 
     /// A GTID of `other` that this state has not reached.
-    pub fn first_missing(&self, other: &Self) -> Option<MariaGtid> {
+    pub fn first_missing(&self, other: &Self) -> Option<MariaDbGtid> {
         other.iter().find(|&gtid| !self.covers(gtid))
     }
 
@@ -197,7 +197,7 @@ impl GtidState {
         self.0.iter().any(|known| known.domain == domain)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = MariaGtid> + '_ {
+    pub fn iter(&self) -> impl Iterator<Item = MariaDbGtid> + '_ {
         self.0.iter().copied()
     }
 
@@ -206,13 +206,13 @@ impl GtidState {
     }
 }
 
-impl fmt::Display for GtidState {
+impl fmt::Display for GtidSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.iter().map(|gtid| gtid.to_string()).collect::<Vec<_>>().join(","))
     }
 }
 
-impl FromStr for GtidState {
+impl FromStr for GtidSet {
     type Err = Malformed;
 
     fn from_str(text: &str) -> Decoded<Self> {
@@ -220,7 +220,7 @@ impl FromStr for GtidState {
             let (domain, rest) = text.trim().split_once('-')?;
             let (server, sequence) = rest.split_once('-')?;
             // A date such as 2026-01-05 has the same shape, but no GTID is written with leading zeros.
-            let gtid = MariaGtid {
+            let gtid = MariaDbGtid {
                 domain: domain.parse().ok()?,
                 server: server.parse().ok()?,
                 sequence: sequence.parse().ok()?,

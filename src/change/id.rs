@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Commit;
+use super::Transaction;
 
 /// Names a change, and sorts in delivery order within one binlog history, as a value and as text.
 ///
@@ -19,7 +19,7 @@ pub struct ChangeId {
 }
 
 impl ChangeId {
-    pub(crate) fn new(commit: &Commit, event: u32, row: u32) -> Self {
+    pub(crate) fn new(commit: &Transaction, event: u32, row: u32) -> Self {
         Self { file: commit.file, offset: commit.offset, event, row, stamp: commit.stamp }
     }
 }

@@ -5,7 +5,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::sign::Signer;
 
 use super::pattern::{ColumnPattern, Pattern};
-use super::{Notices, plain_text};
+use super::{Warnings, plain_text};
 use crate::binlog::value::{Scratch, Value};
 use crate::binlog::{Decoded, Malformed};
 use crate::schema::Schema;
@@ -74,7 +74,7 @@ impl Masks {
         name: &TableName,
         columns: impl Iterator<Item = &'a str> + Clone,
         schema: &Schema,
-        notices: &Notices,
+        warnings: &Warnings,
     ) {
         let rules = self.rules_for(name, schema).map(|(rule, _)| rule);
         let idle: Vec<_> = rules
@@ -83,7 +83,7 @@ impl Masks {
             .map(|rule| rule.text.as_str())
             .collect();
         if !idle.is_empty() {
-            notices.warn_once("idle mask", name, || {
+            warnings.warn_once("idle mask", name, || {
                 format!(
                     "{name} has no column that {} names, so nothing is masked by it; check its spelling",
                     idle.join(" or ")

@@ -16,8 +16,8 @@ use crate::binlog::gtid::Gtid;
 use crate::error::Error;
 use crate::schema::Effect;
 pub use id::ChangeId;
-pub use policy::{Notices, Policy, Statements};
-pub use row::{Image, RowChange, Table, plain_text};
+pub use policy::{Policy, Statements, Warnings};
+pub use row::{Image, RowChange, TablePlan, plain_text};
 pub use statement::StatementChange;
 
 /// What a change does.
@@ -47,7 +47,7 @@ impl Operation {
 
 /// What all changes of a transaction share.
 #[derive(Debug, Clone, Default)]
-pub struct Commit {
+pub struct Transaction {
     /// The number of the file in which it commits.
     pub file: u64,
     /// Where its last event ends.
@@ -73,7 +73,7 @@ pub struct SqlText<'a> {
 /// Where a change is in the log.
 #[derive(Clone, Copy)]
 pub struct Origin<'a> {
-    pub commit: &'a Commit,
+    pub commit: &'a Transaction,
     pub file: &'a str,
     /// Where its event starts.
     pub offset: u64,
@@ -105,35 +105,35 @@ pub struct DdlChange<'a> {
 }
 
 /// Why a change could not be handed on.
-pub enum Fault {
+pub enum EmitError {
     /// The event is wrong; the decoder adds where it is.
     Damaged(Malformed),
     Other(Error),
 }
 
-impl From<Malformed> for Fault {
+impl From<Malformed> for EmitError {
     fn from(reason: Malformed) -> Self {
         Self::Damaged(reason)
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for EmitError {
     fn from(error: Error) -> Self {
         Self::Other(error)
     }
 }
 
-pub type Emitted = Result<(), Fault>;
+pub type EmitResult = Result<(), EmitError>;
 
 /// Takes the changes that passed the policy, in order.
 pub trait Emitter {
     /// What the emitter works out once per table map.
     type Prepared;
 
-    fn prepare(&self, table: &Arc<Table>) -> Self::Prepared;
-    fn row(&mut self, origin: &Origin, change: &RowChange, prepared: &Self::Prepared) -> Emitted;
-    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> Emitted;
-    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> Emitted;
+    fn prepare(&self, table: &Arc<TablePlan>) -> Self::Prepared;
+    fn row(&mut self, origin: &Origin, change: &RowChange, prepared: &Self::Prepared) -> EmitResult;
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult;
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult;
     /// The end of a transaction, or of the part of one that this emitter is given.
     fn end_piece(&mut self) {}
 }

@@ -8,7 +8,7 @@ use super::filter::Filter;
 use super::mask::Masks;
 use crate::error::{Error, Result};
 use crate::schema::Schema;
-use crate::schema::layout::Doubt;
+use crate::schema::layout::Uncertainty;
 use crate::sql::TableName;
 
 /// What to do with changes that are logged as SQL text.
@@ -40,18 +40,18 @@ impl Policy {
         };
         Err(Error::lasting(format!(
             "the column names of {table} are unknown, and {reason}. {}",
-            Notices::HOW_TO_GET_NAMES
+            Warnings::HOW_TO_GET_NAMES
         )))
     }
 }
 
 #[derive(Default)]
-pub struct Notices {
+pub struct Warnings {
     given: Mutex<BTreeSet<(&'static str, TableName)>>,
     said_statements: AtomicBool,
 }
 
-impl Notices {
+impl Warnings {
     const UNNAMED: &str = "unnamed";
     pub const HOW_TO_GET_NAMES: &str = "To get names, set SCHEMA_FILE to the output of `mariadb-dump --no-data`, \
         set DATABASE_HOST, or set binlog_row_metadata=FULL on the server";
@@ -62,19 +62,19 @@ impl Notices {
         }
     }
 
-    pub fn doubt(&self, table: &TableName, doubt: Doubt) {
-        let topic = if doubt == Doubt::Charset { "charset" } else { Self::UNNAMED };
+    pub fn doubt(&self, table: &TableName, doubt: Uncertainty) {
+        let topic = if doubt == Uncertainty::Charset { "charset" } else { Self::UNNAMED };
         self.warn_once(topic, table, || match doubt {
-            Doubt::Unknown => format!(
+            Uncertainty::Unknown => format!(
                 "{table}: its column names are unknown, so they are numbered @1, @2. {}",
                 Self::HOW_TO_GET_NAMES
             ),
-            Doubt::Misfit => format!(
+            Uncertainty::Misfit => format!(
                 "{table}: its rows do not fit the definition known so far, so the columns are numbered @1, @2. Was it \
                  changed with sql_log_bin=0? {}",
                 Self::HOW_TO_GET_NAMES
             ),
-            Doubt::Charset => format!(
+            Uncertainty::Charset => format!(
                 "{table}: the charset that it takes from its database is unknown, so its text is read as UTF-8, or \
                  else as bytes. Set SCHEMA_FILE or DATABASE_HOST, or set binlog_row_metadata=FULL on the server"
             ),

@@ -11,13 +11,13 @@ use crate::binlog::Decoded;
 use crate::binlog::rows::Cell;
 use crate::binlog::value::{Scratch, Value, write_float};
 use crate::schema::Schema;
-use crate::schema::layout::Layout;
+use crate::schema::layout::RowLayout;
 use crate::sql::{TableName, same_name};
 
 /// Everything about a table that does not depend on the row.
-pub struct Table {
+pub struct TablePlan {
     pub name: Arc<TableName>,
-    pub layout: Layout,
+    pub layout: RowLayout,
     /// The columns that are published, in table order.
     pub published: Vec<usize>,
     /// One for each column of the layout.
@@ -28,8 +28,8 @@ pub struct Table {
     watched: Option<Vec<usize>>,
 }
 
-impl Table {
-    pub fn new(name: TableName, layout: Layout, policy: &Policy, schema: &Schema) -> Self {
+impl TablePlan {
+    pub fn new(name: TableName, layout: RowLayout, policy: &Policy, schema: &Schema) -> Self {
         let names = || layout.columns.iter().map(|column| column.name.as_str());
         let masks: Vec<_> = names().map(|column| policy.masks.of(&name, column, schema)).collect();
         let filter = policy.filter.for_table(&name).filter(|_| !layout.sequence);
@@ -58,7 +58,7 @@ impl Table {
 /// One side of a row change.
 #[derive(Clone, Copy)]
 pub struct Image<'a> {
-    pub table: &'a Table,
+    pub table: &'a TablePlan,
     pub cells: &'a [Cell],
     pub images: &'a [u8],
     pub rebuilt: &'a [u8],
@@ -114,7 +114,7 @@ impl<'a> Image<'a> {
 
 #[derive(Clone, Copy)]
 pub struct RowChange<'a> {
-    pub table: &'a Table,
+    pub table: &'a TablePlan,
     pub before: Option<Image<'a>>,
     pub after: Option<Image<'a>>,
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::filter::RowFilter;
 use super::mask::Mask;
-use super::{Emitted, Notices, Operation, Policy, plain_text};
+use super::{EmitResult, Operation, Policy, Warnings, plain_text};
 use crate::binlog::Decoded;
 use crate::binlog::query::{self, Session, UserValue};
 use crate::binlog::value::{decimal, write_float};
 use crate::error::Error;
-use crate::schema::layout::Doubt;
+use crate::schema::layout::Uncertainty;
 use crate::schema::{Schema, TableDef};
 use crate::sql::dml::{Detail, Literal, Pairs, Term};
 use crate::sql::{TableName, mode, same_name};
@@ -130,7 +130,7 @@ pub struct Interpreter<'a> {
     pub operation: Operation,
     pub filter: RowFilter,
     pub policy: &'a Policy,
-    pub notices: &'a Notices,
+    pub warnings: &'a Warnings,
     pub schema: &'a Schema,
     pub session: Session,
     pub variables: &'a Variables,
@@ -138,7 +138,7 @@ pub struct Interpreter<'a> {
 
 impl<'a> Interpreter<'a> {
     /// Calls `emit` with each change and its place among the statement's tuples.
-    pub fn run(&self, detail: Detail<'a>, mut emit: impl FnMut(u32, &StatementChange) -> Emitted) -> Emitted {
+    pub fn run(&self, detail: Detail<'a>, mut emit: impl FnMut(u32, &StatementChange) -> EmitResult) -> EmitResult {
         let definition = self.definition;
         let generates = self.operation == Operation::Insert && self.variables.insert_id.is_some();
         let column = definition
@@ -187,7 +187,11 @@ impl<'a> Interpreter<'a> {
                 let (mut terms, mut row) = (Vec::new(), 0);
                 while tuples.read(&mut terms) {
                     if !listed && !terms.is_empty() && terms.len() != columns.len() {
-                        self.admit_numbering(if definition.is_some() { Doubt::Misfit } else { Doubt::Unknown })?;
+                        self.admit_numbering(if definition.is_some() {
+                            Uncertainty::Misfit
+                        } else {
+                            Uncertainty::Unknown
+                        })?;
                         columns = (1..=terms.len()).map(|number| (format!("@{number}").into(), None)).collect();
                         ids = None;
                     }
@@ -200,9 +204,9 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    fn admit_numbering(&self, doubt: Doubt) -> Result<(), Error> {
+    fn admit_numbering(&self, doubt: Uncertainty) -> Result<(), Error> {
         self.policy.admit_numbering(self.name, self.schema)?;
-        self.notices.doubt(self.name, doubt);
+        self.warnings.doubt(self.name, doubt);
         Ok(())
     }
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::settings::Variables;
 use super::{run, say};
+use crate::driver::poller::Start;
 use crate::error::{Error, Result};
-use crate::pipeline::Reading;
-use crate::pipeline::names::schema_file::SchemaFile;
-use crate::pipeline::poller::Start;
-use crate::pipeline::walk::{Group, Walker};
+use crate::reader::{LogReader, ScannedTransaction};
+use crate::resolver::schema_file::SchemaFile;
+use crate::scan::ReadOptions;
 use crate::schema::Record;
 use crate::sink::Target;
 use crate::source::folder::folder_of;
@@ -86,7 +86,7 @@ fn state(folder: &Path) -> Result<Checkpoint> {
     Ok(Checkpoint::load(folder)?.unwrap_or_default())
 }
 
-fn source(variables: &Variables, reading: &Reading, saved: Checkpoint) -> Result<String> {
+fn source(variables: &Variables, reading: &ReadOptions, saved: Checkpoint) -> Result<String> {
     let mut settings = variables.source()?;
     settings.spool.window_bytes = 64 << 10;
     let mut source = settings.open();
@@ -95,8 +95,8 @@ fn source(variables: &Variables, reading: &Reading, saved: Checkpoint) -> Result
     if let (None, Ok(Start::At(start))) = (&saved.progress.position, variables.start()) {
         listing.require_start(Some(&start))?;
     }
-    Walker::new(&mut *source, &listing, &reading.rules, saved.progress.position, saved.progress.gtids)
-        .next(&mut Group::default())?;
+    LogReader::new(&mut *source, &listing, &reading.rules, saved.progress.position, saved.progress.gtids)
+        .next(&mut ScannedTransaction::default())?;
     Ok(format!(
         "{} binlog{}, up to {}",
         listing.logs.len(),
@@ -105,7 +105,7 @@ fn source(variables: &Variables, reading: &Reading, saved: Checkpoint) -> Result
     ))
 }
 
-fn schema(variables: &Variables, reading: &Reading) -> Result<String> {
+fn schema(variables: &Variables, reading: &ReadOptions) -> Result<String> {
     let mut findings = vec!["the logs' own DDL and metadata".to_owned()];
     if let Some(path) = &reading.schema.file {
         let dump = SchemaFile { path, reading, source: &variables.source()? }.read(false)?;

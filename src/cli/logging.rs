@@ -6,10 +6,10 @@ use log::{Level, LevelFilter};
 
 use super::settings::Variables;
 use crate::error::Result;
-use crate::pipeline::stats::Stats;
+use crate::metrics::SharedMetrics;
 
 /// Logging is set up even if its settings are wrong, so that the error can be told.
-pub fn start(variables: Option<&Variables>, stats: &Stats) -> Result<()> {
+pub fn start(variables: Option<&Variables>, stats: &SharedMetrics) -> Result<()> {
     use LevelFilter::{Debug, Error, Info, Warn};
     let level = variables.map_or(Ok(None), |given| {
         given.log_level.choice(&[("error", Error), ("warn", Warn), ("info", Info), ("debug", Debug)])

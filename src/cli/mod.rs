@@ -15,9 +15,9 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use crate::driver::LogRange;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pipeline::Excerpt;
-use crate::pipeline::stats::Stats;
+use crate::metrics::SharedMetrics;
 use crate::source::{Bound, SourceSettings, folder};
 use settings::Variables;
 
@@ -125,7 +125,7 @@ struct Range {
 }
 
 impl Range {
-    fn excerpt(&self, variables: &Variables) -> Result<Excerpt> {
+    fn log_range(&self, variables: &Variables) -> Result<LogRange> {
         let paths = if self.paths.is_empty() {
             let folder = variables.binlog_source.path().filter(|path| path.is_dir());
             vec![folder.ok_or_else(|| Error::usage("give files or a folder, or set BINLOG_SOURCE to a folder"))?]
@@ -151,7 +151,7 @@ impl Range {
         };
         let source =
             |location| SourceSettings { basename: variables.binlog_basename.text(), ..SourceSettings::local(location) };
-        Ok(Excerpt {
+        Ok(LogRange {
             from: bound("--from", &self.from)?,
             to: bound("--to", &self.to)?,
             sources: folder::locations(&paths)?.into_iter().map(source).collect(),
@@ -166,7 +166,7 @@ pub fn run_command_line() -> ExitCode {
     if cli.command.is_some() && (cli.once || cli.replay) {
         Cli::command().error(clap::error::ErrorKind::ArgumentConflict, "--once and --replay take no command").exit();
     }
-    let (variables, stats) = (Variables::load(cli.config.as_deref()), Stats::default());
+    let (variables, stats) = (Variables::load(cli.config.as_deref()), SharedMetrics::default());
     let logging = logging::start(variables.as_ref().ok(), &stats);
     let Err(error) = logging.and(variables).and_then(|variables| execute(cli, &variables, &stats)) else {
         return ExitCode::SUCCESS;
@@ -181,30 +181,30 @@ pub fn run_command_line() -> ExitCode {
     ExitCode::from(code)
 }
 
-fn execute(cli: Cli, variables: &Variables, stats: &Stats) -> Result<()> {
+fn execute(cli: Cli, variables: &Variables, stats: &SharedMetrics) -> Result<()> {
     variables.remarks.iter().for_each(|remark| log::warn!("{remark}"));
     match cli.command {
         None => run::poll(variables, cli.once, cli.replay, stats),
-        Some(Command::Read(range)) => read::read(variables, &range.excerpt(variables)?),
+        Some(Command::Read(range)) => read::read(variables, &range.log_range(variables)?),
         Some(Command::Check) => check::check(variables),
         Some(Command::Status(output)) => status::status(variables, output.json),
         Some(Command::Health) => status::health(variables),
         Some(Command::Files { paths, output }) => inspect::files(
             &variables.reading()?,
-            &Range { paths, from: None, to: None }.excerpt(variables)?,
+            &Range { paths, from: None, to: None }.log_range(variables)?,
             output.json,
         ),
         Some(Command::Events { range, skip, limit, output }) => inspect::events(
             &variables.reading()?,
-            &range.excerpt(variables)?,
+            &range.log_range(variables)?,
             skip..skip.saturating_add(limit.unwrap_or(u64::MAX)),
             output.json,
         ),
         Some(Command::Stats { range, output }) => {
-            inspect::stats(&variables.reading()?, &range.excerpt(variables)?, output.json)
+            inspect::stats(&variables.reading()?, &range.log_range(variables)?, output.json)
         }
-        Some(Command::Sql { range, undo: false }) => inspect::sql(&variables.reading()?, &range.excerpt(variables)?),
-        Some(Command::Sql { range, undo: true }) => inspect::undo(variables.reading()?, range.excerpt(variables)?),
+        Some(Command::Sql { range, undo: false }) => inspect::sql(&variables.reading()?, &range.log_range(variables)?),
+        Some(Command::Sql { range, undo: true }) => inspect::undo(variables.reading()?, range.log_range(variables)?),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "binferry", &mut script);

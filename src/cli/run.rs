@@ -8,10 +8,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::progress::Bar;
 use super::settings::Variables;
+use crate::driver::poller;
 use crate::error::{Error, Result};
+use crate::metrics::SharedMetrics;
 use crate::monitor::Monitor;
-use crate::pipeline::poller;
-use crate::pipeline::stats::Stats;
 use crate::sink::Target;
 use crate::wait::Stop;
 
@@ -20,13 +20,13 @@ pub fn runtime() -> Result<Runtime> {
     built.map_err(|error| Error::lasting(format!("cannot start threads: {error}")))
 }
 
-pub fn poll(variables: &Variables, once: bool, replay: bool, stats: &Stats) -> Result<()> {
+pub fn poll(variables: &Variables, once: bool, replay: bool, stats: &SharedMetrics) -> Result<()> {
     let (producer, reading) = (variables.producer()?, variables.reading()?);
     let (schedule, address) = (variables.schedule(once, replay)?, variables.monitor_address()?);
     let patience = variables.health_timeout.duration()?.unwrap_or(Duration::from_secs(60));
     let engine =
         variables.engine(&reading, crate::format::Options { routing: producer.routing, ..variables.format()? })?;
-    let monitor = Monitor { stats: stats.clone(), notices: reading.notices.clone(), patience };
+    let monitor = Monitor { stats: stats.clone(), warnings: reading.warnings.clone(), patience };
 
     let runtime = runtime()?;
     stop_on_signals(&runtime, reading.stop.clone(), schedule.delivery.drain_timeout)?;
@@ -65,7 +65,7 @@ fn stop_on_signals(runtime: &Runtime, stop: Stop, drain_timeout: Duration) -> Re
     Ok(())
 }
 
-fn show_progress(runtime: &Runtime, mut bar: Bar, stats: Stats) {
+fn show_progress(runtime: &Runtime, mut bar: Bar, stats: SharedMetrics) {
     if bar.is_wanted() {
         runtime.spawn(async move {
             loop {

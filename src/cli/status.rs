@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::settings::Variables;
 use super::{local_time, say};
+use crate::driver::poller::unread_files;
 use crate::error::{Error, Result};
-use crate::pipeline::poller::unread_files;
-use crate::pipeline::stats::backlog;
+use crate::metrics::backlog;
 use crate::state::Checkpoint;
 
 pub fn status(variables: &Variables, as_json: bool) -> Result<()> {

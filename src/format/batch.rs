@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::routing::Route;
-use crate::change::{ChangeId, Commit, Operation};
+use crate::change::{ChangeId, Operation, Transaction};
 use crate::sql::TableName;
 
 /// What a sink needs to know about a message without reading it.
@@ -33,7 +33,7 @@ pub struct Batch {
     pub(super) messages: Vec<Envelope>,
     pub(super) keys: Vec<u8>,
     pub(super) tables: Vec<Arc<TableName>>,
-    pub(super) commits: Vec<Commit>,
+    pub(super) commits: Vec<Transaction>,
 }
 
 /// Buffers of dropped batches. The allocator would hand ones this large back to the kernel and fault them in again.
@@ -101,7 +101,7 @@ impl Batch {
         &self.tables[self.messages[index].table as usize]
     }
 
-    pub fn commit(&self, index: usize) -> &Commit {
+    pub fn commit(&self, index: usize) -> &Transaction {
         &self.commits[self.messages[index].commit as usize]
     }
 
@@ -133,7 +133,7 @@ impl Batch {
     }
 
     #[inline]
-    pub(super) fn commit_index(&mut self, commit: &Commit) -> u32 {
+    pub(super) fn commit_index(&mut self, commit: &Transaction) -> u32 {
         if self.commits.last().is_none_or(|last| (last.file, last.offset) != (commit.file, commit.offset)) {
             self.commits.push(commit.clone());
         }

@@ -10,7 +10,7 @@ use super::routing::Route;
 use super::{Batch, Envelope, Options, Style, escape, maxwell};
 use crate::binlog::value::{Codec, Scratch};
 use crate::change::{
-    Commit, DdlChange, Emitted, Emitter, Operation, Origin, RowChange, SqlText, StatementChange, Table,
+    DdlChange, EmitResult, Emitter, Operation, Origin, RowChange, SqlText, StatementChange, TablePlan, Transaction,
 };
 use crate::error::Result;
 use crate::sql::TableName;
@@ -59,7 +59,7 @@ impl Snippet {
 /// A part of a transaction that was cut across chunks.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
-    pub commit: &'a Commit,
+    pub commit: &'a Transaction,
     /// The statement that began in an earlier part.
     pub continued: Option<u32>,
 }
@@ -252,7 +252,7 @@ pub(super) fn close(bracket: u8, out: &mut Vec<u8>) {
 impl Emitter for Encoder {
     type Prepared = Prepared;
 
-    fn prepare(&self, table: &Arc<Table>) -> Prepared {
+    fn prepare(&self, table: &Arc<TablePlan>) -> Prepared {
         let mut opening = Vec::new();
         Self::write_opening(self.options.style, &table.name, &mut opening);
         let column = |&index: &usize| {
@@ -267,7 +267,7 @@ impl Emitter for Encoder {
     }
 
     #[inline]
-    fn row(&mut self, origin: &Origin, change: &RowChange, prepared: &Prepared) -> Emitted {
+    fn row(&mut self, origin: &Origin, change: &RowChange, prepared: &Prepared) -> EmitResult {
         self.make_room()?;
         match self.options.style {
             Style::Dumont => self.dumont_row(origin, change, prepared)?,
@@ -278,7 +278,7 @@ impl Emitter for Encoder {
         Ok(())
     }
 
-    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> Emitted {
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
         self.make_room()?;
         match self.options.style {
             Style::Dumont => self.dumont_statement(origin, change),
@@ -289,7 +289,7 @@ impl Emitter for Encoder {
         Ok(())
     }
 
-    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> Emitted {
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
         let style = self.options.style;
         match style {
             Style::Dumont => self.dumont_ddl(origin, change),

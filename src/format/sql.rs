@@ -5,7 +5,7 @@ use std::io::Write;
 use super::escape;
 use crate::binlog::value::{Codec, Scratch, Value};
 use crate::binlog::{Decoded, compress, little_endian};
-use crate::change::{Image, RowChange, Table};
+use crate::change::{Image, RowChange, TablePlan};
 use crate::sql::quote_identifier;
 
 /// The session settings under which the literals below mean what they should. Outside strict mode the server takes
@@ -55,7 +55,7 @@ pub fn write_statement(change: &RowChange, scratch: &mut Scratch, out: &mut Vec<
     Ok(())
 }
 
-fn writable(table: &Table, image: &Image) -> Vec<usize> {
+fn writable(table: &TablePlan, image: &Image) -> Vec<usize> {
     table
         .published
         .iter()
@@ -65,7 +65,7 @@ fn writable(table: &Table, image: &Image) -> Vec<usize> {
 }
 
 struct Writer<'a> {
-    table: &'a Table,
+    table: &'a TablePlan,
     scratch: &'a mut Scratch,
     out: &'a mut Vec<u8>,
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::Monitor;
 use crate::change::Operation;
-use crate::pipeline::stats::LATENCY_BOUNDS;
+use crate::metrics::LATENCY_BOUNDS;
 
 #[derive(Default)]
 struct Exposition {
@@ -55,7 +55,7 @@ impl Monitor {
         out.family("lag_bytes", "gauge", "Binlog bytes past the confirmed position, as of the last listing.")
             .sample("", figures.lag_bytes());
         out.family("tables_without_names", "gauge", "Tables published with numbered columns.")
-            .sample("", self.notices.unnamed_tables().len());
+            .sample("", self.warnings.unnamed_tables().len());
         out.family("healthy", "gauge", "1 if the health check passes.")
             .sample("", u8::from(figures.is_healthy(self.patience)));
         out.family("last_good_pass_timestamp_seconds", "gauge", "When a pass last reached the end; 0 if none has.")

@@ -13,17 +13,17 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use serde_json::{Value, json};
 
-use crate::change::{Notices, Operation};
+use crate::change::{Operation, Warnings};
 use crate::error::{Error, Result};
-use crate::pipeline::stats::{Stats, unix_now};
+use crate::metrics::{SharedMetrics, unix_now};
 
 const PAGE_POLICY: &str =
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:";
 
 #[derive(Clone)]
 pub struct Monitor {
-    pub stats: Stats,
-    pub notices: Arc<Notices>,
+    pub stats: SharedMetrics,
+    pub warnings: Arc<Warnings>,
     /// How long a backlog may stand still before the health check fails.
     pub patience: Duration,
 }
@@ -93,7 +93,7 @@ impl Monitor {
             "position": position.map(ToString::to_string),
             "files": files.collect::<Vec<_>>(),
             "tables": tables.collect::<Vec<_>>(),
-            "tables_without_names": self.notices.unnamed_tables().iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "tables_without_names": self.warnings.unnamed_tables().iter().map(ToString::to_string).collect::<Vec<_>>(),
             "warnings": figures.warnings.iter().map(|(time, text)| json!({ "time": time, "text": text })).collect::<Vec<_>>(),
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::alter::altered;
-use super::{ColumnDef, Connection, History, Record, TableDef};
+use super::{ColumnDef, Connection, Record, SchemaHistory, TableDef};
 use crate::binlog::charset::Charset;
 use crate::sql::ddl::{Action, Alter, CharsetChoice, Create, Origin, Selected};
 use crate::sql::{TableName, same_name};
@@ -31,7 +31,7 @@ pub struct Effect {
     pub fills: bool,
 }
 
-impl History {
+impl SchemaHistory {
     /// What cannot be followed makes its table unknown; nothing here fails.
     pub fn apply(&mut self, action: &Action, context: &Context) -> Vec<Effect> {
         let owner = context.connection;

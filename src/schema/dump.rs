@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{Context, History, Record, Schema};
+use super::{Context, Record, Schema, SchemaHistory};
 use crate::binlog::charset::Charset;
 use crate::sql::ddl::{Action, Ddl};
 use crate::sql::script::{self, Piece};
@@ -32,7 +32,7 @@ static GTID_POSITION: LazyLock<Regex> =
 static SET_NAMES: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:/\*![0-9]+ )?SET NAMES '?([a-z0-9]+)"));
 
 struct Reader {
-    history: History,
+    history: SchemaHistory,
     database: String,
     names: Charset,
     file_position: Option<String>,
@@ -48,7 +48,7 @@ impl Dump {
             return Err("is in UTF-16, as PowerShell's `>` writes it; make it again with --result-file".into());
         }
         let mut reader = Reader {
-            history: History::new(Schema::new(fold_case)),
+            history: SchemaHistory::new(Schema::new(fold_case)),
             database: database.unwrap_or_default().to_owned(),
             names: Charset::Latin1,
             file_position: None,

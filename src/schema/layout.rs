@@ -18,7 +18,7 @@ pub struct ColumnLayout {
 
 /// Why a table's rows promise less than usual.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Doubt {
+pub enum Uncertainty {
     /// No source has the table, so its columns are numbered.
     Unknown,
     /// The known definition does not fit the table map, so the columns are numbered.
@@ -27,7 +27,7 @@ pub enum Doubt {
     Charset,
 }
 
-pub struct Layout {
+pub struct RowLayout {
     /// The columns that SELECT can show; they are the first of the row.
     pub columns: Vec<ColumnLayout>,
     /// One for every column of the row, hidden ones too.
@@ -36,12 +36,12 @@ pub struct Layout {
     /// The column that tells current rows from history.
     pub row_end: Option<usize>,
     pub sequence: bool,
-    pub doubt: Option<Doubt>,
+    pub doubt: Option<Uncertainty>,
     /// Old temporal columns were taken to have no fraction, so rows must be proved to fit before they are used.
     pub assumes_no_fractions: bool,
 }
 
-impl Layout {
+impl RowLayout {
     pub fn new(map: &TableMap, known: Option<&Arc<TableDef>>, flavour: Flavour) -> Self {
         let definition = known.map(Arc::as_ref).filter(|definition| fits(definition, map));
         let named = map.columns.iter().all(|column| column.name.is_some());
@@ -85,9 +85,9 @@ impl Layout {
         };
         Self {
             doubt: match (named || definition.is_some(), known) {
-                (true, _) => columns.iter().any(lacks_charset).then_some(Doubt::Charset),
-                (false, Some(_)) => Some(Doubt::Misfit),
-                (false, None) => Some(Doubt::Unknown),
+                (true, _) => columns.iter().any(lacks_charset).then_some(Uncertainty::Charset),
+                (false, Some(_)) => Some(Uncertainty::Misfit),
+                (false, None) => Some(Uncertainty::Unknown),
             },
             sequence: known.is_some_and(|table| table.sequence) || has_sequence_names(map),
             assumes_no_fractions: definition.is_none() && flavour == Flavour::MariaDb && map.columns.iter().any(is_old),
@@ -99,7 +99,7 @@ impl Layout {
     }
 
     pub fn has_names(&self) -> bool {
-        !matches!(self.doubt, Some(Doubt::Unknown | Doubt::Misfit))
+        !matches!(self.doubt, Some(Uncertainty::Unknown | Uncertainty::Misfit))
     }
 }
 

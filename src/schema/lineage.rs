@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Connection, History, Record};
+use super::{Connection, Record, SchemaHistory};
 use crate::sql::ddl::{Action, Alter, Alteration, Origin, Selected};
 use crate::sql::{TableName, same_name};
 
@@ -60,7 +60,7 @@ impl Lineage {
     }
 }
 
-impl History {
+impl SchemaHistory {
     pub(super) fn trace_lineage(&mut self, action: &Action, owner: Connection) {
         match action {
             Action::CreateTable(create) if !create.temporary => {

@@ -174,12 +174,12 @@ impl Schema {
 
 /// A schema that is being moved along the log, with the records that nobody has collected yet.
 #[derive(Clone, Default)]
-pub struct History {
+pub struct SchemaHistory {
     schema: Arc<Schema>,
     uncollected: Vec<Record>,
 }
 
-impl History {
+impl SchemaHistory {
     pub fn new(schema: Schema) -> Self {
         Self { schema: Arc::new(schema), uncollected: Vec::new() }
     }

@@ -11,7 +11,7 @@ use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProper
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
-use super::{Common, Limits, Parcel, Sink, Task, Verdict, fill_template, within};
+use super::{Ack, BatchSlice, Common, Limits, Sink, Task, fill_template, within};
 use crate::error::{Error, Result};
 
 /// The protocol's limit for a queue name or a routing key.
@@ -51,7 +51,7 @@ pub struct Amqp {
 
 struct Link {
     connection: Connection,
-    parcels: mpsc::UnboundedSender<Parcel>,
+    parcels: mpsc::UnboundedSender<BatchSlice>,
     confirms: mpsc::UnboundedReceiver<lapin::Result<PublisherConfirm>>,
     awaited: Option<PublisherConfirm>,
     _publisher: Task,
@@ -159,7 +159,7 @@ fn protocol_error(error: &lapin::Error) -> Option<AMQPErrorKind> {
 
 async fn publish(
     channel: &Channel,
-    parcel: &Parcel,
+    parcel: &BatchSlice,
     settings: &Settings,
     common: &Common,
 ) -> lapin::Result<PublisherConfirm> {
@@ -210,16 +210,16 @@ impl Sink for Amqp {
         }
     }
 
-    fn joins(&self, parcel: &Parcel, next: usize) -> bool {
+    fn joins(&self, parcel: &BatchSlice, next: usize) -> bool {
         self.settings.exchange.is_none() || parcel.batch.table(parcel.range.start) == parcel.batch.table(next)
     }
 
-    fn send(&mut self, parcel: Parcel) -> Result<()> {
+    fn send(&mut self, parcel: BatchSlice) -> Result<()> {
         let sent = self.link.as_ref().and_then(|link| link.parcels.send(parcel).ok());
         sent.ok_or_else(|| Error::unavailable(format!("{} is not connected", self.describe())))
     }
 
-    fn next_verdict(&mut self, patience: Duration) -> Result<Option<Verdict>> {
+    fn next_verdict(&mut self, patience: Duration) -> Result<Option<Ack>> {
         let Some(Link { confirms, awaited, .. }) = &mut self.link else { return Ok(None) };
         let confirmation = within(&self.runtime, patience, async {
             let confirm = match awaited.take() {
@@ -235,7 +235,7 @@ impl Sink for Amqp {
         });
         let problem = match confirmation {
             None => return Ok(None),
-            Some(Ok(Confirmation::Ack(None))) => return Ok(Some(Verdict::Confirmed)),
+            Some(Ok(Confirmation::Ack(None))) => return Ok(Some(Ack::Confirmed)),
             Some(Err(error)) => return Err(self.failure(&error)),
             Some(Ok(Confirmation::Ack(Some(_)))) if self.settings.exchange.is_some() => {
                 "has no queue bound for a message; bind one, or set RABBITMQ_UNROUTABLE=drop"

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-use super::Parcel;
+use super::BatchSlice;
 use crate::error::{Error, Result};
 
 /// Each line is `{"id":…,"reason":…,"message":…}`.
@@ -13,12 +13,12 @@ pub struct DeadLetters(pub PathBuf);
 
 impl DeadLetters {
     /// The lines are on disk when this returns. After a crash one may be there twice.
-    pub fn add(&self, parcel: &Parcel, reason: &str) -> Result<()> {
+    pub fn add(&self, parcel: &BatchSlice, reason: &str) -> Result<()> {
         self.append(parcel, reason)
             .map_err(|error| Error::lasting(format!("cannot write DEAD_LETTER_FILE {}: {error}", self.0.display())))
     }
 
-    fn append(&self, parcel: &Parcel, reason: &str) -> io::Result<()> {
+    fn append(&self, parcel: &BatchSlice, reason: &str) -> io::Result<()> {
         let mut file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&self.0)?;
         let (length, mut last) = (file.metadata()?.len(), [b'\n']);
         if length > 0 {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Limits, Parcel, Sink, SinkOffset, Verdict};
+use super::{Ack, BatchSlice, Limits, Sink, SinkOffset};
 use crate::error::{Error, Result};
 use crate::source::folder::folder_of;
 
@@ -100,7 +100,7 @@ impl Sink for FileSink {
         Limits { parcel_bytes: room.try_into().unwrap_or(usize::MAX), ..Limits::NONE }
     }
 
-    fn send(&mut self, parcel: Parcel) -> Result<()> {
+    fn send(&mut self, parcel: BatchSlice) -> Result<()> {
         let lines = parcel.payload(true);
         let written = self.file.as_mut().map_or(Err(io::ErrorKind::NotConnected.into()), |file| file.write_all(lines));
         written.map_err(|error| self.failure(&error))?;
@@ -108,10 +108,10 @@ impl Sink for FileSink {
         Ok(())
     }
 
-    fn next_verdict(&mut self, _patience: Duration) -> Result<Option<Verdict>> {
+    fn next_verdict(&mut self, _patience: Duration) -> Result<Option<Ack>> {
         Ok(self.unconfirmed.take().map(|length| {
             *self.confirmed.get_or_insert(0) += length;
-            Verdict::Confirmed
+            Ack::Confirmed
         }))
     }
 

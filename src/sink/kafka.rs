@@ -9,7 +9,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer, PurgeConfig};
 use tokio::runtime::Handle;
 
-use super::{Common, Limits, Parcel, Sink, Verdict, fill_template, within};
+use super::{Ack, BatchSlice, Common, Limits, Sink, fill_template, within};
 use crate::change::Operation;
 use crate::error::{Error, Result};
 use crate::secret::Secret;
@@ -40,7 +40,7 @@ impl Kafka {
         Self { settings, common, runtime, producer: None, partitions: HashMap::new(), pending: VecDeque::new() }
     }
 
-    fn topic(&self, parcel: &Parcel, index: usize) -> String {
+    fn topic(&self, parcel: &BatchSlice, index: usize) -> String {
         let (name, operation) = (parcel.batch.table(index), parcel.batch.messages()[index].operation);
         let template =
             self.settings.ddl_topic.as_ref().filter(|_| operation == Operation::Ddl).unwrap_or(&self.common.queue);
@@ -136,7 +136,7 @@ impl Sink for Kafka {
         Limits { window: self.common.window, parcel_rows: 1, has_own_timeouts: false, ..Limits::NONE }
     }
 
-    fn send(&mut self, parcel: Parcel) -> Result<()> {
+    fn send(&mut self, parcel: BatchSlice) -> Result<()> {
         let index = parcel.range.start;
         let topic = self.topic(&parcel, index);
         let partition = parcel.batch.messages()[index].route.partition(self.partition_count(&topic)?);
@@ -157,14 +157,14 @@ impl Sink for Kafka {
         Ok(())
     }
 
-    fn next_verdict(&mut self, patience: Duration) -> Result<Option<Verdict>> {
+    fn next_verdict(&mut self, patience: Duration) -> Result<Option<Ack>> {
         let verdict = match self.pending.front_mut() {
             None => return Ok(None),
-            Some(Err(reason)) => Verdict::Refused(reason.clone()),
+            Some(Err(reason)) => Ack::Refused(reason.clone()),
             Some(Ok(future)) => match within(&self.runtime, patience, future) {
                 None => return Ok(None),
-                Some(Ok(Ok(_))) => Verdict::Confirmed,
-                Some(Ok(Err((error, _)))) => Verdict::Refused(self.refusal(&error)?),
+                Some(Ok(Ok(_))) => Ack::Confirmed,
+                Some(Ok(Err((error, _)))) => Ack::Refused(self.refusal(&error)?),
                 Some(Err(_)) => return Err(self.failure_with(None, "the client has stopped")),
             },
         };

@@ -19,7 +19,7 @@ pub use stdout::Stdout;
 
 /// Messages that a sink confirms or refuses as one.
 #[derive(Clone)]
-pub struct Parcel {
+pub struct BatchSlice {
     pub batch: Arc<Batch>,
     pub range: Range<usize>,
     /// How many messages this client has delivered before these. A repeat has the same number.
@@ -28,7 +28,7 @@ pub struct Parcel {
     pub follows_ddl: bool,
 }
 
-impl Parcel {
+impl BatchSlice {
     /// One bare message, or JSON lines for a sink that is set to batch.
     fn payload(&self, as_lines: bool) -> &[u8] {
         if as_lines { self.batch.lines(self.range.clone()) } else { self.batch.body(self.range.start) }
@@ -53,7 +53,7 @@ impl Parcel {
     }
 }
 
-pub enum Verdict {
+pub enum Ack {
     Confirmed,
     /// The receiver will never take it, for this reason.
     Refused(String),
@@ -102,15 +102,15 @@ pub trait Sink {
     fn limits(&self) -> Limits;
 
     /// Whether the message at `next` may share a parcel with the ones before it.
-    fn joins(&self, _parcel: &Parcel, _next: usize) -> bool {
+    fn joins(&self, _parcel: &BatchSlice, _next: usize) -> bool {
         true
     }
 
     /// Does not wait for the receiver.
-    fn send(&mut self, parcel: Parcel) -> Result<()>;
+    fn send(&mut self, parcel: BatchSlice) -> Result<()>;
 
     /// The verdict on the oldest parcel that has none, if it comes within `patience`.
-    fn next_verdict(&mut self, patience: Duration) -> Result<Option<Verdict>>;
+    fn next_verdict(&mut self, patience: Duration) -> Result<Option<Ack>>;
 
     /// The receiver in messages, without its secrets.
     fn describe(&self) -> String;

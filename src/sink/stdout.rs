@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use super::{Limits, Parcel, Sink, Verdict};
+use super::{Ack, BatchSlice, Limits, Sink};
 use crate::error::{Error, Result};
 
 #[derive(Default)]
@@ -32,17 +32,17 @@ impl Sink for Stdout {
         Limits::NONE
     }
 
-    fn send(&mut self, parcel: Parcel) -> Result<()> {
+    fn send(&mut self, parcel: BatchSlice) -> Result<()> {
         // A poller whose reader has gone has failed, unlike a `read` into `head`.
         self.write(parcel.payload(true)).map_err(|error| Error::lasting(error.to_string()))?;
         self.written += 1;
         Ok(())
     }
 
-    fn next_verdict(&mut self, _patience: Duration) -> Result<Option<Verdict>> {
+    fn next_verdict(&mut self, _patience: Duration) -> Result<Option<Ack>> {
         Ok(self.written.checked_sub(1).map(|left| {
             self.written = left;
-            Verdict::Confirmed
+            Ack::Confirmed
         }))
     }
 

@@ -1,27 +1,27 @@
 //! The events of one local file, one after another, for looking inside it.
 
-use super::{Bound, Head, LogName, Point, Segment, Source, Trail};
+use super::{BinlogName, Bound, Coordinates, FileHeader, PageCursor, Segment, Source};
 use crate::binlog::Malformed;
 use crate::binlog::event::{Event, Role, kind};
-use crate::binlog::format::{Description, FIRST_EVENT};
-use crate::binlog::gtid::{Gtid, GtidState, Opening};
+use crate::binlog::format::{FIRST_EVENT, FormatDescription};
+use crate::binlog::gtid::{Gtid, GtidEvent, GtidSet};
 use crate::binlog::key_file::Keys;
 use crate::error::{Error, Result};
 
 pub struct EventCursor {
     pub segment: Segment,
-    pub description: Description,
+    pub description: FormatDescription,
     at: u64,
-    trail: Trail,
+    trail: PageCursor,
     decrypted: Vec<u8>,
     complaint: Option<String>,
 }
 
 impl EventCursor {
     /// The source must give whole files, as a folder does.
-    pub fn open(source: &mut dyn Source, log: &LogName, keys: &Keys) -> Result<Self> {
+    pub fn open(source: &mut dyn Source, log: &BinlogName, keys: &Keys) -> Result<Self> {
         let (fetched, place) = (source.fetch(log, 0, 0)?, source.describe(log));
-        let head = Head::parse(&fetched.head, &place, log, keys)?;
+        let head = FileHeader::parse(&fetched.head, &place, log, keys)?;
         let head = head.ok_or_else(|| {
             Error::lasting(format!("{place} is not a whole binlog: it ends before its first event does"))
         })?;
@@ -39,7 +39,7 @@ impl EventCursor {
             segment,
             description: head.description,
             at: FIRST_EVENT,
-            trail: Trail::default(),
+            trail: PageCursor::default(),
             decrypted: Vec::new(),
             complaint: fetched.complaint,
         })
@@ -54,7 +54,7 @@ impl EventCursor {
         match (found, &self.complaint) {
             (Some(event), _) if event.header.kind == kind::FORMAT_DESCRIPTION => {
                 self.segment.format =
-                    Description::parse(event.raw).map_err(|reason| self.segment.damage(at, &reason))?.format;
+                    FormatDescription::parse(event.raw).map_err(|reason| self.segment.damage(at, &reason))?.format;
             }
             (Some(_), _) => {}
             (None, Some(complaint)) => return Err(self.segment.damage(at, &Malformed::because(complaint.clone()))),
@@ -82,16 +82,16 @@ pub struct EventRange {
     /// `None` once it has been reached.
     from: Option<Bound>,
     to: Option<Bound>,
-    gtids: GtidState,
+    gtids: GtidSet,
 }
 
 impl EventRange {
     pub fn new(from: Option<Bound>, to: Option<Bound>) -> Self {
-        Self { from, to, gtids: GtidState::default() }
+        Self { from, to, gtids: GtidSet::default() }
     }
 
     /// Must be given every event, in order.
-    pub fn place(&mut self, point: Point, event: &Event) -> Side {
+    pub fn place(&mut self, point: Coordinates, event: &Event) -> Side {
         let is_opening = event.header.role() == Role::Gtid;
         let is_at = |bound: &Bound, strictly: bool| match bound {
             Bound::Offset(log, start) => point >= (log.number, *start),
@@ -102,8 +102,8 @@ impl EventRange {
         if self.to.as_ref().is_some_and(|to| is_at(to, true)) {
             return Side::Past;
         } else if event.header.kind == kind::GTID_LIST {
-            self.gtids.merge(&GtidState::parse_list(event.body).unwrap_or_default());
-        } else if let Some(Gtid::MariaDb(gtid)) = is_opening.then(|| Opening::parse(event).ok()?.gtid).flatten() {
+            self.gtids.merge(&GtidSet::parse_list(event.body).unwrap_or_default());
+        } else if let Some(Gtid::MariaDb(gtid)) = is_opening.then(|| GtidEvent::parse(event).ok()?.gtid).flatten() {
             self.gtids.record(gtid);
         }
         if self.from.is_some() { Side::Before } else { Side::Within }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::series::Choice;
-use super::{Fetched, Head, Listing, Location, LogName, Source, Window};
+use super::{BinlogName, Fetched, FileHeader, Listing, Location, Mapping, Source};
 use crate::binlog::format::has_magic;
 use crate::error::{Error, Result};
 
@@ -18,7 +18,7 @@ pub struct Folder {
     /// `None` when the files were given.
     path: Option<PathBuf>,
     /// In order of their numbers.
-    files: Vec<(LogName, PathBuf)>,
+    files: Vec<(BinlogName, PathBuf)>,
     basename: Option<String>,
     scratch_folder: PathBuf,
 }
@@ -26,14 +26,14 @@ pub struct Folder {
 impl Folder {
     pub fn new(
         path: Option<PathBuf>,
-        files: Vec<(LogName, PathBuf)>,
+        files: Vec<(BinlogName, PathBuf)>,
         basename: Option<String>,
         scratch_folder: PathBuf,
     ) -> Self {
         Self { path, files, basename, scratch_folder }
     }
 
-    fn path_of(&self, log: &LogName) -> PathBuf {
+    fn path_of(&self, log: &BinlogName) -> PathBuf {
         let found = self.files.binary_search_by_key(&log.number, |(known, _)| known.number).ok();
         let listed = found.map(|at| &self.files[at]).filter(|(known, _)| known == log).map(|(_, path)| path.clone());
         listed.unwrap_or_else(|| self.path.clone().unwrap_or_default().join(&log.name))
@@ -62,7 +62,7 @@ impl Folder {
 }
 
 impl Source for Folder {
-    fn list(&mut self, saved: Option<&LogName>) -> Result<Listing> {
+    fn list(&mut self, saved: Option<&BinlogName>) -> Result<Listing> {
         if let Some(folder) = &self.path {
             let entries = fs::read_dir(folder)
                 .and_then(Iterator::collect::<io::Result<Vec<_>>>)
@@ -80,7 +80,7 @@ impl Source for Folder {
         Ok(Listing { logs: self.files.iter().map(|(log, _)| log.clone()).collect(), newest_size })
     }
 
-    fn fetch(&mut self, log: &LogName, from: u64, _beyond: u64) -> Result<Fetched> {
+    fn fetch(&mut self, log: &BinlogName, from: u64, _beyond: u64) -> Result<Fetched> {
         let path = self.path_of(log);
         let failed = |error: io::Error| match error.kind() {
             io::ErrorKind::NotFound if self.path.is_some() => {
@@ -95,11 +95,11 @@ impl Source for Folder {
             (file, complaint) = self.unpack(file, &path)?;
             head = Some(read_head(&file).map_err(failed)?);
         }
-        let window = Window::map(Arc::new(file), from, from).map_err(failed)?;
+        let window = Mapping::map(Arc::new(file), from, from).map_err(failed)?;
         Ok(Fetched { head: head.unwrap_or_default(), window: Arc::new(window), reaches_end: true, complaint })
     }
 
-    fn size(&mut self, log: &LogName) -> Result<u64> {
+    fn size(&mut self, log: &BinlogName) -> Result<u64> {
         let path = self.path_of(log);
         match fs::metadata(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(0),
@@ -107,13 +107,13 @@ impl Source for Folder {
         }
     }
 
-    fn describe(&self, log: &LogName) -> String {
+    fn describe(&self, log: &BinlogName) -> String {
         self.path_of(log).display().to_string()
     }
 }
 
 fn read_head(file: &File) -> io::Result<Vec<u8>> {
-    let mut head = vec![0; Head::LEN];
+    let mut head = vec![0; FileHeader::LEN];
     let length = file.read_at(&mut head, 0)?;
     head.truncate(length);
     Ok(head)
@@ -151,7 +151,7 @@ pub fn locations(paths: &[PathBuf]) -> Result<Vec<Location>> {
             continue;
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let log = LogName::parse(&name).unwrap_or_else(|| LogName { name: name.into_owned(), number: 0 });
+        let log = BinlogName::parse(&name).unwrap_or_else(|| BinlogName { name: name.into_owned(), number: 0 });
         let series = locations.iter_mut().find_map(|location| match location {
             Location::Files(files)
                 if files.iter().all(|(known, _)| known.stem() == log.stem() && known.number != log.number) =>

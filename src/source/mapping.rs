@@ -1,7 +1,7 @@
 //! The memory map, and with it all of the crate's unsafe code.
 //!
 //! A file that shrinks under a map raises SIGBUS in whoever reads past its new end. The handler here puts a page of
-//! zeros there and marks the map, and nothing that was read from a map is handed on before [`Window::is_intact`].
+//! zeros there and marks the map, and nothing that was read from a map is handed on before [`Mapping::is_intact`].
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -14,7 +14,7 @@ use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
 const CACHE_LINE: u64 = 64;
 
 /// Some bytes of a log, addressed by their offsets in it.
-pub struct Window {
+pub struct Mapping {
     base: u64,
     backing: Backing,
 }
@@ -42,7 +42,7 @@ impl AsFile for tempfile::NamedTempFile {
     }
 }
 
-impl Window {
+impl Mapping {
     pub fn owned(base: u64, bytes: Vec<u8>) -> Self {
         Self { base, backing: Backing::Owned(bytes) }
     }
@@ -112,13 +112,13 @@ impl Window {
 
 /// Releases the pages that a reader has left behind, so that they do not count as resident, and loads those ahead.
 #[derive(Default)]
-pub struct Trail {
+pub struct PageCursor {
     released: u64,
     steps: u32,
     prefetched: u64,
 }
 
-impl Trail {
+impl PageCursor {
     /// More than the workers can be behind the scan.
     const LAG: u64 = 16 << 20;
     const STEP: u64 = 4 << 20;
@@ -129,14 +129,14 @@ impl Trail {
 
     /// Each event's length leads to the next, so without this the scan waits on memory for most of its time.
     #[inline]
-    pub fn look_ahead(&mut self, window: &Window, at: u64) {
+    pub fn look_ahead(&mut self, window: &Mapping, at: u64) {
         const DISTANCE: u64 = 2048;
         let end = (at + DISTANCE).next_multiple_of(CACHE_LINE);
         window.prefetch(std::mem::replace(&mut self.prefetched, end).max(end - DISTANCE)..end);
     }
 
     #[inline]
-    pub fn follow(&mut self, window: &Window, at: u64) {
+    pub fn follow(&mut self, window: &Mapping, at: u64) {
         if at < self.released + Self::LAG + Self::STEP {
             return;
         }

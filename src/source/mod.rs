@@ -1,9 +1,8 @@
 //! Where binlogs come from. Every source hands out mapped local bytes at the source's own offsets.
 
-mod bound;
 mod events;
+mod file_header;
 pub mod folder;
-mod head;
 mod mapping;
 pub mod net;
 mod segment;
@@ -17,20 +16,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::binlog::format::Format;
+use crate::binlog::format::EventFormat;
 use crate::error::Result;
-pub use bound::Bound;
+pub use crate::position::Bound;
 pub use events::{EventCursor, EventRange, Side};
-pub use head::{Head, cipher_for, load_keys};
-pub use mapping::{Trail, Window};
-pub use segment::{Segment, Span};
-pub use series::LogName;
+pub use file_header::{FileHeader, cipher_for, load_keys};
+pub use mapping::{Mapping, PageCursor};
+pub use segment::{Segment, SegmentRange};
+pub use series::BinlogName;
 pub use spool::SpoolSettings;
 
 /// The files of one series, oldest first.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Listing {
-    pub logs: Vec<LogName>,
+    pub logs: Vec<BinlogName>,
     /// How far the newest file went when it was listed; a pass reads no further. `u64::MAX` for an archive.
     pub newest_size: u64,
 }
@@ -50,9 +49,9 @@ impl Listing {
 }
 
 pub struct Fetched {
-    /// The start of the file, enough for [`Head`].
+    /// The start of the file, enough for [`FileHeader`].
     pub head: Vec<u8>,
-    pub window: Arc<Window>,
+    pub window: Arc<Mapping>,
     /// Whether the file had no more bytes than these.
     pub reaches_end: bool,
     /// Why the source could give no more, if the file itself is at fault.
@@ -61,16 +60,16 @@ pub struct Fetched {
 
 pub trait Source: Send {
     /// `saved` is the file of the saved position, whose series is preferred.
-    fn list(&mut self, saved: Option<&LogName>) -> Result<Listing>;
+    fn list(&mut self, saved: Option<&BinlogName>) -> Result<Listing>;
 
     /// The bytes from `from`, which is 0 or the start of an event, to somewhere past `beyond` if the file has more.
-    fn fetch(&mut self, log: &LogName, from: u64, beyond: u64) -> Result<Fetched>;
+    fn fetch(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched>;
 
     /// The size of a listed file as it is stored, without opening it.
-    fn size(&mut self, log: &LogName) -> Result<u64>;
+    fn size(&mut self, log: &BinlogName) -> Result<u64>;
 
     /// The file's name in messages.
-    fn describe(&self, log: &LogName) -> String;
+    fn describe(&self, log: &BinlogName) -> String;
 
     /// A pass has read all there is, so what was fetched for it can go.
     fn rest(&mut self) {}
@@ -80,7 +79,7 @@ pub trait Source: Send {
 pub enum Location {
     Folder(PathBuf),
     /// Files that were named one by one.
-    Files(Vec<(LogName, PathBuf)>),
+    Files(Vec<(BinlogName, PathBuf)>),
     Sftp(sftp::Settings),
     Server(server::Settings),
 }
@@ -146,21 +145,21 @@ impl SourceSettings {
 /// A place between transactions. It is part of the checkpoint, so it is a stored format.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
-    pub log: LogName,
+    pub log: BinlogName,
     /// The fingerprint of the file's first event, which tells it from a later file of the same name.
     pub identity: u32,
     pub offset: u64,
     /// The offset and fingerprint of the last event before `offset` that mattered. Reading resumes by finding it again.
     pub anchor: (u64, u32),
     /// In a relay log it can differ from the file's first.
-    pub format: Format,
+    pub format: EventFormat,
 }
 
 /// A file number and an offset, which order places within one history.
-pub type Point = (u64, u64);
+pub type Coordinates = (u64, u64);
 
 impl Position {
-    pub fn point(&self) -> Point {
+    pub fn point(&self) -> Coordinates {
         (self.log.number, self.offset)
     }
 }

@@ -3,22 +3,22 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{LogName, Window};
+use super::{BinlogName, Mapping};
 use crate::binlog::cipher::Cipher;
 use crate::binlog::event::{Event, HEADER_LEN, Header, MAX_EVENT_LEN};
-use crate::binlog::format::Format;
+use crate::binlog::format::EventFormat;
 use crate::binlog::{Decoded, Malformed};
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
 pub struct Segment {
-    pub log: LogName,
+    pub log: BinlogName,
     /// The file's name in messages.
     pub place: String,
-    pub window: Arc<Window>,
+    pub window: Arc<Mapping>,
     /// Reading stops here, which may be before the window ends.
     pub end: u64,
-    pub format: Format,
+    pub format: EventFormat,
     /// With the offset of the first encrypted event.
     pub cipher: Option<(u64, Cipher)>,
     /// For the inflated events of a compressed transaction: the offset in the file of the event that holds them.
@@ -27,7 +27,7 @@ pub struct Segment {
 
 /// Whole events of one segment.
 #[derive(Clone)]
-pub struct Span {
+pub struct SegmentRange {
     pub segment: Arc<Segment>,
     pub range: Range<u64>,
 }
@@ -78,7 +78,7 @@ impl Segment {
     }
 }
 
-pub(super) fn damage(place: &str, log: &LogName, offset: u64, reason: &Malformed) -> Error {
+pub(super) fn damage(place: &str, log: &BinlogName, offset: u64, reason: &Malformed) -> Error {
     Error::lasting(format!(
         "{place} cannot be read at offset {offset}: {reason}. Restore the file from a good copy; or, to give up the \
          rest of it and go on with the next file, set ACCEPT_GAP=damage@{log}:{offset}"

@@ -10,13 +10,13 @@ use crate::error::{Error, Result};
 const ARCHIVE_SUFFIXES: [&str; 2] = [".gz", ".zst"];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LogName {
+pub struct BinlogName {
     /// As the server names the file, so without the suffix of an archive.
     pub name: String,
     pub number: u64,
 }
 
-impl LogName {
+impl BinlogName {
     pub fn parse(file_name: &str) -> Option<Self> {
         let name = ARCHIVE_SUFFIXES.iter().find_map(|suffix| file_name.strip_suffix(suffix)).unwrap_or(file_name);
         let (_, digits) =
@@ -34,19 +34,19 @@ impl LogName {
     }
 }
 
-impl fmt::Display for LogName {
+impl fmt::Display for BinlogName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
     }
 }
 
 /// A log and the name of its file.
-pub type Member = (LogName, String);
+pub type Member = (BinlogName, String);
 
 pub struct Choice<'a> {
     pub folder: &'a str,
     pub basename: Option<&'a str>,
-    pub saved: Option<&'a LogName>,
+    pub saved: Option<&'a BinlogName>,
 }
 
 impl Choice<'_> {
@@ -62,7 +62,7 @@ impl Choice<'_> {
             return Err(Error::lasting(format!("{folder}/{name} {}", crate::binlog::format::INNODB_REFUSAL)));
         }
         let mut all: BTreeMap<String, Vec<Member>> = BTreeMap::new();
-        for (log, file) in file_names.into_iter().filter_map(|file| Some((LogName::parse(&file)?, file))) {
+        for (log, file) in file_names.into_iter().filter_map(|file| Some((BinlogName::parse(&file)?, file))) {
             all.entry(log.stem().to_owned()).or_default().push((log, file));
         }
         for members in all.values_mut() {
@@ -70,7 +70,7 @@ impl Choice<'_> {
             members.sort_by_key(|(log, file)| (log.number, file.len()));
             members.dedup_by_key(|(log, _)| log.number);
         }
-        if let Some(members) = self.basename.or(self.saved.map(LogName::stem)).and_then(|stem| all.remove(stem)) {
+        if let Some(members) = self.basename.or(self.saved.map(BinlogName::stem)).and_then(|stem| all.remove(stem)) {
             return Ok(members);
         }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
-use super::{Fetched, LogName, Window};
+use super::{BinlogName, Fetched, Mapping};
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
@@ -25,8 +25,8 @@ impl Default for SpoolSettings {
 }
 
 /// The bytes of one log from one offset on.
-pub struct Part {
-    log: LogName,
+pub struct SpoolFile {
+    log: BinlogName,
     base: u64,
     pub end: u64,
     /// The start of the remote file when these bytes were fetched.
@@ -38,7 +38,7 @@ pub struct Part {
 pub struct Spool {
     settings: SpoolSettings,
     /// Kept after a broken transfer, which then goes on where it stopped.
-    unfinished: Option<Part>,
+    unfinished: Option<SpoolFile>,
 }
 
 impl Spool {
@@ -52,7 +52,7 @@ impl Spool {
     }
 
     /// The part that an earlier fetch from the same place left, or a new one.
-    pub fn take(&mut self, log: &LogName, from: u64) -> Result<Part> {
+    pub fn take(&mut self, log: &BinlogName, from: u64) -> Result<SpoolFile> {
         if let Some(part) = self.unfinished.take().filter(|part| part.log == *log && part.base == from) {
             return Ok(part);
         }
@@ -61,12 +61,12 @@ impl Spool {
                 .prefix(&format!("{}@{from}.", log.number))
                 .tempfile_in(&self.settings.folder)?;
             let writer = BufWriter::with_capacity(256 << 10, file.as_file().try_clone()?);
-            Ok(Part { log: log.clone(), base: from, end: from, head: Vec::new(), file: Arc::new(file), writer })
+            Ok(SpoolFile { log: log.clone(), base: from, end: from, head: Vec::new(), file: Arc::new(file), writer })
         };
         create().map_err(|error| self.full(&error))
     }
 
-    pub fn keep(&mut self, part: Part) {
+    pub fn keep(&mut self, part: SpoolFile) {
         self.unfinished = Some(part);
     }
 
@@ -74,16 +74,16 @@ impl Spool {
         self.unfinished = None;
     }
 
-    pub fn append(&self, part: &mut Part, bytes: &[u8]) -> Result<()> {
+    pub fn append(&self, part: &mut SpoolFile, bytes: &[u8]) -> Result<()> {
         part.end += bytes.len() as u64;
         part.writer.write_all(bytes).map_err(|error| self.full(&error))
     }
 
-    pub fn finish(&mut self, mut part: Part, reaches_end: bool, complaint: Option<String>) -> Result<Fetched> {
+    pub fn finish(&mut self, mut part: SpoolFile, reaches_end: bool, complaint: Option<String>) -> Result<Fetched> {
         let window = part
             .writer
             .flush()
-            .and_then(|()| Window::map(part.file.clone(), 0, part.base))
+            .and_then(|()| Mapping::map(part.file.clone(), 0, part.base))
             .map_err(|error| self.full(&error))?;
         let fetched = Fetched { head: part.head.clone(), window: Arc::new(window), reaches_end, complaint };
         self.unfinished = (!reaches_end).then_some(part);
@@ -98,7 +98,7 @@ impl Spool {
     }
 }
 
-impl Part {
+impl SpoolFile {
     pub fn is_empty(&self) -> bool {
         self.end == self.base
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::binlog::gtid::GtidState;
+use crate::binlog::gtid::GtidSet;
 use crate::change::ChangeId;
 use crate::schema::{Record, Schema};
 use crate::sink::SinkOffset;
@@ -23,13 +23,13 @@ pub use store::Store;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub position: Option<Position>,
-    pub gtids: GtidState,
+    pub gtids: GtidSet,
     /// START_FROM, until it is reached.
     pub start: Option<Bound>,
     /// After a failover: the transactions that were read from the former server, until the new one's log passes them.
-    pub read_elsewhere: GtidState,
+    pub read_elsewhere: GtidSet,
     /// The same for those that were delivered, which can be a few more.
-    pub sent_elsewhere: GtidState,
+    pub sent_elsewhere: GtidSet,
     /// The checksum of the SCHEMA_FILE that the schema has taken in.
     pub schema_file: Option<u32>,
     /// Whether the live server has been asked for all its tables.
@@ -61,7 +61,7 @@ impl Progress {
 /// A point from which the scan can resume. It travels behind the messages before it, and is saved once they are
 /// confirmed.
 #[derive(Clone, Default)]
-pub struct Mark {
+pub struct ResumePoint {
     pub progress: Progress,
     pub schema: Arc<Schema>,
     /// The steps from the schema of the mark before.
@@ -77,7 +77,7 @@ pub struct Delivered {
     /// The last confirmed message, if it lies past the mark. Messages up to it are decoded again and not sent.
     pub through: Option<ChangeId>,
     /// Transactions past the mark that are wholly confirmed.
-    pub gtids: GtidState,
+    pub gtids: GtidSet,
     pub count: u64,
     /// The event time of the last confirmed message.
     pub event_time: Option<u32>,

@@ -11,16 +11,16 @@ use serde::{Deserialize, Serialize};
 
 use super::disk;
 use crate::binlog::cipher::Encryption;
-use crate::binlog::format::Format;
+use crate::binlog::format::EventFormat;
 use crate::binlog::key_file::Keys;
 use crate::error::Result;
-use crate::source::{LogName, Segment, Span, Trail, Window, cipher_for};
+use crate::source::{BinlogName, Mapping, PageCursor, Segment, SegmentRange, cipher_for};
 
 pub struct Prepared {
     pub xid: String,
     /// Unique among all that are ever prepared: where it was, and in which history.
     pub label: String,
-    pub spans: Vec<Span>,
+    pub spans: Vec<SegmentRange>,
     /// The places of the events that a savepoint rolled back.
     pub undone: Vec<Range<u32>>,
 }
@@ -35,18 +35,18 @@ pub struct SavedGroup {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct SavedSpan {
-    log: LogName,
+    log: BinlogName,
     range: Range<u64>,
-    format: Format,
+    format: EventFormat,
     encryption: Option<Encryption>,
     packed_at: Option<u64>,
     crc32: u32,
 }
 
 /// Visits a range a megabyte at a time, leaving few pages resident, and returns its checksum.
-fn visit<E>(window: &Window, range: &Range<u64>, mut each: impl FnMut(&[u8]) -> Result<(), E>) -> Result<u32, E> {
+fn visit<E>(window: &Mapping, range: &Range<u64>, mut each: impl FnMut(&[u8]) -> Result<(), E>) -> Result<u32, E> {
     const STEP: u64 = 1 << 20;
-    let (mut trail, mut hasher) = (Trail::starting_at(range.start), crc32fast::Hasher::new());
+    let (mut trail, mut hasher) = (PageCursor::starting_at(range.start), crc32fast::Hasher::new());
     for start in range.clone().step_by(STEP as usize) {
         let bytes = window.range(start, range.end.min(start + STEP));
         hasher.update(bytes);
@@ -69,7 +69,7 @@ impl SavedGroup {
 
     pub fn save(group: &Prepared, folder: &Path) -> Result<Self> {
         let mut spans = Vec::new();
-        for (index, Span { segment, range }) in group.spans.iter().enumerate() {
+        for (index, SegmentRange { segment, range }) in group.spans.iter().enumerate() {
             let (path, mut crc32) = (folder.join(Self::file_name(&group.label, index)), 0);
             disk::replace(&path, |out| {
                 visit(&segment.window, range, |bytes| out.write_all(bytes)).map(|sum| crc32 = sum)
@@ -93,7 +93,7 @@ impl SavedGroup {
         let load = |(saved, name): (&SavedSpan, String)| {
             let path = folder.join(name);
             let window = File::open(&path)
-                .and_then(|file| Window::map(Arc::new(file), 0, saved.range.start))
+                .and_then(|file| Mapping::map(Arc::new(file), 0, saved.range.start))
                 .map_err(|error| disk::damaged(&path, error))?;
             if visit(&window, &saved.range, |_| Ok::<_, ()>(())) != Ok(saved.crc32) {
                 return Err(disk::damaged(&path, "its checksum does not match the checkpoint"));
@@ -105,7 +105,7 @@ impl SavedGroup {
                 .transpose()?
                 .map(|cipher| (0, cipher));
             let SavedSpan { log, range, format, packed_at, .. } = saved.clone();
-            Ok(Span {
+            Ok(SegmentRange {
                 segment: Arc::new(Segment {
                     log,
                     place,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::journal::JournalPoint;
 use super::prepared::SavedGroup;
-use super::{Checkpoint, Delivered, Mark, disk};
+use super::{Checkpoint, Delivered, ResumePoint, disk};
 use crate::binlog::key_file::Keys;
 use crate::error::{Error, Result};
 
@@ -48,9 +48,9 @@ impl Store {
     }
 
     /// Where the last run ended; `None` if none got as far as a position.
-    pub fn restore(&self, keys: &Keys, fold_case: bool) -> Result<(Option<Mark>, Delivered)> {
+    pub fn restore(&self, keys: &Keys, fold_case: bool) -> Result<(Option<ResumePoint>, Delivered)> {
         let Some(saved) = &self.saved else { return Ok((None, Delivered::default())) };
-        let mark = Mark {
+        let mark = ResumePoint {
             progress: saved.progress.clone(),
             schema: Arc::new(saved.schema.load(&self.folder, fold_case)?),
             prepared: saved
@@ -58,14 +58,14 @@ impl Store {
                 .iter()
                 .map(|group| group.load(&self.folder, keys).map(Arc::new))
                 .collect::<Result<_>>()?,
-            ..Mark::default()
+            ..ResumePoint::default()
         };
         Ok((Some(mark).filter(|mark| mark.progress.position.is_some()), saved.delivered.clone()))
     }
 
     /// Saves a mark, taking its records, unless nothing has changed. A crash at any point leaves the former state or
     /// this one: new files are complete before the checkpoint names them, and old ones go only after it has.
-    pub fn save(&mut self, mark: &mut Mark, delivered: &Delivered) -> Result<()> {
+    pub fn save(&mut self, mark: &mut ResumePoint, delivered: &Delivered) -> Result<()> {
         if self.saved.is_none() {
             self.commit(Checkpoint::default())?;
         }

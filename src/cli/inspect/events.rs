@@ -7,23 +7,24 @@ use serde_json::json;
 use super::each_file;
 use super::table::Table;
 use crate::binlog::event::{Event, Role, kind};
-use crate::binlog::format::{Description, Flavour};
-use crate::binlog::gtid::{GtidState, Opening, XaPrepare};
+use crate::binlog::format::{Flavour, FormatDescription};
+use crate::binlog::gtid::{GtidEvent, GtidSet, XaPrepare};
 use crate::binlog::query::{self, Query};
 use crate::binlog::rows::Rows;
 use crate::binlog::table_map::{self, TableMap};
 use crate::binlog::{Decoded, little_endian};
 use crate::change::SqlText;
 use crate::cli::local_time;
+use crate::driver::LogRange;
 use crate::error::Result;
-use crate::pipeline::{Excerpt, Reading};
+use crate::scan::ReadOptions;
 use crate::source::{EventRange, Side};
 use crate::sql::{Dialect, quote_identifier, redact};
 
-pub fn events(reading: &Reading, excerpt: &Excerpt, wanted: Range<u64>, as_json: bool) -> Result<()> {
+pub fn events(reading: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, as_json: bool) -> Result<()> {
     let (mut table, mut count) = (Table::new(as_json), 0);
-    let mut range = EventRange::new(excerpt.from.clone(), excerpt.to.clone());
-    let outcome = each_file(reading, excerpt, |mut cursor| {
+    let mut range = EventRange::new(log_range.from.clone(), log_range.to.clone());
+    let outcome = each_file(reading, log_range, |mut cursor| {
         let segment = cursor.segment.clone();
         while let Some((offset, event)) = cursor.next_event()? {
             match range.place((segment.log.number, offset), &event) {
@@ -83,15 +84,17 @@ fn info(event: &Event, flavour: Flavour, shows_text: bool) -> Decoded<String> {
             format!("table_id: {}{}", rows.table_id, if rows.ends_statement { " flags: STMT_END_F" } else { "" })
         })?,
         (Role::Gtid, _) => {
-            let opening = Opening::parse(event)?;
+            let opening = GtidEvent::parse(event)?;
             let gtid = opening.gtid.map_or("ANONYMOUS".into(), |gtid| gtid.to_string());
             format!("{}GTID {gtid}", if opening.standalone { "" } else { "BEGIN " })
         }
         (Role::Xid, _) => format!("COMMIT /* xid={} */", number(0..8)),
         (Role::XaPrepare, _) => format!("XA PREPARE {}", XaPrepare::parse(body)?.xid),
-        (Role::Format, _) => format!("Server ver: {}, Binlog ver: 4", Description::parse(event.raw)?.server_version),
+        (Role::Format, _) => {
+            format!("Server ver: {}, Binlog ver: 4", FormatDescription::parse(event.raw)?.server_version)
+        }
         (Role::Incident, _) => format!("#{} (LOST_EVENTS)", number(0..2)),
-        (_, kind::GTID_LIST) => format!("[{}]", GtidState::parse_list(body)?),
+        (_, kind::GTID_LIST) => format!("[{}]", GtidSet::parse_list(body)?),
         (_, kind::BINLOG_CHECKPOINT) => text(rest(4)),
         (_, kind::ROTATE) => format!("{};pos={}", text(rest(8)), number(0..8)),
         (_, kind::INTVAR) => format!("{}INSERT_ID={}", if number(0..1) == 1 { "LAST_" } else { "" }, number(1..9)),

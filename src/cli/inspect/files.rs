@@ -5,14 +5,15 @@ use serde_json::json;
 use super::each_file;
 use super::table::Table;
 use crate::binlog::event::Role;
-use crate::binlog::gtid::Opening;
+use crate::binlog::gtid::GtidEvent;
 use crate::cli::local_time;
+use crate::driver::LogRange;
 use crate::error::Result;
-use crate::pipeline::{Excerpt, Reading};
+use crate::scan::ReadOptions;
 
-pub fn files(reading: &Reading, excerpt: &Excerpt, as_json: bool) -> Result<()> {
+pub fn files(reading: &ReadOptions, log_range: &LogRange, as_json: bool) -> Result<()> {
     let mut table = Table::new(as_json);
-    let outcome = each_file(reading, excerpt, |mut cursor| {
+    let outcome = each_file(reading, log_range, |mut cursor| {
         let (mut times, mut first_gtid, mut last_gtid, mut transactions) = (None, None, None, 0u64);
         while let Some((_, event)) = cursor.next_event()? {
             if let time @ 1.. = event.header.timestamp {
@@ -20,7 +21,7 @@ pub fn files(reading: &Reading, excerpt: &Excerpt, as_json: bool) -> Result<()> 
             }
             if event.header.role() == Role::Gtid {
                 (last_gtid, transactions) =
-                    (Opening::parse(&event).ok().and_then(|opening| opening.gtid), transactions + 1);
+                    (GtidEvent::parse(&event).ok().and_then(|opening| opening.gtid), transactions + 1);
                 first_gtid = first_gtid.or_else(|| last_gtid.clone());
             }
         }

@@ -7,8 +7,9 @@ mod stats;
 mod table;
 mod undo;
 
+use crate::driver::LogRange;
 use crate::error::Result;
-use crate::pipeline::{Excerpt, Reading};
+use crate::scan::ReadOptions;
 use crate::source::EventCursor;
 pub use events::events;
 pub use files::files;
@@ -17,9 +18,13 @@ pub use stats::stats;
 pub use undo::undo;
 
 /// Visits each file until `visit` says that it has seen enough.
-fn each_file(reading: &Reading, excerpt: &Excerpt, mut visit: impl FnMut(EventCursor) -> Result<bool>) -> Result<()> {
-    for settings in &excerpt.sources {
-        let (mut source, listing) = excerpt.open(settings)?;
+fn each_file(
+    reading: &ReadOptions,
+    log_range: &LogRange,
+    mut visit: impl FnMut(EventCursor) -> Result<bool>,
+) -> Result<()> {
+    for settings in &log_range.sources {
+        let (mut source, listing) = log_range.open(settings)?;
         for log in &listing.logs {
             if !visit(EventCursor::open(&mut *source, log, &reading.rules.keys)?)? {
                 return Ok(());

@@ -4,11 +4,12 @@ use std::io::{BufWriter, Stdout, Write};
 use std::sync::Arc;
 
 use crate::binlog::value::Scratch;
-use crate::change::{DdlChange, Emitted, Emitter, Origin, RowChange, StatementChange, Table};
+use crate::change::{DdlChange, EmitResult, Emitter, Origin, RowChange, StatementChange, TablePlan};
 use crate::cli::local_time;
+use crate::driver::LogRange;
 use crate::error::{Error, Result};
 use crate::format::sql::{PREAMBLE, foreign_key_setting, write_statement};
-use crate::pipeline::{Excerpt, Reading};
+use crate::scan::ReadOptions;
 use crate::sql::quote_identifier;
 
 struct Printer {
@@ -46,11 +47,11 @@ impl Printer {
         before != Some(here)
     }
 
-    fn print(&mut self) -> Emitted {
+    fn print(&mut self) -> EmitResult {
         Ok(self.out.write_all(&self.line).map_err(Error::output)?)
     }
 
-    fn text(&mut self, origin: &Origin) -> Emitted {
+    fn text(&mut self, origin: &Origin) -> EmitResult {
         if self.enter(origin) {
             let (sql, database) = (origin.sql.to_utf8(), origin.sql.database);
             let used =
@@ -69,26 +70,26 @@ impl Printer {
 impl Emitter for Printer {
     type Prepared = ();
 
-    fn prepare(&self, _table: &Arc<Table>) {}
+    fn prepare(&self, _table: &Arc<TablePlan>) {}
 
-    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> Emitted {
+    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> EmitResult {
         self.enter(origin);
         write_statement(change, &mut self.scratch, &mut self.line)?;
         self.print()
     }
 
-    fn statement(&mut self, origin: &Origin, _change: &StatementChange) -> Emitted {
+    fn statement(&mut self, origin: &Origin, _change: &StatementChange) -> EmitResult {
         self.text(origin)
     }
 
-    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> Emitted {
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
         // The log gives such a statement the database that it is about, which may not exist yet.
         let database = if change.kind.ends_with("DATABASE") { "" } else { origin.sql.database };
         self.text(&Origin { sql: crate::change::SqlText { database, ..origin.sql }, ..*origin })
     }
 }
 
-pub fn sql(reading: &Reading, excerpt: &Excerpt) -> Result<()> {
+pub fn sql(reading: &ReadOptions, log_range: &LogRange) -> Result<()> {
     let mut printer = Printer {
         out: BufWriter::with_capacity(64 << 10, std::io::stdout()),
         line: Vec::new(),
@@ -97,7 +98,7 @@ pub fn sql(reading: &Reading, excerpt: &Excerpt) -> Result<()> {
         skips_foreign_keys: false,
     };
     // After a failure the last transaction stays open, so that a server that is fed this rolls it back.
-    excerpt.emit_to(reading, &mut printer, |_, _| Ok(()))?;
+    log_range.emit_to(reading, &mut printer, |_, _| Ok(()))?;
     let ending = if printer.last.is_some() { "COMMIT;\n" } else { "" };
     printer.out.write_all(ending.as_bytes()).and_then(|()| printer.out.flush()).map_err(Error::output)
 }

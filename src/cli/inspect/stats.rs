@@ -6,21 +6,22 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::table::Table;
-use crate::change::{self, Commit, DdlChange, Emitted, Emitter, Operation, Origin, RowChange, StatementChange};
+use crate::change::{self, DdlChange, EmitResult, Emitter, Operation, Origin, RowChange, StatementChange, Transaction};
 use crate::cli::{local_time, say};
+use crate::driver::LogRange;
 use crate::error::Result;
-use crate::pipeline::{Excerpt, Reading};
+use crate::scan::ReadOptions;
 use crate::sql::TableName;
 
 const TOP: usize = 10;
 const MOST_BUCKETS: u32 = 48;
 const BUCKET_SECONDS: [u32; 10] = [1, 10, 60, 300, 900, 3600, 6 * 3600, 86_400, 7 * 86_400, 365 * 86_400];
 
-type Measure = fn(&Transaction) -> u64;
+type Measure = fn(&TransactionStats) -> u64;
 
 #[derive(Clone, Default)]
-struct Transaction {
-    commit: Commit,
+struct TransactionStats {
+    commit: Transaction,
     /// `FILE:OFFSET` of its first change.
     place: String,
     first_table: Arc<TableName>,
@@ -36,10 +37,10 @@ struct Tally {
     /// Changes and bytes by commit time, in buckets that widen as the span grows.
     timeline: BTreeMap<u32, (u64, u64)>,
     bucket: usize,
-    largest: Vec<Transaction>,
-    longest: Vec<Transaction>,
+    largest: Vec<TransactionStats>,
+    longest: Vec<TransactionStats>,
     transactions: u64,
-    current: Transaction,
+    current: TransactionStats,
     /// The event of the current transaction's last change.
     last_event: Option<u32>,
     /// The sizes of the chunk's pieces that are still to come, last first.
@@ -51,7 +52,7 @@ struct Tally {
     carried_bytes: u64,
 }
 
-impl Transaction {
+impl TransactionStats {
     fn seconds(&self) -> u64 {
         self.commit.timestamp.saturating_sub(self.began).into()
     }
@@ -70,12 +71,12 @@ impl Transaction {
 }
 
 impl Tally {
-    fn count(&mut self, origin: &Origin, name: &Arc<TableName>, operation: Operation) -> Emitted {
+    fn count(&mut self, origin: &Origin, name: &Arc<TableName>, operation: Operation) -> EmitResult {
         if (origin.commit.file, origin.commit.offset) != (self.current.commit.file, self.current.commit.offset) {
             self.end_transaction();
             self.last_event = None;
             let place = format!("{}:{}", origin.file, origin.offset);
-            self.current = Transaction {
+            self.current = TransactionStats {
                 commit: origin.commit.clone(),
                 place,
                 first_table: name.clone(),
@@ -102,7 +103,7 @@ impl Tally {
         }
         self.transactions += 1;
         let measures: [(_, Measure); 2] =
-            [(&mut self.largest, |transaction| transaction.bytes), (&mut self.longest, Transaction::seconds)];
+            [(&mut self.largest, |transaction| transaction.bytes), (&mut self.longest, TransactionStats::seconds)];
         for (top, measure) in measures {
             let rank = top.partition_point(|known| measure(known) >= measure(&ended));
             if rank < TOP {
@@ -129,17 +130,17 @@ impl Tally {
 impl Emitter for Tally {
     type Prepared = ();
 
-    fn prepare(&self, _table: &Arc<change::Table>) {}
+    fn prepare(&self, _table: &Arc<change::TablePlan>) {}
 
-    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> Emitted {
+    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> EmitResult {
         self.count(origin, &change.table.name, change.operation())
     }
 
-    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> Emitted {
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
         self.count(origin, change.name, change.operation)
     }
 
-    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> Emitted {
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
         self.count(origin, &Arc::new(change.effect.name.clone()), Operation::Ddl)
     }
 
@@ -153,9 +154,9 @@ impl Emitter for Tally {
     }
 }
 
-pub fn stats(reading: &Reading, excerpt: &Excerpt, as_json: bool) -> Result<()> {
+pub fn stats(reading: &ReadOptions, log_range: &LogRange, as_json: bool) -> Result<()> {
     let mut tally = Tally::default();
-    excerpt.emit_to(reading, &mut tally, |chunk, tally| {
+    log_range.emit_to(reading, &mut tally, |chunk, tally| {
         tally.piece_bytes = chunk.pieces.iter().rev().map(|piece| piece.range.end - piece.range.start).collect();
         tally.in_part = chunk.part.as_ref().is_some_and(|part| !part.closes);
         Ok(())
@@ -195,8 +196,16 @@ pub fn stats(reading: &Reading, excerpt: &Excerpt, as_json: bool) -> Result<()> 
     };
     let sections: [(_, _, Vec<_>); 4] = [
         ("tables", "Changes per table".to_owned(), tables.into_iter().map(table).collect()),
-        ("largest_transactions", "Largest transactions".into(), tally.largest.iter().map(Transaction::json).collect()),
-        ("longest_transactions", "Longest transactions".into(), tally.longest.iter().map(Transaction::json).collect()),
+        (
+            "largest_transactions",
+            "Largest transactions".into(),
+            tally.largest.iter().map(TransactionStats::json).collect(),
+        ),
+        (
+            "longest_transactions",
+            "Longest transactions".into(),
+            tally.longest.iter().map(TransactionStats::json).collect(),
+        ),
         ("histogram", format!("Per {width} s"), times.map(bucket).collect()),
     ];
     if as_json {

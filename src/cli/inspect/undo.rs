@@ -9,10 +9,13 @@ use std::sync::Arc;
 
 use super::sql::heading;
 use crate::binlog::value::Scratch;
-use crate::change::{DdlChange, Emitted, Emitter, Operation, Origin, RowChange, StatementChange, Statements, Table};
+use crate::change::{
+    DdlChange, EmitResult, Emitter, Operation, Origin, RowChange, StatementChange, Statements, TablePlan,
+};
+use crate::driver::LogRange;
 use crate::error::{Error, Result};
 use crate::format::sql::{PREAMBLE, foreign_key_setting, write_statement};
-use crate::pipeline::{Excerpt, Reading};
+use crate::scan::ReadOptions;
 use crate::sql::TableName;
 
 const CAUTION: &str = "triggers will fire again when this is applied, and rows that foreign keys deleted or changed in \
@@ -67,9 +70,9 @@ impl Reverser {
 impl Emitter for Reverser {
     type Prepared = ();
 
-    fn prepare(&self, _table: &Arc<Table>) {}
+    fn prepare(&self, _table: &Arc<TablePlan>) {}
 
-    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> Emitted {
+    fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> EmitResult {
         let (table, columns) = (change.table, &change.table.layout.columns);
         let is_partial = [change.before, change.after]
             .iter()
@@ -109,7 +112,7 @@ impl Emitter for Reverser {
         Ok(self.push()?)
     }
 
-    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> Emitted {
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
         let reason = if change.operation == Operation::Truncate {
             "was truncated, which logs no rows"
         } else {
@@ -118,7 +121,7 @@ impl Emitter for Reverser {
         Err(refusal(change.name, &place(origin), reason).into())
     }
 
-    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> Emitted {
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
         if change.kind == "DROP DATABASE" || !change.effect.name.table.is_empty() {
             self.altered.extend(
                 [&change.effect.name]
@@ -131,7 +134,7 @@ impl Emitter for Reverser {
     }
 }
 
-pub fn undo(mut reading: Reading, excerpt: Excerpt) -> Result<()> {
+pub fn undo(mut reading: ReadOptions, log_range: LogRange) -> Result<()> {
     let policy = Arc::make_mut(&mut reading.policy);
     (policy.publishes_ddl, policy.skips_truncate, policy.statements) = (true, false, Statements::Publish);
     let stack = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
@@ -145,7 +148,7 @@ pub fn undo(mut reading: Reading, excerpt: Excerpt) -> Result<()> {
         span: None,
         altered: BTreeMap::new(),
     };
-    Excerpt { is_exact: true, ..excerpt }.emit_to(&reading, &mut reverser, |_, _| Ok(()))?;
+    LogRange { is_exact: true, ..log_range }.emit_to(&reading, &mut reverser, |_, _| Ok(()))?;
     reverser.end_transaction()?;
     for name in reverser.changed.keys() {
         if let Some(place) = reverser.altered.get(name).or(reverser.altered.get(&TableName::new(&name.database, ""))) {

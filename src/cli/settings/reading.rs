@@ -10,11 +10,11 @@ use crate::change::pattern::{ColumnPattern, Pattern};
 use crate::change::{Operation, Policy, Statements};
 use crate::error::Result;
 use crate::format::{self, Style, maxwell};
-use crate::pipeline::Reading;
-use crate::pipeline::engine::Engine;
-use crate::pipeline::names::{Moment, SchemaSources};
-use crate::pipeline::walk::Rules;
+use crate::reader::ReaderOptions;
+use crate::resolver::{Moment, SchemaSources};
+use crate::scan::ReadOptions;
 use crate::source::load_keys;
+use crate::workers::WorkerPool;
 
 fn names(variable: &Variable) -> Result<Vec<Pattern>> {
     Ok(variable.parse(Pattern::list)?.unwrap_or_default())
@@ -25,7 +25,7 @@ fn columns(variable: &Variable) -> Result<Vec<ColumnPattern>> {
 }
 
 impl Variables {
-    pub fn reading(&self) -> Result<Reading> {
+    pub fn reading(&self) -> Result<ReadOptions> {
         let (password, rounds) = (
             self.binlog_key_password.secret(),
             self.binlog_key_pbkdf2.number(0..=100_000_000)?.filter(|&rounds| rounds > 0),
@@ -39,11 +39,11 @@ impl Variables {
                 .then(|| text.to_owned())
                 .ok_or("expected the token that the error about the gap gives".to_owned())
         };
-        let rules = Rules {
+        let rules = ReaderOptions {
             keys: Arc::new(keys.transpose()?.unwrap_or_default()),
             accepted_gaps: self.accept_gap.list(token)?,
             resumes_by_gtid: self.resume_by.choice(&[("position", false), ("gtid", true)])?.unwrap_or(false),
-            ..Rules::default()
+            ..ReaderOptions::default()
         };
         let moment = |text: &str| match text.to_lowercase().as_str() {
             "start" => Ok(Moment::Start),
@@ -61,7 +61,7 @@ impl Variables {
                 .schema_file
                 .wrong("there is no such file; expected the output of `mariadb-dump --no-data`"));
         }
-        Ok(Reading { rules, policy: Arc::new(self.policy()?), schema, ..Reading::default() })
+        Ok(ReadOptions { rules, policy: Arc::new(self.policy()?), schema, ..ReadOptions::default() })
     }
 
     fn policy(&self) -> Result<Policy> {
@@ -156,7 +156,7 @@ impl Variables {
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)))
     }
 
-    pub fn engine(&self, reading: &Reading, options: format::Options) -> Result<Engine> {
-        Engine::new(reading, options, self.workers()?, self.chunk_bytes.bytes(1)?)
+    pub fn engine(&self, reading: &ReadOptions, options: format::Options) -> Result<WorkerPool> {
+        WorkerPool::new(reading, options, self.workers()?, self.chunk_bytes.bytes(1)?)
     }
 }

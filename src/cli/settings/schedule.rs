@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use super::Variables;
 use super::variable::{parse_url, unescaped};
+use crate::delivery::DeliverySettings;
+use crate::driver::poller::{Schedule, Start};
 use crate::error::Result;
-use crate::pipeline::poller::{Schedule, Start};
-use crate::pipeline::{DeliverySettings, Sizing};
+use crate::scan::Sizing;
 use crate::secret::Secret;
 use crate::source::server::{self, SslMode};
 use crate::source::{Location, SourceSettings, SpoolSettings, sftp};

@@ -12,14 +12,14 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::request::Request;
 use super::{Settings, Style};
-use crate::sink::{Common, Parcel, Verdict};
+use crate::sink::{Ack, BatchSlice, Common};
 use crate::wait::Backoff;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct Job {
-    pub parcel: Parcel,
-    pub verdict: oneshot::Sender<Verdict>,
+    pub parcel: BatchSlice,
+    pub verdict: oneshot::Sender<Ack>,
     pub _permit: OwnedSemaphorePermit,
 }
 
@@ -81,9 +81,9 @@ impl Lane {
     }
 
     /// go-dmux's receivers may work on a batch in parallel, since it never holds a key twice.
-    fn may_join(&self, jobs: &[Job], next: &Parcel) -> bool {
-        let hash = |parcel: &Parcel| parcel.batch.messages()[parcel.range.start].route.hash;
-        let table = |parcel: &Parcel| parcel.batch.table(parcel.range.start).clone();
+    fn may_join(&self, jobs: &[Job], next: &BatchSlice) -> bool {
+        let hash = |parcel: &BatchSlice| parcel.batch.messages()[parcel.range.start].route.hash;
+        let table = |parcel: &BatchSlice| parcel.batch.table(parcel.range.start).clone();
         match self.settings.style {
             Style::Json => true,
             Style::Foxtrot if table(&jobs[0].parcel) != table(next) => false,
@@ -101,7 +101,7 @@ impl Lane {
             } else {
                 refusal.clone()
             };
-            let _ = job.verdict.send(refusal.map_or(Verdict::Confirmed, Verdict::Refused));
+            let _ = job.verdict.send(refusal.map_or(Ack::Confirmed, Ack::Refused));
         }
         Some(())
     }

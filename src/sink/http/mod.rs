@@ -12,7 +12,7 @@ use reqwest::{Certificate, Client, Method, StatusCode, Url, redirect};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use super::{Common, Limits, Parcel, Sink, Task, Verdict, within};
+use super::{Ack, BatchSlice, Common, Limits, Sink, Task, within};
 use crate::error::{Error, Result};
 use lane::{Job, Lane, Trouble};
 
@@ -40,14 +40,14 @@ pub struct Settings {
 }
 
 /// A parcel, and where its verdict goes.
-type Submission = (Parcel, oneshot::Sender<Verdict>);
+type Submission = (BatchSlice, oneshot::Sender<Ack>);
 
 pub struct Http {
     settings: Arc<Settings>,
     common: Common,
     runtime: Handle,
     jobs: Option<(mpsc::UnboundedSender<Submission>, Vec<Task>)>,
-    pending: VecDeque<oneshot::Receiver<Verdict>>,
+    pending: VecDeque<oneshot::Receiver<Ack>>,
     trouble: Arc<Trouble>,
 }
 
@@ -133,14 +133,14 @@ impl Sink for Http {
         Limits { window, parcel_rows: 1, ..Limits::NONE }
     }
 
-    fn send(&mut self, parcel: Parcel) -> Result<()> {
+    fn send(&mut self, parcel: BatchSlice) -> Result<()> {
         let (verdict, pending) = oneshot::channel();
         self.pending.push_back(pending);
         let sent = self.jobs.as_ref().and_then(|(jobs, _)| jobs.send((parcel, verdict)).ok());
         sent.ok_or_else(|| Error::unavailable(format!("{} is not connected", self.describe())))
     }
 
-    fn next_verdict(&mut self, patience: Duration) -> Result<Option<Verdict>> {
+    fn next_verdict(&mut self, patience: Duration) -> Result<Option<Ack>> {
         let Some(verdict) = self.pending.front_mut().and_then(|pending| within(&self.runtime, patience, pending))
         else {
             return Ok(None);

@@ -6,7 +6,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, RequestBuilder, Url};
 
 use super::{Settings, Style};
-use crate::sink::{Common, Parcel};
+use crate::sink::{BatchSlice, Common};
 
 /// The tilde is escaped too, since go-dmux separates entries with it.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -29,11 +29,11 @@ fn escaped(text: impl AsRef<[u8]>) -> String {
 
 impl Request {
     /// `parcels` holds one message each, and is not empty.
-    pub fn new(settings: &Settings, common: &Common, lane: usize, parcels: &[&Parcel]) -> Self {
+    pub fn new(settings: &Settings, common: &Common, lane: usize, parcels: &[&BatchSlice]) -> Self {
         let (first, last) = (parcels[0], parcels[parcels.len() - 1]);
         let (batched, topic) = (common.batch_rows > 1, escaped(&common.queue));
-        let key = |parcel: &Parcel| escaped(parcel.batch.key(parcel.range.start));
-        let entries = |entry: &dyn Fn(&Parcel) -> String| {
+        let key = |parcel: &BatchSlice| escaped(parcel.batch.key(parcel.range.start));
+        let entries = |entry: &dyn Fn(&BatchSlice) -> String| {
             parcels.iter().map(|parcel| entry(parcel)).collect::<Vec<_>>().join("~")
         };
         let values = || parcels.iter().map(|parcel| parcel.payload(false));
@@ -94,7 +94,7 @@ impl Request {
                 "{}..{}-{:08x}",
                 first.first_id(),
                 last.first_id(),
-                crc32fast::hash(entries(&Parcel::first_id).as_bytes())
+                crc32fast::hash(entries(&BatchSlice::first_id).as_bytes())
             ),
         };
         Self { url, body: body.into(), content_type, idempotency_key, gtid: first.gtid().filter(|_| !batched) }

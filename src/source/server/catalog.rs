@@ -5,8 +5,8 @@ use super::connection::Connection;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::error::Result;
-use crate::schema::{Context, History, Record};
-use crate::source::LogName;
+use crate::schema::{Context, Record, SchemaHistory};
+use crate::source::BinlogName;
 use crate::sql::ddl::Ddl;
 use crate::sql::{Cursor, Dialect, TableName, quote_identifier};
 
@@ -65,12 +65,13 @@ impl Catalog {
         };
         let dialect = Dialect { flavour: self.0.flavour, ..Dialect::PLAIN };
         let ddl = rows.first().and_then(|row| Ddl::parse(Cursor::new(row.get(1)?.as_bytes(), dialect, &name.database)));
-        let effects = ddl.map(|ddl| History::default().apply(&ddl.action, &Context::default())).unwrap_or_default();
+        let effects =
+            ddl.map(|ddl| SchemaHistory::default().apply(&ddl.action, &Context::default())).unwrap_or_default();
         Ok(effects.into_iter().find_map(|effect| Some(Record::Table { name: name.clone(), definition: effect.after? })))
     }
 
     /// Where the binlog ends now; `None` if the server writes none.
-    pub fn position(&mut self) -> Result<Option<(LogName, u64)>> {
+    pub fn position(&mut self) -> Result<Option<(BinlogName, u64)>> {
         // MariaDB shows these two to every account.
         let (file, offset) = if self.0.flavour == Flavour::MariaDb {
             let rows = self
@@ -87,6 +88,6 @@ impl Catalog {
             let mut newest = rows.into_iter().next_back().unwrap_or_default().into_iter();
             (newest.next(), newest.next())
         };
-        Ok(file.as_deref().and_then(LogName::parse).zip(offset.and_then(|offset| offset.parse().ok())))
+        Ok(file.as_deref().and_then(BinlogName::parse).zip(offset.and_then(|offset| offset.parse().ok())))
     }
 }

@@ -4,18 +4,18 @@ use super::Settings;
 use super::connection::Connection;
 use crate::binlog::Malformed;
 use crate::binlog::event::{CHECKSUM_LEN, HEADER_LEN, Header, crc32, flag, kind};
-use crate::binlog::format::{Description, FIRST_EVENT, Flavour, MAGIC};
+use crate::binlog::format::{FIRST_EVENT, Flavour, FormatDescription, MAGIC};
 use crate::error::{Error, ErrorKind, Result};
 use crate::source::segment::damage;
-use crate::source::spool::{Part, Spool};
-use crate::source::{Fetched, Listing, LogName, Source, SpoolSettings};
+use crate::source::spool::{Spool, SpoolFile};
+use crate::source::{BinlogName, Fetched, Listing, Source, SpoolSettings};
 
 pub struct Dump {
     settings: Settings,
     spool: Spool,
     /// For listing. A dump uses up its connection, so each has a new one.
     lister: Option<Connection>,
-    sizes: Vec<(LogName, u64)>,
+    sizes: Vec<(BinlogName, u64)>,
 }
 
 /// Why a stream was left.
@@ -30,12 +30,12 @@ impl Dump {
         Self { settings, spool: Spool::new(spool), lister: None, sizes: Vec::new() }
     }
 
-    fn listed_size(&self, log: &LogName) -> u64 {
+    fn listed_size(&self, log: &BinlogName) -> u64 {
         self.sizes.iter().rev().find(|(listed, _)| listed == log).map_or(0, |(_, size)| *size)
     }
 
     /// Appends events to `part` until it reaches `target`.
-    fn stream(&self, log: &LogName, part: &mut Part, target: u64) -> Result<Ending> {
+    fn stream(&self, log: &BinlogName, part: &mut SpoolFile, target: u64) -> Result<Ending> {
         const COM_BINLOG_DUMP: u8 = 0x12;
         const NON_BLOCK: u16 = 1;
         const SEND_ANNOTATE_ROWS: u16 = 2;
@@ -94,7 +94,7 @@ impl Dump {
                 (kind::ROTATE, Some(_)) if is_made_up => return Ok(Ending::FileEnded),
                 (kind::FORMAT_DESCRIPTION, None) => {
                     checksummed =
-                        Some(Description::parse(event).is_ok_and(|description| description.format.checksummed));
+                        Some(FormatDescription::parse(event).is_ok_and(|description| description.format.checksummed));
                     // The stream hides whether the file was closed, so it must count as one that may end in a crash.
                     let head = [
                         &MAGIC[..],
@@ -150,7 +150,7 @@ fn filler(length: u32, checksummed: bool) -> Vec<u8> {
 }
 
 impl Source for Dump {
-    fn list(&mut self, _saved: Option<&LogName>) -> Result<Listing> {
+    fn list(&mut self, _saved: Option<&BinlogName>) -> Result<Listing> {
         const NO_BINARY_LOGGING: u16 = 1381;
         let mut connection = self.lister.take().map_or_else(|| Connection::open(&self.settings), Ok)?;
         let rows = match connection.ask("SHOW BINARY LOGS")? {
@@ -167,13 +167,13 @@ impl Source for Dump {
         };
         self.lister = Some(connection);
         self.sizes =
-            rows.iter().filter_map(|row| Some((LogName::parse(row.first()?)?, row.get(1)?.parse().ok()?))).collect();
+            rows.iter().filter_map(|row| Some((BinlogName::parse(row.first()?)?, row.get(1)?.parse().ok()?))).collect();
         let Some((newest, newest_size)) = self.sizes.last() else { return Ok(Listing::default()) };
         let series = self.sizes.iter().map(|(log, _)| log).filter(|log| log.stem() == newest.stem());
         Ok(Listing { logs: series.cloned().collect(), newest_size: *newest_size })
     }
 
-    fn fetch(&mut self, log: &LogName, from: u64, beyond: u64) -> Result<Fetched> {
+    fn fetch(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched> {
         let mut part = self.spool.take(log, from)?;
         let target = self.spool.target(from, beyond);
         match if part.end >= target { Ok(Ending::Enough) } else { self.stream(log, &mut part, target) } {
@@ -203,11 +203,11 @@ impl Source for Dump {
         }
     }
 
-    fn size(&mut self, log: &LogName) -> Result<u64> {
+    fn size(&mut self, log: &BinlogName) -> Result<u64> {
         Ok(self.listed_size(log))
     }
 
-    fn describe(&self, log: &LogName) -> String {
+    fn describe(&self, log: &BinlogName) -> String {
         format!("{log} on {}", self.settings.address())
     }
 

@@ -11,8 +11,8 @@ use std::time::Duration;
 use ssh2::ErrorCode;
 
 use super::series::Choice;
-use super::spool::{Part, Spool};
-use super::{Fetched, Head, Listing, LogName, Source, SpoolSettings};
+use super::spool::{Spool, SpoolFile};
+use super::{BinlogName, Fetched, FileHeader, Listing, Source, SpoolSettings};
 use crate::binlog::format::has_magic;
 use crate::error::{Error, ErrorKind, Result};
 use crate::secret::Secret;
@@ -94,13 +94,13 @@ impl Sftp {
         let mut file = session
             .open(Path::new(&self.settings.folder).join(name))
             .map_err(|error| self.settings.failure(name, &error))?;
-        let mut head = vec![0; Head::LEN];
+        let mut head = vec![0; FileHeader::LEN];
         let length = fill(&mut file, &mut head).map_err(|error| self.settings.unreachable(error))?;
         head.truncate(length);
         Ok((file, head))
     }
 
-    fn download(&self, file: &mut ssh2::File, part: &mut Part, target: u64) -> Result<()> {
+    fn download(&self, file: &mut ssh2::File, part: &mut SpoolFile, target: u64) -> Result<()> {
         let broken = |error| self.settings.unreachable(error);
         file.seek(SeekFrom::Start(part.end)).map_err(broken)?;
         let mut buffer = vec![0; 256 << 10];
@@ -128,7 +128,7 @@ fn fill(file: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
 }
 
 impl Source for Sftp {
-    fn list(&mut self, saved: Option<&LogName>) -> Result<Listing> {
+    fn list(&mut self, saved: Option<&BinlogName>) -> Result<Listing> {
         self.connected(|this, session| {
             let entries =
                 session.readdir(Path::new(&this.settings.folder)).map_err(|error| this.settings.failure("", &error))?;
@@ -137,7 +137,7 @@ impl Source for Sftp {
             let size = |stat: ssh2::FileStat| stat.size.filter(|_| stat.is_file()).unwrap_or(0);
             this.sizes =
                 files.filter_map(|(path, stat)| Some((path.file_name()?.to_str()?.to_owned(), size(stat)))).collect();
-            this.sizes.retain(|name, _| LogName::parse(name).is_none_or(|log| log.name == *name));
+            this.sizes.retain(|name, _| BinlogName::parse(name).is_none_or(|log| log.name == *name));
             let choice = Choice { folder: &this.settings.url(""), basename: this.basename.as_deref(), saved };
             let members = choice
                 .among(this.sizes.keys().cloned().collect(), |name| Ok(has_magic(&this.open(session, name)?.1)))?;
@@ -153,7 +153,7 @@ impl Source for Sftp {
         })
     }
 
-    fn fetch(&mut self, log: &LogName, from: u64, beyond: u64) -> Result<Fetched> {
+    fn fetch(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched> {
         self.connected(|this, session| {
             let (mut file, head) = this.open(session, &log.name)?;
             let size = file.stat().map_err(|error| this.settings.failure(&log.name, &error))?.size.unwrap_or(0);
@@ -173,11 +173,11 @@ impl Source for Sftp {
         })
     }
 
-    fn size(&mut self, log: &LogName) -> Result<u64> {
+    fn size(&mut self, log: &BinlogName) -> Result<u64> {
         Ok(self.sizes.get(&log.name).copied().unwrap_or(0))
     }
 
-    fn describe(&self, log: &LogName) -> String {
+    fn describe(&self, log: &BinlogName) -> String {
         self.settings.url(&log.name)
     }
 

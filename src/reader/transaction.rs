@@ -1,0 +1,128 @@
+//! Gathers the events of one transaction, and finds how it ends.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
+
+use crate::binlog::event::{Event, Role};
+use crate::binlog::format::Flavour;
+use crate::binlog::gtid::{GtidEvent, XaPrepare};
+use crate::binlog::query::Query;
+use crate::binlog::{Decoded, Malformed, little_endian};
+use crate::change::Transaction;
+use crate::source::{Coordinates, SegmentRange};
+use crate::sql::statement::Statement;
+use crate::sql::{Cursor, Dialect};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Outcome {
+    #[default]
+    Committed,
+    /// These three name an XA transaction.
+    Prepared(String),
+    XaCommit(String),
+    XaRollback(String),
+    /// The start or the rollback of a two-phase ALTER, or a transaction whose start is in no file at hand.
+    Void,
+}
+
+#[derive(Default)]
+pub struct ScannedTransaction {
+    pub is_open: bool,
+    /// Where its first event is.
+    pub start: Coordinates,
+    /// Its events in segments before the present one.
+    pub earlier: Vec<SegmentRange>,
+    /// Its events in the present segment.
+    pub range: Range<u64>,
+    pub commit: Transaction,
+    pub outcome: Outcome,
+    /// In order, and not overlapping.
+    pub undone: Vec<Range<u32>>,
+    pub has_ddl: bool,
+    /// The descriptions of table maps that no earlier group had, if the walker looks for them.
+    pub new_maps: Vec<Vec<u8>>,
+    events: u32,
+    standalone: bool,
+    /// The log never says that one was released, so each is kept as small as it can be.
+    savepoints: Vec<(u64, u32)>,
+}
+
+fn name_hash(name: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
+}
+
+impl ScannedTransaction {
+    #[inline]
+    pub fn begin(&mut self, start: Coordinates, opening: GtidEvent) {
+        self.earlier.clear();
+        self.undone.clear();
+        self.new_maps.clear();
+        self.savepoints.clear();
+        (self.is_open, self.start, self.range, self.events, self.has_ddl) = (true, start, start.1..start.1, 0, false);
+        self.commit = Transaction { gtid: opening.gtid, thread_id: opening.thread_id, ..Transaction::default() };
+        self.outcome = if opening.without_effect { Outcome::Void } else { Outcome::Committed };
+        self.standalone = opening.standalone;
+    }
+
+    /// Takes an event of the open group, and returns whether it was the last. Only events that decide something are
+    /// verified here; the workers verify the rest.
+    #[inline(always)]
+    pub fn feed(&mut self, event: &Event, role: Role, flavour: Flavour, inflated: &mut Vec<u8>) -> Decoded<bool> {
+        self.events = self.events.checked_add(1).ok_or(Malformed::new("a transaction has over four billion events"))?;
+        match role {
+            Role::Xid => {
+                event.verify()?;
+                self.commit.xid = Some(little_endian(event.body.get(..8).ok_or(Malformed::TOO_SHORT)?));
+                Ok(true)
+            }
+            Role::XaPrepare => {
+                event.verify()?;
+                let prepare = XaPrepare::parse(event.body)?;
+                Ok(prepare.one_phase || self.end_as(Outcome::Prepared(prepare.xid)))
+            }
+            Role::Query => self.feed_query(event, flavour, inflated),
+            _ => Ok(false),
+        }
+    }
+
+    fn end_as(&mut self, outcome: Outcome) -> bool {
+        if self.outcome != Outcome::Void {
+            self.outcome = outcome;
+        }
+        true
+    }
+
+    fn feed_query(&mut self, event: &Event, flavour: Flavour, inflated: &mut Vec<u8>) -> Decoded<bool> {
+        let query = Query::parse(event, inflated)?;
+        let statement =
+            Statement::classify(Cursor::new(query.sql, Dialect::of(&query.session(), flavour), query.database));
+        if self.standalone || !matches!(statement, Statement::Change(_)) {
+            event.verify()?;
+        }
+        match statement {
+            Statement::Begin => (self.standalone, self.commit.thread_id) = (false, Some(query.thread_id)),
+            Statement::Commit => return Ok(true),
+            Statement::Rollback => {
+                self.undone.clear();
+                self.undone.push(0..self.events);
+                return Ok(true);
+            }
+            Statement::Savepoint(name) => self.savepoints.push((name_hash(&name), self.events)),
+            Statement::RollbackTo(name) => {
+                let wanted = name_hash(&name);
+                // A savepoint from before the first change is not logged.
+                let found = self.savepoints.iter().rposition(|(known, _)| *known == wanted);
+                let since = found.map_or(0, |at| self.savepoints[at].1);
+                self.savepoints.truncate(found.map_or(0, |at| at + 1));
+                self.undone.truncate(self.undone.partition_point(|range| range.start < since));
+                self.undone.push(since..self.events);
+            }
+            Statement::XaCommit(xid) if self.events <= 2 => return Ok(self.end_as(Outcome::XaCommit(xid))),
+            Statement::XaCommit(_) => return Ok(true),
+            Statement::XaRollback(xid) => return Ok(self.end_as(Outcome::XaRollback(xid))),
+            Statement::Definition(_) => self.has_ddl = true,
+            Statement::Change(_) | Statement::Inert => {}
+        }
+        Ok(self.standalone)
+    }
+}
