@@ -12,13 +12,14 @@ use crate::change::Policy;
 use crate::decode::Decoder;
 use crate::error::Result;
 use crate::format::{Encoder, Options, Style};
+use crate::position::BinlogName;
 use crate::resolver::SchemaResolver;
 use crate::scan::ReadOptions;
 use crate::scan::Scanner;
 use crate::scan::Sizing;
 use crate::schema::layout::RowLayout;
 use crate::schema::{Context, SchemaHistory, dump::Dump};
-use crate::source::{BinlogName, Fetched, Listing, Location, Mapping, Source, SourceSettings};
+use crate::source::{Fetched, Listing, Location, Mapping, Source, SourceSettings};
 use crate::sql::dml::{Detail, Dml};
 use crate::sql::statement::Statement;
 use crate::sql::{Cursor, Dialect, ddl::Ddl, redact};
@@ -27,7 +28,11 @@ struct InMemory<'a>(&'a [u8]);
 
 impl Source for InMemory<'_> {
     fn list(&mut self, _saved: Option<&BinlogName>) -> Result<Listing> {
-        Ok(Listing { logs: BinlogName::parse("log.000001").into_iter().collect(), newest_size: u64::MAX })
+        Ok(Listing {
+            logs: BinlogName::parse("log.000001").into_iter().collect(),
+            newest_size: u64::MAX,
+            others: Vec::new(),
+        })
     }
 
     fn fetch(&mut self, _log: &BinlogName, _from: u64, _beyond: u64) -> Result<Fetched> {
@@ -121,13 +126,16 @@ pub fn sql(data: &[u8]) {
         flavour: Flavour::MariaDb,
         sql_mode: [0, 0x4, 0x604, 0x10_0000][usize::from(choice >> 1 & 3)],
         charset,
+        ..Dialect::PLAIN
     };
     let mut history = SchemaHistory::default();
     for line in text.split(|&byte| byte == b'\n') {
         redact::without_credentials(line, dialect);
+        crate::sql::copy::Copy::parse(Cursor::new(line, dialect, "d"));
+        crate::sql::disclosure::may_call_stored_function(Cursor::new(line, dialect, "d"));
         match Statement::classify(Cursor::new(line, dialect, "d")) {
             Statement::Definition(cursor) => {
-                drop(Ddl::parse(cursor).map(|ddl| history.apply(&ddl.action, &Context::default())))
+                drop(Ddl::parse(cursor).map(|ddl| history.apply(&ddl.action, &Context::outside_log(dialect))))
             }
             Statement::Change(cursor) => {
                 if let Some(Dml { detail: Detail::Tuples { mut tuples, .. }, .. }) = Dml::parse(cursor) {
@@ -137,7 +145,7 @@ pub fn sql(data: &[u8]) {
             _ => {}
         }
     }
-    let _ = Dump::read(text, Some("d"), false);
+    let _ = Dump::read(text, Some("d"), Default::default());
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::change::Operation;
+use crate::position::{BinlogName, Position};
 use crate::sink::BatchSlice;
-use crate::source::{BinlogName, Position};
 use crate::sql::TableName;
 
 /// Tables beyond this many are counted together, under an empty name, so that labels stay bounded.
@@ -38,6 +38,10 @@ pub struct Metrics {
     /// The event time of the last confirmed message.
     pub event_time: Option<u32>,
     pub last_good_pass: Option<f64>,
+    /// No unconfirmed change was committed before this time.
+    pub complete_until: Option<f64>,
+    /// A pass is under way.
+    pub is_passing: bool,
     /// When there was last a confirm, a move of the position, or nothing to do.
     pub last_progress: Option<Instant>,
     pub waiting_for: Option<String>,
@@ -45,24 +49,49 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// Returns the count of rows so far.
+    pub fn begin_pass(&mut self) -> u64 {
+        // The pause between passes is no standstill.
+        if !std::mem::replace(&mut self.is_passing, true) {
+            self.last_progress = Some(Instant::now());
+        }
+        self.rows
+    }
+
+    pub fn note_listing(&mut self, unread_files: Vec<(BinlogName, u64)>, is_idle: bool) {
+        self.files = unread_files;
+        self.caught_up = is_idle;
+        self.passes += 1;
+    }
+
+    /// A pass has read all that was there when it listed the files.
+    pub fn end_pass(&mut self, listed_at: f64) {
+        self.caught_up = true;
+        self.is_passing = false;
+        self.complete_until = Some(listed_at);
+        self.last_good_pass = Some(unix_now());
+        self.last_progress = Some(Instant::now());
+    }
+
     pub fn lag_bytes(&self) -> u64 {
         backlog(&self.files, self.position.as_ref())
     }
 
     pub fn lag_seconds(&self) -> f64 {
-        if self.caught_up || self.lag_bytes() == 0 {
+        // What cannot be listed may hold anything.
+        if (self.caught_up || self.lag_bytes() == 0) && self.waiting_for.is_none() {
             return 0.0;
         }
-        match [self.event_time.map(f64::from), self.last_good_pass].into_iter().flatten().reduce(f64::max) {
+        match [self.event_time.map(f64::from), self.complete_until].into_iter().flatten().reduce(f64::max) {
             Some(since) => (unix_now() - since).max(0.0),
-            // Before the first confirm, all that is known is how long the backlog has stood.
+            // Until the source has answered, all that is known is how long this has lasted.
             None => self.last_progress.map_or(0.0, |since| since.elapsed().as_secs_f64()),
         }
     }
 
     /// A quiet database is healthy; a backlog that does not shrink, or a service that stays away, is not.
     pub fn is_healthy(&self, patience: Duration) -> bool {
-        let has_work = self.waiting_for.is_some() || !self.caught_up;
+        let has_work = self.waiting_for.is_some() || !self.caught_up || self.is_passing;
         !has_work || self.last_progress.is_none_or(|since| since.elapsed() < patience)
     }
 

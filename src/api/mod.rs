@@ -13,11 +13,12 @@ use crate::change::Policy;
 use crate::decode::Decoder;
 use crate::driver::LogRange;
 use crate::error::{Error, ErrorKind, Result};
+use crate::position::{BinlogName, Bound};
 use crate::resolver::SchemaResolver;
 use crate::scan::ReadOptions;
 use crate::scan::Sizing;
 use crate::scan::{Item, Scanner};
-use crate::source::{BinlogName, Bound, EventCursor, EventRange, Side, Source, SourceSettings, folder, load_keys};
+use crate::source::{EventCursor, EventRange, Side, Source, SourceSettings, folder, load_keys};
 use crate::state::ResumePoint;
 use owned::Collector;
 pub use owned::{Change, Row, Value};
@@ -107,9 +108,11 @@ impl Reader {
             (settings.open(), SchemaResolver::new(&reading, settings), Decoder::new(&reading), Sizing::new(1, None));
         let mut latest = ResumePoint::default();
         latest.progress.start = log_range.from;
+        let mut successor = None;
         loop {
-            let (listing, mark) =
-                (source.list(latest.progress.position.as_ref().map(|position| &position.log))?, latest.clone());
+            let saved = latest.progress.bookmark.position.as_ref().map(|position| &position.log);
+            let listing = source.list(successor.as_ref().or(saved))?;
+            let mark = latest.clone();
             let mut emit = |item: Item| {
                 item.chunk.map(|chunk| decoder.run(&chunk, &mut collector)).transpose()?;
                 latest = item.mark.unwrap_or_else(|| std::mem::take(&mut latest));
@@ -119,6 +122,7 @@ impl Reader {
                 Err(error) if error.kind() == ErrorKind::Stopped => return Ok(()),
                 outcome => outcome?,
             }
+            successor = crate::reader::find_successor(&mut *source, &listing)?.or(successor);
             std::thread::sleep(interval);
         }
     }

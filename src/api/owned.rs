@@ -9,7 +9,7 @@ use crate::change::{
     ChangeId, DdlChange, EmitResult, Emitter, Image, Operation, Origin, RowChange, StatementChange, TablePlan,
 };
 use crate::error::Result;
-use crate::source::BinlogName;
+use crate::position::BinlogName;
 use crate::sql::TableName;
 
 /// A column's value, as SELECT would have shown it.

@@ -61,7 +61,7 @@ impl Cipher {
         out.extend_from_slice(stored);
         out.copy_within(0..4, 9);
         out.extend_from_slice(&[0; BLOCK]);
-        self.transform(&iv, &mut out[4..]).map_err(|error| Malformed::because(format!("AES failed: {error}")))?;
+        self.transform(&iv, &mut out[4..]).map_err(|error| Malformed::library("AES", error))?;
         out.truncate(stored.len());
         out.copy_within(9..13, 0);
         out[9..13].copy_from_slice(&stored[9..13]);

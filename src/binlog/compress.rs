@@ -70,7 +70,7 @@ pub fn payload(body: &[u8]) -> Decoded<Box<dyn Read + '_>> {
         NONE => Ok(Box::new(stream)),
         ZSTD => match zstd::Decoder::with_buffer(stream) {
             Ok(decoder) => Ok(Box::new(decoder.take(size))),
-            Err(error) => Err(Malformed::because(format!("zstd cannot start: {error}"))),
+            Err(error) => Err(Malformed::library("zstd", error)),
         },
         _ => Err(Malformed::new("the transaction's compression method is unknown")),
     }

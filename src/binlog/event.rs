@@ -78,6 +78,7 @@ pub mod kind {
 pub mod flag {
     /// On a format description: the server has not closed the file.
     pub const IN_USE: u16 = 0x01;
+    pub const THREAD_SPECIFIC: u16 = 0x04;
     /// Made up for a replication stream; it is in no file of the source.
     pub const ARTIFICIAL: u16 = 0x20;
     pub const RELAY_LOG: u16 = 0x40;

@@ -67,6 +67,8 @@ pub struct FormatDescription {
     pub at_startup: bool,
     pub in_use: bool,
     pub relay: bool,
+    /// The server takes savepoint names that differ only in their accents as the same. MariaDB 11.5 ended that.
+    pub ignores_accents_in_names: bool,
 }
 
 impl FormatDescription {
@@ -88,8 +90,10 @@ impl FormatDescription {
         // even when the version text is damaged.
         let own_length = lengths.get(usize::from(kind::FORMAT_DESCRIPTION) - 1).ok_or(Malformed::TOO_SHORT)?;
         let checksummed = body.len() != usize::from(*own_length) && verify_footer(raw)?;
+        let release: Vec<u32> = server_version.split('.').take(2).filter_map(|number| number.parse().ok()).collect();
         Ok(Self {
             format: EventFormat { flavour, checksummed },
+            ignores_accents_in_names: flavour == Flavour::MySql || release[..] < [11, 5][..],
             server_version,
             timestamp: header.timestamp,
             at_startup: created != 0,

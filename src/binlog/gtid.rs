@@ -1,14 +1,16 @@
-//! The events that open a transaction, and the sets of GTIDs that say how far a log has come.
+//! The events that open a transaction, and those that list the GTIDs before a file.
 
 use std::fmt;
-use std::str::FromStr;
+use std::ops::Range;
+use std::sync::Arc;
 
 use nom::Parser;
 use nom::number::complete::{le_u8, le_u32, le_u64};
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use super::event::{Event, kind};
-use super::{Decoded, Malformed, Parsed, bytes, uint};
+use super::{Decoded, Parsed, bytes, uint};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MariaDbGtid {
@@ -23,18 +25,37 @@ impl fmt::Display for MariaDbGtid {
     }
 }
 
+/// What MySQL numbers transactions within: a server, and a tag that is usually empty.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GtidSource {
+    pub uuid: Uuid,
+    pub tag: String,
+}
+
+impl fmt::Display for GtidSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.tag.is_empty() { self.uuid.fmt(f) } else { write!(f, "{}:{}", self.uuid, self.tag) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MySqlGtid {
+    pub source: GtidSource,
+    pub number: u64,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Gtid {
     MariaDb(MariaDbGtid),
-    /// `uuid:number` or `uuid:tag:number`.
-    MySql(std::sync::Arc<str>),
+    /// Behind a pointer, since every transaction in a batch holds a `Gtid`.
+    MySql(Arc<MySqlGtid>),
 }
 
 impl fmt::Display for Gtid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::MariaDb(gtid) => gtid.fmt(f),
-            Self::MySql(text) => f.write_str(text),
+            Self::MySql(gtid) => write!(f, "{}:{}", gtid.source, gtid.number),
         }
     }
 }
@@ -55,7 +76,7 @@ impl GtidEvent {
         let gtid = match event.header.kind {
             kind::GTID => return Self::mariadb(event),
             kind::MYSQL_GTID => {
-                let (_, (_flags, uuid, number)) = (le_u8, |input| bytes(input, 16), le_u64).parse(event.body)?;
+                let (_, (_flags, uuid, number)) = (le_u8, uuid, le_u64).parse(event.body)?;
                 Some(mysql_gtid(uuid, b"", number))
             }
             kind::TAGGED_GTID => Some(tagged(event.body)?),
@@ -91,14 +112,16 @@ impl GtidEvent {
     }
 }
 
-fn mysql_gtid(uuid: &[u8], tag: &[u8], number: u64) -> Gtid {
-    let mut text = Vec::new();
-    super::value::write_uuid(uuid, &mut text);
-    if !tag.is_empty() {
-        text.push(b':');
-        text.extend_from_slice(tag);
-    }
-    Gtid::MySql(format!("{}:{number}", String::from_utf8_lossy(&text)).into())
+fn uuid(input: &[u8]) -> Parsed<'_, Uuid> {
+    nom::number::complete::be_u128.map(Uuid::from_u128).parse(input)
+}
+
+fn source(uuid: Uuid, tag: &[u8]) -> GtidSource {
+    GtidSource { uuid, tag: String::from_utf8_lossy(tag).into_owned() }
+}
+
+fn mysql_gtid(uuid: Uuid, tag: &[u8], number: u64) -> Gtid {
+    Gtid::MySql(Arc::new(MySqlGtid { source: source(uuid, tag), number }))
 }
 
 /// MySQL's serialisation integer, whose trailing one-bits give its size.
@@ -130,105 +153,42 @@ fn tagged(body: &[u8]) -> Decoded<Gtid> {
             _ => break,
         }
     }
-    Ok(mysql_gtid(&uuid, tag, number))
+    Ok(mysql_gtid(Uuid::from_bytes(uuid), tag, number))
 }
 
-/// The last GTID of each domain and server, as in `gtid_binlog_state`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct GtidSet(Vec<MariaDbGtid>);
+/// MariaDB's Gtid_list event: the last GTID of each domain and server.
+pub fn gtid_list(body: &[u8]) -> Decoded<Vec<MariaDbGtid>> {
+    const COUNT_BITS: u32 = 0x0FFF_FFFF;
+    let (mut rest, count) = le_u32(body)?;
+    let mut list = Vec::new();
+    for _ in 0..count & COUNT_BITS {
+        let (after, (domain, server, sequence)) = (le_u32, le_u32, le_u64).parse(rest)?;
+        list.push(MariaDbGtid { domain, server, sequence });
+        rest = after;
+    }
+    Ok(list)
+}
 
-impl GtidSet {
-    pub fn parse_list(body: &[u8]) -> Decoded<Self> {
-        let (mut rest, count) = le_u32(body)?;
-        let mut state = Self::default();
-        for _ in 0..count & 0x0FFF_FFFF {
-            let (after, (domain, server, sequence)) = (le_u32, le_u32, le_u64).parse(rest)?;
-            state.0.push(MariaDbGtid { domain, server, sequence });
+/// MySQL's Previous_gtids event: ranges of numbers, each with its source.
+pub fn previous_gtids(body: &[u8]) -> Decoded<Vec<(GtidSource, Range<u64>)>> {
+    let (mut rest, header) = le_u64(body)?;
+    // With tags, the first and the last byte give the format, and the count lies between them.
+    let has_tags = header >> 56 == 1;
+    let count = if has_tags { header << 8 >> 16 } else { header };
+    let mut ranges = Vec::new();
+    for _ in 0..count {
+        let (after, uuid) = uuid(rest)?;
+        let (after, tag_length) = if has_tags { varint(after)? } else { (after, 0) };
+        let (after, tag) = bytes(after, tag_length)?;
+        let (after, range_count) = le_u64(after)?;
+        rest = after;
+        for _ in 0..range_count {
+            let (after, (start, end)) = (le_u64, le_u64).parse(rest)?;
+            ranges.push((source(uuid, tag), start..end));
             rest = after;
         }
-        Ok(state)
     }
-
-    pub fn record(&mut self, gtid: MariaDbGtid) {
-        match self.0.iter_mut().find(|known| (known.domain, known.server) == (gtid.domain, gtid.server)) {
-            Some(known) => *known = gtid,
-            None => self.0.push(gtid),
-        }
-    }
-
-    /// Takes in what `other` has reached and this state has not.
-    pub fn merge(&mut self, other: &Self) {
-        for gtid in other.iter() {
-            if !self.includes(gtid) {
-                self.record(gtid);
-            }
-        }
-    }
-
-    /// Whether the domain has reached this sequence number.
-    pub fn covers(&self, gtid: MariaDbGtid) -> bool {
-        self.0.iter().any(|known| known.domain == gtid.domain && known.sequence >= gtid.sequence)
-    }
-
-    /// Whether this very server has reached the sequence number. After a failover another can use the same numbers.
-    pub fn includes(&self, gtid: MariaDbGtid) -> bool {
-        self.0
-            .iter()
-            .any(|known| (known.domain, known.server) == (gtid.domain, gtid.server) && known.sequence >= gtid.sequence)
-    }
-
-    pub fn drop_domain(&mut self, domain: u32) {
-        self.0.retain(|known| known.domain != domain);
-    }
-
-    /// A GTID of `other` that this state has not reached.
-    pub fn first_missing(&self, other: &Self) -> Option<MariaDbGtid> {
-        other.iter().find(|&gtid| !self.covers(gtid))
-    }
-
-    /// Forgets the domains in which `reached` is at least as far.
-    pub fn drop_reached(&mut self, reached: &Self) {
-        let ahead: Vec<_> = self.iter().filter(|&gtid| !reached.covers(gtid)).map(|gtid| gtid.domain).collect();
-        self.0.retain(|gtid| ahead.contains(&gtid.domain));
-    }
-
-    pub fn has_domain(&self, domain: u32) -> bool {
-        self.0.iter().any(|known| known.domain == domain)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = MariaDbGtid> + '_ {
-        self.0.iter().copied()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-impl fmt::Display for GtidSet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.iter().map(|gtid| gtid.to_string()).collect::<Vec<_>>().join(","))
-    }
-}
-
-impl FromStr for GtidSet {
-    type Err = Malformed;
-
-    fn from_str(text: &str) -> Decoded<Self> {
-        let one = |text: &str| {
-            let (domain, rest) = text.trim().split_once('-')?;
-            let (server, sequence) = rest.split_once('-')?;
-            // A date such as 2026-01-05 has the same shape, but no GTID is written with leading zeros.
-            let gtid = MariaDbGtid {
-                domain: domain.parse().ok()?,
-                server: server.parse().ok()?,
-                sequence: sequence.parse().ok()?,
-            };
-            (gtid.to_string() == text.trim()).then_some(gtid)
-        };
-        text.split(',').map(one).collect::<Option<_>>().map(Self).ok_or(Malformed::new("not a GTID such as 0-1-42"))
-    }
+    Ok(ranges)
 }
 
 pub struct XaPrepare {

@@ -18,20 +18,32 @@ use nom::bytes::complete::take;
 use nom::error::{ErrorKind, ParseError};
 use nom::number::complete::le_u8;
 
-/// Why bytes are not what the format says. The caller adds the file and the offset.
+/// Why bytes could not be decoded. The caller adds the file and the offset.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Malformed(pub Cow<'static, str>);
+pub enum Malformed {
+    /// They are not what the format says.
+    #[error("{0}")]
+    Layout(Cow<'static, str>),
+    #[error("an ENUM or SET value has no label in the known definition")]
+    UnknownLabel,
+    /// A library failed, whatever the bytes are.
+    #[error("{0}")]
+    Library(Box<str>),
+}
 
 impl Malformed {
     pub const TOO_SHORT: Self = Self::new("the event is shorter than its fields");
 
     pub const fn new(reason: &'static str) -> Self {
-        Self(Cow::Borrowed(reason))
+        Self::Layout(Cow::Borrowed(reason))
     }
 
     pub fn because(reason: String) -> Self {
-        Self(Cow::Owned(reason))
+        Self::Layout(Cow::Owned(reason))
+    }
+
+    pub fn library(name: &str, error: impl std::fmt::Display) -> Self {
+        Self::Library(format!("{name} failed: {error}").into())
     }
 }
 

@@ -4,7 +4,7 @@ use nom::Parser;
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
 
 use super::charset::Charset;
-use super::event::{Event, kind};
+use super::event::{Event, flag, kind};
 use super::{Decoded, Malformed, Parsed, bytes, compress, prefixed};
 
 /// The session settings that were logged with a statement.
@@ -12,7 +12,11 @@ use super::{Decoded, Malformed, Parsed, bytes, compress, prefixed};
 pub struct Session {
     pub sql_mode: u64,
     pub client_charset: Charset,
+    /// What a literal is converted to before anything else.
+    pub connection_charset: Charset,
     pub server_charset: Option<Charset>,
+    /// MySQL committed the statement to its data dictionary, so it was not one that found nothing to do.
+    pub has_ddl_xid: bool,
     pub auto_increment_step: u16,
     pub auto_increment_offset: u16,
 }
@@ -22,7 +26,9 @@ impl Default for Session {
         Self {
             sql_mode: 0,
             client_charset: Charset::Utf8mb4,
+            connection_charset: Charset::Utf8mb4,
             server_charset: None,
+            has_ddl_xid: false,
             auto_increment_step: 1,
             auto_increment_offset: 1,
         }
@@ -37,6 +43,8 @@ pub struct Query<'a> {
     pub database: &'a str,
     /// In the client's charset.
     pub sql: &'a [u8],
+    /// The statement used a temporary table, or the id of its connection.
+    pub is_thread_specific: bool,
     status: &'a [u8],
 }
 
@@ -56,7 +64,8 @@ impl<'a> Query<'a> {
             sql = inflated;
         }
         let database = str::from_utf8(database).map_err(|_| Malformed::new("the database name is not UTF-8"))?;
-        Ok(Self { thread_id, error_code, database, sql, status })
+        let is_thread_specific = event.header.flags & flag::THREAD_SPECIFIC != 0;
+        Ok(Self { thread_id, error_code, database, sql, is_thread_specific, status })
     }
 
     /// Status variables have no lengths, so reading ends at the first unknown one, as it does in the server.
@@ -76,8 +85,9 @@ fn status_variable<'a>(input: &'a [u8], session: &mut Session) -> Parsed<'a, boo
         1 => (rest, session.sql_mode) = le_u64(rest)?,
         3 => (rest, (session.auto_increment_step, session.auto_increment_offset)) = (le_u16, le_u16).parse(rest)?,
         4 => {
-            let (after, (client, _connection, server)) = (le_u16, le_u16, le_u16).parse(rest)?;
+            let (after, (client, connection, server)) = (le_u16, le_u16, le_u16).parse(rest)?;
             session.client_charset = Charset::of_collation(client.into()).unwrap_or(Charset::Utf8mb4);
+            session.connection_charset = Charset::of_collation(connection.into()).unwrap_or(Charset::Utf8mb4);
             session.server_charset = Charset::of_collation(server.into());
             rest = after;
         }
@@ -85,7 +95,12 @@ fn status_variable<'a>(input: &'a [u8], session: &mut Session) -> Parsed<'a, boo
         7 | 8 | 18 => (rest, _) = bytes(rest, 2)?,
         13 | 128 => (rest, _) = bytes(rest, 3)?,
         0 | 10 => (rest, _) = bytes(rest, 4)?,
-        9 | 17 | 129 => (rest, _) = bytes(rest, 8)?,
+        9 | 129 => (rest, _) = bytes(rest, 8)?,
+        12 => (rest, ()) = database_names(rest)?,
+        17 => {
+            (rest, _) = bytes(rest, 8)?;
+            session.has_ddl_xid = true;
+        }
         5 | 6 => (rest, _) = prefixed(rest, 1)?,
         11 => (rest, _) = prefixed(prefixed(rest, 1)?.0, 1)?,
         130 => (rest, _) = le_u8(rest).and_then(|(rest, flags)| bytes(rest, if flags & 0x0C == 0 { 0 } else { 8 }))?,
@@ -93,6 +108,17 @@ fn status_variable<'a>(input: &'a [u8], session: &mut Session) -> Parsed<'a, boo
         _ => return Ok((rest, false)),
     }
     Ok((rest, true))
+}
+
+/// Skips the list of the databases that a statement changed.
+fn database_names(input: &[u8]) -> Parsed<'_, ()> {
+    const TOO_MANY_TO_LIST: u8 = 254;
+    let (mut rest, count) = le_u8(input)?;
+    for _ in 0..if count == TOO_MANY_TO_LIST { 0 } else { count } {
+        let length = memchr::memchr(0, rest).unwrap_or(rest.len());
+        (rest, _) = bytes(rest, length as u64 + 1)?;
+    }
+    Ok((rest, ()))
 }
 
 /// The first id that the next statement generates, if this Intvar event gives it.

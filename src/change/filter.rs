@@ -2,7 +2,7 @@
 
 use super::Operation;
 use super::pattern::{ColumnPattern, Pattern, Reader};
-use crate::sql::TableName;
+use crate::sql::{TableName, same_name};
 
 /// Tables of the `mysql` database that hold accounts, rights or passwords.
 const GRANT_TABLES: &[&str] = &[
@@ -25,6 +25,18 @@ const GRANT_TABLES: &[&str] = &[
     "global_grants",
     "slave_master_info",
 ];
+
+fn is_system_database(name: &str) -> bool {
+    name.eq_ignore_ascii_case("mysql") || name.eq_ignore_ascii_case("sys")
+}
+
+pub fn is_grant_table_name(table: &str) -> bool {
+    GRANT_TABLES.iter().any(|grants| grants.eq_ignore_ascii_case(table))
+}
+
+pub fn is_grant_table(name: &TableName) -> bool {
+    is_system_database(&name.database) && is_grant_table_name(&name.table)
+}
 
 #[derive(Debug, Clone, Default)]
 pub struct NameLists {
@@ -65,12 +77,12 @@ impl Rule {
                 "blacklist" => Verb::Blacklist,
                 _ => return Err(FORM.into()),
             };
-            let database = reader.take(':').then(|| reader.pattern(".,", false)).ok_or(FORM)??;
-            let table = reader.take('.').then(|| reader.pattern(".,", false)).ok_or(FORM)??;
+            let database = reader.take(':').then(|| reader.pattern(".,")).ok_or(FORM)??;
+            let table = reader.take('.').then(|| reader.pattern(".,")).ok_or(FORM)??;
             let mut condition = None;
             if reader.take('.') {
                 let (column, _) = reader.name("=,")?;
-                condition = Some((column, reader.take('=').then(|| reader.pattern(",", false)).ok_or(FORM)??));
+                condition = Some((column, reader.take('=').then(|| reader.pattern(",")).ok_or(FORM)??));
             }
             Ok(Self { verb, database, table, condition })
         })
@@ -103,24 +115,26 @@ impl Filter {
     }
 
     /// `None` if no row of the table can pass. A name without a table passes if any table of its database could.
-    pub fn for_table(&self, name @ TableName { database, table }: &TableName) -> Option<RowFilter> {
-        let is_system = database.eq_ignore_ascii_case("mysql") || database.eq_ignore_ascii_case("sys");
-        let in_scope = self.only_database.as_ref().map_or(!is_system, |only| only == database);
-        let holds_grants = is_system && GRANT_TABLES.iter().any(|grants| grants.eq_ignore_ascii_case(table));
+    pub fn for_table(&self, name: &TableName, any_case: bool) -> Option<RowFilter> {
+        let TableName { database, table } = name;
+        let in_scope = match &self.only_database {
+            Some(only) => only == database || any_case && same_name(only, database),
+            None => !is_system_database(database),
+        };
         if !in_scope
-            || holds_grants
-            || !self.databases.passes(|pattern| pattern.matches(database))
-            || !table.is_empty() && !self.tables.passes(|pattern| pattern.matches_table(name))
+            || is_grant_table(name)
+            || !self.databases.passes(|pattern| pattern.matches_name(database, any_case))
+            || !table.is_empty() && !self.tables.passes(|pattern| pattern.matches_table(name, any_case))
         {
             return None;
         }
         let mut filter = RowFilter::default();
-        for rule in self.rules.iter().filter(|rule| rule.database.matches(database)) {
+        for rule in self.rules.iter().filter(|rule| rule.database.matches_name(database, any_case)) {
             let includes = rule.verb == Verb::Include;
             let applies = if table.is_empty() {
                 includes || matches!(rule.table, Pattern::Any)
             } else {
-                rule.table.matches(table)
+                rule.table.matches_name(table, any_case)
             };
             match &rule.condition {
                 _ if !applies => {}
@@ -132,11 +146,20 @@ impl Filter {
         (!filter.excluded_by_default || filter.rules.iter().any(|(includes, ..)| *includes)).then_some(filter)
     }
 
+    /// Whether the filters would take this table otherwise on a server that folds the case of names.
+    pub fn depends_on_case(&self, name: &TableName) -> bool {
+        let outcome = |any_case| {
+            let rule_count = self.for_table(name, any_case).map(|filter| filter.rules.len());
+            (rule_count, self.watches(name, any_case).is_some())
+        };
+        outcome(false) != outcome(true)
+    }
+
     /// Whether a column is watched, or `None` if updates of this table all pass.
-    pub fn watches<'a>(&'a self, name: &'a TableName) -> Option<impl Fn(&str) -> bool + 'a> {
-        let patterns = self.changed_columns.iter().filter(|watch| watch.names(name));
+    pub fn watches<'a>(&'a self, name: &'a TableName, any_case: bool) -> Option<impl Fn(&str) -> bool + 'a> {
+        let patterns = self.changed_columns.iter().filter(move |watch| watch.names(name, any_case));
         patterns.clone().next()?;
-        Some(move |column: &str| patterns.clone().any(|watch| watch.column.matches(column)))
+        Some(move |column: &str| patterns.clone().any(|watch| watch.names_column(column)))
     }
 }
 

@@ -19,6 +19,8 @@ pub struct ChangeId {
 }
 
 impl ChangeId {
+    pub(crate) const TEXT_LEN: usize = 51;
+
     pub(crate) fn new(commit: &Transaction, event: u32, row: u32) -> Self {
         Self { file: commit.file, offset: commit.offset, event, row, stamp: commit.stamp }
     }

@@ -7,6 +7,7 @@ pub mod pattern;
 mod policy;
 mod row;
 pub mod statement;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -16,9 +17,10 @@ use crate::binlog::gtid::Gtid;
 use crate::error::Error;
 use crate::schema::Effect;
 pub use id::ChangeId;
-pub use policy::{Policy, Statements, Warnings};
+pub use policy::{Policy, Statements};
 pub use row::{Image, RowChange, TablePlan, plain_text};
 pub use statement::StatementChange;
+pub use warnings::Warnings;
 
 /// What a change does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -57,6 +59,8 @@ pub struct Transaction {
     pub timestamp: u32,
     pub gtid: Option<Gtid>,
     pub xid: Option<u64>,
+    /// It starts with a CREATE TABLE, which a server logs inside a transaction only for CREATE ... SELECT.
+    pub creates_from_query: bool,
     pub thread_id: Option<u32>,
 }
 
@@ -102,6 +106,8 @@ pub struct DdlChange<'a> {
     /// Such as `CREATE TABLE`.
     pub kind: &'a str,
     pub effect: &'a Effect,
+    /// Whether a column of the table, before or after, is masked. Its labels are values too.
+    pub is_masked: &'a dyn Fn(&str) -> bool,
 }
 
 /// Why a change could not be handed on.

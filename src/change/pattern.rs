@@ -2,35 +2,53 @@
 
 use regex::{Regex, RegexBuilder};
 
-use crate::sql::TableName;
+use crate::sql::{TableName, same_name};
 
 #[derive(Debug, Clone)]
 pub enum Pattern {
     Any,
     Exact(String),
-    Regex(Regex),
+    Regex {
+        exact: Regex,
+        any_case: Regex,
+    },
     /// A bare name with a dot, which in a list of tables can mean `db.table`.
     Dotted(Box<Self>),
 }
 
 impl Pattern {
-    pub fn matches(&self, name: &str) -> bool {
+    pub fn matches(&self, text: &str) -> bool {
+        self.matches_name(text, false)
+    }
+
+    /// With `any_case`, as a server with `lower_case_table_names` compares the names of databases and tables.
+    pub fn matches_name(&self, name: &str, any_case: bool) -> bool {
         match self {
             Self::Any => true,
-            Self::Exact(exact) => exact == name,
-            Self::Regex(regex) => regex.is_match(name),
-            Self::Dotted(pattern) => pattern.matches(name),
+            Self::Exact(exact) => exact == name || any_case && same_name(exact, name),
+            Self::Regex { any_case: regex, .. } if any_case => regex.is_match(name),
+            Self::Regex { exact, .. } => exact.is_match(name),
+            Self::Dotted(pattern) => pattern.matches_name(name, any_case),
         }
     }
 
-    pub fn matches_table(&self, TableName { database, table }: &TableName) -> bool {
-        self.matches(table) || matches!(self, Self::Dotted(pattern) if pattern.matches(&format!("{database}.{table}")))
+    pub fn matches_table(&self, TableName { database, table }: &TableName, any_case: bool) -> bool {
+        self.matches_name(table, any_case)
+            || matches!(self, Self::Dotted(_)) && self.matches_name(&format!("{database}.{table}"), any_case)
+    }
+
+    /// The one name that it stands for.
+    pub fn literal(&self) -> Option<&str> {
+        match self {
+            Self::Exact(name) => Some(name),
+            _ => None,
+        }
     }
 
     /// A comma-separated list of names.
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         Reader(text).list(|reader| {
-            let (pattern, spelled) = reader.spelled(|reader| reader.pattern(",", false))?;
+            let (pattern, spelled) = reader.spelled(|reader| reader.pattern(","))?;
             let is_dotted = spelled.contains('.') && !spelled.starts_with(['/', '\'', '"', '`']);
             Ok(if is_dotted { Self::Dotted(pattern.into()) } else { pattern })
         })
@@ -52,16 +70,20 @@ impl ColumnPattern {
         const FORM: &str = "each entry must be db.table.column, such as shop.people.email or *.*.password";
         Reader(text).list(|reader| {
             let ((database, table, column), spelled) = reader.spelled(|reader| {
-                let database = reader.pattern(".,", false)?;
-                let table = reader.take('.').then(|| reader.pattern(".,", false)).ok_or(FORM)??;
-                Ok((database, table, reader.take('.').then(|| reader.pattern(".,", true)).ok_or(FORM)??))
+                let database = reader.pattern(".,")?;
+                let table = reader.take('.').then(|| reader.pattern(".,")).ok_or(FORM)??;
+                Ok((database, table, reader.take('.').then(|| reader.pattern(".,")).ok_or(FORM)??))
             })?;
             Ok(Self { database, table, column, text: spelled.to_owned() })
         })
     }
 
-    pub fn names(&self, name: &TableName) -> bool {
-        self.database.matches(&name.database) && self.table.matches(&name.table)
+    pub fn names(&self, name: &TableName, any_case: bool) -> bool {
+        self.database.matches_name(&name.database, any_case) && self.table.matches_name(&name.table, any_case)
+    }
+
+    pub fn names_column(&self, column: &str) -> bool {
+        self.column.matches_name(column, true)
     }
 }
 
@@ -110,10 +132,11 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn pattern(&mut self, ends: &str, any_case: bool) -> Result<Pattern, String> {
+    pub fn pattern(&mut self, ends: &str) -> Result<Pattern, String> {
         let compile = |source: &str| {
-            let regex = RegexBuilder::new(source).case_insensitive(any_case).build();
-            regex.map(Pattern::Regex).map_err(|error| {
+            let build = |any_case| RegexBuilder::new(source).case_insensitive(any_case).build();
+            let pattern = build(false).and_then(|exact| Ok(Pattern::Regex { exact, any_case: build(true)? }));
+            pattern.map_err(|error| {
                 format!(
                     "/{source}/ is no regex: {}",
                     error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")
@@ -134,7 +157,7 @@ impl<'a> Reader<'a> {
         match self.name(ends)? {
             (name, false) if name == "*" => Ok(Pattern::Any),
             (name, false) if name.contains('*') => compile(&format!("^{}$", regex::escape(&name).replace(r"\*", ".*"))),
-            (name, _) if any_case => compile(&format!("^{}$", regex::escape(&name))),
+
             (name, _) => Ok(Pattern::Exact(name)),
         }
     }

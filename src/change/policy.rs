@@ -1,14 +1,12 @@
-//! The settings that decide what is published, and the warnings that are given only once.
+//! The settings that decide what is published.
 
-use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
-
-use super::filter::Filter;
+use super::filter::{Filter, RowFilter};
 use super::mask::Masks;
-use crate::error::{Error, Result};
-use crate::schema::Schema;
+use super::warnings::Warnings;
+use crate::error::{Error, Remedy, Result};
+use crate::schema::doubt::Doubt;
 use crate::schema::layout::Uncertainty;
+use crate::schema::{NameCase, Schema};
 use crate::sql::TableName;
 
 /// What to do with changes that are logged as SQL text.
@@ -28,75 +26,55 @@ pub struct Policy {
     pub skips_truncate: bool,
     pub publishes_ddl: bool,
     pub requires_names: bool,
+    /// A value that its column's definition leaves in doubt is an error.
+    pub requires_certainty: bool,
 }
 
 impl Policy {
-    /// Fails if rows of this table must not go out with numbered columns.
-    pub fn admit_numbering(&self, table: &TableName, schema: &Schema) -> Result<()> {
-        let reason = match (self.masks.concern(table, schema), self.requires_names) {
-            (true, _) => "a rule drops, masks or hashes columns of it",
-            (_, true) => "UNKNOWN_COLUMNS is stop",
-            _ => return Ok(()),
-        };
-        Err(Error::lasting(format!(
-            "the column names of {table} are unknown, and {reason}. {}",
-            Warnings::HOW_TO_GET_NAMES
-        )))
-    }
-}
-
-#[derive(Default)]
-pub struct Warnings {
-    given: Mutex<BTreeSet<(&'static str, TableName)>>,
-    said_statements: AtomicBool,
-}
-
-impl Warnings {
-    const UNNAMED: &str = "unnamed";
-    pub const HOW_TO_GET_NAMES: &str = "To get names, set SCHEMA_FILE to the output of `mariadb-dump --no-data`, \
-        set DATABASE_HOST, or set binlog_row_metadata=FULL on the server";
-
-    pub fn warn_once(&self, topic: &'static str, table: &TableName, message: impl FnOnce() -> String) {
-        if self.given.lock().unwrap_or_else(PoisonError::into_inner).insert((topic, table.clone())) {
-            log::warn!("{}", message());
+    /// The table's row filter; `None` if none of its rows is published.
+    pub fn filter_for(&self, table: &TableName, schema: &Schema, warnings: &Warnings) -> Option<RowFilter> {
+        let may_be_folded = schema.name_case() == NameCase::Unknown && !table.to_string().contains(char::is_uppercase);
+        if may_be_folded && self.filter.depends_on_case(table) {
+            warnings.warn_once("case", table, || {
+                Remedy::StateNameCase
+                    .after(&format!("{table}: a filter names it in another case, and is taken not to match"))
+            });
         }
+        self.filter.for_table(table, schema.folds_case())
     }
 
-    pub fn doubt(&self, table: &TableName, doubt: Uncertainty) {
-        let topic = if doubt == Uncertainty::Charset { "charset" } else { Self::UNNAMED };
-        self.warn_once(topic, table, || match doubt {
-            Uncertainty::Unknown => format!(
-                "{table}: its column names are unknown, so they are numbered @1, @2. {}",
-                Self::HOW_TO_GET_NAMES
-            ),
-            Uncertainty::Misfit => format!(
-                "{table}: its rows do not fit the definition known so far, so the columns are numbered @1, @2. Was it \
-                 changed with sql_log_bin=0? {}",
-                Self::HOW_TO_GET_NAMES
-            ),
-            Uncertainty::Charset => format!(
-                "{table}: the charset that it takes from its database is unknown, so its text is read as UTF-8, or \
-                 else as bytes. Set SCHEMA_FILE or DATABASE_HOST, or set binlog_row_metadata=FULL on the server"
-            ),
-        });
-    }
-
-    pub fn statements(&self, handling: Statements) {
-        if self.said_statements.load(Ordering::Relaxed) || self.said_statements.swap(true, Ordering::Relaxed) {
-            return;
-        }
-        let consequence = match handling {
-            Statements::Skip => "they are not published unless STATEMENT_EVENTS=publish",
-            _ => "their messages say what was asked and not which rows changed",
+    /// Warns that rows go out with numbered columns, or fails if they must not.
+    pub fn admit_numbering(
+        &self,
+        table: &TableName,
+        uncertainty: Uncertainty,
+        schema: &Schema,
+        warnings: &Warnings,
+    ) -> Result<()> {
+        let filter = self.filter.for_table(table, schema.folds_case()).unwrap_or_default();
+        let reason = if self.masks.concern(table, schema) {
+            "a rule drops, masks or hashes columns of it"
+        } else if filter.columns().any(|column| !column.starts_with('@')) {
+            "a filter tests a column of it"
+        } else if self.requires_names {
+            "UNKNOWN_COLUMNS is stop"
+        } else {
+            warnings.uncertain(table, uncertainty);
+            return Ok(());
         };
-        log::warn!(
-            "the log has changes as SQL text, and {consequence}; binlog_format=ROW on the server gives whole rows"
-        );
+        let (cause, remedy) =
+            warnings.explained(table, &format!("the column names of {table} are unknown, and {reason}"));
+        Err(Error::lasting(cause).with_remedy(remedy))
     }
 
-    /// The tables that have been published with numbered columns.
-    pub fn unnamed_tables(&self) -> Vec<TableName> {
-        let given = self.given.lock().unwrap_or_else(PoisonError::into_inner);
-        given.iter().filter(|(topic, _)| *topic == Self::UNNAMED).map(|(_, table)| table.clone()).collect()
+    /// Warns of a value that may be wrong, or fails if none may go out.
+    pub fn admit_doubt(&self, table: &TableName, column: &str, doubt: Doubt, warnings: &Warnings) -> Result<()> {
+        let cause = format!("{table}: the column {} {}", column.escape_debug(), doubt.describe());
+        let remedy = if doubt.is_about_definition() { Remedy::SettleDoubt } else { Remedy::RefreshDefinition };
+        if self.requires_certainty && doubt.is_about_definition() {
+            return Err(Error::lasting(cause).with_remedy(remedy));
+        }
+        warnings.warn_once(&format!("doubt of {column}"), table, || remedy.after(&cause));
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use base64::Engine;
 
 use super::filter::RowFilter;
 use super::mask::Mask;
-use super::{Operation, Policy};
+use super::{Operation, Policy, Warnings};
 use crate::binlog::Decoded;
 use crate::binlog::rows::Cell;
 use crate::binlog::value::{Scratch, Value, write_float};
@@ -24,17 +24,18 @@ pub struct TablePlan {
     pub masks: Vec<Option<Mask>>,
     /// `None` if the table is filtered out.
     filter: Option<RowFilter>,
+    /// For each column rule of the filter, its column's place.
     filter_columns: Vec<Option<usize>>,
     watched: Option<Vec<usize>>,
 }
 
 impl TablePlan {
-    pub fn new(name: TableName, layout: RowLayout, policy: &Policy, schema: &Schema) -> Self {
+    pub fn new(name: TableName, layout: RowLayout, policy: &Policy, schema: &Schema, warnings: &Warnings) -> Self {
         let names = || layout.columns.iter().map(|column| column.name.as_str());
         let masks: Vec<_> = names().map(|column| policy.masks.of(&name, column, schema)).collect();
-        let filter = policy.filter.for_table(&name).filter(|_| !layout.sequence);
+        let filter = policy.filter_for(&name, schema, warnings).filter(|_| !layout.sequence);
         let position = |wanted: &str| names().position(|column| same_name(column, wanted));
-        let watches = policy.filter.watches(&name).filter(|_| layout.has_names());
+        let watches = policy.filter.watches(&name, schema.folds_case()).filter(|_| layout.has_names());
         Self {
             published: (0..masks.len()).filter(|&at| !matches!(masks[at], Some(Mask::Drop))).collect(),
             filter_columns: filter.iter().flat_map(RowFilter::columns).map(position).collect(),
@@ -48,6 +49,10 @@ impl TablePlan {
 
     pub fn is_published(&self) -> bool {
         self.filter.is_some()
+    }
+
+    pub fn is_filtered_by(&self, column: usize) -> bool {
+        self.filter_columns.contains(&Some(column))
     }
 
     pub fn has_masks(&self) -> bool {
@@ -92,7 +97,7 @@ impl<'a> Image<'a> {
     }
 
     #[inline(always)]
-    fn true_value<'b>(&self, column: usize, scratch: &'b mut Scratch) -> Decoded<Value<'b>>
+    pub fn true_value<'b>(&self, column: usize, scratch: &'b mut Scratch) -> Decoded<Value<'b>>
     where
         'a: 'b,
     {

@@ -9,7 +9,7 @@ use super::{EmitResult, Operation, Policy, Warnings, plain_text};
 use crate::binlog::Decoded;
 use crate::binlog::query::{self, Session, UserValue};
 use crate::binlog::value::{decimal, write_float};
-use crate::error::Error;
+
 use crate::schema::layout::Uncertainty;
 use crate::schema::{Schema, TableDef};
 use crate::sql::dml::{Detail, Literal, Pairs, Term};
@@ -162,7 +162,7 @@ impl<'a> Interpreter<'a> {
                     && self
                         .policy
                         .filter
-                        .watches(self.name)
+                        .watches(self.name, self.schema.folds_case())
                         .is_some_and(|watches| !assigned.iter().any(|(name, _)| watches(name)))
                 {
                     return Ok(());
@@ -187,11 +187,8 @@ impl<'a> Interpreter<'a> {
                 let (mut terms, mut row) = (Vec::new(), 0);
                 while tuples.read(&mut terms) {
                     if !listed && !terms.is_empty() && terms.len() != columns.len() {
-                        self.admit_numbering(if definition.is_some() {
-                            Uncertainty::Misfit
-                        } else {
-                            Uncertainty::Unknown
-                        })?;
+                        let uncertainty = if definition.is_some() { Uncertainty::Misfit } else { Uncertainty::Unknown };
+                        self.policy.admit_numbering(self.name, uncertainty, self.schema, self.warnings)?;
                         columns = (1..=terms.len()).map(|number| (format!("@{number}").into(), None)).collect();
                         ids = None;
                     }
@@ -202,12 +199,6 @@ impl<'a> Interpreter<'a> {
                 Ok(())
             }
         }
-    }
-
-    fn admit_numbering(&self, doubt: Uncertainty) -> Result<(), Error> {
-        self.policy.admit_numbering(self.name, self.schema)?;
-        self.warnings.doubt(self.name, doubt);
-        Ok(())
     }
 
     fn fill(

@@ -5,6 +5,7 @@ mod inspect;
 mod logging;
 mod progress;
 mod read;
+mod remedy;
 mod run;
 mod settings;
 mod status;
@@ -18,7 +19,8 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use crate::driver::LogRange;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::SharedMetrics;
-use crate::source::{Bound, SourceSettings, folder};
+use crate::position::Bound;
+use crate::source::{SourceSettings, folder};
 use settings::Variables;
 
 const EXAMPLES: &str = "\
@@ -163,6 +165,7 @@ impl Range {
 /// Runs the `binferry` program with this process's arguments and environment, and returns its exit code.
 pub fn run_command_line() -> ExitCode {
     let cli = Cli::parse();
+    crate::error::set_wording(remedy::wording);
     if cli.command.is_some() && (cli.once || cli.replay) {
         Cli::command().error(clap::error::ErrorKind::ArgumentConflict, "--once and --replay take no command").exit();
     }

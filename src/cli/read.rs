@@ -7,8 +7,8 @@ use crate::driver::poller::unread_files;
 use crate::error::Result;
 use crate::format::Batch;
 use crate::metrics as stats;
+use crate::position::BinlogName;
 use crate::sink::Stdout;
-use crate::source::BinlogName;
 use crate::state::ResumePoint;
 use crate::workers::Outlet;
 
@@ -24,7 +24,7 @@ impl Outlet for Printer {
     }
 
     fn mark(&mut self, mark: ResumePoint) -> Result<()> {
-        self.bar.show(stats::backlog(&self.files, mark.progress.position.as_ref()));
+        self.bar.show(stats::backlog(&self.files, mark.progress.bookmark.position.as_ref()));
         Ok(())
     }
 }

@@ -29,7 +29,7 @@ pub fn poll(variables: &Variables, once: bool, replay: bool, stats: &SharedMetri
     let monitor = Monitor { stats: stats.clone(), warnings: reading.warnings.clone(), patience };
 
     let runtime = runtime()?;
-    stop_on_signals(&runtime, reading.stop.clone(), schedule.delivery.drain_timeout)?;
+    stop_on_signals(&runtime, reading.stop.clone(), schedule.delivery.drain_timeout, once)?;
     show_progress(&runtime, Bar::new(matches!(producer.target, Target::Stdout)), stats.clone());
     let serve = || address.map_or(Ok(()), |address| monitor.clone().serve(address, runtime.handle()));
     let outcome = poller::run(
@@ -47,7 +47,7 @@ pub fn poll(variables: &Variables, once: bool, replay: bool, stats: &SharedMetri
 
 /// The first signal drains. The position is saved within the drain's time, so whatever still hangs after that, or
 /// after a second signal, can be cut off with nothing lost.
-fn stop_on_signals(runtime: &Runtime, stop: Stop, drain_timeout: Duration) -> Result<()> {
+fn stop_on_signals(runtime: &Runtime, stop: Stop, drain_timeout: Duration, is_single_pass: bool) -> Result<()> {
     let _inside = runtime.enter();
     let listen = |kind| signal(kind).map_err(|error| Error::lasting(format!("cannot listen for signals: {error}")));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
@@ -57,7 +57,7 @@ fn stop_on_signals(runtime: &Runtime, stop: Stop, drain_timeout: Duration) -> Re
         stop.request();
         let code = tokio::select! {
             _ = interrupt.recv() => 130,
-            () = tokio::time::sleep(drain_timeout + Duration::from_millis(1500)) => 0,
+            () = tokio::time::sleep(drain_timeout + Duration::from_millis(1500)) => if is_single_pass { 75 } else { 0 },
         };
         log::warn!("exiting without waiting any longer; messages after the saved position will be sent again");
         std::process::exit(code);

@@ -16,7 +16,7 @@ use crate::state::Checkpoint;
 pub fn status(variables: &Variables, as_json: bool) -> Result<()> {
     let folder = variables.state_folder()?;
     let saved = Checkpoint::load(&folder)?.unwrap_or_default();
-    let position = saved.progress.position.as_ref();
+    let position = saved.progress.bookmark.position.as_ref();
     let unread = variables.source().and_then(|settings| {
         let mut source = settings.open();
         let listing = source.list(position.map(|position| &position.log))?;
@@ -31,7 +31,7 @@ pub fn status(variables: &Variables, as_json: bool) -> Result<()> {
     let facts = json!({
         "state": folder.display().to_string(),
         "position": position.map(ToString::to_string),
-        "gtids": saved.progress.gtids.to_string(),
+        "gtids": saved.progress.bookmark.gtids.to_string(),
         "awaited_start": saved.progress.awaited_start().map(ToString::to_string),
         "delivered": saved.delivered.count,
         "last_change": saved.delivered.event_time.map(local_time),

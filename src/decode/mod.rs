@@ -1,5 +1,6 @@
 //! A worker's job: verifies a chunk's events and turns them into changes for an emitter.
 
+mod plans;
 mod query;
 mod rows;
 
@@ -18,7 +19,7 @@ use crate::scan::ReadOptions;
 use crate::scan::chunk::{Chunk, Part};
 use crate::schema::Schema;
 use crate::source::Segment;
-use rows::Tables;
+use plans::Tables;
 
 pub struct Decoder<E: Emitter> {
     policy: Arc<Policy>,
@@ -83,7 +84,7 @@ impl<'a> Place<'a> {
     #[cold]
     fn locate(&self, fault: EmitError) -> crate::Error {
         match fault {
-            EmitError::Damaged(reason) => self.segment.damage(self.offset, &reason),
+            EmitError::Damaged(reason) => self.segment.undecodable(self.offset, &reason),
             EmitError::Other(error) => error,
         }
     }

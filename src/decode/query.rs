@@ -5,13 +5,15 @@ use std::sync::Arc;
 use super::{Decoder, Place};
 use crate::binlog::event::Event;
 use crate::binlog::query::{Query, Session};
+use crate::change::filter::is_grant_table;
 use crate::change::statement::Interpreter;
 use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, SqlText, Statements};
 use crate::error::Error;
-use crate::schema::Effect;
+use crate::scan::chunk::AppliedDdl;
+use crate::schema::TableDef;
 use crate::sql::dml::{Detail, Dml, Target, Verb};
 use crate::sql::statement::Statement;
-use crate::sql::{Cursor, Dialect, TableName, redact};
+use crate::sql::{Cursor, Dialect, TableName, disclosure, redact};
 
 /// One Query event, and where it is.
 struct Logged<'a> {
@@ -28,9 +30,9 @@ impl<E: Emitter> Decoder<E> {
         let mut inflated = Vec::new();
         let query = Query::parse(event, &mut inflated)?;
         let session = query.session();
-        let dialect = Dialect::of(&session, place.segment.format.flavour);
+        let dialect = Dialect::of(&query, &session, place.segment.format.flavour, place.commit.creates_from_query);
         let cursor = Cursor::new(query.sql, dialect, query.database);
-        let sql = SqlText { bytes: query.sql, charset: Some(session.client_charset), database: query.database };
+        let sql = SqlText { bytes: query.sql, charset: Some(dialect.charset), database: query.database };
         let origin = Origin { thread_id: Some(query.thread_id), ..place.origin(event, place.event, sql) };
         let logged = Logged { query, session, cursor, dialect, origin, place };
         if self.variables.has_user_variables() && memchr::memmem::find(query.sql, b":=").is_some() {
@@ -38,7 +40,7 @@ impl<E: Emitter> Decoder<E> {
         }
         match (Statement::classify(cursor), place.part.and_then(|part| part.ddl.as_ref())) {
             (Statement::Change(cursor), _) => Dml::parse(cursor).map_or(Ok(()), |dml| self.dml(dml, &logged, emitter)),
-            (Statement::Definition(_), Some((kind, effects))) => self.ddl(kind, effects, &logged, emitter),
+            (Statement::Definition(_), Some(ddl)) => self.ddl(ddl, &logged, emitter),
             _ => Ok(()),
         }
     }
@@ -68,18 +70,13 @@ impl<E: Emitter> Decoder<E> {
                 }
             });
         }
-        let masks = &self.policy.masks;
         let mut origin = *origin;
-        let is_masked = |target: &Target| match self.schema.table(&target.table) {
-            Some(table) => {
-                table.columns.iter().any(|column| masks.of(&target.table, &column.name, &self.schema).is_some())
-            }
-            None => target.table.table.is_empty() || masks.concern(&target.table, &self.schema),
-        };
-        if !masks.is_empty() && (targets.iter().any(is_masked) || masks.are_named_in(logged.cursor, &self.schema)) {
+        let is_temporary = |name: &TableName| self.schema.is_temporary((origin.server_id, query.thread_id), name);
+        // What has no known definition may be a view of a masked table, under any column names.
+        let may_be_view = |name: &TableName| !self.policy.masks.is_empty() && self.schema.table(name).is_none();
+        if targets.iter().any(|target| may_be_view(&target.table)) || self.may_show_secret(&targets, logged.cursor) {
             origin.sql.bytes = &[];
         }
-
         let operation = match verb {
             Verb::Insert => Operation::Insert,
             Verb::Update => Operation::Update,
@@ -88,12 +85,51 @@ impl<E: Emitter> Decoder<E> {
         };
         let mut detail = Some(detail).filter(|_| query.error_code == 0);
         for (index, target) in targets.into_iter().enumerate() {
-            origin.row = index as u32;
-            if !self.schema.is_temporary((origin.server_id, query.thread_id), &target.table) {
-                self.change(target.table, operation, detail.take().unwrap_or(Detail::Opaque), origin, logged, emitter)?;
+            let name = target.table;
+            let origin = Origin { row: index as u32, ..origin };
+            if is_temporary(&name) {
+                continue;
             }
+            let mut detail = detail.take().unwrap_or(Detail::Opaque);
+            if may_be_view(&name)
+                && !matches!(detail, Detail::Opaque)
+                && !self.policy.masks.single_out(&name, &self.schema)
+            {
+                if self.policy.filter.for_table(&name, self.schema.folds_case()).is_some() {
+                    self.warnings.warn_once("view", &name, || {
+                        format!("{name}: it is no known table, and may be a view of a masked one, so the values in its statements are withheld")
+                    });
+                }
+                detail = Detail::Opaque;
+            }
+            self.change(name, operation, detail, origin, logged, emitter)?;
         }
         Ok(())
+    }
+
+    fn may_show_secret(&self, targets: &[Target], statement: Cursor) -> bool {
+        let masks = &self.policy.masks;
+        if targets.iter().any(|target| is_grant_table(&target.table)) {
+            return true;
+        }
+        !masks.is_empty()
+            && (targets.iter().any(|target| masks.touch(&target.table, &self.schema))
+                || masks.are_named_in(statement, &self.schema)
+                || disclosure::may_call_stored_function(statement))
+    }
+
+    /// A statement in a transaction that was rolled back holds only if its table has no transactions.
+    fn survives_rollback(&self, name: &TableName, definition: Option<&TableDef>) -> bool {
+        let survives = definition.is_some_and(TableDef::ignores_rollback);
+        if !survives && !definition.is_some_and(TableDef::obeys_rollback) {
+            self.warnings.warn_once("rollback", name, || {
+                format!(
+                    "{name}: a statement that was rolled back is left out. Its engine is not known, and in one with no \
+                     transactions, such as MyISAM, the change would have stayed"
+                )
+            });
+        }
+        survives
     }
 
     fn change<'a>(
@@ -107,16 +143,16 @@ impl<E: Emitter> Decoder<E> {
     ) -> EmitResult {
         let (policy, schema) = (&*self.policy, &*self.schema);
         let name = Arc::new(if schema.folds_case() { schema.key(&name).into_owned() } else { name });
-        let Some(filter) = policy.filter.for_table(&name).filter(|_| policy.filter.passes_operation(operation)) else {
+        let Some(filter) =
+            policy.filter_for(&name, schema, &self.warnings).filter(|_| policy.filter.passes_operation(operation))
+        else {
             return Ok(());
         };
         let definition = schema.table(&name);
         if definition.is_some_and(|table| table.sequence) {
             return Ok(());
-        } else if logged.place.is_undone() && !definition.is_some_and(|table| table.ignores_rollback()) {
-            if definition.is_none() {
-                self.warnings.warn_once("rollback", &name, || format!("{name}: a statement that was rolled back is left out, which is right unless its engine has no transactions"));
-            }
+        }
+        if logged.place.is_undone() && !self.survives_rollback(&name, definition.map(Arc::as_ref)) {
             return Ok(());
         }
         let handling = match operation {
@@ -132,7 +168,7 @@ impl<E: Emitter> Decoder<E> {
             ))
             .into());
         } else if operation != Operation::Truncate {
-            self.warnings.statements(handling);
+            self.warnings.statements(handling == Statements::Skip);
         } else if handling == Statements::Skip {
             self.warnings.warn_once("truncate", &name, || {
                 format!("{name}: a TRUNCATE is not published unless OUTPUT_TRUNCATE=true")
@@ -143,7 +179,7 @@ impl<E: Emitter> Decoder<E> {
         }
         if let Some(table) = definition.filter(|_| !policy.masks.is_empty()) {
             let columns = table.columns.iter().map(|column| column.name.as_str());
-            policy.masks.warn_of_idle_rules(&name, columns, schema, &self.warnings);
+            policy.masks.check_spelling(&name, columns, schema, &self.warnings)?;
         }
         let interpreter = Interpreter {
             name: &name,
@@ -159,22 +195,40 @@ impl<E: Emitter> Decoder<E> {
         interpreter.run(detail, |row, change| emitter.statement(&Origin { row: origin.row + row, ..origin }, change))
     }
 
-    fn ddl(&self, kind: &str, effects: &[Effect], logged: &Logged, emitter: &mut E) -> EmitResult {
+    fn ddl_may_show_masked_value(&self, AppliedDdl { kind, effects }: &AppliedDdl, statement: Cursor) -> bool {
+        let masks = &self.policy.masks;
+        if masks.is_empty() || kind.ends_with("DATABASE") {
+            return false;
+        }
+        // A body can reach a masked column by any way, as through a view or another routine.
+        let has_body = !kind.ends_with("TABLE") && !kind.ends_with("INDEX") && !kind.ends_with("SEQUENCE");
+        if has_body {
+            return disclosure::has_literal(statement) || masks.are_named_in(statement, &self.schema);
+        }
+        let mut tables = effects.iter().flat_map(|effect| [&effect.name].into_iter().chain(&effect.renamed_to));
+        let has_values = effects.iter().any(|effect| effect.fills) || disclosure::defines_values(statement);
+        has_values
+            && (masks.are_named_in(statement, &self.schema) || tables.any(|name| masks.touch(name, &self.schema)))
+    }
+
+    fn ddl(&self, ddl: &AppliedDdl, logged: &Logged, emitter: &mut E) -> EmitResult {
+        let AppliedDdl { kind, effects } = ddl;
         if !self.policy.publishes_ddl && !effects.iter().any(|effect| effect.fills) {
             return Ok(());
         }
         let text = redact::without_credentials(logged.query.sql, logged.dialect);
         let mut origin = logged.origin;
-        // A definition holds no row's value, unless it has a query or a body.
-        let has_values = effects.iter().any(|effect| effect.fills)
-            || !["TABLE", "INDEX", "DATABASE"].iter().any(|object| kind.ends_with(object));
-        let is_withheld = has_values && self.policy.masks.are_named_in(logged.cursor, &self.schema);
+        let is_withheld = self.ddl_may_show_masked_value(ddl, logged.cursor);
         origin.sql.bytes = if is_withheld { &[] } else { &text };
         for (index, effect) in effects.iter().enumerate() {
             origin.row = 2 * index as u32;
-            let passes = |name: &TableName| self.policy.filter.for_table(name).is_some();
+            let passes = |name: &TableName| self.policy.filter.for_table(name, self.schema.folds_case()).is_some();
+            let is_masked = |column: &str| {
+                let mut names = [&effect.name].into_iter().chain(&effect.renamed_to);
+                names.any(|name| self.policy.masks.of(name, column, &self.schema).is_some())
+            };
             if self.policy.publishes_ddl && (passes(&effect.name) || effect.renamed_to.as_ref().is_some_and(passes)) {
-                emitter.ddl(&origin, &DdlChange { kind, effect })?;
+                emitter.ddl(&origin, &DdlChange { kind, effect, is_masked: &is_masked })?;
             }
             if effect.fills {
                 self.change(

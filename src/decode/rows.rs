@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
+use super::plans::{Plan, Tables};
 use super::{Decoder, Place, Statement};
 use crate::binlog::event::Event;
 use crate::binlog::format::Flavour;
@@ -11,42 +10,10 @@ use crate::binlog::rows::{self, Cell, Rows, RowsKind};
 use crate::binlog::table_map::{self, TableMap};
 use crate::binlog::value::{Codec, Scratch, json};
 use crate::binlog::{Decoded, Malformed};
-use crate::change::{EmitResult, Emitter, Image, RowChange, SqlText, TablePlan, Warnings};
+use crate::change::{EmitError, EmitResult, Emitter, Image, RowChange, SqlText, TablePlan, Warnings};
+use crate::error::{Cause, Error, Remedy};
 use crate::schema::layout::RowLayout;
-use crate::sql::{Cursor, Dialect, TableName};
-
-/// Plans are dropped wholesale beyond this many, so that memory does not grow with the number of tables.
-const MOST_PLANS: usize = 1024;
-
-struct Plan<P> {
-    description: Vec<u8>,
-    table: Arc<TablePlan>,
-    prepared: P,
-    /// Its statements' text may show a masked value.
-    withholds_text: bool,
-    is_announced: bool,
-}
-
-/// The plans of the table maps seen under one schema.
-pub(super) struct Tables<P> {
-    plans: Vec<Plan<P>>,
-    by_id: FxHashMap<u64, usize>,
-    /// The table ids of the statement under way, with their plans.
-    mapped: Vec<(u64, usize)>,
-}
-
-impl<P> Default for Tables<P> {
-    fn default() -> Self {
-        Self { plans: Vec::new(), by_id: FxHashMap::default(), mapped: Vec::new() }
-    }
-}
-
-impl<P> Tables<P> {
-    #[inline]
-    pub fn end_statement(&mut self) {
-        self.mapped.clear();
-    }
-}
+use crate::sql::{TableName, disclosure};
 
 #[derive(Default)]
 pub(super) struct Buffers {
@@ -60,7 +27,7 @@ impl<E: Emitter> Decoder<E> {
     #[inline]
     pub(super) fn map_table(&mut self, event: &Event, flavour: Flavour, emitter: &E) -> Decoded<()> {
         let (id, description) = table_map::split_id(event.body)?;
-        let known = self.tables.by_id.get(&id).copied().filter(|&at| self.tables.plans[at].description == description);
+        let known = self.tables.find(id, description);
         let at = known.map_or_else(|| self.plan(id, description, flavour, emitter), Ok)?;
         self.tables.mapped.push((id, at));
         Ok(())
@@ -68,25 +35,12 @@ impl<E: Emitter> Decoder<E> {
 
     #[cold]
     fn plan(&mut self, id: u64, description: &[u8], flavour: Flavour, emitter: &E) -> Decoded<usize> {
-        if self.tables.plans.len() >= MOST_PLANS && self.tables.mapped.is_empty() {
-            self.tables = Tables::default();
-        }
         let map = TableMap::parse(description, flavour)?;
         let name = TableName::new(&map.database, &map.table);
         let layout = RowLayout::new(&map, self.schema.table(&name), flavour);
-        let table = Arc::new(TablePlan::new(name, layout, &self.policy, &self.schema));
-        let withholds_text =
-            table.has_masks() || !table.layout.has_names() && self.policy.masks.concern(&table.name, &self.schema);
-        let Tables { plans, by_id, .. } = &mut self.tables;
-        by_id.insert(id, plans.len());
-        plans.push(Plan {
-            description: description.to_vec(),
-            prepared: emitter.prepare(&table),
-            table,
-            withholds_text,
-            is_announced: false,
-        });
-        Ok(plans.len() - 1)
+        let table = Arc::new(TablePlan::new(name, layout, &self.policy, &self.schema, &self.warnings));
+        let prepared = emitter.prepare(&table);
+        Ok(self.tables.add(id, Plan::new(description, table, prepared, &self.policy, &self.schema)))
     }
 
     #[inline]
@@ -102,8 +56,16 @@ impl<E: Emitter> Decoder<E> {
             let found = self.tables.mapped.iter().rev().find(|(id, _)| *id == rows.table_id);
             let at = found.ok_or(Malformed::new("a rows event has no table map"))?.1;
             if self.tables.plans[at].table.is_published() {
-                self.prepare_statement(at, statement)?;
-                self.emit_rows(at, &rows, event, place, statement, emitter)?;
+                let plan = &mut self.tables.plans[at];
+                plan.admit(&self.policy, &self.schema, &self.warnings)?;
+                plan.note_absent_columns(&rows, &self.warnings);
+                self.screen_text(statement);
+                self.emit_rows(at, &rows, event, place, statement, emitter).map_err(|error| match error {
+                    EmitError::Damaged(Malformed::UnknownLabel) => {
+                        stale_definition(&self.tables.plans[at].table.name, place)
+                    }
+                    other => other,
+                })?;
             }
         }
         // The text stays: a statement that draws on a sequence ends twice.
@@ -115,27 +77,18 @@ impl<E: Emitter> Decoder<E> {
     }
 
     #[inline]
-    fn prepare_statement(&mut self, at: usize, statement: &mut Statement) -> EmitResult {
-        let Tables { plans, mapped, .. } = &mut self.tables;
-        if !plans[at].is_announced {
-            let TablePlan { name, layout, .. } = &*plans[at].table;
-            if !layout.has_names() {
-                self.policy.admit_numbering(name, &self.schema)?;
-            }
-            let columns = layout.columns.iter().map(|column| column.name.as_str());
-            self.policy.masks.warn_of_idle_rules(name, columns, &self.schema, &self.warnings);
-            layout.doubt.into_iter().for_each(|doubt| self.warnings.doubt(name, doubt));
-            plans[at].is_announced = true;
+    /// Withholds the statement's text if it may show a masked value or a password.
+    fn screen_text(&self, statement: &mut Statement) {
+        if std::mem::replace(&mut statement.is_screened, true) {
+            return;
         }
+        let Tables { plans, mapped, .. } = &self.tables;
         let masks = &self.policy.masks;
-        if !masks.is_empty()
-            && !std::mem::replace(&mut statement.is_screened, true)
-            && (mapped.iter().any(|&(_, at)| plans[at].withholds_text)
-                || masks.are_named_in(Cursor::new(&statement.text, Dialect::PLAIN, ""), &self.schema))
-        {
+        let names_masked_column =
+            || disclosure::readings(&statement.text).any(|cursor| masks.are_named_in(cursor, &self.schema));
+        if mapped.iter().any(|&(_, at)| plans[at].withholds_text) || !masks.is_empty() && names_masked_column() {
             statement.text = Default::default();
         }
-        Ok(())
     }
 
     fn emit_rows(
@@ -147,7 +100,7 @@ impl<E: Emitter> Decoder<E> {
         statement: &Statement,
         emitter: &mut E,
     ) -> EmitResult {
-        let Plan { table, prepared, .. } = &self.tables.plans[at];
+        let plan @ Plan { table, prepared, .. } = &self.tables.plans[at];
         if rows.column_count != table.layout.widths.len() {
             return Err(Malformed::new("a rows event and its table map differ in their number of columns").into());
         }
@@ -160,12 +113,25 @@ impl<E: Emitter> Decoder<E> {
         origin.skips_foreign_keys = rows.skips_foreign_keys;
         reader.for_each(&mut self.buffers, |mut change, scratch| {
             if change.screen(&self.policy, scratch)? {
+                plan.check_doubts(&change, scratch, &self.policy, &self.warnings)?;
                 emitter.row(&origin, &change, prepared)?;
             }
             origin.row += 1;
             Ok(())
         })
     }
+}
+
+#[cold]
+fn stale_definition(name: &TableName, place: &Place) -> EmitError {
+    let message = format!(
+        "a row of {name} in {} at offset {} has an ENUM or SET value with no label in the table's known definition, so \
+         the table was changed outside the log",
+        place.segment.place,
+        place.segment.file_offset(place.offset)
+    );
+    let cause = Cause::StaleDefinition { database: name.database.clone(), table: name.table.clone() };
+    Error::lasting(message).caused_by(cause).with_remedy(Remedy::RefreshDefinition).into()
 }
 
 struct RowReader<'a> {
@@ -247,7 +213,7 @@ impl<'a> RowReader<'a> {
 
     /// Decodes every value once, to see that old temporal columns without a fraction explain all of the bytes.
     #[cold]
-    fn prove_fit(&self, buffers: &mut Buffers) -> Decoded<()> {
+    fn prove_fit(&self, buffers: &mut Buffers) -> EmitResult {
         let fits = self.for_each(buffers, |change, scratch| {
             for image in [change.before, change.after].into_iter().flatten() {
                 (0..self.table.layout.columns.len()).try_for_each(|column| image.value(column, scratch).map(drop))?;
@@ -255,14 +221,14 @@ impl<'a> RowReader<'a> {
             Ok(())
         });
         let name = &self.table.name;
-        let cure = "Set SCHEMA_FILE or DATABASE_HOST to give its definition";
-        if fits.is_ok() {
-            self.warnings.warn_once("old temporal", name, || {
-                format!("{name}: its times are in an old format, and are taken to have no fractions. {cure}")
-            });
+        if fits.is_err() {
+            let message = format!("{name} has times in an old format, whose precision is not in the log");
+            return Err(Error::lasting(message).with_remedy(Remedy::RefreshDefinition).into());
         }
-        fits.map_err(|_| {
-            Malformed::because(format!("{name} has times in an old format, whose precision is not in the log. {cure}"))
-        })
+        self.warnings.warn_once("old temporal", name, || {
+            Remedy::RefreshDefinition
+                .after(&format!("{name}: its times are in an old format, and are taken to have no fractions"))
+        });
+        Ok(())
     }
 }

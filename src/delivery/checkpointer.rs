@@ -35,7 +35,8 @@ impl Checkpointer {
     }
 
     /// The mark for the next pass, which after a failover must also know what was delivered past it.
-    pub fn resume_point(&self, by_gtid: bool) -> ResumePoint {
+    pub fn resume_point(&mut self, by_gtid: bool) -> ResumePoint {
+        self.repeats_through = self.delivered.through;
         let mut mark = ResumePoint { records: Vec::new(), ..self.mark.clone() };
         if by_gtid {
             mark.progress.sent_elsewhere.merge(&self.delivered.gtids);
@@ -56,9 +57,9 @@ impl Checkpointer {
         let last = parcel.range.end - 1;
         for gtid in parcel.range.clone().map(|index| &parcel.batch.commit(index).gtid) {
             if *gtid != self.open_transaction
-                && let Some(Gtid::MariaDb(whole)) = std::mem::replace(&mut self.open_transaction, gtid.clone())
+                && let Some(whole) = std::mem::replace(&mut self.open_transaction, gtid.clone())
             {
-                self.delivered.gtids.record(whole);
+                self.delivered.gtids.record(&whole);
             }
         }
         self.delivered.through = Some(parcel.batch.messages()[last].id);
@@ -85,7 +86,7 @@ impl Checkpointer {
         loop {
             self.delivered.sink = sink.sync()?;
             match &mut self.store {
-                Some(store) if self.mark.progress.position.is_some() || self.delivered.sink.is_some() => {
+                Some(store) if self.mark.progress.bookmark.position.is_some() || self.delivered.sink.is_some() => {
                     store.save(&mut self.mark, &self.delivered)?
                 }
                 Some(_) => {}
@@ -100,5 +101,6 @@ impl Checkpointer {
 }
 
 fn has_passed(mark: &ResumePoint, id: ChangeId) -> bool {
-    mark.rebased || mark.progress.position.as_ref().is_some_and(|position| position.point() >= (id.file, id.offset))
+    mark.rebased
+        || mark.progress.bookmark.position.as_ref().is_some_and(|position| position.point() >= (id.file, id.offset))
 }

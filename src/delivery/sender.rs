@@ -90,7 +90,9 @@ impl Delivery {
     }
 
     /// Connects now, so that a wrong setting shows before there is anything to send.
+    /// With nothing to send, this is also what notices that the receiver has gone.
     pub fn connect(&mut self) -> Result<()> {
+        self.is_open &= self.sink.is_connected();
         if !self.is_open {
             self.persist(Self::ensure_open)?;
             self.retry.succeeded();
@@ -114,6 +116,7 @@ impl Delivery {
     pub fn wind_up(&mut self) -> Result<()> {
         let deadline = Instant::now() + self.settings.drain_timeout;
         while self.is_open && self.load.0 > 0 && Instant::now() < deadline && self.collect(TICK).is_ok() {}
+        self.sink.finish_writes();
         let saved = self.save();
         self.sink.close();
         (self.is_open, self.load) = (false, (0, 0, 0));
@@ -169,6 +172,10 @@ impl Delivery {
         if self.stop.is_requested() {
             return Err(Error::stopped());
         }
+        if self.sink.announce_writes() {
+            self.save()?;
+        }
+        self.shorten_next();
         let Some(Entry::Messages(queued, _)) = self.unsent.front() else { return Ok(()) };
         let (limits, (parcels, messages, bytes)) = (self.sink.limits(), self.load);
         let (batch, Range { start, end }) = (&queued.batch, queued.range.clone());
@@ -216,6 +223,28 @@ impl Delivery {
             self.in_flight.push_back(Entry::Messages(parcel, Instant::now()));
         }
         Ok(())
+    }
+
+    /// Cuts the statement's text in the next message, if that makes it fit.
+    fn shorten_next(&mut self) {
+        let largest = self.sink.limits().message_bytes.min(self.settings.max_message_bytes);
+        let Some(Entry::Messages(queued, _)) = self.unsent.front_mut() else { return };
+        let index = queued.range.start;
+        if queued.batch.body(index).len() <= largest {
+            return;
+        }
+        let Some(shortened) = queued.batch.shortened(index, largest) else { return };
+        log::warn!(
+            "the SQL text in a message of {} is cut, so that it fits {largest} bytes",
+            queued.batch.table(index)
+        );
+        let first = BatchSlice { batch: Arc::new(shortened), range: 0..1, ..queued.clone() };
+        queued.range.start += 1;
+        queued.follows_ddl = false;
+        if queued.range.is_empty() {
+            self.unsent.pop_front();
+        }
+        self.unsent.push_front(Entry::Messages(first, Instant::now()));
     }
 
     fn await_verdict(&mut self) -> Result<()> {
@@ -267,8 +296,9 @@ impl Delivery {
             }
             if let Some(Entry::ResumePoint(mark)) = self.in_flight.pop_front() {
                 let mut figures = self.stats.lock();
-                if figures.position != mark.progress.position {
-                    (figures.position, figures.last_progress) = (mark.progress.position.clone(), Some(Instant::now()));
+                if figures.position != mark.progress.bookmark.position {
+                    (figures.position, figures.last_progress) =
+                        (mark.progress.bookmark.position.clone(), Some(Instant::now()));
                 }
                 self.checkpointer.confirm_mark(*mark);
             }

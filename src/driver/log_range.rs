@@ -5,13 +5,14 @@ use std::sync::Arc;
 use crate::change::Emitter;
 use crate::decode;
 use crate::error::{Error, Result};
+use crate::position::Bound;
 use crate::resolver::SchemaResolver;
 use crate::scan::Chunk;
 use crate::scan::ReadOptions;
 use crate::scan::Sizing;
 use crate::scan::{Item, Scanner};
 use crate::schema::Schema;
-use crate::source::{Bound, Listing, Location, Source, SourceSettings};
+use crate::source::{Listing, Location, Source, SourceSettings};
 use crate::state::{Progress, ResumePoint};
 
 #[derive(Clone)]
@@ -34,14 +35,14 @@ impl LogRange {
     }
 
     pub fn scan(&self, reading: &ReadOptions, sizing: &Sizing, emit: &mut dyn FnMut(Item) -> Result<()>) -> Result<()> {
-        let fold_case = reading.schema.folds_case()?;
+        let name_case = reading.schema.name_case()?;
         for settings in &self.sources {
             let mut reading = reading.clone();
             reading.rules.ends_whole = true;
             reading.rules.hand_picked = matches!(settings.location, Location::Files(_));
             let (mut source, listing) = self.open(settings)?;
             let progress = Progress { start: self.from.clone(), ..Progress::default() };
-            let mark = ResumePoint { progress, schema: Arc::new(Schema::new(fold_case)), ..ResumePoint::default() };
+            let mark = ResumePoint { progress, schema: Arc::new(Schema::new(name_case)), ..ResumePoint::default() };
             let mut names = SchemaResolver::new(&reading, settings);
             let mut reached = Progress::default();
             let mut emit = |item: Item| {

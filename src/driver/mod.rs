@@ -3,5 +3,8 @@
 mod backlog_watcher;
 mod log_range;
 pub mod poller;
+mod start;
+pub mod trial;
 
 pub use log_range::LogRange;
+pub use start::Start;

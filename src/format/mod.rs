@@ -7,6 +7,7 @@ mod escape;
 pub mod maxwell;
 mod query_text;
 pub mod routing;
+mod shorten;
 pub mod sql;
 
 pub use batch::{Batch, Envelope};

@@ -6,7 +6,7 @@ use super::escape;
 use crate::binlog::charset::Charset;
 use crate::change::{Origin, SqlText};
 
-const ELLIPSIS: &str = "…";
+pub const ELLIPSIS: &str = "…";
 
 #[derive(Debug, Clone, Copy)]
 pub enum Limit {
@@ -76,8 +76,7 @@ impl<'a> SqlText<'a> {
     /// it is the commonest other charset, and it has a character for every byte of a binary literal.
     pub fn to_utf8(self) -> Cow<'a, str> {
         let mut buffer = String::new();
-        let legacy =
-            self.charset.filter(|charset| !matches!(charset, Charset::Utf8mb3 | Charset::Utf8mb4 | Charset::Binary));
+        let legacy = self.charset.filter(|charset| !charset.is_utf8() && *charset != Charset::Binary);
         if legacy.is_some_and(|charset| {
             !(charset.extends_ascii() && self.bytes.is_ascii()) && charset.decode(self.bytes, &mut buffer).is_some()
         }) {

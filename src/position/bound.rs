@@ -5,8 +5,8 @@ use std::str::FromStr;
 use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, TimeZone};
 use serde::{Deserialize, Serialize};
 
-use crate::binlog::gtid::GtidSet;
-use crate::source::BinlogName;
+use super::binlog_name::BinlogName;
+use super::gtid_set::GtidSet;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,11 +32,11 @@ impl FromStr for Bound {
         let name = file.rsplit('/').next().unwrap_or(file);
         match (BinlogName::parse(name), offset.parse()) {
             (Some(log), Ok(offset)) => Ok(Self::Offset(log, offset)),
-            _ => {
-                Err("expected FILE:OFFSET such as mariadb-bin.000042:1234, a MariaDB GTID such as 0-1-500, or a time \
+            _ => Err(
+                "expected FILE:OFFSET such as mariadb-bin.000042:1234, GTIDs such as 0-1-500 or UUID:1-500, or a time \
                       such as \"2026-01-31 23:30:00\""
-                    .into())
-            }
+                    .into(),
+            ),
         }
     }
 }

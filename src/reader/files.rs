@@ -1,18 +1,50 @@
-//! Opening files, going from one to the next, and telling a tail that is still being written from damage and gaps.
+//! Opens files, and goes from the end of one to the next.
 
 use std::sync::Arc;
 
-use super::{LogReader, ScannedTransaction, Step, View};
+use super::file_end::{self, Ending, FileEnd, FirstTransaction, Preamble, Predecessor, Tail};
+use super::{FileStart, LogReader, ScannedTransaction, Step, View};
 use crate::binlog::Malformed;
 use crate::binlog::event::{Event, HEADER_LEN, Header, Role};
 use crate::binlog::format::FIRST_EVENT;
-use crate::binlog::gtid::GtidSet;
+use crate::binlog::gtid::GtidEvent;
 use crate::error::{Error, Result};
-use crate::source::{BinlogName, FileHeader, PageCursor, Position, Segment};
+use crate::position::{BinlogName, GtidSet};
+use crate::source::{FileHeader, PageCursor, Segment};
+
+impl View {
+    /// Reads the events up to the first transaction. It stops short at damage, which reading then meets in its turn.
+    pub(super) fn preamble(&self) -> Preamble {
+        let mut preamble = Preamble {
+            at_startup: self.description.at_startup,
+            is_relay: self.description.relay,
+            ..Preamble::default()
+        };
+        let mut at = self.header_end;
+        let mut decrypted = Vec::new();
+        while let Ok(Some(event)) = self.segment.event(at, &mut decrypted)
+            && event.verify().is_ok()
+        {
+            if let Ok(Some(list)) = GtidSet::listed_in(&event) {
+                preamble.gtids_before = Some(list);
+            } else if event.header.role() != Role::Housekeeping {
+                let gtid = GtidEvent::parse(&event).ok().and_then(|opening| opening.gtid);
+                preamble.first_transaction = gtid.map_or(FirstTransaction::Anonymous, FirstTransaction::With);
+                break;
+            }
+            at += u64::from(event.header.length);
+        }
+        preamble
+    }
+}
 
 impl LogReader<'_> {
     fn is_newest(&self, index: usize) -> bool {
         index + 1 == self.listing.logs.len()
+    }
+
+    pub(super) fn next_index(&self, index: usize) -> Option<usize> {
+        (!self.is_newest(index)).then_some(index + 1)
     }
 
     /// The offset from which ACCEPT_GAP gives up this file.
@@ -21,8 +53,8 @@ impl LogReader<'_> {
         self.rules.accepted_gaps.iter().filter_map(|token| token.strip_prefix(&prefix)?.parse().ok()).min()
     }
 
-    /// The view, and where its format description ends; `None` while the file is too short to have one.
-    fn load(&mut self, index: usize, from: u64, beyond: u64) -> Result<Option<(View, u64)>> {
+    /// `None` while the file is too short to have a format description.
+    pub(super) fn load(&mut self, index: usize, from: u64, beyond: u64) -> Result<Option<View>> {
         let log = &self.listing.logs[index];
         let (place, abandoned) = (self.source.describe(log), self.abandoned_from(log));
         if abandoned.is_some_and(|offset| offset <= FIRST_EVENT) {
@@ -33,12 +65,16 @@ impl LogReader<'_> {
             Err(_) if abandoned.is_some_and(|offset| offset < FileHeader::LEN as u64) => None,
             parsed => parsed?,
         };
-        let Some(head) = head else { return Ok(None) };
+        let Some(head) = head else {
+            let Some(complaint) = fetched.complaint.filter(|_| abandoned.is_none()) else { return Ok(None) };
+            return Err(crate::source::damage(&place, log, FIRST_EVENT, &Malformed::because(complaint)));
+        };
         let limit = if self.is_newest(index) { self.listing.newest_size.max(head.end) } else { u64::MAX };
         let end = fetched.window.end().min(limit).min(abandoned.unwrap_or(u64::MAX));
         let view = View {
             index,
             identity: head.identity,
+            header_end: head.end,
             from,
             reaches_end: fetched.reaches_end || end == limit || Some(end) == abandoned,
             is_whole: fetched.reaches_end && end == fetched.window.end(),
@@ -55,155 +91,92 @@ impl LogReader<'_> {
             }),
             description: head.description,
         };
-        Ok(Some((view, head.end)))
+        Ok(Some(view))
     }
 
-    /// Opens the first file from `index` on that has a format description.
-    fn open(&mut self, mut index: usize, group: &mut ScannedTransaction) -> Result<Step> {
+    /// Opens the first file from `index` on that has a format description. The position moves into it only once it is
+    /// known to follow its predecessor, so that a missing part can still be brought back.
+    pub(super) fn open(
+        &mut self,
+        mut index: usize,
+        mut predecessor: Predecessor,
+        group: &mut ScannedTransaction,
+    ) -> Result<Step> {
         while let Some(log) = self.listing.logs.get(index) {
-            if let Some((view, start)) = self.load(index, 0, 0)? {
-                let anchor = (FIRST_EVENT, view.identity);
-                self.notes.file_time = Some(view.description.timestamp);
-                self.notes.server_restarted |= view.description.at_startup && !view.description.relay;
-                self.seen_maps.iter_mut().for_each(|seen| seen.clear());
-                (self.view, self.at, self.trail) = (Some(view), start, PageCursor::default());
-                group.range = start..start;
-                if !group.is_open {
-                    self.settle(anchor);
+            if let Some(view) = self.load(index, 0, 0)? {
+                let preamble = view.preamble();
+                if let Some(gap) = preamble.gap_after(&predecessor, &self.bookmark) {
+                    self.pass_gap(&format!("before@{log}"), &format!("{log} {gap}"))?;
+                    group.is_open = false;
                 }
+                self.enter(view, preamble, group);
                 return Ok(Step::Moved);
             }
             let place = self.source.describe(log);
-            if !self.is_newest(index) {
-                log::warn!("{place} has no readable first event, as after a crash; it is passed over");
-                if self.abandoned_from(log).is_some() {
-                    self.lose();
+            if self.is_newest(index) {
+                if self.rules.ends_whole && index == 0 {
+                    let message = format!("{place} is not a whole binlog: it ends before its first event does");
+                    return Err(Error::lasting(message));
                 }
-            } else if self.rules.ends_whole && index == 0 {
-                return Err(Error::lasting(format!(
-                    "{place} is not a whole binlog: it ends before its first event does"
-                )));
+                break;
+            }
+            log::warn!("{place} has no readable first event");
+            if self.abandoned_from(log).is_some() {
+                self.lose();
+                predecessor = Predecessor::None;
+            } else if predecessor != Predecessor::None {
+                predecessor = Predecessor::Empty(log.clone());
             }
             index += 1;
         }
         Ok(Step::End)
     }
 
-    pub(super) fn open_first(&mut self) -> Result<Step> {
-        let (logs, mut group) = (&self.listing.logs, ScannedTransaction::default());
-        let Some(saved) = self.position.clone() else { return self.open(self.first_index, &mut group) };
-        let Some(oldest) = logs.first() else { return Ok(Step::End) };
-        let index = logs.iter().position(|log| *log == saved.log);
-        if let Some(index) = index
-            && self.resume(index, &saved)?
-        {
-            return Ok(Step::Moved);
+    fn enter(&mut self, view: View, preamble: Preamble, group: &mut ScannedTransaction) {
+        let anchor = (FIRST_EVENT, view.identity);
+        self.notes.opened = Some(FileStart {
+            log: view.segment.log.clone(),
+            time: view.description.timestamp,
+            gtids_before: preamble.gtids_before.filter(|_| !preamble.is_relay),
+        });
+        self.notes.server_restarted |= preamble.at_startup && !preamble.is_relay;
+        if let Some(seen) = &mut self.seen_maps {
+            seen.clear();
         }
-        if self.rules.resumes_by_gtid && !self.gtids.is_empty() {
-            if let Some(index) = self.find_by_gtid()? {
-                log::warn!(
-                    "{saved} is not in this source; going on by GTID, after {}, from {}",
-                    self.gtids,
-                    logs[index]
-                );
-                self.notes.read_elsewhere = Some(self.gtids.clone());
-                return self.rebase(index, &mut group);
-            }
-        } else if index.is_none()
-            && let Some(next) =
-                logs.iter().position(|log| log.stem() == saved.log.stem() && log.number > saved.log.number)
-        {
-            let what = format!(
-                "the saved position is {saved}, but that file is gone, and the next is {}: it was purged before it had been read to its end",
-                logs[next]
-            );
-            let Some((view, start)) = self.load(next, 0, 0)? else { return Ok(Step::End) };
-            // A purge loses nothing if the next file starts from exactly the GTIDs that have been read.
-            let agrees = |list: GtidSet| {
-                !list.is_empty() && self.gtids.first_missing(&list).or(list.first_missing(&self.gtids)).is_none()
-            };
-            if !first_gtid_list(&view.segment, start).is_some_and(agrees) {
-                self.rules.gap(&format!("purged@{saved}"), &what)?;
-                self.lose();
-            }
-            return self.open(next, &mut group);
-        }
-        let key_hint = if self.rules.keys.is_empty() { "" } else { ", or BINLOG_KEY_FILE changed" };
-        let what = format!(
-            "the saved position is {saved}, but the source's files, from {oldest} on, are of another history (GTIDs read \
-             so far: {}). RESET MASTER was run, the file was replaced{key_hint}, or this is another server, for which \
-             RESUME_BY=gtid is meant. Changes made before that may be missing",
-            if self.gtids.is_empty() { "none".into() } else { self.gtids.to_string() }
-        );
-        self.rules.gap(&format!("reset@{saved}:{:08x}", saved.identity ^ saved.anchor.1.rotate_left(8)), &what)?;
-        self.notes.lost = true;
-        self.rebase(0, &mut group)
-    }
-
-    fn rebase(&mut self, index: usize, group: &mut ScannedTransaction) -> Result<Step> {
-        let former = (self.position.take(), std::mem::take(&mut self.gtids));
-        let step = self.open(index, group);
-        self.notes.rebased = self.position.is_some();
-        if self.position.is_none() {
-            (self.position, self.gtids) = former;
-        }
-        step
-    }
-
-    fn lose(&mut self) {
-        (self.notes.lost, self.gtids) = (true, GtidSet::default());
-    }
-
-    /// Whether the file is still the one that the position was saved in.
-    fn resume(&mut self, index: usize, saved: &Position) -> Result<bool> {
-        let (anchor, fingerprint) = saved.anchor;
-        let Some((mut view, _)) = self.load(index, if anchor == FIRST_EVENT { 0 } else { anchor }, saved.offset)?
-        else {
-            return Ok(false);
-        };
-        Arc::make_mut(&mut view.segment).format = saved.format;
-        let found = view
-            .segment
-            .event(anchor, &mut self.decrypted)
-            .ok()
-            .flatten()
-            .filter(|event| event.fingerprint() == fingerprint);
-        let Some(event) = found
-            .filter(|_| view.identity == saved.identity && (view.segment.end >= saved.offset || view.is_abandoned))
-        else {
-            return Ok(false);
-        };
-        (self.at, self.trail) = (anchor + u64::from(event.header.length), PageCursor::starting_at(anchor));
+        self.at = view.header_end;
+        self.trail = PageCursor::default();
+        self.has_closing_event = false;
         self.view = Some(view);
-        Ok(true)
+        group.range = self.at..self.at;
+        if !group.is_open {
+            self.settle(anchor);
+        }
     }
 
-    /// The newest file before which there is nothing that has not been read.
-    fn find_by_gtid(&mut self) -> Result<Option<usize>> {
-        for index in (0..self.listing.logs.len()).rev() {
-            let list = self.load(index, 0, 0)?.and_then(|(view, start)| first_gtid_list(&view.segment, start));
-            if list.is_some_and(|list| list.iter().all(|gtid| self.gtids.includes(gtid))) {
-                return Ok(Some(index));
-            }
+    /// Stops at a gap between files, unless it was accepted or the files were picked by hand.
+    fn pass_gap(&mut self, token: &str, what: &str) -> Result<()> {
+        if self.rules.hand_picked {
+            log::warn!("{what}");
+        } else {
+            self.rules.gap(token, what)?;
         }
-        Ok(None)
+        self.lose();
+        Ok(())
     }
 
-    /// A file's Gtid_list says what came before it, and so shows transactions that no file at hand held.
-    pub(super) fn take_gtid_list(&mut self, list: GtidSet, end: u64) -> Result<Option<Step>> {
-        if let Some(missing) =
-            self.gtids.first_missing(&list).filter(|_| !self.gtids.is_empty() && !self.rules.hand_picked)
-        {
-            let log = &self.segment().log;
-            let what = format!(
-                "{log} follows GTID {missing}, but the files before it end at {}: one of them is cut short or out of date",
-                self.gtids
-            );
-            self.rules.gap(&format!("before@{log}"), &what)?;
-            self.notes.lost = true;
+    pub(super) fn lose(&mut self) {
+        self.notes.lost = true;
+        self.bookmark.forget_gtids();
+    }
+
+    /// The list may not have been written yet when its file was opened, so it is checked here too.
+    pub(super) fn take_gtid_list(&mut self, list: &GtidSet, end: u64) -> Result<Option<Step>> {
+        if let Some(gap) = file_end::unread_gtids(list, &self.bookmark) {
+            let log = self.segment().log.clone();
+            self.pass_gap(&format!("before@{log}"), &format!("{log} {gap}"))?;
         }
-        self.gtids.merge(&list);
-        (self.notes.gtid_list, self.at) = (Some(list), end);
+        self.bookmark.record_list(list);
+        self.at = end;
         Ok(Some(Step::Moved))
     }
 
@@ -217,76 +190,121 @@ impl LogReader<'_> {
     }
 
     pub(super) fn out_of_bytes(&mut self, group: &mut ScannedTransaction) -> Result<Option<Step>> {
-        let View { index, reaches_end, is_whole, is_abandoned, ref segment, ref description, ref complaint, .. } =
-            *self.view();
-        if !reaches_end {
+        let view = self.view();
+        if !view.reaches_end {
             return self.widen(group).map(|()| None);
         }
-        let (segment, is_cut) = (segment.clone(), self.at < segment.end);
-        let (is_closed, carries) = (!description.in_use, description.relay && !is_cut);
-        let is_final = is_whole && (!self.is_newest(index) || self.rules.ends_whole);
-        let problem = match complaint.clone() {
-            _ if is_abandoned => None,
-            Some(complaint) => Some(Malformed::because(complaint)),
-            None if is_cut && has_wrong_length(&segment, self.at) => {
-                Some(Malformed::new("the event's length is wrong"))
-            }
-            None if is_final && is_closed && is_cut => {
-                Some(Malformed::new("the file ends inside an event, though the server had closed it"))
-            }
-            None if is_final && is_closed && group.is_open && !carries => {
-                Some(Malformed::new("the file ends inside a transaction, though the server had closed it"))
-            }
-            None => None,
-        };
-        if let Some(reason) = problem {
-            return Err(self.blame(group, &reason));
+        let index = view.index;
+        let segment = view.segment.clone();
+        if view.is_abandoned {
+            return self.abandon(group).map(Some);
         }
-        // A damaged length can lead the walk to what only looks like an unfinished tail.
-        if let Some(error) = (group.is_open && !is_abandoned).then(|| self.first_damage(group)).flatten() {
+        let end = self.file_end(group);
+        self.check_tail(end, group)?;
+        self.rest_at_end(group);
+        let predecessor = match end.ending() {
+            Ending::Damaged(reason) => return Err(self.blame(group, &Malformed::new(reason))),
+            Ending::Tip => {
+                if end.is_closed && end.tail == Tail::BetweenTransactions && !end.is_relay {
+                    log::warn!(
+                        "{} lacks its closing event: the server crashed, or the copy is cut short",
+                        segment.place
+                    );
+                }
+                return Ok(Some(Step::End));
+            }
+            Ending::Closed => Predecessor::Closed,
+            Ending::Unclosed => Predecessor::Unclosed(segment.log.clone()),
+            Ending::Unfinished => {
+                log::warn!("{} ends in an unfinished transaction, as after a crash; it is left out", segment.place);
+                group.is_open = false;
+                Predecessor::Unclosed(segment.log.clone())
+            }
+            Ending::Continued => {
+                self.end_span(group, 0);
+                Predecessor::Closed
+            }
+        };
+        self.open_after(index, predecessor, group).map(Some)
+    }
+
+    fn file_end(&self, group: &ScannedTransaction) -> FileEnd {
+        let view = self.view();
+        let tail = if self.at < view.segment.end {
+            Tail::InsideEvent
+        } else if group.is_open {
+            Tail::InsideTransaction
+        } else if self.has_closing_event {
+            Tail::AfterClosingEvent
+        } else {
+            Tail::BetweenTransactions
+        };
+        let is_newest = self.is_newest(view.index);
+        let is_final = view.is_whole && (!is_newest || self.rules.ends_whole);
+        FileEnd { tail, is_newest, is_closed: is_final && !view.description.in_use, is_relay: view.description.relay }
+    }
+
+    /// Fails if damage makes the bytes only seem to end here.
+    fn check_tail(&mut self, end: FileEnd, group: &ScannedTransaction) -> Result<()> {
+        if let Some(complaint) = self.view().complaint.clone() {
+            return Err(self.blame(group, &Malformed::because(complaint)));
+        }
+        if end.tail == Tail::InsideEvent && has_wrong_length(self.segment(), self.at) {
+            return Err(self.blame(group, &Malformed::new("the event's length is wrong")));
+        }
+        if group.is_open
+            && let Some(error) = self.first_damage(group)
+        {
             return Err(error);
         }
-        segment.check_intact()?;
-        if !group.is_open
-            && let Some(position) = self.position.as_mut().filter(|position| position.log == segment.log)
+        self.segment().check_intact()
+    }
+
+    /// Moves the position over the last events of the file, which hold no data.
+    fn rest_at_end(&mut self, group: &ScannedTransaction) {
+        let log = self.segment().log.clone();
+        if let Some(position) = &mut self.bookmark.position
+            && position.log == log
+            && !group.is_open
         {
             position.offset = self.at;
         }
-        if self.is_newest(index) {
-            if is_abandoned {
-                log::warn!(
-                    "the rest of {} is given up; reading goes on once the server has begun another file (FLUSH BINARY LOGS)",
-                    segment.place
-                );
-            }
-            return Ok(Some(Step::End));
-        }
+    }
 
-        if is_abandoned {
-            log::warn!("{} is given up from offset {}, as ACCEPT_GAP says", segment.place, segment.end);
-            group.is_open = false;
-            self.lose();
-        } else if carries {
-            self.end_span(group, 0);
-        } else if is_cut || group.is_open {
+    fn abandon(&mut self, group: &mut ScannedTransaction) -> Result<Step> {
+        let index = self.view().index;
+        let segment = self.segment().clone();
+        segment.check_intact()?;
+        self.rest_at_end(group);
+        if self.is_newest(index) {
             log::warn!(
-                "{} ends in an unfinished transaction, as after a crash; it was never committed and is left out",
+                "the rest of {} is given up; reading goes on once the server has begun another file (FLUSH BINARY LOGS)",
                 segment.place
             );
-            group.is_open = false;
+            return Ok(Step::End);
         }
-        let (expected, next) = (segment.log.numbered(segment.log.number + 1), &self.listing.logs[index + 1]);
+        log::warn!("{} is given up from offset {}, as ACCEPT_GAP says", segment.place, segment.end);
+        group.is_open = false;
+        self.lose();
+        self.open_after(index, Predecessor::None, group)
+    }
+
+    fn open_after(
+        &mut self,
+        index: usize,
+        mut predecessor: Predecessor,
+        group: &mut ScannedTransaction,
+    ) -> Result<Step> {
+        let ended = &self.listing.logs[index];
+        let next = &self.listing.logs[index + 1];
+        let expected = ended.numbered(ended.number + 1);
         if next.number != expected.number {
-            let what = format!("{expected} is missing from the series: {} is followed by {next}", segment.log);
-            if self.rules.hand_picked {
-                log::warn!("{what}")
-            } else {
-                self.rules.gap(&format!("missing@{expected}"), &what)?
-            }
+            let what = format!("{expected} is missing from the series: {ended} is followed by {next}");
+            self.pass_gap(&format!("missing@{expected}"), &what)?;
             group.is_open = false;
-            self.lose();
+            predecessor = Predecessor::None;
         }
-        self.open(index + 1, group).map(Some)
+        self.open(index + 1, predecessor, group)
     }
 
     /// Fetches on, keeping the open group's start in the window.
@@ -296,27 +314,13 @@ impl LogReader<'_> {
         // Asking from the same offset again lets the source add to what it has.
         let from = if needed - from < (old.end - from) / 4 { from } else { needed };
         match self.load(index, from, old.end)? {
-            Some((mut view, _)) if view.identity == identity && view.segment.end >= old.end => {
+            Some(mut view) if view.identity == identity && view.segment.end >= old.end => {
                 Arc::make_mut(&mut view.segment).format = old.format;
                 (self.view, self.trail) = (Some(view), PageCursor::starting_at(from));
                 Ok(())
             }
             _ => Err(Error::unavailable(format!("{} changed while it was being fetched", old.place))),
         }
-    }
-}
-
-fn first_gtid_list(segment: &Segment, mut at: u64) -> Option<GtidSet> {
-    let mut decrypted = Vec::new();
-    loop {
-        let event = segment
-            .event(at, &mut decrypted)
-            .ok()?
-            .filter(|event| event.header.role() == Role::Housekeeping && event.verify().is_ok())?;
-        if event.header.kind == crate::binlog::event::kind::GTID_LIST {
-            return GtidSet::parse_list(event.body).ok();
-        }
-        at += u64::from(event.header.length);
     }
 }
 

@@ -1,7 +1,10 @@
 //! Walks a series of files from transaction to transaction, reading little beyond event headers.
 
+mod file_end;
 mod files;
 mod payload;
+mod resume;
+mod successor;
 mod transaction;
 
 use std::sync::Arc;
@@ -9,13 +12,16 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use crate::binlog::Malformed;
-use crate::binlog::event::{Role, flag, kind};
+use crate::binlog::event::{Role, kind};
 use crate::binlog::format::{Flavour, FormatDescription};
-use crate::binlog::gtid::{Gtid, GtidEvent, GtidSet};
+use crate::binlog::gtid::GtidEvent;
 use crate::binlog::key_file::Keys;
 use crate::binlog::table_map;
-use crate::error::{Error, Result};
-use crate::source::{Listing, PageCursor, Position, Segment, SegmentRange, Source};
+use crate::error::{Error, Remedy, Result};
+use crate::position::{BinlogName, Bookmark, GtidSet, Position};
+use crate::source::{Listing, PageCursor, Segment, SegmentRange, Source};
+pub use successor::find_successor;
+use transaction::Server;
 pub use transaction::{Outcome, ScannedTransaction};
 
 #[derive(Clone, Default)]
@@ -29,13 +35,15 @@ pub struct ReaderOptions {
     pub hand_picked: bool,
     /// No more bytes are expected, so the newest file may not be cut short either if it was closed.
     pub ends_whole: bool,
+    /// A start that lies before the oldest file is an error, and not just a warning.
+    pub requires_start: bool,
 }
 
 impl ReaderOptions {
     /// Stops at a gap unless its token has been accepted. A token names one gap, so it can stay set.
     pub fn gap(&self, token: &str, what: &str) -> Result<()> {
         if !self.accepted_gaps.iter().any(|accepted| accepted == token) {
-            return Err(Error::lasting(format!("{what}. To go on without those changes, set ACCEPT_GAP={token}")));
+            return Err(Error::gap(what, Remedy::AcceptGap { token: token.to_owned() }));
         }
         log::warn!("{what}; going on, as ACCEPT_GAP says");
         Ok(())
@@ -58,12 +66,15 @@ pub struct Notes {
     pub lost: bool,
     /// Reading goes on in another history.
     pub rebased: bool,
-    /// After a failover, the GTIDs that had been read before it.
-    pub read_elsewhere: Option<GtidSet>,
-    /// The GTIDs before the file that was opened last.
-    pub gtid_list: Option<GtidSet>,
-    /// When that file was begun.
-    pub file_time: Option<u32>,
+    /// The file that was opened last.
+    pub opened: Option<FileStart>,
+}
+
+pub struct FileStart {
+    pub log: BinlogName,
+    /// When the server began it.
+    pub time: u32,
+    pub gtids_before: Option<GtidSet>,
 }
 
 /// The open file.
@@ -71,6 +82,8 @@ struct View {
     index: usize,
     segment: Arc<Segment>,
     identity: u32,
+    /// Where the format description ends.
+    header_end: u64,
     description: FormatDescription,
     /// The offset that was asked of the source.
     from: u64,
@@ -82,12 +95,18 @@ struct View {
     complaint: Option<String>,
 }
 
+impl View {
+    #[inline]
+    fn server(&self) -> Server {
+        Server { flavour: self.segment.format.flavour, ignores_accents: self.description.ignores_accents_in_names }
+    }
+}
+
 pub struct LogReader<'a> {
     source: &'a mut dyn Source,
     listing: &'a Listing,
     rules: &'a ReaderOptions,
-    pub position: Option<Position>,
-    pub gtids: GtidSet,
+    pub bookmark: Bookmark,
     pub notes: Notes,
     /// If set, groups report the table maps whose ids are not in here.
     pub seen_maps: Option<FxHashSet<u64>>,
@@ -95,6 +114,8 @@ pub struct LogReader<'a> {
     pub first_index: usize,
     view: Option<View>,
     at: u64,
+    /// The open file's Rotate or Stop event has been passed.
+    has_closing_event: bool,
     /// The anchor of the group that was returned last.
     last_event: (u64, u32),
     trail: PageCursor,
@@ -107,6 +128,7 @@ enum Halt {
     Done,
     OutOfBytes,
     Damage(Malformed),
+    UnknownEvent(u8),
     Format(FormatDescription, u32, u64),
     GtidList(GtidSet, u64),
     Incident(u32, u64),
@@ -114,19 +136,13 @@ enum Halt {
 }
 
 impl<'a> LogReader<'a> {
-    pub fn new(
-        source: &'a mut dyn Source,
-        listing: &'a Listing,
-        rules: &'a ReaderOptions,
-        position: Option<Position>,
-        gtids: GtidSet,
-    ) -> Self {
+    pub fn new(source: &'a mut dyn Source, listing: &'a Listing, rules: &'a ReaderOptions, bookmark: Bookmark) -> Self {
         Self {
             source,
             listing,
             rules,
-            position,
-            gtids,
+            bookmark,
+            has_closing_event: false,
             notes: Notes::default(),
             seen_maps: None,
             first_index: 0,
@@ -164,10 +180,16 @@ impl<'a> LogReader<'a> {
                 // A crash can leave a file longer than what was written to it.
                 Halt::Damage(_) if self.only_zeros_remain() => self.out_of_bytes(group)?,
                 Halt::Damage(reason) => return Err(self.blame(group, &reason)),
+                Halt::UnknownEvent(code) => {
+                    let reason = Malformed::because(format!("the event type {code} is unknown, and it may hold data"));
+                    return Err(self
+                        .first_damage(group)
+                        .unwrap_or_else(|| self.segment().undecodable(self.at, &reason)));
+                }
                 Halt::Format(description, fingerprint, end) => {
                     self.change_format(group, &description, fingerprint, end)
                 }
-                Halt::GtidList(list, end) => self.take_gtid_list(list, end)?,
+                Halt::GtidList(list, end) => self.take_gtid_list(&list, end)?,
                 Halt::Incident(fingerprint, end) => {
                     let (segment, at) = (self.segment(), self.at);
                     let what = format!(
@@ -189,9 +211,7 @@ impl<'a> LogReader<'a> {
     /// Moves the position past the group.
     #[inline]
     pub fn pass(&mut self, group: &ScannedTransaction) {
-        if let Some(Gtid::MariaDb(gtid)) = group.commit.gtid {
-            self.gtids.record(gtid);
-        }
+        self.bookmark.record(group.commit.gtid.as_ref());
         self.settle(self.last_event);
     }
 
@@ -199,7 +219,7 @@ impl<'a> LogReader<'a> {
     #[inline]
     fn settle(&mut self, anchor: (u64, u32)) {
         let Some(View { segment, identity, .. }) = &self.view else { return };
-        match &mut self.position {
+        match &mut self.bookmark.position {
             Some(position) if (position.log.number, position.identity) == (segment.log.number, *identity) => {
                 (position.offset, position.anchor, position.format) = (self.at, anchor, segment.format);
             }
@@ -240,14 +260,11 @@ impl<'a> LogReader<'a> {
                     event.verify()?;
                 }
                 match role {
-                    Role::Housekeeping
-                        if event.header.kind == kind::GTID_LIST
-                            && event.header.flags & flag::ARTIFICIAL == 0
-                            && !relay =>
-                    {
-                        return Ok(Halt::GtidList(GtidSet::parse_list(event.body)?, end));
-                    }
                     Role::Housekeeping => {
+                        if !relay && let Some(list) = GtidSet::listed_in(&event)? {
+                            return Ok(Halt::GtidList(list, end));
+                        }
+                        self.has_closing_event |= matches!(event.header.kind, kind::ROTATE | kind::STOP);
                         self.at = end;
                         continue;
                     }
@@ -255,12 +272,7 @@ impl<'a> LogReader<'a> {
                         return Ok(Halt::Format(FormatDescription::parse(event.raw)?, event.fingerprint(), end));
                     }
                     Role::Incident => return Ok(Halt::Incident(event.fingerprint(), end)),
-                    Role::Unknown => {
-                        return Err(Malformed::because(format!(
-                            "the event type {} is unknown, and it may hold data",
-                            event.header.kind
-                        )));
-                    }
+                    Role::Unknown => return Ok(Halt::UnknownEvent(event.header.kind)),
                     // A replica that lost its connection fetches the transaction again from its start.
                     Role::Gtid if group.is_open && !relay => {
                         return Err(Malformed::new("a transaction begins before the one before it has ended"));
@@ -268,7 +280,7 @@ impl<'a> LogReader<'a> {
                     Role::Gtid => group.begin((segment.log.number, self.at), GtidEvent::parse(&event)?),
                     _ if group.is_open => {}
                     Role::Query | Role::QueryContext
-                        if !(relay && self.gtids.is_empty() && segment.format.flavour == Flavour::MariaDb) =>
+                        if !(relay && self.bookmark.gtids.is_empty() && segment.format.flavour == Flavour::MariaDb) =>
                     {
                         group.begin(
                             (segment.log.number, self.at),
@@ -294,7 +306,7 @@ impl<'a> LogReader<'a> {
                     }
                 }
             }
-            if group.feed(&event, role, segment.format.flavour, &mut self.inflated)? {
+            if group.feed(&event, role, view.server(), &mut self.inflated)? {
                 self.last_event = (self.at, event.fingerprint());
                 (self.at, group.commit.timestamp) = (end, event.header.timestamp);
                 self.close(group);

@@ -7,7 +7,7 @@ use super::{LogReader, ScannedTransaction, Step};
 use crate::binlog::event::Role;
 use crate::binlog::format::EventFormat;
 use crate::binlog::{Malformed, compress, table_map};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::source::{Mapping, PageCursor, Segment, SegmentRange};
 
 /// A larger transaction is inflated to a temporary file.
@@ -15,25 +15,35 @@ const IN_MEMORY_BYTES: u64 = 1 << 20;
 /// A server does not compress a transaction that stays above 1 GiB, and real rows shrink by far less than 64 times.
 const MAX_INFLATED_BYTES: u64 = 64 << 30;
 
-fn inflate(stream: impl Read) -> io::Result<Mapping> {
-    let (mut stream, mut start) = (stream.take(MAX_INFLATED_BYTES), Vec::new());
-    if (stream.by_ref().take(IN_MEMORY_BYTES).read_to_end(&mut start)? as u64) < IN_MEMORY_BYTES {
-        return Ok(Mapping::owned(0, start));
+/// `corrupt` names a stream that does not inflate. A full disk is another error.
+fn inflate(stream: impl Read, corrupt: impl Fn(io::Error) -> Error) -> Result<Mapping> {
+    let no_room = |error| Error::temporary_file(&error);
+    let mut stream = stream.take(MAX_INFLATED_BYTES);
+    let mut read_block = |block: &mut Vec<u8>| {
+        block.clear();
+        stream.by_ref().take(IN_MEMORY_BYTES).read_to_end(block).map_err(&corrupt)
+    };
+    let mut block = Vec::new();
+    if (read_block(&mut block)? as u64) < IN_MEMORY_BYTES {
+        return Ok(Mapping::owned(0, block));
     }
-    let mut file = tempfile::tempfile()?;
-    file.write_all(&start)?;
-    io::copy(&mut stream, &mut file)?;
-    Mapping::map(Arc::new(file), 0, 0)
+    let mut file = tempfile::tempfile().map_err(no_room)?;
+    while !block.is_empty() {
+        file.write_all(&block).map_err(no_room)?;
+        read_block(&mut block)?;
+    }
+    Mapping::map(Arc::new(file), 0, 0).map_err(no_room)
 }
 
 impl LogReader<'_> {
     pub(super) fn unpack(&mut self, group: &mut ScannedTransaction, end: u64) -> Result<Option<Step>> {
         let (outer, at) = (self.segment().clone(), self.at);
-        let damage = |reason: Malformed| outer.damage(at, &reason);
+        let damage = |reason: Malformed| outer.undecodable(at, &reason);
+        let server = self.view().server();
         let event = outer.whole_event(at, &mut self.decrypted)?;
-        let window = inflate(compress::payload(event.body).map_err(damage)?).map_err(|error| {
-            damage(Malformed::because(format!("the compressed transaction cannot be inflated in TMPDIR ({error})")))
-        })?;
+        let corrupt =
+            |error| damage(Malformed::because(format!("the compressed transaction does not inflate ({error})")));
+        let window = inflate(compress::payload(event.body).map_err(damage)?, corrupt)?;
         (self.last_event, group.commit.timestamp) = ((at, event.fingerprint()), event.header.timestamp);
         let format = EventFormat { checksummed: false, ..outer.format };
         let inner = Segment {
@@ -57,9 +67,7 @@ impl LogReader<'_> {
                 let (id, description) = table_map::split_id(event.body).map_err(damage)?;
                 group.new_maps.extend(seen.insert(id).then(|| description.to_vec()));
             }
-            if role != Role::Housekeeping
-                && group.feed(&event, role, format.flavour, &mut self.inflated).map_err(damage)?
-            {
+            if role != Role::Housekeeping && group.feed(&event, role, server, &mut self.inflated).map_err(damage)? {
                 break;
             }
         }

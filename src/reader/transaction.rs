@@ -3,13 +3,15 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
+use crate::binlog::charset::general_ci_weight;
 use crate::binlog::event::{Event, Role};
 use crate::binlog::format::Flavour;
 use crate::binlog::gtid::{GtidEvent, XaPrepare};
 use crate::binlog::query::Query;
 use crate::binlog::{Decoded, Malformed, little_endian};
 use crate::change::Transaction;
-use crate::source::{Coordinates, SegmentRange};
+use crate::position::Coordinates;
+use crate::source::SegmentRange;
 use crate::sql::statement::Statement;
 use crate::sql::{Cursor, Dialect};
 
@@ -47,8 +49,23 @@ pub struct ScannedTransaction {
     savepoints: Vec<(u64, u32)>,
 }
 
-fn name_hash(name: &str) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
+/// What the reading of a statement needs to know of the server that logged it.
+#[derive(Clone, Copy)]
+pub struct Server {
+    pub flavour: Flavour,
+    pub ignores_accents: bool,
+}
+
+impl Server {
+    /// Equal for the savepoint names that the server takes as the same.
+    fn name_hash(self, name: &str) -> u64 {
+        let key: String = if self.ignores_accents {
+            name.chars().map(general_ci_weight).collect()
+        } else {
+            name.chars().flat_map(char::to_lowercase).collect()
+        };
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(key)
+    }
 }
 
 impl ScannedTransaction {
@@ -67,7 +84,7 @@ impl ScannedTransaction {
     /// Takes an event of the open group, and returns whether it was the last. Only events that decide something are
     /// verified here; the workers verify the rest.
     #[inline(always)]
-    pub fn feed(&mut self, event: &Event, role: Role, flavour: Flavour, inflated: &mut Vec<u8>) -> Decoded<bool> {
+    pub fn feed(&mut self, event: &Event, role: Role, server: Server, inflated: &mut Vec<u8>) -> Decoded<bool> {
         self.events = self.events.checked_add(1).ok_or(Malformed::new("a transaction has over four billion events"))?;
         match role {
             Role::Xid => {
@@ -80,7 +97,7 @@ impl ScannedTransaction {
                 let prepare = XaPrepare::parse(event.body)?;
                 Ok(prepare.one_phase || self.end_as(Outcome::Prepared(prepare.xid)))
             }
-            Role::Query => self.feed_query(event, flavour, inflated),
+            Role::Query => self.feed_query(event, server, inflated),
             _ => Ok(false),
         }
     }
@@ -92,10 +109,10 @@ impl ScannedTransaction {
         true
     }
 
-    fn feed_query(&mut self, event: &Event, flavour: Flavour, inflated: &mut Vec<u8>) -> Decoded<bool> {
+    fn feed_query(&mut self, event: &Event, server: Server, inflated: &mut Vec<u8>) -> Decoded<bool> {
         let query = Query::parse(event, inflated)?;
-        let statement =
-            Statement::classify(Cursor::new(query.sql, Dialect::of(&query.session(), flavour), query.database));
+        let dialect = Dialect::of(&query, &query.session(), server.flavour, !self.standalone);
+        let statement = Statement::classify(Cursor::new(query.sql, dialect, query.database));
         if self.standalone || !matches!(statement, Statement::Change(_)) {
             event.verify()?;
         }
@@ -107,9 +124,9 @@ impl ScannedTransaction {
                 self.undone.push(0..self.events);
                 return Ok(true);
             }
-            Statement::Savepoint(name) => self.savepoints.push((name_hash(&name), self.events)),
+            Statement::Savepoint(name) => self.savepoints.push((server.name_hash(&name), self.events)),
             Statement::RollbackTo(name) => {
-                let wanted = name_hash(&name);
+                let wanted = server.name_hash(&name);
                 // A savepoint from before the first change is not logged.
                 let found = self.savepoints.iter().rposition(|(known, _)| *known == wanted);
                 let since = found.map_or(0, |at| self.savepoints[at].1);
@@ -120,7 +137,10 @@ impl ScannedTransaction {
             Statement::XaCommit(xid) if self.events <= 2 => return Ok(self.end_as(Outcome::XaCommit(xid))),
             Statement::XaCommit(_) => return Ok(true),
             Statement::XaRollback(xid) => return Ok(self.end_as(Outcome::XaRollback(xid))),
-            Statement::Definition(_) => self.has_ddl = true,
+            Statement::Definition(_) => {
+                self.has_ddl = true;
+                self.commit.creates_from_query = !self.standalone;
+            }
             Statement::Change(_) | Statement::Inert => {}
         }
         Ok(self.standalone)

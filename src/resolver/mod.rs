@@ -1,22 +1,25 @@
 //! Definitions from outside the log: a dump and the live server. Each holds as of one moment, and is good for an
 //! earlier row only if no DDL on that table lies between.
 
+mod live_server;
 mod lookahead;
 pub mod schema_file;
+mod timeline;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use crate::binlog::table_map::TableMap;
 use crate::error::Result;
-use crate::reader::LogReader;
+use crate::position::{Bookmark, Bound, Coordinates};
 use crate::scan::ReadOptions;
-use crate::schema::{Record, SchemaHistory, layout};
+use crate::schema::{NameCase, Record, SchemaHistory, layout};
+use crate::source::SourceSettings;
 use crate::source::server::{self, Catalog};
-use crate::source::{Bound, Coordinates, Location, Position, SourceSettings};
 use crate::sql::TableName;
 use crate::sql::ddl::Action;
 use crate::state::Progress;
+use live_server::{Here, LiveServer};
 use lookahead::Lookahead;
 
 /// When SCHEMA_FILE was taken.
@@ -37,25 +40,31 @@ pub struct SchemaSources {
 }
 
 impl SchemaSources {
-    pub fn folds_case(&self) -> Result<bool> {
-        match (self.fold_case, &self.server) {
-            (None, Some(server)) => {
-                Catalog::with(server, |catalog| Ok(catalog.variable("lower_case_table_names")? != "0"))
-            }
-            (given, _) => Ok(given.unwrap_or(false)),
-        }
+    pub fn name_case(&self) -> Result<NameCase> {
+        let folds = match (self.fold_case, &self.server) {
+            (Some(given), _) => given,
+            (None, Some(server)) => Catalog::with(server, |catalog| catalog.variable("lower_case_table_names"))? != "0",
+            (None, None) => return Ok(NameCase::Unknown),
+        };
+        Ok(if folds { NameCase::Folded } else { NameCase::Sensitive })
     }
+}
+
+/// SCHEMA_FILE, once it has been read.
+struct FromFile {
+    checksum: u32,
+    /// Its definitions that hold only from a later point on, last first.
+    waiting: Vec<(Coordinates, Record)>,
 }
 
 pub struct SchemaResolver {
     reading: ReadOptions,
     source: SourceSettings,
-    /// The checksum of SCHEMA_FILE, with its definitions that hold only from a later point on, last first.
-    from_file: Option<(u32, Vec<(Coordinates, Record)>)>,
-    ahead: Option<Lookahead>,
-    /// Tables that the server was asked about since the last DDL on them.
-    asked: HashSet<TableName>,
-    /// Tables that DDL has touched, and may have left unknown.
+    from_file: Option<FromFile>,
+    server: Option<LiveServer>,
+    /// For each table, the last table map that the server was asked about since the last DDL on it.
+    asked: HashMap<TableName, Vec<u8>>,
+    /// Tables that DDL has touched, or whose definition has proved stale.
     touched: Vec<TableName>,
 }
 
@@ -65,62 +74,87 @@ impl SchemaResolver {
             reading: reading.clone(),
             source: source.clone(),
             from_file: None,
-            ahead: None,
-            asked: HashSet::new(),
+            server: reading.schema.server.clone().map(|settings| LiveServer::new(settings, reading, source)),
+            asked: HashMap::new(),
             touched: Vec::new(),
         }
     }
 
     /// Part of the log was skipped, or another history begins.
     pub fn forget(&mut self) {
-        self.from_file.iter_mut().for_each(|(_, waiting)| waiting.clear());
-        (self.ahead, self.asked) = (None, HashSet::new());
+        if let Some(file) = &mut self.from_file {
+            file.waiting.clear();
+        }
+        if let Some(server) = &mut self.server {
+            server.forget();
+        }
+        self.asked.clear();
     }
 
     pub fn note_ddl(&mut self, action: &Action) {
+        let may_leave_doubt = matches!(action, Action::CreateTable(_) | Action::AlterTable(_) | Action::Unreadable(_));
         for name in action.touches() {
             self.asked.remove(&name);
-            if self.reading.schema.server.is_some()
-                && matches!(action, Action::CreateTable(_) | Action::AlterTable(_) | Action::Unreadable(_))
-            {
-                self.touched.push(name);
+            if may_leave_doubt {
+                self.ask_again(name);
             }
         }
     }
 
-    /// Completes the schema at the walker's position: on opening a file, and after DDL.
-    pub fn consult(&mut self, history: &mut SchemaHistory, progress: &mut Progress, walker: &LogReader) -> Result<()> {
-        let Some(here) = &walker.position else { return Ok(()) };
+    /// Has the table looked at in the next [`Self::consult`]. Returns whether there is a server to ask.
+    pub fn ask_again(&mut self, name: TableName) -> bool {
+        if self.server.is_some() {
+            self.touched.push(name);
+        }
+        self.server.is_some()
+    }
+
+    /// Completes the schema at the bookmark: on opening a file, and after DDL.
+    pub fn consult(&mut self, history: &mut SchemaHistory, progress: &mut Progress, bookmark: &Bookmark) -> Result<()> {
+        let Some(position) = &bookmark.position else { return Ok(()) };
+        let here = Here { position, bookmark, folds_case: history.schema().folds_case() };
+        self.consult_file(history, progress, position.point())?;
+        self.consult_server(history, progress, here)
+    }
+
+    fn consult_file(&mut self, history: &mut SchemaHistory, progress: &mut Progress, here: Coordinates) -> Result<()> {
         if let (None, Some(path)) = (&self.from_file, &self.reading.schema.file) {
             let file = schema_file::SchemaFile { path, reading: &self.reading, source: &self.source };
             let checksum = file.checksum()?;
             let is_new = progress.schema_file != Some(checksum);
-            self.from_file = Some((
-                checksum,
-                if is_new { file.definitions(here.point(), history.schema().folds_case())? } else { Vec::new() },
-            ));
+            let waiting = if is_new { file.definitions(here, history.schema().name_case())? } else { Vec::new() };
+            self.from_file = Some(FromFile { checksum, waiting });
         }
-        if let Some((checksum, waiting)) = &mut self.from_file {
-            while let Some((_, record)) = waiting.pop_if(|(from, _)| *from <= here.point()) {
-                history.complete_with(record);
-            }
-            if waiting.is_empty() {
-                progress.schema_file = Some(*checksum);
-            }
+        let Some(file) = &mut self.from_file else { return Ok(()) };
+        while let Some((_, record)) = file.waiting.pop_if(|(from, _)| *from <= here) {
+            history.complete_with(record);
         }
+        if file.waiting.is_empty() {
+            progress.schema_file = Some(file.checksum);
+        }
+        Ok(())
+    }
 
-        let Some(server) = self.reading.schema.server.clone() else { return Ok(()) };
+    fn consult_server(&mut self, history: &mut SchemaHistory, progress: &mut Progress, here: Here) -> Result<()> {
+        let Some(server) = &mut self.server else { return Ok(()) };
         // All tables are asked for at the first start: one that is altered before its first row is read would else
         // be out of reach.
         let mut wanted = if progress.server_asked {
-            std::mem::take(&mut self.touched)
+            self.touched.clone()
         } else {
-            Catalog::with(&server, Catalog::tables)?
+            Catalog::with(&server.settings, Catalog::tables)?
         };
-        wanted.retain(|name| history.schema().table(name).is_none_or(|table| table.lacks_charsets()));
-        for record in self.ask(wanted, !progress.server_asked, here, walker)? {
+        wanted.retain(|name| {
+            // Labels can be added outside the log, and no table map shows that.
+            let may_lack = history.schema().table(name).is_none_or(|table| table.is_uncertain() || table.has_labels());
+            may_lack && self.reading.policy.filter.for_table(name, here.folds_case).is_some()
+        });
+        let records =
+            if progress.server_asked { server.tables(&wanted, here)? } else { server.everything(&wanted, here)? };
+        for record in records {
             history.complete_with(record);
         }
+        self.touched.clear();
         progress.server_asked = true;
         Ok(())
     }
@@ -130,73 +164,30 @@ impl SchemaResolver {
         &mut self,
         descriptions: &[Vec<u8>],
         history: &mut SchemaHistory,
-        walker: &LogReader,
+        bookmark: &Bookmark,
     ) -> Result<()> {
-        let Some(here) = &walker.position else { return Ok(()) };
-        // A map that cannot be read is for the worker to report, in its turn.
-        for map in descriptions.iter().filter_map(|description| TableMap::parse(description, here.format.flavour).ok())
-        {
+        let (Some(server), Some(position)) = (&mut self.server, &bookmark.position) else { return Ok(()) };
+        let here = Here { position, bookmark, folds_case: history.schema().folds_case() };
+        for description in descriptions {
+            // A map that cannot be read is for the worker to report, in its turn.
+            let Ok(map) = TableMap::parse(description, position.format.flavour) else { continue };
             let name = TableName::new(&map.database, &map.table);
-            if history.schema().table(&name).is_some_and(|table| layout::fits(table, &map) && !table.lacks_charsets()) {
+            let known = history.schema().table(&name).filter(|table| layout::fits(table, &map)).cloned();
+            if known.as_ref().is_some_and(|table| !table.is_uncertain())
+                || self.asked.get(&name) == Some(description)
+                || self.reading.policy.filter.for_table(&name, here.folds_case).is_none()
+            {
                 continue;
             }
-            for record in self.ask(vec![name], false, here, walker)? {
-                if matches!(&record, Record::Table { definition, .. } if layout::fits(definition, &map)) {
-                    history.record(record);
+            for record in server.tables(std::slice::from_ref(&name), here)? {
+                let Record::Table { name: found, definition } = &record else { continue };
+                if history.schema().key(found) != history.schema().key(&name) || !layout::fits(definition, &map) {
+                    continue;
                 }
+                if known.is_some() { history.complete_with(record) } else { history.record(record) }
             }
+            self.asked.insert(name, description.clone());
         }
         Ok(())
-    }
-
-    /// The server's definitions that are good at `here`.
-    fn ask(
-        &mut self,
-        mut tables: Vec<TableName>,
-        with_databases: bool,
-        here: &Position,
-        walker: &LogReader,
-    ) -> Result<Vec<Record>> {
-        let changes_later =
-            |name: &TableName| self.ahead.as_ref().is_some_and(|ahead| ahead.last_change(name) > here.point());
-        tables.retain(|name| {
-            self.reading.policy.filter.for_table(name).is_some() && !self.asked.contains(name) && !changes_later(name)
-        });
-        let Some(server) = self.reading.schema.server.as_ref().filter(|_| with_databases || !tables.is_empty()) else {
-            return Ok(Vec::new());
-        };
-        // The position is taken last, so DDL that ran in the meantime counts as lying between.
-        let (mut records, then) = Catalog::with(server, |catalog| {
-            let mut records = if with_databases { catalog.databases()? } else { Vec::new() };
-            for name in &tables {
-                records.extend(catalog.table(name)?);
-            }
-            Ok((records, catalog.position()?))
-        })?;
-
-        self.ahead.take_if(|ahead| ahead.point() < here.point());
-        let ahead = self.ahead.get_or_insert_with(|| Lookahead::starting_at(Some(here.clone()), walker.gtids.clone()));
-        let then = then.filter(|(log, offset)| log.stem() == here.log.stem() && (log.number, *offset) >= here.point());
-        let mut is_bridged = false;
-        if let Some((log, offset)) = then {
-            // Files that were picked by hand have their successors beside them, and the server has the latest of all.
-            let from_server = SourceSettings { location: Location::Server(server.clone()), ..self.source.clone() };
-            let until = Bound::Offset(log, offset);
-            is_bridged = ahead.advance(&self.source.whole_series(), &self.reading, Some(&until), |_, _, _| {})?
-                || ahead.advance(&from_server, &self.reading, Some(&until), |_, _, _| {})?;
-        }
-        self.asked.extend(tables);
-        if !is_bridged {
-            self.reading.warnings.warn_once("bridge", &TableName::default(), || {
-                format!(
-                    "the table definitions of {} are not used: the log from {here} to that server's present position \
-                     cannot be read, so a table may have changed in between",
-                    server.address()
-                )
-            });
-            records.clear();
-        }
-        records.retain(|record| ahead.last_change_of(record) <= here.point());
-        Ok(records)
     }
 }

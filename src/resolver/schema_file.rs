@@ -7,10 +7,11 @@ use std::path::Path;
 
 use super::{Lookahead, Moment};
 use crate::error::{Error, Result};
+use crate::position::{Bound, Coordinates};
 use crate::scan::ReadOptions;
 use crate::schema::dump::Dump;
-use crate::schema::{Record, SchemaHistory};
-use crate::source::{Bound, Coordinates, SourceSettings, folder};
+use crate::schema::{NameCase, Record, SchemaHistory};
+use crate::source::{SourceSettings, folder};
 use crate::sql::ddl::Action;
 
 pub struct SchemaFile<'a> {
@@ -49,26 +50,27 @@ impl SchemaFile<'_> {
         Ok(hasher.finalize())
     }
 
-    pub fn read(&self, fold_case: bool) -> Result<Dump> {
+    pub fn read(&self, name_case: NameCase) -> Result<Dump> {
         let input = File::open(self.path)
             .and_then(folder::decompressing)
             .map_err(|error| self.wrong(format!("cannot be read: {error}")))?;
-        Dump::read(input, self.reading.policy.filter.only_database.as_deref(), fold_case)
+        Dump::read(input, self.reading.policy.filter.only_database.as_deref(), name_case)
             .map_err(|problem| self.wrong(problem))
     }
 
     /// Each definition with the point from which it holds, last first. The scan is at `here`.
-    pub fn definitions(&self, here: Coordinates, fold_case: bool) -> Result<Vec<(Coordinates, Record)>> {
-        let dump = self.read(fold_case)?;
+    pub fn definitions(&self, here: Coordinates, name_case: NameCase) -> Result<Vec<(Coordinates, Record)>> {
+        let dump = self.read(name_case)?;
         let recorded = dump.position.and_then(|text| text.parse().ok()).map(Moment::At);
         let moment = self.reading.schema.file_at.clone().or(recorded);
         // A position is one in the whole series, but `start` and `end` are those of the files that are read.
         let source =
             if matches!(moment, Some(Moment::At(_))) { self.source.whole_series() } else { self.source.clone() };
         let listing = source.open().list(None)?;
-        let (mut ahead, mut created) = (Lookahead::starting_at(None, Default::default()), HashSet::new());
+        let (mut ahead, mut created) =
+            (Lookahead::starting_at(Default::default(), name_case == NameCase::Folded), HashSet::new());
         let mut advance = |ahead: &mut Lookahead, until: Option<&Bound>| {
-            ahead.advance(&source, self.reading, until, |ddl, _, _| {
+            ahead.advance(&source, self.reading, until, |ddl, _| {
                 if let Action::CreateTable(create) = &ddl.action {
                     created.insert(create.name.clone());
                 }
@@ -83,10 +85,15 @@ impl SchemaFile<'_> {
             }
             Some(Moment::At(bound @ Bound::Gtids(at))) => {
                 advance(&mut ahead, Some(bound))?
-                    && ahead.first_gtids.as_ref().is_none_or(|first| at.first_missing(first).is_none())
+                    && ahead
+                        .first_file
+                        .as_ref()
+                        .and_then(|file| file.gtids_before.as_ref())
+                        .is_none_or(|first| at.first_missing(first).is_none())
             }
             Some(Moment::At(bound @ Bound::Time(time))) => {
-                advance(&mut ahead, Some(bound))? && ahead.began.is_some_and(|began| i64::from(began) <= *time)
+                advance(&mut ahead, Some(bound))?
+                    && ahead.first_file.as_ref().is_some_and(|file| i64::from(file.time) <= *time)
             }
         };
 
@@ -102,9 +109,12 @@ impl SchemaFile<'_> {
                 );
                 return Ok(Vec::new());
             }
-            let (good, altered): (Vec<_>, Vec<_>) =
-                dump.schema.records().partition(|record| ahead.last_change_of(record) == (0, 0));
-            for record in altered {
+            let (good, altered): (Vec<_>, Vec<_>) = dump
+                .schema
+                .records()
+                .map(|record| ahead.timeline.take_back(record, (0, 0), false))
+                .partition(|(from, _)| *from == (0, 0));
+            for (_, record) in altered {
                 if let Record::Table { name, .. } = record
                     && !created.contains(&name)
                 {
@@ -113,19 +123,17 @@ impl SchemaFile<'_> {
                     );
                 }
             }
-            return Ok(good.into_iter().map(|record| ((0, 0), record)).collect());
+            return Ok(good);
         }
 
         // A dump from before the present position is brought up to it.
         let (taken, mut history) = (ahead.point(), SchemaHistory::new(dump.schema));
         if let Some(log) = listing.logs.iter().find(|log| log.number == here.0).filter(|_| taken < here) {
-            let is_there = ahead.advance(
-                &source,
-                self.reading,
-                Some(&Bound::Offset(log.clone(), here.1)),
-                |ddl, context, _| drop(history.apply(&ddl.action, context)),
-            )?;
-            if !is_there || ahead.last_gap > taken {
+            let is_there =
+                ahead.advance(&source, self.reading, Some(&Bound::Offset(log.clone(), here.1)), |ddl, context| {
+                    drop(history.apply(&ddl.action, context))
+                })?;
+            if !is_there || ahead.timeline.last_gap > taken {
                 log::warn!(
                     "SCHEMA_FILE is not used: the log between it and the present position has a gap; give a newer dump"
                 );
@@ -133,7 +141,7 @@ impl SchemaFile<'_> {
             }
         }
         let mut placed: Vec<_> =
-            history.schema().records().map(|record| (ahead.last_change_of(&record), record)).collect();
+            history.schema().records().map(|record| ahead.timeline.take_back(record, here, true)).collect();
         placed.sort_by_key(|(from, _)| std::cmp::Reverse(*from));
         Ok(placed)
     }

@@ -38,8 +38,15 @@ pub struct Part {
     pub is_annotated: bool,
     /// The transaction ends in this part.
     pub closes: bool,
-    /// The part is one DDL statement, of this kind and with these effects.
-    pub ddl: Option<(String, Vec<Effect>)>,
+    /// The part is this one DDL statement.
+    pub ddl: Option<AppliedDdl>,
+}
+
+#[derive(Clone)]
+pub struct AppliedDdl {
+    /// Such as `CREATE TABLE`.
+    pub kind: String,
+    pub effects: Vec<Effect>,
 }
 
 impl Chunk {

@@ -1,6 +1,7 @@
 //! The sequential step: follows the schema through the log, and cuts committed transactions into chunks.
 
 pub mod chunk;
+mod copies;
 mod options;
 mod scanner;
 pub mod splitter;

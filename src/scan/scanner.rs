@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use super::chunk::{Chunk, Sizing, TransactionSlice};
-use super::splitter::{self as cut, Splitter};
-use crate::binlog::gtid::{Gtid, GtidSet, MariaDbGtid};
-use crate::error::{Error, ErrorKind, Result};
-use crate::reader::{LogReader, Outcome, ScannedTransaction, Step};
+use super::copies;
+use super::splitter::{self, Splitter};
+use crate::binlog::gtid::Gtid;
+use crate::error::{Error, ErrorKind, Remedy, Result};
+use crate::position::Bound;
+use crate::position::GtidSet;
+use crate::reader::{FileStart, LogReader, Outcome, ScannedTransaction, Step};
 use crate::resolver::SchemaResolver;
 use crate::scan::ReadOptions;
 use crate::schema::{Record, Schema, SchemaHistory};
-use crate::source::{Bound, Listing, SegmentRange, Source};
+use crate::source::{Listing, SegmentRange, Source};
 use crate::state::{Prepared, Progress, ResumePoint};
 
 /// Work, or a point to resume from once all work before it is confirmed, or one followed by the other.
@@ -28,7 +31,7 @@ pub struct Scanner<'a> {
     sizing: &'a Sizing,
     names: &'a mut SchemaResolver,
     emit: &'a mut dyn FnMut(Item) -> Result<()>,
-    /// Its position and GTIDs are the walker's to keep.
+    /// Its bookmark is the reader's to keep.
     progress: Progress,
     history: SchemaHistory,
     prepared: Vec<Arc<Prepared>>,
@@ -53,13 +56,7 @@ impl<'a> Scanner<'a> {
         emit: &'a mut dyn FnMut(Item) -> Result<()>,
     ) -> Self {
         let ResumePoint { mut progress, schema, prepared, .. } = mark;
-        let mut walker = LogReader::new(
-            source,
-            listing,
-            &reading.rules,
-            progress.position.take(),
-            std::mem::take(&mut progress.gtids),
-        );
+        let mut walker = LogReader::new(source, listing, &reading.rules, std::mem::take(&mut progress.bookmark));
         walker.seen_maps = reading.schema.server.is_some().then(Default::default);
         let history = SchemaHistory::new(Schema::clone(&schema));
         let chunk_bytes = sizing.chunk_bytes();
@@ -90,7 +87,7 @@ impl<'a> Scanner<'a> {
 
     /// All that was committed before a failure is handed on before the failure is returned.
     pub fn run(mut self, until: Option<&Bound>) -> Result<()> {
-        let start = self.progress.start.as_ref().filter(|_| self.walker.position.is_none());
+        let start = self.progress.start.as_ref().filter(|_| self.walker.bookmark.position.is_none());
         let outcome = self.listing.require_start(start).and_then(|()| self.scan(until));
         if self.is_inside_group || outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Stopped) {
             return outcome;
@@ -99,26 +96,24 @@ impl<'a> Scanner<'a> {
     }
 
     fn scan(&mut self, until: Option<&Bound>) -> Result<()> {
-        let (mut group, mut knows_gtids) = (ScannedTransaction::default(), self.walker.position.is_some());
+        let mut group = ScannedTransaction::default();
+        let mut is_first_file = self.walker.bookmark.position.is_none();
         loop {
             match self.walker.next(&mut group)? {
                 Step::End => return Ok(()),
                 Step::Moved if group.is_open => {}
                 Step::Moved => {
-                    if let Some(list) =
-                        self.walker.notes.gtid_list.take().filter(|_| !std::mem::replace(&mut knows_gtids, true))
+                    if std::mem::take(&mut is_first_file)
+                        && let Some(oldest) = self.walker.notes.opened.take()
                     {
-                        self.check_first_gtids(&list)?;
-                    }
-                    // A saved position would let the next run past the check above.
-                    if !knows_gtids && matches!(self.progress.start, Some(Bound::Gtids(_))) {
-                        continue;
+                        // With no position saved, a corrected setting takes effect.
+                        self.check_start(&oldest).inspect_err(|_| self.walker.bookmark.position = None)?;
                     }
                     self.take_notes();
-                    self.names.consult(&mut self.history, &mut self.progress, &self.walker)?;
+                    self.names.consult(&mut self.history, &mut self.progress, &self.walker.bookmark)?;
                     self.flush()?;
                 }
-                Step::Transaction if until.is_some_and(|until| is_past(until, &group, &self.walker.gtids)) => {
+                Step::Transaction if until.is_some_and(|until| is_past(until, &group, &self.walker.bookmark.gtids)) => {
                     return Ok(());
                 }
                 Step::Transaction => self.handle(&group, until)?,
@@ -129,16 +124,37 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn check_first_gtids(&mut self, list: &GtidSet) -> Result<()> {
-        let Some(Bound::Gtids(start)) = &self.progress.start else { return Ok(()) };
-        let Some(first) = list.iter().find(|gtid| start.has_domain(gtid.domain) && !start.covers(*gtid)) else {
-            return Ok(());
-        };
-        // With no position, a corrected setting takes effect.
-        self.walker.position = None;
-        Err(Error::usage(format!(
-            "reading cannot start after {start}: the oldest file begins after {first}; check START_FROM or --from"
-        )))
+    /// Tells of a start whose logs are gone.
+    fn check_start(&self, oldest: &FileStart) -> Result<()> {
+        let Some(start) = &self.progress.start else { return Ok(()) };
+        let before = oldest.gtids_before.clone().unwrap_or_default();
+        let refusal = |problem: String| Err(Error::usage(problem).with_remedy(Remedy::CheckStart));
+        match start {
+            Bound::Gtids(gtids) => {
+                if let Some(gone) = gtids.missing(&before).find(|gone| gtids.has_stream_of(gone)) {
+                    return refusal(format!("reading cannot start after {start}: the oldest file begins after {gone}"));
+                }
+                if let Some(gone) = gtids.first_missing(&before) {
+                    log::warn!(
+                        "the start {start} does not name the stream of {gone}, whose changes before {} are gone",
+                        oldest.log
+                    );
+                }
+            }
+            Bound::Time(time) if *time < i64::from(oldest.time) && (oldest.log.number > 1 || !before.is_empty()) => {
+                let began = Bound::Time(oldest.time.into());
+                let problem = format!(
+                    "the oldest log at hand, {}, begins at {began}, so earlier changes from {start} on are gone",
+                    oldest.log
+                );
+                if self.reading.rules.requires_start {
+                    return refusal(problem);
+                }
+                log::warn!("{problem}");
+            }
+            Bound::Time(_) | Bound::Offset(..) => {}
+        }
+        Ok(())
     }
 
     fn take_notes(&mut self) {
@@ -156,24 +172,25 @@ impl<'a> Scanner<'a> {
             self.rebased = true;
             self.progress.start.take_if(|start| matches!(start, Bound::Offset(..)));
         }
-        self.progress.read_elsewhere.merge(&notes.read_elsewhere.unwrap_or_default());
     }
 
     #[inline]
     fn handle(&mut self, group: &ScannedTransaction, until: Option<&Bound>) -> Result<()> {
-        let gtid = match group.commit.gtid {
-            Some(Gtid::MariaDb(gtid)) => Some(gtid),
-            _ => None,
-        };
+        let gtid = group.commit.gtid.as_ref();
         let is_known = gtid.map_or(Ok(false), |gtid| self.was_read_elsewhere(gtid))?;
-        let is_beyond = matches!((until, gtid), (Some(Bound::Gtids(last)), Some(gtid)) if last.has_domain(gtid.domain) && !last.covers(gtid));
-        let publishes = self.has_started(group, gtid)
-            && !is_beyond
-            && !gtid.is_some_and(|gtid| self.progress.sent_elsewhere.includes(gtid));
+        let is_beyond = match (until, gtid) {
+            (Some(Bound::Gtids(last)), Some(gtid)) => last.has_stream_of(gtid) && !last.covers(gtid),
+            _ => false,
+        };
+        let was_sent = gtid.is_some_and(|gtid| self.progress.sent_elsewhere.includes(gtid));
+        let publishes = self.has_started(group, gtid) && !is_beyond && !was_sent;
         if !group.new_maps.is_empty() && !group.has_ddl && publishes && !is_known {
-            self.names.ask_about_maps(&group.new_maps, &mut self.history, &self.walker)?;
+            self.names.ask_about_maps(&group.new_maps, &mut self.history, &self.walker.bookmark)?;
         }
-
+        let masks = &self.reading.policy.masks;
+        if !masks.is_empty() && !is_known {
+            copies::trace(&self.walker.spans(group), &group.commit, masks, &mut self.history)?;
+        }
         let bytes = group.range.end - group.range.start;
         let is_simple = group.earlier.is_empty() && !group.has_ddl && self.sizing.keeps_whole(bytes);
         match &group.outcome {
@@ -187,55 +204,64 @@ impl<'a> Scanner<'a> {
         }
         self.walker.pass(group);
         self.is_inside_group = false;
-        if !self.progress.read_elsewhere.is_empty() || !self.progress.sent_elsewhere.is_empty() {
-            self.progress.read_elsewhere.drop_reached(&self.walker.gtids);
-            if self.progress.read_elsewhere.is_empty() {
-                self.progress.sent_elsewhere.drop_reached(&self.walker.gtids);
-            }
+        // MySQL's sets cost more to compare, and the order of its GTIDs means nothing, so once for each mark is enough.
+        if let Some(Gtid::MariaDb(_)) = gtid {
+            self.drop_reached_gtids();
         }
         if group.has_ddl {
             self.follows_ddl = true;
             self.walker.seen_maps.iter_mut().for_each(|seen| seen.clear());
-            self.names.consult(&mut self.history, &mut self.progress, &self.walker)?;
+            self.names.consult(&mut self.history, &mut self.progress, &self.walker.bookmark)?;
         }
         self.unmarked_bytes += bytes;
         if self.unmarked_bytes >= self.chunk_bytes || !is_simple { self.flush() } else { Ok(()) }
     }
 
-    /// After a failover, the new server's log must reach back to what was read from the former one.
+    /// Forgets what was read from a former server once this one's log has passed it.
     #[inline]
-    fn was_read_elsewhere(&mut self, gtid: MariaDbGtid) -> Result<bool> {
-        let read = &self.progress.read_elsewhere;
-        if !read.has_domain(gtid.domain) {
-            return Ok(false);
-        } else if read.includes(gtid) {
-            return Ok(true);
+    fn drop_reached_gtids(&mut self) {
+        let bookmark = &mut self.walker.bookmark;
+        if !bookmark.read_elsewhere.is_empty() {
+            bookmark.read_elsewhere.drop_reached(&bookmark.gtids);
         }
-        let problem = if read.covers(gtid) {
-            Some("so it lacks changes that were published from the former server")
-        } else {
-            (!read.covers(MariaDbGtid { sequence: gtid.sequence.saturating_sub(1), ..gtid }))
-                .then_some("so some are missing; does it have log_slave_updates?")
-        };
-        if let Some(problem) = problem {
+        if bookmark.read_elsewhere.is_empty() && !self.progress.sent_elsewhere.is_empty() {
+            self.progress.sent_elsewhere.drop_reached(&bookmark.gtids);
+        }
+    }
+
+    /// After a failover, a MariaDB's log must go on exactly from what was read. A MySQL was checked when it was opened.
+    #[inline]
+    fn was_read_elsewhere(&mut self, gtid: &Gtid) -> Result<bool> {
+        let read = &mut self.walker.bookmark.read_elsewhere;
+        if !read.has_stream_of(gtid) {
+            return Ok(false);
+        }
+        let (Gtid::MariaDb(next), false) = (gtid, read.includes(gtid)) else { return Ok(read.includes(gtid)) };
+        if !read.is_followed_by(gtid) {
+            let problem = if read.covers(gtid) {
+                "so it lacks changes that were published from the former server"
+            } else {
+                "so some are missing; it may lack log_slave_updates"
+            };
             let what = format!("reading had come to {read}, but this server's log goes on with {gtid}, {problem}");
             self.reading.rules.gap(&format!("before@{gtid}"), &what)?;
         }
-        self.progress.read_elsewhere.drop_domain(gtid.domain);
+        read.drop_domain(next.domain);
         Ok(false)
     }
 
     #[inline]
-    fn has_started(&mut self, group: &ScannedTransaction, gtid: Option<MariaDbGtid>) -> bool {
+    fn has_started(&mut self, group: &ScannedTransaction, gtid: Option<&Gtid>) -> bool {
         let (has_started, for_good) = match &self.progress.start {
             None => return true,
             Some(Bound::Offset(log, offset)) => {
                 ((group.commit.file, group.commit.offset) > (log.number, *offset), true)
             }
             Some(Bound::Time(time)) => (i64::from(group.commit.timestamp) >= *time, true),
-            Some(Bound::Gtids(start)) => {
-                (!gtid.is_some_and(|gtid| start.covers(gtid)), self.walker.gtids.first_missing(start).is_none())
-            }
+            Some(Bound::Gtids(start)) => (
+                !gtid.is_some_and(|gtid| start.covers(gtid)),
+                self.walker.bookmark.gtids.first_missing(start).is_none(),
+            ),
         };
         if has_started && for_good {
             self.progress.start = None;
@@ -281,7 +307,7 @@ impl<'a> Scanner<'a> {
         }
         self.is_inside_group = true;
         if group.has_ddl {
-            cut::each_ddl(spans, |ddl, context| {
+            splitter::each_ddl(spans, &group.commit, |ddl, context| {
                 self.names.note_ddl(&ddl.action);
                 if !publishes {
                     self.history.apply(&ddl.action, context);
@@ -309,7 +335,8 @@ impl<'a> Scanner<'a> {
     fn prepare(&mut self, xid: &str, group: &ScannedTransaction) -> Result<()> {
         // No worker will see these events before the commit, and by then their file may be gone.
         let spans = self.walker.spans(group);
-        cut::verify(&spans)?;
+        splitter::verify(&spans)?;
+        let spans = spans.into_iter().map(Prepared::hold).collect::<Result<_>>()?;
         let label = format!("{}-{}-{:08x}", group.commit.file, group.commit.offset, group.commit.stamp);
         self.prepared.retain(|prepared| prepared.xid != xid);
         self.prepared.push(Arc::new(Prepared { xid: xid.to_owned(), label, spans, undone: group.undone.clone() }));
@@ -335,12 +362,9 @@ impl<'a> Scanner<'a> {
 
     /// Hands on the chunk being filled, with a mark at the present position.
     fn flush(&mut self) -> Result<()> {
-        let mark = self.walker.position.is_some().then(|| ResumePoint {
-            progress: Progress {
-                position: self.walker.position.clone(),
-                gtids: self.walker.gtids.clone(),
-                ..self.progress.clone()
-            },
+        self.drop_reached_gtids();
+        let mark = self.walker.bookmark.position.is_some().then(|| ResumePoint {
+            progress: Progress { bookmark: self.walker.bookmark.clone(), ..self.progress.clone() },
             schema: self.history.schema().clone(),
             records: self.history.collect(),
             prepared: self.prepared.clone(),

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::chunk::{Chunk, Part, Sizing, TransactionSlice};
+use super::chunk::{AppliedDdl, Chunk, Part, Sizing, TransactionSlice};
 use crate::binlog::Decoded;
 use crate::binlog::event::{Event, Role, kind};
-use crate::binlog::format::Flavour;
+
 use crate::binlog::query::Query;
 use crate::binlog::rows::{Fragment, Rows};
 use crate::change::Transaction;
@@ -14,30 +14,37 @@ use crate::schema::{Context, SchemaHistory};
 use crate::source::{PageCursor, SegmentRange};
 use crate::sql::ddl::Ddl;
 use crate::sql::statement::Statement;
-use crate::sql::{Cursor, Dialect, mode};
+use crate::sql::{Cursor, Dialect};
 
 /// The DDL statement that a Query event holds, if it holds one.
-fn ddl_in(span: &SegmentRange, at: u64, event: &Event, inflated: &mut Vec<u8>) -> Decoded<Option<(Ddl, Context)>> {
-    let flavour = span.segment.format.flavour;
+pub(super) fn ddl_in(
+    span: &SegmentRange,
+    event: &Event,
+    transaction: &Transaction,
+    inflated: &mut Vec<u8>,
+) -> Decoded<Option<(Ddl, Context)>> {
     let query = Query::parse(event, inflated)?;
-    let mut session = query.session();
-    // A CREATE that rows or a commit follow is the server's own spelling, with backslashes whatever the mode says.
-    if at + u64::from(event.header.length) < span.range.end {
-        session.sql_mode &= !mode::NO_BACKSLASH_ESCAPES;
-    }
-    let Statement::Definition(cursor) =
-        Statement::classify(Cursor::new(query.sql, Dialect::of(&session, flavour), query.database))
-    else {
+    let session = query.session();
+    let is_from_query = transaction.creates_from_query;
+    let dialect = Dialect::of(&query, &session, span.segment.format.flavour, is_from_query);
+    let Statement::Definition(cursor) = Statement::classify(Cursor::new(query.sql, dialect, query.database)) else {
         return Ok(None);
     };
-    let connection = (event.header.server_id, query.thread_id);
-    let context =
-        Context { connection, server_charset: session.server_charset, logs_idle_creates: flavour == Flavour::MySql };
+    let context = Context {
+        connection: (event.header.server_id, query.thread_id),
+        dialect,
+        server_charset: session.server_charset,
+        surely_created: session.has_ddl_xid || is_from_query,
+        is_from_query,
+    };
     Ok(Ddl::parse(cursor).map(|ddl| (ddl, context)))
 }
 
 /// Calls `visit` with each event, its span and its offset.
-fn each_event(spans: &[SegmentRange], mut visit: impl FnMut(&SegmentRange, u64, &Event) -> Result<()>) -> Result<()> {
+pub(super) fn each_event(
+    spans: &[SegmentRange],
+    mut visit: impl FnMut(&SegmentRange, u64, &Event) -> Result<()>,
+) -> Result<()> {
     let mut decrypted = Vec::new();
     for span in spans {
         let (mut at, mut trail) = (span.range.start, PageCursor::starting_at(span.range.start));
@@ -55,12 +62,17 @@ pub fn verify(spans: &[SegmentRange]) -> Result<()> {
     each_event(spans, |span, at, event| event.verify().map_err(|reason| span.segment.damage(at, &reason)))
 }
 
-pub fn each_ddl(spans: &[SegmentRange], mut visit: impl FnMut(&Ddl, &Context)) -> Result<()> {
+pub fn each_ddl(
+    spans: &[SegmentRange],
+    transaction: &Transaction,
+    mut visit: impl FnMut(&Ddl, &Context),
+) -> Result<()> {
     let mut inflated = Vec::new();
     each_event(spans, |span, at, event| {
         let segment = &span.segment;
         if event.header.role() == Role::Query {
-            let found = ddl_in(span, at, event, &mut inflated).map_err(|reason| segment.damage(at, &reason))?;
+            let found =
+                ddl_in(span, event, transaction, &mut inflated).map_err(|reason| segment.undecodable(at, &reason))?;
             found.iter().for_each(|(ddl, context)| visit(ddl, context));
         }
         Ok(())
@@ -108,9 +120,9 @@ impl Splitter<'_> {
         let (mut inflated, mut joined_start, mut must_cut) = (Vec::new(), Vec::new(), false);
         each_event(spans, |span, at, event| {
             let (segment, role) = (&span.segment, event.header.role());
-            let damage = |reason| segment.damage(at, &reason);
+            let damage = |reason| segment.undecodable(at, &reason);
             let ddl = if has_ddl && role == Role::Query {
-                ddl_in(span, at, event, &mut inflated).map_err(damage)?
+                ddl_in(span, event, commit, &mut inflated).map_err(damage)?
             } else {
                 None
             };
@@ -119,7 +131,8 @@ impl Splitter<'_> {
             if std::mem::take(&mut must_cut) || is_full || ddl.is_some() || at == span.range.start {
                 open.take().map(&mut emit).transpose()?;
             }
-            let ddl = ddl.map(|(ddl, context)| (history.apply(&ddl.action, &context), ddl.kind));
+            let ddl =
+                ddl.map(|(ddl, context)| AppliedDdl { effects: history.apply(&ddl.action, &context), kind: ddl.kind });
             let chunk = open.get_or_insert_with(|| Chunk {
                 segment: segment.clone(),
                 schema: history.schema().clone(),
@@ -132,8 +145,9 @@ impl Splitter<'_> {
                 part: Some(state.clone()),
             });
             chunk.pieces[0].range.end = at + u64::from(event.header.length);
-            if let (Some((effects, kind)), Some(part)) = (ddl, &mut chunk.part) {
-                (part.ddl, must_cut) = (Some((kind, effects)), true);
+            if let (Some(ddl), Some(part)) = (ddl, &mut chunk.part) {
+                part.ddl = Some(ddl);
+                must_cut = true;
             }
 
             match role {

@@ -3,34 +3,56 @@
 
 use super::{ColumnDef, TableDef};
 use crate::binlog::charset::Charset;
-use crate::sql::ddl::{Alter, Alteration, CharsetChoice, ColumnSpec, IndexKind, Place};
+use crate::binlog::format::Flavour;
+use crate::binlog::value::LOST_CHARACTER;
+use crate::sql::ddl::{Alter, Alteration, CharsetChoice, ColumnSpec, DefaultCharset, IndexKind, Period, Place};
 use crate::sql::same_name;
 
 /// A column of the new table, with its position in the old one.
 type Placed = (ColumnDef, Option<usize>);
 
 /// `None` if the statement does not fit the definition, which then cannot have been the server's.
-pub(super) fn altered(old: &TableDef, alter: &Alter, database_charset: Option<Charset>) -> Option<TableDef> {
+pub(super) fn altered(
+    old: &TableDef,
+    alter: &Alter,
+    database_charset: DefaultCharset,
+    flavour: Flavour,
+) -> Option<TableDef> {
     let converts = alter.convert_to != CharsetChoice::Unstated;
-    let converted = alter.convert_to.resolve(old.charset, database_charset);
+    let converted = alter.convert_to.resolve(old.default_charset(), database_charset);
     let charset = alter.options.charset.resolve(converted, database_charset);
     let define = |spec: &ColumnSpec| {
         // A column takes a stated default first. It keeps that if it is binary, or if it has a collation of its own.
         let keeps_default =
-            spec.charset == CharsetChoice::Unstated && (charset == Some(Charset::Binary) || spec.has_collation);
+            spec.charset == CharsetChoice::Unstated && (charset.charset == Some(Charset::Binary) || spec.has_collation);
         if converts && !keeps_default { ColumnDef::converted(spec, converted) } else { ColumnDef::new(spec, charset) }
     };
 
     let steps = effective_steps(old, &alter.steps);
     let mut kept = old.columns.clone();
     if converts {
-        kept.iter_mut().try_for_each(|column| convert(column, converted))?;
+        for column in &mut kept {
+            convert(column, converted, flavour);
+        }
     }
-    let columns = rearranged(kept, &steps, define)?;
+    let mut columns = rearranged(kept, &steps, define)?;
+    if flavour == Flavour::MySql && old.has_generated_key() {
+        keep_generated_key_first(&mut columns);
+    }
+    follow_renames_in_expressions(&mut columns, old);
+    let new_name = |name: &String| {
+        let origin = old.position(name);
+        let survivor = columns.iter().find(|(_, at)| at.is_some() && *at == origin);
+        survivor.map_or(name, |(column, _)| &column.name).clone()
+    };
     let mut new = TableDef {
         columns: Vec::new(),
         indexes: old.indexes.clone(),
-        charset,
+        charset: charset.charset,
+        assumed_charset: charset.is_assumed,
+        cascades: old.cascades.clone(),
+        period: old.period.as_ref().map(|period| Period { start: new_name(&period.start), end: new_name(&period.end) }),
+        partitioned: alter.options.partitioned.unwrap_or(old.partitioned),
         engine: alter.options.engine.clone().or_else(|| old.engine.clone()),
         versioned: old.versioned || alter.options.versioned,
         sequence: alter.options.sequence.unwrap_or(old.sequence),
@@ -47,6 +69,7 @@ pub(super) fn altered(old: &TableDef, alter: &Alter, database_charset: Option<Ch
     }
     new.indexes.retain(|index| !index.parts.is_empty());
     new.columns = columns.into_iter().map(|(column, _)| column).collect();
+    alter_constraints(&mut new, &steps);
     alter_keys_and_flags(&mut new, old, &steps);
     // The server adds the key of `ADD IF NOT EXISTS c ... UNIQUE` even when the column is there.
     for skipped in alter.steps.iter().filter(|step| !steps.iter().any(|taken| std::ptr::eq(*taken, *step))) {
@@ -89,22 +112,81 @@ fn drops(steps: &[&Alteration], column: &str) -> bool {
     steps.iter().any(|step| matches!(step, Alteration::DropColumn { name, .. } if same_name(name, column)))
 }
 
-fn convert(column: &mut ColumnDef, charset: Option<Charset>) -> Option<()> {
-    if !column.data_type.has_charset() || column.charset == Some(Charset::Binary) || column.charset == charset {
-        return Some(());
+fn convert(column: &mut ColumnDef, to: DefaultCharset, flavour: Flavour) {
+    let from = DefaultCharset { charset: column.charset, is_assumed: column.assumed_charset };
+    if !column.data_type.has_charset() || from.charset == Some(Charset::Binary) {
+        return;
     }
-    // MariaDB keeps the bytes of labels and reads them in the new charset, so only some survive as they were.
-    if let Some(labels) = column.data_type.labels() {
-        let both = |test: fn(Charset) -> bool| [column.charset, charset].into_iter().all(|side| side.is_none_or(test));
-        // In sjis a backslash is stored as two bytes.
-        let is_plain =
-            |label: &String| label.is_ascii() && (both(|side| side != Charset::Sjis) || !label.contains('\\'));
-        let same_bytes = both(|side| side.extends_ascii() || side == Charset::Binary) && labels.iter().all(is_plain);
-        (same_bytes || column.charset.is_some() && both(|side| matches!(side, Charset::Utf8mb3 | Charset::Utf8mb4)))
-            .then_some(())?;
+    if from.if_certain().is_none() || from != to {
+        for label in column.data_type.labels_mut().into_iter().flatten() {
+            *label = converted_label(label, from, to, flavour).unwrap_or_else(|| LOST_CHARACTER.into());
+        }
     }
-    column.charset = charset;
-    Some(())
+    column.charset = to.charset;
+    column.assumed_charset = to.is_assumed;
+}
+
+/// Either server keeps the bytes of a label, and reads them in the new charset. `None` if that cannot be worked out.
+fn converted_label(label: &str, from: DefaultCharset, to: DefaultCharset, _flavour: Flavour) -> Option<String> {
+    let extends_ascii =
+        |side: DefaultCharset| side.charset.is_none_or(|side| side.extends_ascii() || side == Charset::Binary);
+    let is_plain = label.bytes().all(|byte| byte.is_ascii() && byte != b'\\');
+    if is_plain && extends_ascii(from) && extends_ascii(to) {
+        return Some(label.to_owned());
+    }
+    let from = from.if_certain()?;
+    let to = to.if_certain()?;
+    if label.contains(LOST_CHARACTER) || label.contains(['\\', '?']) && !from.is_utf8() {
+        return None;
+    }
+    let bytes = from.encode(label).filter(|bytes| to.round_trips(bytes))?;
+    let text = to.decode_lossy(&bytes);
+    (to.keep_storable(&text) == text && !text.ends_with(' ')).then_some(text)
+}
+
+/// Whatever FIRST and AFTER say, MySQL leaves this column where it is.
+fn keep_generated_key_first(columns: &mut [Placed]) {
+    let is_the_key = |(column, origin): &Placed| *origin == Some(0) && same_name(&column.name, "my_row_id");
+    if let Some(at) = columns.iter().position(is_the_key) {
+        columns[..=at].rotate_right(1);
+    }
+}
+
+fn follow_renames_in_expressions(columns: &mut [Placed], old: &TableDef) {
+    let renamed = |(column, origin): &Placed| Some((old.columns[(*origin)?].name.clone(), column.name.clone()));
+    let renames: Vec<_> = columns.iter().filter_map(renamed).filter(|(from, to)| !same_name(from, to)).collect();
+    for (column, _) in columns {
+        let is_used = |name: &str| column.derived_from.iter().any(|used| same_name(used, name));
+        let new_names: Vec<_> = renames.iter().filter(|(from, to)| is_used(from) && !is_used(to)).collect();
+        column.derived_from.extend(new_names.into_iter().map(|(_, to)| to.clone()));
+    }
+}
+
+fn alter_constraints(new: &mut TableDef, steps: &[&Alteration]) {
+    for step in steps {
+        match step {
+            Alteration::DropPeriod => new.period = None,
+            Alteration::DropIndex(name) => new.cascades.retain(|cascade| !same_name(&cascade.name, name)),
+            Alteration::DropForeignKey(name) => {
+                let by_name = new.cascades.iter().position(|cascade| same_name(&cascade.name, name));
+                // Of several keys that the server named, it is unknown which is meant, so all stay.
+                let is_only_unnamed = matches!(&new.cascades[..], [only] if only.name.is_empty());
+                if let Some(at) = by_name.or(is_only_unnamed.then_some(0)) {
+                    new.cascades.remove(at);
+                }
+            }
+            _ => {}
+        }
+    }
+    for step in steps {
+        match step {
+            Alteration::AddPeriod { period, if_not_exists } if !if_not_exists || new.period.is_none() => {
+                new.period = Some(period.clone());
+            }
+            Alteration::AddCascade(cascade) => new.cascades.push(cascade.clone()),
+            _ => new.cascades.extend(spec_of(step).and_then(|spec| spec.cascade.clone())),
+        }
+    }
 }
 
 fn rearranged(

@@ -3,18 +3,34 @@
 use std::sync::Arc;
 
 use super::alter::altered;
-use super::{ColumnDef, Connection, Record, SchemaHistory, TableDef};
+use super::{ColumnDef, Connection, DatabaseDef, Record, SchemaHistory, TableDef};
 use crate::binlog::charset::Charset;
-use crate::sql::ddl::{Action, Alter, CharsetChoice, Create, Origin, Selected};
-use crate::sql::{TableName, same_name};
+use crate::binlog::format::Flavour;
+use crate::sql::ddl::{Action, Alter, CharsetChoice, Create, DefaultCharset, Origin, Selected};
+use crate::sql::{Author, Dialect, TableName, same_name};
 
 /// The session that ran a statement.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Context {
     pub connection: Connection,
+    pub dialect: Dialect,
     pub server_charset: Option<Charset>,
+    /// It made what it names, whatever its `IF NOT EXISTS` allows.
+    pub surely_created: bool,
+    /// It is the server's spelling of a CREATE ... SELECT, whose rows follow.
+    pub is_from_query: bool,
+}
+
+impl Context {
+    /// For a statement that is no part of a log, and so describes what is there.
+    pub fn outside_log(dialect: Dialect) -> Self {
+        Self { connection: (0, 0), dialect, server_charset: None, surely_created: true, is_from_query: false }
+    }
+
     /// MySQL logs `CREATE TABLE IF NOT EXISTS` even when it finds the table; MariaDB only when it makes it.
-    pub logs_idle_creates: bool,
+    pub fn may_have_found(&self, create: &Create) -> bool {
+        create.if_not_exists && self.dialect.flavour == Flavour::MySql && !self.surely_created
+    }
 }
 
 /// What a statement did to one table or database. Temporary tables give none.
@@ -35,24 +51,26 @@ impl SchemaHistory {
     /// What cannot be followed makes its table unknown; nothing here fails.
     pub fn apply(&mut self, action: &Action, context: &Context) -> Vec<Effect> {
         let owner = context.connection;
-        self.trace_lineage(action, owner);
+        let server_charset = DefaultCharset::certain(context.server_charset);
+        self.trace_lineage(action, context);
         match action {
             Action::CreateDatabase { name, charset, if_not_exists, or_replace } => {
-                if *or_replace || !if_not_exists {
+                let charset = charset.resolve(server_charset, server_charset);
+                let is_known = self.schema.database(name).is_some();
+                if *or_replace || !if_not_exists || context.surely_created && !is_known {
                     self.record(Record::DropDatabase(name.clone()));
-                }
-                if !self.schema.has_database(name) {
-                    let charset = charset.resolve(context.server_charset, context.server_charset);
-                    self.record(Record::Database { name: name.clone(), charset });
+                    self.set_database(name, DatabaseDef { has_all_tables: true, ..DatabaseDef::with_charset(charset) });
+                } else if !is_known {
+                    // The statement is logged even if the database was there, with any charset.
+                    self.set_database(name, DatabaseDef::with_charset(charset.assumed()));
                 }
                 vec![self.database_effect(name)]
             }
             Action::AlterDatabase { name, charset } => {
                 if *charset != CharsetChoice::Unstated {
-                    self.record(Record::Database {
-                        name: name.clone(),
-                        charset: charset.resolve(None, context.server_charset),
-                    });
+                    let charset = charset.resolve(DefaultCharset::default(), server_charset);
+                    let has_all_tables = self.has_all_tables(name);
+                    self.set_database(name, DatabaseDef { has_all_tables, ..DatabaseDef::with_charset(charset) });
                 }
                 vec![self.database_effect(name)]
             }
@@ -69,8 +87,10 @@ impl SchemaHistory {
                 alter.new_name.iter().for_each(|new_name| self.rename_temporary(owner, &alter.name, new_name));
                 Vec::new()
             }
-            Action::AlterTable(alter) => self.alter_table(alter),
-            Action::Rename(pairs) => pairs.iter().filter_map(|(from, to)| self.rename(owner, from, to)).collect(),
+            Action::AlterTable(alter) => self.alter_table(alter, context),
+            Action::Rename { pairs, if_exists } => {
+                pairs.iter().filter_map(|(from, to)| self.rename(owner, from, to, *if_exists)).collect()
+            }
             Action::DropTables { names, temporary } => {
                 names.iter().filter_map(|name| self.drop_table(owner, name, *temporary)).collect()
             }
@@ -84,7 +104,30 @@ impl SchemaHistory {
     }
 
     fn database_effect(&self, name: &str) -> Effect {
-        Effect { name: TableName::new(name, ""), charset: self.schema.database_charset(name), ..Effect::default() }
+        let charset = self.schema.database_charset(name).charset;
+        Effect { name: TableName::new(name, ""), charset, ..Effect::default() }
+    }
+
+    fn set_database(&mut self, name: &str, definition: DatabaseDef) {
+        self.record(Record::Database { name: name.to_owned(), definition });
+    }
+
+    fn has_all_tables(&self, database: &str) -> bool {
+        self.schema.database(database).is_some_and(|known| known.has_all_tables)
+    }
+
+    /// The table is there, and its definition is not known.
+    fn make_unknown(&mut self, name: &TableName) {
+        self.forget(name);
+        if let Some(known) = self.schema.database(&name.database).filter(|known| known.has_all_tables) {
+            self.set_database(&name.database, DatabaseDef { has_all_tables: false, ..known });
+        }
+    }
+
+    fn remove(&mut self, name: &TableName) -> Effect {
+        let before = self.schema.table(name).cloned();
+        self.forget(name);
+        Effect { name: name.clone(), before, ..Effect::default() }
     }
 
     /// Ends the table `name`, and puts `definition` under its new name or the same.
@@ -96,7 +139,7 @@ impl SchemaHistory {
         let (target, after) = (renamed_to.unwrap_or(name), definition.map(Arc::new));
         match after.clone() {
             Some(definition) => self.record(Record::Table { name: target.clone(), definition }),
-            None => self.forget(target),
+            None => self.make_unknown(target),
         }
         Effect { name: name.clone(), renamed_to: renamed_to.cloned(), before, after, ..Effect::default() }
     }
@@ -109,7 +152,8 @@ impl SchemaHistory {
 
     fn create_table(&mut self, create: &Create, context: &Context) -> Effect {
         let existing = self.schema.table(&create.name).cloned();
-        if create.if_not_exists && existing.is_some() {
+        let is_logged_as_made = context.surely_created && context.dialect.flavour == Flavour::MySql;
+        if create.if_not_exists && existing.is_some() && !is_logged_as_made {
             return Effect {
                 name: create.name.clone(),
                 before: existing.clone(),
@@ -117,27 +161,34 @@ impl SchemaHistory {
                 ..Effect::default()
             };
         }
-        let certain = !(create.if_not_exists && context.logs_idle_creates);
-        let definition = self.define(create, context.connection).filter(|_| certain);
+        let is_new = !context.may_have_found(create) || self.has_all_tables(&create.name.database);
+        let definition = self.define(create, context).filter(|_| is_new);
         let fills = matches!(create.origin, Origin::Select { .. } | Origin::Query);
         Effect { fills, ..self.replace(&create.name, None, definition) }
     }
 
-    fn define(&self, create: &Create, owner: Connection) -> Option<TableDef> {
+    fn define(&self, create: &Create, context: &Context) -> Option<TableDef> {
+        let owner = context.connection;
         let source = |name| self.schema.table(name).filter(|_| !self.schema.is_temporary(owner, name));
         let database_charset = self.schema.database_charset(&create.name.database);
-        let charset = create.options.charset.resolve(database_charset, database_charset);
+        let may_be_left_out = context.dialect.author == Author::ServerWithoutOptions;
+        let unstated = if may_be_left_out { database_charset.assumed() } else { database_charset };
+        let charset = create.options.charset.resolve(unstated, database_charset);
         let mut table = TableDef {
             columns: create.columns.iter().map(|spec| ColumnDef::new(spec, charset)).collect(),
             indexes: Vec::new(),
-            charset,
+            charset: charset.charset,
+            assumed_charset: charset.is_assumed,
+            cascades: create.cascades.clone(),
+            period: create.period.clone(),
+            partitioned: create.options.partitioned.unwrap_or(false),
             engine: create.options.engine.clone(),
             versioned: create.options.versioned,
             sequence: create.options.sequence.unwrap_or(false),
         };
         match &create.origin {
             Origin::Nowhere => {}
-            Origin::Like(name) => return source(name).map(|table| TableDef::clone(table)),
+            Origin::Like(name) => return Some(TableDef { cascades: Vec::new(), ..TableDef::clone(source(name)?) }),
             Origin::Select { from, items } => add_selected(&mut table, source(from)?, items)?,
             Origin::Query => return None,
         }
@@ -145,13 +196,16 @@ impl SchemaHistory {
         Some(table)
     }
 
-    fn alter_table(&mut self, alter: &Alter) -> Vec<Effect> {
+    fn alter_table(&mut self, alter: &Alter, context: &Context) -> Vec<Effect> {
         let database_charset = self.schema.database_charset(&alter.name.database);
-        let definition = self.schema.table(&alter.name).and_then(|old| altered(old, alter, database_charset));
+        let definition = self
+            .schema
+            .table(&alter.name)
+            .and_then(|old| altered(old, alter, database_charset, context.dialect.flavour));
         let renamed_to = alter.new_name.as_ref().filter(|new_name| **new_name != alter.name);
         let mut effects = vec![self.replace(&alter.name, renamed_to, definition.clone())];
         effects.extend(alter.split_off.as_ref().map(|name| self.replace(name, None, definition)));
-        effects.extend(alter.absorbed.as_ref().map(|name| self.replace(name, None, None)));
+        effects.extend(alter.absorbed.as_ref().map(|name| self.remove(name)));
         effects
     }
 
@@ -160,11 +214,19 @@ impl SchemaHistory {
         self.record(Record::Temporary { owner, name: to.clone(), exists: true });
     }
 
-    fn rename(&mut self, owner: Connection, from: &TableName, to: &TableName) -> Option<Effect> {
+    fn rename(&mut self, owner: Connection, from: &TableName, to: &TableName, if_exists: bool) -> Option<Effect> {
         if self.schema.is_temporary(owner, from) {
             self.rename_temporary(owner, from, to);
             return None;
         }
+        // MariaDB logs the statement though it found nothing to rename, as shows when the new name is taken.
+        if if_exists
+            && self.schema.table(from).is_none()
+            && (self.schema.table(to).is_some() || self.has_all_tables(&from.database))
+        {
+            return None;
+        }
+        self.move_lineage(from, to);
         let definition = self.schema.table(from).map(|table| TableDef::clone(table));
         Some(self.replace(from, Some(to), definition))
     }
@@ -174,7 +236,7 @@ impl SchemaHistory {
         if temporary && self.schema.is_temporary(owner, name) {
             self.record(Record::Temporary { owner, name: name.clone(), exists: false });
         }
-        (!temporary).then(|| self.replace(name, None, None))
+        (!temporary).then(|| self.remove(name))
     }
 }
 

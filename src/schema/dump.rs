@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{Context, Record, Schema, SchemaHistory};
+use super::{Context, NameCase, Record, Schema, SchemaHistory};
 use crate::binlog::charset::Charset;
 use crate::sql::ddl::{Action, Ddl};
 use crate::sql::script::{self, Piece};
@@ -29,6 +29,8 @@ static FILE_POSITION: LazyLock<Regex> = LazyLock::new(|| {
 });
 static GTID_POSITION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^[-\s]*SET GLOBAL gtid_slave_pos\s*=\s*'([-0-9,]+)'"));
+static MYSQL_GTID_POSITION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^[-\s/*]*SET @@GLOBAL.GTID_PURGED=(?:/\*!80000 '\+'\*/)?\s*'([^']+)'"));
 static SET_NAMES: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:/\*![0-9]+ )?SET NAMES '?([a-z0-9]+)"));
 
 struct Reader {
@@ -42,13 +44,13 @@ struct Reader {
 
 impl Dump {
     /// `database` is for tables that the dump puts in none. The error completes the sentence "the file ...".
-    pub fn read(mut input: impl BufRead, database: Option<&str>, fold_case: bool) -> Result<Self, String> {
+    pub fn read(mut input: impl BufRead, database: Option<&str>, name_case: NameCase) -> Result<Self, String> {
         let unreadable = |error| format!("cannot be read: {error}");
         if matches!(input.fill_buf().map_err(unreadable)?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
             return Err("is in UTF-16, as PowerShell's `>` writes it; make it again with --result-file".into());
         }
         let mut reader = Reader {
-            history: SchemaHistory::new(Schema::new(fold_case)),
+            history: SchemaHistory::new(Schema::new(name_case)),
             database: database.unwrap_or_default().to_owned(),
             names: Charset::Latin1,
             file_position: None,
@@ -75,7 +77,7 @@ impl Reader {
         let part = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         if let Some(found) = FILE_POSITION.captures(text) {
             self.file_position = Some(format!("{}:{}", part(&found[1]), part(&found[2])));
-        } else if let Some(found) = GTID_POSITION.captures(text) {
+        } else if let Some(found) = GTID_POSITION.captures(text).or_else(|| MYSQL_GTID_POSITION.captures(text)) {
             self.gtid_position = Some(part(&found[1]));
         }
     }
@@ -88,7 +90,8 @@ impl Reader {
         // Dump programs write definitions in UTF-8 whatever they use for data; other files follow SET NAMES.
         let charset = if str::from_utf8(sql).is_ok() { Charset::Utf8mb4 } else { self.names };
         let database = self.database.clone();
-        let cursor = Cursor::new(sql, Dialect { charset, ..Dialect::PLAIN }, &database);
+        let dialect = Dialect { charset, ..Dialect::SHOWN };
+        let cursor = Cursor::new(sql, dialect, &database);
         if let Some(used) = cursor.used_database() {
             self.database = used;
         }
@@ -107,7 +110,7 @@ impl Reader {
             }
             _ => {}
         }
-        self.history.apply(&ddl.action, &Context::default());
+        self.history.apply(&ddl.action, &Context::outside_log(dialect));
         self.history.collect();
     }
 }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::doubt::Doubt;
 use super::{ColumnDef, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::table_map::{MappedColumn, Storage, TableMap};
-use crate::binlog::value::{Codec, Temporal, Width, decimal};
+use crate::binlog::value::LOST_CHARACTER;
+use crate::binlog::value::{Codec, Labels, Temporal, Width, decimal};
 use crate::sql::ddl::DataType;
 use crate::sql::same_name;
 
@@ -14,6 +16,7 @@ pub struct ColumnLayout {
     pub name: String,
     pub codec: Codec,
     pub generated: bool,
+    pub doubt: Option<Doubt>,
 }
 
 /// Why a table's rows promise less than usual.
@@ -37,6 +40,8 @@ pub struct RowLayout {
     pub row_end: Option<usize>,
     pub sequence: bool,
     pub doubt: Option<Uncertainty>,
+    /// With no definition, it is taken for a system-versioned table by its columns' names.
+    pub assumes_versioning: bool,
     /// Old temporal columns were taken to have no fraction, so rows must be proved to fit before they are used.
     pub assumes_no_fractions: bool,
 }
@@ -45,8 +50,15 @@ impl RowLayout {
     pub fn new(map: &TableMap, known: Option<&Arc<TableDef>>, flavour: Flavour) -> Self {
         let definition = known.map(Arc::as_ref).filter(|definition| fits(definition, map));
         let named = map.columns.iter().all(|column| column.name.is_some());
-        let shown = definition.map_or_else(|| shown_by_name(map), |definition| definition.columns.len());
-        let period = definition.filter(|definition| definition.has_implicit_period()).map(|_| shown..shown + 2);
+        let lacks_definition = definition.is_none() && flavour == Flavour::MariaDb;
+        let assumes_versioning = lacks_definition && has_period_names(map);
+        let shown = match definition {
+            Some(definition) => definition.columns.len(),
+            None => shown_by_name(map) - if assumes_versioning { 2 } else { 0 },
+        };
+        let has_period = assumes_versioning || definition.is_some_and(TableDef::has_implicit_period);
+        let period = has_period.then_some(shown..shown + 2);
+        let is_assumption_proved = definition.is_some_and(|definition| proves_assumed_charset(definition, map));
 
         let refuted = definition.map(|definition| refuted_charsets(definition, map)).unwrap_or_default();
         let (mut columns, mut widths) = (Vec::new(), Vec::new());
@@ -63,6 +75,11 @@ impl RowLayout {
                 let name = mapped.name.as_ref().or(defined.map(|column| &column.name));
                 columns.push(ColumnLayout {
                     name: name.cloned().unwrap_or_else(|| format!("@{}", at + 1)),
+                    doubt: match defined {
+                        Some(defined) => doubt_of_defined(defined, mapped, charset, is_assumption_proved),
+                        None if lacks_definition => doubt_of_undefined(mapped),
+                        None => None,
+                    },
                     codec,
                     generated: defined.is_some_and(|column| column.generated),
                 });
@@ -93,6 +110,7 @@ impl RowLayout {
             assumes_no_fractions: definition.is_none() && flavour == Flavour::MariaDb && map.columns.iter().any(is_old),
             columns,
             widths,
+            assumes_versioning,
             primary_key,
             row_end,
         }
@@ -151,17 +169,78 @@ fn stores(data_type: &DataType, storage: Storage) -> bool {
     }
 }
 
-/// The charsets that the columns' sizes in bytes rule out. `CREATE DATABASE IF NOT EXISTS` is logged even when the
-/// database was there with another charset, so a definition can have inherited the wrong one.
-fn refuted_charsets(definition: &TableDef, map: &TableMap) -> Vec<Charset> {
-    let refuted = |(column, mapped): (&ColumnDef, &MappedColumn)| {
-        let (DataType::Char { length } | DataType::VarChar { length }) = column.data_type else { return None };
-        let (Storage::Char { max_bytes } | Storage::VarChar { max_bytes, compressed: false }) = mapped.storage else {
-            return None;
-        };
-        column.charset.filter(|charset| u64::from(length) * u64::from(charset.max_char_len()) != u64::from(max_bytes))
+/// Whether the column's size in bytes fits its charset; `None` if the size says nothing.
+fn size_fits_charset(column: &ColumnDef, mapped: &MappedColumn) -> Option<bool> {
+    let (DataType::Char { length: length @ 1.. } | DataType::VarChar { length: length @ 1.. }) = column.data_type
+    else {
+        return None;
     };
-    definition.columns.iter().zip(&map.columns).filter_map(refuted).collect()
+    let (Storage::Char { max_bytes } | Storage::VarChar { max_bytes, compressed: false }) = mapped.storage else {
+        return None;
+    };
+    let fits = |charset: Charset| u64::from(length) * u64::from(charset.max_char_len()) == u64::from(max_bytes);
+    column.charset.map(|charset| fits(charset) || charset == Charset::Utf8 && fits(Charset::Utf8mb4))
+}
+
+/// The charsets that the columns' sizes rule out, as when a definition has inherited the wrong one.
+fn refuted_charsets(definition: &TableDef, map: &TableMap) -> Vec<Charset> {
+    let columns = definition.columns.iter().zip(&map.columns);
+    let misfits = columns.filter(|(column, mapped)| size_fits_charset(column, mapped) == Some(false));
+    misfits.filter_map(|(column, _)| column.charset).collect()
+}
+
+/// Few charsets have UTF-8's size, and text in those does not pass for UTF-8.
+fn proves_assumed_charset(definition: &TableDef, map: &TableMap) -> bool {
+    definition.columns.iter().zip(&map.columns).any(|(column, mapped)| {
+        column.assumed_charset
+            && column.charset.is_some_and(Charset::is_utf8)
+            && size_fits_charset(column, mapped) == Some(true)
+    })
+}
+
+/// `charset` is the one that the column is read in.
+fn doubt_of_defined(
+    column: &ColumnDef,
+    mapped: &MappedColumn,
+    charset: Option<Charset>,
+    is_assumption_proved: bool,
+) -> Option<Doubt> {
+    let is_unsure = charset.is_none() || mapped.charset.is_none() && column.assumed_charset && !is_assumption_proved;
+    match column.data_type.labels() {
+        Some(_) if mapped.labels.is_some() => None,
+        Some(labels) if has_lost_label(labels) => Some(Doubt::LostLabel),
+        Some(labels) => (labels.iter().any(|label| column.may_have_altered(label)) && !is_assumption_proved)
+            .then_some(Doubt::AlteredLabel { is_utf8: !is_unsure }),
+        None if matches!(mapped.storage, Storage::BinaryJson { .. }) => None,
+        None => (column.data_type.has_charset() && is_unsure).then_some(Doubt::Charset),
+    }
+}
+
+fn doubt_of_undefined(mapped: &MappedColumn) -> Option<Doubt> {
+    match mapped.storage {
+        Storage::Char { max_bytes: 4 | 16 } if mapped.name.is_some() && mapped.charset == Some(Charset::Binary) => {
+            Some(Doubt::Type)
+        }
+        Storage::Timestamp { digits: 6 } => Some(Doubt::RowEnd),
+        _ => None,
+    }
+}
+
+fn has_lost_label(labels: &[String]) -> bool {
+    labels.iter().any(|label| label.contains(LOST_CHARACTER))
+}
+
+/// Whether the columns end as those of a system-versioned table with no period of its own do. Its key, if it has one,
+/// then holds the row end.
+fn has_period_names(map: &TableMap) -> bool {
+    let shown = shown_by_name(map);
+    let [_, .., start, end] = &map.columns[..shown] else { return false };
+    let is = |column: &MappedColumn, name: &str| {
+        column.name.as_deref() == Some(name) && stores(&DataType::Timestamp { digits: 6 }, column.storage)
+    };
+    is(start, "row_start")
+        && is(end, "row_end")
+        && map.primary_key.as_ref().is_none_or(|key| key.contains(&(shown - 1)))
 }
 
 /// Without a definition, only the hash columns give themselves away, by a name that the server reserves in effect.
@@ -205,12 +284,17 @@ fn reading(
         };
         if compressed { Codec::Compressed(Box::new(codec)) } else { codec }
     };
-    let labels = || {
+    let labels = || -> Option<Labels> {
         let logged = mapped
             .labels
             .as_ref()
             .map(|labels| labels.iter().map(|raw| charset.unwrap_or(Charset::Utf8mb4).decode_lossy(raw)).collect());
         logged.or_else(|| data_type.and_then(DataType::labels).map(Arc::from))
+    };
+    let labelled = |codec: fn(Labels) -> Codec| match labels() {
+        None => Codec::Unsigned,
+        Some(labels) if has_lost_label(&labels) => Codec::PartlyLabelled(Box::new(codec(labels))),
+        Some(labels) => codec(labels),
     };
     match mapped.storage {
         Storage::Integer { bytes } => {
@@ -237,8 +321,8 @@ fn reading(
         Storage::Char { max_bytes } => (string(max_bytes, false), prefix_for(max_bytes)),
         Storage::VarChar { max_bytes, compressed } => (string(0, compressed), prefix_for(max_bytes)),
         Storage::Blob { prefix, compressed } => (string(0, compressed), Width::Prefixed(prefix)),
-        Storage::Enum { bytes } => (labels().map_or(Codec::Unsigned, Codec::Enum), Width::Fixed(bytes)),
-        Storage::Set { bytes } => (labels().map_or(Codec::Unsigned, Codec::Set), Width::Fixed(bytes)),
+        Storage::Enum { bytes } => (labelled(Codec::Enum), Width::Fixed(bytes)),
+        Storage::Set { bytes } => (labelled(Codec::Set), Width::Fixed(bytes)),
         Storage::Geometry { prefix } => (Codec::Geometry, Width::Prefixed(prefix)),
         Storage::BinaryJson { prefix } => (Codec::BinaryJson, Width::Prefixed(prefix)),
         Storage::Vector { prefix } => (Codec::Bytes { padded_to: 0 }, Width::Prefixed(prefix)),

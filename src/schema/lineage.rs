@@ -1,10 +1,10 @@
-//! The names that a table and its columns had before, so that a masking rule follows its column.
+//! The names that a table and its columns had before, or were copied from, so that a masking rule follows its column.
 //!
 //! It is kept apart from definitions, since a rename can be followed even when the table's columns are unknown.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Connection, Record, SchemaHistory};
+use super::{Context, Record, SchemaHistory};
 use crate::sql::ddl::{Action, Alter, Alteration, Origin, Selected};
 use crate::sql::{TableName, same_name};
 
@@ -24,7 +24,14 @@ impl Lineage {
         self.columns.iter().filter(move |(present, _)| same_name(present, column)).map(|(_, former)| former.as_str())
     }
 
-    fn descended_from(mut self, table: &TableName) -> Self {
+    pub fn merged(mut self, other: Self) -> Self {
+        self.columns.extend(other.columns);
+        self.columns.sort();
+        self.columns.dedup();
+        other.tables.iter().fold(self, Self::descended_from)
+    }
+
+    pub fn descended_from(mut self, table: &TableName) -> Self {
         if !self.tables.contains(table) {
             self.tables.push(table.clone());
         }
@@ -61,7 +68,8 @@ impl Lineage {
 }
 
 impl SchemaHistory {
-    pub(super) fn trace_lineage(&mut self, action: &Action, owner: Connection) {
+    pub(super) fn trace_lineage(&mut self, action: &Action, context: &Context) {
+        let owner = context.connection;
         match action {
             Action::CreateTable(create) if !create.temporary => {
                 let mut lineage = match &create.origin {
@@ -76,11 +84,12 @@ impl SchemaHistory {
                     Origin::Like(from) => self.lineage_of(from).descended_from(from),
                     Origin::Nowhere | Origin::Query => Lineage::default(),
                 };
-                if create.if_not_exists {
-                    // The table may have been there, and then keeps what it had.
-                    let known = self.lineage_of(&create.name);
-                    lineage.columns.extend(known.columns);
-                    lineage = known.tables.iter().fold(lineage.with_renames(&[], |_| true), Lineage::descended_from);
+                // The table may have been there, or its query may have been traced already.
+                if create.if_not_exists
+                    || context.is_from_query
+                    || matches!(create.origin, Origin::Select { .. } | Origin::Query)
+                {
+                    lineage = self.lineage_of(&create.name).merged(lineage);
                 }
                 self.set_lineage(&create.name, lineage);
             }
@@ -91,13 +100,6 @@ impl SchemaHistory {
                 }
                 alter.new_name.iter().for_each(|new_name| self.move_lineage(&alter.name, new_name));
             }
-            Action::Rename(pairs) => {
-                for (from, to) in pairs {
-                    if !self.schema.is_temporary(owner, from) {
-                        self.move_lineage(from, to);
-                    }
-                }
-            }
             Action::DropTables { names, temporary: false } => {
                 names.iter().for_each(|name| self.set_lineage(name, Lineage::default()));
             }
@@ -105,11 +107,16 @@ impl SchemaHistory {
         }
     }
 
+    /// Values from elsewhere were copied into this table.
+    pub fn add_lineage(&mut self, name: &TableName, more: Lineage) {
+        self.set_lineage(name, self.lineage_of(name).merged(more));
+    }
+
     fn lineage_of(&self, name: &TableName) -> Lineage {
         self.schema.lineage(name).cloned().unwrap_or_default()
     }
 
-    fn move_lineage(&mut self, from: &TableName, to: &TableName) {
+    pub(super) fn move_lineage(&mut self, from: &TableName, to: &TableName) {
         let lineage = self.lineage_of(from).descended_from(from);
         self.set_lineage(from, Lineage::default());
         self.set_lineage(to, lineage);

@@ -2,6 +2,7 @@
 
 mod alter;
 mod apply;
+pub mod doubt;
 pub mod dump;
 pub mod layout;
 mod lineage;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::binlog::charset::Charset;
 use crate::sql::TableName;
+use crate::sql::ddl::DefaultCharset;
 pub use apply::{Context, Effect};
 pub use lineage::Lineage;
 pub use table::{ColumnDef, TableDef};
@@ -23,15 +25,40 @@ type SharedMap<K, V> = rpds::HashTrieMap<K, V, archery::ArcTK, rustc_hash::FxBui
 /// A connection to the server, which owns temporary tables: its server id and its thread id.
 pub type Connection = (u32, u32);
 
+/// What is known of the server's `lower_case_table_names`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum NameCase {
+    #[default]
+    Unknown,
+    Sensitive,
+    /// Names are kept in lower case.
+    Folded,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DatabaseDef {
+    pub charset: Option<Charset>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assumed_charset: bool,
+    /// It has been followed from its creation, so a table that the schema lacks does not exist.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_all_tables: bool,
+}
+
+impl DatabaseDef {
+    pub fn with_charset(charset: DefaultCharset) -> Self {
+        Self { charset: charset.charset, assumed_charset: charset.is_assumed, has_all_tables: false }
+    }
+}
+
 /// An immutable snapshot. Clones share their structure, so neither a snapshot nor a change copies the whole.
 #[derive(Clone, Default)]
 pub struct Schema {
-    databases: SharedMap<String, Option<Charset>>,
+    databases: SharedMap<String, DatabaseDef>,
     tables: SharedMap<TableName, Arc<TableDef>>,
     lineages: SharedMap<TableName, Lineage>,
     temporary: SharedMap<(Connection, TableName), ()>,
-    /// The server has `lower_case_table_names`, so names are kept in lower case.
-    fold_case: bool,
+    name_case: NameCase,
 }
 
 /// One step from a schema to the next. The state folder's journal is a list of these, so they are a stored format.
@@ -40,7 +67,8 @@ pub struct Schema {
 pub enum Record {
     Database {
         name: String,
-        charset: Option<Charset>,
+        #[serde(flatten)]
+        definition: DatabaseDef,
     },
     DropDatabase(String),
     Table {
@@ -64,17 +92,25 @@ pub enum Record {
 }
 
 impl Schema {
-    pub fn new(fold_case: bool) -> Self {
-        Self { fold_case, ..Self::default() }
+    pub fn new(name_case: NameCase) -> Self {
+        Self { name_case, ..Self::default() }
+    }
+
+    pub fn name_case(&self) -> NameCase {
+        self.name_case
     }
 
     pub fn folds_case(&self) -> bool {
-        self.fold_case
+        self.name_case == NameCase::Folded
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = (&TableName, &Arc<TableDef>)> {
+        self.tables.iter()
     }
 
     /// The name under which the server logs this table's rows.
     pub fn key<'a>(&self, name: &'a TableName) -> Cow<'a, TableName> {
-        if self.fold_case {
+        if self.folds_case() {
             Cow::Owned(TableName::new(name.database.to_lowercase(), name.table.to_lowercase()))
         } else {
             Cow::Borrowed(name)
@@ -82,7 +118,7 @@ impl Schema {
     }
 
     pub fn database_key(&self, name: &str) -> String {
-        if self.fold_case { name.to_lowercase() } else { name.to_owned() }
+        if self.folds_case() { name.to_lowercase() } else { name.to_owned() }
     }
 
     pub fn table(&self, name: &TableName) -> Option<&Arc<TableDef>> {
@@ -98,12 +134,13 @@ impl Schema {
         self.lineages.values().flat_map(move |lineage| lineage.former_names(column))
     }
 
-    pub fn has_database(&self, name: &str) -> bool {
-        self.databases.contains_key(&self.database_key(name))
+    pub fn database(&self, name: &str) -> Option<DatabaseDef> {
+        self.databases.get(&self.database_key(name)).copied()
     }
 
-    pub fn database_charset(&self, name: &str) -> Option<Charset> {
-        self.databases.get(&self.database_key(name)).copied().flatten()
+    pub fn database_charset(&self, name: &str) -> DefaultCharset {
+        let known = self.database(name).unwrap_or_default();
+        DefaultCharset { charset: known.charset, is_assumed: known.assumed_charset }
     }
 
     pub fn has_temporaries(&self) -> bool {
@@ -120,7 +157,8 @@ impl Schema {
 
     /// The shortest list of records that builds this schema.
     pub fn records(&self) -> impl Iterator<Item = Record> + '_ {
-        let databases = self.databases.iter().map(|(name, &charset)| Record::Database { name: name.clone(), charset });
+        let databases =
+            self.databases.iter().map(|(name, &definition)| Record::Database { name: name.clone(), definition });
         let tables =
             self.tables.iter().map(|(name, table)| Record::Table { name: name.clone(), definition: table.clone() });
         let temporary = self.temporary.keys().map(|(owner, name)| Record::Temporary {
@@ -137,7 +175,7 @@ impl Schema {
 
     pub fn replay(&mut self, record: &Record) {
         match record {
-            Record::Database { name, charset } => self.databases.insert_mut(self.database_key(name), *charset),
+            Record::Database { name, definition } => self.databases.insert_mut(self.database_key(name), *definition),
             Record::DropDatabase(name) => {
                 let name = self.database_key(name);
                 let dropped: Vec<_> = self.tables.keys().filter(|table| table.database == name).cloned().collect();
@@ -167,7 +205,7 @@ impl Schema {
                 }
             }
             Record::DropTemporaries => self.temporary = SharedMap::default(),
-            Record::Forget => *self = Self { lineages: self.lineages.clone(), ..Self::new(self.fold_case) },
+            Record::Forget => *self = Self { lineages: self.lineages.clone(), ..Self::new(self.name_case) },
         }
     }
 }
@@ -200,18 +238,23 @@ impl SchemaHistory {
 
     /// Takes a record from a less trusted source, where it fills a blank.
     pub fn complete_with(&mut self, record: Record) {
-        match record {
-            Record::Database { ref name, charset: Some(_) } if self.schema.database_charset(name).is_none() => {
-                self.record(record);
+        match &record {
+            Record::Database { name, definition } => {
+                let known = self.schema.database(name).unwrap_or_default();
+                let is_blank = known.charset.is_none() || known.assumed_charset;
+                if is_blank && definition.charset.is_some() && !definition.assumed_charset {
+                    let definition = DatabaseDef { has_all_tables: known.has_all_tables, ..*definition };
+                    self.record(Record::Database { name: name.clone(), definition });
+                }
             }
-            Record::Table { ref name, ref definition }
-                if self
-                    .schema
-                    .table(name)
-                    .is_none_or(|known| known.lacks_charsets() && known.has_same_names(definition)) =>
-            {
-                self.record(record);
-            }
+            Record::Table { name, definition } => match self.schema.table(name) {
+                None => self.record(record),
+                Some(known) => {
+                    if let Some(completed) = known.completed_by(definition) {
+                        self.record(Record::Table { name: name.clone(), definition: Arc::new(completed) });
+                    }
+                }
+            },
             _ => {}
         }
     }

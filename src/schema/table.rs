@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::binlog::charset::Charset;
-use crate::sql::ddl::{CharsetChoice, ColumnSpec, DataType, Index, IndexKind};
+use crate::binlog::value::LOST_CHARACTER;
+use crate::sql::ddl::{Cascade, CharsetChoice, ColumnSpec, DataType, DefaultCharset, Index, IndexKind, Period};
 use crate::sql::same_name;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +15,12 @@ pub struct ColumnDef {
     /// `None` for a type without one, and where it comes from a database whose own is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charset: Option<Charset>,
+    /// The charset is only the likeliest one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assumed_charset: bool,
+    /// The names in the expression of a generated column.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub derived_from: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auto_increment: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -30,6 +37,14 @@ pub struct TableDef {
     pub columns: Vec<ColumnDef>,
     pub indexes: Vec<Index>,
     pub charset: Option<Charset>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub assumed_charset: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cascades: Vec<Cascade>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period: Option<Period>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partitioned: bool,
     /// In lower case; `None` for the server's default.
     pub engine: Option<String>,
     pub versioned: bool,
@@ -37,12 +52,14 @@ pub struct TableDef {
 }
 
 impl ColumnDef {
-    pub(super) fn new(spec: &ColumnSpec, table_charset: Option<Charset>) -> Self {
+    pub(super) fn new(spec: &ColumnSpec, table_charset: DefaultCharset) -> Self {
         let charset = spec.charset.resolve(table_charset, table_charset);
-        let data_type = spec.data_type(charset);
+        let data_type = spec.data_type(charset.if_certain());
         Self {
             name: spec.name.clone(),
-            charset: charset.filter(|_| data_type.has_charset()),
+            charset: charset.charset.filter(|_| data_type.has_charset()),
+            assumed_charset: charset.is_assumed && data_type.has_charset(),
+            derived_from: spec.derived_from.clone(),
             data_type,
             auto_increment: spec.auto_increment,
             invisible: spec.invisible,
@@ -52,12 +69,56 @@ impl ColumnDef {
     }
 
     /// The column as `CONVERT TO CHARACTER SET` makes it, which overrules any charset but the binary one.
-    pub(super) fn converted(spec: &ColumnSpec, charset: Option<Charset>) -> Self {
+    pub(super) fn converted(spec: &ColumnSpec, charset: DefaultCharset) -> Self {
         let mut spec = spec.clone();
         if spec.charset != CharsetChoice::Named(Charset::Binary) {
             spec.charset = CharsetChoice::Unstated;
         }
         Self::new(&spec, charset)
+    }
+
+    fn has_uncertain_charset(&self) -> bool {
+        self.data_type.has_charset() && (self.charset.is_none() || self.assumed_charset)
+    }
+
+    /// Whether the server may hold this label otherwise, having lost the characters that its charset lacks.
+    pub fn may_have_altered(&self, label: &str) -> bool {
+        if self.has_uncertain_charset() {
+            return !label.is_ascii();
+        }
+        self.charset == Some(Charset::Utf8) && label.chars().any(|character| character.len_utf8() == 4)
+    }
+
+    fn doubts_label(&self, label: &str) -> bool {
+        label.contains(LOST_CHARACTER) || self.may_have_altered(label)
+    }
+
+    fn is_uncertain(&self) -> bool {
+        self.has_uncertain_charset()
+            || self.data_type.labels().unwrap_or_default().iter().any(|label| self.doubts_label(label))
+    }
+
+    /// Takes from another definition of the same column what is certain there and not here, and any further labels.
+    fn complete_with(&mut self, other: &Self) {
+        let known = self.clone();
+        if let (Some(labels), Some(theirs)) = (self.data_type.labels_mut(), other.data_type.labels()) {
+            let agrees = |(ours, theirs): (&String, &String)| {
+                ours == theirs || known.doubts_label(ours) || other.doubts_label(theirs)
+            };
+            if labels.len() <= theirs.len() && labels.iter().zip(theirs).all(agrees) {
+                for (ours, theirs) in labels.iter_mut().zip(theirs) {
+                    if !other.doubts_label(theirs) {
+                        ours.clone_from(theirs);
+                    }
+                }
+                labels.extend_from_slice(&theirs[labels.len()..]);
+            }
+        }
+        let is_vague = self.has_uncertain_charset() || self.charset == Some(Charset::Utf8);
+        if is_vague && other.charset.is_some() && (!other.assumed_charset || self.charset.is_none()) {
+            self.charset = other.charset;
+            self.assumed_charset = other.assumed_charset;
+        }
     }
 }
 
@@ -78,12 +139,53 @@ impl TableDef {
         self.engine.as_deref().is_some_and(|engine| ENGINES.contains(&engine))
     }
 
-    pub fn lacks_charsets(&self) -> bool {
-        self.columns.iter().any(|column| column.data_type.has_charset() && column.charset.is_none())
+    /// Whether its engine is known to take a change back.
+    pub fn obeys_rollback(&self) -> bool {
+        self.engine.as_deref().is_some_and(|engine| ["innodb", "innobase", "rocksdb"].contains(&engine))
     }
 
-    pub fn has_same_names(&self, other: &Self) -> bool {
-        self.columns.iter().map(|column| &column.name).eq(other.columns.iter().map(|column| &column.name))
+    pub fn default_charset(&self) -> DefaultCharset {
+        DefaultCharset { charset: self.charset, is_assumed: self.assumed_charset }
+    }
+
+    /// Whether some value may come out wrong, so that a better source is worth asking.
+    pub fn is_uncertain(&self) -> bool {
+        self.columns.iter().any(ColumnDef::is_uncertain)
+    }
+
+    pub fn has_labels(&self) -> bool {
+        self.columns.iter().any(|column| column.data_type.labels().is_some())
+    }
+
+    /// This definition with its blanks filled from another, if that one has the same columns and adds something.
+    pub fn completed_by(&self, other: &Self) -> Option<Self> {
+        if !self.columns.iter().map(|column| &column.name).eq(other.columns.iter().map(|column| &column.name)) {
+            return None;
+        }
+        let mut completed = self.clone();
+        for (column, theirs) in completed.columns.iter_mut().zip(&other.columns) {
+            column.complete_with(theirs);
+        }
+        if self.default_charset().if_certain().is_none() && other.default_charset().if_certain().is_some() {
+            completed.charset = other.charset;
+            completed.assumed_charset = false;
+        }
+        completed.engine = self.engine.clone().or_else(|| other.engine.clone());
+        (completed != *self).then_some(completed)
+    }
+
+    /// Whether the table starts with what MySQL takes for a generated invisible primary key, whoever made it.
+    pub(super) fn has_generated_key(&self) -> bool {
+        let is_the_column = |first: &ColumnDef| {
+            same_name(&first.name, "my_row_id")
+                && first.data_type == DataType::Integer { bytes: 8, unsigned: true }
+                && first.auto_increment
+                && first.invisible
+        };
+        self.columns.first().is_some_and(is_the_column)
+            && self.primary_key() == [0]
+            && !self.partitioned
+            && self.engine.as_deref().is_none_or(|engine| engine == "innodb")
     }
 
     /// Whether rows end in the period columns `row_start` and `row_end`, which SELECT does not show.
@@ -116,6 +218,11 @@ impl TableDef {
 
     /// Adds an index, named as the server names it.
     pub(super) fn add_index(&mut self, mut index: Index) {
+        if std::mem::take(&mut index.without_overlaps)
+            && let Some(Period { start, end }) = self.period.clone()
+        {
+            index.parts.extend([(end, None), (start, None)]);
+        }
         if index.kind == IndexKind::Primary {
             self.indexes.retain(|known| known.kind != IndexKind::Primary);
             index.name = "PRIMARY".into();

@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use super::{Ack, BatchSlice, Common, Limits, Sink, Task, fill_template, within};
+use crate::change::ChangeId;
 use crate::error::{Error, Result};
 
 /// The protocol's limit for a queue name or a routing key.
@@ -127,6 +128,10 @@ impl Amqp {
             self.broker_limit = limit;
         }
         match protocol_error(error) {
+            // The one code stands for a missing right and for a full broker, so only its words tell them apart.
+            Some(AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED)) if reason.contains("limit") => {
+                Error::unavailable(format!("{broker} takes no more connections for now: {reason}"))
+            }
             Some(
                 AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED)
                 | AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED | AMQPHardError::COMMANDINVALID),
@@ -200,12 +205,19 @@ impl Sink for Amqp {
     }
 
     fn limits(&self) -> Limits {
+        /// More than a message's other properties take.
+        const PROPERTIES_BYTES: usize = 512;
+        let frame_bytes = self.link.as_ref().map_or(0, |link| link.connection.configuration().frame_max() as usize);
+        // All properties travel in one frame, and the ids of a batch are among them.
+        let ids_per_frame =
+            frame_bytes.checked_sub(PROPERTIES_BYTES).map_or(usize::MAX, |room| room / (ChangeId::TEXT_LEN + 1));
+        let newline = usize::from(self.common.batch_rows > 1);
         Limits {
             window: self.common.window,
             window_rows: self.common.window.max(64 * self.common.batch_rows) as u64,
-            parcel_rows: self.common.batch_rows,
+            parcel_rows: self.common.batch_rows.min(ids_per_frame),
             parcel_bytes: self.common.batch_bytes.min(self.broker_limit),
-            message_bytes: self.broker_limit,
+            message_bytes: self.broker_limit.saturating_sub(newline),
             has_own_timeouts: false,
         }
     }
@@ -254,6 +266,10 @@ impl Sink for Amqp {
             .as_ref()
             .map_or(format!("queue {}", self.common.queue), |to| format!("exchange {}", to.name));
         format!("RabbitMQ at {}:{} ({destination})", authority.host, authority.port)
+    }
+
+    fn is_connected(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.connection.status().connected())
     }
 
     fn obstacle(&self) -> Option<String> {

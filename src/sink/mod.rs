@@ -128,6 +128,19 @@ pub trait Sink {
     /// Takes the offset of the saved checkpoint, before the first `open`.
     fn restore(&mut self, _offset: &SinkOffset) {}
 
+    /// Called before each `send`. Returns whether that made the offset change, so that it must be saved first.
+    fn announce_writes(&mut self) -> bool {
+        false
+    }
+
+    /// No more will be sent in this run.
+    fn finish_writes(&mut self) {}
+
+    /// False once the receiver is known to have gone, even with nothing to send.
+    fn is_connected(&self) -> bool {
+        true
+    }
+
     /// Makes all that was confirmed durable, and gives the offset to save with it.
     fn sync(&mut self) -> Result<Option<SinkOffset>> {
         Ok(None)

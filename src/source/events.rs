@@ -1,12 +1,14 @@
 //! The events of one local file, one after another, for looking inside it.
 
-use super::{BinlogName, Bound, Coordinates, FileHeader, PageCursor, Segment, Source};
+use super::{FileHeader, PageCursor, Segment, Source};
 use crate::binlog::Malformed;
 use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::{FIRST_EVENT, FormatDescription};
-use crate::binlog::gtid::{Gtid, GtidEvent, GtidSet};
+use crate::binlog::gtid::GtidEvent;
 use crate::binlog::key_file::Keys;
 use crate::error::{Error, Result};
+use crate::position::GtidSet;
+use crate::position::{BinlogName, Bound, Coordinates};
 
 pub struct EventCursor {
     pub segment: Segment,
@@ -101,10 +103,10 @@ impl EventRange {
         self.from.take_if(|from| is_at(from, false));
         if self.to.as_ref().is_some_and(|to| is_at(to, true)) {
             return Side::Past;
-        } else if event.header.kind == kind::GTID_LIST {
-            self.gtids.merge(&GtidSet::parse_list(event.body).unwrap_or_default());
-        } else if let Some(Gtid::MariaDb(gtid)) = is_opening.then(|| GtidEvent::parse(event).ok()?.gtid).flatten() {
-            self.gtids.record(gtid);
+        } else if let Ok(Some(list)) = GtidSet::listed_in(event) {
+            self.gtids.merge(&list);
+        } else if is_opening && let Ok(GtidEvent { gtid: Some(gtid), .. }) = GtidEvent::parse(event) {
+            self.gtids.record(&gtid);
         }
         if self.from.is_some() { Side::Before } else { Side::Within }
     }

@@ -1,13 +1,13 @@
 //! What the first events of a file say about the rest.
 
-use super::BinlogName;
 use super::segment::damage;
 use crate::binlog::Malformed;
 use crate::binlog::cipher::{Cipher, Encryption, Mode};
 use crate::binlog::event::{Event, HEADER_LEN, Header, flag, kind};
 use crate::binlog::format::{FIRST_EVENT, FormatDescription, check_magic};
 use crate::binlog::key_file::{Keys, Protection};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
+use crate::position::BinlogName;
 
 pub struct FileHeader {
     pub description: FormatDescription,
@@ -22,9 +22,16 @@ impl FileHeader {
     /// How much of a file's start a source provides.
     pub const LEN: usize = 1024;
 
+    /// The format description alone, which needs no key; `None` if the bytes do not start with one.
+    pub fn description(bytes: &[u8]) -> Option<FormatDescription> {
+        let event = bytes.get(FIRST_EVENT as usize..)?;
+        FormatDescription::parse(event.get(..Header::parse(event)?.length as usize)?).ok()
+    }
+
     /// `None` while the file is too short to tell.
     pub fn parse(bytes: &[u8], place: &str, log: &BinlogName, keys: &Keys) -> Result<Option<Self>> {
-        check_magic(bytes).map_err(|reason| Error::lasting(format!("{place} {reason}")))?;
+        let refusal = |reason| Error::lasting(format!("{place} {reason}")).caused_by(Cause::UnreadableLog);
+        check_magic(bytes).map_err(refusal)?;
         let damaged = |at: usize, reason: Malformed| damage(place, log, at as u64, &reason);
         let header_at = |at: usize| bytes.get(at..).and_then(Header::parse);
         let first = FIRST_EVENT as usize;

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::series::Choice;
-use super::{BinlogName, Fetched, FileHeader, Listing, Location, Mapping, Source};
+use super::{Fetched, FileHeader, Listing, Location, Mapping, Source};
 use crate::binlog::format::has_magic;
 use crate::error::{Error, Result};
+use crate::position::BinlogName;
 
 const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xB5, 0x2F, 0xFD];
@@ -54,6 +55,8 @@ impl Folder {
             let length = match input.fill_buf() {
                 Ok([]) => return Ok((plain, None)),
                 Ok(bytes) => plain.write_all(bytes).map(|()| bytes.len()).map_err(no_room)?,
+                // Only the system's errors have numbers; the others are the decompressor's.
+                Err(error) if error.raw_os_error().is_some() => return Err(file_error(path, &error)),
                 Err(error) => return Ok((plain, Some(format!("the archive is damaged ({error})")))),
             };
             input.consume(length);
@@ -63,21 +66,27 @@ impl Folder {
 
 impl Source for Folder {
     fn list(&mut self, saved: Option<&BinlogName>) -> Result<Listing> {
+        let mut others = Vec::new();
         if let Some(folder) = &self.path {
-            let entries = fs::read_dir(folder)
-                .and_then(Iterator::collect::<io::Result<Vec<_>>>)
-                .map_err(|error| file_error(folder, &error))?;
+            let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(|error| {
+                // A folder that has been listed is no mistyped setting, and a mount can come back.
+                if self.files.is_empty() {
+                    return file_error(folder, &error);
+                }
+                Error::unavailable(format!("{} cannot be listed any more: {error}", folder.display()))
+            })?;
             let files = entries.into_iter().filter(|entry| !entry.file_type().is_ok_and(|kind| kind.is_dir()));
             let names = files.filter_map(|entry| entry.file_name().into_string().ok()).collect();
             let choice = Choice { folder: &folder.to_string_lossy(), basename: self.basename.as_deref(), saved };
-            let members = choice.among(names, |name| is_binlog(&folder.join(name)))?;
-            self.files = members.into_iter().map(|(log, name)| (log, folder.join(name))).collect();
+            let chosen = choice.among(names, |name| is_binlog(&folder.join(name)))?;
+            others = chosen.others;
+            self.files = chosen.members.into_iter().map(|(log, name)| (log, folder.join(name))).collect();
         }
         let newest_size = match self.files.last() {
             Some((log, path)) if path.ends_with(&log.name) && self.path.is_some() => self.size(&log.clone())?,
             _ => u64::MAX,
         };
-        Ok(Listing { logs: self.files.iter().map(|(log, _)| log.clone()).collect(), newest_size })
+        Ok(Listing { logs: self.files.iter().map(|(log, _)| log.clone()).collect(), newest_size, others })
     }
 
     fn fetch(&mut self, log: &BinlogName, from: u64, _beyond: u64) -> Result<Fetched> {
@@ -97,6 +106,17 @@ impl Source for Folder {
         }
         let window = Mapping::map(Arc::new(file), from, from).map_err(failed)?;
         Ok(Fetched { head: head.unwrap_or_default(), window: Arc::new(window), reaches_end: true, complaint })
+    }
+
+    fn head(&mut self, log: &BinlogName) -> Result<Vec<u8>> {
+        let path = self.path_of(log);
+        match File::open(&path).and_then(|file| read_head(&file)) {
+            // A file under an archive's name is not found, and no server is writing to it.
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+                Ok(Vec::new())
+            }
+            read => read.map_err(|error| file_error(&path, &error)),
+        }
     }
 
     fn size(&mut self, log: &BinlogName) -> Result<u64> {
@@ -195,7 +215,7 @@ pub fn file_error(path: &Path, error: &io::Error) -> Error {
                 owner.uid()
             ))
         }
-        _ => Error::lasting(format!("cannot read {shown}: {error}")),
+        _ => Error::io(format_args!("read {shown}"), error),
     }
 }
 

@@ -14,16 +14,14 @@ mod spool;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use crate::error::{Error, Remedy, Result};
+use crate::position::{BinlogName, Bound, GtidSet};
 
-use crate::binlog::format::EventFormat;
-use crate::error::Result;
-pub use crate::position::Bound;
 pub use events::{EventCursor, EventRange, Side};
 pub use file_header::{FileHeader, cipher_for, load_keys};
 pub use mapping::{Mapping, PageCursor};
-pub use segment::{Segment, SegmentRange};
-pub use series::BinlogName;
+pub use segment::{Segment, SegmentRange, damage};
+pub use series::{innodb_refusal, is_innodb_log};
 pub use spool::SpoolSettings;
 
 /// The files of one series, oldest first.
@@ -32,6 +30,8 @@ pub struct Listing {
     pub logs: Vec<BinlogName>,
     /// How far the newest file went when it was listed; a pass reads no further. `u64::MAX` for an archive.
     pub newest_size: u64,
+    /// The last file of each other series that the server may have gone on in. Not all of them need be binlogs.
+    pub others: Vec<BinlogName>,
 }
 
 impl Listing {
@@ -39,9 +39,8 @@ impl Listing {
     pub fn require_start(&self, start: Option<&Bound>) -> Result<()> {
         match (start, self.logs.first().zip(self.logs.last())) {
             (Some(Bound::Offset(log, _)), Some((oldest, newest))) if !self.logs.contains(log) => {
-                Err(crate::Error::usage(format!(
-                    "reading cannot start in {log}: the source has {oldest} to {newest}; check START_FROM or --from"
-                )))
+                let message = format!("reading cannot start in {log}: the source has {oldest} to {newest}");
+                Err(Error::usage(message).with_remedy(Remedy::CheckStart))
             }
             _ => Ok(()),
         }
@@ -58,6 +57,13 @@ pub struct Fetched {
     pub complaint: Option<String>,
 }
 
+/// MySQL's `gtid_executed` and `gtid_purged`.
+pub struct ServerGtids {
+    pub executed: GtidSet,
+    /// The executed transactions that are in none of its logs.
+    pub purged: GtidSet,
+}
+
 pub trait Source: Send {
     /// `saved` is the file of the saved position, whose series is preferred.
     fn list(&mut self, saved: Option<&BinlogName>) -> Result<Listing>;
@@ -65,11 +71,21 @@ pub trait Source: Send {
     /// The bytes from `from`, which is 0 or the start of an event, to somewhere past `beyond` if the file has more.
     fn fetch(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched>;
 
+    /// The start of a file that may be no binlog. It is empty if binferry is not allowed to read it.
+    fn head(&mut self, log: &BinlogName) -> Result<Vec<u8>> {
+        Ok(self.fetch(log, 0, 0)?.head)
+    }
+
     /// The size of a listed file as it is stored, without opening it.
     fn size(&mut self, log: &BinlogName) -> Result<u64>;
 
     /// The file's name in messages.
     fn describe(&self, log: &BinlogName) -> String;
+
+    /// What the server says of its own GTIDs; `None` for a source that has only files.
+    fn server_gtids(&mut self) -> Result<Option<ServerGtids>> {
+        Ok(None)
+    }
 
     /// A pass has read all there is, so what was fetched for it can go.
     fn rest(&mut self) {}
@@ -120,14 +136,12 @@ impl SourceSettings {
     }
 
     pub fn require_logs(&self, listing: &Listing) -> Result<()> {
-        if listing.logs.is_empty() { Err(crate::Error::lasting(self.lack_of_logs())) } else { Ok(()) }
+        if listing.logs.is_empty() { Err(self.lack_of_logs(crate::ErrorKind::Lasting)) } else { Ok(()) }
     }
 
-    pub fn lack_of_logs(&self) -> String {
-        let place = self.describe();
-        format!(
-            "{place} holds no binlog, such as mariadb-bin.000001; is it the folder of the server's log_bin_basename?"
-        )
+    pub fn lack_of_logs(&self, kind: crate::ErrorKind) -> Error {
+        let message = format!("{} holds no binlog, such as mariadb-bin.000001", self.describe());
+        Error::new(kind, message).with_remedy(Remedy::CheckSourceFolder)
     }
 
     /// Connects to nothing yet.
@@ -139,33 +153,5 @@ impl SourceSettings {
             Location::Sftp(settings) => Box::new(sftp::Sftp::new(settings, basename, spool)),
             Location::Server(settings) => Box::new(server::Dump::new(settings, spool)),
         }
-    }
-}
-
-/// A place between transactions. It is part of the checkpoint, so it is a stored format.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Position {
-    pub log: BinlogName,
-    /// The fingerprint of the file's first event, which tells it from a later file of the same name.
-    pub identity: u32,
-    pub offset: u64,
-    /// The offset and fingerprint of the last event before `offset` that mattered. Reading resumes by finding it again.
-    pub anchor: (u64, u32),
-    /// In a relay log it can differ from the file's first.
-    pub format: EventFormat,
-}
-
-/// A file number and an offset, which order places within one history.
-pub type Coordinates = (u64, u64);
-
-impl Position {
-    pub fn point(&self) -> Coordinates {
-        (self.log.number, self.offset)
-    }
-}
-
-impl std::fmt::Display for Position {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.log, self.offset)
     }
 }

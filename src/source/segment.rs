@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{BinlogName, Mapping};
+use super::Mapping;
 use crate::binlog::cipher::Cipher;
 use crate::binlog::event::{Event, HEADER_LEN, Header, MAX_EVENT_LEN};
 use crate::binlog::format::EventFormat;
 use crate::binlog::{Decoded, Malformed};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Remedy, Result};
+use crate::position::BinlogName;
 
 #[derive(Clone)]
 pub struct Segment {
@@ -72,17 +73,39 @@ impl Segment {
         )))
     }
 
+    /// The bytes at `offset` are proved wrong.
     #[cold]
     pub fn damage(&self, offset: u64, reason: &Malformed) -> Error {
         self.check_intact().err().unwrap_or_else(|| damage(&self.place, &self.log, self.file_offset(offset), reason))
     }
+
+    /// The event at `offset` could not be decoded. That is damage only if no checksum vouches for its bytes.
+    #[cold]
+    pub fn undecodable(&self, offset: u64, reason: &Malformed) -> Error {
+        let mut decrypted = Vec::new();
+        let passes_checksum = matches!(self.event(offset, &mut decrypted), Ok(Some(event)) if event.verify().is_ok());
+        let is_vouched_for = passes_checksum && (self.format.checksummed || self.packed_at.is_some());
+        if !is_vouched_for || !self.window.is_intact() || matches!(reason, Malformed::Library(_)) {
+            return self.damage(offset, reason);
+        }
+        let message = format!("{} cannot be decoded at offset {}: {reason}", self.place, self.file_offset(offset));
+        Error::lasting(message).caused_by(Cause::UnreadableLog).with_remedy(Remedy::Upgrade)
+    }
+
+    /// A copy of a range in memory, which keeps no file open.
+    pub fn copied(&self, range: &Range<u64>) -> Result<Self> {
+        let bytes = self.window.range(range.start, range.end).to_vec();
+        self.check_intact()?;
+        Ok(Self { window: Arc::new(Mapping::owned(range.start, bytes)), end: range.end, ..self.clone() })
+    }
 }
 
-pub(super) fn damage(place: &str, log: &BinlogName, offset: u64, reason: &Malformed) -> Error {
-    Error::lasting(format!(
-        "{place} cannot be read at offset {offset}: {reason}. Restore the file from a good copy; or, to give up the \
-         rest of it and go on with the next file, set ACCEPT_GAP=damage@{log}:{offset}"
-    ))
+pub fn damage(place: &str, log: &BinlogName, offset: u64, reason: &Malformed) -> Error {
+    let message = format!("{place} cannot be read at offset {offset}: {reason}");
+    match reason {
+        Malformed::Library(_) => Error::lasting(message),
+        _ => Error::gap(message, Remedy::RestoreFile { token: format!("damage@{log}:{offset}") }),
+    }
 }
 
 #[cold]

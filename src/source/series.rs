@@ -1,43 +1,25 @@
-//! Binlog names, and the choice of one series among the files of a folder.
+//! The choice of one series among the files of a folder.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
+use crate::binlog::format::INNODB_REFUSAL;
 use crate::error::{Error, Result};
+use crate::position::BinlogName;
 
-const ARCHIVE_SUFFIXES: [&str; 2] = [".gz", ".zst"];
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BinlogName {
-    /// As the server names the file, so without the suffix of an archive.
-    pub name: String,
-    pub number: u64,
+/// Why a file that has an InnoDB-based binlog's name is not read.
+pub fn innodb_refusal(place: &str) -> Error {
+    Error::lasting(format!("{place} {INNODB_REFUSAL}"))
 }
 
-impl BinlogName {
-    pub fn parse(file_name: &str) -> Option<Self> {
-        let name = ARCHIVE_SUFFIXES.iter().find_map(|suffix| file_name.strip_suffix(suffix)).unwrap_or(file_name);
-        let (_, digits) =
-            name.rsplit_once('.').filter(|(_, digits)| digits.bytes().all(|byte| byte.is_ascii_digit()))?;
-        Some(Self { name: name.to_owned(), number: digits.parse::<u32>().ok()?.into() })
-    }
-
-    pub fn stem(&self) -> &str {
-        self.name.rsplit_once('.').map_or(&self.name, |(stem, _)| stem)
-    }
-
-    /// Another file of the same series.
-    pub fn numbered(&self, number: u64) -> Self {
-        Self { name: format!("{}.{number:06}", self.stem()), number }
-    }
+pub fn is_innodb_log(file_name: &str) -> bool {
+    file_name.ends_with(".ibb")
 }
 
-impl fmt::Display for BinlogName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
-    }
+pub struct Chosen {
+    /// In the order of their numbers.
+    pub members: Vec<Member>,
+    /// The last file of each other series that the server may have gone on in.
+    pub others: Vec<BinlogName>,
 }
 
 /// A log and the name of its file.
@@ -52,15 +34,8 @@ pub struct Choice<'a> {
 impl Choice<'_> {
     /// The series in order. Files are opened, by `is_binlog`, only if neither the setting nor the saved position
     /// says which series it is.
-    pub fn among(
-        &self,
-        file_names: Vec<String>,
-        mut is_binlog: impl FnMut(&str) -> Result<bool>,
-    ) -> Result<Vec<Member>> {
-        let folder = self.folder;
-        if let Some(name) = file_names.iter().find(|name| name.ends_with(".ibb") && self.basename.is_none()) {
-            return Err(Error::lasting(format!("{folder}/{name} {}", crate::binlog::format::INNODB_REFUSAL)));
-        }
+    pub fn among(&self, file_names: Vec<String>, is_binlog: impl FnMut(&str) -> Result<bool>) -> Result<Chosen> {
+        let innodb_log = file_names.iter().filter(|name| is_innodb_log(name)).max().cloned();
         let mut all: BTreeMap<String, Vec<Member>> = BTreeMap::new();
         for (log, file) in file_names.into_iter().filter_map(|file| Some((BinlogName::parse(&file)?, file))) {
             all.entry(log.stem().to_owned()).or_default().push((log, file));
@@ -70,10 +45,26 @@ impl Choice<'_> {
             members.sort_by_key(|(log, file)| (log.number, file.len()));
             members.dedup_by_key(|(log, _)| log.number);
         }
-        if let Some(members) = self.basename.or(self.saved.map(BinlogName::stem)).and_then(|stem| all.remove(stem)) {
-            return Ok(members);
+        let wanted = self.basename.or(self.saved.map(BinlogName::stem));
+        if let Some(members) = wanted.and_then(|stem| all.remove(stem)) {
+            // A base name that was given rules out the other series, but not a change of the kind of log.
+            let last_files = all.into_values().filter_map(|mut members| members.pop()).map(|(log, _)| log);
+            let mut others: Vec<_> = last_files.filter(|_| self.basename.is_none()).collect();
+            others.extend(innodb_log.map(|name| BinlogName { name, number: 0 }));
+            return Ok(Chosen { members, others });
         }
+        if let Some(name) = innodb_log {
+            return Err(innodb_refusal(&format!("{}/{name}", self.folder)));
+        }
+        Ok(Chosen { members: self.by_content(all, is_binlog)?, others: Vec::new() })
+    }
 
+    fn by_content(
+        &self,
+        all: BTreeMap<String, Vec<Member>>,
+        mut is_binlog: impl FnMut(&str) -> Result<bool>,
+    ) -> Result<Vec<Member>> {
+        let folder = self.folder;
         let (mut found, mut unreadable) = (Vec::new(), None);
         for (stem, members) in &all {
             match members.iter().take(3).map(|(_, file)| is_binlog(file)).find(|answer| !matches!(answer, Ok(false))) {

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
-use super::{BinlogName, Fetched, Mapping};
-use crate::error::{Error, Result};
+use super::{Fetched, FileHeader, Mapping};
+use crate::error::{Error, ErrorKind, Result};
+use crate::position::BinlogName;
 
 #[derive(Clone)]
 pub struct SpoolSettings {
@@ -66,8 +67,18 @@ impl Spool {
         create().map_err(|error| self.full(&error))
     }
 
-    pub fn keep(&mut self, part: SpoolFile) {
-        self.unfinished = Some(part);
+    /// Ends a fetch that failed. If it got past `beyond`, its bytes are handed on, so that a link that keeps
+    /// breaking still makes progress. Otherwise they are kept for the next try.
+    pub fn salvage(&mut self, part: SpoolFile, beyond: u64, error: Error) -> Result<Fetched> {
+        if error.kind() != ErrorKind::Unavailable {
+            return Err(error);
+        }
+        if part.end <= beyond.max(FileHeader::LEN as u64) {
+            self.unfinished = Some(part);
+            return Err(error);
+        }
+        log::warn!("{error}; going on from offset {} of {}", part.end, part.log);
+        self.finish(part, false, None)
     }
 
     pub fn clear(&mut self) {

@@ -20,7 +20,7 @@ impl<'a> Cursor<'a> {
         Self { token: lexer.next_token(), lexer, database }
     }
 
-    pub(super) fn dialect(&self) -> Dialect {
+    pub fn dialect(&self) -> Dialect {
         self.lexer.dialect
     }
 
@@ -149,7 +149,7 @@ impl<'a> Cursor<'a> {
 
     /// Text in `charset`, which the binary charset leaves as it is if it is UTF-8; otherwise the bytes come back.
     pub(super) fn decode(raw: Cow<'a, [u8]>, charset: Charset) -> Result<Cow<'a, str>, Cow<'a, [u8]>> {
-        let is_utf8 = matches!(charset, Charset::Utf8mb3 | Charset::Utf8mb4 | Charset::Binary);
+        let is_utf8 = charset.is_utf8() || charset == Charset::Binary;
         if !(is_utf8 || charset.extends_ascii() && raw.is_ascii()) {
             let mut text = String::new();
             return if charset.decode(&raw, &mut text).is_some() { Ok(text.into()) } else { Err(raw) };
@@ -197,15 +197,24 @@ impl<'a> Cursor<'a> {
         self.eat("USE").then(|| self.name())?.map(String::from)
     }
 
-    /// Whether any name in the rest of the statement passes `test`.
-    pub fn mentions(mut self, mut test: impl FnMut(&str) -> bool) -> bool {
-        while self.token.kind != Kind::End {
+    /// The text from this cursor's token up to that of a later one.
+    pub(super) fn text_until(&self, end: &Self) -> Option<Cow<'a, str>> {
+        let text = self.lexer.text().get(self.token.start..end.token.start)?;
+        Self::decode(text.trim_ascii_end().into(), self.dialect().charset).ok()
+    }
+
+    /// The names in the token or the parenthesised group here, but for those of functions.
+    pub(super) fn names_in_group(mut self) -> Vec<String> {
+        let mut end = self;
+        end.skip();
+        let mut names = Vec::new();
+        while self.token.start < end.token.start {
             if !self.at_name() {
                 self.advance();
-            } else if self.name().is_some_and(|name| test(&name)) {
-                return true;
+            } else if let Some(name) = self.name().filter(|_| !self.at(b'(')) {
+                names.push(name.into_owned());
             }
         }
-        false
+        names
     }
 }

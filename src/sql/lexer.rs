@@ -44,6 +44,10 @@ impl<'a> Lexer<'a> {
         Self { sql, at: 0, in_executable_comment: false, dialect }
     }
 
+    pub fn text(&self) -> &'a [u8] {
+        self.sql
+    }
+
     pub fn next_token(&mut self) -> Token<'a> {
         self.skip_blanks();
         let start = self.at;

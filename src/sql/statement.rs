@@ -65,7 +65,7 @@ impl<'a> Statement<'a> {
     }
 
     fn other(mut cursor: Cursor<'a>) -> Self {
-        let savepoint = |mut cursor: Cursor| cursor.name().unwrap_or_default().to_lowercase();
+        let savepoint = |mut cursor: Cursor| cursor.name().unwrap_or_default().into_owned();
         if cursor.is_any(&["BEGIN", "START"]) || cursor.eat_all(&["XA", "START"]) {
             Self::Begin
         } else if cursor.is("COMMIT") {

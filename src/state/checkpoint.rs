@@ -2,16 +2,19 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::journal::JournalPoint;
 use super::prepared::SavedGroup;
-use super::{Delivered, Progress, disk};
+use super::{Delivered, Progress, ResumePoint, disk, migration};
+use crate::binlog::key_file::Keys;
 use crate::error::{Error, Result};
+use crate::schema::NameCase;
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -35,21 +38,40 @@ impl Checkpoint {
         let path = Self::path(folder);
         let text = match std::fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read
-                .map_err(|error| Error::lasting(format!("cannot read the saved state {}: {error}", path.display())))?,
+            read => read.map_err(|error| disk::unreadable(&path, &error))?,
         };
-        let file: Value = serde_json::from_slice(&text).map_err(|error| disk::damaged(&path, error))?;
-        match file["version"].as_u64() {
-            Some(VERSION) if file["crc32"] == checksum(&file["state"]) => {
-                Self::deserialize(&file["state"]).map(Some).map_err(|error| disk::damaged(&path, error))
-            }
-            Some(VERSION) => Err(disk::damaged(&path, "its checksum does not match")),
-            Some(newer) if newer > VERSION => Err(Error::lasting(format!(
-                "the saved state {} has format version {newer}, from a newer binferry; this one reads version {VERSION}, so upgrade it",
+        let mut file: Value = serde_json::from_slice(&text).map_err(|error| disk::damaged(&path, error))?;
+        let version = file["version"].as_u64().ok_or_else(|| disk::damaged(&path, "it has no version"))?;
+        if version > VERSION {
+            return Err(Error::lasting(format!(
+                "the saved state {} has format version {version}, from a newer binferry; this one reads up to version \
+                 {VERSION}, so upgrade it",
                 path.display()
-            ))),
-            _ => Err(disk::damaged(&path, "it has no version")),
+            )));
         }
+        let mut state = file["state"].take();
+        if file["crc32"] != checksum(&state) {
+            return Err(disk::damaged(&path, "its checksum does not match"));
+        }
+        if version == 1 {
+            migration::from_format_1(&mut state).ok_or_else(|| disk::damaged(&path, "it lacks a key of format 1"))?;
+        }
+        Self::deserialize(state).map(Some).map_err(|error| disk::damaged(&path, error))
+    }
+
+    /// Loads the files that the checkpoint names. `None` if it has no position.
+    pub fn resume_point(&self, folder: &Path, keys: &Keys, name_case: NameCase) -> Result<Option<ResumePoint>> {
+        let point = ResumePoint {
+            progress: self.progress.clone(),
+            schema: Arc::new(self.schema.load(folder, name_case)?),
+            prepared: self
+                .prepared
+                .iter()
+                .map(|group| group.load(folder, keys).map(Arc::new))
+                .collect::<Result<_>>()?,
+            ..ResumePoint::default()
+        };
+        Ok(point.progress.bookmark.position.is_some().then_some(point))
     }
 
     pub(super) fn save(&self, folder: &Path) -> Result<()> {

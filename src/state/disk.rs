@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use crate::error::Error;
+use crate::error::{Error, Remedy};
 use crate::sink::file::sync_folder_of;
 
 pub fn create_folder(path: &Path) -> io::Result<()> {
@@ -43,10 +43,15 @@ pub fn unwritable(path: &Path, error: &io::Error) -> Error {
 }
 
 pub fn damaged(path: &Path, reason: impl std::fmt::Display) -> Error {
-    let folder = path.parent().unwrap_or(path).display();
-    Error::lasting(format!(
-        "the saved state {} is damaged: {reason}. Restore {folder} from a backup, or remove that folder and set \
-         START_FROM to where reading should go on",
-        path.display()
-    ))
+    let folder = path.parent().unwrap_or(path).to_owned();
+    Error::lasting(format!("the saved state {} is damaged: {reason}", path.display()))
+        .with_remedy(Remedy::RestoreState { folder })
+}
+
+/// A file that is missing or holds the wrong bytes is damaged. Any other failure says nothing about it.
+pub fn unreadable(path: &Path, error: &io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => damaged(path, error),
+        _ => Error::io(format_args!("read the saved state {}", path.display()), error),
+    }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk;
 use crate::error::Result;
-use crate::schema::{Record, Schema};
+use crate::schema::{NameCase, Record, Schema};
 
 /// How much of which journal a checkpoint vouches for. Whatever a crash has left beyond it is written over.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,8 +46,8 @@ impl JournalPoint {
         out.write_all(&line)
     }
 
-    pub fn load(&self, folder: &Path, fold_case: bool) -> Result<Schema> {
-        let (path, mut schema) = (self.path(folder), Schema::new(fold_case));
+    pub fn load(&self, folder: &Path, name_case: NameCase) -> Result<Schema> {
+        let (path, mut schema) = (self.path(folder), Schema::new(name_case));
         let mut read = || {
             let mut input = BufReader::new(File::open(&path)?.take(self.length));
             let (mut found, mut line) = (Self { generation: self.generation, ..Self::default() }, Vec::new());
@@ -59,11 +59,11 @@ impl JournalPoint {
             if found == *self {
                 Ok(())
             } else {
-                Err(io::Error::other("its length or checksum does not match the checkpoint"))
+                Err(io::Error::new(io::ErrorKind::InvalidData, "its length or checksum does not match the checkpoint"))
             }
         };
         if self.generation > 0 {
-            read().map_err(|error| disk::damaged(&path, error))?;
+            read().map_err(|error| disk::unreadable(&path, &error))?;
         }
         Ok(schema)
     }

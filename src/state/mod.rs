@@ -3,6 +3,7 @@
 mod checkpoint;
 mod disk;
 mod journal;
+mod migration;
 mod prepared;
 mod store;
 
@@ -10,11 +11,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::binlog::gtid::GtidSet;
 use crate::change::ChangeId;
+use crate::position::Bound;
+use crate::position::{Bookmark, GtidSet};
 use crate::schema::{Record, Schema};
 use crate::sink::SinkOffset;
-use crate::source::{Bound, Position};
 pub use checkpoint::Checkpoint;
 pub use prepared::Prepared;
 pub use store::Store;
@@ -22,13 +23,10 @@ pub use store::Store;
 /// How far the scan has come.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
-    pub position: Option<Position>,
-    pub gtids: GtidSet,
+    pub bookmark: Bookmark,
     /// START_FROM, until it is reached.
     pub start: Option<Bound>,
-    /// After a failover: the transactions that were read from the former server, until the new one's log passes them.
-    pub read_elsewhere: GtidSet,
-    /// The same for those that were delivered, which can be a few more.
+    /// After a failover: the transactions that were delivered from the former server past its last resume point.
     pub sent_elsewhere: GtidSet,
     /// The checksum of the SCHEMA_FILE that the schema has taken in.
     pub schema_file: Option<u32>,
@@ -40,8 +38,10 @@ impl Progress {
     /// Whether the place lies ahead of all that has been read; for a time, whether it is still to come.
     pub fn falls_short_of(&self, place: &Bound) -> bool {
         match place {
-            Bound::Offset(log, offset) => self.position.as_ref().is_none_or(|at| at.point() < (log.number, *offset)),
-            Bound::Gtids(gtids) => self.gtids.first_missing(gtids).is_some(),
+            Bound::Offset(log, offset) => {
+                self.bookmark.position.as_ref().is_none_or(|at| at.point() < (log.number, *offset))
+            }
+            Bound::Gtids(gtids) => self.bookmark.gtids.first_missing(gtids).is_some(),
             Bound::Time(time) => *time > chrono::Utc::now().timestamp(),
         }
     }
@@ -53,8 +53,8 @@ impl Progress {
 
     /// The position with its GTIDs, for messages.
     pub fn describe(&self) -> String {
-        let position = self.position.as_ref().map_or("the start".into(), ToString::to_string);
-        if self.gtids.is_empty() { position } else { format!("{position} (GTID {})", self.gtids) }
+        let position = self.bookmark.position.as_ref().map_or("the start".into(), ToString::to_string);
+        if self.bookmark.gtids.is_empty() { position } else { format!("{position} (GTID {})", self.bookmark.gtids) }
     }
 }
 

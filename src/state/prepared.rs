@@ -14,7 +14,8 @@ use crate::binlog::cipher::Encryption;
 use crate::binlog::format::EventFormat;
 use crate::binlog::key_file::Keys;
 use crate::error::Result;
-use crate::source::{BinlogName, Mapping, PageCursor, Segment, SegmentRange, cipher_for};
+use crate::position::BinlogName;
+use crate::source::{Mapping, PageCursor, Segment, SegmentRange, cipher_for};
 
 pub struct Prepared {
     pub xid: String,
@@ -23,6 +24,17 @@ pub struct Prepared {
     pub spans: Vec<SegmentRange>,
     /// The places of the events that a savepoint rolled back.
     pub undone: Vec<Range<u32>>,
+}
+
+impl Prepared {
+    /// Copies a small range into memory, so that thousands of waiting transactions do not keep a file open each.
+    pub fn hold(span: SegmentRange) -> Result<SegmentRange> {
+        const MOST_COPIED_BYTES: u64 = 16 << 10;
+        if span.range.end - span.range.start > MOST_COPIED_BYTES {
+            return Ok(span);
+        }
+        Ok(SegmentRange { segment: Arc::new(span.segment.copied(&span.range)?), range: span.range })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,7 +106,7 @@ impl SavedGroup {
             let path = folder.join(name);
             let window = File::open(&path)
                 .and_then(|file| Mapping::map(Arc::new(file), 0, saved.range.start))
-                .map_err(|error| disk::damaged(&path, error))?;
+                .map_err(|error| disk::unreadable(&path, &error))?;
             if visit(&window, &saved.range, |_| Ok::<_, ()>(())) != Ok(saved.crc32) {
                 return Err(disk::damaged(&path, "its checksum does not match the checkpoint"));
             }
@@ -105,18 +117,8 @@ impl SavedGroup {
                 .transpose()?
                 .map(|cipher| (0, cipher));
             let SavedSpan { log, range, format, packed_at, .. } = saved.clone();
-            Ok(SegmentRange {
-                segment: Arc::new(Segment {
-                    log,
-                    place,
-                    window: Arc::new(window),
-                    end: range.end,
-                    format,
-                    cipher,
-                    packed_at,
-                }),
-                range,
-            })
+            let segment = Segment { log, place, window: Arc::new(window), end: range.end, format, cipher, packed_at };
+            Prepared::hold(SegmentRange { segment: Arc::new(segment), range })
         };
         let spans = self.spans.iter().zip(self.file_names()).map(load).collect::<Result<_>>()?;
         Ok(Prepared { xid: self.xid.clone(), label: self.label.clone(), spans, undone: self.undone.clone() })

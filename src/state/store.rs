@@ -9,6 +9,7 @@ use super::prepared::SavedGroup;
 use super::{Checkpoint, Delivered, ResumePoint, disk};
 use crate::binlog::key_file::Keys;
 use crate::error::{Error, Result};
+use crate::schema::NameCase;
 
 pub struct Store {
     folder: PathBuf,
@@ -48,19 +49,9 @@ impl Store {
     }
 
     /// Where the last run ended; `None` if none got as far as a position.
-    pub fn restore(&self, keys: &Keys, fold_case: bool) -> Result<(Option<ResumePoint>, Delivered)> {
+    pub fn restore(&self, keys: &Keys, name_case: NameCase) -> Result<(Option<ResumePoint>, Delivered)> {
         let Some(saved) = &self.saved else { return Ok((None, Delivered::default())) };
-        let mark = ResumePoint {
-            progress: saved.progress.clone(),
-            schema: Arc::new(saved.schema.load(&self.folder, fold_case)?),
-            prepared: saved
-                .prepared
-                .iter()
-                .map(|group| group.load(&self.folder, keys).map(Arc::new))
-                .collect::<Result<_>>()?,
-            ..ResumePoint::default()
-        };
-        Ok((Some(mark).filter(|mark| mark.progress.position.is_some()), saved.delivered.clone()))
+        Ok((saved.resume_point(&self.folder, keys, name_case)?, saved.delivered.clone()))
     }
 
     /// Saves a mark, taking its records, unless nothing has changed. A crash at any point leaves the former state or

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::binferry::{Binferry, column, fixture, json_lines};
 use crate::support::database::Database;
-use crate::support::{shell, wait_until};
+use crate::support::shell;
 
 /// A fixture's events without their checksums.
 pub fn events_of(case: &str) -> Vec<Vec<u8>> {
@@ -158,20 +158,6 @@ fn an_encrypted_log_needs_its_key() {
     assert_eq!(column(&fetching.once().messages(), "id"), ["4"]);
 }
 
-pub fn replicate(primary: &Database, replica: &mut Database) {
-    replica.run(&format!(
-        "DROP USER cdc; DROP DATABASE d; RESET MASTER; CHANGE MASTER TO master_host = '127.0.0.1', master_port = {}, master_user = 'cdc', master_password = 'p@ss $word', master_use_gtid = slave_pos; START SLAVE",
-        primary.port
-    ));
-}
-
-pub fn await_replica(primary: &mut Database, replica: &mut Database) {
-    let sorted =
-        |rows: Vec<Vec<String>>| rows[0][0].split(',').map(String::from).collect::<std::collections::BTreeSet<_>>();
-    let wanted = sorted(primary.rows("SELECT @@gtid_binlog_pos"));
-    wait_until("the replica", || sorted(replica.rows("SELECT @@gtid_slave_pos")) == wanted);
-}
-
 #[test]
 fn relay_logs_give_the_primarys_changes_even_across_files() {
     let (mut primary, binferry) = (Database::start("--binlog-row-event-max-size=512"), Binferry::new());
@@ -179,9 +165,9 @@ fn relay_logs_give_the_primarys_changes_even_across_files() {
         "--server-id=2 --relay-log={0}/relay --log-bin={0}/own --log-slave-updates --relay-log-purge=0 --max-relay-log-size=4096",
         binferry.path("").display()
     ));
-    replicate(&primary, &mut replica);
+    replica.replicate(&primary);
     primary.run("CREATE TABLE t (id INT, s TEXT); INSERT t SELECT seq, REPEAT('x', 200) FROM seq_1_to_100; SET GLOBAL binlog_checksum = NONE; DELETE FROM t");
-    await_replica(&mut primary, &mut replica);
+    replica.await_replication(&mut primary);
     binferry.read(".").fails(2, &["own, relay", "BINLOG_BASENAME"]);
     assert!(binferry.path("relay.000008").exists());
     assert_eq!(binferry.with("BINLOG_BASENAME", "relay").read(".").messages(), primary.changes());

@@ -2,7 +2,6 @@
 
 use rustix::process::Signal;
 
-use crate::file_kinds::{await_replica, replicate};
 use crate::support::binferry::{Binferry, column, json_lines};
 use crate::support::database::Database;
 
@@ -106,15 +105,15 @@ fn after_a_failover_reading_goes_on_by_gtid_in_every_domain() {
         Database::start(""),
         Database::start(&format!("--server-id=2 --log-slave-updates --log-bin={}", home.path("other").display())),
     );
-    replicate(&primary, &mut replica);
+    replica.replicate(&primary);
     primary.run("CREATE TABLE t (id INT); INSERT t VALUES (1); SET gtid_domain_id = 7; INSERT t VALUES (2)");
-    await_replica(&mut primary, &mut replica);
+    replica.await_replication(&mut primary);
     replica.run("FLUSH BINARY LOGS");
     primary.run("ALTER TABLE t ADD n INT FIRST; INSERT t VALUES (0, 3)");
     let binferry = Binferry::on(primary.logs());
     assert_eq!(column(&binferry.once().messages(), "id"), ["1", "2", "3"]);
     primary.run("SET gtid_domain_id = 0; INSERT t VALUES (0, 4); SET gtid_domain_id = 7; INSERT t VALUES (0, 5)");
-    await_replica(&mut primary, &mut replica);
+    replica.await_replication(&mut primary);
     // This reader has published a change that the replica never got.
     replica.run("STOP SLAVE");
     primary.run("SET gtid_domain_id = 0; INSERT t VALUES (0, 99)");

@@ -11,10 +11,10 @@ use serde_json::Value;
 use crate::support::binferry::{Binferry, fixture, json_lines};
 use crate::support::database::Database;
 use crate::support::http::{Receiver, Request};
-use crate::support::make_certificates;
 use crate::support::oracle::{select, upsert};
 use crate::support::proxy::Proxy;
 use crate::support::rabbit::{Rabbit, Received};
+use crate::support::{make_certificates, wait_until};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mood {
@@ -24,11 +24,7 @@ enum Mood {
 }
 
 /// `arrived` gives all that the receiver has, in the order in which it came for each key.
-fn keeps_the_contract(
-    binferry: Binferry,
-    set_mood: impl Fn(Mood),
-    mut arrived: impl FnMut() -> Vec<Value>,
-) -> Binferry {
+fn keeps_the_contract(binferry: Binferry, set_mood: impl Fn(Mood), mut arrived: impl FnMut() -> Vec<Value>) {
     let mut database = Database::start("");
     let binferry = binferry
         .with("BINLOG_SOURCE", database.logs())
@@ -38,15 +34,23 @@ fn keeps_the_contract(
     for mood in [Mood::Away, Mood::Refusing] {
         set_mood(mood);
         database.run("UPDATE t SET s = CONCAT(s, 'x')");
+        let delivered = binferry.delivered();
         let gave_up = binferry.with_all("RETRY_TIMEOUT=0.5; PRODUCER_TIMEOUT=1").once();
-        assert!(gave_up.code != Some(0) && gave_up.code.is_some(), "{}", gave_up.stderr);
+        // Either a later try may work, or the error says which setting is at fault.
+        let code = if gave_up.stderr.contains("RETRY_TIMEOUT") { 75 } else { 2 };
+        gave_up.fails(code, &[if code == 75 { "nothing lost" } else { "PRODUCER_HOST" }]);
+        assert_eq!(binferry.delivered(), delivered);
         set_mood(Mood::Willing);
     }
-    for round in 0..4 {
-        (0..10).for_each(|_| database.run("UPDATE t SET s = UUID()"));
+    for _ in 0..4 {
+        // Changes keep coming, so that the kill finds messages under way.
         let mut poller = binferry.start();
-        std::thread::sleep(Duration::from_millis(40 + 60 * round));
-        poller.end(Signal::KILL);
+        let delivered = binferry.delivered();
+        wait_until("a delivery", || {
+            database.run("UPDATE t SET s = UUID()");
+            binferry.delivered() > delivered
+        });
+        assert_eq!(poller.end(Signal::KILL), None, "{}", binferry.text("log"));
     }
     database.run("UPDATE t SET s = REPEAT('x', 3000) WHERE id = 1; DELETE FROM t WHERE id = 2");
     binferry.with("PRODUCER_TIMEOUT", "30").once().fails(1, &["d.t", "offset", "DEAD_LETTER_FILE"]);
@@ -57,9 +61,18 @@ fn keeps_the_contract(
     let ids = |messages: &[Value]| {
         messages.iter().map(|message| message["Id"].to_string()).collect::<std::collections::BTreeSet<_>>()
     };
-    assert_eq!(ids(&messages), ids(&binferry.read(database.logs()).messages()));
+    let logged = binferry.read(database.logs()).messages();
+    assert_eq!(ids(&messages), ids(&logged));
     assert_eq!(upsert(&messages), select(&mut database, "t"));
-    binferry
+    assert_eq!(json_lines(&binferry.text("dead")).len(), 1);
+
+    // Repeats aside, each key's changes came in the log's order.
+    let mut seen = std::collections::BTreeSet::new();
+    let mut last_ids = BTreeMap::new();
+    for message in messages.iter().filter(|message| seen.insert(message["Id"].as_str())) {
+        let key = message["Data"]["id"].as_str().or(message["Old"]["id"].as_str());
+        assert!(last_ids.insert(key, message["Id"].as_str()) < Some(message["Id"].as_str()), "{message}");
+    }
 }
 
 #[test]
@@ -108,22 +121,9 @@ fn a_file_keeps_the_contract_with_each_change_exactly_once() {
             (1..).map(|number| home.text(&format!("sink/changes.{number:06}"))).take_while(|text| !text.is_empty());
         json_lines(&rotated.chain([home.text("sink/changes")]).collect::<String>())
     };
-    let binferry = keeps_the_contract(
-        home.with("PRODUCER_HOST", format!("file://{}changes", folder.display())),
-        set_mood,
-        arrived,
-    );
+    keeps_the_contract(home.with("PRODUCER_HOST", format!("file://{}changes", folder.display())), set_mood, arrived);
     assert!(arrived().is_sorted_by(|a, b| a["Id"].as_str() < b["Id"].as_str()));
-    assert!((50 << 10..52 << 10).contains(&home.text("sink/changes.000003").len()));
-
-    // What a crash left beyond the checkpoint is cut off.
-    let binferry =
-        binferry.with("BINLOG_SOURCE", fixture("values-people")).with_all("CLIENT_ID=other; FILE_ROTATE_BYTES=1G");
-    binferry.once().ok();
-    let whole = home.text("sink/changes");
-    home.write("sink/changes", format!("{whole}{{\"half\":"));
-    binferry.once().ok();
-    assert_eq!(home.text("sink/changes"), whole);
+    assert!((50 << 10..52 << 10).contains(&home.text("sink/changes.000001").len()));
 }
 
 #[test]

@@ -44,9 +44,11 @@ fn a_start_beyond_the_log_is_told_in_the_log_the_status_and_the_check() {
     for start in ["0-1-999", "mariadb-bin.000001:99999", "2100-01-01 00:00:00"] {
         let binferry = Binferry::on(fixture("values-people"));
         assert_eq!(binferry.with("START_FROM", start).once().ok().says(&[start]).stdout, "");
-        binferry.once().ok().says(&[start, "remove binferry-state/default"]);
+        binferry.once().ok().says(&[start, "mend START_FROM"]);
         assert_eq!(binferry.run(["status", "--json"]).messages()[0]["awaited_start"], start);
         assert!(binferry.run(["check"]).ok().stdout.contains(start));
+        assert_eq!(binferry.with("START_FROM", "0-1-3").once().messages().len(), 6);
+        assert_eq!(binferry.with("START_FROM", "earliest").once().messages().len(), 0);
     }
     for start in ["latest", "mariadb-bin.000001:2101"] {
         assert_eq!(Binferry::on(fixture("values-people")).with("START_FROM", start).once().ok().stderr, "");
@@ -87,6 +89,14 @@ fn check_fails_where_a_run_would_and_names_the_setting() {
     database.run("CREATE TABLE people (email TEXT)");
     let binferry = database.reach(&Binferry::on(database.logs()));
     assert_eq!(binferry.with("MASK_COLUMNS", "d.people.email").run(["check"]).ok().stderr, "");
-    let run = binferry.with_all("MASK_COLUMNS=d.poeple.email; DATABASE_NAME=e").run(["check"]).ok();
-    assert!(run.says(&["d.poeple.email names no table"]).stdout.contains("check the filters"));
+    for (settings, phrase) in [
+        ("MASK_COLUMNS=d.poeple.email", "d.poeple.email names no table"),
+        ("MASK_COLUMNS=d.people.address", "d.people.address names no column"),
+        ("DATABASE_NAME=e", "check the filters"),
+        ("INCLUDE_TABLES=poeple; DATABASE_HOST=", "check the filters"),
+        ("HASH_COLUMNS=d.people.emial; HASH_KEY=k; DATABASE_HOST=", "d.people.emial names no column"),
+    ] {
+        let told = binferry.with_all(settings).run(["check"]).fails(2, &[]).stdout;
+        assert!(told.lines().any(|line| line.starts_with("FAIL") && line.contains(phrase)), "{settings}: {told}");
+    }
 }

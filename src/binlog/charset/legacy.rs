@@ -3,12 +3,28 @@
 //! They are a real server's answers: the web's encodings lack several of its charsets and disagree on others.
 
 use std::io::Read;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 const SINGLES: usize = 256;
 const PAIRS: usize = 128 * 256;
 /// In EUC-JP this byte selects the second table of pairs.
 const THIRD_PLANE: u8 = 0x8F;
+
+fn unpack(compressed: &[u8]) -> Vec<u16> {
+    let mut raw = Vec::new();
+    flate2::bufread::ZlibDecoder::new(compressed).read_to_end(&mut raw).expect("built-in tables are valid zlib");
+    raw.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect()
+}
+
+/// The character that this one equals in `utf8mb3_general_ci`, by which servers compare some names.
+pub fn general_ci_weight(character: char) -> char {
+    static DIFFERENCES: LazyLock<Vec<u16>> = LazyLock::new(|| unpack(include_bytes!("tables/general_ci.z")));
+    if character.is_ascii() {
+        return character.to_ascii_uppercase();
+    }
+    let difference = DIFFERENCES.get(character as usize).copied().unwrap_or(0);
+    char::from_u32(u32::from(character) ^ u32::from(difference)).unwrap_or(character)
+}
 
 pub struct Table {
     points: Vec<u16>,
@@ -18,9 +34,7 @@ pub struct Table {
 
 impl Table {
     pub fn load(compressed: &[u8]) -> Self {
-        let mut raw = Vec::new();
-        flate2::bufread::ZlibDecoder::new(compressed).read_to_end(&mut raw).expect("built-in tables are valid zlib");
-        Self { points: raw.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect(), repeated: OnceLock::new() }
+        Self { points: unpack(compressed), repeated: OnceLock::new() }
     }
 
     pub fn pair(&self, first: u8, second: u8) -> Option<u16> {
@@ -34,6 +48,19 @@ impl Table {
 
     pub fn has(&self, character: char) -> bool {
         u16::try_from(u32::from(character)).is_ok_and(|point| self.points.contains(&point))
+    }
+
+    /// Appends the character's first spelling.
+    pub fn encode(&self, character: char, out: &mut Vec<u8>) -> Option<()> {
+        let at = self.points.iter().position(|&point| u32::from(point) == u32::from(character))?;
+        match at.checked_sub(SINGLES) {
+            None => out.push(at as u8),
+            Some(pair) => {
+                out.extend((pair >= PAIRS).then_some(THIRD_PLANE));
+                out.extend(((pair % PAIRS) as u16 | 0x8000).to_be_bytes());
+            }
+        }
+        Some(())
     }
 
     pub fn has_twice(&self, character: char) -> bool {

@@ -1,10 +1,12 @@
 //! The server's character sets, converted to UTF-8 exactly as the server converts them.
 
+mod gb18030;
 mod legacy;
 
 use serde::{Deserialize, Serialize};
 
 use legacy::Table;
+pub use legacy::general_ci_weight;
 
 macro_rules! charsets {
     (unicode { $($variant:ident $name:literal $ids:pat,)* } legacy { $($legacy:ident $file:literal $legacy_ids:pat,)* }) => {
@@ -52,6 +54,8 @@ charsets! {
     unicode {
         Binary "binary" 63,
         Utf8mb3 "utf8mb3" 33 | 76 | 83 | 192..=215 | 223 | 576..=578 | 2048..=2303,
+        // MariaDB's `utf8`, which means utf8mb3 or utf8mb4 by a setting that is not logged. No collation has this id.
+        Utf8 "utf8mb3" u64::MAX,
         Utf8mb4 "utf8mb4" 45 | 46 | 224..=247 | 255..=323 | 608..=610 | 2304..=2559,
         Ucs2 "ucs2" 35 | 90 | 128..=151 | 159 | 640..=642 | 2560..=2815,
         Utf16 "utf16" 54 | 55 | 101..=124 | 672..=674 | 2816..=3071,
@@ -98,7 +102,9 @@ charsets! {
 
 impl Charset {
     pub fn named(name: &str) -> Option<Self> {
-        let name = if name.eq_ignore_ascii_case("utf8") { "utf8mb3" } else { name };
+        if name.eq_ignore_ascii_case("utf8") {
+            return Some(Self::Utf8);
+        }
         Self::ALL.iter().copied().find(|charset| charset.name().eq_ignore_ascii_case(name))
     }
 
@@ -110,7 +116,7 @@ impl Charset {
     pub fn max_char_len(self) -> u32 {
         match self {
             Self::Utf8mb4 | Self::Utf16 | Self::Utf16le | Self::Utf32 | Self::Gb18030 => 4,
-            Self::Utf8mb3 | Self::Ujis | Self::Eucjpms => 3,
+            Self::Utf8 | Self::Utf8mb3 | Self::Ujis | Self::Eucjpms => 3,
             Self::Ucs2 | Self::Big5 | Self::Cp932 | Self::Euckr | Self::Gb2312 | Self::Gbk | Self::Sjis => 2,
             _ => 1,
         }
@@ -122,6 +128,15 @@ impl Charset {
             Self::Utf32 => 4,
             _ => 1,
         }
+    }
+
+    /// Whether it can hold characters of four bytes in UTF-8, such as emoji.
+    pub fn exceeds_utf8mb3(self) -> bool {
+        self.max_char_len() == 4 || matches!(self, Self::Utf8 | Self::Binary)
+    }
+
+    pub fn is_utf8(self) -> bool {
+        matches!(self, Self::Utf8 | Self::Utf8mb3 | Self::Utf8mb4)
     }
 
     /// Whether printable ASCII bytes stand for themselves.
@@ -148,7 +163,7 @@ impl Charset {
     pub fn decode<'a>(self, raw: &'a [u8], buffer: &'a mut String) -> Option<&'a str> {
         match self {
             Self::Binary => None,
-            Self::Utf8mb3 | Self::Utf8mb4 => simdutf8::basic::from_utf8(raw).ok(),
+            Self::Utf8 | Self::Utf8mb3 | Self::Utf8mb4 => simdutf8::basic::from_utf8(raw).ok(),
             _ => {
                 buffer.clear();
                 self.convert(raw, buffer)?;
@@ -177,6 +192,23 @@ impl Charset {
         })
     }
 
+    /// The bytes of `text` in this charset; `None` if it lacks a character.
+    pub fn encode(self, text: &str) -> Option<Vec<u8>> {
+        match self {
+            Self::Binary | Self::Utf8 | Self::Utf8mb3 | Self::Utf8mb4 => Some(text.into()),
+            Self::Ucs2 | Self::Utf16 => Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+            Self::Utf16le => Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+            Self::Utf32 => Some(text.chars().map(u32::from).flat_map(u32::to_be_bytes).collect()),
+            _ => {
+                let mut bytes = Vec::new();
+                for character in text.chars() {
+                    self.table()?.encode(character, &mut bytes)?;
+                }
+                Some(bytes)
+            }
+        }
+    }
+
     /// What is left of `text` once it is stored in this charset.
     pub fn keep_storable(self, text: &str) -> String {
         let storable = |character: char| match (self, self.table()) {
@@ -202,9 +234,7 @@ impl Charset {
                     out.push(char::from_u32(u32::from_be_bytes(unit))?);
                 }
             }
-            Self::Gb18030 => {
-                out.push_str(&encoding_rs::GB18030.decode_without_bom_handling_and_without_replacement(raw)?)
-            }
+            Self::Gb18030 => gb18030::convert(raw, out)?,
             _ => self.table()?.convert(raw, out),
         }
         Some(())

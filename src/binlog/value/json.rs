@@ -40,6 +40,8 @@ pub fn write(document: &[u8], mut changes: &[u8], out: &mut Vec<u8>) -> Decoded<
 enum Step {
     Key(String),
     Index(usize),
+    /// `[last-N]`.
+    FromEnd(usize),
 }
 
 fn parse_path(path: &str) -> Option<Vec<Step>> {
@@ -48,7 +50,11 @@ fn parse_path(path: &str) -> Option<Vec<Step>> {
     while !rest.is_empty() && steps.len() < MAX_DEPTH {
         if let Some(index) = rest.strip_prefix('[') {
             let (index, after) = index.split_once(']')?;
-            steps.push(Step::Index(index.parse().ok()?));
+            steps.push(match index.strip_prefix("last") {
+                Some("") => Step::FromEnd(0),
+                Some(distance) => Step::FromEnd(distance.strip_prefix('-')?.parse().ok()?),
+                None => Step::Index(index.parse().ok()?),
+            });
             rest = after;
             continue;
         }
@@ -109,8 +115,15 @@ impl<'a> Node<'a> {
         };
         let descends = !deeper.is_empty() || operation == REPLACE;
         self.open()?;
+        let index = match (&*self, step) {
+            (Self::Array(_), Step::Index(index)) => *index,
+            (Self::Array(items), Step::FromEnd(distance)) => items.len().saturating_sub(distance.saturating_add(1)),
+            // A path takes any other value for an array that holds just that value.
+            (_, Step::Index(0) | Step::FromEnd(0)) if descends => return self.change(deeper, operation, value),
+            _ => 0,
+        };
         match (self, step) {
-            (Self::Array(items), &Step::Index(index)) => match items.get_mut(index) {
+            (Self::Array(items), Step::Index(_) | Step::FromEnd(_)) => match items.get_mut(index) {
                 Some(item) if descends => return item.change(deeper, operation, value),
                 _ if !descends && operation == INSERT => items.insert(index.min(items.len()), value),
                 Some(_) => drop(items.remove(index)),

@@ -20,6 +20,9 @@ pub enum Width {
 
 pub type Labels = Arc<[String]>;
 
+/// Stands in a label for a character that is not known. It is a noncharacter, so no real text has it.
+pub const LOST_CHARACTER: char = '\u{FFFE}';
+
 /// How to read a column: its storage together with what the schema or the metadata adds.
 #[derive(Debug, Clone)]
 pub enum Codec {
@@ -47,6 +50,8 @@ pub enum Codec {
     Geometry,
     Enum(Labels),
     Set(Labels),
+    /// An ENUM or a SET in which some labels have a [`LOST_CHARACTER`]. A value with such a label reads as its number.
+    PartlyLabelled(Box<Codec>),
     Uuid,
     Inet4,
     Inet6,
@@ -109,19 +114,21 @@ impl Codec {
             Self::Compressed(inner) => {
                 inner.spell(compress::inflate_column(raw, &mut scratch.inflated)?, &mut scratch.spelled)
             }
+            Self::PartlyLabelled(inner) => Ok(match inner.spell(raw, &mut scratch.spelled)? {
+                Value::Text(text) | Value::Set(text) if String::from_utf8_lossy(text).contains(LOST_CHARACTER) => {
+                    Value::Unsigned(little_endian(raw))
+                }
+                value => value,
+            }),
             _ => self.spell(raw, &mut scratch.spelled),
         }
     }
 
     fn spell<'a>(&'a self, raw: &'a [u8], Spelled { bytes: out, text }: &'a mut Spelled) -> Decoded<Value<'a>> {
         const NOT_FINITE: Malformed = Malformed::new("a floating-point value is not finite");
-        const NO_SUCH_LABEL: Malformed = Malformed::new(
-            "an ENUM or SET value has no label in the table's definition, so the table was changed outside the log; \
-             set binlog_row_metadata=FULL on the server, or start from a new STATE_DIR with a current SCHEMA_FILE",
-        );
         out.clear();
         Ok(match self {
-            Self::Signed | Self::Unsigned | Self::Compressed(_) => {
+            Self::Signed | Self::Unsigned | Self::Compressed(_) | Self::PartlyLabelled(_) => {
                 return Err(Malformed::new("a column of this type cannot be compressed"));
             }
             Self::Float => Value::Float(
@@ -160,12 +167,12 @@ impl Codec {
             Self::Geometry => Value::Geometry(raw),
             Self::Enum(labels) => match (little_endian(raw) as usize).checked_sub(1) {
                 None => Value::NoLabel,
-                Some(index) => Value::Text(labels.get(index).ok_or(NO_SUCH_LABEL)?.as_bytes()),
+                Some(index) => Value::Text(labels.get(index).ok_or(Malformed::UnknownLabel)?.as_bytes()),
             },
             Self::Set(labels) => {
                 let mut bits = little_endian(raw);
                 while bits != 0 {
-                    let label = labels.get(bits.trailing_zeros() as usize).ok_or(NO_SUCH_LABEL)?;
+                    let label = labels.get(bits.trailing_zeros() as usize).ok_or(Malformed::UnknownLabel)?;
                     // The server too decides on the comma by what it has so far, which shows with an empty label.
                     if !out.is_empty() {
                         out.push(b',');

@@ -8,21 +8,26 @@ use super::each_file;
 use super::table::Table;
 use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::{Flavour, FormatDescription};
-use crate::binlog::gtid::{GtidEvent, GtidSet, XaPrepare};
+use crate::binlog::gtid::{self, GtidEvent, XaPrepare};
 use crate::binlog::query::{self, Query};
 use crate::binlog::rows::Rows;
 use crate::binlog::table_map::{self, TableMap};
 use crate::binlog::{Decoded, little_endian};
 use crate::change::SqlText;
+use crate::change::filter::{is_grant_table, is_grant_table_name};
 use crate::cli::local_time;
 use crate::driver::LogRange;
 use crate::error::Result;
+use crate::position::GtidSet;
 use crate::scan::ReadOptions;
-use crate::source::{EventRange, Side};
-use crate::sql::{Dialect, quote_identifier, redact};
+use crate::source::{EventRange, Segment, Side};
+use crate::sql::dml::Dml;
+use crate::sql::statement::Statement;
+use crate::sql::{Cursor, Dialect, TableName, disclosure, quote_identifier, redact};
 
 pub fn events(reading: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, as_json: bool) -> Result<()> {
     let (mut table, mut count) = (Table::new(as_json), 0);
+    let has_masks = !reading.policy.masks.is_empty();
     let mut range = EventRange::new(log_range.from.clone(), log_range.to.clone());
     let outcome = each_file(reading, log_range, |mut cursor| {
         let segment = cursor.segment.clone();
@@ -33,8 +38,10 @@ pub fn events(reading: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, a
                 _ => return Ok(false),
             }
             if count > wanted.start {
-                let info = info(&event, segment.format.flavour, reading.policy.masks.is_empty())
-                    .map_err(|reason| segment.damage(offset, &reason))?;
+                let annotates_grants = event.header.role() == Role::Annotation
+                    && maps_grant_table(&segment, offset + u64::from(event.header.length));
+                let info = info(&event, segment.format.flavour, !has_masks && !annotates_grants)
+                    .map_err(|reason| segment.undecodable(offset, &reason))?;
                 table.add(&json!({
                     "file": segment.log.name,
                     "pos": offset,
@@ -51,6 +58,33 @@ pub fn events(reading: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, a
     table.flush().and(outcome)
 }
 
+/// Whether one of the table maps that start at this offset is of a grant table.
+fn maps_grant_table(segment: &Segment, mut at: u64) -> bool {
+    let mut decrypted = Vec::new();
+    let mut has_map = false;
+    while let Ok(Some(event)) = segment.event(at, &mut decrypted)
+        && event.header.role() == Role::TableMap
+    {
+        let map = table_map::split_id(event.body)
+            .and_then(|(_, description)| TableMap::parse(description, segment.format.flavour));
+        if map.map_or(true, |map| is_grant_table(&TableName::new(map.database, map.table))) {
+            return true;
+        }
+        has_map = true;
+        at += u64::from(event.header.length);
+    }
+    // The maps are not written yet, so it cannot be told.
+    !has_map
+}
+
+fn changes_grant_table(statement: Cursor) -> bool {
+    let Statement::Change(cursor) = Statement::classify(statement) else { return false };
+    match Dml::parse(cursor) {
+        Some(dml) if !dml.targets.is_empty() => dml.targets.iter().any(|target| is_grant_table(&target.table)),
+        _ => disclosure::mentions(cursor, is_grant_table_name),
+    }
+}
+
 /// Passwords are taken out of statements. With masking rules no text is shown, since nothing here knows the tables.
 fn info(event: &Event, flavour: Flavour, shows_text: bool) -> Decoded<String> {
     let (body, text) = (event.body, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
@@ -58,7 +92,7 @@ fn info(event: &Event, flavour: Flavour, shows_text: bool) -> Decoded<String> {
         |range: Range<usize>| little_endian(body.get(range).unwrap_or_default()),
         |at: usize| body.get(at..).unwrap_or_default(),
     );
-    let statement = |sql: &[u8], dialect: Dialect| {
+    let statement = |sql: &[u8], dialect: Dialect, shows_text: bool| {
         let bytes = if shows_text { redact::without_credentials(sql, dialect) } else { b"(withheld)".to_vec() };
         SqlText { bytes: &bytes, charset: Some(dialect.charset), database: "" }.to_utf8().into_owned()
     };
@@ -67,14 +101,16 @@ fn info(event: &Event, flavour: Flavour, shows_text: bool) -> Decoded<String> {
             const SUPPRESS_USE: u16 = 0x08;
             let mut inflated = Vec::new();
             let query = Query::parse(event, &mut inflated)?;
-            let sql = statement(query.sql, Dialect::of(&query.session(), flavour));
+            let dialect = Dialect::of(&query, &query.session(), flavour, false);
+            let changes_grants = changes_grant_table(Cursor::new(query.sql, dialect, query.database));
+            let sql = statement(query.sql, dialect, shows_text && !changes_grants);
             if query.database.is_empty() || event.header.flags & SUPPRESS_USE != 0 {
                 sql
             } else {
                 format!("use {}; {sql}", quote_identifier(query.database))
             }
         }
-        (Role::Annotation, _) => statement(query::annotation(event), Dialect::PLAIN),
+        (Role::Annotation, _) => statement(query::annotation(event), Dialect::PLAIN, shows_text),
         (Role::TableMap, _) => {
             let (id, description) = table_map::split_id(body)?;
             TableMap::parse(description, flavour)
@@ -94,7 +130,10 @@ fn info(event: &Event, flavour: Flavour, shows_text: bool) -> Decoded<String> {
             format!("Server ver: {}, Binlog ver: 4", FormatDescription::parse(event.raw)?.server_version)
         }
         (Role::Incident, _) => format!("#{} (LOST_EVENTS)", number(0..2)),
-        (_, kind::GTID_LIST) => format!("[{}]", GtidSet::parse_list(body)?),
+        (_, kind::GTID_LIST) => {
+            format!("[{}]", gtid::gtid_list(body)?.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
+        }
+        (_, kind::PREVIOUS_GTIDS) => GtidSet::listed_in(event)?.unwrap_or_default().to_string(),
         (_, kind::BINLOG_CHECKPOINT) => text(rest(4)),
         (_, kind::ROTATE) => format!("{};pos={}", text(rest(8)), number(0..8)),
         (_, kind::INTVAR) => format!("{}INSERT_ID={}", if number(0..1) == 1 { "LAST_" } else { "" }, number(1..9)),

@@ -50,7 +50,7 @@ fn place(origin: &Origin) -> String {
 }
 
 fn no_room(error: io::Error) -> Error {
-    Error::lasting(format!("cannot use a temporary file: {error}; set TMPDIR to a folder with room"))
+    Error::temporary_file(&error)
 }
 
 impl Reverser {
@@ -137,6 +137,8 @@ impl Emitter for Reverser {
 pub fn undo(mut reading: ReadOptions, log_range: LogRange) -> Result<()> {
     let policy = Arc::make_mut(&mut reading.policy);
     (policy.publishes_ddl, policy.skips_truncate, policy.statements) = (true, false, Statements::Publish);
+    policy.requires_certainty = true;
+    reading.rules.requires_start = true;
     let stack = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
     let mut reverser = Reverser {
         stack,

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::{Captures, Regex};
 
-use super::variable::parse_flag;
+use super::variable::{parse_flag, parse_url};
 use super::{KAFKA_PREFIX, Values, env_file};
 use crate::error::{Error, Result};
 
@@ -45,6 +46,9 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("RABBITMQ_EXCHANGE_DURABLE", "false"),
 ];
 
+const RABBITMQ_ADDRESS: [&str; 6] =
+    ["rabbitmq_host", "rabbitmq_port", "rabbitmq_user", "rabbitmq_pass", "rabbitmq_virtual_host", "rabbitmq_use_ssl"];
+
 /// Options for what binferry lacks, which are honoured only at the value that turns them off.
 const OFF: &[(&str, &str)] = &[
     ("bootstrapper", "none"),
@@ -69,11 +73,14 @@ pub fn read(path: &Path, remarks: &mut Vec<String>) -> Result<Values> {
     let own = format!("blacklist: `{}`.*", options.remove("schema_database").unwrap_or("maxwell".into()));
     options
         .entry("filter".into())
-        .and_modify(|rules| *rules = format!("{}, {own}", rules.trim_end_matches([',', ' '])))
+        .and_modify(|rules| *rules = format!("{}, {own}", respelled_filter(rules)))
         .or_insert(own);
     let has_selective_routing = options.get("rabbitmq_exchange_type").is_some_and(|kind| kind != "fanout");
     set("RABBITMQ_UNROUTABLE", has_selective_routing.then(|| "drop".into()));
     SAME.split(' ').for_each(|option| set(&option.to_uppercase(), options.remove(option)));
+    if options.contains_key("replication_host") {
+        options.entry("replication_port".into()).or_insert("3306".into());
+    }
     RENAMED.iter().for_each(|(option, name)| set(name, options.remove(*option)));
     let is_on = |value: String| parse_flag(&value).ok_or_else(|| wrong("gtid_mode must be true or false".into()));
     set(
@@ -89,6 +96,7 @@ pub fn read(path: &Path, remarks: &mut Vec<String>) -> Result<Values> {
         options.remove("exclude_columns").map(|list| list.split(',').map(everywhere).collect::<Vec<_>>().join(",")),
     );
     let producer = producer(&mut options).map_err(wrong)?;
+    options.retain(|option, _| !RABBITMQ_ADDRESS.contains(&option.as_str()));
     let is_kafka = producer.starts_with("kafka:");
     set("PRODUCER_HOST", Some(producer));
     for (option, value) in options.extract_if(.., |option, _| option.starts_with("kafka.")) {
@@ -123,24 +131,65 @@ fn everywhere(column: &str) -> String {
     }
 }
 
-fn producer(options: &mut Values) -> Result<String, String> {
-    let mut take = |option: &str, default: &str| options.remove(option).unwrap_or(default.to_owned());
-    let mut escaped =
-        |option: &str, default: &str| utf8_percent_encode(&take(option, default), NON_ALPHANUMERIC).to_string();
-    let (user, password, vhost) =
-        (escaped("rabbitmq_user", "guest"), escaped("rabbitmq_pass", "guest"), escaped("rabbitmq_virtual_host", "/"));
-    let has_tls = parse_flag(&take("rabbitmq_use_ssl", "false")).ok_or("rabbitmq_use_ssl must be true or false")?;
-    let (scheme, port) = if has_tls { ("amqps", "5671") } else { ("amqp", "5672") };
-    let parts = format!(
-        "{scheme}://{user}:{password}@{}:{}/{vhost}",
-        take("rabbitmq_host", "localhost"),
-        take("rabbitmq_port", port)
+/// In Maxwell, commas between rules are optional, and a quoted name is a regex that must match the whole name.
+fn respelled_filter(rules: &str) -> String {
+    let token = Regex::new(
+        r#"(?x) /(?:\\.|[^/\\])*/ | (?<quoted>"[^"]*"|'[^']*'|`[^`]*`) (?<equals>\s*=)?
+        | [\s,]* \b(?<verb>(?i:include|exclude|blacklist))\s*:"#,
     );
-    let (rabbitmq, brokers, file) =
-        (take("rabbitmq_uri", &parts), take("kafka.bootstrap.servers", ""), take("output_file", ""));
+    let respell = |found: &Captures| match (found.name("verb"), found.name("quoted"), found.name("equals")) {
+        (Some(verb), ..) => format!(", {}:", verb.as_str()),
+        // Before `=` stands a column, which is a plain name.
+        (_, Some(quoted), None) => anchored(&quoted.as_str()[1..quoted.len() - 1]).unwrap_or(found[0].to_owned()),
+        _ => found[0].to_owned(),
+    };
+    token.expect("the pattern is valid").replace_all(rules, respell).trim_matches([',', ' ']).to_owned()
+}
+
+/// `None` for a name that is no regex, or that means the same as one.
+fn anchored(name: &str) -> Option<String> {
+    let literal = regex::escape(name);
+    (literal != name && Regex::new(name).is_ok())
+        .then(|| format!("/^(?:{})$/", format!("{name}|{literal}").replace('/', r"\/")))
+}
+
+/// Each option that is given takes the place of its part of `rabbitmq_uri`.
+fn rabbitmq_url(options: &mut Values) -> Result<String, String> {
+    const WRONG: &str = "rabbitmq_uri, rabbitmq_host and rabbitmq_port do not make a valid address";
+    let uri = options.remove("rabbitmq_uri").unwrap_or("amqp://localhost".into());
+    let mut url = parse_url(&uri).map_err(|problem| format!("rabbitmq_uri: {problem}"))?;
+    let mut take = |option: &str| options.remove(option);
+    let escaped = |text: String| utf8_percent_encode(&text, NON_ALPHANUMERIC).to_string();
+    if let Some(host) = take("rabbitmq_host") {
+        url.set_host(Some(&host)).map_err(|_| WRONG)?;
+    }
+    if let Some(port) = take("rabbitmq_port") {
+        url.set_port(Some(port.parse().map_err(|_| WRONG)?)).map_err(|()| WRONG)?;
+    }
+    let user = take("rabbitmq_user").map(escaped).or(Some(url.username().to_owned()).filter(|user| !user.is_empty()));
+    let password = take("rabbitmq_pass").map(escaped).or(url.password().map(str::to_owned));
+    url.set_username(user.as_deref().unwrap_or("guest")).map_err(|()| WRONG)?;
+    url.set_password(password.as_deref().or(Some("guest"))).map_err(|()| WRONG)?;
+    if let Some(vhost) = take("rabbitmq_virtual_host") {
+        url.set_path(&escaped(vhost));
+    }
+    // As in Maxwell, the option can turn TLS on, and never off.
+    if parse_flag(&take("rabbitmq_use_ssl").unwrap_or("false".into()))
+        .ok_or("rabbitmq_use_ssl must be true or false")?
+    {
+        url.set_scheme("amqps").map_err(|()| WRONG)?;
+    }
+    Ok(url.into())
+}
+
+fn producer(options: &mut Values) -> Result<String, String> {
+    let rabbitmq = rabbitmq_url(options);
+    let mut take = |option: &str, default: &str| options.remove(option).unwrap_or(default.to_owned());
+    let brokers = take("kafka.bootstrap.servers", "");
+    let file = take("output_file", "");
     match take("producer", "stdout").to_lowercase().as_str() {
         "stdout" => Ok("stdout".into()),
-        "rabbitmq" => Ok(rabbitmq),
+        "rabbitmq" => rabbitmq,
         "kafka" => Ok(format!("kafka://{}", brokers.replace(' ', ""))),
         "file" => Ok(format!(
             "file://{}",
@@ -185,4 +234,50 @@ fn unescape(value: &str) -> String {
         units.extend_from_slice(meant.encode_utf16(&mut [0; 2]));
     }
     String::from_utf16_lossy(&units)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn setting(properties: &str, name: &str) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, properties.replace(';', "\n")).unwrap();
+        read(file.path(), &mut Vec::new()).unwrap()[name].clone()
+    }
+
+    #[test]
+    fn rabbitmq_options_override_the_uri() {
+        for (properties, url) in [
+            ("", "amqp://guest:guest@localhost"),
+            ("rabbitmq_uri=amqps://u:p@h:1/v;rabbitmq_use_ssl=false", "amqps://u:p@h:1/v"),
+            (
+                "rabbitmq_uri=amqp://h;rabbitmq_user=a@b;rabbitmq_pass=%/;rabbitmq_virtual_host=/",
+                "amqp://a%40b:%25%2F@h/%2F",
+            ),
+            (
+                "rabbitmq_uri=amqp://u:p@h:1/v;rabbitmq_host=i;rabbitmq_port=2;rabbitmq_use_ssl=true",
+                "amqps://u:p@i:2/v",
+            ),
+        ] {
+            assert_eq!(setting(&format!("producer=rabbitmq;{properties}"), "PRODUCER_HOST"), url);
+        }
+    }
+
+    #[test]
+    fn the_replication_server_has_its_own_port() {
+        assert_eq!(setting("host=a;port=1", "DATABASE_PORT"), "1");
+        assert_eq!(setting("host=a;port=1;replication_host=b", "DATABASE_PORT"), "3306");
+    }
+
+    #[test]
+    fn filters_are_read_as_maxwell_reads_them() {
+        for (given, respelled) in [
+            ("exclude: *.* include: a.b, blacklist:c.*,", "exclude: *.*, include: a.b, blacklist:c.*"),
+            ("include: 'shop'.\"log_.*\"", r"include: 'shop'./^(?:log_.*|log_\.\*)$/"),
+            ("include: a./ include: '/.`c.d` = 'x('", "include: a./ include: '/.`c.d` = 'x('"),
+        ] {
+            assert_eq!(respelled_filter(given), respelled);
+        }
+    }
 }

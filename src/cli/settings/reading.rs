@@ -97,13 +97,15 @@ impl Variables {
             ));
         }
         let statements = [("publish", Statements::Publish), ("skip", Statements::Skip), ("stop", Statements::Stop)];
+        let stops_at_unknown = self.unknown_columns.choice(&[("number", false), ("stop", true)])?.unwrap_or(false);
         Ok(Policy {
             filter,
             masks,
             statements: self.statement_events.choice(&statements)?.unwrap_or_default(),
             skips_truncate: !self.output_truncate.flag()?.unwrap_or(true),
             publishes_ddl: self.output_ddl.flag()?.unwrap_or(false),
-            requires_names: self.unknown_columns.choice(&[("number", false), ("stop", true)])?.unwrap_or(false),
+            requires_names: stops_at_unknown,
+            requires_certainty: stops_at_unknown,
         })
     }
 

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Variables;
-use super::variable::{parse_url, unescaped};
+use super::variable::{parse_flag, parse_url, unescaped};
 use crate::delivery::DeliverySettings;
-use crate::driver::poller::{Schedule, Start};
+use crate::driver::Start;
+use crate::driver::poller::Schedule;
 use crate::error::Result;
 use crate::scan::Sizing;
 use crate::secret::Secret;
@@ -15,31 +16,32 @@ use crate::source::server::{self, SslMode};
 use crate::source::{Location, SourceSettings, SpoolSettings, sftp};
 
 impl Variables {
-    pub fn start(&self) -> Result<Start> {
+    pub fn start(&self) -> Result<Option<Start>> {
         let start = |text: &str| match text.to_lowercase().as_str() {
             "earliest" => Ok(Start::Earliest),
             "latest" => Ok(Start::Latest),
             _ => text.parse().map(Start::At).map_err(|problem| format!("{problem}, or earliest or latest")),
         };
-        Ok(self.start_from.parse(start)?.unwrap_or(Start::Earliest))
+        self.start_from.parse(start)
     }
 
     pub fn schedule(&self, once: bool, replay: bool) -> Result<Schedule> {
         let interval = self.execute_interval.duration()?.unwrap_or(Duration::from_secs(3));
         let replays = self.replay.flag()?.unwrap_or(false) || replay;
+        let is_watched = self.monitor_address()?.is_some();
         Ok(Schedule {
             source: self.source()?,
             state_folder: Some(self.state_folder()?).filter(|_| !replays),
             start: self.start()?,
             interval: Some(interval).filter(|_| !once),
             retry_timeout: self.retry_timeout.duration()?.unwrap_or(Duration::from_secs(30)),
-            is_watched: self.monitor_addr.text().is_some(),
+            is_watched,
             delivery: DeliverySettings {
                 max_message_bytes: self.max_message_bytes.bytes(1)?.map_or(16 << 20, |bytes| bytes as usize),
                 dead_letter_file: self.dead_letter_file.path(),
                 timeout: self.producer_patience()?,
                 drain_timeout: self.shutdown_timeout.duration()?.unwrap_or(Duration::from_secs(8)),
-                counts_by_table: self.monitor_addr.text().or(self.metrics_file.text()).is_some(),
+                counts_by_table: is_watched || self.metrics_file.text().is_some(),
             },
         })
     }
@@ -56,13 +58,16 @@ impl Variables {
     }
 
     pub fn monitor_address(&self) -> Result<Option<SocketAddr>> {
+        if self.monitor_addr.text().is_some_and(|text| text != "0" && parse_flag(&text) == Some(false)) {
+            return Ok(None);
+        }
         self.monitor_addr.parse(|text| match text.trim_start_matches(':').parse::<u16>() {
             Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
             Err(_) => text
                 .to_socket_addrs()
                 .ok()
                 .and_then(|mut found| found.next())
-                .ok_or("expected a port such as 9090, or an address such as 0.0.0.0:9090"),
+                .ok_or("expected a port such as 9090, an address such as 0.0.0.0:9090, or off"),
         })
     }
 
@@ -108,7 +113,7 @@ impl Variables {
             (None | Some("server"), Some(server)) => Location::Server(server),
             (None, None) => return Err(self.binlog_source.wrong(format!("it is not set; {EXPECTED}"))),
             (Some(url), _) if url.starts_with("sftp://") => Location::Sftp(self.sftp(url)?),
-            (Some(other), _) if other == "server" || other.contains("://") => {
+            (Some(other), _) if other == "server" || other.contains("://") || may_hold_password(other) => {
                 return Err(self.binlog_source.wrong(EXPECTED));
             }
             (Some(_), _) => Location::Folder(self.binlog_source.path().unwrap_or_default()),
@@ -157,4 +162,9 @@ impl Variables {
             timeout: self.source_patience()?,
         })
     }
+}
+
+/// A mistyped URL would else pass for a folder, whose name is shown in errors.
+fn may_hold_password(source: &str) -> bool {
+    source.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) && !std::path::Path::new(source).is_dir()
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::binlog::charset::Charset;
+use crate::binlog::value::LOST_CHARACTER;
 use crate::change::{DdlChange, Origin};
 use crate::format::Encoder;
 use crate::schema::{ColumnDef, TableDef};
@@ -29,10 +30,10 @@ impl Encoder {
             message["charset"] = json!(charset.name());
         }
         if kind == "table-alter" {
-            message["old"] = table(&effect.name, effect.before.as_deref());
+            message["old"] = table(&effect.name, effect.before.as_deref(), change);
         }
         if matches!(kind, "table-create" | "table-alter") {
-            message["def"] = table(effect.renamed_to.as_ref().unwrap_or(&effect.name), effect.after.as_deref());
+            message["def"] = table(effect.renamed_to.as_ref().unwrap_or(&effect.name), effect.after.as_deref(), change);
         }
         message["ts"] = json!(u64::from(origin.timestamp) * 1000);
         message["sql"] = json!(origin.sql.to_utf8());
@@ -43,18 +44,18 @@ impl Encoder {
     }
 }
 
-fn table(name: &TableName, definition: Option<&TableDef>) -> Value {
+fn table(name: &TableName, definition: Option<&TableDef>, change: &DdlChange) -> Value {
     let Some(table) = definition else { return Value::Null };
     json!({
         "database": name.database,
         "charset": table.charset.map(Charset::name),
         "table": name.table,
-        "columns": table.columns.iter().map(column).collect::<Vec<_>>(),
+        "columns": table.columns.iter().map(|defined| column(defined, (change.is_masked)(&defined.name))).collect::<Vec<_>>(),
         "primary-key": table.primary_key().into_iter().map(|at| &table.columns[at].name).collect::<Vec<_>>(),
     })
 }
 
-fn column(column: &ColumnDef) -> Value {
+fn column(column: &ColumnDef, is_masked: bool) -> Value {
     let is_binary = column.charset == Some(Charset::Binary);
     let either = |text, binary| if is_binary { binary } else { text };
     let sized;
@@ -95,7 +96,11 @@ fn column(column: &ColumnDef) -> Value {
         DataType::Time { digits } | DataType::DateTime { digits } | DataType::Timestamp { digits } => {
             value["column-length"] = json!(digits)
         }
-        DataType::Enum(labels) | DataType::Set(labels) => value["enum-values"] = json!(labels),
+        DataType::Enum(labels) | DataType::Set(labels) => {
+            let known =
+                labels.iter().map(|label| Some(label).filter(|label| !is_masked && !label.contains(LOST_CHARACTER)));
+            value["enum-values"] = json!(known.collect::<Vec<_>>());
+        }
         DataType::Char { .. } | DataType::VarChar { .. } | DataType::Text { .. } => {
             value["charset"] = json!(column.charset.map(Charset::name))
         }

@@ -1,13 +1,17 @@
 //! Table definitions as the server has them now. It only reads.
 
+use std::sync::Arc;
+
 use super::Settings;
 use super::connection::Connection;
+use super::listing::show_binary_logs;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
+use crate::binlog::value::LOST_CHARACTER;
 use crate::error::Result;
-use crate::schema::{Context, Record, SchemaHistory};
-use crate::source::BinlogName;
-use crate::sql::ddl::Ddl;
+use crate::position::BinlogName;
+use crate::schema::{ColumnDef, Context, DatabaseDef, Record, SchemaHistory};
+use crate::sql::ddl::{DataType, Ddl, DefaultCharset};
 use crate::sql::{Cursor, Dialect, TableName, quote_identifier};
 
 pub struct Catalog(Connection);
@@ -23,6 +27,12 @@ impl Catalog {
 
     pub fn variable(&mut self, name: &str) -> Result<String> {
         self.0.value(&format!("SELECT @@GLOBAL.{name}"))
+    }
+
+    /// `None` for a variable that this server does not have.
+    pub fn optional_variable(&mut self, name: &str) -> Result<Option<String>> {
+        let rows = self.0.rows(&format!("SHOW GLOBAL VARIABLES WHERE Variable_name = '{name}'"))?;
+        Ok(rows.into_iter().flatten().nth(1))
     }
 
     pub fn account(&mut self) -> Result<String> {
@@ -41,15 +51,18 @@ impl Catalog {
     pub fn databases(&mut self) -> Result<Vec<Record>> {
         let rows = self.0.rows("SELECT schema_name, default_character_set_name FROM information_schema.schemata")?;
         let record = |row: &Vec<String>| {
-            Some(Record::Database { name: row.first()?.clone(), charset: Charset::named(row.get(1)?) })
+            let definition = DatabaseDef::with_charset(DefaultCharset::certain(Charset::named(row.get(1)?)));
+            Some(Record::Database { name: row.first()?.clone(), definition })
         };
         Ok(rows.iter().filter_map(record).collect())
     }
 
     /// `None` for a table that is gone, or that the account may not see.
     pub fn table(&mut self, name: &TableName) -> Result<Option<Record>> {
-        let sql = format!("SHOW CREATE TABLE {}.{}", quote_identifier(&name.database), quote_identifier(&name.table));
-        let rows = match self.0.ask(&sql)? {
+        const NO_SUCH_DATABASE: u16 = 1049;
+        const NO_SUCH_TABLE: u16 = 1146;
+        let quoted = format!("{}.{}", quote_identifier(&name.database), quote_identifier(&name.table));
+        let rows = match self.0.ask(&format!("SHOW CREATE TABLE {quoted}"))? {
             Ok(rows) => rows,
             Err(refusal) if refusal.lacks_privilege() => {
                 let (account, database) = (self.0.account()?, quote_identifier(&name.database));
@@ -58,36 +71,67 @@ impl Catalog {
                 );
                 return Ok(None);
             }
+            Err(refusal) if matches!(refusal.code, NO_SUCH_DATABASE | NO_SUCH_TABLE) => return Ok(None),
             Err(refusal) => {
                 let error = refusal.into_error(&self.0.address);
-                return if error.kind() == crate::ErrorKind::Unavailable { Err(error) } else { Ok(None) };
+                if error.kind() == crate::ErrorKind::Unavailable {
+                    return Err(error);
+                }
+                // One broken table is no reason to hold up the others.
+                log::warn!("the definition of {name} cannot be had: {error}");
+                return Ok(None);
             }
         };
-        let dialect = Dialect { flavour: self.0.flavour, ..Dialect::PLAIN };
+        let dialect = Dialect { flavour: self.0.flavour, ..Dialect::SHOWN };
         let ddl = rows.first().and_then(|row| Ddl::parse(Cursor::new(row.get(1)?.as_bytes(), dialect, &name.database)));
-        let effects =
-            ddl.map(|ddl| SchemaHistory::default().apply(&ddl.action, &Context::default())).unwrap_or_default();
-        Ok(effects.into_iter().find_map(|effect| Some(Record::Table { name: name.clone(), definition: effect.after? })))
+        let effects = ddl.map(|ddl| SchemaHistory::default().apply(&ddl.action, &Context::outside_log(dialect)));
+        let Some(mut definition) = effects.into_iter().flatten().find_map(|effect| effect.after) else {
+            log::warn!("the server's definition of {name} cannot be read");
+            return Ok(None);
+        };
+        for column in &mut Arc::make_mut(&mut definition).columns {
+            self.recover_labels(&quoted, column)?;
+        }
+        Ok(Some(Record::Table { name: name.clone(), definition }))
+    }
+
+    /// Asks for the labels that `SHOW CREATE TABLE` prints with a `?`, by selecting values that have them.
+    fn recover_labels(&mut self, table: &str, column: &mut ColumnDef) -> Result<()> {
+        let name = quote_identifier(&column.name);
+        let is_set = matches!(column.data_type, DataType::Set(_));
+        let labels = column.data_type.labels_mut().into_iter().flatten().enumerate();
+        for (index, label) in labels.filter(|(_, label)| label.contains(LOST_CHARACTER)) {
+            let number = if is_set { 1 << (index % 64) } else { index as u64 + 1 };
+            let sql = match self.0.flavour {
+                Flavour::MariaDb => {
+                    format!("BEGIN NOT ATOMIC DECLARE v TYPE OF {table}.{name}; SET v = {number}; SELECT v; END")
+                }
+                // Only a row that has the label can show it here, and the search for one is cut short.
+                Flavour::MySql => {
+                    format!(
+                        "SELECT /*+ MAX_EXECUTION_TIME(1000) */ {name} FROM {table} WHERE {name} = {number} LIMIT 1"
+                    )
+                }
+            };
+            match self.0.ask(&sql)? {
+                Ok(rows) => *label = rows.into_iter().flatten().next().unwrap_or_else(|| label.clone()),
+                // The label stays marked, and is told of when a row has it.
+                Err(refusal) => log::debug!("a label of {table}.{name} cannot be had: {}", refusal.message),
+            }
+        }
+        Ok(())
     }
 
     /// Where the binlog ends now; `None` if the server writes none.
     pub fn position(&mut self) -> Result<Option<(BinlogName, u64)>> {
+        if self.0.flavour == Flavour::MySql {
+            return Ok(show_binary_logs(&mut self.0)?.pop().map(|newest| (newest.log, newest.size)));
+        }
         // MariaDB shows these two to every account.
-        let (file, offset) = if self.0.flavour == Flavour::MariaDb {
-            let rows = self
-                .0
-                .rows("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")?;
-            let value = |end: &str| {
-                rows.iter().find(|row| row.first().is_some_and(|name| name.ends_with(end)))?.get(1).cloned()
-            };
-            (value("file"), value("position"))
-        } else {
-            let account = self.0.account()?;
-            let rows =
-                self.0.ask("SHOW BINARY LOGS")?.map_err(|refusal| self.0.replication_refused(&account, refusal))?;
-            let mut newest = rows.into_iter().next_back().unwrap_or_default().into_iter();
-            (newest.next(), newest.next())
-        };
-        Ok(file.as_deref().and_then(BinlogName::parse).zip(offset.and_then(|offset| offset.parse().ok())))
+        let rows =
+            self.0.rows("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")?;
+        let value = |end: &str| rows.iter().find(|row| row.first().is_some_and(|name| name.ends_with(end)))?.get(1);
+        let log = value("file").and_then(|name| BinlogName::parse(name));
+        Ok(log.zip(value("position").and_then(|offset| offset.parse().ok())))
     }
 }

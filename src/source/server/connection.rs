@@ -40,10 +40,26 @@ impl Refusal {
     pub fn into_error(self, address: &str) -> Error {
         let Self { code, message } = self;
         match code {
-            // Too many connections, shutting down, killed, or a network failure.
-            1040 | 1053 | 1129 | 1152..=1161 | 1184 | 1203 | 1205 | 1226 | 1317 | 1927 | 4031 => {
-                Error::unavailable(format!("the database server {address} is not available: {message}"))
-            }
+            // Out of memory, threads or connections; shutting down; killed; a lock or a network failure; a Galera node
+            // that is not ready (1047); MySQL's offline_mode (3032).
+            1037
+            | 1038
+            | 1040
+            | 1041
+            | 1047
+            | 1053
+            | 1129
+            | 1135
+            | 1152..=1161
+            | 1184
+            | 1203
+            | 1205
+            | 1213
+            | 1226
+            | 1317
+            | 1927
+            | 3032
+            | 4031 => Error::unavailable(format!("the database server {address} is not available: {message}")),
             1044 | 1045 | 1130 | 1698 | 3159 => Error::usage(format!(
                 "the database server {address} refused the login: {message}; check DATABASE_USER, DATABASE_PASSWORD and DATABASE_SSL_MODE"
             )),
@@ -98,6 +114,11 @@ impl Connection {
         self.packet.first() == Some(&0xFE) && self.packet.len() < 9
     }
 
+    fn has_more_results(&self) -> bool {
+        const MORE_RESULTS: u8 = 0x08;
+        self.packet.get(3).is_some_and(|status| status & MORE_RESULTS != 0)
+    }
+
     /// The rows of a query, with NULL as the empty string.
     pub fn ask(&mut self, sql: &str) -> Answer<Rows> {
         const COM_QUERY: u8 = 3;
@@ -111,6 +132,11 @@ impl Connection {
             match columns {
                 None if self.packet.first() == Some(&0) => return Ok(Ok(rows)),
                 None => columns = Some(packed(&self.packet).map_err(garbled)?.1),
+                // A compound statement ends in a result of its own.
+                Some(_) if self.is_at_eof() && past_columns && self.has_more_results() => {
+                    columns = None;
+                    past_columns = false;
+                }
                 Some(_) if self.is_at_eof() && past_columns => return Ok(Ok(rows)),
                 Some(_) if !past_columns => past_columns = self.is_at_eof(),
                 Some(count) => {

@@ -1,37 +1,85 @@
 //! Binlogs over the replication protocol, written back into the layout that they have in the server's files.
 
+use std::time::{Duration, Instant};
+
 use super::Settings;
-use super::connection::Connection;
-use crate::binlog::Malformed;
+use super::connection::{Connection, Refusal};
+use super::listing::{ListedLog, show_binary_logs};
 use crate::binlog::event::{CHECKSUM_LEN, HEADER_LEN, Header, crc32, flag, kind};
 use crate::binlog::format::{FIRST_EVENT, Flavour, FormatDescription, MAGIC};
-use crate::error::{Error, ErrorKind, Result};
-use crate::source::segment::damage;
+use crate::error::{Error, Remedy, Result};
+use crate::position::BinlogName;
+use crate::position::GtidSet;
 use crate::source::spool::{Spool, SpoolFile};
-use crate::source::{BinlogName, Fetched, Listing, Source, SpoolSettings};
+use crate::source::{Fetched, Listing, ServerGtids, Source, SpoolSettings, innodb_refusal, is_innodb_log};
 
 pub struct Dump {
     settings: Settings,
     spool: Spool,
     /// For listing. A dump uses up its connection, so each has a new one.
     lister: Option<Connection>,
-    sizes: Vec<(BinlogName, u64)>,
+    listed: Vec<ListedLog>,
 }
 
 /// Why a stream was left.
 enum Ending {
     FileEnded,
     Enough,
+    /// The file ends inside an event, as after a crash.
+    CutTail,
+    /// The server found the file damaged.
     Complaint(String),
 }
 
 impl Dump {
     pub fn new(settings: Settings, spool: SpoolSettings) -> Self {
-        Self { settings, spool: Spool::new(spool), lister: None, sizes: Vec::new() }
+        Self { settings, spool: Spool::new(spool), lister: None, listed: Vec::new() }
     }
 
     fn listed_size(&self, log: &BinlogName) -> u64 {
-        self.sizes.iter().rev().find(|(listed, _)| listed == log).map_or(0, |(_, size)| *size)
+        self.listed.iter().rev().find(|listed| listed.log == *log).map_or(0, |listed| listed.size)
+    }
+
+    /// Runs `work` on the connection that is kept between passes, and gives it up if the work fails.
+    fn with_lister<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut connection = self.lister.take().map_or_else(|| Connection::open(&self.settings), Ok)?;
+        let result = work(&mut connection)?;
+        self.lister = Some(connection);
+        Ok(result)
+    }
+
+    /// MySQL lists what it has written, but sends only what it has synced, which a group commit can delay by a
+    /// second. A server that is shutting down also ends a stream early.
+    fn stream_all_listed(&self, log: &BinlogName, part: &mut SpoolFile, target: u64) -> Result<Ending> {
+        let deadline = Instant::now() + Duration::from_secs(3);
+        loop {
+            let ending = self.stream(log, part, target)?;
+            let is_short = part.head.is_empty() || part.end < self.listed_size(log).min(target);
+            if !matches!(ending, Ending::FileEnded) || !is_short {
+                return Ok(ending);
+            }
+            if Instant::now() > deadline {
+                return Err(Error::unavailable(format!("the database server stopped in the middle of {log}")));
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    /// The server has one code for every reason to end a dump, so only its words tell damage from the rest.
+    fn ended_by(&self, log: &BinlogName, refusal: &Refusal, has_begun: bool) -> Result<Ending> {
+        const DAMAGE: [&str; 5] = ["bogus data", "crc check", "corrupt", "bad magic", "not a binary log"];
+        let says = |words: &str| refusal.message.to_lowercase().contains(words);
+        let message = format!("{} cannot be fetched: the server says: {}", self.describe(log), refusal.message);
+        if says("with the same server_") {
+            Err(Error::unavailable(message).with_remedy(Remedy::UseOwnReplicaId))
+        } else if has_begun && says("truncated in the middle") {
+            Ok(Ending::CutTail)
+        } else if DAMAGE.into_iter().any(says) {
+            Ok(Ending::Complaint(format!("the server says: {}", refusal.message)))
+        } else {
+            // Among these is a file that was purged since the listing, which the next pass finds as a gap.
+            Err(Error::unavailable(message))
+        }
     }
 
     /// Appends events to `part` until it reaches `target`.
@@ -41,6 +89,7 @@ impl Dump {
         const SEND_ANNOTATE_ROWS: u16 = 2;
         const CANNOT_READ_BINLOG: u16 = 1236;
         const FILE_NOT_FOUND: u16 = 29;
+        const SAME_REPLICA_ID: u16 = 4052;
 
         let mut connection = Connection::open(&self.settings)?;
         let account = connection.account()?;
@@ -72,17 +121,8 @@ impl Dump {
             match connection.receive()? {
                 Ok(()) if connection.is_at_eof() => return Ok(Ending::FileEnded),
                 Ok(()) => {}
-                Err(refusal) if refusal.code == CANNOT_READ_BINLOG && checksummed.is_some() => {
-                    return Ok(Ending::Complaint(refusal.message));
-                }
-                Err(refusal) if matches!(refusal.code, CANNOT_READ_BINLOG | FILE_NOT_FOUND) => {
-                    let reason = Malformed::because(format!("the server says: {}", refusal.message));
-                    // A file that was purged or reset since the listing shows as a gap at the next one.
-                    return Err(if refusal.message.contains("index file") || start > FIRST_EVENT as u32 {
-                        Error::unavailable(format!("{} cannot be fetched: {reason}", self.describe(log)))
-                    } else {
-                        damage(&self.describe(log), log, FIRST_EVENT, &reason)
-                    });
+                Err(refusal) if matches!(refusal.code, CANNOT_READ_BINLOG | FILE_NOT_FOUND | SAME_REPLICA_ID) => {
+                    return self.ended_by(log, &refusal, checksummed.is_some());
                 }
                 Err(refusal) => return Err(connection.replication_refused(&account, refusal)),
             }
@@ -150,57 +190,51 @@ fn filler(length: u32, checksummed: bool) -> Vec<u8> {
 }
 
 impl Source for Dump {
-    fn list(&mut self, _saved: Option<&BinlogName>) -> Result<Listing> {
-        const NO_BINARY_LOGGING: u16 = 1381;
-        let mut connection = self.lister.take().map_or_else(|| Connection::open(&self.settings), Ok)?;
-        let rows = match connection.ask("SHOW BINARY LOGS")? {
-            Ok(rows) => rows,
-            Err(refusal) if refusal.code == NO_BINARY_LOGGING => {
-                return Err(Error::usage(format!(
-                    "the database server {} writes no binlog; start it with log_bin",
-                    connection.address
-                )));
-            }
-            Err(refusal) => {
-                return Err(connection.account().map(|account| connection.replication_refused(&account, refusal))?);
-            }
-        };
-        self.lister = Some(connection);
-        self.sizes =
-            rows.iter().filter_map(|row| Some((BinlogName::parse(row.first()?)?, row.get(1)?.parse().ok()?))).collect();
-        let Some((newest, newest_size)) = self.sizes.last() else { return Ok(Listing::default()) };
-        let series = self.sizes.iter().map(|(log, _)| log).filter(|log| log.stem() == newest.stem());
-        Ok(Listing { logs: series.cloned().collect(), newest_size: *newest_size })
+    fn list(&mut self, saved: Option<&BinlogName>) -> Result<Listing> {
+        self.listed = self.with_lister(show_binary_logs)?;
+        let Some(newest) = self.listed.last() else { return Ok(Listing::default()) };
+        // After a change of the base name, the index can hold both series.
+        let saved = saved.filter(|saved| self.listed.iter().any(|listed| listed.log.stem() == saved.stem()));
+        let stem = saved.unwrap_or(&newest.log).stem();
+        if saved.is_none() && is_innodb_log(&newest.log.name) {
+            return Err(innodb_refusal(&self.describe(&newest.log)));
+        }
+        let series: Vec<_> = self.listed.iter().filter(|listed| listed.log.stem() == stem).collect();
+        Ok(Listing {
+            logs: series.iter().map(|listed| listed.log.clone()).collect(),
+            newest_size: series.last().map_or(0, |listed| listed.size),
+            others: (newest.log.stem() != stem).then(|| newest.log.clone()).into_iter().collect(),
+        })
     }
 
     fn fetch(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched> {
         let mut part = self.spool.take(log, from)?;
         let target = self.spool.target(from, beyond);
-        match if part.end >= target { Ok(Ending::Enough) } else { self.stream(log, &mut part, target) } {
-            Ok(Ending::Enough) => self.spool.finish(part, false, None),
-            // A server that is shutting down ends the stream as it would at the end of the log.
-            Ok(Ending::FileEnded) if part.head.is_empty() => {
-                Err(Error::unavailable(format!("the database server sent nothing of {log}")))
-            }
-            Ok(Ending::FileEnded) if part.end < self.listed_size(log).min(target) => {
-                self.spool.keep(part);
-                Err(Error::unavailable(format!("the database server stopped in the middle of {log}")))
-            }
-            Ok(Ending::FileEnded) => self.spool.finish(part, true, None),
-            // This is how it words the cut tail that a crash leaves. The next file's GTIDs show if more is missing.
-            Ok(Ending::Complaint(message)) if message.contains("truncated in the middle") => {
-                self.spool.finish(part, true, None)
-            }
-            Ok(Ending::Complaint(message)) => {
-                self.spool.finish(part, true, Some(format!("the server says: {message}")))
-            }
-            Err(error) => {
-                if error.kind() == ErrorKind::Unavailable {
-                    self.spool.keep(part);
-                }
-                Err(error)
-            }
+        // A file that is empty, or in the index but not on the disk, has nothing to send.
+        if self.listed_size(log) <= FIRST_EVENT {
+            return self.spool.finish(part, true, None);
         }
+        let ending =
+            if part.end >= target { Ok(Ending::Enough) } else { self.stream_all_listed(log, &mut part, target) };
+        match ending {
+            Ok(Ending::Enough) => self.spool.finish(part, false, None),
+            Ok(Ending::FileEnded | Ending::CutTail) => self.spool.finish(part, true, None),
+            Ok(Ending::Complaint(complaint)) => self.spool.finish(part, true, Some(complaint)),
+            Err(error) => self.spool.salvage(part, beyond, error),
+        }
+    }
+
+    fn server_gtids(&mut self) -> Result<Option<ServerGtids>> {
+        self.with_lister(|connection| {
+            if connection.flavour != Flavour::MySql {
+                return Ok(None);
+            }
+            let mut ask = |name: &str| {
+                let text = connection.value(&format!("SELECT @@GLOBAL.{name}"))?;
+                GtidSet::parse_mysql(&text).ok_or_else(|| connection.broken(format!("its {name} is garbled")))
+            };
+            Ok(Some(ServerGtids { executed: ask("gtid_executed")?, purged: ask("gtid_purged")? }))
+        })
     }
 
     fn size(&mut self, log: &BinlogName) -> Result<u64> {

@@ -3,7 +3,9 @@
 mod catalog;
 mod connection;
 mod dump;
+mod listing;
 mod login;
+mod proof;
 
 use std::path::PathBuf;
 use std::time::Duration;

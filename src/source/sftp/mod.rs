@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use ssh2::ErrorCode;
 
-use super::series::Choice;
+use super::series::{Choice, Chosen};
 use super::spool::{Spool, SpoolFile};
-use super::{BinlogName, Fetched, FileHeader, Listing, Source, SpoolSettings};
+use super::{Fetched, FileHeader, Listing, Source, SpoolSettings};
 use crate::binlog::format::has_magic;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
+use crate::position::BinlogName;
 use crate::secret::Secret;
 
 #[derive(Clone)]
@@ -139,7 +140,7 @@ impl Source for Sftp {
                 files.filter_map(|(path, stat)| Some((path.file_name()?.to_str()?.to_owned(), size(stat)))).collect();
             this.sizes.retain(|name, _| BinlogName::parse(name).is_none_or(|log| log.name == *name));
             let choice = Choice { folder: &this.settings.url(""), basename: this.basename.as_deref(), saved };
-            let members = choice
+            let Chosen { members, others } = choice
                 .among(this.sizes.keys().cloned().collect(), |name| Ok(has_magic(&this.open(session, name)?.1)))?;
             let mut newest_size = 0;
             if let Some((_, name)) = members.last() {
@@ -149,12 +150,13 @@ impl Source for Sftp {
                 newest_size = stat.size.unwrap_or(0);
                 this.sizes.insert(name.clone(), newest_size);
             }
-            Ok(Listing { logs: members.into_iter().map(|(log, _)| log).collect(), newest_size })
+            Ok(Listing { logs: members.into_iter().map(|(log, _)| log).collect(), newest_size, others })
         })
     }
 
     fn fetch(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched> {
-        self.connected(|this, session| {
+        let mut is_broken = false;
+        let fetched = self.connected(|this, session| {
             let (mut file, head) = this.open(session, &log.name)?;
             let size = file.stat().map_err(|error| this.settings.failure(&log.name, &error))?.size.unwrap_or(0);
             let mut part = this.spool.take(log, from)?;
@@ -163,13 +165,24 @@ impl Source for Sftp {
             }
             part.head = head;
             if let Err(error) = this.download(&mut file, &mut part, this.spool.target(from, beyond).min(size)) {
-                if error.kind() == ErrorKind::Unavailable {
-                    this.spool.keep(part);
-                }
-                return Err(error);
+                is_broken = true;
+                return this.spool.salvage(part, beyond, error);
             }
             let reaches_end = part.end >= size;
             this.spool.finish(part, reaches_end, None)
+        });
+        if is_broken {
+            self.session = None;
+        }
+        fetched
+    }
+
+    fn head(&mut self, log: &BinlogName) -> Result<Vec<u8>> {
+        self.connected(|this, session| match this.open(session, &log.name) {
+            Ok((_, head)) => Ok(head),
+            // A refused permission is the one failure that lasts.
+            Err(error) if error.kind() == crate::ErrorKind::Lasting => Ok(Vec::new()),
+            Err(error) => Err(error),
         })
     }
 

@@ -1,7 +1,7 @@
 //! ALTER TABLE, and CREATE and DROP INDEX, which the server treats as forms of it.
 
 use super::column::Item;
-use super::{CharsetChoice, ColumnSpec, Index, IndexKind, TableOptions, skip_wait};
+use super::{Cascade, CharsetChoice, ColumnSpec, Index, IndexKind, Period, TableOptions, skip_wait};
 use crate::sql::{Cursor, TableName};
 
 #[derive(Default)]
@@ -27,16 +27,44 @@ pub enum Alteration {
     AddIndex { index: Index, if_not_exists: bool },
     RenameIndex { old_name: String, new_name: String },
     DropIndex(String),
+    AddCascade(Cascade),
+    DropForeignKey(String),
+    AddPeriod { period: Period, if_not_exists: bool },
+    DropPeriod,
     Versioning(bool),
 }
 
 impl Alter {
+    /// Whether the table's columns, and all that decides how their values read, stay as they are.
+    pub fn keeps_columns(&self) -> bool {
+        let keeps = |step: &Alteration| {
+            use Alteration::*;
+            matches!(
+                step,
+                AddIndex { .. }
+                    | RenameIndex { .. }
+                    | DropIndex(_)
+                    | AddCascade(_)
+                    | DropForeignKey(_)
+                    | AddPeriod { .. }
+                    | DropPeriod
+            )
+        };
+        self.steps.iter().all(keeps)
+            && self.convert_to == CharsetChoice::Unstated
+            && !self.options.versioned
+            && self.options.sequence.is_none()
+    }
+
     pub(super) fn parse(name: TableName, mut cursor: Cursor) -> Option<Self> {
         let mut alter = Self { name, ..Self::default() };
         skip_wait(&mut cursor);
         while !cursor.at_end() {
             // Lists of partitions and of ORDER BY columns have commas of their own, and nothing can follow them.
             if cursor.is_any(&["ORDER", "PARTITION"]) || cursor.peek().is("PARTITION") && !cursor.is("CONVERT") {
+                if cursor.eat_all(&["PARTITION", "BY"]) {
+                    alter.options.partitioned = Some(true);
+                }
                 break;
             }
             alter.read_step(&mut cursor)?;
@@ -94,6 +122,10 @@ impl Alter {
             match Item::parse(cursor)? {
                 Item::Column(column) => self.steps.push(Alteration::AddColumn { column, if_not_exists }),
                 Item::Index { index, if_not_exists } => self.steps.push(Alteration::AddIndex { index, if_not_exists }),
+                Item::Cascade(cascade) => self.steps.push(Alteration::AddCascade(cascade)),
+                Item::Period { period, if_not_exists } => {
+                    self.steps.push(Alteration::AddPeriod { period, if_not_exists })
+                }
                 Item::Other => {}
             }
             if !listed || cursor.take(b')') {
@@ -111,7 +143,18 @@ impl Alter {
         } else if cursor.eat_any(&["INDEX", "KEY", "CONSTRAINT"]) {
             cursor.eat_all(&["IF", "EXISTS"]);
             self.steps.push(Alteration::DropIndex(cursor.name()?.into_owned()));
-        } else if cursor.is_any(&["FOREIGN", "CHECK"]) || cursor.is("PERIOD") && cursor.peek().is_any(&["FOR", "IF"]) {
+        } else if cursor.eat_all(&["FOREIGN", "KEY"]) {
+            cursor.eat_all(&["IF", "EXISTS"]);
+            self.steps.push(Alteration::DropForeignKey(cursor.name()?.into_owned()));
+        } else if cursor.is("PERIOD") && cursor.peek().is_any(&["FOR", "IF"]) {
+            while !cursor.eat("FOR") && !cursor.at_item_end() {
+                cursor.advance();
+            }
+            if !cursor.is("SYSTEM_TIME") {
+                self.steps.push(Alteration::DropPeriod);
+            }
+            cursor.skip_item();
+        } else if cursor.is("CHECK") {
             cursor.skip_item();
         } else {
             cursor.eat("COLUMN");

@@ -1,7 +1,7 @@
 //! The items of a table definition: columns and indexes.
 
 use super::data_type::{settle_label, sizes};
-use super::{CharsetChoice, DataType, Index, IndexKind};
+use super::{Cascade, CharsetChoice, DataType, Index, IndexKind, Period};
 use crate::binlog::charset::Charset;
 use crate::sql::Cursor;
 
@@ -21,6 +21,9 @@ pub struct ColumnSpec {
     pub auto_increment: bool,
     pub invisible: bool,
     pub generated: bool,
+    /// The names in the expression of a generated column.
+    pub derived_from: Vec<String>,
+    pub cascade: Option<Cascade>,
     /// `AS ROW END`: the end of the system-versioning period.
     pub row_end: bool,
     /// `WITH SYSTEM VERSIONING` on the column, which versions the table.
@@ -42,7 +45,7 @@ impl ColumnSpec {
     /// The index that `PRIMARY KEY` or `UNIQUE` on the column makes.
     pub fn index(&self) -> Option<Index> {
         let parts = vec![(self.name.clone(), None)];
-        self.key.map(|kind| Index { name: String::new(), kind, parts, using_hash: false })
+        self.key.map(|kind| Index { name: String::new(), kind, parts, using_hash: false, without_overlaps: false })
     }
 
     pub(super) fn parse(cursor: &mut Cursor) -> Option<Self> {
@@ -57,6 +60,8 @@ impl ColumnSpec {
             auto_increment: serial,
             invisible: false,
             generated: false,
+            derived_from: Vec::new(),
+            cascade: None,
             row_end: false,
             versioned: false,
             key: serial.then_some(IndexKind::Unique),
@@ -100,6 +105,9 @@ impl ColumnSpec {
             "AS" => {
                 self.generated = true;
                 self.row_end = cursor.eat_all(&["ROW", "END"]);
+                if cursor.at(b'(') {
+                    self.derived_from = cursor.names_in_group();
+                }
             }
             "CHECK" if cursor.at(b'(') => {
                 let checks_json = cursor.peek().is("JSON_VALID") && {
@@ -116,7 +124,7 @@ impl ColumnSpec {
                 let _ = cursor.eat_all(&["NEXT", "VALUE", "FOR"]) || cursor.eat_all(&["PREVIOUS", "VALUE", "FOR"]);
                 cursor.skip_operand();
             }
-            "REFERENCES" => cursor.skip_operand(),
+            "REFERENCES" => self.cascade = Cascade::parse(String::new(), cursor),
             "CONSTRAINT" if !cursor.is_any(&["CHECK", "REFERENCES"]) => cursor.skip(),
             "FIRST" => self.place = Some(Place::First),
             "AFTER" => self.place = Some(Place::After(cursor.column_name()?)),
@@ -132,11 +140,31 @@ pub(super) enum Item {
         index: Index,
         if_not_exists: bool,
     },
-    /// A check, a period or a foreign key.
+    Cascade(Cascade),
+    Period {
+        period: Period,
+        if_not_exists: bool,
+    },
+    /// A check, or a foreign key that only restricts.
     Other,
 }
 
 impl Item {
+    fn constraint(name: String, mut cursor: Cursor) -> Option<Self> {
+        if cursor.eat("PERIOD") {
+            let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
+            cursor.eat("FOR");
+            return Some(Self::Period { period: Period::parse(cursor)?, if_not_exists });
+        }
+        while !cursor.at_item_end() {
+            if cursor.eat("REFERENCES") {
+                return Cascade::parse(name, &mut cursor).map(Self::Cascade);
+            }
+            cursor.skip();
+        }
+        None
+    }
+
     pub fn parse(cursor: &mut Cursor) -> Option<Self> {
         const CONSTRAINTS: &[&str] = &["PRIMARY", "UNIQUE", "FOREIGN", "CHECK"];
         let mut name = String::new();
@@ -153,8 +181,9 @@ impl Item {
             "KEY" | "INDEX" | "FULLTEXT" | "SPATIAL" => IndexKind::Plain,
             "VECTOR" if second.is_any(&["KEY", "INDEX"]) || second.at(b'(') => IndexKind::Plain,
             word if matches!(word, "FOREIGN" | "CHECK") || word == "PERIOD" && second.is_any(&["FOR", "IF"]) => {
+                let item = Self::constraint(name, *cursor);
                 cursor.skip_item();
-                return Some(Self::Other);
+                return Some(item.unwrap_or(Self::Other));
             }
             _ => return ColumnSpec::parse(cursor).map(Self::Column),
         };
@@ -171,14 +200,16 @@ impl Item {
 impl Index {
     /// Reads from after the index's name to the end of the item.
     pub(super) fn parse(name: String, kind: IndexKind, cursor: &mut Cursor) -> Option<Self> {
-        let mut index = Self { name, kind, parts: Vec::new(), using_hash: false };
+        let mut index = Self { name, kind, parts: Vec::new(), using_hash: false, without_overlaps: false };
         while !cursor.take(b'(') {
             (!cursor.at_item_end()).then_some(())?;
             index.read_option(cursor);
         }
         loop {
             // A part in parentheses is an expression, and `p WITHOUT OVERLAPS` is a period.
-            if !cursor.at(b'(') && !cursor.peek().is("WITHOUT") {
+            if cursor.peek().is("WITHOUT") {
+                index.without_overlaps = true;
+            } else if !cursor.at(b'(') {
                 index.parts.push((cursor.column_name()?, sizes(cursor)?.first().copied()));
             }
             cursor.skip_item();

@@ -1,7 +1,7 @@
 //! CREATE TABLE in its three forms, and table options.
 
 use super::column::Item;
-use super::{CharsetChoice, ColumnSpec, Index};
+use super::{Cascade, CharsetChoice, ColumnSpec, Index, Period};
 use crate::sql::{Cursor, TableName};
 
 #[derive(Default)]
@@ -11,6 +11,8 @@ pub struct Create {
     pub if_not_exists: bool,
     pub columns: Vec<ColumnSpec>,
     pub indexes: Vec<Index>,
+    pub cascades: Vec<Cascade>,
+    pub period: Option<Period>,
     pub options: TableOptions,
     pub origin: Origin,
 }
@@ -41,6 +43,7 @@ pub struct TableOptions {
     pub engine: Option<String>,
     pub versioned: bool,
     pub sequence: Option<bool>,
+    pub partitioned: Option<bool>,
 }
 
 impl TableOptions {
@@ -55,6 +58,10 @@ impl TableOptions {
             self.sequence = Some(cursor.advance().text == b"1");
         } else if cursor.eat_all(&["WITH", "SYSTEM", "VERSIONING"]) {
             self.versioned = true;
+        } else if cursor.eat_all(&["PARTITION", "BY"]) {
+            self.partitioned = Some(true);
+        } else if cursor.eat_all(&["REMOVE", "PARTITIONING"]) {
+            self.partitioned = Some(false);
         } else if cursor.eat("UNION") || cursor.take(b'=') {
             cursor.take(b'=');
             cursor.skip();
@@ -87,9 +94,12 @@ impl Create {
                 Item::Column(column) => {
                     self.indexes.extend(column.index());
                     self.options.versioned |= column.versioned;
+                    self.cascades.extend(column.cascade.clone());
                     self.columns.push(column);
                 }
                 Item::Index { index, .. } => self.indexes.push(index),
+                Item::Cascade(cascade) => self.cascades.push(cascade),
+                Item::Period { period, .. } => self.period = Some(period),
                 Item::Other => {}
             }
             (cursor.take(b',') || cursor.at(b')')).then_some(())?;

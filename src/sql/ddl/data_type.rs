@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::binlog::charset::Charset;
+use crate::binlog::value::LOST_CHARACTER;
 use crate::sql::lexer::Kind;
-use crate::sql::{Cursor, mode};
+use crate::sql::{Author, Cursor, mode};
 
 /// Binary strings are the text types with the binary charset, as they are inside the server.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +61,13 @@ impl DataType {
     }
 
     pub fn labels(&self) -> Option<&[String]> {
+        match self {
+            Self::Enum(labels) | Self::Set(labels) => Some(labels),
+            _ => None,
+        }
+    }
+
+    pub fn labels_mut(&mut self) -> Option<&mut Vec<String>> {
         match self {
             Self::Enum(labels) | Self::Set(labels) => Some(labels),
             _ => None,
@@ -172,7 +180,11 @@ fn labels(cursor: &mut Cursor) -> Option<Vec<String>> {
         Kind::Hex | Kind::Bits => {
             Some([RAW_LABEL].into_iter().chain(cursor.content().iter().map(|&b| char::from(b))).collect())
         }
-        _ => cursor.name().map(String::from),
+        // A server prints a definition in utf8mb3, with `?` for each character that does not fit.
+        _ if cursor.dialect().author != Author::Client => {
+            Some(cursor.name()?.replace('?', &LOST_CHARACTER.to_string()))
+        }
+        _ => Some(cursor.dialect().connection_charset.keep_storable(&cursor.name()?)),
     })?;
     cursor.expect(b')').map(|()| labels)
 }
@@ -186,7 +198,9 @@ pub(super) fn settle_label(label: &str, charset: Charset) -> String {
             let zeros = std::iter::repeat_n(0, length.next_multiple_of(charset.min_char_len()) - length);
             charset.decode_lossy(&zeros.chain(raw.chars().map(|byte| byte as u8)).collect::<Vec<_>>())
         }
-        None => charset.keep_storable(label),
+        // Where every character would have printed, a `?` is just that.
+        None if !charset.exceeds_utf8mb3() => charset.keep_storable(&label.replace(LOST_CHARACTER, "?")),
+        None => label.to_owned(),
     };
     if charset == Charset::Binary { stored } else { stored.trim_end_matches(' ').to_owned() }
 }

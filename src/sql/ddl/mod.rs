@@ -2,6 +2,7 @@
 
 mod alter;
 mod column;
+mod constraint;
 mod create;
 mod data_type;
 
@@ -9,8 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cursor, TableName};
 use crate::binlog::charset::Charset;
+use crate::binlog::format::Flavour;
 pub use alter::{Alter, Alteration};
 pub use column::{ColumnSpec, Place};
+pub use constraint::{Cascade, Period};
 pub use create::{Create, Origin, Selected, TableOptions};
 pub use data_type::DataType;
 
@@ -34,7 +37,10 @@ pub enum Action {
     DropDatabase(String),
     CreateTable(Box<Create>),
     AlterTable(Box<Alter>),
-    Rename(Vec<(TableName, TableName)>),
+    Rename {
+        pairs: Vec<(TableName, TableName)>,
+        if_exists: bool,
+    },
     DropTables {
         names: Vec<TableName>,
         temporary: bool,
@@ -62,10 +68,33 @@ impl Action {
                 .chain([&alter.name])
                 .cloned()
                 .collect(),
-            Self::Rename(pairs) => pairs.iter().flat_map(|(from, to)| [from.clone(), to.clone()]).collect(),
+            Self::Rename { pairs, .. } => pairs.iter().flat_map(|(from, to)| [from.clone(), to.clone()]).collect(),
             Self::DropTables { names, .. } => names.clone(),
             Self::Unreadable(name) => vec![name.clone()],
         }
+    }
+}
+
+/// The charset that a server, a database or a table hands down.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct DefaultCharset {
+    /// `None` if it is unknown.
+    pub charset: Option<Charset>,
+    /// It is only the likeliest one.
+    pub is_assumed: bool,
+}
+
+impl DefaultCharset {
+    pub fn certain(charset: Option<Charset>) -> Self {
+        Self { charset, is_assumed: false }
+    }
+
+    pub fn assumed(self) -> Self {
+        Self { is_assumed: self.charset.is_some(), ..self }
+    }
+
+    pub fn if_certain(self) -> Option<Charset> {
+        self.charset.filter(|_| !self.is_assumed)
     }
 }
 
@@ -95,6 +124,9 @@ pub struct Index {
     /// Each column, with the length of its prefix if it has one.
     pub parts: Vec<(String, Option<u32>)>,
     pub using_hash: bool,
+    /// It ends in the table's period, whose columns are not among the parts yet.
+    #[serde(skip)]
+    pub without_overlaps: bool,
 }
 
 impl Ddl {
@@ -122,7 +154,7 @@ impl Ddl {
             cursor.eat("BODY");
         }
         let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
-        cursor.eat_all(&["IF", "EXISTS"]);
+        let if_exists = cursor.eat_all(&["IF", "EXISTS"]);
         let action = match (verb.as_str(), object.as_str()) {
             (_, "DATABASE") => database(&verb, cursor, if_not_exists, or_replace)?,
             ("CREATE", "TABLE" | "SEQUENCE") => {
@@ -140,7 +172,7 @@ impl Ddl {
                 Action::AlterTable(Alter::create_index(cursor, unique, or_replace, if_not_exists)?.into())
             }
             ("DROP", "INDEX") => Action::AlterTable(Alter::drop_index(cursor)?.into()),
-            ("RENAME", "TABLE") => Action::Rename(list(&mut cursor, rename_pair)?),
+            ("RENAME", "TABLE") => Action::Rename { pairs: list(&mut cursor, rename_pair)?, if_exists },
             ("DROP", "TABLE" | "SEQUENCE") => {
                 Action::DropTables { names: list(&mut cursor, Cursor::table_name)?, temporary }
             }
@@ -218,23 +250,28 @@ impl CharsetChoice {
             return Some(false);
         }
         cursor.take(b'=');
+        let flavour = cursor.dialect().flavour;
+        let named = |charset| match charset {
+            Charset::Utf8 if flavour == Flavour::MySql => Self::Named(Charset::Utf8mb3),
+            _ => Self::Named(charset),
+        };
         if cursor.eat("DEFAULT") {
             if !is_collation && *self == Self::Unstated {
                 *self = Self::Default;
             }
         } else if !is_collation {
-            *self = Self::Named(Charset::named(&cursor.name()?)?);
+            *self = named(Charset::named(&cursor.name()?)?);
         } else if let Some(charset) = Charset::of_collation_name(&cursor.name()?) {
-            *self = Self::Named(charset);
+            *self = named(charset);
         }
         Some(true)
     }
 
-    pub fn resolve(self, unstated: Option<Charset>, default: Option<Charset>) -> Option<Charset> {
+    pub fn resolve(self, unstated: DefaultCharset, default: DefaultCharset) -> DefaultCharset {
         match self {
             Self::Unstated => unstated,
             Self::Default => default,
-            Self::Named(charset) => Some(charset),
+            Self::Named(charset) => DefaultCharset::certain(Some(charset)),
         }
     }
 }

@@ -58,6 +58,12 @@ impl Run {
         self
     }
 
+    #[track_caller]
+    pub fn never_says(self, phrases: &[&str]) -> Self {
+        phrases.iter().for_each(|phrase| assert!(!self.stderr.contains(phrase), "{phrase:?} in: {}", self.stderr));
+        self
+    }
+
     /// The value that an error tells the user to set.
     #[track_caller]
     pub fn advice(&self, setting: &str) -> String {
@@ -116,6 +122,12 @@ impl Binferry {
 
     pub fn checkpoint(&self) -> String {
         self.text("binferry-state/default/checkpoint.json")
+    }
+
+    /// How many messages the saved state counts as confirmed.
+    pub fn delivered(&self) -> u64 {
+        let saved = serde_json::from_str::<Value>(&self.checkpoint()).unwrap_or_default();
+        saved["state"]["delivered"]["count"].as_u64().unwrap_or(0)
     }
 
     /// The program, behind the words of `wrapper` if there are any.

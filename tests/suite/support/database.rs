@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::binferry::Binferry;
 use super::{Process, free_port, output_of, wait_for};
 
-/// A throwaway MariaDB with ROW logging and a database `d`; or a MySQL, if TEST_MYSQLD names one.
+/// A throwaway server with ROW logging and a database `d`. It is Debian's MariaDB, or the one in TEST_DATABASE.
 pub struct Database {
     process: Process,
     pub connection: Conn,
@@ -18,12 +18,36 @@ pub struct Database {
     home: TempDir,
 }
 
+/// Options that give MySQL GTIDs, which MariaDB always has.
+pub const WITH_GTIDS: &str = "--loose-gtid-mode=ON --loose-enforce-gtid-consistency=ON";
+
+/// A program of the server under test, by MariaDB's name for it.
+fn program(name: &str) -> PathBuf {
+    let name = if is_mysql() { name.replace("mariadb-", "mysql").replace("mariadb", "mysql") } else { name.to_owned() };
+    match std::env::var_os("TEST_DATABASE") {
+        Some(home) => Path::new(&home).join("bin").join(name),
+        None if name == "mariadbd" => "/usr/sbin/mariadbd".into(),
+        None => name.into(),
+    }
+}
+
 pub fn is_mysql() -> bool {
-    std::env::var_os("TEST_MYSQLD").is_some()
+    std::env::var_os("TEST_DATABASE").is_some_and(|home| !Path::new(&home).join("bin/mariadbd").exists())
+}
+
+/// Respells for MySQL the few things of MariaDB's that tests use only as a means.
+fn portable(sql: &str) -> String {
+    if !is_mysql() {
+        return sql.to_owned();
+    }
+    let sequence = regex::Regex::new(r"seq_(\d+)_to_(\d+)").unwrap();
+    let recursion =
+        "(WITH RECURSIVE s (seq) AS (SELECT $1 UNION ALL SELECT seq + 1 FROM s WHERE seq < $2) SELECT seq FROM s) s";
+    sequence.replace_all(sql, recursion).replace("RESET MASTER", "RESET BINARY LOGS AND GTIDS")
 }
 
 fn launch(options: &[String], home: &Path) -> (Process, Conn) {
-    let program = std::env::var("TEST_MYSQLD").unwrap_or("/usr/sbin/mariadbd".into());
+    let program = program("mariadbd");
     let mut process = Process::start(Command::new(program).args(options).stderr(Stdio::null()));
     let connection = wait_for("the database server", || {
         assert!(
@@ -45,29 +69,80 @@ impl Database {
         let (home, port) = (tempfile::tempdir().unwrap(), free_port());
         let folder = home.path().display();
         let words = |text: String| text.split_whitespace().map(String::from).collect::<Vec<_>>();
-        let page_size = extra.split_whitespace().find(|option| option.starts_with("--innodb-page-size")).unwrap_or("");
+        // These cannot change once the data folder is made.
+        let is_fixed = |option: &&str| option.starts_with("--innodb-page-size") || option.starts_with("--lower-case");
+        let fixed = extra.split_whitespace().find(is_fixed).unwrap_or("");
         let base = words(format!(
-            "--no-defaults --user=root --datadir={folder}/data --tmpdir={folder} --innodb-log-file-size=16M {page_size}"
+            "--no-defaults --user=root --datadir={folder}/data --tmpdir={folder} --loose-innodb-log-file-size=16M {fixed}"
         ));
-        match std::env::var("TEST_MYSQLD") {
-            Ok(program) => output_of(Command::new(program).args(&base).arg("--initialize-insecure")),
-            Err(_) => output_of(
-                Command::new("mariadb-install-db")
+        if is_mysql() {
+            output_of(
+                Command::new(program("mariadbd"))
                     .args(&base)
-                    .args(["--skip-test-db", "--auth-root-authentication-method=normal"]),
-            ),
-        };
+                    .args(["--initialize-insecure", "--innodb-flush-method=nosync"]),
+            );
+        } else {
+            let options = ["--skip-test-db", "--auth-root-authentication-method=normal"];
+            output_of(Command::new(program("mariadb-install-db")).args(&base).args(options));
+        }
         std::fs::create_dir(home.path().join("logs")).unwrap();
         let options = [base, words(format!(
             "--socket={folder}/socket --log-error={folder}/error.log --bind-address=127.0.0.1 --port={port} --loose-mysqlx=OFF
              --skip-name-resolve --server-id=1 --log-bin={folder}/logs/mariadb-bin --binlog-format=ROW --max-allowed-packet=64M
              --character-set-server=utf8mb4 --default-time-zone=+00:00 --innodb-flush-log-at-trx-commit=2
+             --loose-cte-max-recursion-depth=1M --loose-slave-connections-needed-for-purge=0 --performance-schema=OFF
              --loose-debug-no-sync --loose-binlog-rows-query-log-events {extra}"
         ))].concat();
         let (process, connection) = launch(&options, home.path());
         let mut database = Self { process, connection, port, options, home };
         database.run("CREATE DATABASE d; USE d; CREATE USER cdc IDENTIFIED BY 'p@ss $word'; GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO cdc");
         database
+    }
+
+    /// The major and the minor version.
+    pub fn version(&mut self) -> (u32, u32) {
+        let text = self.rows("SELECT VERSION()").remove(0).remove(0);
+        let mut numbers = text.split('.').map(|number| number.parse().unwrap());
+        (numbers.next().unwrap(), numbers.next().unwrap())
+    }
+
+    /// Every GTID in the log so far, as a place to start from.
+    pub fn gtids(&mut self) -> String {
+        self.rows(if is_mysql() { "SELECT @@gtid_executed" } else { "SELECT @@gtid_binlog_pos" }).remove(0).remove(0)
+    }
+
+    /// Makes this server, emptied, a replica of another. Both need [`WITH_GTIDS`].
+    pub fn replicate(&mut self, primary: &Database) {
+        let change = format!(
+            "CHANGE MASTER TO master_host = '127.0.0.1', master_port = {}, master_user = 'cdc', master_password = 'p@ss $word'",
+            primary.port
+        );
+        self.run("DROP USER cdc; DROP DATABASE d; RESET MASTER");
+        if is_mysql() {
+            let change = change.replace("MASTER", "REPLICATION SOURCE").replace("master_", "source_");
+            self.run(&format!("{change}, source_auto_position = 1, get_source_public_key = 1; START REPLICA"));
+        } else {
+            self.run(&format!("{change}, master_use_gtid = slave_pos; START REPLICA"));
+        }
+    }
+
+    pub fn await_replication(&mut self, primary: &mut Database) {
+        let wait = if is_mysql() { "WAIT_FOR_EXECUTED_GTID_SET" } else { "MASTER_GTID_WAIT" };
+        assert_eq!(self.rows(&format!("SELECT {wait}('{}', 120)", primary.gtids()))[0][0], "0");
+    }
+
+    /// Restarts with one more option, which wins over an earlier one of its name.
+    pub fn restart_with(&mut self, option: &str) {
+        self.options.push(option.to_owned());
+        self.restart(Signal::TERM);
+    }
+
+    pub fn kill(&mut self) {
+        self.process.end(Signal::KILL);
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.home.path().join("socket")
     }
 
     pub fn restart(&mut self, signal: Signal) {
@@ -91,7 +166,7 @@ impl Database {
     }
 
     pub fn try_run(&mut self, sql: &str) -> mysql::Result<()> {
-        let mut results = self.connection.query_iter(sql)?;
+        let mut results = self.connection.query_iter(portable(sql))?;
         while let Some(rows) = results.iter() {
             rows.into_iter().try_for_each(|row| row.map(drop))?;
         }
@@ -128,9 +203,9 @@ impl Database {
     }
 
     /// A client program such as `mariadb-dump`, aimed at this server.
-    pub fn client(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
-        command.args(["--no-defaults", "--user=root", "--socket"]).arg(self.home.path().join("socket"));
+    pub fn client(&self, name: &str) -> Command {
+        let mut command = Command::new(program(name));
+        command.args(["--no-defaults", "--user=root", "--socket"]).arg(self.socket());
         command
     }
 

@@ -66,7 +66,12 @@ impl Rabbit {
             ("RABBITMQ_ENABLED_PLUGINS_FILE", format!("{folder}/plugins")),
             ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "+sbwt none +sbwtdcpu none +sbwtdio none".into()),
         ];
-        let _name_server = Process::start(Command::new("epmd").args(["-address", "127.0.0.1", "-port", &name_port]));
+        let _name_server = Process::start(Command::new(Self::path_of("epmd", "/usr/bin")).args([
+            "-address",
+            "127.0.0.1",
+            "-port",
+            &name_port,
+        ]));
         let mut rabbit = Self {
             server: None,
             _name_server,
@@ -80,8 +85,17 @@ impl Rabbit {
         rabbit
     }
 
+    /// A program of the broker in TEST_RABBITMQ, or else of Debian's.
+    fn path_of(name: &str, debians_folder: &str) -> PathBuf {
+        let given = std::env::var_os("TEST_RABBITMQ").map(|home| PathBuf::from(home).join("bin"));
+        given.unwrap_or(debians_folder.into()).join(name)
+    }
+
     fn program(&self, name: &str) -> Command {
-        let mut command = Command::new(format!("/usr/lib/rabbitmq/bin/{name}"));
+        let program = Self::path_of(name, "/usr/lib/rabbitmq/bin");
+        let mut command = Command::new(&program);
+        // Its scripts look for Erlang, and for each other, on the path.
+        command.env("PATH", format!("{}:/usr/bin:/bin", program.parent().unwrap().display()));
         command.envs(self.environment.clone()).current_dir(self.home.path());
         command
     }
@@ -167,6 +181,7 @@ impl Rabbit {
             channel.basic_cancel(consumer.tag(), Default::default()).await?;
             Ok(taken)
         });
-        taken.unwrap_or_default()
+        let is_missing = |error: &lapin::Error| matches!(error.kind(), lapin::ErrorKind::ProtocolError(error) if error.get_id() == 404);
+        taken.or_else(|error| if is_missing(&error) { Ok(Vec::new()) } else { Err(error) }).unwrap()
     }
 }

@@ -1,0 +1,174 @@
+//! Holds the filters and the masks against the tables that are known, and looks at the server's settings.
+
+use crate::change::mask::Masks;
+use crate::driver::trial::Trial;
+use crate::error::{Error, Remedy, Result};
+use crate::resolver::schema_file::SchemaFile;
+use crate::scan::ReadOptions;
+use crate::schema::{NameCase, Record, Schema};
+use crate::source::SourceSettings;
+use crate::source::server::{self, Catalog};
+use crate::sql::TableName;
+
+pub struct Findings {
+    pub facts: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// All that is known of the tables, from every source.
+struct Inventory {
+    schema: Schema,
+    /// Each table with its columns, which are unknown if there are none.
+    tables: Vec<(TableName, Vec<String>)>,
+    /// A dump or the server has listed the tables, so one that is not here does not exist.
+    is_complete: bool,
+    logs_cascades: bool,
+    /// The server's account, if it is shown no table at all.
+    blind_account: Option<String>,
+}
+
+pub fn examine(reading: &ReadOptions, source: Result<SourceSettings>, trial: Option<&Trial>) -> Result<Findings> {
+    let mut findings = Findings { facts: vec!["the logs' own DDL and metadata".to_owned()], warnings: Vec::new() };
+    let name_case = reading.schema.name_case()?;
+    let mut inventory = Inventory {
+        schema: trial.map_or_else(|| Schema::new(name_case), |trial| Schema::clone(&trial.schema)),
+        tables: Vec::new(),
+        is_complete: false,
+        logs_cascades: false,
+        blind_account: None,
+    };
+    if let Some(path) = &reading.schema.file {
+        let dump = SchemaFile { path, reading, source: &source? }.read(name_case)?;
+        let is_dated = dump.position.is_some() || reading.schema.file_at.is_some();
+        let dating = if is_dated { "" } else { ", which is undated (set SCHEMA_FILE_AT)" };
+        findings.facts.push(format!("{} tables in SCHEMA_FILE{dating}", dump.schema.tables().count()));
+        for (name, definition) in dump.schema.tables() {
+            if inventory.schema.table(name).is_none() {
+                inventory.schema.replay(&Record::Table { name: name.clone(), definition: definition.clone() });
+            }
+        }
+        inventory.is_complete = true;
+    }
+    if let Some(server) = &reading.schema.server {
+        Catalog::with(server, |catalog| {
+            inventory.take_from(catalog, server, reading, &mut findings)?;
+            examine_settings(catalog, &mut findings)
+        })?;
+    }
+    let columns = inventory
+        .schema
+        .tables()
+        .map(|(name, table)| (name.clone(), table.columns.iter().map(|column| column.name.clone()).collect()));
+    inventory.tables.extend(columns);
+    for plan in trial.iter().flat_map(|trial| &trial.seen) {
+        let columns = plan.layout.columns.iter().filter(|_| plan.layout.has_names()).map(|column| column.name.clone());
+        inventory.tables.push((TableName::clone(&plan.name), columns.collect()));
+    }
+    inventory.check_filters(reading, &mut findings)?;
+    inventory.check_masks(reading, &mut findings)?;
+    inventory.list_cascades(reading, &mut findings);
+    Ok(findings)
+}
+
+fn examine_settings(catalog: &mut Catalog, findings: &mut Findings) -> Result<()> {
+    let format = catalog.variable("binlog_format")?;
+    if format != "ROW" {
+        findings.facts.push(format!("binlog_format is {format}, and ROW would give whole rows"));
+    }
+    if let Some(needed) =
+        catalog.optional_variable("slave_connections_needed_for_purge")?.filter(|needed| needed != "0")
+    {
+        findings.warnings.push(format!(
+            "slave_connections_needed_for_purge is {needed}, and binferry does not stay connected as a replica does, so \
+             the server may never expire a binlog and fill its disk; with no replicas, set it to 0"
+        ));
+    }
+    Ok(())
+}
+
+impl Inventory {
+    fn passes(&self, name: &TableName, reading: &ReadOptions) -> bool {
+        reading.policy.filter.for_table(name, self.schema.folds_case()).is_some()
+    }
+
+    fn take_from(
+        &mut self,
+        catalog: &mut Catalog,
+        server: &server::Settings,
+        reading: &ReadOptions,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let names = catalog.tables()?;
+        let passing = names.iter().filter(|name| self.passes(name, reading)).count();
+        findings.facts.push(format!("{passing} tables on {} pass the filters", server.address()));
+        if names.is_empty() {
+            self.blind_account = Some(catalog.account()?);
+        }
+        self.is_complete |= !names.is_empty();
+        for name in names {
+            if (self.passes(&name, reading) || reading.policy.masks.concern(&name, &self.schema))
+                && let Some(record) = catalog.table(&name)?
+            {
+                self.schema.replay(&record);
+            }
+            self.tables.push((name, Vec::new()));
+        }
+        // From 9.6, MySQL carries cascades out above its engine, unless it is told not to.
+        self.logs_cascades =
+            catalog.optional_variable("innodb_native_foreign_keys")?.is_some_and(|native| native == "OFF");
+        Ok(())
+    }
+
+    fn check_filters(&self, reading: &ReadOptions, findings: &mut Findings) -> Result<()> {
+        if let Some(account) = &self.blind_account {
+            findings.warnings.push(format!("the server shows no table; run there: GRANT SELECT ON *.* TO {account}"));
+        }
+        let everything = crate::change::filter::Filter::default();
+        let mut publishable = self.tables.iter().filter(|(name, _)| everything.for_table(name, false).is_some());
+        if publishable.next().is_none() || self.tables.iter().any(|(name, _)| self.passes(name, reading)) {
+            return Ok(());
+        }
+        Err(Error::usage("no known table passes the filters, so nothing would be published; check the filters"))
+    }
+
+    fn check_masks(&self, reading: &ReadOptions, findings: &mut Findings) -> Result<()> {
+        let any_case = self.schema.name_case() != NameCase::Sensitive;
+        for (rule, _) in &reading.policy.masks.0 {
+            let is_used = |(name, columns): &(TableName, Vec<String>)| {
+                Masks::is_used_by(rule, name, columns.iter().map(String::as_str), &self.schema)
+            };
+            if self.tables.iter().any(is_used) {
+                continue;
+            }
+            let names_known_table =
+                self.tables.iter().any(|(name, columns)| rule.names(name, any_case) && !columns.is_empty());
+            let missing = if names_known_table { "column" } else { "table" };
+            let problem = format!("the masking rule {} names no {missing} that is known", rule.text);
+            if self.is_complete || names_known_table && rule.table.literal().is_some() {
+                return Err(Error::usage(problem).with_remedy(Remedy::CheckMaskSpelling));
+            }
+            findings.warnings.push(Remedy::CheckMaskSpelling.after(&problem));
+        }
+        Ok(())
+    }
+
+    fn list_cascades(&self, reading: &ReadOptions, findings: &mut Findings) {
+        let mut lines = Vec::new();
+        for (name, table) in self.schema.tables().filter(|(name, _)| !self.logs_cascades && self.passes(name, reading))
+        {
+            for cascade in &table.cascades {
+                let key = if cascade.name.is_empty() {
+                    "a foreign key".into()
+                } else {
+                    format!("the foreign key {}", cascade.name.escape_debug())
+                };
+                lines.push(format!(
+                    "{key} of {name} cascades from {}, and the rows that it changes are not in the log",
+                    cascade.parent
+                ));
+            }
+        }
+        lines.sort();
+        findings.warnings.extend(lines);
+    }
+}

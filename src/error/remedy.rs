@@ -1,0 +1,59 @@
+//! What mends a failure. The code that fails knows which remedy fits, but not how its user spells it.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Remedy {
+    /// Go on without the changes that this token names.
+    AcceptGap {
+        token: String,
+    },
+    /// Replace a damaged file, or give up its rest with this token.
+    RestoreFile {
+        token: String,
+    },
+    /// The bytes are what the server wrote, and this version cannot read them.
+    Upgrade,
+    /// The saved position belongs to another server or history. The token starts over at the oldest file.
+    ResumeByGtid {
+        token: String,
+    },
+    /// Give a source of table definitions.
+    GiveDefinitions,
+    /// The known definition leaves a charset or a label open.
+    SettleDoubt,
+    /// The known definition is out of date, or the log's metadata is not enough.
+    RefreshDefinition,
+    /// Only the log's own metadata, or a dump from before the change, can name the rows.
+    GiveEarlierDefinitions,
+    /// Say whether the server folds the case of table names.
+    StateNameCase,
+    CheckMaskSpelling,
+    CheckStart,
+    CheckSourceFolder,
+    UseOwnReplicaId,
+    MakeRoomForTemporaryFiles,
+    RaiseOpenFileLimit,
+    /// Restore this state folder, or remove it.
+    RestoreState {
+        folder: PathBuf,
+    },
+}
+
+static WORDING: OnceLock<fn(&Remedy) -> String> = OnceLock::new();
+
+/// Sets how this process words remedies. Until then, as in a program that uses the library, only causes are shown.
+pub fn set_wording(wording: fn(&Remedy) -> String) {
+    WORDING.get_or_init(|| wording);
+}
+
+impl Remedy {
+    /// The cause, followed by this remedy's advice.
+    pub fn after(&self, cause: &str) -> String {
+        match WORDING.get() {
+            Some(wording) => format!("{cause}. {}", wording(self)),
+            None => cause.to_owned(),
+        }
+    }
+}

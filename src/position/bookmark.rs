@@ -1,0 +1,99 @@
+//! Where reading stands, by file and by GTID. All of this is in the checkpoint, so it is a stored format.
+
+use serde::{Deserialize, Serialize};
+
+use super::binlog_name::BinlogName;
+use super::gtid_set::GtidSet;
+use crate::binlog::format::EventFormat;
+use crate::binlog::gtid::Gtid;
+
+/// A place between transactions.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub log: BinlogName,
+    /// The fingerprint of the file's first event, which tells it from a later file of the same name.
+    pub identity: u32,
+    pub offset: u64,
+    /// The offset and fingerprint of the last event before `offset` that mattered. Reading resumes by finding it again.
+    pub anchor: (u64, u32),
+    /// In a relay log it can differ from the file's first.
+    pub format: EventFormat,
+}
+
+/// A file number and an offset, which order places within one history.
+pub type Coordinates = (u64, u64);
+
+impl Position {
+    pub fn point(&self) -> Coordinates {
+        (self.log.number, self.offset)
+    }
+}
+
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.log, self.offset)
+    }
+}
+
+/// What the GTIDs of a bookmark can prove.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GtidCoverage {
+    /// Nothing yet: no file has said which GTIDs came before it.
+    #[default]
+    Unknown,
+    /// They are all there, but the last transaction had none, so others like it could be missing unseen.
+    Anonymous,
+    /// They stand for everything before the position.
+    Complete,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// `None` before the first file is open.
+    pub position: Option<Position>,
+    /// The transactions before the position, in this server's log.
+    pub gtids: GtidSet,
+    pub gtid_coverage: GtidCoverage,
+    /// After a failover: the transactions that were read from the former server, until the new one's log passes them.
+    pub read_elsewhere: GtidSet,
+}
+
+impl Bookmark {
+    /// Counts a transaction as read.
+    #[inline]
+    pub fn record(&mut self, gtid: Option<&Gtid>) {
+        if let Some(gtid) = gtid {
+            self.gtids.record(gtid);
+        }
+        if self.gtid_coverage != GtidCoverage::Unknown {
+            self.gtid_coverage = if gtid.is_some() { GtidCoverage::Complete } else { GtidCoverage::Anonymous };
+        }
+    }
+
+    /// Takes in the GTIDs that a file lists as coming before it.
+    pub fn record_list(&mut self, list: &GtidSet) {
+        self.gtids.merge(list);
+        if self.gtid_coverage == GtidCoverage::Unknown {
+            self.gtid_coverage = GtidCoverage::Complete;
+        }
+    }
+
+    /// After a gap, what was read says nothing about what comes next.
+    pub fn forget_gtids(&mut self) {
+        self.gtids = GtidSet::default();
+        self.gtid_coverage = GtidCoverage::Unknown;
+    }
+
+    /// A GTID that lies between this bookmark and a file that lists these.
+    pub fn first_unread(&self, list: &GtidSet) -> Option<Gtid> {
+        if self.gtid_coverage == GtidCoverage::Unknown { None } else { self.gtids.first_missing(list) }
+    }
+
+    /// Every transaction that has been read, from any server.
+    pub fn all_read(&self) -> GtidSet {
+        let mut all = self.gtids.clone();
+        all.merge(&self.read_elsewhere);
+        all
+    }
+}
