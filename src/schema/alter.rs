@@ -32,7 +32,7 @@ pub(super) fn altered(
     let mut kept = old.columns.clone();
     if converts {
         for column in &mut kept {
-            convert(column, converted, flavour);
+            convert(column, converted);
         }
     }
     let mut columns = rearranged(kept, &steps, define)?;
@@ -62,19 +62,28 @@ pub(super) fn altered(
             let origin = old.position(name);
             let survivor = columns.iter().find(|(_, at)| at.is_some() && *at == origin);
             // A column that is dropped and added again in one statement keeps its place in keys.
-            survivor.or_else(|| columns.iter().find(|(column, at)| at.is_none() && same_name(&column.name, name)))
+            let added = |name: &str| columns.iter().find(|(column, at)| at.is_none() && same_name(&column.name, name));
+            // So does one that a CHANGE of the dropped column makes.
+            let changed_to = steps.iter().find_map(|step| match step {
+                Alteration::ChangeColumn { old_name, column, .. } if same_name(old_name, name) => Some(&column.name),
+                _ => None,
+            });
+            survivor.or_else(|| added(name)).or_else(|| added(changed_to?))
         };
         index.parts =
             index.parts.iter().filter_map(|(name, prefix)| Some((renamed(name)?.0.name.clone(), *prefix))).collect();
     }
-    new.indexes.retain(|index| !index.parts.is_empty());
+    new.indexes.retain(|index| index.parts.len() > if index.without_overlaps { 2 } else { 0 });
     new.columns = columns.into_iter().map(|(column, _)| column).collect();
     alter_constraints(&mut new, &steps);
     alter_keys_and_flags(&mut new, old, &steps);
     // The server adds the key of `ADD IF NOT EXISTS c ... UNIQUE` even when the column is there.
     for skipped in alter.steps.iter().filter(|step| !steps.iter().any(|taken| std::ptr::eq(*taken, *step))) {
-        let key = spec_of(skipped).and_then(ColumnSpec::index).filter(|index| index.kind == IndexKind::Unique);
-        key.into_iter().for_each(|index| new.add_index(index));
+        if let Some(index) = spec_of(skipped).and_then(ColumnSpec::index)
+            && (index.kind == IndexKind::Unique || !old.has_index("PRIMARY") && !new.has_index("PRIMARY"))
+        {
+            new.add_index(index);
+        }
     }
     Some(new)
 }
@@ -112,14 +121,14 @@ fn drops(steps: &[&Alteration], column: &str) -> bool {
     steps.iter().any(|step| matches!(step, Alteration::DropColumn { name, .. } if same_name(name, column)))
 }
 
-fn convert(column: &mut ColumnDef, to: DefaultCharset, flavour: Flavour) {
+fn convert(column: &mut ColumnDef, to: DefaultCharset) {
     let from = DefaultCharset { charset: column.charset, is_assumed: column.assumed_charset };
     if !column.data_type.has_charset() || from.charset == Some(Charset::Binary) {
         return;
     }
     if from.if_certain().is_none() || from != to {
         for label in column.data_type.labels_mut().into_iter().flatten() {
-            *label = converted_label(label, from, to, flavour).unwrap_or_else(|| LOST_CHARACTER.into());
+            *label = converted_label(label, from, to).unwrap_or_else(|| LOST_CHARACTER.into());
         }
     }
     column.charset = to.charset;
@@ -127,7 +136,7 @@ fn convert(column: &mut ColumnDef, to: DefaultCharset, flavour: Flavour) {
 }
 
 /// Either server keeps the bytes of a label, and reads them in the new charset. `None` if that cannot be worked out.
-fn converted_label(label: &str, from: DefaultCharset, to: DefaultCharset, _flavour: Flavour) -> Option<String> {
+fn converted_label(label: &str, from: DefaultCharset, to: DefaultCharset) -> Option<String> {
     let extends_ascii =
         |side: DefaultCharset| side.charset.is_none_or(|side| side.extends_ascii() || side == Charset::Binary);
     let is_plain = label.bytes().all(|byte| byte.is_ascii() && byte != b'\\');
@@ -136,11 +145,14 @@ fn converted_label(label: &str, from: DefaultCharset, to: DefaultCharset, _flavo
     }
     let from = from.if_certain()?;
     let to = to.if_certain()?;
+    if from == Charset::Utf8 && Charset::Utf8mb3.keep_storable(label) != label {
+        return None;
+    }
     if label.contains(LOST_CHARACTER) || label.contains(['\\', '?']) && !from.is_utf8() {
         return None;
     }
     let bytes = from.encode(label).filter(|bytes| to.round_trips(bytes))?;
-    let text = to.decode_lossy(&bytes);
+    let text = to.decode(&bytes, &mut String::new())?.to_owned();
     (to.keep_storable(&text) == text && !text.ends_with(' ')).then_some(text)
 }
 

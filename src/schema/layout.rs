@@ -68,14 +68,20 @@ impl RowLayout {
             let charset = mapped
                 .charset
                 .or(defined.and_then(|column| column.charset).filter(|charset| !refuted.contains(charset)));
-            let (codec, width) =
-                reading(mapped, defined.map(|column| &column.data_type), charset, if in_period { 6 } else { 0 });
+            let (codec, width) = reading(
+                mapped,
+                defined.map(|column| &column.data_type),
+                charset,
+                if in_period { 6 } else { 0 },
+                flavour,
+            );
             widths.push(width);
             if at < shown {
                 let name = mapped.name.as_ref().or(defined.map(|column| &column.name));
                 columns.push(ColumnLayout {
                     name: name.cloned().unwrap_or_else(|| format!("@{}", at + 1)),
                     doubt: match defined {
+                        _ if matches!(codec, Codec::PartlyLabelled(_)) => Some(Doubt::LostLabel),
                         Some(defined) => doubt_of_defined(defined, mapped, charset, is_assumption_proved),
                         None if lacks_definition => doubt_of_undefined(mapped),
                         None => None,
@@ -208,7 +214,7 @@ fn doubt_of_defined(
     let is_unsure = charset.is_none() || mapped.charset.is_none() && column.assumed_charset && !is_assumption_proved;
     match column.data_type.labels() {
         Some(_) if mapped.labels.is_some() => None,
-        Some(labels) if has_lost_label(labels) => Some(Doubt::LostLabel),
+
         Some(labels) => (labels.iter().any(|label| column.may_have_altered(label)) && !is_assumption_proved)
             .then_some(Doubt::AlteredLabel { is_utf8: !is_unsure }),
         None if matches!(mapped.storage, Storage::BinaryJson { .. }) => None,
@@ -258,12 +264,25 @@ fn has_sequence_names(map: &TableMap) -> bool {
     map.columns.iter().map(|column| column.name.as_deref()).eq(NAMES.split(' ').map(Some))
 }
 
+/// CONVERT TO CHARACTER SET can leave a label with bytes that are no text. What SELECT shows is then known only for an
+/// ENUM of MariaDB's, where part of a character at the end is a `?`.
+fn logged_label(raw: &[u8], charset: Option<Charset>, storage: Storage, flavour: Flavour) -> String {
+    let charset = charset.filter(|&charset| charset != Charset::Binary).unwrap_or(Charset::Utf8mb4);
+    let (whole, part) = raw.split_at(raw.len() - raw.len() % charset.min_char_len());
+    match charset.decode(whole, &mut String::new()) {
+        Some(text) if part.is_empty() => text.to_owned(),
+        Some(text) if flavour == Flavour::MariaDb && matches!(storage, Storage::Enum { .. }) => format!("{text}?"),
+        _ => LOST_CHARACTER.into(),
+    }
+}
+
 /// The table map's own metadata wins; the definition adds what it cannot say.
 fn reading(
     mapped: &MappedColumn,
     data_type: Option<&DataType>,
     charset: Option<Charset>,
     default_digits: u8,
+    flavour: Flavour,
 ) -> (Codec, Width) {
     let digits = match data_type {
         Some(&(DataType::Time { digits } | DataType::DateTime { digits } | DataType::Timestamp { digits })) => {
@@ -288,7 +307,7 @@ fn reading(
         let logged = mapped
             .labels
             .as_ref()
-            .map(|labels| labels.iter().map(|raw| charset.unwrap_or(Charset::Utf8mb4).decode_lossy(raw)).collect());
+            .map(|labels| labels.iter().map(|raw| logged_label(raw, charset, mapped.storage, flavour)).collect());
         logged.or_else(|| data_type.and_then(DataType::labels).map(Arc::from))
     };
     let labelled = |codec: fn(Labels) -> Codec| match labels() {

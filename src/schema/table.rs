@@ -89,7 +89,7 @@ impl ColumnDef {
         self.charset == Some(Charset::Utf8) && label.chars().any(|character| character.len_utf8() == 4)
     }
 
-    fn doubts_label(&self, label: &str) -> bool {
+    pub fn doubts_label(&self, label: &str) -> bool {
         label.contains(LOST_CHARACTER) || self.may_have_altered(label)
     }
 
@@ -218,7 +218,7 @@ impl TableDef {
 
     /// Adds an index, named as the server names it.
     pub(super) fn add_index(&mut self, mut index: Index) {
-        if std::mem::take(&mut index.without_overlaps)
+        if index.without_overlaps
             && let Some(Period { start, end }) = self.period.clone()
         {
             index.parts.extend([(end, None), (start, None)]);

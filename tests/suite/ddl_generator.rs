@@ -40,6 +40,8 @@ const TEXTS: &[&str] = &[
     "ENUM('é','a,b','\\\\',\"q\")",
     "SET('r','w','x')",
     "ENUM(0x61,'2')",
+    "ENUM('Ж','😀','why?')",
+    "SET('表','é')",
     "VARCHAR2(8)",
 ];
 const OTHERS: &[&str] = &[
@@ -101,6 +103,57 @@ const ATTRIBUTES: &[&str] = &[
     "AS (NULL) PERSISTENT",
     "GENERATED ALWAYS AS (NULL) VIRTUAL",
     "WITHOUT SYSTEM VERSIONING",
+    "AS (1) STORED",
+    "NULL INVISIBLE",
+];
+const MODES: &[&str] = &[
+    "ANSI_QUOTES",
+    "ANSI",
+    "ORACLE",
+    "MSSQL",
+    "MAXDB",
+    "NO_BACKSLASH_ESCAPES",
+    "NO_TABLE_OPTIONS",
+    "REAL_AS_FLOAT",
+    "EMPTY_STRING_IS_NULL",
+    "TRADITIONAL",
+];
+/// Each server refuses the variables of the other.
+const VARIABLES: &[&str] = &[
+    "NAMES latin1",
+    "NAMES cp1251",
+    "NAMES utf8mb3",
+    "NAMES gbk",
+    "NAMES sjis",
+    "character_set_connection = latin1",
+    "character_set_server = cp1251",
+    "old_mode = ''",
+    "sql_generate_invisible_primary_key = ON",
+    "sql_generate_invisible_primary_key = ON",
+    "default_storage_engine = MyISAM",
+    "explicit_defaults_for_timestamp = OFF",
+    "sql_quote_show_create = OFF",
+];
+/// Items that must come together.
+const ITEM_GROUPS: &[&str] = &[
+    "s DATE, z DATE, PERIOD FOR p (s, z)",
+    "k INT, s DATE, z DATE, PERIOD FOR p (s, z), PRIMARY KEY (k, p WITHOUT OVERLAPS)",
+    "k INT, s DATETIME, z DATETIME, PERIOD FOR p (s, z), UNIQUE (k, p WITHOUT OVERLAPS)",
+    "rs TIMESTAMP(6) AS ROW START, re TIMESTAMP(6) AS ROW END INVISIBLE, PERIOD FOR SYSTEM_TIME (rs, re), v INT WITH SYSTEM VERSIONING",
+    "k INT, twice BIGINT AS (k * 2) VIRTUAL, hidden VARCHAR(20) AS (CONCAT(k, 'x')) STORED INVISIBLE",
+    "my_row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY, float_r REAL",
+];
+/// Each ends with a table `t`.
+const COPIES: &[&str] = &[
+    "DROP TABLE IF EXISTS u; CREATE TABLE u LIKE t; RENAME TABLE t TO v, u TO t, v TO u",
+    "DROP TABLE IF EXISTS u; ALTER TABLE t RENAME AS u; CREATE TABLE t AS SELECT * FROM u",
+    "DROP TABLE IF EXISTS u; RENAME TABLE d.t TO `d`.u; CREATE TABLE IF NOT EXISTS t (LIKE u)",
+    "DROP TABLE IF EXISTS u; RENAME TABLE t TO u; CREATE TABLE IF NOT EXISTS t CHARSET latin1 SELECT *, 'é' AS größe FROM u",
+    "DROP TABLE IF EXISTS u; RENAME TABLE t TO u; CREATE TABLE t (extra TEXT) ENGINE=MyISAM SELECT * FROM u",
+    "DROP TABLE IF EXISTS u; RENAME TABLE t TO u; CREATE OR REPLACE TABLE t LIKE u",
+    "DROP TABLE IF EXISTS u; CREATE TEMPORARY TABLE u LIKE t; DROP TABLE t; CREATE TABLE t LIKE u; DROP TABLE u",
+    "RENAME TABLE IF EXISTS nowhere TO t",
+    "CREATE DATABASE IF NOT EXISTS d CHARSET ucs2; CREATE TABLE IF NOT EXISTS t (other INT)",
 ];
 
 pub struct Generator {
@@ -194,7 +247,7 @@ impl Generator {
     fn alteration(&mut self) -> String {
         let (word, if_exists, if_not_exists) =
             (self.maybe(2, "COLUMN"), self.maybe(4, "IF EXISTS"), self.maybe(4, "IF NOT EXISTS"));
-        match self.random.u8(..16) {
+        match self.random.u8(..17) {
             0..=2 => format!("ADD {word} {if_not_exists} {} {}", self.column(), self.place()),
             3 => format!("ADD {word} {if_not_exists} ({})", self.several(3, Self::column)),
             4 | 5 => format!("DROP {word} {if_exists} {} {}", self.old_name(), self.maybe(6, "CASCADE")),
@@ -219,41 +272,59 @@ impl Generator {
                     "ADD CONSTRAINT CHECK (1 > 0)",
                     "DISABLE KEYS",
                     "LOCK=DEFAULT",
+                    "ADD PERIOD FOR p (s, z)",
+                    "DROP PERIOD FOR p",
+                    "ADD PRIMARY KEY (k, p WITHOUT OVERLAPS)",
+                    "ALTER a SET INVISIBLE",
+                    "ALTER my_row_id SET VISIBLE",
                 ])
                 .into(),
         }
     }
 
-    /// A statement that leaves a table `t` if it is accepted.
-    pub fn statement(&mut self) -> String {
-        let mode = self.pick(&["", "", "", "", "ANSI_QUOTES", "ORACLE", "NO_BACKSLASH_ESCAPES", "MAXDB"]);
-        let statement = match self.random.u8(..24) {
-            0..=2 => format!(
-                "DROP TABLE IF EXISTS t; CREATE TABLE t ({} {}) {} {}",
-                self.several(5, Self::column),
-                self.sometimes(4, |this| format!(", {}", this.index())),
-                self.sometimes(2, Self::option),
-                self.sometimes(5, |this| this
-                    .pick(&["WITH SYSTEM VERSIONING", "PARTITION BY KEY () PARTITIONS 2"])
-                    .into()),
-            ),
-            3 => self
-                .pick(&[
-                    "DROP TABLE IF EXISTS u; CREATE TABLE u LIKE t; RENAME TABLE t TO v, u TO t, v TO u",
-                    "DROP TABLE IF EXISTS u; ALTER TABLE t RENAME AS u; CREATE TABLE t AS SELECT * FROM u",
-                    "DROP TABLE IF EXISTS u; RENAME TABLE d.t TO `d`.u; CREATE TABLE IF NOT EXISTS t (LIKE u)",
-                ])
-                .into(),
-            4 => format!("ALTER DATABASE {} CHARACTER SET {}", self.maybe(2, "d"), self.pick(CHARSETS)),
-            5 => format!("CREATE {} UNIQUE INDEX u ON t ({})", self.maybe(2, "OR REPLACE"), self.old_name()),
-            _ => format!(
-                "ALTER {} TABLE {} {}",
-                self.maybe(9, "IGNORE"),
-                self.pick(&["t", "`t`", "d.t", "t NOWAIT", "IF EXISTS t"]),
-                self.several(3, Self::alteration)
-            ),
+    /// Assignments for the session that runs the next statements.
+    pub fn settings(&mut self) -> [String; 2] {
+        let mode = self.sometimes(2, |this| this.pick(MODES).to_owned());
+        let variable = if self.random.bool() { self.pick(VARIABLES) } else { "NAMES utf8mb4" };
+        [format!("SET sql_mode = '{mode}'"), format!("SET {variable}")]
+    }
+
+    fn create(&mut self) -> String {
+        let items = [
+            self.sometimes(5, |this| this.pick(ITEM_GROUPS).to_owned() + ","),
+            self.several(5, Self::column),
+            self.sometimes(4, |this| format!(", {}", this.index())),
+        ];
+        let option = self.sometimes(2, Self::option);
+        let ending =
+            self.sometimes(5, |this| this.pick(&["WITH SYSTEM VERSIONING", "PARTITION BY KEY () PARTITIONS 2"]).into());
+        format!(
+            "DROP TABLE IF EXISTS t; CREATE TABLE {} t ({}) {option} {ending}",
+            self.maybe(3, "IF NOT EXISTS"),
+            items.concat()
+        )
+    }
+
+    /// Statements that leave a table `t` if they are accepted.
+    pub fn statements(&mut self) -> Vec<String> {
+        let text = match self.random.u8(..24) {
+            _ if self.columns.is_empty() => self.create(),
+            0..=3 => self.create(),
+            4 | 5 => self.pick(COPIES).into(),
+            6 => format!("ALTER DATABASE {} CHARACTER SET {}", self.maybe(2, "d"), self.pick(CHARSETS)),
+            7 => format!("CREATE {} UNIQUE INDEX u ON t ({})", self.maybe(2, "OR REPLACE"), self.old_name()),
+            _ => {
+                let ignore = self.maybe(9, "IGNORE");
+                let name = self.pick(&["t", "`t`", "d.t", "t", "d.`t`", "t NOWAIT", "IF EXISTS t"]);
+                format!("ALTER {ignore} TABLE {name} {}", self.several(3, Self::alteration))
+            }
         };
-        format!("SET sql_mode = '{mode}'; {statement}")
+        let mut statements: Vec<_> = text.split("; ").map(String::from).collect();
+        // A migration that is run twice.
+        if self.random.u8(..6) == 0 {
+            statements.extend(statements.last().cloned());
+        }
+        statements
     }
 
     /// Something that a column of this type, as information_schema names it, takes outside strict mode.

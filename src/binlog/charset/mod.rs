@@ -172,15 +172,6 @@ impl Charset {
         }
     }
 
-    /// For names and labels, which have to be text whatever their bytes are.
-    pub fn decode_lossy(self, raw: &[u8]) -> String {
-        // CONVERT TO CHARACTER SET can leave a label with part of a character, which the server shows as `?`.
-        let (whole, part) = raw.split_at(raw.len() - raw.len() % self.min_char_len());
-        let mut buffer = String::new();
-        let text = self.decode(whole, &mut buffer).map_or_else(|| String::from_utf8_lossy(whole), Into::into);
-        text.into_owned() + if part.is_empty() { "" } else { "?" }
-    }
-
     /// Whether converting `raw` to UTF-8 and back is sure to give the same bytes.
     pub fn round_trips(self, raw: &[u8]) -> bool {
         let mut buffer = String::new();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::binlog::charset::Charset;
-use crate::binlog::value::LOST_CHARACTER;
+
 use crate::change::{DdlChange, Origin};
 use crate::format::Encoder;
 use crate::schema::{ColumnDef, TableDef};
@@ -98,13 +98,16 @@ fn column(column: &ColumnDef, is_masked: bool) -> Value {
         }
         DataType::Enum(labels) | DataType::Set(labels) => {
             let known =
-                labels.iter().map(|label| Some(label).filter(|label| !is_masked && !label.contains(LOST_CHARACTER)));
+                labels.iter().map(|label| Some(label).filter(|label| !is_masked && !column.doubts_label(label)));
             value["enum-values"] = json!(known.collect::<Vec<_>>());
         }
         DataType::Char { .. } | DataType::VarChar { .. } | DataType::Text { .. } => {
             value["charset"] = json!(column.charset.map(Charset::name))
         }
         _ => {}
+    }
+    if column.assumed_charset {
+        value["charset-assumed"] = json!(true);
     }
     value
 }

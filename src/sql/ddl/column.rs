@@ -1,6 +1,7 @@
 //! The items of a table definition: columns and indexes.
 
-use super::data_type::{settle_label, sizes};
+use super::data_type::sizes;
+use super::labels;
 use super::{Cascade, CharsetChoice, DataType, Index, IndexKind, Period};
 use crate::binlog::charset::Charset;
 use crate::sql::Cursor;
@@ -36,8 +37,8 @@ impl ColumnSpec {
     /// The type, with its labels as a column of this charset stores them.
     pub fn data_type(&self, charset: Option<Charset>) -> DataType {
         let mut data_type = self.data_type.clone();
-        if let DataType::Enum(labels) | DataType::Set(labels) = &mut data_type {
-            labels.iter_mut().for_each(|label| *label = settle_label(label, charset.unwrap_or(Charset::Utf8mb4)));
+        for label in data_type.labels_mut().into_iter().flatten() {
+            *label = labels::settle(label, charset);
         }
         data_type
     }

@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::labels;
 use crate::binlog::charset::Charset;
-use crate::binlog::value::LOST_CHARACTER;
-use crate::sql::lexer::Kind;
-use crate::sql::{Author, Cursor, mode};
+use crate::sql::{Cursor, mode};
 
 /// Binary strings are the text types with the binary charset, as they are inside the server.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,9 +98,9 @@ impl DataType {
         } else if matches!(name.as_str(), "DOUBLE" | "FLOAT8") {
             cursor.eat("PRECISION");
         } else if name == "ENUM" {
-            return Some((Self::Enum(labels(cursor)?), None));
+            return Some((Self::Enum(labels::parse(cursor)?), None));
         } else if name == "SET" {
-            return Some((Self::Set(labels(cursor)?), None));
+            return Some((Self::Set(labels::parse(cursor)?), None));
         }
 
         let sizes = sizes(cursor)?;
@@ -168,39 +167,4 @@ pub(super) fn sizes(cursor: &mut Cursor) -> Option<Vec<u32>> {
         Some(size as u32)
     })?;
     cursor.expect(b')').map(|()| sizes)
-}
-
-/// Starts a label that was written in hex or bits. Its bytes follow as characters, since they are in the column's
-/// charset, which is settled later. The server keeps no label with this character.
-const RAW_LABEL: char = '\u{FFFF}';
-
-fn labels(cursor: &mut Cursor) -> Option<Vec<String>> {
-    cursor.expect(b'(')?;
-    let labels = super::list(cursor, |cursor| match cursor.token.kind {
-        Kind::Hex | Kind::Bits => {
-            Some([RAW_LABEL].into_iter().chain(cursor.content().iter().map(|&b| char::from(b))).collect())
-        }
-        // A server prints a definition in utf8mb3, with `?` for each character that does not fit.
-        _ if cursor.dialect().author != Author::Client => {
-            Some(cursor.name()?.replace('?', &LOST_CHARACTER.to_string()))
-        }
-        _ => Some(cursor.dialect().connection_charset.keep_storable(&cursor.name()?)),
-    })?;
-    cursor.expect(b')').map(|()| labels)
-}
-
-/// A label as the server stores it in a column of this charset.
-pub(super) fn settle_label(label: &str, charset: Charset) -> String {
-    let stored = match label.strip_prefix(RAW_LABEL) {
-        Some(raw) => {
-            // The server pads the bytes on the left to whole characters.
-            let length = raw.chars().count();
-            let zeros = std::iter::repeat_n(0, length.next_multiple_of(charset.min_char_len()) - length);
-            charset.decode_lossy(&zeros.chain(raw.chars().map(|byte| byte as u8)).collect::<Vec<_>>())
-        }
-        // Where every character would have printed, a `?` is just that.
-        None if !charset.exceeds_utf8mb3() => charset.keep_storable(&label.replace(LOST_CHARACTER, "?")),
-        None => label.to_owned(),
-    };
-    if charset == Charset::Binary { stored } else { stored.trim_end_matches(' ').to_owned() }
 }

@@ -5,6 +5,7 @@ mod column;
 mod constraint;
 mod create;
 mod data_type;
+mod labels;
 
 use serde::{Deserialize, Serialize};
 
@@ -124,8 +125,8 @@ pub struct Index {
     /// Each column, with the length of its prefix if it has one.
     pub parts: Vec<(String, Option<u32>)>,
     pub using_hash: bool,
-    /// It ends in the table's period, whose columns are not among the parts yet.
-    #[serde(skip)]
+    /// It ends in the table's period, whose end and start become its last two parts once it is in a table.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub without_overlaps: bool,
 }
 

@@ -1,8 +1,11 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use std::sync::LazyLock;
+
 use mysql::prelude::Queryable;
 use mysql::{Conn, OptsBuilder};
+use regex::Regex;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
@@ -40,10 +43,10 @@ fn portable(sql: &str) -> String {
     if !is_mysql() {
         return sql.to_owned();
     }
-    let sequence = regex::Regex::new(r"seq_(\d+)_to_(\d+)").unwrap();
+    static SEQUENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new("seq_([0-9]+)_to_([0-9]+)").unwrap());
     let recursion =
         "(WITH RECURSIVE s (seq) AS (SELECT $1 UNION ALL SELECT seq + 1 FROM s WHERE seq < $2) SELECT seq FROM s) s";
-    sequence.replace_all(sql, recursion).replace("RESET MASTER", "RESET BINARY LOGS AND GTIDS")
+    SEQUENCE.replace_all(sql, recursion).replace("RESET MASTER", "RESET BINARY LOGS AND GTIDS")
 }
 
 fn launch(options: &[String], home: &Path) -> (Process, Conn) {

@@ -30,6 +30,11 @@ pub fn add(rows: &mut Rows, row: Row, count: i64) {
 
 pub fn select(database: &mut Database, table: &str) -> Rows {
     let columns = database.rows(&format!("SELECT column_name, data_type FROM information_schema.columns WHERE table_schema = 'd' AND table_name = '{table}' ORDER BY ordinal_position"));
+    select_columns(database, table, &columns)
+}
+
+/// `columns` has each one's name and type.
+pub fn select_columns(database: &mut Database, table: &str, columns: &[Vec<String>]) -> Rows {
     let literal = |column: &Vec<String>| {
         let name = format!("`{}`", column[0].replace('`', "``"));
         match column[1].as_str() {
