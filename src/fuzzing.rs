@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::binlog::event::{HEADER_LEN, Header, crc32};
 use crate::binlog::format::Flavour;
 use crate::binlog::query::Session;
-use crate::binlog::rows::{count_present, split_image};
+use crate::binlog::rows::{Cell, split_image};
 use crate::binlog::table_map::TableMap;
-use crate::binlog::value::{Scratch, json};
+use crate::binlog::value::{Scratch, Value, json};
 use crate::change::Policy;
 use crate::decode::Decoder;
 use crate::error::Result;
@@ -95,27 +95,61 @@ pub fn without_checksums(file: &[u8]) -> Vec<u8> {
     out
 }
 
-/// Reads `data` as a length, a table map's description and a row, and also as binary JSON with changes.
-pub fn values(data: &[u8]) {
-    let Some((description, row)) = data.split_first().and_then(|(&length, rest)| rest.split_at_checked(length.into()))
-    else {
-        return;
-    };
-    let _ = json::write(description, row, &mut Vec::new());
-    let Ok(map) = TableMap::parse(description, Flavour::MariaDb) else { return };
-    let (layout, mut cells, mut scratch) =
-        (RowLayout::new(&map, None, Flavour::MariaDb), Vec::new(), Scratch::default());
-    let present = vec![0xFF; map.columns.len().div_ceil(8)];
-    if split_image(row, 0, &layout.widths, (&present, count_present(&present, map.columns.len())), &mut cells).is_ok() {
-        for (cell, column) in cells.iter().zip(&layout.columns) {
-            if let crate::binlog::rows::Cell::Stored(start, end) = *cell {
-                let _ = column
-                    .codec
-                    .decode(&row[start..end], &mut scratch)
-                    .map(|value| crate::format::maxwell::value::write(value, &mut Vec::new()));
-            }
-        }
+/// Reads `data` as a column's type, its metadata, a choice of definition and a cell, and also as binary JSON with
+/// changes. Whatever decodes must be text where it says so, and make valid JSON. Returns how many values decoded.
+pub fn values(data: &[u8]) -> usize {
+    const TYPES: [u8; 24] =
+        [1, 2, 3, 4, 5, 7, 8, 9, 10, 11, 12, 13, 15, 16, 17, 18, 19, 140, 141, 245, 246, 252, 254, 255];
+    const DEFINITIONS: [&str; 12] = [
+        "INT UNSIGNED",
+        "UUID",
+        "INET4",
+        "INET6",
+        "ENUM('a','é')",
+        "SET('a','','é')",
+        "TEXT CHARSET sjis",
+        "TEXT CHARSET utf16",
+        "TEXT CHARSET gb18030",
+        "JSON",
+        "TIME(4)",
+        "DATETIME(6)",
+    ];
+    let [code, first, second, choice, cell @ ..] = data else { return 0 };
+    let (document, changes) = cell.split_at(cell.len().min(usize::from(*choice)));
+    let mut printed = Vec::new();
+    if json::write(document, changes, &mut printed).is_ok() {
+        assert_json(&printed);
     }
+
+    let code = TYPES[usize::from(*code) % TYPES.len()];
+    let description = [b"\x01d\0\x01t\0\x01", &[code, 2, *first, *second, 0][..]].concat();
+    let Ok(map) = TableMap::parse(&description, Flavour::MariaDb) else { return 0 };
+    let sql = format!("CREATE TABLE t (c {})", DEFINITIONS[usize::from(*choice) % DEFINITIONS.len()]);
+    let ddl = Ddl::parse(Cursor::new(sql.as_bytes(), Dialect::PLAIN, "d")).expect("the definitions are valid");
+    let definition = SchemaHistory::default().apply(&ddl.action, &Context::outside_log(Dialect::PLAIN)).remove(0).after;
+    let layout = RowLayout::new(&map, definition.as_ref(), Flavour::MariaDb);
+    let row = [&[0], cell].concat();
+    let mut cells = Vec::new();
+    let (Ok(_), [Cell::Stored(start, end)]) = (split_image(&row, 0, &layout.widths, (&[1], 1), &mut cells), &cells[..])
+    else {
+        return 0;
+    };
+    let mut scratch = Scratch::default();
+    let Ok(value) = layout.columns[0].codec.decode(&row[*start..*end], &mut scratch) else { return 0 };
+    if let Value::Decimal(text) | Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) =
+        value
+    {
+        assert!(str::from_utf8(text).is_ok(), "{value:?}");
+    }
+    printed.clear();
+    crate::format::maxwell::value::write(value, &mut printed);
+    assert_json(&printed);
+    1
+}
+
+fn assert_json(text: &[u8]) {
+    let parsed = serde_json::from_slice::<serde::de::IgnoredAny>(text);
+    assert!(parsed.is_ok() && !text.contains(&b'\n'), "{}", String::from_utf8_lossy(text));
 }
 
 /// Reads each line of `data` as a statement, in a dialect that the first byte chooses, and all of it as a dump.
@@ -204,7 +238,25 @@ mod tests {
     }
 
     #[test]
-    fn mangled_sql_and_values_never_panic() {
+    fn any_cell_that_decodes_makes_valid_json() {
+        let mut random = fastrand::Rng::with_seed(7);
+        // Small bytes make lengths and metadata that are possible, and these others the types inside a string's.
+        let mut byte = move || match random.u8(..8) {
+            0..=3 => random.u8(..9),
+            4 => random.choice([247, 248, 254, 16, 0x80]).unwrap(),
+            _ => random.u8(..),
+        };
+        let mut decoded = [0; 24];
+        for turn in 0..120_000 {
+            let code = turn % decoded.len();
+            let data: Vec<_> = [code as u8].into_iter().chain((0..40).map(|_| byte())).collect();
+            decoded[code] += values(&data);
+        }
+        assert!(decoded.iter().all(|&count| count > 0), "{decoded:?}");
+    }
+
+    #[test]
+    fn mangled_sql_never_panics() {
         let mut random = fastrand::Rng::with_seed(6);
         for (_, text) in fixtures("case.sql") {
             for _ in 0..100 {
@@ -213,7 +265,6 @@ mod tests {
                     mangled[random.usize(..text.len())] = *random.choice(b"(),'`\"\\;.@ /*\x95x0").unwrap();
                 }
                 sql(&mangled);
-                values(&mangled);
             }
         }
         let deep = format!(

@@ -2,7 +2,7 @@
 
 use super::lookahead::Lookahead;
 use crate::error::{Remedy, Result};
-use crate::position::{BinlogName, Bookmark, Bound, Position};
+use crate::position::{BinlogName, Bookmark, Bound, Coordinates, Position};
 use crate::scan::ReadOptions;
 use crate::schema::Record;
 use crate::source::server::{self, Catalog};
@@ -19,6 +19,8 @@ pub struct LiveServer {
 /// The place that definitions are wanted for.
 #[derive(Clone, Copy)]
 pub struct Here<'a> {
+    /// It may lie a little past the bookmark's position.
+    pub point: Coordinates,
     pub position: &'a Position,
     pub bookmark: &'a Bookmark,
     pub folds_case: bool,
@@ -59,7 +61,7 @@ impl LiveServer {
     fn present_name(&self, name: &TableName, here: Here) -> Option<TableName> {
         let Some(ahead) = &self.ahead else { return Some(name.clone()) };
         let address = self.settings.address();
-        let found = ahead.timeline.name_at_end(name, here.position.point());
+        let found = ahead.timeline.name_at_end(name, here.point);
         let (reason, remedy) = match &found {
             Ok(_) => (format!("{address} shows no table that fits its rows"), Remedy::GiveEarlierDefinitions),
             Err(obstacle) => {
@@ -86,8 +88,8 @@ impl LiveServer {
             }
             Ok((records, catalog.position()?))
         })?;
-        let point = here.position.point();
-        self.ahead.take_if(|ahead| ahead.point() < point);
+        let point = here.point;
+        self.ahead.take_if(|ahead| ahead.point() < here.position.point());
         let mut ahead =
             self.ahead.take().unwrap_or_else(|| Lookahead::starting_at(here.bookmark.clone(), here.folds_case));
         let is_bridged = self.bridge(&mut ahead, then, here);
@@ -110,7 +112,7 @@ impl LiveServer {
 
     fn bridge(&self, ahead: &mut Lookahead, then: Option<(BinlogName, u64)>, here: Here) -> Result<bool> {
         let is_ahead = |(log, offset): &(BinlogName, u64)| {
-            log.stem() == here.position.log.stem() && (log.number, *offset) >= here.position.point()
+            log.stem() == here.position.log.stem() && (log.number, *offset) >= here.point
         };
         let Some((log, offset)) = then.filter(is_ahead) else { return Ok(false) };
         let until = Bound::Offset(log, offset);

@@ -13,7 +13,7 @@ use crate::binlog::table_map::TableMap;
 use crate::error::Result;
 use crate::position::{Bookmark, Bound, Coordinates};
 use crate::scan::ReadOptions;
-use crate::schema::{NameCase, Record, SchemaHistory, layout};
+use crate::schema::{Effect, NameCase, Record, Schema, SchemaHistory, layout};
 use crate::source::SourceSettings;
 use crate::source::server::{self, Catalog};
 use crate::sql::TableName;
@@ -112,7 +112,7 @@ impl SchemaResolver {
     /// Completes the schema at the bookmark: on opening a file, and after DDL.
     pub fn consult(&mut self, history: &mut SchemaHistory, progress: &mut Progress, bookmark: &Bookmark) -> Result<()> {
         let Some(position) = &bookmark.position else { return Ok(()) };
-        let here = Here { position, bookmark, folds_case: history.schema().folds_case() };
+        let here = Here { point: position.point(), position, bookmark, folds_case: history.schema().folds_case() };
         self.consult_file(history, progress, position.point())?;
         self.consult_server(history, progress, here)
     }
@@ -159,6 +159,23 @@ impl SchemaResolver {
         Ok(())
     }
 
+    /// What the server can add to the table of a CREATE ... SELECT, whose rows come before [`Self::consult`] could.
+    /// The bookmark is just before its transaction, which ends at `end`.
+    pub fn ask_about_new_table(
+        &mut self,
+        made: &Effect,
+        end: Coordinates,
+        schema: &Schema,
+        bookmark: &Bookmark,
+    ) -> Result<Vec<Record>> {
+        let (Some(server), Some(position)) = (&mut self.server, &bookmark.position) else { return Ok(Vec::new()) };
+        if !made.after.as_ref().is_some_and(|table| table.is_uncertain()) {
+            return Ok(Vec::new());
+        }
+        let here = Here { point: end, position, bookmark, folds_case: schema.folds_case() };
+        server.tables(std::slice::from_ref(&made.name), here)
+    }
+
     /// Asks for the tables whose rows do not fit what is known of them.
     pub fn ask_about_maps(
         &mut self,
@@ -167,7 +184,7 @@ impl SchemaResolver {
         bookmark: &Bookmark,
     ) -> Result<()> {
         let (Some(server), Some(position)) = (&mut self.server, &bookmark.position) else { return Ok(()) };
-        let here = Here { position, bookmark, folds_case: history.schema().folds_case() };
+        let here = Here { point: position.point(), position, bookmark, folds_case: history.schema().folds_case() };
         for description in descriptions {
             // A map that cannot be read is for the worker to report, in its turn.
             let Ok(map) = TableMap::parse(description, position.format.flavour) else { continue };

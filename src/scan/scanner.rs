@@ -6,6 +6,7 @@ use super::chunk::{Chunk, Sizing, TransactionSlice};
 use super::copies;
 use super::splitter::{self, Splitter};
 use crate::binlog::gtid::Gtid;
+use crate::change::Transaction;
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::position::Bound;
 use crate::position::GtidSet;
@@ -302,6 +303,7 @@ impl<'a> Scanner<'a> {
         undone: &[std::ops::Range<u32>],
         publishes: bool,
     ) -> Result<()> {
+        let completions = if publishes { self.ask_about_new_table(spans, &group.commit)? } else { Vec::new() };
         if publishes {
             self.flush()?;
         }
@@ -317,7 +319,9 @@ impl<'a> Scanner<'a> {
         if !publishes {
             return Ok(());
         }
+
         let cutter = Splitter {
+            completions,
             commit: &group.commit,
             undone,
             has_ddl: group.has_ddl,
@@ -330,6 +334,18 @@ impl<'a> Scanner<'a> {
             }
             (self.emit)(Item { chunk: Some(chunk), mark: None, follows_ddl: std::mem::take(&mut self.follows_ddl) })
         })
+    }
+
+    fn ask_about_new_table(&mut self, spans: &[SegmentRange], transaction: &Transaction) -> Result<Vec<Record>> {
+        if !transaction.creates_from_query || self.reading.schema.server.is_none() {
+            return Ok(Vec::new());
+        }
+        let mut ahead = SchemaHistory::new(Schema::clone(self.history.schema()));
+        let mut effects = Vec::new();
+        splitter::each_ddl(spans, transaction, |ddl, context| effects = ahead.apply(&ddl.action, context))?;
+        let Some(made) = effects.first() else { return Ok(Vec::new()) };
+        let end = (transaction.file, transaction.offset);
+        self.names.ask_about_new_table(made, end, self.history.schema(), &self.walker.bookmark)
     }
 
     fn prepare(&mut self, xid: &str, group: &ScannedTransaction) -> Result<()> {

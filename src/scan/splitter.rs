@@ -10,7 +10,7 @@ use crate::binlog::query::Query;
 use crate::binlog::rows::{Fragment, Rows};
 use crate::change::Transaction;
 use crate::error::Result;
-use crate::schema::{Context, SchemaHistory};
+use crate::schema::{Context, Record, SchemaHistory};
 use crate::source::{PageCursor, SegmentRange};
 use crate::sql::ddl::Ddl;
 use crate::sql::statement::Statement;
@@ -109,12 +109,14 @@ pub struct Splitter<'a> {
     pub has_ddl: bool,
     pub sizing: &'a Sizing,
     pub history: &'a mut SchemaHistory,
+    /// What completes the definition that the transaction's DDL gives.
+    pub completions: Vec<Record>,
 }
 
 impl Splitter<'_> {
     /// Emits the parts in order, applying each DDL statement between the parts around it.
     pub fn run(self, spans: &[SegmentRange], mut emit: impl FnMut(Chunk) -> Result<()>) -> Result<()> {
-        let Self { commit, undone, has_ddl, sizing, history } = self;
+        let Self { commit, undone, has_ddl, sizing, history, mut completions } = self;
         // The statement under way, the next event's place, and the part being filled.
         let (mut state, mut place, mut open) = (Part::default(), 0, None::<Chunk>);
         let (mut inflated, mut joined_start, mut must_cut) = (Vec::new(), Vec::new(), false);
@@ -133,6 +135,9 @@ impl Splitter<'_> {
             }
             let ddl =
                 ddl.map(|(ddl, context)| AppliedDdl { effects: history.apply(&ddl.action, &context), kind: ddl.kind });
+            if ddl.is_some() {
+                completions.drain(..).for_each(|record| history.complete_with(record));
+            }
             let chunk = open.get_or_insert_with(|| Chunk {
                 segment: segment.clone(),
                 schema: history.schema().clone(),

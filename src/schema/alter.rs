@@ -20,7 +20,9 @@ pub(super) fn altered(
 ) -> Option<TableDef> {
     let converts = alter.convert_to != CharsetChoice::Unstated;
     let converted = alter.convert_to.resolve(old.default_charset(), database_charset);
-    let charset = alter.options.charset.resolve(converted, database_charset);
+    // A collation of the table's own keeps CONVERT TO from setting its default.
+    let unstated = if alter.options.has_collation { old.default_charset() } else { converted };
+    let charset = alter.options.charset.resolve(unstated, database_charset);
     let define = |spec: &ColumnSpec| {
         // A column takes a stated default first. It keeps that if it is binary, or if it has a collation of its own.
         let keeps_default =
@@ -36,7 +38,8 @@ pub(super) fn altered(
         }
     }
     let mut columns = rearranged(kept, &steps, define)?;
-    if flavour == Flavour::MySql && old.has_generated_key() {
+    let stays_in_innodb = alter.options.engine.as_deref().is_none_or(|engine| engine == "innodb");
+    if flavour == Flavour::MySql && old.has_generated_key() && stays_in_innodb {
         keep_generated_key_first(&mut columns);
     }
     follow_renames_in_expressions(&mut columns, old);
@@ -285,7 +288,20 @@ fn alter_keys_and_flags(new: &mut TableDef, old: &TableDef, steps: &[&Alteration
                 new.position(name).into_iter().for_each(|at| new.columns[at].invisible = *invisible);
             }
             Alteration::Versioning(versioned) => new.versioned = *versioned,
-            _ => spec_of(step).and_then(ColumnSpec::index).into_iter().for_each(|index| new.add_index(index)),
+            _ => {
+                let Some(index) = spec_of(step).and_then(ColumnSpec::index) else { continue };
+                // The key of a column takes on that column's IF EXISTS or IF NOT EXISTS.
+                let is_optional = matches!(
+                    step,
+                    Alteration::AddColumn { if_not_exists: true, .. }
+                        | Alteration::ChangeColumn { if_exists: true, .. }
+                );
+                let is_taken =
+                    index.kind == IndexKind::Primary && (old.has_index("PRIMARY") || new.has_index("PRIMARY"));
+                if !(is_optional && is_taken) {
+                    new.add_index(index);
+                }
+            }
         }
     }
 }

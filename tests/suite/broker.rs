@@ -4,7 +4,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use rustix::process::Signal;
 
 use crate::support::binferry::{Binferry, column, fixture, json_lines};
-use crate::support::database::Database;
+use crate::support::database::{Database, WITH_GTIDS};
 use crate::support::oracle::{replay, select};
 use crate::support::rabbit::{Rabbit, Received};
 use crate::support::wait_until;
@@ -26,7 +26,7 @@ fn gather(rabbit: &Rabbit, queue: &str, count: usize) -> Vec<Received> {
 
 #[test]
 fn the_poller_delivers_exactly_the_changes_in_order() {
-    let (mut database, rabbit) = (Database::start(""), Rabbit::start(""));
+    let (mut database, rabbit) = (Database::start(WITH_GTIDS), Rabbit::start(""));
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.url());
     let mut poller = binferry.start();
     database.run("CREATE TABLE t (id INT PRIMARY KEY, s TEXT)");
@@ -42,7 +42,9 @@ fn the_poller_delivers_exactly_the_changes_in_order() {
     let order: Vec<_> = (0..50).flat_map(|id| ["INSERT", "UPDATE", "DELETE"].into_iter().take(2 + id % 2)).collect();
     assert_eq!(messages.iter().map(|message| message["Type"].as_str().unwrap()).collect::<Vec<_>>(), order);
     assert_eq!(replay(&messages), select(&mut database, "t"));
-    assert!(received.is_sorted_by(|a, b| a.id() < b.id()) && received[0].header("gtid").starts_with("0-1-"));
+    assert!(received.is_sorted_by(|a, b| a.id() < b.id()));
+    let logged = binferry.with("OUTPUT_GTID_POSITION", "1").read(database.logs()).messages();
+    assert_eq!(received[0].header("gtid"), logged[0]["Gtid"].as_str().unwrap());
     assert_eq!(
         (received[0].properties.delivery_mode(), received[0].properties.content_type()),
         (&Some(2), &Some("application/json".into()))

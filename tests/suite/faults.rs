@@ -49,10 +49,10 @@ fn no_fault_loses_a_change() {
         Binferry::on(database.logs()).with("PRODUCER_HOST", Rabbit::url_at(proxy.port)).with("PRODUCER_TIMEOUT", "1");
     let (mut random, mut counts, connection) =
         (fastrand::Rng::with_seed(seed), BTreeMap::new(), database.another_connection());
+    let mut poller = binferry.start();
     std::thread::scope(|scope| {
         scope.spawn(|| write_until(&done, connection, seed));
         let _load = EndsOnDrop(&done);
-        let mut poller = binferry.start();
         for turn in 0..faults {
             std::thread::sleep(Duration::from_millis(random.u64(50..700)));
             let fault = if turn % 25 == 12 {
@@ -63,7 +63,7 @@ fn no_fault_loses_a_change() {
             *counts.entry(fault).or_insert(0) += 1;
             match fault {
                 "killed" => {
-                    poller.end(Signal::KILL);
+                    assert_eq!(poller.end(Signal::KILL), None, "{}", binferry.text("log"));
                     poller = binferry.start();
                 }
                 "cut" => proxy.cut(),
@@ -75,17 +75,23 @@ fn no_fault_loses_a_change() {
             }
         }
     });
-    binferry.with("PRODUCER_TIMEOUT", "30").once().ok();
-    assert!(!binferry.text("log").contains("ERROR"), "{}", binferry.text("log"));
-
-    let received = rabbit.take("dumont");
+    // The poller that met the last faults must get over them by itself.
     let logged = binferry.with("OUTPUT_ID", "1").read(database.logs()).messages();
+    proxy.stall();
+    wait_until("the poller to catch up", || binferry.delivered() >= logged.len() as u64);
+    assert_eq!((poller.end(Signal::TERM), binferry.delivered()), (Some(0), logged.len() as u64));
+    assert!(!binferry.text("log").contains("ERROR"), "{}", binferry.text("log"));
+    let received = rabbit.take("dumont");
     let expected: BTreeMap<_, _> =
         logged.iter().map(|message| (message["Id"].as_str().unwrap().to_owned(), message)).collect();
     let arrived: BTreeSet<_> = received.iter().map(Received::id).collect();
     let lost = expected.keys().filter(|id| !arrived.contains(*id)).count();
     println!("{counts:?}: {} changes, {lost} lost, {} repeats", expected.len(), received.len() - arrived.len());
     assert!(lost == 0 && expected.len() > 500);
+    let mut seen = BTreeSet::new();
+    let first_copies: Vec<_> = received.iter().map(Received::id).filter(|id| seen.insert(id.clone())).collect();
+    assert!(first_copies.is_sorted());
+
     let messages: Vec<_> = received.iter().map(Received::json).collect();
     assert!(
         received
@@ -102,14 +108,16 @@ fn a_kill_inside_a_large_transaction_repeats_only_its_latest_rows() {
     database.run("CREATE TABLE t (id INT); INSERT t SELECT seq FROM seq_1_to_60000");
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.url()).with("PRODUCER_WINDOW", "500");
     let mut poller = binferry.start();
-    let saved_count = || {
-        serde_json::from_str::<serde_json::Value>(&binferry.checkpoint()).ok()?["state"]["delivered"]["count"].as_u64()
-    };
-    wait_until("a checkpoint inside the transaction", || saved_count() > Some(15_000));
+    wait_until("a checkpoint inside the transaction", || binferry.delivered() > 15_000);
     poller.end(Signal::KILL);
-    assert!(saved_count() < Some(60_000));
+    let saved = binferry.delivered() as usize;
+    assert!(saved < 60_000);
+    let mut ids: Vec<_> = rabbit.take("dumont").iter().map(Received::id).collect();
+    assert!(ids.len() >= saved, "the checkpoint is ahead of the broker");
     binferry.once().ok();
-    let ids: Vec<_> = rabbit.take("dumont").iter().map(Received::id).collect();
-    assert_eq!(ids.iter().collect::<BTreeSet<_>>().len(), 60_000);
-    assert!(ids.len() < 70_000, "{}", ids.len());
+    let resent: Vec<_> = rabbit.take("dumont").iter().map(Received::id).collect();
+    assert_eq!(resent.len(), 60_000 - saved);
+    ids.truncate(saved);
+    ids.extend(resent);
+    assert!(ids.is_sorted_by(|a, b| a < b));
 }

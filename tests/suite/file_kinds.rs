@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use crate::support::binferry::{Binferry, column, fixture, json_lines};
-use crate::support::database::Database;
+use crate::support::database::{Database, WITH_GTIDS, is_mysql};
 use crate::support::shell;
 
 /// A fixture's events without their checksums.
@@ -117,7 +117,7 @@ fn archives_read_as_their_plain_files() {
 }
 
 #[test]
-fn an_encrypted_log_needs_its_key() {
+fn an_encrypted_log_needs_its_key_on_mariadb() {
     let binferry = Binferry::new();
     binferry.read(fixture("file-encrypted")).fails(2, &["key is missing", "BINLOG_KEY_FILE"]);
     binferry
@@ -160,16 +160,18 @@ fn an_encrypted_log_needs_its_key() {
 
 #[test]
 fn relay_logs_give_the_primarys_changes_even_across_files() {
-    let (mut primary, binferry) = (Database::start("--binlog-row-event-max-size=512"), Binferry::new());
+    let (mut primary, binferry) =
+        (Database::start(&format!("{WITH_GTIDS} --binlog-row-event-max-size=512")), Binferry::new());
     let mut replica = Database::start(&format!(
-        "--server-id=2 --relay-log={0}/relay --log-bin={0}/own --log-slave-updates --relay-log-purge=0 --max-relay-log-size=4096",
+        "{WITH_GTIDS} --server-id=2 --relay-log={0}/relay --log-bin={0}/own --log-slave-updates --relay-log-purge=0 --max-relay-log-size=4096",
         binferry.path("").display()
     ));
     replica.replicate(&primary);
     primary.run("CREATE TABLE t (id INT, s TEXT); INSERT t SELECT seq, REPEAT('x', 200) FROM seq_1_to_100; SET GLOBAL binlog_checksum = NONE; DELETE FROM t");
     replica.await_replication(&mut primary);
     binferry.read(".").fails(2, &["own, relay", "BINLOG_BASENAME"]);
-    assert!(binferry.path("relay.000008").exists());
+    // MySQL starts a new relay log only between transactions.
+    assert!(binferry.path(if is_mysql() { "relay.000004" } else { "relay.000008" }).exists());
     assert_eq!(binferry.with("BINLOG_BASENAME", "relay").read(".").messages(), primary.changes());
 }
 

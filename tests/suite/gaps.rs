@@ -3,11 +3,11 @@
 use rustix::process::Signal;
 
 use crate::support::binferry::{Binferry, column, json_lines};
-use crate::support::database::Database;
+use crate::support::database::{Database, WITH_GTIDS};
 
 #[test]
 fn a_gap_stops_the_run_until_that_very_gap_is_accepted() {
-    let mut database = Database::start("--binlog-row-metadata=FULL");
+    let mut database = Database::start(&format!("{WITH_GTIDS} --binlog-row-metadata=FULL"));
     database.run("CREATE TABLE t (id INT); INSERT t VALUES (1)");
     let readers = [Binferry::on(database.logs()), database.reach(&Binferry::on("server"))]
         .map(|binferry| binferry.with("OUTPUT_ID", "1"));
@@ -62,11 +62,11 @@ fn a_gap_stops_the_run_until_that_very_gap_is_accepted() {
 
 #[test]
 fn reading_starts_and_ends_at_a_position_a_gtid_or_a_time() {
-    let mut database = Database::start("");
+    let mut database = Database::start(WITH_GTIDS);
     database.run("CREATE TABLE t (id INT); SET timestamp = 2000000000; INSERT t VALUES (1); FLUSH BINARY LOGS");
     let mut places = Vec::new();
     for (id, time) in [(2, "2033-05-18 03:35"), (3, "2033-05-18T03:36:40Z")] {
-        places.push([database.position(), database.rows("SELECT @@gtid_binlog_pos")[0][0].clone(), time.into()]);
+        places.push([database.position(), database.gtids(), time.into()]);
         database.run(&format!("SET timestamp = 2000000000 + {id} * 100 - 100; INSERT t VALUES ({id})"));
     }
     places[1][2] = "2033-05-18T03:36:39Z".into();
@@ -99,7 +99,7 @@ fn reading_starts_and_ends_at_a_position_a_gtid_or_a_time() {
 }
 
 #[test]
-fn after_a_failover_reading_goes_on_by_gtid_in_every_domain() {
+fn after_a_failover_reading_goes_on_by_gtid_in_every_domain_on_mariadb() {
     let home = Binferry::new();
     let (mut primary, mut replica) = (
         Database::start(""),

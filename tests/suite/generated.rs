@@ -179,10 +179,20 @@ fn agrees(ours: &Value, theirs: &Column) -> bool {
     has_charset && has_labels
 }
 
-fn without(rows: impl IntoIterator<Item = (Row, i64)>, names: &[&str]) -> Rows {
+/// The rows without some columns, and with floats spelled one way.
+fn comparable(rows: impl IntoIterator<Item = (Row, i64)>, step: &Step, names: &[&str]) -> Rows {
     let mut kept = Rows::new();
     for ((table, mut columns), count) in rows {
         columns.retain(|(name, _)| !names.contains(&name.as_str()));
+        for (name, literal) in &mut columns {
+            let data_type =
+                step.columns.iter().find(|column| column.name == *name).map(|column| column.data_type.as_str());
+            match (data_type, literal.parse::<f64>()) {
+                (Some("float"), Ok(number)) => *literal = (number as f32).to_string(),
+                (Some("double"), Ok(number)) => *literal = number.to_string(),
+                _ => {}
+            }
+        }
         add(&mut kept, (table, columns), count);
     }
     kept.retain(|(_, columns), _| !columns.is_empty());
@@ -216,8 +226,8 @@ fn disagreement(step: &Step, definition: &Value, messages: &[Value], has_full_me
     let columns = ours.iter().zip(&step.columns);
     let unchecked = columns.filter(|(ours, theirs)| is_in_doubt(ours) || is_left_out(theirs) || is_numbered(theirs));
     let unchecked: Vec<_> = unchecked.map(|(_, column)| column.name.as_str()).collect();
-    let our_effect = without(replay(messages), &unchecked);
-    let their_effect = without(step.effect.clone(), &unchecked);
+    let our_effect = comparable(replay(messages), step, &unchecked);
+    let their_effect = comparable(step.effect.clone(), step, &unchecked);
     (our_effect != their_effect)
         .then(|| format!("ours   {our_effect:?}\n  theirs {their_effect:?}\n  {:?}", step.columns))
 }

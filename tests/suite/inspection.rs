@@ -14,7 +14,7 @@ fn text(value: &Value) -> String {
 }
 
 #[test]
-fn files_events_and_stats_agree_with_the_server() {
+fn files_events_and_stats_agree_with_the_server_on_mariadb() {
     let mut database = Database::start("");
     database.run(
         "RESET MASTER; CREATE TABLE t (id INT PRIMARY KEY AUTO_INCREMENT, s TEXT); CREATE TABLE m (n INT) ENGINE=MyISAM; INSERT m VALUES (1);

@@ -1,18 +1,28 @@
 //! The program from outside, against real servers. All modules share one binary, so that it is linked once.
+//!
+//! A test runs on either database server unless its name ends in `_on_mariadb` or `_on_mysql`. The latter are ignored
+//! by default, and `scripts/test-servers` runs them.
 
 mod bad_input;
 mod broker;
 mod ddl_generator;
+mod definitions;
+mod endurance;
 mod faults;
 mod file_kinds;
+mod file_sink;
 mod fixtures;
 mod gaps;
 mod generated;
 mod inspection;
+mod masks;
 mod maxwell;
 mod monitoring;
 mod names;
 mod policy;
+mod positions;
+mod real_causes;
+mod recorded;
 mod remote;
 mod sinks;
 mod slips;

@@ -14,7 +14,7 @@ fn keys(message: &Value) -> String {
 }
 
 #[test]
-fn every_column_type_has_maxwells_form() {
+fn every_column_type_has_maxwells_form_on_mariadb() {
     let mut database = Database::start("--sql-mode=");
     let cases = [
         ("TINYINT", "-1", "-1"),
@@ -180,15 +180,8 @@ fn a_deployment_switches_over_with_no_gap_and_no_replay() {
         "d",
     ]));
     database.run("INSERT t VALUES (5, 'e')");
-    let (file, offset) = dump
-        .split_once("MASTER_LOG_FILE='")
-        .unwrap()
-        .1
-        .split_once(';')
-        .unwrap()
-        .0
-        .split_once("', MASTER_LOG_POS=")
-        .unwrap();
+    let recorded = regex::Regex::new("_LOG_FILE='(.*)', [A-Z]+_LOG_POS=([0-9]+)").unwrap();
+    let (_, [file, offset]) = recorded.captures(&dump).unwrap().extract();
     let loader = Binferry::on(database.logs())
         .with("START_FROM", format!("{file}:{offset}"))
         .with("SCHEMA_FILE", binferry.write("dump.sql", &dump));

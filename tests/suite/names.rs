@@ -86,7 +86,7 @@ fn names_follow_a_server_that_folds_their_case() {
 }
 
 #[test]
-fn the_servers_own_quirks_are_followed() {
+fn the_servers_own_quirks_are_followed_on_mariadb() {
     let mut database = Database::start("");
     database.run(
         r"CREATE TABLE u (e ENUM('a\\b')); INSERT u VALUES (1);
@@ -109,7 +109,7 @@ fn the_servers_own_quirks_are_followed() {
 }
 
 #[test]
-fn a_column_added_outside_the_log_does_not_pass_for_a_hash() {
+fn a_column_added_outside_the_log_does_not_pass_for_a_hash_on_mariadb() {
     // These pages have the shortest limit for a key.
     let mut database = Database::start("--innodb-page-size=4k");
     database.run(

@@ -10,7 +10,7 @@ use crate::support::proxy::Proxy;
 use crate::support::sshd::Sshd;
 use crate::support::{Process, make_certificates, shell, wait_until};
 
-fn over_sftp(sshd: &Sshd, port: u16, folder: &std::path::Path) -> Binferry {
+pub fn over_sftp(sshd: &Sshd, port: u16, folder: &std::path::Path) -> Binferry {
     Binferry::on(format!("sftp://ferry@127.0.0.1:{port}{}", folder.display()))
         .with("SSH_PASSWORD", "open sesame")
         .with("SSH_HOST_FINGERPRINT", sshd.fingerprint("host_ed25519"))
@@ -134,11 +134,11 @@ fn sftp_checks_the_host_and_logs_in_by_key_agent_or_password() {
 fn the_server_source_verifies_tls_and_asks_for_missing_rights() {
     let home = Binferry::on("server");
     make_certificates(&home.path(""));
-    let mut database = Database::start(&format!(
-        "--ssl-cert={0}server.pem --ssl-key={0}server.key --plugin-load-add=auth_ed25519",
-        home.path("").display()
-    ));
-    database.run("CREATE TABLE t (id INT); INSERT t VALUES (1); ALTER USER cdc REQUIRE SSL; CREATE USER weak IDENTIFIED VIA ed25519 USING PASSWORD('x')");
+    let mut database =
+        Database::start(&format!("--ssl-cert={0}server.pem --ssl-key={0}server.key", home.path("").display()));
+    database.run(
+        "CREATE TABLE t (id INT); INSERT t VALUES (1); ALTER USER cdc REQUIRE SSL; CREATE USER weak IDENTIFIED BY 'x'",
+    );
     let binferry = database.reach(&home).with("REPLAY", "1");
     for settings in [
         "",

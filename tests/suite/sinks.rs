@@ -306,6 +306,40 @@ mod kafka {
     }
 
     #[test]
+    fn a_refused_batch_makes_no_dead_letter_and_a_refused_message_does() {
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("dumont", 1, 1).unwrap();
+        let brokers = cluster.bootstrap_servers();
+        let binferry =
+            Binferry::on(fixture("values-people")).with("PRODUCER_HOST", format!("kafka://{brokers}")).with_all(
+                "REPLAY=1; DEAD_LETTER_FILE=dead; KAFKA_PROPERTY_LINGER_MS=200; KAFKA_PROPERTY_COMPRESSION_TYPE=zstd",
+            );
+        let too_large = RDKafkaRespErr::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
+        cluster.request_errors(RDKafkaApiKey::Produce, &[too_large]);
+        binferry.once().ok().says(&["refused a batch"]);
+        assert_eq!((read(&brokers, "dumont", "%s\n").lines().count(), binferry.text("dead").len()), (7, 0));
+
+        cluster.request_errors(RDKafkaApiKey::Produce, &[too_large; 2]);
+        binferry.once().ok();
+        assert_eq!((read(&brokers, "dumont", "%s\n").lines().count(), binferry.text("dead").lines().count()), (13, 1));
+    }
+
+    #[test]
+    fn a_refused_login_or_certificate_is_named() {
+        let cluster = MockCluster::new(1).unwrap();
+        let binferry = Binferry::on(fixture("values-people"));
+        let sasl = "KAFKA_PROPERTY_SECURITY_PROTOCOL=SASL_PLAINTEXT; KAFKA_PROPERTY_SASL_MECHANISM=SCRAM-SHA-256;
+            KAFKA_PROPERTY_SASL_USERNAME=u; KAFKA_PROPERTY_SASL_PASSWORD=hunter2";
+        let refused = binferry.with("PRODUCER_HOST", format!("kafka://{}", cluster.bootstrap_servers())).with_all(sasl);
+        refused.once().fails(2, &["SASL", "KAFKA_PROPERTY_"]).never_says(&["hunter2"]);
+
+        make_certificates(&binferry.path(""));
+        let stranger = Receiver::start(Some(&binferry.path("")), |_| "200 OK".into());
+        let secure = binferry.with("PRODUCER_HOST", format!("kafka://127.0.0.1:{}", stranger.port));
+        secure.with("KAFKA_PROPERTY_SECURITY_PROTOCOL", "SSL").once().fails(2, &["not trusted", "SSL_CA_LOCATION"]);
+    }
+
+    #[test]
     fn topics_keys_and_partitions_are_maxwells() {
         let (mut database, cluster) = (Database::start(""), MockCluster::new(3).unwrap());
         database.run("CREATE DATABASE shop; CREATE TABLE shop.inventory (ID INT PRIMARY KEY, s TEXT); INSERT shop.inventory VALUES (42, 'café')");

@@ -27,7 +27,7 @@ fn brief(message: &Value) -> String {
 }
 
 #[test]
-fn a_statements_messages_hold_only_what_its_text_says() {
+fn a_statements_messages_hold_only_what_its_text_says_on_mariadb() {
     let mut database = Database::start("--binlog-format=STATEMENT --sql-mode= --log-bin-trust-function-creators");
     let data = Binferry::new();
     database.run(
@@ -106,7 +106,7 @@ fn a_statements_messages_hold_only_what_its_text_says() {
 }
 
 #[test]
-fn ddl_is_published_on_request_and_never_with_a_secret() {
+fn ddl_is_published_on_request_and_never_with_a_secret_on_mariadb() {
     let mut database = Database::start("--binlog-alter-two-phase --plugin-load-add=ha_federatedx");
     database.run(&format!(
         "CREATE TABLE t (a INT); ALTER TABLE t ADD b INT FIRST; INSERT t VALUES (1, 2), (1, 3); RENAME TABLE t TO u; CREATE VIEW v AS SELECT 1;

@@ -25,7 +25,7 @@ fn assert_undone_and_redone(database: &mut Database, tables: &str, changes: &str
 }
 
 #[test]
-fn undo_restores_the_checksums_and_the_forward_sql_redoes_the_changes() {
+fn undo_restores_the_checksums_and_the_forward_sql_redoes_the_changes_on_mariadb() {
     let mut database = Database::start("--sql-mode=");
     database.run(
         r"CREATE TABLE keyless (s VARCHAR(9) CHARSET latin1, f FLOAT, d DOUBLE, b BIT(9), e ENUM('', 'a'), j JSON, u UUID, t TIME(2), n INT, twice INT AS (n * 2) PERSISTENT);
@@ -42,7 +42,7 @@ fn undo_restores_the_checksums_and_the_forward_sql_redoes_the_changes() {
 }
 
 #[test]
-fn changes_made_with_checks_off_neither_fail_nor_cascade() {
+fn changes_made_with_checks_off_neither_fail_nor_cascade_on_mariadb() {
     let mut database = Database::start("");
     database.run(
         "CREATE TABLE parent (id INT PRIMARY KEY, n INT CHECK (n > 0));
@@ -60,7 +60,7 @@ fn changes_made_with_checks_off_neither_fail_nor_cascade() {
 }
 
 #[test]
-fn text_comes_back_byte_for_byte_in_every_charset() {
+fn text_comes_back_byte_for_byte_in_every_charset_on_mariadb() {
     let mut database = Database::start("--sql-mode=");
     database.run(
         "SET sql_log_bin = 0, group_concat_max_len = 1000000; CREATE TABLE codes (code VARBINARY(3));
@@ -92,6 +92,20 @@ fn text_comes_back_byte_for_byte_in_every_charset() {
     );
     changes += "DELETE FROM odd; DELETE FROM surrogate";
     assert_undone_and_redone(&mut database, &format!("{}, odd, surrogate", tables.join(", ")), &changes);
+}
+
+#[test]
+fn everyday_changes_are_undone_and_redone() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(9) CHARSET latin1, f FLOAT, at TIMESTAMP(3) NULL, twice INT AS (id * 2) STORED);
+         INSERT t (id, s, f, at) SELECT seq, 'é''', 0.1, '2030-01-02 03:04:05.6' FROM seq_1_to_9",
+    );
+    assert_undone_and_redone(
+        &mut database,
+        "t",
+        "UPDATE t SET id = -id, s = NULL WHERE id < 4; DELETE FROM t WHERE id > 7; INSERT t (id) VALUES (0)",
+    );
 }
 
 #[test]

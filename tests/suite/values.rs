@@ -22,6 +22,10 @@ fn every_charset_and_collation_that_the_server_lists() {
         let (charset, cast) = (&row[0], format!("CAST(code AS CHAR CHARACTER SET {})", row[0]));
         let text = match charset.starts_with("utf") || ["ucs2", "gb18030"].contains(&charset.as_str()) {
             true => "'aé€表😀 '".to_owned(),
+            // MySQL 9 refuses to cast a byte that ASCII lacks.
+            false if charset == "ascii" && is_mysql() => {
+                "GROUP_CONCAT(b SEPARATOR '') FROM bytes WHERE b < X'80'".to_owned()
+            }
             false => format!(
                 "GROUP_CONCAT({cast} SEPARATOR '') FROM codes WHERE LENGTH(code) <= {} AND CHAR_LENGTH({cast}) = 1 AND HEX({cast}) = HEX(code)",
                 row[1]

@@ -40,6 +40,8 @@ pub enum Selected {
 #[derive(Default)]
 pub struct TableOptions {
     pub charset: CharsetChoice,
+    /// It has `COLLATE`, whose collation need not imply a charset.
+    pub has_collation: bool,
     pub engine: Option<String>,
     pub versioned: bool,
     pub sequence: Option<bool>,
@@ -49,6 +51,7 @@ pub struct TableOptions {
 impl TableOptions {
     /// Reads one option, or skips one token.
     pub(super) fn read_one(&mut self, cursor: &mut Cursor) -> Option<()> {
+        self.has_collation |= cursor.is("COLLATE");
         if self.charset.read(cursor)? {
         } else if cursor.eat("ENGINE") {
             cursor.take(b'=');

@@ -32,6 +32,15 @@ pub struct Run {
 }
 
 impl Run {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
+            code: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
     #[track_caller]
     pub fn ok(self) -> Self {
         assert_eq!(self.code, Some(0), "{}", self.stderr);
@@ -144,12 +153,7 @@ impl Binferry {
     }
 
     pub fn run<A: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = A>) -> Run {
-        let output = self.command(&["timeout", "150"]).args(arguments).output().unwrap();
-        Run {
-            code: output.status.code(),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        }
+        Run::of(self.command(&["timeout", "150"]).args(arguments))
     }
 
     pub fn read(&self, path: impl AsRef<OsStr>) -> Run {
@@ -158,6 +162,12 @@ impl Binferry {
 
     pub fn once(&self) -> Run {
         self.run(["--once"])
+    }
+
+    /// Runs a script in which `$0` is the program, and the folder `small` is an empty file system of this size.
+    pub fn with_small_disk(&self, size: &str, script: &str) -> Run {
+        let script = format!("mkdir -p small; mount -t tmpfs -o size={size} none small; {script}");
+        Run::of(&mut self.command(&["unshare", "--map-root-user", "--mount", "bash", "-c", &script]))
     }
 
     /// Starts the poller, which appends to the files `out` and `log`.

@@ -69,6 +69,20 @@ fn connect(home: &Path) -> mysql::Result<Conn> {
 
 impl Database {
     pub fn start(extra: &str) -> Self {
+        Self::start_after(extra, |_| {})
+    }
+
+    /// A MySQL that can encrypt. `scripts/install-server` has it look for its keyring's settings in its data folder.
+    pub fn start_with_keyring(extra: &str) -> Self {
+        Self::start_after(extra, |data| {
+            let settings = serde_json::json!({ "path": data.join("keyring"), "read_only": false });
+            std::fs::write(data.join("mysqld.my"), r#"{"components": "file://component_keyring_file"}"#).unwrap();
+            std::fs::write(data.join("component_keyring_file.cnf"), settings.to_string()).unwrap();
+        })
+    }
+
+    /// `prepare` gets the new data folder.
+    fn start_after(extra: &str, prepare: impl FnOnce(&Path)) -> Self {
         let (home, port) = (tempfile::tempdir().unwrap(), free_port());
         let folder = home.path().display();
         let words = |text: String| text.split_whitespace().map(String::from).collect::<Vec<_>>();
@@ -88,11 +102,13 @@ impl Database {
             let options = ["--skip-test-db", "--auth-root-authentication-method=normal"];
             output_of(Command::new(program("mariadb-install-db")).args(&base).args(options));
         }
+        prepare(&home.path().join("data"));
         std::fs::create_dir(home.path().join("logs")).unwrap();
         let options = [base, words(format!(
             "--socket={folder}/socket --log-error={folder}/error.log --bind-address=127.0.0.1 --port={port} --loose-mysqlx=OFF
              --skip-name-resolve --server-id=1 --log-bin={folder}/logs/mariadb-bin --binlog-format=ROW --max-allowed-packet=64M
              --character-set-server=utf8mb4 --default-time-zone=+00:00 --innodb-flush-log-at-trx-commit=2
+             --loose-gtid-mode=OFF --loose-enforce-gtid-consistency=OFF
              --loose-cte-max-recursion-depth=1M --loose-slave-connections-needed-for-purge=0 --performance-schema=OFF
              --loose-debug-no-sync --loose-binlog-rows-query-log-events {extra}"
         ))].concat();
@@ -217,6 +233,19 @@ impl Database {
             "DATABASE_HOST=127.0.0.1; DATABASE_PORT={}; DATABASE_USER=cdc; DATABASE_PASSWORD=p@ss $word",
             self.port
         ))
+    }
+
+    /// The output of the dump program with these options.
+    pub fn dump(&self, options: &str) -> String {
+        output_of(self.client("mariadb-dump").args(options.split(' ')))
+    }
+
+    /// Feeds bytes to the command-line client, which is told that they are in this charset.
+    pub fn run_encoded(&self, charset: &str, sql: &[u8]) {
+        let script = self.home.path().join("script.sql");
+        std::fs::write(&script, sql).unwrap();
+        let option = format!("--default-character-set={charset}");
+        output_of(self.client("mariadb").args([&option, "d"]).stdin(std::fs::File::open(script).unwrap()));
     }
 
     pub fn changes(&self) -> Vec<serde_json::Value> {

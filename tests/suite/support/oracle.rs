@@ -89,3 +89,11 @@ pub fn upsert<'a>(messages: impl IntoIterator<Item = &'a Value>) -> Rows {
     }
     by_key.into_values().map(|row| (row, 1)).collect()
 }
+
+/// Holds the net effect of a table's messages against the server's SELECT.
+#[track_caller]
+pub fn assert_equal_to_select(messages: &[Value], database: &mut Database, table: &str) {
+    let selected = select(database, table);
+    assert!(!selected.is_empty(), "{table} has no rows");
+    assert_eq!(replay(messages.iter().filter(|message| message["Table"] == table)), selected);
+}

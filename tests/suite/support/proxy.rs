@@ -13,6 +13,8 @@ struct Shared {
     downloaded: AtomicU64,
     /// A connection is cut once the server has sent it this much, unless this is 0.
     allowance: AtomicU64,
+    /// The same for a pause, which lasts until this is 0 again.
+    pause_after: AtomicU64,
 }
 
 pub struct Proxy {
@@ -57,6 +59,10 @@ impl Proxy {
         self.shared.allowance.store(bytes, SeqCst);
     }
 
+    pub fn hold_after(&self, bytes: u64) {
+        self.shared.pause_after.store(bytes, SeqCst);
+    }
+
     /// What the server has sent since this was last asked.
     pub fn take_downloaded(&self) -> u64 {
         self.shared.downloaded.swap(0, SeqCst)
@@ -69,6 +75,9 @@ fn relay(mut from: TcpStream, mut to: TcpStream, download: Option<&Shared>, stal
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         total += length as u64;
         download.inspect(|shared| _ = shared.downloaded.fetch_add(length as u64, SeqCst));
+        while download.is_some_and(|shared| (1..total).contains(&shared.pause_after.load(SeqCst))) {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
         let is_over = download.is_some_and(|shared| (1..total).contains(&shared.allowance.load(SeqCst)));
         if is_over || !stalled.load(SeqCst) && to.write_all(&buffer[..length]).is_err() {
             break;

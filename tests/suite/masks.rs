@@ -1,0 +1,140 @@
+//! Masks and filters where it is hard to tell what they cover.
+
+use serde_json::json;
+
+use crate::support::binferry::{Binferry, fixture};
+use crate::support::database::Database;
+
+/// Every way of printing the log succeeds, and none shows a value that starts with `secret`.
+#[track_caller]
+fn assert_discreet(binferry: &Binferry, database: &Database) {
+    for settings in ["", "CHUNK_BYTES=1", "OUTPUT_FORMAT=maxwell; OUTPUT_ROW_QUERY=1"] {
+        for command in ["read", "sql", "events"] {
+            let run = binferry
+                .with("OUTPUT_DDL", "1")
+                .with_all(settings)
+                .run([command, database.logs().to_str().unwrap()])
+                .ok();
+            let shown = run.stdout + &run.stderr;
+            assert_eq!(shown.lines().find(|line| line.contains("secret")), None, "{command} with {settings}");
+        }
+    }
+}
+
+fn masking() -> Binferry {
+    Binferry::new().with("MASK_COLUMNS", "d.people.ssn")
+}
+
+#[test]
+fn rules_ignore_case_where_the_server_does() {
+    let mut database = Database::start("--lower-case-table-names=1");
+    database.run("CREATE TABLE people (ssn TEXT); INSERT people VALUES ('secret'); CREATE TABLE other (n INT); INSERT other VALUES (1)");
+    let home = Binferry::new();
+    for binferry in [home.clone(), home.with("LOWER_CASE_TABLE_NAMES", "1"), database.reach(&home)] {
+        assert_discreet(&binferry.with("MASK_COLUMNS", "D.People.ssn"), &database);
+    }
+    for filter in ["EXCLUDE_TABLES=People", "DATABASE_NAME=D; INCLUDE_TABLES=/^OT/", "FILTER=exclude: D.PEOPLE"] {
+        let messages = database.reach(&home).with_all(filter).read(database.logs()).messages();
+        assert!(messages.len() == 1 && messages[0]["Table"] == "other", "{filter}");
+        home.with_all(filter).read(database.logs()).ok().says(&["in another case", "LOWER_CASE_TABLE_NAMES"]);
+    }
+    let told_otherwise = home.with_all("LOWER_CASE_TABLE_NAMES=0; MASK_COLUMNS=d.People.ssn");
+    assert_eq!(told_otherwise.read(database.logs()).messages()[0]["Data"]["ssn"], "'secret'");
+}
+
+#[test]
+fn a_rule_that_cannot_be_applied_stops_the_run() {
+    let misspelt = Binferry::on(fixture("values-people")).with("MASK_COLUMNS", "example-db.people.naem");
+    assert_eq!(misspelt.once().fails(2, &["example-db.people.naem", "it has name"]).stdout, "");
+    assert!(misspelt.run(["check"]).fails(2, &[]).stdout.contains("it has name"));
+    let untestable = Binferry::on(fixture("schema-unknown")).with("FILTER", "exclude: *.*, include: *.*.state = paid");
+    untestable.once().fails(1, &["a filter tests a column", "SCHEMA_FILE"]);
+    assert_eq!(untestable.delivered(), 0);
+}
+
+#[test]
+fn a_mask_follows_its_values_into_copies() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE people (id INT, ssn VARCHAR(20), spare TEXT, head TEXT AS (LEFT(ssn, 7)) STORED);
+         INSERT people (id, ssn) VALUES (1, 'secret1');
+         CREATE TABLE backup AS SELECT * FROM people; UPDATE backup SET id = 2;
+         CREATE TABLE empty_copy SELECT * FROM people WHERE 0; INSERT empty_copy (ssn) VALUES ('secret2');
+         CREATE TABLE export SELECT id, UPPER(ssn) AS loud, ssn tax FROM backup;
+         CREATE TABLE listed (a INT, b TEXT); INSERT listed (b, a) SELECT p.ssn, id FROM people p; DELETE FROM listed;
+         CREATE TABLE placed (a INT, b TEXT, c TEXT, e TEXT); INSERT placed SELECT * FROM people;
+         CREATE TABLE _people_new (id INT, ssn TEXT); INSERT _people_new VALUES (1, 'secret3');
+         CREATE TABLE _people_gho (id INT, ssn TEXT); ALTER TABLE _people_gho RENAME COLUMN ssn TO tax; REPLACE _people_gho VALUES (1, 'secret4');
+         UPDATE people SET spare = ssn; RENAME TABLE people TO _people_del, _people_gho TO people; DELETE FROM people; DELETE FROM _people_del;
+         CREATE TABLE unrelated (ssn TEXT, n INT); INSERT unrelated VALUES ('open', 1); INSERT unrelated (n) SELECT COUNT(ssn) FROM backup",
+    );
+    assert_discreet(&masking(), &database);
+    let messages = masking().read(database.logs()).messages();
+    let rows_of = |table: &str| {
+        json!(
+            messages
+                .iter()
+                .filter(|message| message["Table"] == table)
+                .map(|message| &message["Data"])
+                .collect::<Vec<_>>()
+        )
+    };
+    assert_eq!(rows_of("export"), json!([{ "id": "2", "loud": "'***'", "tax": "'***'" }]));
+    assert_eq!(rows_of("unrelated"), json!([{ "ssn": "'open'", "n": "1" }, { "ssn": "NULL", "n": "1" }]));
+
+    // What was learnt outlives the log that showed it.
+    let poller = masking().with("BINLOG_SOURCE", database.logs()).with("PRODUCER_HOST", "stdout");
+    poller.once().ok();
+    database.run("DELETE FROM export");
+    assert_eq!(poller.once().messages()[0]["Old"]["tax"], "'***'");
+}
+
+#[test]
+fn no_way_to_a_masked_column_shows_its_value_in_text() {
+    let mut database = Database::start("--log-bin-trust-function-creators");
+    database.run(
+        r#"CREATE TABLE people (id INT, ssn VARCHAR(20)); CREATE TABLE log (n INT, path TEXT); INSERT people VALUES (1, 'secret0');
+         CREATE VIEW folk AS SELECT id, ssn AS tax FROM people;
+         CREATE FUNCTION keep(given TEXT) RETURNS INT DETERMINISTIC BEGIN INSERT people VALUES (3, given); RETURN 1; END;
+         CREATE PROCEDURE note(ssn TEXT) INSERT log (n) VALUES (LENGTH(ssn));
+         ALTER TABLE people ALTER ssn SET DEFAULT 'secret1'; ALTER TABLE people ADD CHECK (ssn <> 'secret2');
+         CREATE EVENT later ON SCHEDULE EVERY 1 YEAR DISABLE DO INSERT people VALUES (4, 'secret3');
+         CREATE TABLE _people_new (ssn ENUM('secret4'))"#,
+    );
+    for format in ["ROW", "MIXED", "STATEMENT"] {
+        database.run(&format!(
+            r#"SET binlog_format = {format}, sql_mode = ''; INSERT folk VALUES (2, 'secret5'); UPDATE folk SET tax = 'secret6' WHERE id = 2;
+             INSERT log (n) VALUES (keep('secret7')); SELECT keep('secret8'); SET sql_mode = 'ANSI_QUOTES';
+             INSERT log (n) SELECT id FROM people WHERE "ssn" = 'secret0'; SET sql_mode = ''; INSERT log (n) VALUES (LENGTH(NOW()))"#
+        ));
+        database.run("SET sql_mode = 'NO_BACKSLASH_ESCAPES'");
+        database.run(r"INSERT log SELECT id, 'C:\' FROM people WHERE ssn = 'secret0'");
+    }
+    database.run("CALL note('secret9')");
+    assert_discreet(&masking(), &database);
+    let harmless =
+        masking().with("OUTPUT_DDL", "1").read(database.logs()).says(&["d.folk: it is no known table"]).stdout;
+    assert_eq!(harmless.matches("VALUES (LENGTH(NOW()))").count(), 3);
+    assert!(harmless.contains("CREATE TABLE people (id INT, ssn VARCHAR(20))"));
+}
+
+#[test]
+fn grant_tables_and_mistyped_urls_show_no_password() {
+    let mut database = Database::start("");
+    for format in ["ROW", "STATEMENT"] {
+        database.run(&format!(
+            "SET binlog_format = {format}; USE mysql;
+             INSERT servers (Server_name, Host, Db, Username, Password, Port, Socket, Wrapper, Owner) VALUES ('{format}', '', '', '', 'secret1', 0, '', '', '');
+             USE d; CREATE TABLE IF NOT EXISTS user (s TEXT); INSERT user VALUES ('open');
+             UPDATE mysql.servers, user SET Password = 'secret2', s = '{format}'"
+        ));
+    }
+    assert_discreet(&Binferry::new(), &database);
+    assert_eq!(Binferry::new().run(["events", database.logs().to_str().unwrap()]).stdout.matches("'open'").count(), 2);
+    for source in ["sftp:/u:secret@host/x", "sftp//u:secret@host/x", "u:secret@host:/x", "SFTP://u:secret@host/x"] {
+        for command in ["--once", "check", "status", "read"] {
+            let run = Binferry::on(source).run([command]).fails(2, &[]);
+            assert!(!(run.stdout + &run.stderr).contains("secret"), "{source} {command}");
+        }
+    }
+}
