@@ -8,6 +8,8 @@ services:
       - --binlog-format=ROW
       - --binlog-row-metadata=FULL
       - --expire-logs-days=7
+      # From 11.4, MariaDB would else keep every log until a replica connects.
+      - --loose-slave-connections-needed-for-purge=0
     environment:
       MARIADB_ROOT_PASSWORD: ${MARIADB_ROOT_PASSWORD:-example}
     volumes:

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use crate::support::binferry::{Binferry, fixture, json_lines};
+use crate::support::binferry::{Binferry, column, fixture, json_lines};
 
 fn cases() -> Vec<(String, Binferry)> {
     let folders = std::fs::read_dir("testdata").unwrap().map(|entry| entry.unwrap().path().canonicalize().unwrap());
@@ -125,17 +125,36 @@ fn only_a_statements_first_message_has_all_of_its_text() {
     assert!(texts("0").iter().all(String::is_empty));
 }
 
-#[test]
-fn a_state_of_format_1_resumes_with_its_names_and_its_prepared_transaction() {
-    let binferry = Binferry::on("logs");
-    binferry.write("logs/mariadb-bin.000002", std::fs::read(fixture("txn-xa").join("mariadb-bin.000002")).unwrap());
-    for file in std::fs::read_dir("testdata/state-v1/default").unwrap().map(Result::unwrap) {
-        binferry.write(
-            &format!("binferry-state/default/{}", file.file_name().display()),
-            std::fs::read(file.path()).unwrap(),
-        );
+/// A poller of the folder `logs`, with a copy of a sample state.
+fn resuming(format: u8, client: &str) -> Binferry {
+    let binferry = Binferry::on("logs").with("CLIENT_ID", client);
+    for file in std::fs::read_dir(format!("testdata/state-v{format}/{client}")).unwrap().map(Result::unwrap) {
+        binferry.write(&format!("binferry-state/{client}/{}", file.file_name().display()), std::fs::read(file.path()).unwrap());
     }
-    assert_eq!(crate::support::binferry::column(&binferry.once().messages(), "id"), ["3", "2", "4"]);
+    binferry
+}
+
+#[test]
+fn a_state_of_each_format_resumes_with_its_names_and_its_prepared_transaction() {
+    for format in [1, 2] {
+        let binferry = resuming(format, "default");
+        binferry.write("logs/mariadb-bin.000002", std::fs::read(fixture("txn-xa").join("mariadb-bin.000002")).unwrap());
+        assert_eq!(column(&binferry.once().messages(), "id"), ["3", "2", "4"]);
+        assert!(binferry.checkpoint().contains("\"version\": 2") && binferry.once().messages().is_empty());
+    }
+}
+
+#[test]
+fn a_mysql_state_of_each_format_resumes_and_comes_to_know_its_gtids() {
+    let logs = fixture("servers/mysql-9.6");
+    let afresh = Binferry::on(&logs);
+    afresh.once().ok();
+    let gtids = |binferry: &Binferry| binferry.run(["status", "--json"]).messages()[0]["gtids"].clone();
+    for format in [1, 2] {
+        let binferry = resuming(format, "mysql").with("BINLOG_SOURCE", &logs);
+        assert_eq!(column(&binferry.once().messages(), "mark"), ["2", "-", "-", "3"]);
+        assert_eq!(gtids(&binferry), gtids(&afresh));
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn names(messages: &[Value]) -> Vec<String> {
 }
 
 #[test]
-fn a_dump_and_the_live_server_name_a_row_only_if_no_ddl_lies_between() {
+fn a_dump_and_the_live_server_name_a_row_only_if_no_ddl_lies_between_on_mariadb() {
     let mut database = Database::start("");
     database.run("CREATE TABLE calm (a INT); CREATE TABLE moved (x INT, y INT); INSERT calm VALUES (0)");
     database.purge();
