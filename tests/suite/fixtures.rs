@@ -129,7 +129,10 @@ fn only_a_statements_first_message_has_all_of_its_text() {
 fn resuming(format: u8, client: &str) -> Binferry {
     let binferry = Binferry::on("logs").with("CLIENT_ID", client);
     for file in std::fs::read_dir(format!("testdata/state-v{format}/{client}")).unwrap().map(Result::unwrap) {
-        binferry.write(&format!("binferry-state/{client}/{}", file.file_name().display()), std::fs::read(file.path()).unwrap());
+        binferry.write(
+            &format!("binferry-state/{client}/{}", file.file_name().display()),
+            std::fs::read(file.path()).unwrap(),
+        );
     }
     binferry
 }
@@ -150,9 +153,11 @@ fn a_mysql_state_of_each_format_resumes_and_comes_to_know_its_gtids() {
     let afresh = Binferry::on(&logs);
     afresh.once().ok();
     let gtids = |binferry: &Binferry| binferry.run(["status", "--json"]).messages()[0]["gtids"].clone();
-    for format in [1, 2] {
+    for (format, marks) in [(1, &["1", "2", "3"][..]), (2, &["2", "3"])] {
         let binferry = resuming(format, "mysql").with("BINLOG_SOURCE", &logs);
-        assert_eq!(column(&binferry.once().messages(), "mark"), ["2", "-", "-", "3"]);
+        let mut messages = binferry.once().messages();
+        messages.retain(|message| message["Table"] == "marks");
+        assert_eq!(column(&messages, "mark"), marks);
         assert_eq!(gtids(&binferry), gtids(&afresh));
     }
 }

@@ -31,12 +31,15 @@ fn files_events_and_stats_agree_with_the_server_on_mariadb() {
             .map(|event| ["file", "pos", "type", "server_id", "end_pos", "info"].map(|key| text(&event[key])).to_vec())
             .collect::<Vec<_>>()
     };
-    let all = database.rows("SHOW BINLOG EVENTS IN 'mariadb-bin.000001'");
+    let mut all = database.rows("SHOW BINLOG EVENTS IN 'mariadb-bin.000001'");
+    // Since 11.4, MariaDB shows 0 as the end of an event inside a transaction.
+    for index in 1..all.len() {
+        if all[index - 1][4] == "0" {
+            all[index - 1][4] = all[index][1].clone();
+        }
+    }
     assert_eq!(as_rows(events(&[])), all);
-    assert_eq!(
-        as_rows(events(&["--from", &all[5][1], "--skip", "2", "--limit", "3"])),
-        database.rows(&format!("SHOW BINLOG EVENTS FROM {} LIMIT 2, 3", all[5][1]))
-    );
+    assert_eq!(as_rows(events(&["--from", &all[5][1], "--skip", "2", "--limit", "3"])), all[7..10]);
     assert!(!look(&database, "events").ok().stdout.contains("hunter2"));
     look(&database, "events --from mariadb-bin.000009:4").fails(2, &["cannot start in mariadb-bin.000009"]);
     let between = binferry::Reader::new([&file]).from(all[5][..2].join(":")).to(all[8][..2].join(":"));

@@ -97,8 +97,13 @@ fn a_second_reader_with_the_same_replica_id_is_named() {
     });
     let rival = reader();
     let _rival = rival.start();
-    rival.await_lines(1);
+    // Some servers let the second dump begin only when the first has taken its error.
+    wait_until("the second dump", || {
+        let dumps = "SELECT COUNT(*) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'";
+        watcher.query_first::<u8, _>(dumps).unwrap() > Some(1) || !rival.text("out").is_empty()
+    });
     proxy.hold_after(0);
+    rival.await_lines(1);
     slow.await_lines(40_000);
     let log = slow.text("log");
     assert!(log.contains("WARN") && !log.contains("ACCEPT_GAP"), "{log}");
