@@ -10,19 +10,23 @@ use crate::binlog::table_map::TableMap;
 use crate::binlog::value::{Scratch, Value, json};
 use crate::change::Policy;
 use crate::decode::Decoder;
+use crate::encode::Encoder;
 use crate::error::Result;
-use crate::format::{Encoder, Options, Style};
+use crate::format::FORMATS;
 use crate::position::BinlogName;
+use crate::read_options::ReadOptions;
 use crate::resolver::SchemaResolver;
-use crate::scan::ReadOptions;
-use crate::scan::Scanner;
+use crate::routing::Routing;
 use crate::scan::Sizing;
+use crate::scan::{self, Item, ScanRequest};
 use crate::schema::layout::RowLayout;
 use crate::schema::{Context, SchemaHistory, dump::Dump};
+use crate::settings::Pairs;
 use crate::source::{Fetched, Listing, Location, Mapping, Source, SourceSettings};
 use crate::sql::dml::{Detail, Dml};
 use crate::sql::statement::Statement;
 use crate::sql::{Cursor, Dialect, ddl::Ddl, redact};
+use crate::state::ResumePoint;
 
 struct InMemory<'a>(&'a [u8]);
 
@@ -53,24 +57,33 @@ impl Source for InMemory<'_> {
 pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
     let reading =
         ReadOptions { policy: Arc::new(Policy { publishes_ddl: true, ..Policy::default() }), ..ReadOptions::default() };
-    let mut options = Options { style: Style::Maxwell, ..Options::default() };
-    (options.maxwell.row_query, options.maxwell.commit_info) = (true, false);
-    let (mut decoder, mut encoder) = (Decoder::new(&reading), Encoder::new(Arc::new(options), 4096));
-    let (mut source, (outbox, batches)) = (InMemory(file), std::sync::mpsc::channel::<Vec<u8>>());
-    let mut emit = |item: crate::scan::Item| {
-        let (Some(chunk), outbox) = (item.chunk, outbox.clone()) else { return Ok(()) };
-        encoder.begin(
-            None,
-            Box::new(move |batch, _| {
-                outbox.send(batch.lines(0..batch.messages().len()).to_vec()).map_err(|_| crate::Error::stopped())
-            }),
-        );
-        decoder.run(&chunk, &mut encoder).and(encoder.finish().map(drop))
+    let maxwell = FORMATS.iter().find(|kind| kind.name == "maxwell").expect("the format is registered");
+    let settings = Pairs::from_iter([("OUTPUT_ROW_QUERY", "true"), ("OUTPUT_COMMIT_INFO", "false")]);
+    let mut encoder = Encoder::new((maxwell.configure)(&settings).expect("the settings are valid"), Routing::None);
+    let mut decoder = Decoder::new(&reading);
+    let (sender, batches) = std::sync::mpsc::channel::<Vec<u8>>();
+    let mut emit = |item: Item| {
+        let Some(chunk) = item.chunk else { return Ok(()) };
+        let sender = sender.clone();
+        let send = move |encoded: crate::encode::EncodedBatch| {
+            sender.send(encoded.batch.lines(0..encoded.batch.len()).to_vec()).map_err(|_| crate::Error::stopped())
+        };
+        encoder.begin_chunk(&chunk, Box::new(send));
+        let decoded = decoder.run(&chunk, &mut encoder);
+        encoder.end_chunk().and(decoded)
     };
-    let mut names = SchemaResolver::new(&reading, &SourceSettings::local(Location::Files(Vec::new())));
+    let mut source = InMemory(file);
+    let mut resolver = SchemaResolver::new(&reading, &SourceSettings::local(Location::Files(Vec::new())));
     let sizing = Sizing::new(1, Some(600));
     let outcome = source.list(None).and_then(|listing| {
-        Scanner::new(&mut source, &listing, &reading, &sizing, &mut names, Default::default(), &mut emit).run(None)
+        let request = ScanRequest {
+            listing: &listing,
+            from: ResumePoint::default(),
+            first_index: 0,
+            until: None,
+            sizing: &sizing,
+        };
+        scan::scan(&mut source, &mut resolver, &reading, request, &mut emit)
     });
     (batches.try_iter().flatten().collect(), outcome)
 }

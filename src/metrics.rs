@@ -4,35 +4,39 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::change::Operation;
-use crate::position::{BinlogName, Position};
-use crate::sink::BatchSlice;
+use prometheus::{Histogram, HistogramOpts};
+
+use crate::change::{Operation, OperationCounts};
+use crate::message::BatchSlice;
+use crate::position::Position;
+use crate::source::Backlog;
 use crate::sql::TableName;
 
 /// Tables beyond this many are counted together, under an empty name, so that labels stay bounded.
 const MOST_TABLES: usize = 500;
 const MOST_WARNINGS: usize = 20;
-pub const LATENCY_BOUNDS: [f64; 10] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0];
+const LATENCY_BOUNDS: [f64; 10] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0];
 
 pub fn unix_now() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
+/// Times are in Unix seconds.
 #[derive(Clone, Default)]
 pub struct Metrics {
     pub rows: u64,
     pub bytes: u64,
     pub dead_letters: u64,
     pub retries: u64,
-    pub by_table: BTreeMap<Arc<TableName>, [u64; Operation::ALL.len()]>,
-    /// Parcels by the first bound that their wait for a confirm stayed within; the last is for the rest.
-    pub latency_counts: [u64; LATENCY_BOUNDS.len() + 1],
-    pub latency_sum: f64,
+    /// Counting by table costs time, so it is done only if something shows it.
+    pub counts_by_table: bool,
+    pub by_table: BTreeMap<Arc<TableName>, OperationCounts>,
+    pub confirm_latency: ConfirmLatency,
     pub position: Option<Position>,
-    /// How many have begun.
+    /// How many have listed the files.
     pub passes: u64,
-    /// The files from the position on, with their sizes when they were last listed.
-    pub files: Vec<(BinlogName, u64)>,
+    /// As of the last listing.
+    pub backlog: Backlog,
     /// The last pass read all there was; what is left is a transaction that is still being written.
     pub caught_up: bool,
     /// The event time of the last confirmed message.
@@ -40,26 +44,42 @@ pub struct Metrics {
     pub last_good_pass: Option<f64>,
     /// No unconfirmed change was committed before this time.
     pub complete_until: Option<f64>,
-    /// A pass is under way.
-    pub is_passing: bool,
+    is_in_pass: bool,
     /// When there was last a confirm, a move of the position, or nothing to do.
     pub last_progress: Option<Instant>,
     pub waiting_for: Option<String>,
-    pub warnings: VecDeque<(f64, String)>,
+    /// The latest first.
+    pub warnings: VecDeque<Warning>,
+}
+
+#[derive(Clone, serde::Serialize)]
+pub struct Warning {
+    time: f64,
+    text: String,
+}
+
+/// The time from sending a slice to its confirm.
+#[derive(Clone)]
+pub struct ConfirmLatency(pub Histogram);
+
+impl Default for ConfirmLatency {
+    fn default() -> Self {
+        let options = HistogramOpts::new("confirm_latency_seconds", "Time from sending to the confirm.");
+        Self(Histogram::with_opts(options.buckets(LATENCY_BOUNDS.to_vec())).expect("the bounds are in order"))
+    }
 }
 
 impl Metrics {
-    /// Returns the count of rows so far.
-    pub fn begin_pass(&mut self) -> u64 {
-        // The pause between passes is no standstill.
-        if !std::mem::replace(&mut self.is_passing, true) {
+    pub fn begin_pass(&mut self) {
+        // The pause between passes is no standstill. A pass that follows a failed one goes on with its clock.
+        if !self.is_in_pass {
             self.last_progress = Some(Instant::now());
         }
-        self.rows
+        self.is_in_pass = true;
     }
 
-    pub fn note_listing(&mut self, unread_files: Vec<(BinlogName, u64)>, is_idle: bool) {
-        self.files = unread_files;
+    pub fn note_listing(&mut self, backlog: Backlog, is_idle: bool) {
+        self.backlog = backlog;
         self.caught_up = is_idle;
         self.passes += 1;
     }
@@ -67,18 +87,55 @@ impl Metrics {
     /// A pass has read all that was there when it listed the files.
     pub fn end_pass(&mut self, listed_at: f64) {
         self.caught_up = true;
-        self.is_passing = false;
+        self.is_in_pass = false;
         self.complete_until = Some(listed_at);
         self.last_good_pass = Some(unix_now());
         self.last_progress = Some(Instant::now());
     }
 
+    pub fn note_position(&mut self, position: Option<&Position>) {
+        if self.position.as_ref() != position {
+            self.position = position.cloned();
+            self.last_progress = Some(Instant::now());
+        }
+    }
+
+    pub fn count_confirmed(&mut self, slice: &BatchSlice, sent_at: Instant, confirmed_at: Instant) {
+        self.rows += slice.range.len() as u64;
+        self.bytes += slice.lines().len() as u64;
+        self.event_time = Some(slice.last_timestamp());
+        self.last_progress = Some(confirmed_at);
+        self.confirm_latency.0.observe((confirmed_at - sent_at).as_secs_f64());
+        if self.counts_by_table {
+            for (table, counts) in slice.batch.counts_by_table(slice.range.clone()) {
+                self.count_for_table(table, counts);
+            }
+        }
+    }
+
+    fn count_for_table(&mut self, table: &Arc<TableName>, counts: OperationCounts) {
+        let has_room = self.by_table.len() < MOST_TABLES || self.by_table.contains_key(table);
+        let totals = self.by_table.entry(if has_room { table.clone() } else { Arc::default() }).or_default();
+        for operation in Operation::ALL {
+            totals[operation] += counts[operation];
+        }
+    }
+
+    /// Whether this pass is the latest, and has not come to the end.
+    pub fn is_reading_in(&self, pass: u64) -> bool {
+        self.passes == pass && !self.caught_up
+    }
+
+    pub fn knows_age_of_backlog(&self) -> bool {
+        self.event_time.is_some() || self.complete_until.is_some()
+    }
+
     pub fn lag_bytes(&self) -> u64 {
-        backlog(&self.files, self.position.as_ref())
+        self.backlog.bytes_past(self.position.as_ref())
     }
 
     pub fn lag_seconds(&self) -> f64 {
-        // What cannot be listed may hold anything.
+        // A source that cannot be listed may hold anything.
         if (self.caught_up || self.lag_bytes() == 0) && self.waiting_for.is_none() {
             return 0.0;
         }
@@ -90,33 +147,10 @@ impl Metrics {
     }
 
     /// A quiet database is healthy; a backlog that does not shrink, or a service that stays away, is not.
-    pub fn is_healthy(&self, patience: Duration) -> bool {
-        let has_work = self.waiting_for.is_some() || !self.caught_up || self.is_passing;
-        !has_work || self.last_progress.is_none_or(|since| since.elapsed() < patience)
+    pub fn is_healthy(&self, timeout: Duration) -> bool {
+        let has_work = self.waiting_for.is_some() || !self.caught_up || self.is_in_pass;
+        !has_work || self.last_progress.is_none_or(|since| since.elapsed() < timeout)
     }
-
-    pub fn count(&mut self, parcel: &BatchSlice, waited: Duration, by_table: bool) {
-        self.rows += parcel.range.len() as u64;
-        self.bytes += parcel.batch.lines(parcel.range.clone()).len() as u64;
-        self.event_time = Some(parcel.batch.commit(parcel.range.end - 1).timestamp);
-        self.latency_counts[LATENCY_BOUNDS.partition_point(|&bound| bound < waited.as_secs_f64())] += 1;
-        self.latency_sum += waited.as_secs_f64();
-        for (table, counts) in by_table.then(|| parcel.batch.tally(parcel.range.clone())).into_iter().flatten() {
-            let has_room = self.by_table.len() < MOST_TABLES || self.by_table.contains_key(table);
-            let totals = self.by_table.entry(if has_room { table.clone() } else { Arc::default() }).or_default();
-            totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
-        }
-    }
-}
-
-/// The bytes of these files that lie past the position.
-pub fn backlog(files: &[(BinlogName, u64)], position: Option<&Position>) -> u64 {
-    let unread = |(log, size): &(BinlogName, u64)| match position.filter(|at| at.log.stem() == log.stem()) {
-        Some(at) if log.number < at.log.number => 0,
-        Some(at) if log.number == at.log.number => size.saturating_sub(at.offset),
-        _ => *size,
-    };
-    files.iter().map(unread).sum()
 }
 
 #[derive(Clone, Default)]
@@ -130,7 +164,7 @@ impl SharedMetrics {
 
     pub fn add_warning(&self, text: String) {
         let warnings = &mut self.lock().warnings;
-        warnings.push_front((unix_now(), text));
+        warnings.push_front(Warning { time: unix_now(), text });
         warnings.truncate(MOST_WARNINGS);
     }
 }

@@ -20,20 +20,28 @@ pub fn has_magic(start: &[u8]) -> bool {
     [MAGIC, ENCRYPTED_MYSQL_MAGIC, INNODB_MAGIC].iter().any(|magic| start.starts_with(magic))
 }
 
+/// A file that binferry cannot read. Its text completes a sentence that starts with the file's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum ForeignFile {
+    #[error("is encrypted by MySQL, whose keyring binferry cannot read")]
+    EncryptedByMySql,
+    #[error("{INNODB_REFUSAL}")]
+    InnoDbBased,
+    #[error(
+        "is not a binlog: it does not start with the magic number FE 62 69 6E; give a file such as mariadb-bin.000001, \
+         or the folder that holds them"
+    )]
+    NoBinlog,
+}
+
 /// Accepts the classic magic number, or the part of it that a file being created has so far.
-pub fn check_magic(start: &[u8]) -> Decoded<()> {
+pub fn check_magic(start: &[u8]) -> Result<(), ForeignFile> {
     match start.first_chunk() {
         Some(&MAGIC) => Ok(()),
         None if MAGIC.starts_with(start) => Ok(()),
-        Some(&ENCRYPTED_MYSQL_MAGIC) => Err(Malformed::new(
-            "is encrypted by MySQL, whose keyring binferry cannot read; set BINLOG_SOURCE=server to have the server \
-             decrypt it",
-        )),
-        Some(&INNODB_MAGIC) => Err(Malformed::new(INNODB_REFUSAL)),
-        _ => Err(Malformed::new(
-            "is not a binlog: it does not start with the magic number FE 62 69 6E; give a file such as \
-             mariadb-bin.000001, or the folder that holds them",
-        )),
+        Some(&ENCRYPTED_MYSQL_MAGIC) => Err(ForeignFile::EncryptedByMySql),
+        Some(&INNODB_MAGIC) => Err(ForeignFile::InnoDbBased),
+        _ => Err(ForeignFile::NoBinlog),
     }
 }
 

@@ -5,10 +5,24 @@ use nom::number::complete::{le_u8, le_u16};
 
 use super::charset::Charset;
 use super::format::Flavour;
-use super::{Decoded, Malformed, Parsed, bytes, packed, packed_bytes, prefixed, uint};
+use super::{Decoded, Malformed, Parsed, bit, bytes, packed, packed_bytes, prefixed, uint};
 
 /// Servers allow 4096 columns, and add a few of their own.
 const MAX_COLUMNS: usize = 8192;
+
+/// The kinds of optional metadata, as the server names them.
+mod field {
+    pub const SIGNEDNESS: u8 = 1;
+    pub const DEFAULT_CHARSET: u8 = 2;
+    pub const COLUMN_CHARSET: u8 = 3;
+    pub const COLUMN_NAME: u8 = 4;
+    pub const SET_STR_VALUE: u8 = 5;
+    pub const ENUM_STR_VALUE: u8 = 6;
+    pub const SIMPLE_PRIMARY_KEY: u8 = 8;
+    pub const PRIMARY_KEY_WITH_PREFIX: u8 = 9;
+    pub const ENUM_AND_SET_DEFAULT_CHARSET: u8 = 10;
+    pub const ENUM_AND_SET_COLUMN_CHARSET: u8 = 11;
+}
 
 /// The layout of a column's values in a row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,6 +85,7 @@ pub enum Storage {
 #[derive(Debug, Clone)]
 pub struct MappedColumn {
     pub storage: Storage,
+    pub is_nullable: bool,
     pub name: Option<String>,
     pub unsigned: Option<bool>,
     pub charset: Option<Charset>,
@@ -100,12 +115,20 @@ impl TableMap {
         if types.is_empty() || types.len() > MAX_COLUMNS {
             return Err(Malformed::because(format!("a table cannot have {} columns", types.len())));
         }
+        let (mut optional, nullable) = bytes(rest, types.len().div_ceil(8) as u64)?;
         let mut columns = Vec::with_capacity(types.len());
-        for &code in types {
+        for (index, &code) in types.iter().enumerate() {
             let storage = storage(code, &mut metadata)?;
-            columns.push(MappedColumn { storage, name: None, unsigned: None, charset: None, labels: None });
+            let is_nullable = bit(nullable, index);
+            columns.push(MappedColumn {
+                storage,
+                is_nullable,
+                name: None,
+                unsigned: None,
+                charset: None,
+                labels: None,
+            });
         }
-        let (mut optional, _nullable) = bytes(rest, types.len().div_ceil(8) as u64)?;
         let mut map = Self { database, table, columns, primary_key: None };
         while !optional.is_empty() {
             let (rest, (kind, value)) = (le_u8, packed_bytes).parse(optional)?;
@@ -117,22 +140,27 @@ impl TableMap {
 
     fn read_optional(&mut self, kind: u8, mut value: &[u8], flavour: Flavour) -> Decoded<()> {
         use Storage::*;
+        use field::*;
+        // A field has an entry only for the columns that it can be about.
         let counted = |storage| match (kind, storage) {
-            (1, Integer { .. } | Float | Double | Decimal { .. } | Year) => true,
-            (2 | 3, Char { .. } | VarChar { .. } | Blob { .. } | Vector { .. }) => true,
-            (2 | 3, Geometry { .. }) => flavour == Flavour::MariaDb,
-            (5 | 10 | 11, Set { .. }) | (6 | 10 | 11, Enum { .. }) | (4, _) => true,
+            (SIGNEDNESS, Integer { .. } | Float | Double | Decimal { .. } | Year)
+            | (DEFAULT_CHARSET | COLUMN_CHARSET, Char { .. } | VarChar { .. } | Blob { .. } | Vector { .. })
+            | (ENUM_AND_SET_DEFAULT_CHARSET | ENUM_AND_SET_COLUMN_CHARSET, Set { .. } | Enum { .. })
+            | (SET_STR_VALUE, Set { .. })
+            | (ENUM_STR_VALUE, Enum { .. })
+            | (COLUMN_NAME, _) => true,
+            (DEFAULT_CHARSET | COLUMN_CHARSET, Geometry { .. }) => flavour == Flavour::MariaDb,
             _ => false,
         };
         let count = self.columns.len();
         let mut columns: Vec<_> = self.columns.iter_mut().filter(|column| counted(column.storage)).collect();
         match kind {
-            1 => {
+            SIGNEDNESS => {
                 for (index, column) in columns.iter_mut().enumerate() {
                     column.unsigned = value.get(index / 8).map(|bits| bits << (index % 8) & 0x80 != 0);
                 }
             }
-            2 | 10 => {
+            DEFAULT_CHARSET | ENUM_AND_SET_DEFAULT_CHARSET => {
                 let default = next(&mut value, packed)?;
                 columns.iter_mut().for_each(|column| column.charset = Charset::of_collation(default));
                 while !value.is_empty() {
@@ -140,28 +168,31 @@ impl TableMap {
                     columns.get_mut(index as usize).ok_or(NO_SUCH_COLUMN)?.charset = Charset::of_collation(collation);
                 }
             }
-            3 | 11 => {
+            COLUMN_CHARSET | ENUM_AND_SET_COLUMN_CHARSET => {
                 for column in columns {
                     column.charset = Charset::of_collation(next(&mut value, packed)?);
                 }
             }
-            4 => {
+            COLUMN_NAME => {
                 for column in columns {
                     column.name = Some(String::from_utf8_lossy(next(&mut value, packed_bytes)?).into_owned());
                 }
             }
-            5 | 6 => {
+            SET_STR_VALUE | ENUM_STR_VALUE => {
                 for column in columns {
                     let labels = (0..next(&mut value, packed)?).map(|_| Ok(next(&mut value, packed_bytes)?.to_vec()));
                     column.labels = Some(labels.collect::<Decoded<_>>()?);
                 }
             }
-            8 | 9 => {
+            SIMPLE_PRIMARY_KEY | PRIMARY_KEY_WITH_PREFIX => {
                 let key = self.primary_key.insert(Vec::new());
                 while !value.is_empty() {
                     let index = next(&mut value, packed)? as usize;
-                    key.push((index < count).then_some(index).ok_or(NO_SUCH_COLUMN)?);
-                    if kind == 9 {
+                    if index >= count {
+                        return Err(NO_SUCH_COLUMN);
+                    }
+                    key.push(index);
+                    if kind == PRIMARY_KEY_WITH_PREFIX {
                         let _prefix_length = next(&mut value, packed)?;
                     }
                 }
@@ -185,6 +216,7 @@ fn name(input: &[u8]) -> Parsed<'_, String> {
     Ok((bytes(rest, 1)?.0, String::from_utf8_lossy(name).into_owned()))
 }
 
+/// `code` is the server's `enum_field_types`.
 fn storage(code: u8, metadata: &mut &[u8]) -> Decoded<Storage> {
     use Storage::*;
     let invalid = || Malformed::because(format!("a column of type {code} has impossible metadata"));

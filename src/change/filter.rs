@@ -2,6 +2,8 @@
 
 use super::Operation;
 use super::pattern::{ColumnPattern, Pattern, Reader};
+use super::plain_text::plain_text;
+use crate::binlog::value::Value;
 use crate::sql::{TableName, same_name};
 
 /// Tables of the `mysql` database that hold accounts, rights or passwords.
@@ -64,25 +66,31 @@ pub struct Rule {
     verb: Verb,
     database: Pattern,
     table: Pattern,
-    condition: Option<(String, Pattern)>,
+    condition: Option<Condition>,
+}
+
+#[derive(Debug, Clone)]
+struct Condition {
+    column: String,
+    value: Pattern,
 }
 
 impl Rule {
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         const FORM: &str = "each rule must look like `exclude: db.table` or `include: db.table.column = value`";
         Reader(text).list(|reader| {
-            let verb = match reader.name(":")?.0.to_ascii_lowercase().as_str() {
+            let verb = match reader.name(":")?.text.to_ascii_lowercase().as_str() {
                 "include" => Verb::Include,
                 "exclude" => Verb::Exclude,
                 "blacklist" => Verb::Blacklist,
                 _ => return Err(FORM.into()),
             };
-            let database = reader.take(':').then(|| reader.pattern(".,")).ok_or(FORM)??;
-            let table = reader.take('.').then(|| reader.pattern(".,")).ok_or(FORM)??;
+            let database = reader.pattern_after(':', ".,", FORM)?;
+            let table = reader.pattern_after('.', ".,", FORM)?;
             let mut condition = None;
             if reader.take('.') {
-                let (column, _) = reader.name("=,")?;
-                condition = Some((column, reader.take('=').then(|| reader.pattern(",")).ok_or(FORM)??));
+                let column = reader.name("=,")?.text;
+                condition = Some(Condition { column, value: reader.pattern_after('=', ",", FORM)? });
             }
             Ok(Self { verb, database, table, condition })
         })
@@ -105,8 +113,26 @@ pub struct Filter {
 #[derive(Debug, Clone, Default)]
 pub struct RowFilter {
     excluded_by_default: bool,
-    /// Whether the rule includes, its column and its value.
-    rules: Vec<(bool, String, Pattern)>,
+    rules: Vec<ValueRule>,
+}
+
+#[derive(Debug, Clone)]
+struct ValueRule {
+    includes: bool,
+    condition: Condition,
+}
+
+/// What a row has in a column that a rule tests.
+pub enum FilteredCell {
+    Absent,
+    Null,
+    Text(String),
+}
+
+impl FilteredCell {
+    pub fn of(value: Value) -> Self {
+        plain_text(value).map_or(Self::Null, Self::Text)
+    }
 }
 
 impl Filter {
@@ -140,10 +166,10 @@ impl Filter {
                 _ if !applies => {}
                 None if rule.verb == Verb::Blacklist => return None,
                 None => filter = RowFilter { excluded_by_default: !includes, rules: Vec::new() },
-                Some((column, value)) => filter.rules.push((includes, column.clone(), value.clone())),
+                Some(condition) => filter.rules.push(ValueRule { includes, condition: condition.clone() }),
             }
         }
-        (!filter.excluded_by_default || filter.rules.iter().any(|(includes, ..)| *includes)).then_some(filter)
+        (!filter.excluded_by_default || filter.rules.iter().any(|rule| rule.includes)).then_some(filter)
     }
 
     /// Whether the filters would take this table otherwise on a server that folds the case of names.
@@ -165,27 +191,97 @@ impl Filter {
 
 impl RowFilter {
     pub fn columns(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().map(|(_, column, _)| column.as_str())
+        self.rules.iter().map(|rule| rule.condition.column.as_str())
     }
 
     pub fn passes_all(&self) -> bool {
         self.rules.is_empty()
     }
 
-    /// The last rule that matches decides. `text_of` gets the rule's place in [`Self::columns`], and gives `None`
-    /// for a column that the row lacks and `Some(None)` for NULL.
-    pub fn passes<E>(&self, mut text_of: impl FnMut(usize) -> Result<Option<Option<String>>, E>) -> Result<bool, E> {
-        for (at, (includes, _, pattern)) in self.rules.iter().enumerate().rev() {
-            let means_null = matches!(pattern, Pattern::Exact(word) if word == "null");
-            let matches = match text_of(at)? {
-                None => false,
-                Some(None) => means_null || matches!(pattern, Pattern::Any),
-                Some(Some(text)) => pattern.matches(&text) || means_null && text == "NULL",
+    /// The last rule that matches decides. `cell_of` gets the rule's index in [`Self::columns`].
+    pub fn passes<E>(&self, mut cell_of: impl FnMut(usize) -> Result<FilteredCell, E>) -> Result<bool, E> {
+        for (index, rule) in self.rules.iter().enumerate().rev() {
+            let pattern = &rule.condition.value;
+            let means_null = pattern.literal() == Some("null");
+            let matches = match cell_of(index)? {
+                FilteredCell::Absent => false,
+                FilteredCell::Null => means_null || matches!(pattern, Pattern::Any),
+                FilteredCell::Text(text) => pattern.matches(&text) || means_null && text == "NULL",
             };
             if matches {
-                return Ok(*includes);
+                return Ok(rule.includes);
             }
         }
         Ok(!self.excluded_by_default)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_rules(rules: &str) -> Filter {
+        Filter { rules: Rule::list(rules).unwrap(), ..Filter::default() }
+    }
+
+    #[test]
+    fn the_last_rule_for_a_table_decides_unless_it_is_blacklisted() {
+        for (rules, database, table, passes) in [
+            ("", "shop", "orders", true),
+            ("", "mysql", "mine", false),
+            ("exclude: *.*, include: shop.orders", "shop", "orders", true),
+            ("exclude: *.*, include: shop.orders", "shop", "people", false),
+            ("exclude: *.*, include: shop.orders", "shop", "", true),
+            ("include: shop.orders, exclude: shop.*", "shop", "orders", false),
+            ("blacklist: shop.*, include: shop.orders", "shop", "orders", false),
+            ("exclude: shop./^log_/", "shop", "log_1", false),
+            ("exclude: shop.log_*", "shop", "catalog_1", true),
+            ("exclude: shop.`*`", "shop", "orders", true),
+            ("exclude: Shop.orders", "shop", "orders", true),
+            ("exclude: *.*, include: shop.orders.state = paid", "shop", "orders", true),
+        ] {
+            let filter = with_rules(rules).for_table(&TableName::new(database, table), false);
+            assert_eq!(filter.is_some(), passes, "{rules} on {database}.{table}");
+        }
+    }
+
+    #[test]
+    fn lists_name_tables_with_or_without_their_database() {
+        for (include, exclude, any_case, passes) in [
+            ("orders", "", false, true),
+            ("people", "", false, false),
+            ("shop.orders", "", false, true),
+            ("other.orders", "", false, false),
+            ("*", "/^ord/", false, false),
+            ("ORDERS", "", false, false),
+            ("ORDERS", "", true, true),
+        ] {
+            let tables =
+                NameLists { include: Pattern::list(include).unwrap(), exclude: Pattern::list(exclude).unwrap() };
+            let filter = Filter { tables, ..Filter::default() }.for_table(&TableName::new("shop", "orders"), any_case);
+            assert_eq!(filter.is_some(), passes, "{include} {exclude}");
+        }
+    }
+
+    #[test]
+    fn a_rule_on_a_value_tells_null_from_absent() {
+        for (rules, cell, passes) in [
+            ("exclude: d.t.c = x", "x", false),
+            ("exclude: d.t.c = x", "y", true),
+            ("exclude: d.t.c = null", "(null)", false),
+            ("exclude: d.t.c = null", "(absent)", true),
+            ("exclude: d.t.c = *", "(null)", false),
+            ("exclude: d.t, include: d.t.c = /^a/", "ab", true),
+            ("exclude: d.t, include: d.t.c = /^a/", "(absent)", false),
+            ("exclude: d.t.c = *, include: d.t.c = x", "x", true),
+        ] {
+            let cell_of = |_| match cell {
+                "(absent)" => Ok::<_, ()>(FilteredCell::Absent),
+                "(null)" => Ok(FilteredCell::Null),
+                text => Ok(FilteredCell::Text(text.into())),
+            };
+            let filter = with_rules(rules).for_table(&TableName::new("d", "t"), false).unwrap();
+            assert_eq!(filter.passes(cell_of), Ok(passes), "{rules} on {cell}");
+        }
     }
 }

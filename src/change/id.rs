@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Transaction;
+use crate::position::Coordinates;
 
 /// Names a change, and sorts in delivery order within one binlog history, as a value and as text.
 ///
@@ -21,8 +21,12 @@ pub struct ChangeId {
 impl ChangeId {
     pub(crate) const TEXT_LEN: usize = 51;
 
-    pub(crate) fn new(commit: &Transaction, event: u32, row: u32) -> Self {
-        Self { file: commit.file, offset: commit.offset, event, row, stamp: commit.stamp }
+    pub(crate) fn new(transaction_end: Coordinates, event: u32, row: u32, stamp: u32) -> Self {
+        Self { file: transaction_end.file, offset: transaction_end.offset, event, row, stamp }
+    }
+
+    pub(crate) fn transaction_end(self) -> Coordinates {
+        Coordinates::new(self.file, self.offset)
     }
 }
 

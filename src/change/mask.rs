@@ -31,7 +31,7 @@ impl Mask {
         let digest = Signer::new(MessageDigest::sha256(), key)
             .and_then(|mut signer| signer.sign_oneshot_to_vec(text.as_bytes()));
         let digest = digest.map_err(|error| Malformed::library("HMAC", error))?;
-        Ok(Some(hex::encode(digest)))
+        Ok(Some(const_hex::encode(digest)))
     }
 
     pub(super) fn as_value(replacement: Option<String>, scratch: &mut Scratch) -> Value<'_> {
@@ -55,6 +55,10 @@ struct Cover<'a> {
 impl Masks {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn add(&mut self, columns: Vec<ColumnPattern>, mask: &Mask) {
+        self.0.extend(columns.into_iter().map(|columns| (columns, mask.clone())));
     }
 
     /// The databases that rules name outright.

@@ -48,7 +48,9 @@ impl Pattern {
     /// A comma-separated list of names.
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         Reader(text).list(|reader| {
-            let (pattern, spelled) = reader.spelled(|reader| reader.pattern(","))?;
+            let before = reader.0;
+            let pattern = reader.pattern(",")?;
+            let spelled = reader.text_since(before);
             let is_dotted = spelled.contains('.') && !spelled.starts_with(['/', '\'', '"', '`']);
             Ok(if is_dotted { Self::Dotted(pattern.into()) } else { pattern })
         })
@@ -69,12 +71,11 @@ impl ColumnPattern {
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         const FORM: &str = "each entry must be db.table.column, such as shop.people.email or *.*.password";
         Reader(text).list(|reader| {
-            let ((database, table, column), spelled) = reader.spelled(|reader| {
-                let database = reader.pattern(".,")?;
-                let table = reader.take('.').then(|| reader.pattern(".,")).ok_or(FORM)??;
-                Ok((database, table, reader.take('.').then(|| reader.pattern(".,")).ok_or(FORM)??))
-            })?;
-            Ok(Self { database, table, column, text: spelled.to_owned() })
+            let before = reader.0;
+            let database = reader.pattern(".,")?;
+            let table = reader.pattern_after('.', ".,", FORM)?;
+            let column = reader.pattern_after('.', ".,", FORM)?;
+            Ok(Self { database, table, column, text: reader.text_since(before).to_owned() })
         })
     }
 
@@ -90,18 +91,29 @@ impl ColumnPattern {
 /// The unread part of a setting.
 pub(super) struct Reader<'a>(pub &'a str);
 
+pub(super) struct Name {
+    pub text: String,
+    is_quoted: bool,
+}
+
 impl<'a> Reader<'a> {
-    /// What `read` gives, with the text that it took.
-    fn spelled<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, String>) -> Result<(T, &'a str), String> {
-        let before = self.0;
-        let value = read(self)?;
-        Ok((value, before[..before.len() - self.0.len()].trim()))
+    /// What has been read since `before` was the unread part.
+    fn text_since(&self, before: &'a str) -> &'a str {
+        before[..before.len() - self.0.len()].trim()
     }
 
     pub fn take(&mut self, symbol: char) -> bool {
-        let rest = self.0.trim_start().strip_prefix(symbol);
-        self.0 = rest.unwrap_or(self.0);
-        rest.is_some()
+        let Some(rest) = self.0.trim_start().strip_prefix(symbol) else { return false };
+        self.0 = rest;
+        true
+    }
+
+    /// `form` is the error if the symbol is not there.
+    pub fn pattern_after(&mut self, symbol: char, ends: &str, form: &str) -> Result<Pattern, String> {
+        if !self.take(symbol) {
+            return Err(form.into());
+        }
+        self.pattern(ends)
     }
 
     pub fn list<T>(mut self, mut item: impl FnMut(&mut Self) -> Result<T, String>) -> Result<Vec<T>, String> {
@@ -115,34 +127,24 @@ impl<'a> Reader<'a> {
         Ok(items)
     }
 
-    /// A bare or quoted name that ends at one of `ends`, and whether it was quoted.
-    pub fn name(&mut self, ends: &str) -> Result<(String, bool), String> {
+    /// A bare or quoted name that ends at one of `ends`.
+    pub fn name(&mut self, ends: &str) -> Result<Name, String> {
         let text = self.0.trim_start();
         if let Some(quote) = text.chars().next().filter(|first| "'\"`".contains(*first)) {
             let (name, rest) =
                 text[1..].split_once(quote).ok_or_else(|| format!("the quote in `{text}` is not closed"))?;
             self.0 = rest;
-            return Ok((name.to_owned(), true));
+            return Ok(Name { text: name.to_owned(), is_quoted: true });
         }
         let (name, rest) = text.split_at(text.find(|character| ends.contains(character)).unwrap_or(text.len()));
         self.0 = rest;
         match name.trim() {
             "" => Err(format!("expected a name, * or /regex/ before `{rest}`")),
-            name => Ok((name.to_owned(), false)),
+            name => Ok(Name { text: name.to_owned(), is_quoted: false }),
         }
     }
 
     pub fn pattern(&mut self, ends: &str) -> Result<Pattern, String> {
-        let compile = |source: &str| {
-            let build = |any_case| RegexBuilder::new(source).case_insensitive(any_case).build();
-            let pattern = build(false).and_then(|exact| Ok(Pattern::Regex { exact, any_case: build(true)? }));
-            pattern.map_err(|error| {
-                format!(
-                    "/{source}/ is no regex: {}",
-                    error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")
-                )
-            })
-        };
         if self.take('/') {
             let mut escaped = false;
             let end = self.0.find(|character| {
@@ -154,11 +156,24 @@ impl<'a> Reader<'a> {
             self.0 = &rest[1..];
             return compile(source);
         }
-        match self.name(ends)? {
-            (name, false) if name == "*" => Ok(Pattern::Any),
-            (name, false) if name.contains('*') => compile(&format!("^{}$", regex::escape(&name).replace(r"\*", ".*"))),
-
-            (name, _) => Ok(Pattern::Exact(name)),
+        let name = self.name(ends)?;
+        if name.is_quoted || !name.text.contains('*') {
+            Ok(Pattern::Exact(name.text))
+        } else if name.text == "*" {
+            Ok(Pattern::Any)
+        } else {
+            compile(&format!("^{}$", regex::escape(&name.text).replace(r"\*", ".*")))
         }
     }
+}
+
+fn compile(source: &str) -> Result<Pattern, String> {
+    let build = |any_case| {
+        RegexBuilder::new(source).case_insensitive(any_case).build().map_err(|error| {
+            let text = error.to_string();
+            let reason = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("/{source}/ is no regex: {reason}")
+        })
+    };
+    Ok(Pattern::Regex { exact: build(false)?, any_case: build(true)? })
 }

@@ -57,7 +57,7 @@ impl Policy {
         } else if filter.columns().any(|column| !column.starts_with('@')) {
             "a filter tests a column of it"
         } else if self.requires_names {
-            "UNKNOWN_COLUMNS is stop"
+            "numbered columns are set to stop the run"
         } else {
             warnings.uncertain(table, uncertainty);
             return Ok(());

@@ -1,64 +1,14 @@
 //! A row change, borrowed from its event, and the per-table plan that reads it.
 
-use std::sync::Arc;
-
 use base64::Engine;
 
-use super::filter::RowFilter;
+use super::filter::FilteredCell;
 use super::mask::Mask;
-use super::{Operation, Policy, Warnings};
+use super::plan::TablePlan;
+use super::{Operation, Policy};
 use crate::binlog::Decoded;
 use crate::binlog::rows::Cell;
-use crate::binlog::value::{Scratch, Value, write_float};
-use crate::schema::Schema;
-use crate::schema::layout::RowLayout;
-use crate::sql::{TableName, same_name};
-
-/// Everything about a table that does not depend on the row.
-pub struct TablePlan {
-    pub name: Arc<TableName>,
-    pub layout: RowLayout,
-    /// The columns that are published, in table order.
-    pub published: Vec<usize>,
-    /// One for each column of the layout.
-    pub masks: Vec<Option<Mask>>,
-    /// `None` if the table is filtered out.
-    filter: Option<RowFilter>,
-    /// For each column rule of the filter, its column's place.
-    filter_columns: Vec<Option<usize>>,
-    watched: Option<Vec<usize>>,
-}
-
-impl TablePlan {
-    pub fn new(name: TableName, layout: RowLayout, policy: &Policy, schema: &Schema, warnings: &Warnings) -> Self {
-        let names = || layout.columns.iter().map(|column| column.name.as_str());
-        let masks: Vec<_> = names().map(|column| policy.masks.of(&name, column, schema)).collect();
-        let filter = policy.filter_for(&name, schema, warnings).filter(|_| !layout.sequence);
-        let position = |wanted: &str| names().position(|column| same_name(column, wanted));
-        let watches = policy.filter.watches(&name, schema.folds_case()).filter(|_| layout.has_names());
-        Self {
-            published: (0..masks.len()).filter(|&at| !matches!(masks[at], Some(Mask::Drop))).collect(),
-            filter_columns: filter.iter().flat_map(RowFilter::columns).map(position).collect(),
-            watched: watches.map(|watches| (0..masks.len()).filter(|&at| watches(&layout.columns[at].name)).collect()),
-            name: Arc::new(name.clone()),
-            masks,
-            filter,
-            layout,
-        }
-    }
-
-    pub fn is_published(&self) -> bool {
-        self.filter.is_some()
-    }
-
-    pub fn is_filtered_by(&self, column: usize) -> bool {
-        self.filter_columns.contains(&Some(column))
-    }
-
-    pub fn has_masks(&self) -> bool {
-        self.masks.iter().any(Option::is_some)
-    }
-}
+use crate::binlog::value::{Scratch, Value};
 
 /// One side of a row change.
 #[derive(Clone, Copy)]
@@ -169,32 +119,9 @@ impl<'a> RowChange<'a> {
         }
         let Some(filter) = table.filter.as_ref().filter(|filter| !filter.passes_all()) else { return Ok(true) };
         filter.passes(|rule| {
-            let found = table.filter_columns[rule].and_then(|column| Some((column, self.latest(column)?)));
-            found.map(|(column, image)| image.true_value(column, scratch).map(plain_text)).transpose()
+            let Some(column) = table.filter_columns[rule] else { return Ok(FilteredCell::Absent) };
+            let Some(image) = self.latest(column) else { return Ok(FilteredCell::Absent) };
+            image.true_value(column, scratch).map(FilteredCell::of)
         })
     }
-}
-
-/// A value without quotes, with bytes in base64, as filters, hashes and partition keys take it. `None` for NULL.
-pub fn plain_text(value: Value) -> Option<String> {
-    let mut float = Vec::new();
-    let text = match value {
-        Value::Null => return None,
-        Value::Signed(number) => return Some(number.to_string()),
-        Value::Unsigned(number) => return Some(number.to_string()),
-        Value::Bytes(bytes) | Value::Geometry(bytes) => {
-            return Some(base64::engine::general_purpose::STANDARD.encode(bytes));
-        }
-        Value::Float(number) => {
-            write_float(number, &mut float);
-            &float
-        }
-        Value::Double(number) => {
-            write_float(number, &mut float);
-            &float
-        }
-        Value::NoLabel => &[][..],
-        Value::Decimal(text) | Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) => text,
-    };
-    Some(String::from_utf8_lossy(text).into_owned())
 }

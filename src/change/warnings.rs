@@ -63,14 +63,15 @@ impl Warnings {
         if self.said_statements.load(Ordering::Relaxed) || self.said_statements.swap(true, Ordering::Relaxed) {
             return;
         }
-        let consequence = if are_skipped {
-            "they are not published unless STATEMENT_EVENTS=publish"
+        const HINT: &str = "binlog_format=ROW on the server gives whole rows";
+        if are_skipped {
+            let problem = format!("the log has changes as SQL text, and they are not published; {HINT}");
+            log::warn!("{}", Remedy::PublishStatements.after(&problem));
         } else {
-            "their messages say what was asked and not which rows changed"
-        };
-        log::warn!(
-            "the log has changes as SQL text, and {consequence}; binlog_format=ROW on the server gives whole rows"
-        );
+            log::warn!(
+                "the log has changes as SQL text, and their messages say what was asked and not which rows changed; {HINT}"
+            );
+        }
     }
 
     /// The tables that have been published with numbered columns.

@@ -2,39 +2,38 @@
 
 use std::io::Write;
 
+use chrono::{SecondsFormat, Utc};
 use log::{Level, LevelFilter};
+use serde_json::json;
 
-use super::settings::Variables;
+use super::config::{LogFormat, LogSettings};
 use crate::error::Result;
 use crate::metrics::SharedMetrics;
+use crate::settings::Pairs;
 
-/// Logging is set up even if its settings are wrong, so that the error can be told.
-pub fn start(variables: Option<&Variables>, stats: &SharedMetrics) -> Result<()> {
-    use LevelFilter::{Debug, Error, Info, Warn};
-    let level = variables.map_or(Ok(None), |given| {
-        given.log_level.choice(&[("error", Error), ("warn", Warn), ("info", Info), ("debug", Debug)])
-    });
-    let as_json = variables.map_or(Ok(None), |given| given.log_format.choice(&[("text", false), ("json", true)]));
-    let (is_json, stats) = (matches!(as_json, Ok(Some(true))), stats.clone());
-    // Libraries stay silent: their lines can show URLs and payloads.
+/// Logging is set up even if its settings are wrong or could not be loaded, so that the error can be told.
+pub fn start(pairs: Option<&Pairs>, metrics: &SharedMetrics) -> Result<()> {
+    let parsed = pairs.map_or(Ok(LogSettings::default()), Pairs::parse);
+    let settings = parsed.clone().unwrap_or_default();
+    let metrics = metrics.clone();
     let mut builder = env_logger::Builder::new();
-    builder.filter_level(LevelFilter::Off).filter_module("binferry", level.clone().ok().flatten().unwrap_or(Info));
+    // Libraries stay silent: their lines can show URLs and payloads.
+    builder.filter_level(LevelFilter::Off).filter_module("binferry", settings.log_level);
     builder.format(move |out, record| {
-        let (time, text) =
-            (chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true), record.args().to_string());
-        if record.level() == Level::Warn {
-            stats.add_warning(text.clone());
+        let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
+        let level = record.level();
+        let text = record.args().to_string();
+        if level == Level::Warn {
+            metrics.add_warning(text.clone());
         }
-        if is_json {
-            writeln!(
-                out,
-                "{}",
-                serde_json::json!({ "time": time, "level": record.level().as_str().to_lowercase(), "message": text })
-            )
-        } else {
-            writeln!(out, "{time} {:5} {}", record.level(), text.replace(char::is_control, " "))
+        match settings.log_format {
+            LogFormat::Text => writeln!(out, "{time} {level:5} {}", text.replace(char::is_control, " ")),
+            LogFormat::Json => {
+                writeln!(out, "{}", json!({ "time": time, "level": level.as_str().to_lowercase(), "message": text }))
+            }
         }
     });
+    // A program that calls this through the library may have a logger already.
     let _ = builder.try_init();
-    level.and(as_json).map(drop)
+    parsed.map(drop)
 }

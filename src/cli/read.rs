@@ -1,41 +1,49 @@
 //! `binferry read`.
 
+use super::config::{output_format, read_options, worker_pool};
 use super::progress::Bar;
-use super::settings::Variables;
 use crate::driver::LogRange;
-use crate::driver::poller::unread_files;
 use crate::error::Result;
-use crate::format::Batch;
-use crate::metrics as stats;
-use crate::position::BinlogName;
+use crate::message::Batch;
+use crate::routing::Routing;
+use crate::settings::Pairs;
 use crate::sink::Stdout;
+use crate::source::Backlog;
 use crate::state::ResumePoint;
-use crate::workers::Outlet;
+use crate::workers::BatchConsumer;
 
 struct Printer {
     stdout: Stdout,
     bar: Bar,
-    files: Vec<(BinlogName, u64)>,
+    backlog: Backlog,
 }
 
-impl Outlet for Printer {
+impl BatchConsumer for Printer {
     fn batch(&mut self, batch: Batch) -> Result<()> {
-        self.stdout.write(batch.lines(0..batch.messages().len()))
+        self.stdout.write(batch.lines(0..batch.len()))
     }
 
-    fn mark(&mut self, mark: ResumePoint) -> Result<()> {
-        self.bar.show(stats::backlog(&self.files, mark.progress.bookmark.position.as_ref()));
+    fn resume_point(&mut self, point: ResumePoint) -> Result<()> {
+        self.bar.show(self.backlog.bytes_past(point.position()));
         Ok(())
     }
 }
 
-pub fn read(variables: &Variables, log_range: &LogRange) -> Result<()> {
-    let reading = variables.reading()?;
-    let engine = variables.engine(&reading, variables.format()?)?;
-    let mut printer = Printer { stdout: Stdout::default(), bar: Bar::new(true), files: Vec::new() };
-    for mut source in log_range.sources.iter().filter(|_| printer.bar.is_wanted()).map(|settings| settings.open()) {
+pub fn read(pairs: &Pairs, log_range: &LogRange) -> Result<()> {
+    let options = read_options(pairs)?;
+    let pool = worker_pool(pairs, &options, output_format(pairs)?, &Routing::None)?;
+    let bar = Bar::new(true);
+    let backlog = if bar.is_wanted() { all_files(log_range)? } else { Backlog::default() };
+    let mut printer = Printer { stdout: Stdout::new()?, bar, backlog };
+    Ok(pool.run(|sizing, emit| log_range.scan(&options, sizing, emit), &mut printer)?)
+}
+
+fn all_files(log_range: &LogRange) -> Result<Backlog> {
+    let mut all = Backlog::default();
+    for settings in &log_range.sources {
+        let mut source = settings.open();
         let listing = source.list(None)?;
-        printer.files.extend(unread_files(&mut *source, &listing, None)?);
+        all.files.extend(Backlog::measure(&mut *source, &listing, None)?.files);
     }
-    engine.run(|emit| log_range.scan(&reading, &engine.sizing, emit), &mut printer)?
+    Ok(all)
 }

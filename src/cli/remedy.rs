@@ -34,6 +34,67 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::UseOwnReplicaId => "Give each reader its own DATABASE_REPLICA_ID, or leave it at 0".into(),
         Remedy::MakeRoomForTemporaryFiles => "Make room there, or set TMPDIR to another folder".into(),
         Remedy::RaiseOpenFileLimit => "Raise the limit on open files (ulimit -n, or LimitNOFILE in systemd)".into(),
+        Remedy::GiveKeyFile => {
+            "Set BINLOG_KEY_FILE to the file_key_management key file of the server that wrote the logs".into()
+        }
+        Remedy::GiveKeyPassword => "Set BINLOG_KEY_PASSWORD to the server's file_key_management_filekey".into(),
+        Remedy::CheckKeyPassword => {
+            "Check BINLOG_KEY_PASSWORD, and set BINLOG_KEY_PBKDF2 if the server has file_key_management_use_pbkdf2"
+                .into()
+        }
+        Remedy::ReadFromServer => "Set BINLOG_SOURCE=server to have the server decrypt it".into(),
+        Remedy::CheckSchemaFile => "Set SCHEMA_FILE to the output of `mariadb-dump --no-data --databases NAME`".into(),
+        Remedy::DateSchemaFile => {
+            "Set SCHEMA_FILE_AT to start, end or the position at which SCHEMA_FILE was taken".into()
+        }
+        Remedy::NameDumpDatabase => "Set DATABASE_NAME, or make SCHEMA_FILE with --databases".into(),
+        Remedy::LogRowsOrAllowStatements => {
+            "Set binlog_format=ROW on the server, and STATEMENT_EVENTS to publish or skip to get past this one".into()
+        }
+        Remedy::PublishStatements => "To publish them, set STATEMENT_EVENTS=publish".into(),
+        Remedy::PublishTruncates => "To publish it, set OUTPUT_TRUNCATE=true".into(),
+        Remedy::ChooseSeries => "Set BINLOG_BASENAME to the one to read".into(),
+        Remedy::JoinGroup { group } => format!(
+            "Give binferry that group (`group_add: [\"{group}\"]` in compose, `--group-add {group}` for docker run, \
+             `usermod -aG {group} USER` on a host) and let the group read, or set BINLOG_SOURCE=server"
+        ),
+        Remedy::CheckDatabaseAddress => "Check that it runs, and DATABASE_HOST and DATABASE_PORT".into(),
+        Remedy::CheckDatabaseLogin => "Check DATABASE_USER, DATABASE_PASSWORD and DATABASE_SSL_MODE".into(),
+        Remedy::TrustDatabase => "Check DATABASE_SSL_MODE, DATABASE_SSL_CA and DATABASE_HOST".into(),
+        Remedy::WaitLongerForSource => "SOURCE_TIMEOUT sets how long binferry waits for it".into(),
+        Remedy::CheckSftpAddress => "Check that it runs, and the address and folder in BINLOG_SOURCE".into(),
+        Remedy::CheckSshLogin => "Check SSH_KEY_FILE, SSH_KEY_PASSPHRASE or SSH_PASSWORD".into(),
+        Remedy::CheckKnownHosts => "Check SSH_KNOWN_HOSTS".into(),
+        Remedy::TrustHostKey { host, port, fingerprint } => format!(
+            "If `ssh-keygen -lf` on that machine's key shows the same, set SSH_HOST_FINGERPRINT={fingerprint} or record \
+             the key with `ssh-keyscan -p {port} {host}`"
+        ),
+        Remedy::MakeRoomForFetching => "Make room there, or lower SPOOL_MAX_BYTES".into(),
+        Remedy::CheckDestination => "Check that it runs, and the host and port in PRODUCER_HOST".into(),
+        Remedy::TrustDestination => "Check the host in PRODUCER_HOST, or set PRODUCER_CA_FILE".into(),
+        Remedy::UseWritableDestination => "PRODUCER_HOST must name a file in a folder that binferry can write".into(),
+        Remedy::CheckBrokerAccount => {
+            "Check the user, the password and the vhost in PRODUCER_HOST, and the user's permissions".into()
+        }
+        Remedy::UseBrokerTlsPort => "Set PRODUCER_HOST to its TLS port, usually 5671, or to amqp://".into(),
+        Remedy::BindQueue => "Bind one, or set RABBITMQ_UNROUTABLE=drop".into(),
+        #[cfg(feature = "kafka")]
+        Remedy::CheckKafkaAccess => "Check PRODUCER_QUEUE_NAME, the KAFKA_PROPERTY_* settings and the ACLs".into(),
+        #[cfg(feature = "kafka")]
+        Remedy::TrustKafka => "Check KAFKA_PROPERTY_SSL_CA_LOCATION and PRODUCER_HOST".into(),
+        Remedy::PutMessagesAside => {
+            "Raise MAX_MESSAGE_BYTES or the receiver's own limit, or set DEAD_LETTER_FILE to put such messages aside"
+                .into()
+        }
+        Remedy::CheckDeadLetterFile => "DEAD_LETTER_FILE must be a file that binferry can write".into(),
+        Remedy::WaitLonger => "RETRY_TIMEOUT sets how long one pass waits".into(),
+        Remedy::UseWritableState { uid } => format!("STATE_DIR must be writable by uid {uid}"),
+        Remedy::MendStateDisk => {
+            "The saved state is unchanged; mend the disk or set another STATE_DIR, and run binferry again".into()
+        }
+        Remedy::UseOwnClientId => "Wait for it to end, or give this one its own CLIENT_ID".into(),
+        Remedy::ChangeMonitorAddress => "Set MONITOR_ADDR to a free address, or to off".into(),
+        Remedy::UseFewerWorkers => "Lower MAX_CONSUMERS".into(),
         Remedy::RestoreState { folder } => format!(
             "Restore {} from a backup, or remove that folder and set START_FROM to where reading should go on",
             folder.display()

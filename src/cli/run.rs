@@ -6,43 +6,46 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::config::{PollerConfig, worker_pool};
 use super::progress::Bar;
-use super::settings::Variables;
+use super::runtime;
 use crate::driver::poller;
 use crate::error::{Error, Result};
 use crate::metrics::SharedMetrics;
-use crate::monitor::Monitor;
-use crate::sink::Target;
-use crate::wait::Stop;
+use crate::monitor::{self, Monitor};
+use crate::settings::Pairs;
+use crate::sink::SinkContext;
+use crate::state::Store;
+use crate::stop::Stop;
 
-pub fn runtime() -> Result<Runtime> {
-    let built = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    built.map_err(|error| Error::lasting(format!("cannot start threads: {error}")))
+pub struct Flags {
+    pub once: bool,
+    pub replay: bool,
 }
 
-pub fn poll(variables: &Variables, once: bool, replay: bool, stats: &SharedMetrics) -> Result<()> {
-    let (producer, reading) = (variables.producer()?, variables.reading()?);
-    let (schedule, address) = (variables.schedule(once, replay)?, variables.monitor_address()?);
-    let patience = variables.health_timeout.duration()?.unwrap_or(Duration::from_secs(60));
-    let engine =
-        variables.engine(&reading, crate::format::Options { routing: producer.routing, ..variables.format()? })?;
-    let monitor = Monitor { stats: stats.clone(), warnings: reading.warnings.clone(), patience };
+pub fn poll(pairs: &Pairs, flags: Flags, metrics: &SharedMetrics) -> Result<()> {
+    let PollerConfig { producer, options, format, schedule, monitor: shown } =
+        PollerConfig::new(pairs, flags.once, flags.replay)?;
+    let pool = worker_pool(pairs, &options, format, &producer.config.routing())?;
+    let monitor =
+        Monitor { metrics: metrics.clone(), warnings: options.warnings.clone(), health_timeout: shown.health_timeout };
+    metrics.lock().counts_by_table = shown.monitor_addr.is_some() || shown.metrics_file.is_some();
 
-    let runtime = runtime()?;
-    stop_on_signals(&runtime, reading.stop.clone(), schedule.delivery.drain_timeout, once)?;
-    show_progress(&runtime, Bar::new(matches!(producer.target, Target::Stdout)), stats.clone());
-    let serve = || address.map_or(Ok(()), |address| monitor.clone().serve(address, runtime.handle()));
-    let outcome = poller::run(
-        &schedule,
-        &reading,
-        &engine,
-        producer.target.build(&producer.common, runtime.handle()),
-        stats,
-        serve,
-    );
+    let runtime = runtime::start()?;
+    stop_on_signals(&runtime, options.stop.clone(), schedule.delivery.shutdown_timeout, flags.once)?;
+    show_progress(&runtime, Bar::new(producer.is_stdout), metrics.clone());
+    let context =
+        SinkContext { settings: producer.settings, runtime: runtime.handle().clone(), metrics: metrics.clone() };
+    let sink = producer.config.build(&context)?;
+    // The lock comes first, so that a second run is told of the first, and not of a port that is in use.
+    let store = schedule.state_folder.as_deref().map(Store::open).transpose()?;
+    if let Some(address) = shown.monitor_addr {
+        monitor::serve(monitor.clone(), address, runtime.handle())?;
+    }
+    let outcome = poller::run(&schedule, &options, &pool, sink, store, metrics);
     runtime.shutdown_timeout(Duration::from_millis(100));
     outcome?;
-    variables.metrics_file.path().map_or(Ok(()), |path| write_metrics(&path, &monitor))
+    shown.metrics_file.map_or(Ok(()), |path| write_metrics(&path, &monitor))
 }
 
 /// The first signal drains. The position is saved within the drain's time, so whatever still hangs after that, or
@@ -65,26 +68,26 @@ fn stop_on_signals(runtime: &Runtime, stop: Stop, drain_timeout: Duration, is_si
     Ok(())
 }
 
-fn show_progress(runtime: &Runtime, mut bar: Bar, stats: SharedMetrics) {
-    if bar.is_wanted() {
-        runtime.spawn(async move {
-            loop {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                let unread = Some(stats.lock())
-                    .filter(|figures| !figures.caught_up && figures.waiting_for.is_none())
-                    .map(|figures| figures.lag_bytes());
-                match unread {
-                    Some(bytes) => bar.show(bytes),
-                    None => bar.clear(),
-                }
-            }
-        });
+fn show_progress(runtime: &Runtime, mut bar: Bar, metrics: SharedMetrics) {
+    if !bar.is_wanted() {
+        return;
     }
+    runtime.spawn(async move {
+        loop {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let metrics = metrics.lock();
+            let is_reading = !metrics.caught_up && metrics.waiting_for.is_none();
+            let unread_bytes = metrics.lag_bytes();
+            drop(metrics);
+            if is_reading { bar.show(unread_bytes) } else { bar.clear() }
+        }
+    });
 }
 
 /// By renaming, so that node_exporter never reads half a file.
 fn write_metrics(path: &Path, monitor: &Monitor) -> Result<()> {
     let temporary = path.with_added_extension(format!("{}.tmp", std::process::id()));
-    let written = std::fs::write(&temporary, monitor.metrics()).and_then(|()| std::fs::rename(&temporary, path));
+    let written =
+        std::fs::write(&temporary, monitor::prometheus_text(monitor)).and_then(|()| std::fs::rename(&temporary, path));
     written.map_err(|error| Error::lasting(format!("cannot write METRICS_FILE {}: {error}", path.display())))
 }

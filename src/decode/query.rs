@@ -1,16 +1,18 @@
 //! Query events: changes that were logged as text, and DDL.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Decoder, Place};
+use super::context::Place;
+use super::decoder::Decoder;
 use crate::binlog::event::Event;
 use crate::binlog::query::{Query, Session};
 use crate::change::filter::is_grant_table;
-use crate::change::statement::Interpreter;
+use crate::change::interpreter::Interpreter;
 use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, SqlText, Statements};
-use crate::error::Error;
+use crate::error::{Error, Remedy};
 use crate::scan::chunk::AppliedDdl;
-use crate::schema::TableDef;
+use crate::schema::{Connection, TableDef};
 use crate::sql::dml::{Detail, Dml, Target, Verb};
 use crate::sql::statement::Statement;
 use crate::sql::{Cursor, Dialect, TableName, disclosure, redact};
@@ -62,16 +64,11 @@ impl<E: Emitter> Decoder<E> {
         if targets.is_empty() {
             targets.push(Target { table: TableName::new(query.database, ""), if_it_has: Vec::new() });
         } else if targets.len() > 1 {
-            let mut seen = Vec::new();
-            targets.retain(|target| {
-                !seen.contains(&target.table) && {
-                    seen.push(target.table.clone());
-                    true
-                }
-            });
+            let mut seen = HashSet::new();
+            targets.retain(|target| seen.insert(target.table.clone()));
         }
         let mut origin = *origin;
-        let is_temporary = |name: &TableName| self.schema.is_temporary((origin.server_id, query.thread_id), name);
+        let connection = Connection { server_id: origin.server_id, thread_id: query.thread_id };
         // What has no known definition may be a view of a masked table, under any column names.
         let may_be_view = |name: &TableName| !self.policy.masks.is_empty() && self.schema.table(name).is_none();
         if targets.iter().any(|target| may_be_view(&target.table)) || self.may_show_secret(&targets, logged.cursor) {
@@ -87,7 +84,7 @@ impl<E: Emitter> Decoder<E> {
         for (index, target) in targets.into_iter().enumerate() {
             let name = target.table;
             let origin = Origin { row: index as u32, ..origin };
-            if is_temporary(&name) {
+            if self.schema.is_temporary(connection, &name) {
                 continue;
             }
             let mut detail = detail.take().unwrap_or(Detail::Opaque);
@@ -161,17 +158,17 @@ impl<E: Emitter> Decoder<E> {
             _ => policy.statements,
         };
         if handling == Statements::Stop {
-            return Err(Error::lasting(format!(
-                "{} has a change of {name} as SQL text at offset {}, and STATEMENT_EVENTS is stop; set binlog_format=ROW \
-                 on the server, and STATEMENT_EVENTS to publish or skip to get past this one",
-                logged.place.segment.place, origin.offset
-            ))
-            .into());
+            let file = &logged.place.segment.place;
+            let message = format!(
+                "{file} has a change of {name} as SQL text at offset {}, which is set to stop the run",
+                origin.offset
+            );
+            return Err(Error::lasting(message).with_remedy(Remedy::LogRowsOrAllowStatements).into());
         } else if operation != Operation::Truncate {
             self.warnings.statements(handling == Statements::Skip);
         } else if handling == Statements::Skip {
             self.warnings.warn_once("truncate", &name, || {
-                format!("{name}: a TRUNCATE is not published unless OUTPUT_TRUNCATE=true")
+                Remedy::PublishTruncates.after(&format!("{name}: a TRUNCATE is not published"))
             });
         }
         if handling == Statements::Skip {

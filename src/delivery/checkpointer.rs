@@ -1,13 +1,13 @@
-//! Keeps the confirmed prefix, and writes it to the state folder.
+//! Keeps track of what is confirmed, and writes it to the state folder.
 
 use std::time::{Duration, Instant};
 
-use crate::binlog::gtid::Gtid;
 use crate::change::ChangeId;
 use crate::error::Result;
-use crate::format::Batch;
-use crate::sink::{BatchSlice, Sink};
-use crate::state::{Delivered, ResumePoint, Store};
+use crate::message::{Batch, BatchSlice};
+use crate::position::GtidSet;
+use crate::sink::PositionedSink;
+use crate::state::{Delivered, ResumePoint, SinkPosition, Store};
 
 /// Saving syncs the disk twice, so under load it is done only this often.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
@@ -15,65 +15,76 @@ const SAVE_INTERVAL: Duration = Duration::from_millis(200);
 pub struct Checkpointer {
     /// `None` when replaying.
     store: Option<Store>,
-    /// The last confirmed mark, with all records since the last save.
-    pub mark: ResumePoint,
+    /// The last resume point that is confirmed, with all schema records since the last save.
+    confirmed: ResumePoint,
     delivered: Delivered,
-    /// The transaction of the last confirmed message, which may have more.
-    open_transaction: Option<Gtid>,
-    /// Messages up to here were confirmed in an earlier run.
-    repeats_through: Option<ChangeId>,
+    /// Messages up to here were confirmed before this pass began, and are not sent again.
+    skip_through: Option<ChangeId>,
     unsaved_since: Option<Instant>,
 }
 
 impl Checkpointer {
-    pub fn new(store: Option<Store>, mark: ResumePoint, delivered: Delivered) -> Self {
-        Self { store, mark, repeats_through: delivered.through, delivered, open_transaction: None, unsaved_since: None }
+    pub fn new(store: Option<Store>, confirmed: ResumePoint, delivered: Delivered) -> Self {
+        Self { store, confirmed, skip_through: delivered.through, delivered, unsaved_since: None }
     }
 
+    /// How many messages this client has ever delivered.
     pub fn count(&self) -> u64 {
         self.delivered.count
     }
 
-    /// The mark for the next pass, which after a failover must also know what was delivered past it.
-    pub fn resume_point(&mut self, by_gtid: bool) -> ResumePoint {
-        self.repeats_through = self.delivered.through;
-        let mut mark = ResumePoint { records: Vec::new(), ..self.mark.clone() };
-        if by_gtid {
-            mark.progress.sent_elsewhere.merge(&self.delivered.gtids);
+    pub fn confirmed(&self) -> &ResumePoint {
+        &self.confirmed
+    }
+
+    pub fn sink_position(&self) -> Option<&SinkPosition> {
+        self.delivered.sink.as_ref()
+    }
+
+    /// Returns where the pass starts. One that may go on by GTID must also know what was delivered past that point.
+    pub fn begin_pass(&mut self, resumes_by_gtid: bool) -> ResumePoint {
+        self.skip_through = self.delivered.through;
+        let mut start = ResumePoint { records: Vec::new(), ..self.confirmed.clone() };
+        if resumes_by_gtid {
+            start.progress.sent_elsewhere.merge(&self.delivered.gtids);
         }
-        mark
+        start
     }
 
     pub fn first_undelivered(&self, batch: &Batch) -> usize {
-        self.repeats_through.map_or(0, |through| batch.messages().partition_point(|message| message.id <= through))
+        let Some(through) = self.skip_through else { return 0 };
+        batch.envelopes().take_while(|envelope| envelope.id <= through).count()
     }
 
-    /// Sees a mark in its place among the batches, before it is confirmed.
-    pub fn expect(&mut self, mark: &ResumePoint) {
-        self.repeats_through.take_if(|through| has_passed(mark, *through));
+    /// Sees a resume point in its place among the batches, before it is confirmed.
+    pub fn note_queued(&mut self, point: &ResumePoint) {
+        if self.skip_through.is_some_and(|id| point.is_past(id)) {
+            self.skip_through = None;
+        }
     }
 
-    pub fn confirm(&mut self, parcel: &BatchSlice) {
-        let last = parcel.range.end - 1;
-        for gtid in parcel.range.clone().map(|index| &parcel.batch.commit(index).gtid) {
-            if *gtid != self.open_transaction
-                && let Some(whole) = std::mem::replace(&mut self.open_transaction, gtid.clone())
+    pub fn confirm(&mut self, slice: &BatchSlice) {
+        for index in slice.range.clone() {
+            if slice.batch.envelope(index).ends_transaction
+                && let Some(gtid) = &slice.batch.transaction(index).gtid
             {
-                self.delivered.gtids.record(&whole);
+                self.delivered.gtids.record(gtid);
             }
         }
-        self.delivered.through = Some(parcel.batch.messages()[last].id);
-        self.delivered.count += parcel.range.len() as u64;
-        self.delivered.event_time = Some(parcel.batch.commit(last).timestamp);
+        self.delivered.through = Some(slice.batch.envelope(slice.range.end - 1).id);
+        self.delivered.count += slice.range.len() as u64;
+        self.delivered.event_time = Some(slice.last_timestamp());
         self.unsaved_since.get_or_insert_with(Instant::now);
     }
 
-    pub fn confirm_mark(&mut self, mut mark: ResumePoint) {
-        if self.delivered.through.take_if(|through| has_passed(&mark, *through)).is_some() {
-            (self.delivered.gtids, self.open_transaction) = Default::default();
+    pub fn confirm_resume_point(&mut self, mut point: ResumePoint) {
+        if self.delivered.through.is_some_and(|id| point.is_past(id)) {
+            self.delivered.through = None;
+            self.delivered.gtids = GtidSet::default();
         }
-        self.mark.records.append(&mut mark.records);
-        self.mark = ResumePoint { records: std::mem::take(&mut self.mark.records), ..mark };
+        let mut records = std::mem::take(&mut self.confirmed.records);
+        records.append(&mut point.records);
+        self.confirmed = ResumePoint { records, ..point };
         self.unsaved_since.get_or_insert_with(Instant::now);
     }
 
@@ -81,26 +92,26 @@ impl Checkpointer {
         self.unsaved_since.is_some_and(|since| since.elapsed() >= SAVE_INTERVAL)
     }
 
-    /// The sink syncs first, so the checkpoint never covers more than the sink holds.
-    pub fn save(&mut self, sink: &mut dyn Sink) -> Result<()> {
+    /// A sink that holds its own position syncs first, so the checkpoint never covers more than the sink holds.
+    pub fn save(&mut self, sink: Option<&mut dyn PositionedSink>) -> Result<()> {
+        let Some(sink) = sink else { return self.save_with(None) };
         loop {
-            self.delivered.sink = sink.sync()?;
-            match &mut self.store {
-                Some(store) if self.mark.progress.bookmark.position.is_some() || self.delivered.sink.is_some() => {
-                    store.save(&mut self.mark, &self.delivered)?
-                }
-                Some(_) => {}
-                None => self.mark.records.clear(),
-            }
-            self.unsaved_since = None;
+            self.save_with(sink.sync()?)?;
             if !sink.after_checkpoint()? {
                 return Ok(());
             }
         }
     }
-}
 
-fn has_passed(mark: &ResumePoint, id: ChangeId) -> bool {
-    mark.rebased
-        || mark.progress.bookmark.position.as_ref().is_some_and(|position| position.point() >= (id.file, id.offset))
+    fn save_with(&mut self, sink_position: Option<SinkPosition>) -> Result<()> {
+        self.delivered.sink = sink_position;
+        let has_any_position = self.confirmed.position().is_some() || self.delivered.sink.is_some();
+        match &mut self.store {
+            Some(store) if has_any_position => store.save(&mut self.confirmed, &self.delivered)?,
+            Some(_) => {}
+            None => self.confirmed.records.clear(),
+        }
+        self.unsaved_since = None;
+        Ok(())
+    }
 }

@@ -1,9 +1,10 @@
 //! From ordered batches to a sink, and from the sink's confirms to the checkpoint.
 
 mod checkpointer;
-mod retry;
+mod dead_letter;
+mod in_flight;
 mod sender;
+mod unsent;
 
 pub use checkpointer::Checkpointer;
-pub use retry::Retry;
 pub use sender::{Delivery, DeliverySettings};

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::poller::unread_files;
 use crate::metrics::SharedMetrics;
-use crate::source::SourceSettings;
-use crate::wait::Stop;
+use crate::source::{Backlog, Source, SourceSettings};
+use crate::stop::Stop;
 
 const PERIOD: Duration = Duration::from_secs(2);
 
@@ -13,37 +12,40 @@ const PERIOD: Duration = Duration::from_secs(2);
 pub struct BacklogWatcher(Stop);
 
 impl BacklogWatcher {
-    pub fn start(settings: SourceSettings, stats: SharedMetrics) -> Self {
+    pub fn start(settings: SourceSettings, metrics: SharedMetrics) -> Self {
         let stop = Stop::default();
-        let survey = Self(stop.clone());
-        std::thread::spawn(move || {
-            let mut source = None;
-            while !stop.is_requested() {
-                let passes = stats.lock().passes;
-                stop.sleep(PERIOD);
-                let figures = stats.lock();
-                if figures.caught_up || figures.passes != passes || stop.is_requested() {
-                    source = None;
-                    continue;
-                }
-                let position = figures.position.clone();
-                drop(figures);
-                let source = source.get_or_insert_with(|| settings.open());
-                let listing = source.list(position.as_ref().map(|position| &position.log));
-                // A failure is the pass's to report.
-                let files = listing.and_then(|listing| unread_files(&mut **source, &listing, position.as_ref()));
-                let mut figures = stats.lock();
-                if let (Ok(files), true) = (files, figures.passes == passes && !figures.caught_up) {
-                    figures.files = files;
-                }
-            }
-        });
-        survey
+        let watcher = Self(stop.clone());
+        std::thread::spawn(move || watch(&settings, &metrics, &stop));
+        watcher
     }
 }
 
 impl Drop for BacklogWatcher {
     fn drop(&mut self) {
         self.0.request();
+    }
+}
+
+fn watch(settings: &SourceSettings, metrics: &SharedMetrics, stop: &Stop) {
+    // It stays connected only while one pass lasts.
+    let mut source: Option<Box<dyn Source>> = None;
+    while !stop.is_requested() {
+        let pass = metrics.lock().passes;
+        stop.sleep(PERIOD);
+        if !metrics.lock().is_reading_in(pass) || stop.is_requested() {
+            source = None;
+            continue;
+        }
+        let position = metrics.lock().position.clone();
+        let source = &mut **source.get_or_insert_with(|| settings.open());
+        let listing = source.list(position.as_ref().map(|position| &position.log));
+        // A failure is the pass's to report.
+        let Ok(backlog) = listing.and_then(|listing| Backlog::measure(source, &listing, position.as_ref())) else {
+            continue;
+        };
+        let mut metrics = metrics.lock();
+        if metrics.is_reading_in(pass) {
+            metrics.backlog = backlog;
+        }
     }
 }

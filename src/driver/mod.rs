@@ -1,10 +1,12 @@
-//! Runs the pipeline: on a schedule, or once over a range of the log.
+//! Runs the pipeline: on a schedule, once over a range of the log, or as a dry run. All go through one [`Driver`].
 
 mod backlog_watcher;
+pub mod dry_run;
+mod log_driver;
 mod log_range;
 pub mod poller;
 mod start;
-pub mod trial;
 
+pub use log_driver::Driver;
 pub use log_range::LogRange;
 pub use start::Start;

@@ -1,50 +1,63 @@
-//! The schedule: one pass after another, each from the last confirmed mark to the end of what is there.
+//! The schedule: one pass after another, each from the last confirmed resume point to the end of what is there.
 
 use std::path::PathBuf;
-
 use std::time::{Duration, Instant};
 
 use super::backlog_watcher::BacklogWatcher;
-use super::start::{Start, resume_point};
-use crate::delivery::Checkpointer;
-use crate::delivery::Delivery;
-use crate::delivery::DeliverySettings;
-use crate::delivery::Retry;
-use crate::error::{Cause, Error, ErrorKind, Result};
+use super::log_driver::Driver;
+use super::start::{Start, first_resume_point};
+use crate::delivery::{Checkpointer, Delivery, DeliverySettings};
+use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::metrics::{SharedMetrics, unix_now};
 use crate::position::{BinlogName, Position};
-use crate::reader::find_successor;
-use crate::resolver::SchemaResolver;
-use crate::scan::ReadOptions;
-use crate::scan::Scanner;
+use crate::read_options::ReadOptions;
+use crate::retry::{RetryPolicy, Waiter};
 use crate::sink::Sink;
-use crate::source::FileHeader;
-use crate::source::{Listing, Source, SourceSettings};
-use crate::sql::TableName;
+use crate::source::{Backlog, FileHeader, Listing, SizedLog, SourceSettings};
 use crate::state::{Delivered, Store};
-use crate::workers::WorkerPool;
+use crate::workers::{PassError, WorkerPool};
 
 #[derive(Clone)]
 pub struct Schedule {
     pub source: SourceSettings,
     /// The client's folder; `None` replays, reading and writing no state.
     pub state_folder: Option<PathBuf>,
-    /// START_FROM, if it is set.
     pub start: Option<Start>,
     /// `None` makes one pass.
     pub interval: Option<Duration>,
-    /// How long a single pass waits for a service.
-    pub retry_timeout: Duration,
-    /// A monitor shows the figures while the run goes on.
-    pub is_watched: bool,
+    pub retry: RetryPolicy,
+    /// A monitor shows the metrics while the run goes on.
+    pub is_monitored: bool,
     pub delivery: DeliverySettings,
 }
 
-/// The end of the log.
+/// Runs until a stop is requested, or for one pass. Whatever was confirmed is saved, however it ends.
+/// `store` is the locked state, unless the run is a replay.
+pub fn run(
+    schedule: &Schedule,
+    options: &ReadOptions,
+    pool: &WorkerPool,
+    sink: Box<dyn Sink>,
+    store: Option<Store>,
+    metrics: &SharedMetrics,
+) -> Result<()> {
+    let outcome = Poller::start(schedule, options, pool, sink, store, metrics).and_then(|mut poller| {
+        let polled = poller.poll();
+        poller.delivery.shut_down().and(polled)
+    });
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Stopped && schedule.interval.is_none() => {
+            Err(Error::unavailable("the pass was stopped before the end of the log; the next run goes on from there"))
+        }
+        Err(error) if error.kind() == ErrorKind::Stopped => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// The end of the log. While it stays the same, a pass has nothing to read.
 #[derive(PartialEq)]
-struct Tip {
-    /// With its size as it is stored, which is all that is known of an archive.
-    newest: Option<(BinlogName, u64)>,
+struct EndOfLog {
+    newest: Option<SizedLog>,
     /// How far a pass reads in it.
     limit: u64,
     other_series: Vec<BinlogName>,
@@ -60,258 +73,212 @@ enum PassEnd {
 
 struct Poller<'a> {
     schedule: &'a Schedule,
-    reading: &'a ReadOptions,
-    engine: &'a WorkerPool,
-    stats: &'a SharedMetrics,
-    source: Box<dyn Source>,
-    names: SchemaResolver,
+    options: &'a ReadOptions,
+    pool: &'a WorkerPool,
+    metrics: &'a SharedMetrics,
+    driver: Driver,
     delivery: Delivery,
+    source_waiter: Waiter,
     /// What the last pass that reached the end had listed.
-    exhausted: Option<Tip>,
-    /// A file of the series that the server went on in, until the position is there.
-    successor: Option<BinlogName>,
-    /// The last table whose definition was asked for again, and where reading stood then.
-    refreshed: Option<(TableName, Option<Position>)>,
-    has_judged_start: bool,
+    read_to: Option<EndOfLog>,
+    has_checked_start: bool,
+    _backlog_watcher: Option<BacklogWatcher>,
 }
 
-/// Runs until the stop is requested, or for one pass. Whatever was confirmed is saved however it ends.
-/// `once_locked` runs when the state is this run's alone.
-pub fn run(
-    schedule: &Schedule,
-    reading: &ReadOptions,
-    engine: &WorkerPool,
-    mut sink: Box<dyn Sink>,
-    stats: &SharedMetrics,
-    once_locked: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    let store = schedule.state_folder.as_deref().map(Store::open).transpose()?;
-    once_locked()?;
-    let mut settings = schedule.source.clone();
-    settings.spool.folder = store.as_ref().map_or(settings.spool.folder, Store::spool_folder);
-    let new_retry = || Retry::new(schedule.interval.is_none().then_some(schedule.retry_timeout), &reading.stop, stats);
-    let mut retry = new_retry();
-    stats.lock().last_progress = Some(Instant::now());
-
-    let outcome = (|| {
+impl<'a> Poller<'a> {
+    fn start(
+        schedule: &'a Schedule,
+        options: &'a ReadOptions,
+        pool: &'a WorkerPool,
+        sink: Box<dyn Sink>,
+        store: Option<Store>,
+        metrics: &'a SharedMetrics,
+    ) -> Result<Self> {
+        let new_waiter = || Waiter::new(schedule.retry, &options.stop, metrics);
+        let mut source_waiter = new_waiter();
+        metrics.lock().last_progress = Some(Instant::now());
         let name_case = loop {
-            match reading.schema.name_case() {
+            match options.schema.name_case() {
                 Ok(name_case) => break name_case,
-                Err(error) => retry.after(error)?,
+                Err(error) => source_waiter.pause_after(error)?,
             }
         };
-        let (saved, delivered) = store
-            .as_ref()
-            .map_or(Ok((None, Delivered::default())), |store| store.restore(&reading.rules.keys, name_case))?;
-        delivered.sink.iter().for_each(|offset| sink.restore(offset));
-        let mark = resume_point(saved, &delivered, schedule.start.as_ref(), name_case);
+
+        let mut source = schedule.source.clone();
+        let mut saved = None;
+        let mut delivered = Delivered::default();
+        if let Some(store) = &store {
+            source.spool.folder = store.spool_folder();
+            saved = store.resume_point(&options.reader.keys, name_case)?;
+            delivered = store.delivered();
+        }
+        let first = first_resume_point(saved, &delivered, schedule.start.as_ref(), name_case);
         if schedule.interval.is_some() {
-            let start = match (&mark.progress.bookmark.position, &schedule.start) {
-                (Some(position), _) => format!("the saved position {position}"),
-                (None, None | Some(Start::Earliest)) => "the oldest log".into(),
-                (None, Some(Start::Latest)) => "the end of the log".into(),
-                (None, Some(Start::At(place))) => place.to_string(),
-            };
-            log::info!("following {} from {start}, to {}", settings.describe(), sink.describe());
+            let start = describe_start(first.position(), schedule.start.as_ref());
+            log::info!("following {} from {start}, to {}", source.describe(), sink.describe());
         }
-        let mut figures = stats.lock();
-        (figures.position, figures.event_time) = (mark.progress.bookmark.position.clone(), delivered.event_time);
-        drop(figures);
-        let delivery = Delivery::new(
-            sink,
-            Checkpointer::new(store, mark, delivered),
-            schedule.delivery.clone(),
-            new_retry(),
-            stats.clone(),
-            reading.stop.clone(),
-        );
-        let mut poller = Poller {
+        metrics.lock().position = first.position().cloned();
+        metrics.lock().event_time = delivered.event_time;
+
+        let checkpointer = Checkpointer::new(store, first, delivered);
+        let settings = schedule.delivery.clone();
+        Ok(Self {
             schedule,
-            reading,
-            engine,
-            stats,
-            source: settings.open(),
-            names: SchemaResolver::new(reading, &settings),
-            delivery,
-            exhausted: None,
-            successor: None,
-            refreshed: None,
-            has_judged_start: false,
-        };
-        let _survey = schedule.is_watched.then(|| BacklogWatcher::start(settings.clone(), stats.clone()));
-        let outcome = poller.poll(&mut retry);
-        poller.delivery.wind_up().and(outcome)
-    })();
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::Stopped && schedule.interval.is_none() => {
-            Err(Error::unavailable("the pass was stopped before the end of the log; the next run goes on from there"))
-        }
-        Err(error) if error.kind() == ErrorKind::Stopped => Ok(()),
-        outcome => outcome,
+            options,
+            pool,
+            metrics,
+            driver: Driver::new(&source, options, schedule.start.clone()),
+            delivery: Delivery::new(sink, checkpointer, settings, new_waiter(), metrics.clone(), options.stop.clone()),
+            source_waiter,
+            read_to: None,
+            has_checked_start: false,
+            _backlog_watcher: schedule.is_monitored.then(|| BacklogWatcher::start(source, metrics.clone())),
+        })
     }
-}
 
-/// The listed files from the position on, with their sizes.
-pub fn unread_files(
-    source: &mut dyn Source,
-    listing: &Listing,
-    position: Option<&Position>,
-) -> Result<Vec<(BinlogName, u64)>> {
-    let first = position.and_then(|position| listing.logs.iter().position(|log| *log == position.log)).unwrap_or(0);
-    listing.logs[first..].iter().map(|log| Ok((log.clone(), source.size(log)?))).collect()
-}
-
-impl Poller<'_> {
-    fn poll(&mut self, retry: &mut Retry) -> Result<()> {
-        while !self.reading.stop.is_requested() {
+    fn poll(&mut self) -> Result<()> {
+        while !self.options.stop.is_requested() {
             let started = Instant::now();
-            let before = self.position().cloned();
+            let position_before = self.position();
             match self.pass()? {
-                PassEnd::CaughtUp => retry.succeeded(),
-                PassEnd::MoreToRead => continue,
+                PassEnd::MoreToRead => {}
                 PassEnd::SourceFailed(error) => {
-                    if self.position() != before.as_ref() {
-                        retry.succeeded();
+                    // A link that keeps breaking is no outage while it makes progress.
+                    if self.position() != position_before {
+                        self.source_waiter.succeeded();
                     }
-                    retry.after(error)?;
-                    continue;
+                    self.source_waiter.pause_after(error)?;
+                }
+                PassEnd::CaughtUp => {
+                    self.source_waiter.succeeded();
+                    let Some(interval) = self.schedule.interval else { return Ok(()) };
+                    self.options.stop.sleep(interval.saturating_sub(started.elapsed()));
                 }
             }
-            let Some(interval) = self.schedule.interval else { return Ok(()) };
-            self.reading.stop.sleep(interval.saturating_sub(started.elapsed()));
         }
         Err(Error::stopped())
     }
 
-    fn position(&self) -> Option<&Position> {
-        self.delivery.checkpointer.mark.progress.bookmark.position.as_ref()
-    }
-
-    /// The files, and those of them that are not wholly read.
-    fn list(&mut self) -> Result<(Listing, Vec<(BinlogName, u64)>)> {
-        let position = self.position().cloned();
-        let series = self.successor.as_ref().or(position.as_ref().map(|position| &position.log));
-        let listing = self.source.list(series)?;
-        if listing.logs.is_empty() {
-            let lack = self.schedule.source.lack_of_logs(ErrorKind::Unavailable);
-            // A single pass with no position has lost nothing, and may only be ahead of its server's first start.
-            if position.is_some() || self.schedule.interval.is_some() {
-                return Err(lack);
-            }
-            log::warn!("{lack}");
-        }
-        let unread = unread_files(&mut *self.source, &listing, position.as_ref())?;
-        self.date_backlog(&unread)?;
-        Ok((listing, unread))
-    }
-
-    /// Before anything is confirmed, the oldest change is no older than its file.
-    fn date_backlog(&mut self, unread: &[(BinlogName, u64)]) -> Result<()> {
-        let figures = self.stats.lock();
-        let is_dated = figures.event_time.is_some() || figures.complete_until.is_some();
-        drop(figures);
-        if let Some((oldest, _)) = unread.first().filter(|_| self.schedule.is_watched && !is_dated) {
-            let description = FileHeader::description(&self.source.head(oldest)?);
-            self.stats.lock().complete_until = description.map(|description| description.timestamp.into());
-        }
-        Ok(())
+    fn position(&self) -> Option<Position> {
+        self.delivery.checkpointer.confirmed().position().cloned()
     }
 
     fn pass(&mut self) -> Result<PassEnd> {
         let started = Instant::now();
         let listed_at = unix_now();
-        let rows_before = self.stats.lock().begin_pass();
-        let (listing, files) = match self.list() {
+        self.metrics.lock().begin_pass();
+        let rows_before = self.metrics.lock().rows;
+        let (listing, backlog) = match self.list() {
             Ok(listed) => listed,
             Err(error) => return Ok(PassEnd::SourceFailed(error)),
         };
-        let tip =
-            Tip { newest: files.last().cloned(), limit: listing.newest_size, other_series: listing.others.clone() };
-        let is_idle = self.exhausted.as_ref() == Some(&tip);
-        self.stats.lock().note_listing(files, is_idle);
+        let end = EndOfLog {
+            newest: backlog.files.last().cloned(),
+            limit: listing.newest_size,
+            other_series: listing.others.clone(),
+        };
+        let is_idle = self.read_to.as_ref() == Some(&end);
+        self.metrics.lock().note_listing(backlog, is_idle);
         self.delivery.connect()?;
         if !is_idle {
-            self.exhausted = None;
+            self.read_to = None;
             match self.read(&listing) {
-                Ok(Ok(())) => {}
-                Ok(Err(error)) => return Ok(PassEnd::SourceFailed(error)),
-                Err(error) => return self.refresh_definition(error),
-            }
-            self.source.rest();
-            self.warn_of_awaited_start();
-            self.exhausted = Some(tip);
-        }
-        let position = self.position().cloned();
-        self.successor.take_if(|log| position.as_ref().is_some_and(|position| position.log.stem() == log.stem()));
-        // A series can be listed before its first event is written, so idle passes look again.
-        if self.successor.is_none() && position.is_some() {
-            match find_successor(&mut *self.source, &listing) {
-                Ok(None) => {}
-                Ok(found) => {
-                    self.successor = found;
+                Ok(()) => self.read_to = Some(end),
+                Err(PassError::Scan(error)) => return Ok(PassEnd::SourceFailed(error)),
+                Err(PassError::Downstream(error)) => {
+                    self.driver.refresh_definition(error, self.position().as_ref())?;
                     return Ok(PassEnd::MoreToRead);
                 }
-                Err(error) => return Ok(PassEnd::SourceFailed(error)),
             }
+            self.driver.source().release();
+            self.warn_of_awaited_start();
         }
-
-        let mut figures = self.stats.lock();
-        figures.end_pass(listed_at);
-        let rows = figures.rows - rows_before;
-        let event_time = figures.event_time;
-        let files = figures.files.len();
-        drop(figures);
-        if let (Some(position), Some(event_time), 1..) = (position, event_time, rows) {
-            let rate = rows as f64 / started.elapsed().as_secs_f64();
-            let lag = (unix_now() - f64::from(event_time)).max(0.0);
-            log::info!("pass: files={files} rows={rows} rate={rate:.0}/s lag={lag:.0}s position={position}");
+        match self.driver.find_successor(&listing, self.position().as_ref()) {
+            Ok(false) => {}
+            Ok(true) => return Ok(PassEnd::MoreToRead),
+            Err(error) => return Ok(PassEnd::SourceFailed(error)),
         }
+        self.metrics.lock().end_pass(listed_at);
+        self.log_pass(rows_before, started.elapsed());
         Ok(PassEnd::CaughtUp)
     }
 
-    /// Has the server asked about a table whose definition proved stale, unless that has just been tried.
-    fn refresh_definition(&mut self, error: Error) -> Result<PassEnd> {
-        let Cause::StaleDefinition { database, table } = error.cause() else { return Err(error) };
-        let name = TableName::new(database, table);
-        let attempt = Some((name.clone(), self.position().cloned()));
-        if self.refreshed == attempt || !self.names.ask_again(name) {
-            return Err(error);
+    fn list(&mut self) -> Result<(Listing, Backlog)> {
+        let position = self.position();
+        let listing = self.driver.list(position.as_ref())?;
+        if listing.logs.is_empty() {
+            let problem = self.schedule.source.lack_of_logs(ErrorKind::Unavailable);
+            // A single pass with no position has lost nothing, and may only be ahead of its server's first start.
+            if position.is_some() || self.schedule.interval.is_some() {
+                return Err(problem);
+            }
+            log::warn!("{problem}");
         }
-        log::warn!("{}; asking the server for its definition", error.message());
-        self.refreshed = attempt;
-        Ok(PassEnd::MoreToRead)
+        let backlog = Backlog::measure(self.driver.source(), &listing, position.as_ref())?;
+        // Before anything is confirmed, the lag is counted from the time of the oldest file.
+        if self.schedule.is_monitored
+            && !self.metrics.lock().knows_age_of_backlog()
+            && let Some(oldest) = backlog.files.first()
+        {
+            let description = FileHeader::description(&self.driver.source().head(&oldest.log)?);
+            self.metrics.lock().complete_until = description.map(|description| description.timestamp.into());
+        }
+        Ok((listing, backlog))
     }
 
-    /// Says once that changes are being passed over, since a mistyped START_FROM looks like a quiet database.
+    fn read(&mut self, listing: &Listing) -> Result<(), PassError> {
+        let from = self.delivery.checkpointer.begin_pass(self.options.reader.resumes_by_gtid);
+        let driver = &mut self.driver;
+        let outcome = self.pool.run(|sizing, emit| driver.scan(listing, from, sizing, emit), &mut self.delivery);
+        let can_drain = match &outcome {
+            // What came before a damaged event is delivered before the damage is reported.
+            Err(PassError::Downstream(error)) => error.kind() == ErrorKind::Lasting && !self.delivery.has_failed(),
+            Ok(()) if self.options.stop.is_requested() => return Err(PassError::Downstream(Error::stopped())),
+            Ok(()) | Err(PassError::Scan(_)) => !self.options.stop.is_requested(),
+        };
+        if can_drain {
+            self.delivery.drain().map_err(PassError::Downstream)?;
+        }
+        outcome
+    }
+
+    /// Says once that changes are being passed over, since a mistyped start looks like a quiet database.
     fn warn_of_awaited_start(&mut self) {
-        let progress = &self.delivery.checkpointer.mark.progress;
-        if progress.bookmark.position.is_none() || std::mem::replace(&mut self.has_judged_start, true) {
+        let progress = &self.delivery.checkpointer.confirmed().progress;
+        if self.has_checked_start || progress.bookmark.position.is_none() {
             return;
         }
-        if let Some(start) = progress.awaited_start().filter(|_| !matches!(self.schedule.start, Some(Start::Latest))) {
-            log::warn!(
-                "the log ends at {}, before START_FROM {start}, so changes are passed over until it gets there; if that \
-                 is a mistake, mend START_FROM and start binferry again",
-                progress.describe()
+        self.has_checked_start = true;
+        if let Some(start) = progress.awaited_start()
+            && !matches!(self.schedule.start, Some(Start::Latest))
+        {
+            let problem = format!(
+                "the log ends at {}, before the start {start}, so changes are passed over until it gets there",
+                progress.bookmark
             );
+            log::warn!("{}", Remedy::CheckStart.after(&problem));
         }
     }
 
-    fn read(&mut self, listing: &Listing) -> Result<Result<()>> {
-        let mut mark = self.delivery.checkpointer.resume_point(self.reading.rules.resumes_by_gtid);
-        let first_index = Start::apply(self.schedule.start.as_ref(), &mut mark.progress, listing, self.reading);
-        let Self { source, reading, engine, names, delivery, .. } = self;
-        let scan = |emit: &mut dyn FnMut(_) -> _| {
-            Scanner::new(&mut **source, listing, reading, &engine.sizing, names, mark, emit)
-                .starting_with(first_index)
-                .run(None)
-        };
-        match engine.run(scan, delivery) {
-            // What came before a damaged event is delivered before the damage is reported.
-            Err(error) if error.kind() == ErrorKind::Lasting && delivery.is_sound() => delivery.drain().and(Err(error)),
-            Ok(scanned) if !reading.stop.is_requested() => delivery.drain().map(|()| scanned),
-            Ok(Ok(())) => Err(Error::stopped()),
-            outcome => outcome,
+    fn log_pass(&self, rows_before: u64, took: Duration) {
+        let metrics = self.metrics.lock();
+        let rows = metrics.rows - rows_before;
+        let files = metrics.backlog.files.len();
+        let event_time = metrics.event_time;
+        drop(metrics);
+        if let (Some(position), Some(event_time), 1..) = (self.position(), event_time, rows) {
+            let rate = rows as f64 / took.as_secs_f64();
+            let lag = (unix_now() - f64::from(event_time)).max(0.0);
+            log::info!("pass: files={files} rows={rows} rate={rate:.0}/s lag={lag:.0}s position={position}");
         }
+    }
+}
+
+fn describe_start(saved: Option<&Position>, start: Option<&Start>) -> String {
+    match (saved, start) {
+        (Some(position), _) => format!("the saved position {position}"),
+        (None, None | Some(Start::Earliest)) => "the oldest log".into(),
+        (None, Some(Start::Latest)) => "the end of the log".into(),
+        (None, Some(Start::At(bound))) => bound.to_string(),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Remedy {
+    // The log.
     /// Go on without the changes that this token names.
     AcceptGap {
         token: String,
@@ -19,7 +20,13 @@ pub enum Remedy {
     ResumeByGtid {
         token: String,
     },
-    /// Give a source of table definitions.
+    CheckStart,
+    GiveKeyFile,
+    GiveKeyPassword,
+    CheckKeyPassword,
+    ReadFromServer,
+
+    // Definitions and filters.
     GiveDefinitions,
     /// The known definition leaves a charset or a label open.
     SettleDoubt,
@@ -27,18 +34,67 @@ pub enum Remedy {
     RefreshDefinition,
     /// Only the log's own metadata, or a dump from before the change, can name the rows.
     GiveEarlierDefinitions,
+    CheckSchemaFile,
+    DateSchemaFile,
+    NameDumpDatabase,
     /// Say whether the server folds the case of table names.
     StateNameCase,
     CheckMaskSpelling,
-    CheckStart,
+    LogRowsOrAllowStatements,
+    PublishStatements,
+    PublishTruncates,
+
+    // Sources.
     CheckSourceFolder,
+    ChooseSeries,
+    /// Run binferry in the group that owns the binlogs.
+    JoinGroup {
+        group: u32,
+    },
+    CheckDatabaseAddress,
+    CheckDatabaseLogin,
+    TrustDatabase,
+    WaitLongerForSource,
     UseOwnReplicaId,
-    MakeRoomForTemporaryFiles,
-    RaiseOpenFileLimit,
+    CheckSftpAddress,
+    CheckSshLogin,
+    CheckKnownHosts,
+    TrustHostKey {
+        host: String,
+        port: u16,
+        fingerprint: String,
+    },
+    MakeRoomForFetching,
+
+    // Sinks.
+    CheckDestination,
+    TrustDestination,
+    UseWritableDestination,
+    CheckBrokerAccount,
+    UseBrokerTlsPort,
+    BindQueue,
+    #[cfg(feature = "kafka")]
+    CheckKafkaAccess,
+    #[cfg(feature = "kafka")]
+    TrustKafka,
+    PutMessagesAside,
+    CheckDeadLetterFile,
+    WaitLonger,
+
+    // The state and the machine.
     /// Restore this state folder, or remove it.
     RestoreState {
         folder: PathBuf,
     },
+    UseWritableState {
+        uid: u32,
+    },
+    MendStateDisk,
+    UseOwnClientId,
+    ChangeMonitorAddress,
+    UseFewerWorkers,
+    MakeRoomForTemporaryFiles,
+    RaiseOpenFileLimit,
 }
 
 static WORDING: OnceLock<fn(&Remedy) -> String> = OnceLock::new();

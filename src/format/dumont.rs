@@ -2,100 +2,183 @@
 
 use chrono::{Local, TimeZone};
 
-use super::encoder::{Encoder, Prepared, close};
-use super::query_text::Limit;
-use super::{Style, escape, write_number};
+use serde::Deserialize;
+
+use super::json::{JsonTable, Keys, OriginKeys, close, write_number, write_opening};
+use super::statement_text::Limit;
+use super::{Format, MessageWriter, escape};
 use crate::binlog::Decoded;
 use crate::binlog::value::{Value, write_float};
 use crate::change::statement::Field;
-use crate::change::{DdlChange, Image, Operation, Origin, RowChange, StatementChange};
+use crate::change::{DdlChange, Image, Operation, Origin, RowChange, StatementChange, TablePlan};
+use crate::message::Encoding;
+use crate::settings::value::{flag, size};
 
-/// `Ts` and `DbTs` as text, since nearly every message has the seconds of the one before.
-#[derive(Default)]
-pub(super) struct Clock {
-    processed: Option<(u64, Vec<u8>)>,
-    logged: Option<(u32, Vec<u8>)>,
+const KEYS: Keys = Keys { database: "Database", table: "Table", position: "Position", gtid: "Gtid", id: "Id" };
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct Settings {
+    #[serde(deserialize_with = "size::<0, _, _>")]
+    raw_query_max_bytes: Option<usize>,
+    #[serde(deserialize_with = "flag")]
+    output_binlog_position: bool,
+    #[serde(deserialize_with = "flag")]
+    output_gtid_position: bool,
+    #[serde(deserialize_with = "flag")]
+    output_id: bool,
 }
 
-fn cached<K: PartialEq>(cache: &mut Option<(K, Vec<u8>)>, key: K, make: impl FnOnce() -> String) -> &[u8] {
-    cache.take_if(|(known, _)| *known != key);
-    &cache.get_or_insert_with(|| (key, make().into_bytes())).1
+#[derive(Clone)]
+pub struct Dumont {
+    text_limit: Limit,
+    origin_keys: OriginKeys,
+    processed_at: CachedTime,
+    logged_at: CachedTime,
 }
 
-impl Encoder {
+/// A time as text. Nearly every message has the same second as the one before.
+#[derive(Clone, Default)]
+struct CachedTime {
+    seconds: Option<u64>,
+    text: String,
+}
+
+impl CachedTime {
+    #[inline(always)]
+    fn get(&mut self, seconds: u64, spell: impl FnOnce() -> String) -> &[u8] {
+        if self.seconds != Some(seconds) {
+            self.seconds = Some(seconds);
+            self.text = spell();
+        }
+        self.text.as_bytes()
+    }
+}
+
+impl Format for Dumont {
+    const ENCODING: Encoding = Encoding::JSON;
+    type Settings = Settings;
+    type Table = JsonTable;
+
+    fn new(settings: Settings) -> Self {
+        Self {
+            text_limit: Limit::later_bytes(settings.raw_query_max_bytes),
+            origin_keys: OriginKeys {
+                position: settings.output_binlog_position,
+                gtid: settings.output_gtid_position,
+                id: settings.output_id,
+            },
+            processed_at: CachedTime::default(),
+            logged_at: CachedTime::default(),
+        }
+    }
+
+    fn prepare(&self, table: &TablePlan) -> JsonTable {
+        JsonTable::new(table, &KEYS)
+    }
+
     #[inline]
-    pub(super) fn dumont_row(&mut self, origin: &Origin, change: &RowChange, prepared: &Prepared) -> Decoded<()> {
-        self.batch.bytes.extend_from_slice(&prepared.opening);
-        self.type_and_time(type_name(change.operation()));
-        change.after.as_ref().map(|image| self.image(image, prepared)).transpose()?;
-        self.between_maps();
-        change.before.as_ref().map(|image| self.image(image, prepared)).transpose()?;
-        self.query_and_time(origin, false);
+    fn row(
+        &mut self,
+        origin: &Origin,
+        change: &RowChange,
+        table: &JsonTable,
+        message: &mut MessageWriter,
+    ) -> Decoded<()> {
+        message.push(&table.opening);
+        self.open_data(type_name(change.operation()), message);
+        if let Some(after) = &change.after {
+            write_image(after, table, message)?;
+        }
+        open_old(message);
+        if let Some(before) = &change.before {
+            write_image(before, table, message)?;
+        }
+        self.write_query_and_time(origin, message);
+        self.end(origin, message);
         Ok(())
     }
 
-    pub(super) fn dumont_statement(&mut self, origin: &Origin, change: &StatementChange) {
-        Self::write_opening(Style::Dumont, change.name, &mut self.batch.bytes);
-        self.type_and_time(type_name(change.operation));
-        write_fields(change.data, &mut self.batch.bytes);
-        self.between_maps();
-        write_fields(change.old, &mut self.batch.bytes);
-        self.query_and_time(origin, change.operation != Operation::Truncate);
+    fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter) {
+        write_opening(change.name, &KEYS, message.out);
+        self.open_data(type_name(change.operation), message);
+        write_fields(change.data, message.out);
+        open_old(message);
+        write_fields(change.old, message.out);
+        self.write_query_and_time(origin, message);
+        if change.operation != Operation::Truncate {
+            message.push(b",\"Statement\":true");
+        }
+        self.end(origin, message);
     }
 
-    pub(super) fn dumont_ddl(&mut self, origin: &Origin, change: &DdlChange) {
-        Self::write_opening(Style::Dumont, &change.effect.name, &mut self.batch.bytes);
-        self.type_and_time(change.kind);
-        self.between_maps();
-        self.query_and_time(origin, false);
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter) {
+        write_opening(&change.effect.name, &KEYS, message.out);
+        self.open_data(change.kind, message);
+        open_old(message);
+        self.write_query_and_time(origin, message);
+        self.end(origin, message);
     }
+}
 
+impl Dumont {
+    /// Writes `Type` and `Ts`, and opens `Data`.
     #[inline(always)]
-    fn type_and_time(&mut self, type_name: &str) {
-        let (out, now) = (&mut self.batch.bytes, self.now.as_secs());
-        out.extend_from_slice(b",\"Type\":\"");
-        out.extend_from_slice(type_name.as_bytes());
-        out.extend_from_slice(cached(&mut self.clock.processed, now, || format!("\",\"Ts\":{now},\"Data\":{{")));
+    fn open_data(&mut self, type_name: &str, message: &mut MessageWriter) {
+        message.push(b",\"Type\":\"");
+        message.push(type_name.as_bytes());
+        message.push(b"\",\"Ts\":");
+        let now = message.now.as_secs();
+        message.clock(self.processed_at.get(now, || now.to_string()));
+        message.push(b",\"Data\":{");
     }
 
-    #[inline(always)]
-    fn between_maps(&mut self) {
-        close(b'}', &mut self.batch.bytes);
-        self.batch.bytes.extend_from_slice(b",\"Old\":{");
-    }
-
+    /// Closes `Old`, and writes `RawQuery` and `DbTs`.
     #[inline]
-    fn query_and_time(&mut self, origin: &Origin, is_statement: bool) {
-        close(b'}', &mut self.batch.bytes);
-        self.batch.bytes.extend_from_slice(b",\"RawQuery\":");
-        self.write_query(origin, Limit::Later(self.options.raw_query_max_bytes));
-        self.batch.bytes.extend_from_slice(cached(&mut self.clock.logged, origin.timestamp, || {
+    fn write_query_and_time(&mut self, origin: &Origin, message: &mut MessageWriter) {
+        close(b'}', message.out);
+        message.push(b",\"RawQuery\":");
+        message.json_statement_text(origin, self.text_limit);
+        message.push(self.logged_at.get(origin.timestamp.into(), || {
             let time = Local.timestamp_opt(origin.timestamp.into(), 0).single().unwrap_or_default();
             time.format(",\"DbTs\":\"%y%m%d %H:%M:%S\"").to_string()
         }));
-        if is_statement {
-            self.batch.bytes.extend_from_slice(b",\"Statement\":true");
-        }
-        if self.options.position || self.options.gtid || self.options.id {
-            self.write_whereabouts(origin, ["Position", "Gtid", "Id"]);
-        }
     }
 
-    fn image(&mut self, image: &Image, prepared: &Prepared) -> Decoded<()> {
-        let out = &mut self.batch.bytes;
-        for column in prepared.columns.iter().filter(|column| image.has(column.index)) {
-            column.key.write(out);
-            match image.raw(column.index) {
-                Some(text) if column.is_ascii_text && escape::is_plain(text) => write_quoted(text, out),
-                _ => write_literal(image.value(column.index, &mut self.scratch)?, out),
-            }
-        }
-        Ok(())
+    #[inline(always)]
+    fn end(&self, origin: &Origin, message: &mut MessageWriter) {
+        self.origin_keys.write(origin, &KEYS, message.out);
+        message.push(b"}");
     }
 }
 
+/// Closes `Data`, and opens `Old`.
+#[inline(always)]
+fn open_old(message: &mut MessageWriter) {
+    close(b'}', message.out);
+    message.push(b",\"Old\":{");
+}
+
+fn write_image(image: &Image, table: &JsonTable, message: &mut MessageWriter) -> Decoded<()> {
+    let out = &mut *message.out;
+    for column in table.columns.iter().filter(|column| image.has(column.index)) {
+        column.key.write(out);
+        match image.raw(column.index) {
+            Some(text) if column.is_ascii_text && escape::is_plain(text) => write_quoted(text, out),
+            _ => write_literal(image.value(column.index, message.scratch)?, out),
+        }
+    }
+    Ok(())
+}
+
 fn type_name(operation: Operation) -> &'static str {
-    ["INSERT", "UPDATE", "DELETE", "TRUNCATE", "DDL"][operation as usize]
+    match operation {
+        Operation::Insert => "INSERT",
+        Operation::Update => "UPDATE",
+        Operation::Delete => "DELETE",
+        Operation::Truncate => "TRUNCATE",
+        Operation::Ddl => "DDL",
+    }
 }
 
 fn write_fields(fields: &[Field], out: &mut Vec<u8>) {

@@ -123,13 +123,11 @@ pub fn sql_in_json(text: &[u8], out: &mut Vec<u8>) {
     escape(text, &SQL_IN_JSON, None, out);
 }
 
+/// In upper case.
 pub fn hex(bytes: &[u8], out: &mut Vec<u8>) {
-    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'A' - 10 };
     let start = out.len();
     out.resize(start + 2 * bytes.len(), 0);
-    for (pair, byte) in out[start..].as_chunks_mut().0.iter_mut().zip(bytes) {
-        *pair = [digit(byte >> 4), digit(byte & 15)];
-    }
+    const_hex::encode_to_slice_upper(bytes, &mut out[start..]).expect("there is room for two digits a byte");
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::coordinates::Coordinates;
+
 const ARCHIVE_SUFFIXES: [&str; 2] = [".gz", ".zst"];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +28,10 @@ impl BinlogName {
     /// The base name, which all files of a series share.
     pub fn stem(&self) -> &str {
         self.name.rsplit_once('.').map_or(&self.name, |(stem, _)| stem)
+    }
+
+    pub fn at(&self, offset: u64) -> Coordinates {
+        Coordinates::new(self.number, offset)
     }
 
     /// Another file of the same series.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::binlog_name::BinlogName;
+use super::coordinates::Coordinates;
 use super::gtid_set::GtidSet;
 use crate::binlog::format::EventFormat;
 use crate::binlog::gtid::Gtid;
@@ -14,18 +15,34 @@ pub struct Position {
     /// The fingerprint of the file's first event, which tells it from a later file of the same name.
     pub identity: u32,
     pub offset: u64,
-    /// The offset and fingerprint of the last event before `offset` that mattered. Reading resumes by finding it again.
-    pub anchor: (u64, u32),
+    pub anchor: Anchor,
     /// In a relay log it can differ from the file's first.
     pub format: EventFormat,
 }
 
-/// A file number and an offset, which order places within one history.
-pub type Coordinates = (u64, u64);
+/// The last event before a position that mattered. Reading resumes by finding it again. It is stored as a pair.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(u64, u32)", into = "(u64, u32)")]
+pub struct Anchor {
+    pub offset: u64,
+    pub fingerprint: u32,
+}
+
+impl From<(u64, u32)> for Anchor {
+    fn from((offset, fingerprint): (u64, u32)) -> Self {
+        Self { offset, fingerprint }
+    }
+}
+
+impl From<Anchor> for (u64, u32) {
+    fn from(anchor: Anchor) -> Self {
+        (anchor.offset, anchor.fingerprint)
+    }
+}
 
 impl Position {
-    pub fn point(&self) -> Coordinates {
-        (self.log.number, self.offset)
+    pub fn coordinates(&self) -> Coordinates {
+        self.log.at(self.offset)
     }
 }
 
@@ -60,6 +77,11 @@ pub struct Bookmark {
 }
 
 impl Bookmark {
+    /// The file of the position.
+    pub fn log(&self) -> Option<&BinlogName> {
+        self.position.as_ref().map(|position| &position.log)
+    }
+
     /// Counts a transaction as read.
     #[inline]
     pub fn record(&mut self, gtid: Option<&Gtid>) {
@@ -95,5 +117,16 @@ impl Bookmark {
         let mut all = self.gtids.clone();
         all.merge(&self.read_elsewhere);
         all
+    }
+}
+
+/// The position with its GTIDs, for log lines.
+impl std::fmt::Display for Bookmark {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.position {
+            Some(position) => position.fmt(f)?,
+            None => f.write_str("the start")?,
+        }
+        if self.gtids.is_empty() { Ok(()) } else { write!(f, " (GTID {})", self.gtids) }
     }
 }

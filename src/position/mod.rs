@@ -3,10 +3,14 @@
 mod binlog_name;
 mod bookmark;
 mod bound;
+mod coordinates;
 mod gtid_set;
 mod intervals;
+mod range;
 
 pub use binlog_name::BinlogName;
-pub use bookmark::{Bookmark, Coordinates, GtidCoverage, Position};
+pub use bookmark::{Anchor, Bookmark, GtidCoverage, Position};
 pub use bound::Bound;
+pub use coordinates::Coordinates;
 pub use gtid_set::GtidSet;
+pub use range::{EventRange, Extent, Side, StartSide};

@@ -25,7 +25,7 @@ pub struct FileEnd {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     /// This is the end of the log for now.
-    Tip,
+    EndOfLog,
     /// The file is whole.
     Closed,
     /// The file lacks its closing event. Either the server crashed, or the copy is cut short.
@@ -46,7 +46,7 @@ impl FileEnd {
             Tail::InsideTransaction if self.is_closed && !self.is_relay => {
                 Ending::Damaged("the file ends inside a transaction, though the server had closed it")
             }
-            _ if self.is_newest => Ending::Tip,
+            _ if self.is_newest => Ending::EndOfLog,
             Tail::InsideTransaction if self.is_relay => Ending::Continued,
             Tail::InsideEvent | Tail::InsideTransaction => Ending::Unfinished,
             Tail::BetweenTransactions => Ending::Unclosed,
@@ -134,9 +134,9 @@ mod tests {
         use Tail::*;
         const DAMAGED: Ending = Ending::Damaged("");
         for (tail, facts, expected) in [
-            (InsideEvent, "newest", Ending::Tip),
-            (InsideTransaction, "newest", Ending::Tip),
-            (BetweenTransactions, "newest closed", Ending::Tip),
+            (InsideEvent, "newest", Ending::EndOfLog),
+            (InsideTransaction, "newest", Ending::EndOfLog),
+            (BetweenTransactions, "newest closed", Ending::EndOfLog),
             (InsideEvent, "newest closed", DAMAGED),
             (InsideEvent, "closed relay", DAMAGED),
             (InsideTransaction, "closed", DAMAGED),

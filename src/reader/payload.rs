@@ -3,11 +3,13 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use super::{LogReader, ScannedTransaction, Step};
+use super::log_reader::LogReader;
+use super::transaction::ScannedTransaction;
 use crate::binlog::event::Role;
 use crate::binlog::format::EventFormat;
 use crate::binlog::{Malformed, compress, table_map};
 use crate::error::{Error, Result};
+use crate::position::Anchor;
 use crate::source::{Mapping, PageCursor, Segment, SegmentRange};
 
 /// A larger transaction is inflated to a temporary file.
@@ -36,15 +38,18 @@ fn inflate(stream: impl Read, corrupt: impl Fn(io::Error) -> Error) -> Result<Ma
 }
 
 impl LogReader<'_> {
-    pub(super) fn unpack(&mut self, group: &mut ScannedTransaction, end: u64) -> Result<Option<Step>> {
-        let (outer, at) = (self.segment().clone(), self.at);
+    /// Reads the whole of the open transaction from the event that ends at `end`.
+    pub(super) fn read_compressed(&mut self, scanned: &mut ScannedTransaction, end: u64) -> Result<()> {
+        let outer = self.segment().clone();
+        let at = self.offset;
         let damage = |reason: Malformed| outer.undecodable(at, &reason);
-        let server = self.view().server();
+        let server = self.open_file().server();
         let event = outer.whole_event(at, &mut self.decrypted)?;
         let corrupt =
             |error| damage(Malformed::because(format!("the compressed transaction does not inflate ({error})")));
         let window = inflate(compress::payload(event.body).map_err(damage)?, corrupt)?;
-        (self.last_event, group.commit.timestamp) = ((at, event.fingerprint()), event.header.timestamp);
+        self.last_event = Anchor { offset: at, fingerprint: event.fingerprint() };
+        scanned.commit.timestamp = event.header.timestamp;
         let format = EventFormat { checksummed: false, ..outer.format };
         let inner = Segment {
             end: window.end(),
@@ -63,18 +68,21 @@ impl LogReader<'_> {
             trail.follow(&inner.window, offset);
             if matches!(role, Role::Unknown | Role::Payload | Role::Gtid | Role::Format | Role::Incident) {
                 return Err(damage(Malformed::new("a compressed transaction holds an event that cannot be in one")));
-            } else if let (Role::TableMap, Some(seen)) = (role, &mut self.seen_maps) {
-                let (id, description) = table_map::split_id(event.body).map_err(damage)?;
-                group.new_maps.extend(seen.insert(id).then(|| description.to_vec()));
             }
-            if role != Role::Housekeeping && group.feed(&event, role, server, &mut self.inflated).map_err(damage)? {
+            if let (Role::TableMap, Some(reported)) = (role, &mut self.reported_maps) {
+                let (id, description) = table_map::split_id(event.body).map_err(damage)?;
+                if reported.insert(id) {
+                    scanned.new_maps.push(description.to_vec());
+                }
+            }
+            if role != Role::Housekeeping && scanned.feed(&event, role, server, &mut self.inflated).map_err(damage)? {
                 break;
             }
         }
-        self.end_span(group, end);
-        group.earlier.push(SegmentRange { segment: Arc::new(inner), range: 0..offset });
-        self.at = end;
-        self.close(group);
-        Ok(Some(Step::Transaction))
+        self.end_range(scanned, end);
+        scanned.earlier.push(SegmentRange { segment: Arc::new(inner), range: 0..offset });
+        self.offset = end;
+        self.close(scanned);
+        Ok(())
     }
 }

@@ -45,8 +45,14 @@ pub struct ScannedTransaction {
     pub new_maps: Vec<Vec<u8>>,
     events: u32,
     standalone: bool,
-    /// The log never says that one was released, so each is kept as small as it can be.
-    savepoints: Vec<(u64, u32)>,
+    savepoints: Vec<Savepoint>,
+}
+
+/// The log never says that one was released, so each is kept as small as it can be.
+struct Savepoint {
+    name_hash: u64,
+    /// The index of the first event after it.
+    next_event: u32,
 }
 
 /// What the reading of a statement needs to know of the server that logged it.
@@ -75,7 +81,8 @@ impl ScannedTransaction {
         self.undone.clear();
         self.new_maps.clear();
         self.savepoints.clear();
-        (self.is_open, self.start, self.range, self.events, self.has_ddl) = (true, start, start.1..start.1, 0, false);
+        (self.is_open, self.start, self.range, self.events, self.has_ddl) =
+            (true, start, start.offset..start.offset, 0, false);
         self.commit = Transaction { gtid: opening.gtid, thread_id: opening.thread_id, ..Transaction::default() };
         self.outcome = if opening.without_effect { Outcome::Void } else { Outcome::Committed };
         self.standalone = opening.standalone;
@@ -95,18 +102,29 @@ impl ScannedTransaction {
             Role::XaPrepare => {
                 event.verify()?;
                 let prepare = XaPrepare::parse(event.body)?;
-                Ok(prepare.one_phase || self.end_as(Outcome::Prepared(prepare.xid)))
+                if !prepare.one_phase {
+                    self.end_as(Outcome::Prepared(prepare.xid));
+                }
+                Ok(true)
             }
             Role::Query => self.feed_query(event, server, inflated),
             _ => Ok(false),
         }
     }
 
-    fn end_as(&mut self, outcome: Outcome) -> bool {
+    fn end_as(&mut self, outcome: Outcome) {
         if self.outcome != Outcome::Void {
             self.outcome = outcome;
         }
-        true
+    }
+
+    fn roll_back_to(&mut self, name_hash: u64) {
+        // A savepoint from before the first change is not logged.
+        let found = self.savepoints.iter().rposition(|savepoint| savepoint.name_hash == name_hash);
+        let since = found.map_or(0, |index| self.savepoints[index].next_event);
+        self.savepoints.truncate(found.map_or(0, |index| index + 1));
+        self.undone.truncate(self.undone.partition_point(|range| range.start < since));
+        self.undone.push(since..self.events);
     }
 
     fn feed_query(&mut self, event: &Event, server: Server, inflated: &mut Vec<u8>) -> Decoded<bool> {
@@ -124,19 +142,21 @@ impl ScannedTransaction {
                 self.undone.push(0..self.events);
                 return Ok(true);
             }
-            Statement::Savepoint(name) => self.savepoints.push((server.name_hash(&name), self.events)),
-            Statement::RollbackTo(name) => {
-                let wanted = server.name_hash(&name);
-                // A savepoint from before the first change is not logged.
-                let found = self.savepoints.iter().rposition(|(known, _)| *known == wanted);
-                let since = found.map_or(0, |at| self.savepoints[at].1);
-                self.savepoints.truncate(found.map_or(0, |at| at + 1));
-                self.undone.truncate(self.undone.partition_point(|range| range.start < since));
-                self.undone.push(since..self.events);
+            Statement::Savepoint(name) => {
+                self.savepoints.push(Savepoint { name_hash: server.name_hash(&name), next_event: self.events });
             }
-            Statement::XaCommit(xid) if self.events <= 2 => return Ok(self.end_as(Outcome::XaCommit(xid))),
-            Statement::XaCommit(_) => return Ok(true),
-            Statement::XaRollback(xid) => return Ok(self.end_as(Outcome::XaRollback(xid))),
+            Statement::RollbackTo(name) => self.roll_back_to(server.name_hash(&name)),
+            Statement::XaCommit(xid) => {
+                // With events of its own, it is a commit in one phase.
+                if self.events <= 2 {
+                    self.end_as(Outcome::XaCommit(xid));
+                }
+                return Ok(true);
+            }
+            Statement::XaRollback(xid) => {
+                self.end_as(Outcome::XaRollback(xid));
+                return Ok(true);
+            }
             Statement::Definition(_) => {
                 self.has_ddl = true;
                 self.commit.creates_from_query = !self.standalone;

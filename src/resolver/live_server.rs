@@ -2,123 +2,142 @@
 
 use super::lookahead::Lookahead;
 use crate::error::{Remedy, Result};
-use crate::position::{BinlogName, Bookmark, Bound, Coordinates, Position};
-use crate::scan::ReadOptions;
-use crate::schema::Record;
-use crate::source::server::{self, Catalog};
+use crate::position::{Bookmark, Bound, Coordinates, Position};
+use crate::read_options::ReadOptions;
+use crate::schema::{Record, Schema};
+use crate::source::server::{self, Catalog, LogEnd};
 use crate::source::{Location, SourceSettings};
 use crate::sql::TableName;
 
 pub struct LiveServer {
-    pub settings: server::Settings,
-    reading: ReadOptions,
+    settings: server::Settings,
+    options: ReadOptions,
     source: SourceSettings,
-    ahead: Option<Lookahead>,
+    lookahead: Option<Lookahead>,
 }
 
-/// The place that definitions are wanted for.
+/// Where in the log definitions are wanted for.
 #[derive(Clone, Copy)]
-pub struct Here<'a> {
-    /// It may lie a little past the bookmark's position.
-    pub point: Coordinates,
+pub struct Query<'a> {
+    /// It may lie a little past the position.
+    pub at: Coordinates,
     pub position: &'a Position,
     pub bookmark: &'a Bookmark,
     pub folds_case: bool,
 }
 
+impl<'a> Query<'a> {
+    /// `None` before the first file is open.
+    pub fn at(bookmark: &'a Bookmark, schema: &Schema) -> Option<Self> {
+        let position = bookmark.position.as_ref()?;
+        Some(Self { at: position.coordinates(), position, bookmark, folds_case: schema.folds_case() })
+    }
+}
+
 impl LiveServer {
-    pub fn new(settings: server::Settings, reading: &ReadOptions, source: &SourceSettings) -> Self {
-        Self { settings, reading: reading.clone(), source: source.clone(), ahead: None }
+    pub fn new(settings: server::Settings, options: &ReadOptions, source: &SourceSettings) -> Self {
+        Self { settings, options: options.clone(), source: source.clone(), lookahead: None }
     }
 
     pub fn forget(&mut self) {
-        self.ahead = None;
+        self.lookahead = None;
     }
 
-    /// Every database, and these tables by their present names, as far as they hold here.
-    pub fn everything(&mut self, tables: &[TableName], here: Here) -> Result<Vec<Record>> {
-        Ok(self.ask(tables, true, here)?.unwrap_or_default())
+    pub fn table_names(&self) -> Result<Vec<TableName>> {
+        Catalog::with(&self.settings, Catalog::tables)
     }
 
-    /// The tables that have these names here. For each that cannot be had, the reason is left with the warnings.
-    pub fn tables(&mut self, names: &[TableName], here: Here) -> Result<Vec<Record>> {
+    /// Every database, and these tables by their present names, as far as they hold at the query's place.
+    pub fn everything(&mut self, tables: &[TableName], query: Query) -> Result<Vec<Record>> {
+        Ok(self.ask(tables, true, query)?.unwrap_or_default())
+    }
+
+    /// The tables that have these names at the query's place. For each that cannot be had, the reason is left with the
+    /// warnings.
+    pub fn tables(&mut self, names: &[TableName], query: Query) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         let mut asked = Vec::new();
-        // Only the look ahead that follows a first question can show that a table has another name by now.
+        // Only the lookahead that follows a first question can show that a table has another name by now.
         for _round in 0..2 {
-            let present_names = names.iter().filter_map(|name| self.present_name(name, here));
+            let present_names = names.iter().filter_map(|name| self.present_name(name, query));
             let wanted: Vec<_> = present_names.filter(|name| !asked.contains(name)).collect();
             if wanted.is_empty() {
                 break;
             }
-            let Some(answer) = self.ask(&wanted, false, here)? else { break };
+            let Some(answer) = self.ask(&wanted, false, query)? else { break };
             records.extend(answer);
             asked.extend(wanted);
         }
         Ok(records)
     }
 
-    fn present_name(&self, name: &TableName, here: Here) -> Option<TableName> {
-        let Some(ahead) = &self.ahead else { return Some(name.clone()) };
+    fn present_name(&self, name: &TableName, query: Query) -> Option<TableName> {
+        let Some(lookahead) = &self.lookahead else { return Some(name.clone()) };
         let address = self.settings.address();
-        let found = ahead.timeline.name_at_end(name, here.point);
-        let (reason, remedy) = match &found {
-            Ok(_) => (format!("{address} shows no table that fits its rows"), Remedy::GiveEarlierDefinitions),
-            Err(obstacle) => {
-                let (number, offset) = obstacle.end;
-                let place = format!("{}:{offset}", here.position.log.numbered(number));
-                let reason = format!(
-                    "the {} that ends at {place} lies between its rows and what {address} shows",
-                    obstacle.kind
-                );
-                (reason, Remedy::GiveEarlierDefinitions)
-            }
+        let found = lookahead.timeline.name_at_end(name, query.at);
+        let reason = match &found {
+            Ok(_) => format!("{address} shows no table that fits its rows"),
+            Err(change) => format!(
+                "the {} that ends at {}:{} lies between its rows and what {address} shows",
+                change.kind,
+                query.position.log.numbered(change.end.file),
+                change.end.offset
+            ),
         };
-        self.reading.warnings.explain(name, reason, remedy);
+        self.options.warnings.explain(name, reason, Remedy::GiveEarlierDefinitions);
         found.ok()
     }
 
-    /// `None` if the log between here and the server's present position cannot be read.
-    fn ask(&mut self, tables: &[TableName], with_databases: bool, here: Here) -> Result<Option<Vec<Record>>> {
-        // The position is taken last, so DDL that ran in the meantime counts as lying between.
-        let (records, then) = Catalog::with(&self.settings, |catalog| {
-            let mut records = if with_databases { catalog.databases()? } else { Vec::new() };
+    /// `None` if the log between the query's place and the server's present position cannot be read.
+    fn ask(&mut self, tables: &[TableName], with_databases: bool, query: Query) -> Result<Option<Vec<Record>>> {
+        let mut records = Vec::new();
+        let log_end = Catalog::with(&self.settings, |catalog| {
+            if with_databases {
+                records = catalog.databases()?;
+            }
             for name in tables {
                 records.extend(catalog.table(name)?);
             }
-            Ok((records, catalog.position()?))
+            // The position is taken last, so DDL that ran in the meantime counts as lying between.
+            catalog.log_end()
         })?;
-        let point = here.point;
-        self.ahead.take_if(|ahead| ahead.point() < here.position.point());
-        let mut ahead =
-            self.ahead.take().unwrap_or_else(|| Lookahead::starting_at(here.bookmark.clone(), here.folds_case));
-        let is_bridged = self.bridge(&mut ahead, then, here);
-        let ahead = self.ahead.insert(ahead);
-        if !is_bridged? {
-            self.reading.warnings.warn_once("bridge", &TableName::default(), || {
-                let cause = ahead.obstacle.as_ref().map(|error| format!(": {}", error.message())).unwrap_or_default();
+        let mut lookahead = match self.lookahead.take() {
+            Some(lookahead) if lookahead.coordinates() >= query.position.coordinates() => lookahead,
+            _ => Lookahead::starting_at(query.bookmark.clone(), query.folds_case),
+        };
+        let has_reached_end = self.read_up_to(&mut lookahead, log_end, query);
+        let lookahead = self.lookahead.insert(lookahead);
+        if !has_reached_end? {
+            self.options.warnings.warn_once("lookahead", &TableName::default(), || {
+                let cause =
+                    lookahead.failure.as_ref().map(|error| format!(": {}", error.message())).unwrap_or_default();
                 format!(
                     "the table definitions of {} are not used, since a table may have changed: the log from {} to that \
                      server's present position cannot be read{cause}",
                     self.settings.address(),
-                    here.position
+                    query.position
                 )
             });
             return Ok(None);
         }
-        let placed = records.into_iter().map(|record| ahead.timeline.take_back(record, point, true));
-        Ok(Some(placed.filter(|(from, _)| *from <= point).map(|(_, record)| record).collect()))
+        let dated = records.into_iter().map(|record| lookahead.timeline.take_back(record, query.at, true));
+        Ok(Some(dated.filter(|dated| dated.holds_from <= query.at).map(|dated| dated.record).collect()))
     }
 
-    fn bridge(&self, ahead: &mut Lookahead, then: Option<(BinlogName, u64)>, here: Here) -> Result<bool> {
-        let is_ahead = |(log, offset): &(BinlogName, u64)| {
-            log.stem() == here.position.log.stem() && (log.number, *offset) >= here.point
-        };
-        let Some((log, offset)) = then.filter(is_ahead) else { return Ok(false) };
+    /// Returns whether the lookahead got there.
+    fn read_up_to(&self, lookahead: &mut Lookahead, end: Option<LogEnd>, query: Query) -> Result<bool> {
+        let Some(LogEnd { log, offset }) = end else { return Ok(false) };
+        if log.stem() != query.position.log.stem() || log.at(offset) < query.at {
+            return Ok(false);
+        }
         let until = Bound::Offset(log, offset);
         // Files that were picked by hand have their successors beside them, and the server has the latest of all.
         let from_server = SourceSettings { location: Location::Server(self.settings.clone()), ..self.source.clone() };
-        Ok(ahead.advance(&self.source.whole_series(), &self.reading, Some(&until), |_, _| {})?
-            || ahead.advance(&from_server, &self.reading, Some(&until), |_, _| {})?)
+        for source in [self.source.whole_series(), from_server] {
+            if lookahead.advance(&source, &self.options, Some(&until), |_, _| {})? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

@@ -2,9 +2,10 @@
 
 use super::timeline::Timeline;
 use crate::error::{Cause, Error, ErrorKind, Result};
-use crate::position::{Bookmark, Bound, Coordinates, Position};
-use crate::reader::{FileStart, LogReader, Outcome, ScannedTransaction, Step};
-use crate::scan::{ReadOptions, is_past, splitter};
+use crate::position::{Bookmark, Bound, Coordinates, Position, Side};
+use crate::read_options::ReadOptions;
+use crate::reader::transaction_events::each_ddl;
+use crate::reader::{Boundary, FileStart, LogReader, Outcome, ReaderOptions, ScannedTransaction, Step};
 use crate::schema::Context;
 use crate::source::SourceSettings;
 use crate::sql::ddl::Ddl;
@@ -15,26 +16,16 @@ pub struct Lookahead {
     pub first_file: Option<FileStart>,
     pub timeline: Timeline,
     /// Why the last advance fell short, if the log did not simply end.
-    pub obstacle: Option<Error>,
+    pub failure: Option<Error>,
 }
 
 impl Lookahead {
     pub fn starting_at(bookmark: Bookmark, folds_case: bool) -> Self {
-        Self { bookmark, first_file: None, timeline: Timeline::new(folds_case), obstacle: None }
+        Self { bookmark, first_file: None, timeline: Timeline::new(folds_case), failure: None }
     }
 
-    pub fn point(&self) -> Coordinates {
-        self.bookmark.position.as_ref().map_or((0, 0), Position::point)
-    }
-
-    fn has_reached(&self, until: Option<&Bound>) -> bool {
-        match until {
-            Some(Bound::Offset(log, offset)) => {
-                self.bookmark.position.is_some() && self.point() >= (log.number, *offset)
-            }
-            Some(Bound::Gtids(last)) => self.bookmark.gtids.first_missing(last).is_none(),
-            Some(Bound::Time(_)) | None => false,
-        }
+    pub fn coordinates(&self) -> Coordinates {
+        self.bookmark.position.as_ref().map_or(Coordinates::ORIGIN, Position::coordinates)
     }
 
     /// Reads on to `until`, or to the end, and returns whether it got there.
@@ -44,16 +35,16 @@ impl Lookahead {
     pub fn advance(
         &mut self,
         settings: &SourceSettings,
-        reading: &ReadOptions,
+        options: &ReadOptions,
         until: Option<&Bound>,
         mut visit: impl FnMut(&Ddl, &Context),
     ) -> Result<bool> {
-        if self.has_reached(until) {
+        if until.is_some_and(|until| until.is_reached_by(&self.bookmark)) {
             return Ok(true);
         }
-        match self.read(settings, reading, until, &mut visit) {
+        match self.read(settings, options, until, &mut visit) {
             Err(error) if *error.cause() == Cause::UnreadableLog || error.kind() == ErrorKind::Usage => {
-                self.obstacle = Some(error);
+                self.failure = Some(error);
                 Ok(false)
             }
             outcome => outcome,
@@ -63,45 +54,48 @@ impl Lookahead {
     fn read(
         &mut self,
         settings: &SourceSettings,
-        reading: &ReadOptions,
+        options: &ReadOptions,
         until: Option<&Bound>,
         visit: &mut dyn FnMut(&Ddl, &Context),
     ) -> Result<bool> {
-        let mut options = reading.rules.clone();
-        options.resumes_by_gtid = false;
-        options.hand_picked = false;
+        let strict = ReaderOptions { resumes_by_gtid: false, hand_picked: false, ..options.reader.clone() };
         let mut source = settings.open();
-        let listing = source.list(self.bookmark.position.as_ref().map(|position| &position.log))?;
-        let mut reader = LogReader::new(&mut *source, &listing, &options, self.bookmark.clone());
-        let mut transaction = ScannedTransaction::default();
+        let listing = source.list(self.bookmark.log())?;
+        let mut reader = LogReader::new(&mut *source, &listing, &strict, self.bookmark.clone());
+        let mut scanned = ScannedTransaction::default();
         loop {
-            let step = reader.next(&mut transaction)?;
-            if reading.stop.is_requested() {
+            let step = reader.next(&mut scanned)?;
+            if options.stop.is_requested() {
                 return Err(Error::stopped());
             }
             if let Step::Transaction = step {
-                if until.is_some_and(|until| is_past(until, &transaction, &reader.bookmark.gtids)) {
+                if until.is_some_and(|until| until.as_end(reader.extent(&scanned)) == Side::Past) {
                     return Ok(true);
                 }
-                if transaction.has_ddl && transaction.outcome == Outcome::Committed {
-                    let commit = &transaction.commit;
-                    splitter::each_ddl(&reader.spans(&transaction), commit, |ddl, context| {
-                        self.timeline.note(ddl, context, (commit.file, commit.offset));
+                if scanned.has_ddl && scanned.outcome == Outcome::Committed {
+                    each_ddl(&reader.ranges(&scanned), &scanned.commit, |ddl, context| {
+                        self.timeline.note(ddl, context, scanned.commit.end);
                         visit(ddl, context);
                     })?;
                 }
-                reader.pass(&transaction);
+                reader.pass(&scanned);
             }
-            self.bookmark.clone_from(&reader.bookmark);
-            if self.first_file.is_none() {
-                self.first_file = reader.notes.opened.take();
+            self.bookmark.clone_from(reader.bookmark());
+            match (step, until) {
+                (Step::Transaction, _) => {}
+                (Step::Boundary(boundary), _) => self.cross(boundary),
+                (Step::End, None | Some(Bound::Time(_))) => return Ok(true),
+                (Step::End, Some(until)) => return Ok(until.is_reached_by(&self.bookmark)),
             }
-            if std::mem::take(&mut reader.notes.lost) {
-                self.timeline.last_gap = self.point();
-            }
-            if let Step::End = step {
-                return Ok(matches!(until, None | Some(Bound::Time(_))) || self.has_reached(until));
-            }
+        }
+    }
+
+    fn cross(&mut self, boundary: Boundary) {
+        if self.first_file.is_none() {
+            self.first_file = boundary.opened;
+        }
+        if boundary.follows_gap {
+            self.timeline.last_gap = self.coordinates();
         }
     }
 }

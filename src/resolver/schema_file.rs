@@ -1,148 +1,173 @@
-//! Places the definitions of SCHEMA_FILE in the log.
+//! Finds from where in the log each definition of the schema file holds.
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::BufRead;
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
-use super::{Lookahead, Moment};
-use crate::error::{Error, Result};
-use crate::position::{Bound, Coordinates};
-use crate::scan::ReadOptions;
-use crate::schema::dump::Dump;
-use crate::schema::{NameCase, Record, SchemaHistory};
-use crate::source::{SourceSettings, folder};
+use super::lookahead::Lookahead;
+use super::timeline::DatedRecord;
+use crate::error::{Error, Remedy, Result};
+use crate::position::{BinlogName, Bookmark, Bound, Coordinates};
+use crate::read_options::{DumpTime, ReadOptions};
+use crate::schema::dump::{Dump, DumpError};
+use crate::schema::{NameCase, Record, Schema, SchemaHistory};
+use crate::source::{SourceSettings, archive};
+use crate::sql::TableName;
 use crate::sql::ddl::Action;
 
 pub struct SchemaFile<'a> {
     pub path: &'a Path,
-    pub reading: &'a ReadOptions,
+    pub options: &'a ReadOptions,
     pub source: &'a SourceSettings,
 }
 
 impl SchemaFile<'_> {
-    fn wrong(&self, problem: impl std::fmt::Display) -> Error {
-        Error::usage(format!("SCHEMA_FILE {} {problem}", self.path.display()))
+    fn unusable(&self, problem: DumpError) -> Error {
+        let remedy = match problem {
+            DumpError::NoDatabase { .. } => Remedy::NameDumpDatabase,
+            _ => Remedy::CheckSchemaFile,
+        };
+        Error::usage(format!("the schema file {} {problem}", self.path.display())).with_remedy(remedy)
     }
 
-    /// Covers the file and SCHEMA_FILE_AT, so that a change of either has the file taken in again.
+    /// Covers the file and its given time, so that a change of either has the file taken in again.
     pub fn checksum(&self) -> Result<u32> {
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(
-            match &self.reading.schema.file_at {
-                Some(Moment::At(bound)) => serde_json::to_string(bound).unwrap_or_default(),
-                Some(Moment::Start) => "start".into(),
-                Some(Moment::End) => "end".into(),
-                None => String::new(),
-            }
-            .as_bytes(),
-        );
-        let mut hash = || {
-            let mut input = std::io::BufReader::with_capacity(1 << 20, File::open(self.path)?);
-            while let bytes @ [_, ..] = input.fill_buf()? {
-                hasher.update(bytes);
-                let length = bytes.len();
-                input.consume(length);
-            }
-            Ok::<_, std::io::Error>(())
+        let time = match &self.options.schema.file_at {
+            Some(DumpTime::At(bound)) => serde_json::to_string(bound).expect("a bound is plain data"),
+            Some(DumpTime::Start) => "start".into(),
+            Some(DumpTime::End) => "end".into(),
+            None => String::new(),
         };
-        hash().map_err(|error| self.wrong(format!("cannot be read: {error}")))?;
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(time.as_bytes());
+        hash_file(self.path, &mut hasher).map_err(|error| self.unusable(error.into()))?;
         Ok(hasher.finalize())
     }
 
     pub fn read(&self, name_case: NameCase) -> Result<Dump> {
-        let input = File::open(self.path)
-            .and_then(folder::decompressing)
-            .map_err(|error| self.wrong(format!("cannot be read: {error}")))?;
-        Dump::read(input, self.reading.policy.filter.only_database.as_deref(), name_case)
-            .map_err(|problem| self.wrong(problem))
+        let input =
+            File::open(self.path).and_then(archive::decompressing).map_err(|error| self.unusable(error.into()))?;
+        let database = self.options.policy.filter.only_database.as_deref();
+        Dump::read(input, database, name_case).map_err(|problem| self.unusable(problem))
     }
 
-    /// Each definition with the point from which it holds, last first. The scan is at `here`.
-    pub fn definitions(&self, here: Coordinates, name_case: NameCase) -> Result<Vec<(Coordinates, Record)>> {
+    /// The definitions, with those that hold latest first. The scan is at `here`.
+    pub fn definitions(&self, here: Coordinates, name_case: NameCase) -> Result<Vec<DatedRecord>> {
         let dump = self.read(name_case)?;
-        let recorded = dump.position.and_then(|text| text.parse().ok()).map(Moment::At);
-        let moment = self.reading.schema.file_at.clone().or(recorded);
-        // A position is one in the whole series, but `start` and `end` are those of the files that are read.
+        let recorded = dump.position.and_then(|text| text.parse().ok()).map(DumpTime::At);
+        let time = self.options.schema.file_at.clone().or(recorded);
+        // A position is one in the whole series, but the start and the end are those of the files that are read.
         let source =
-            if matches!(moment, Some(Moment::At(_))) { self.source.whole_series() } else { self.source.clone() };
-        let listing = source.open().list(None)?;
-        let (mut ahead, mut created) =
-            (Lookahead::starting_at(Default::default(), name_case == NameCase::Folded), HashSet::new());
-        let mut advance = |ahead: &mut Lookahead, until: Option<&Bound>| {
-            ahead.advance(&source, self.reading, until, |ddl, _| {
-                if let Action::CreateTable(create) = &ddl.action {
-                    created.insert(create.name.clone());
-                }
-            })
+            if matches!(time, Some(DumpTime::At(_))) { self.source.whole_series() } else { self.source.clone() };
+        let mut search = Search {
+            logs: source.open().list(None)?.logs,
+            source,
+            options: self.options,
+            lookahead: Lookahead::starting_at(Bookmark::default(), name_case == NameCase::Folded),
+            created: HashSet::new(),
         };
-        let is_placed = match &moment {
-            None => false,
-            Some(Moment::Start) => true,
-            Some(Moment::End) => advance(&mut ahead, None)?,
-            Some(Moment::At(bound @ Bound::Offset(log, _))) => {
-                listing.logs.contains(log) && advance(&mut ahead, Some(bound))?
-            }
-            Some(Moment::At(bound @ Bound::Gtids(at))) => {
-                advance(&mut ahead, Some(bound))?
-                    && ahead
-                        .first_file
-                        .as_ref()
-                        .and_then(|file| file.gtids_before.as_ref())
-                        .is_none_or(|first| at.first_missing(first).is_none())
-            }
-            Some(Moment::At(bound @ Bound::Time(time))) => {
-                advance(&mut ahead, Some(bound))?
-                    && ahead.first_file.as_ref().is_some_and(|file| i64::from(file.time) <= *time)
-            }
-        };
+        let Some(time) = time else { return search.undated(&dump.schema) };
+        if search.find(&time)? {
+            return search.dated(dump.schema, here);
+        }
+        log::warn!("the schema file was taken at a place that the logs at hand do not reach, so it counts as undated");
+        search.undated(&dump.schema)
+    }
+}
 
-        if !is_placed {
-            if moment.is_some() {
-                log::warn!(
-                    "SCHEMA_FILE was taken at a place that the logs at hand do not reach, so it counts as undated"
-                );
+fn hash_file(path: &Path, hasher: &mut crc32fast::Hasher) -> io::Result<()> {
+    let mut input = BufReader::with_capacity(1 << 20, File::open(path)?);
+    while let bytes @ [_, ..] = input.fill_buf()? {
+        hasher.update(bytes);
+        let length = bytes.len();
+        input.consume(length);
+    }
+    Ok(())
+}
+
+/// A read of the log from its start, to see what DDL lies around the dump.
+struct Search<'a> {
+    source: SourceSettings,
+    logs: Vec<BinlogName>,
+    options: &'a ReadOptions,
+    lookahead: Lookahead,
+    /// The tables that the log itself defines.
+    created: HashSet<TableName>,
+}
+
+impl Search<'_> {
+    fn advance(&mut self, until: Option<&Bound>) -> Result<bool> {
+        self.lookahead.advance(&self.source, self.options, until, |ddl, _| {
+            if let Action::CreateTable(create) = &ddl.action {
+                self.created.insert(create.name.clone());
             }
-            if !advance(&mut ahead, None)? {
+        })
+    }
+
+    /// Reads up to the dump's time, and returns whether the logs reach it.
+    fn find(&mut self, time: &DumpTime) -> Result<bool> {
+        let bound = match time {
+            DumpTime::Start => return Ok(true),
+            DumpTime::End => return self.advance(None),
+            DumpTime::At(Bound::Offset(log, _)) if !self.logs.contains(log) => return Ok(false),
+            DumpTime::At(bound) => bound,
+        };
+        if !self.advance(Some(bound))? {
+            return Ok(false);
+        }
+        Ok(match &self.lookahead.first_file {
+            Some(first) => !bound.is_before_file(first.time, first.gtids_before.as_ref()),
+            None => !matches!(bound, Bound::Time(_)),
+        })
+    }
+
+    /// A dump from an unknown time is good only for the tables that no DDL in the logs changes.
+    fn undated(&mut self, schema: &Schema) -> Result<Vec<DatedRecord>> {
+        if !self.advance(None)? {
+            let problem = "the schema file is not used: it is undated, and the logs cannot be read to their end";
+            log::warn!("{}", Remedy::DateSchemaFile.after(problem));
+            return Ok(Vec::new());
+        }
+        let mut unchanged = Vec::new();
+        for record in schema.records() {
+            let dated = self.lookahead.timeline.take_back(record, Coordinates::ORIGIN, false);
+            if dated.holds_from == Coordinates::ORIGIN {
+                unchanged.push(dated);
+            } else if let Record::Table { name, .. } = &dated.record
+                && !self.created.contains(name)
+            {
+                let problem = format!(
+                    "{name}: the logs alter it, and it is unknown whether the schema file is from before or after"
+                );
+                log::warn!("{}", Remedy::DateSchemaFile.after(&problem));
+            }
+        }
+        Ok(unchanged)
+    }
+
+    /// The lookahead stands where the dump was taken. A dump from before `here` is first brought up to it.
+    fn dated(&mut self, schema: Schema, here: Coordinates) -> Result<Vec<DatedRecord>> {
+        let taken_at = self.lookahead.coordinates();
+        let mut history = SchemaHistory::new(schema);
+        if taken_at < here
+            && let Some(log) = self.logs.iter().find(|log| log.number == here.file)
+        {
+            let until = Bound::Offset(log.clone(), here.offset);
+            let has_arrived = self.lookahead.advance(&self.source, self.options, Some(&until), |ddl, context| {
+                history.apply(&ddl.action, context);
+            })?;
+            if !has_arrived || self.lookahead.timeline.last_gap > taken_at {
                 log::warn!(
-                    "SCHEMA_FILE is not used: it is undated, and the logs cannot be read to their end; set SCHEMA_FILE_AT"
+                    "the schema file is not used: the log between it and the present position has a gap; give a newer dump"
                 );
                 return Ok(Vec::new());
             }
-            let (good, altered): (Vec<_>, Vec<_>) = dump
-                .schema
-                .records()
-                .map(|record| ahead.timeline.take_back(record, (0, 0), false))
-                .partition(|(from, _)| *from == (0, 0));
-            for (_, record) in altered {
-                if let Record::Table { name, .. } = record
-                    && !created.contains(&name)
-                {
-                    log::warn!(
-                        "{name}: the logs alter it, and it is unknown whether SCHEMA_FILE is from before or after; set SCHEMA_FILE_AT to start, end or a position"
-                    );
-                }
-            }
-            return Ok(good);
         }
-
-        // A dump from before the present position is brought up to it.
-        let (taken, mut history) = (ahead.point(), SchemaHistory::new(dump.schema));
-        if let Some(log) = listing.logs.iter().find(|log| log.number == here.0).filter(|_| taken < here) {
-            let is_there =
-                ahead.advance(&source, self.reading, Some(&Bound::Offset(log.clone(), here.1)), |ddl, context| {
-                    drop(history.apply(&ddl.action, context))
-                })?;
-            if !is_there || ahead.timeline.last_gap > taken {
-                log::warn!(
-                    "SCHEMA_FILE is not used: the log between it and the present position has a gap; give a newer dump"
-                );
-                return Ok(Vec::new());
-            }
-        }
-        let mut placed: Vec<_> =
-            history.schema().records().map(|record| ahead.timeline.take_back(record, here, true)).collect();
-        placed.sort_by_key(|(from, _)| std::cmp::Reverse(*from));
-        Ok(placed)
+        let timeline = &self.lookahead.timeline;
+        let mut dated: Vec<_> =
+            history.schema().records().map(|record| timeline.take_back(record, here, true)).collect();
+        dated.sort_by_key(|dated| std::cmp::Reverse(dated.holds_from));
+        Ok(dated)
     }
 }

@@ -35,10 +35,15 @@ struct Entry {
 
 /// What stands between a row and a later definition of its table.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Obstacle {
+pub struct BlockingChange {
     /// Such as `ALTER TABLE`.
     pub kind: String,
     pub end: Coordinates,
+}
+
+pub struct DatedRecord {
+    pub holds_from: Coordinates,
+    pub record: Record,
 }
 
 #[derive(Default)]
@@ -155,15 +160,15 @@ impl Timeline {
     }
 
     /// The name that a table has at the end, if its columns have stayed as they were at `here`.
-    pub fn name_at_end(&self, name: &TableName, here: Coordinates) -> Result<TableName, Obstacle> {
+    pub fn name_at_end(&self, name: &TableName, here: Coordinates) -> Result<TableName, BlockingChange> {
         if self.last_gap > here {
-            return Err(Obstacle { kind: "gap".into(), end: self.last_gap });
+            return Err(BlockingChange { kind: "gap".into(), end: self.last_gap });
         }
         let mut name = name;
         let mut order = 0;
         loop {
             if self.last_drop(name) > here {
-                return Err(Obstacle { kind: "DROP DATABASE".into(), end: self.last_drop(name) });
+                return Err(BlockingChange { kind: "DROP DATABASE".into(), end: self.last_drop(name) });
             }
             let entries = self.entries_of(name);
             let next = entries.partition_point(|entry| entry.end <= here || entry.order <= order);
@@ -172,25 +177,26 @@ impl Timeline {
             match &entry.change {
                 Change::Keys(_) => {}
                 Change::RenamedTo(to) if self.is_surely_about(entry, name) => name = to,
-                Change::Columns(kind) => return Err(Obstacle { kind: kind.clone(), end: entry.end }),
-                _ => return Err(Obstacle { kind: "RENAME TABLE".into(), end: entry.end }),
+                Change::Columns(kind) => return Err(BlockingChange { kind: kind.clone(), end: entry.end }),
+                _ => return Err(BlockingChange { kind: "RENAME TABLE".into(), end: entry.end }),
             }
         }
     }
 
-    /// Takes a definition from the end back towards `here`, as far as it holds. Returns from where it does, and its
-    /// form there. A definition that may be from any time cannot follow renames.
-    pub fn take_back(&self, record: Record, here: Coordinates, follows_renames: bool) -> (Coordinates, Record) {
+    /// Takes a definition from the end back towards `here`, as far as it holds, and gives its form there. A definition
+    /// that may be from any time cannot follow renames.
+    pub fn take_back(&self, record: Record, here: Coordinates, follows_renames: bool) -> DatedRecord {
         let (mut name, mut definition) = match record {
             Record::Table { name, definition } => (name, definition),
             Record::Database { ref name, .. } => {
                 let last = self.entries_of(&TableName::new(name, "")).last();
-                return (last.map_or(self.last_gap, |entry| entry.end.max(self.last_gap)), record);
+                let holds_from = last.map_or(self.last_gap, |entry| entry.end.max(self.last_gap));
+                return DatedRecord { holds_from, record };
             }
-            _ => return (self.last_gap, record),
+            _ => return DatedRecord { holds_from: self.last_gap, record },
         };
         let mut order = usize::MAX;
-        let from = loop {
+        let holds_from = loop {
             let barrier = self.last_gap.max(self.last_drop(&name));
             let entries = self.entries_of(&name);
             let Some(entry) = entries[..entries.partition_point(|entry| entry.order < order)].last() else {
@@ -210,7 +216,7 @@ impl Timeline {
                 _ => break entry.end,
             }
         };
-        (from, Record::Table { name, definition })
+        DatedRecord { holds_from, record: Record::Table { name, definition } }
     }
 }
 
@@ -219,12 +225,14 @@ mod tests {
     use super::*;
     use crate::sql::{Cursor, Dialect};
 
-    /// Statement N ends at the point `(1, N)`.
+    const START: Coordinates = Coordinates::new(1, 0);
+
+    /// Statement N ends at offset N of file 1.
     fn timeline(statements: &str) -> Timeline {
         let mut timeline = Timeline::new(false);
         for (sql, end) in statements.split(';').zip(1..) {
             let ddl = Ddl::parse(Cursor::new(sql.as_bytes(), Dialect::PLAIN, "d")).unwrap();
-            timeline.note(&ddl, &Context::outside_log(Dialect::PLAIN), (1, end));
+            timeline.note(&ddl, &Context::outside_log(Dialect::PLAIN), Coordinates::new(1, end));
         }
         timeline
     }
@@ -244,20 +252,39 @@ mod tests {
         ] {
             let timeline = timeline(statements);
             let start = TableName::new("d", "t");
-            let found = timeline.name_at_end(&start, (1, 0));
+            let found = timeline.name_at_end(&start, START);
             assert_eq!(
-                found.as_ref().map(|name| name.table.as_str()).map_err(|obstacle| obstacle.end.1),
+                found.as_ref().map(|name| name.table.as_str()).map_err(|change| change.end.offset),
                 expected,
                 "{statements}"
             );
             if let Ok(name) = found {
-                let (from, record) =
-                    timeline.take_back(Record::Table { name, definition: Arc::default() }, (1, 0), true);
-                assert!(
-                    from <= (1, 0) && matches!(record, Record::Table { name, .. } if name == start),
-                    "{statements}"
-                );
+                let dated = timeline.take_back(Record::Table { name, definition: Arc::default() }, START, true);
+                assert!(dated.holds_from <= START, "{statements}");
+                assert!(matches!(dated.record, Record::Table { name, .. } if name == start), "{statements}");
             }
+        }
+    }
+
+    #[test]
+    fn a_later_definition_holds_from_the_last_change_of_its_columns() {
+        for (statements, last_gap, follows_renames, holds_from) in [
+            ("ALTER TABLE other ADD c INT", 0, true, 0),
+            ("ALTER TABLE t ADD c INT; ALTER TABLE t ADD d INT; CREATE INDEX i ON t (c)", 0, true, 2),
+            ("ALTER TABLE old ADD c INT; RENAME TABLE old TO t", 0, true, 1),
+            ("ALTER TABLE old ADD c INT; RENAME TABLE old TO t", 0, false, 2),
+            ("CREATE TABLE IF NOT EXISTS t (c INT)", 0, true, 0),
+            ("DROP DATABASE d; CREATE DATABASE d", 0, true, 1),
+            ("ALTER TABLE t ADD c INT", 5, true, 5),
+        ] {
+            let mut timeline = timeline(statements);
+            timeline.last_gap = Coordinates::new(1, last_gap);
+            let record = Record::Table { name: TableName::new("d", "t"), definition: Arc::default() };
+            assert_eq!(
+                timeline.take_back(record, START, follows_renames).holds_from.offset,
+                holds_from,
+                "{statements}"
+            );
         }
     }
 }

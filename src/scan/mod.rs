@@ -1,11 +1,13 @@
 //! The sequential step: follows the schema through the log, and cuts committed transactions into chunks.
 
 pub mod chunk;
-mod copies;
-mod options;
+mod lineage_tracer;
 mod scanner;
-pub mod splitter;
+mod sizer;
+mod splitter;
+mod start_check;
+mod xa;
 
-pub use chunk::{Chunk, Sizing};
-pub use options::ReadOptions;
-pub use scanner::{Item, Scanner, is_past};
+pub use chunk::{Chunk, EmitItem, Item};
+pub use scanner::{ScanRequest, scan};
+pub use sizer::Sizing;

@@ -1,186 +1,170 @@
-//! Cuts a transaction that cannot go as one piece: it is large, holds DDL, or lies in several segments.
+//! Cuts a transaction that cannot go whole into parts: it is large, holds DDL, or lies in several segments.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::chunk::{AppliedDdl, Chunk, Part, Sizing, TransactionSlice};
+use super::chunk::{AppliedDdl, Chunk, EventRef, Part, TransactionSlice};
+use super::sizer::Sizing;
 use crate::binlog::Decoded;
-use crate::binlog::event::{Event, Role, kind};
-
-use crate::binlog::query::Query;
+use crate::binlog::event::{Event, HEADER_LEN, Role, kind};
 use crate::binlog::rows::{Fragment, Rows};
-use crate::change::Transaction;
 use crate::error::Result;
-use crate::schema::{Context, Record, SchemaHistory};
-use crate::source::{PageCursor, SegmentRange};
-use crate::sql::ddl::Ddl;
-use crate::sql::statement::Statement;
-use crate::sql::{Cursor, Dialect};
-
-/// The DDL statement that a Query event holds, if it holds one.
-pub(super) fn ddl_in(
-    span: &SegmentRange,
-    event: &Event,
-    transaction: &Transaction,
-    inflated: &mut Vec<u8>,
-) -> Decoded<Option<(Ddl, Context)>> {
-    let query = Query::parse(event, inflated)?;
-    let session = query.session();
-    let is_from_query = transaction.creates_from_query;
-    let dialect = Dialect::of(&query, &session, span.segment.format.flavour, is_from_query);
-    let Statement::Definition(cursor) = Statement::classify(Cursor::new(query.sql, dialect, query.database)) else {
-        return Ok(None);
-    };
-    let context = Context {
-        connection: (event.header.server_id, query.thread_id),
-        dialect,
-        server_charset: session.server_charset,
-        surely_created: session.has_ddl_xid || is_from_query,
-        is_from_query,
-    };
-    Ok(Ddl::parse(cursor).map(|ddl| (ddl, context)))
-}
-
-/// Calls `visit` with each event, its span and its offset.
-pub(super) fn each_event(
-    spans: &[SegmentRange],
-    mut visit: impl FnMut(&SegmentRange, u64, &Event) -> Result<()>,
-) -> Result<()> {
-    let mut decrypted = Vec::new();
-    for span in spans {
-        let (mut at, mut trail) = (span.range.start, PageCursor::starting_at(span.range.start));
-        while at < span.range.end {
-            let event = span.segment.whole_event(at, &mut decrypted)?;
-            visit(span, at, &event)?;
-            at += u64::from(event.header.length);
-            trail.follow(&span.segment.window, at);
-        }
-    }
-    Ok(())
-}
-
-pub fn verify(spans: &[SegmentRange]) -> Result<()> {
-    each_event(spans, |span, at, event| event.verify().map_err(|reason| span.segment.damage(at, &reason)))
-}
-
-pub fn each_ddl(
-    spans: &[SegmentRange],
-    transaction: &Transaction,
-    mut visit: impl FnMut(&Ddl, &Context),
-) -> Result<()> {
-    let mut inflated = Vec::new();
-    each_event(spans, |span, at, event| {
-        let segment = &span.segment;
-        if event.header.role() == Role::Query {
-            let found =
-                ddl_in(span, event, transaction, &mut inflated).map_err(|reason| segment.undecodable(at, &reason))?;
-            found.iter().for_each(|(ddl, context)| visit(ddl, context));
-        }
-        Ok(())
-    })
-}
-
-/// The table maps end here, but a statement's text also covers rows that follow those of a sequence.
-fn end_rows(state: &mut Part) {
-    state.context.truncate(usize::from(state.is_annotated));
-    state.statement.take_if(|_| !state.is_annotated);
-}
-
-/// Fragments stay in the context only until their event is whole, and that event may end the statement.
-fn follow_fragment(event: &Event, state: &mut Part, joined_start: &mut Vec<u8>) -> Decoded<()> {
-    // After the inner header and the table id come the flags.
-    const FLAGS_AT: usize = 19 + 6;
-    let fragment = Fragment::parse(event.body)?;
-    if fragment.number == 1 {
-        joined_start.clear();
-    }
-    joined_start.extend(fragment.data.iter().take((FLAGS_AT + 1).saturating_sub(joined_start.len())));
-    if fragment.number == fragment.total {
-        state.context.truncate(state.context.len().saturating_sub(fragment.total as usize));
-        if joined_start.get(FLAGS_AT).is_some_and(|flags| flags & 1 == 1) {
-            end_rows(state);
-        }
-    }
-    Ok(())
-}
+use crate::reader::ScannedTransaction;
+use crate::reader::transaction_events::{LoggedDdl, ddl_in, each_event};
+use crate::schema::{Record, SchemaHistory};
+use crate::source::{Segment, SegmentRange};
 
 pub struct Splitter<'a> {
-    pub commit: &'a Transaction,
-    pub undone: &'a [Range<u32>],
-    pub has_ddl: bool,
-    pub sizing: &'a Sizing,
-    pub history: &'a mut SchemaHistory,
+    scanned: &'a ScannedTransaction,
+    undone: &'a [Range<u32>],
     /// What completes the definition that the transaction's DDL gives.
-    pub completions: Vec<Record>,
+    completions: Vec<Record>,
+    sizing: &'a Sizing,
+    history: &'a mut SchemaHistory,
+    emit: &'a mut dyn FnMut(Chunk) -> Result<()>,
+    /// What a part that began at the next event would need to know.
+    statement: Part,
+    /// The next event's index in the transaction.
+    event_index: u32,
+    open: Option<Chunk>,
+    /// The first bytes of the rows event whose fragments are being passed.
+    fragmented_start: Vec<u8>,
 }
 
-impl Splitter<'_> {
-    /// Emits the parts in order, applying each DDL statement between the parts around it.
-    pub fn run(self, spans: &[SegmentRange], mut emit: impl FnMut(Chunk) -> Result<()>) -> Result<()> {
-        let Self { commit, undone, has_ddl, sizing, history, mut completions } = self;
-        // The statement under way, the next event's place, and the part being filled.
-        let (mut state, mut place, mut open) = (Part::default(), 0, None::<Chunk>);
-        let (mut inflated, mut joined_start, mut must_cut) = (Vec::new(), Vec::new(), false);
-        each_event(spans, |span, at, event| {
-            let (segment, role) = (&span.segment, event.header.role());
-            let damage = |reason| segment.undecodable(at, &reason);
-            let ddl = if has_ddl && role == Role::Query {
-                ddl_in(span, event, commit, &mut inflated).map_err(damage)?
-            } else {
-                None
-            };
-            let is_full =
-                open.as_ref().is_some_and(|chunk| chunk.bytes() >= sizing.chunk_bytes() && role != Role::RowsFragment);
-            if std::mem::take(&mut must_cut) || is_full || ddl.is_some() || at == span.range.start {
-                open.take().map(&mut emit).transpose()?;
-            }
-            let ddl =
-                ddl.map(|(ddl, context)| AppliedDdl { effects: history.apply(&ddl.action, &context), kind: ddl.kind });
-            if ddl.is_some() {
-                completions.drain(..).for_each(|record| history.complete_with(record));
-            }
-            let chunk = open.get_or_insert_with(|| Chunk {
-                segment: segment.clone(),
-                schema: history.schema().clone(),
-                pieces: vec![TransactionSlice {
-                    range: at..at,
-                    first_event: place,
-                    commit: commit.clone(),
-                    undone: undone.to_vec(),
-                }],
-                part: Some(state.clone()),
-            });
-            chunk.pieces[0].range.end = at + u64::from(event.header.length);
-            if let (Some(ddl), Some(part)) = (ddl, &mut chunk.part) {
-                part.ddl = Some(ddl);
-                must_cut = true;
-            }
+impl<'a> Splitter<'a> {
+    pub fn new(
+        scanned: &'a ScannedTransaction,
+        undone: &'a [Range<u32>],
+        completions: Vec<Record>,
+        sizing: &'a Sizing,
+        history: &'a mut SchemaHistory,
+        emit: &'a mut dyn FnMut(Chunk) -> Result<()>,
+    ) -> Self {
+        Self {
+            scanned,
+            undone,
+            completions,
+            sizing,
+            history,
+            emit,
+            statement: Part::default(),
+            event_index: 0,
+            open: None,
+            fragmented_start: Vec::new(),
+        }
+    }
 
-            match role {
-                Role::Housekeeping => return Ok(()),
-                Role::Query => state = Part::default(),
-                // The worker verifies the event; until then a wrong one may pass for the middle of a statement.
-                Role::Rows if Rows::parse(event).is_ok_and(|rows| rows.ends_statement) => end_rows(&mut state),
-                Role::QueryContext if matches!(event.header.kind, kind::BEGIN_LOAD_QUERY | kind::APPEND_BLOCK) => {}
-                Role::Annotation | Role::TableMap | Role::QueryContext | Role::RowsFragment => {
-                    if role == Role::QueryContext && state.is_annotated {
-                        state = Part::default();
-                    } else if role == Role::Annotation {
-                        state = Part { is_annotated: true, ..Part::default() };
-                    }
-                    state.statement.get_or_insert(place);
-                    state.context.push((segment.clone(), at));
-                    if role == Role::RowsFragment {
-                        follow_fragment(event, &mut state, &mut joined_start).map_err(damage)?;
-                    }
-                }
-                _ => {}
+    /// Emits the parts in order. A DDL statement is a part of its own, and is applied before the parts after it.
+    pub fn run(mut self, ranges: &[SegmentRange]) -> Result<()> {
+        each_event(ranges, |events, offset, event| self.add_event(events, offset, event))?;
+        if let Some(Chunk { part: Some(last), .. }) = &mut self.open {
+            last.closes = true;
+        }
+        self.emit_open()
+    }
+
+    fn add_event(&mut self, events: &SegmentRange, offset: u64, event: &Event) -> Result<()> {
+        let segment = &events.segment;
+        let undecodable = |reason| segment.undecodable(offset, &reason);
+        let ddl =
+            if self.scanned.has_ddl { ddl_in(events, event, &self.scanned.commit).map_err(undecodable)? } else { None };
+        if ddl.is_some() || offset == events.range.start || self.is_open_part_complete(event) {
+            self.emit_open()?;
+        }
+        let mut chunk = match self.open.take() {
+            Some(chunk) => chunk,
+            None => self.begin_part(segment, offset, ddl),
+        };
+        chunk.pieces[0].range.end = offset + u64::from(event.header.length);
+        self.open = Some(chunk);
+        self.follow_statement(segment, offset, event).map_err(undecodable)
+    }
+
+    fn is_open_part_complete(&self, next: &Event) -> bool {
+        let Some(chunk) = &self.open else { return false };
+        let is_ddl = chunk.part.as_ref().is_some_and(|part| part.ddl.is_some());
+        is_ddl || chunk.bytes() >= self.sizing.chunk_bytes() && next.header.role() != Role::RowsFragment
+    }
+
+    fn emit_open(&mut self) -> Result<()> {
+        self.open.take().map_or(Ok(()), &mut self.emit)
+    }
+
+    fn begin_part(&mut self, segment: &Arc<Segment>, offset: u64, ddl: Option<LoggedDdl>) -> Chunk {
+        let mut part = self.statement.clone();
+        if let Some(LoggedDdl { ddl, context }) = ddl {
+            let effects = self.history.apply(&ddl.action, &context);
+            part.ddl = Some(AppliedDdl { kind: ddl.kind, effects });
+            for record in self.completions.drain(..) {
+                self.history.complete_with(record);
             }
-            place += 1;
-            Ok(())
-        })?;
-        open.into_iter().try_for_each(|mut last| {
-            last.part.iter_mut().for_each(|part| part.closes = true);
-            emit(last)
-        })
+        }
+        let events = TransactionSlice {
+            range: offset..offset,
+            first_event: self.event_index,
+            commit: self.scanned.commit.clone(),
+            undone: self.undone.to_vec(),
+        };
+        Chunk {
+            segment: segment.clone(),
+            schema: self.history.schema().clone(),
+            pieces: vec![events],
+            part: Some(part),
+        }
+    }
+
+    /// Keeps track of the events that a later part of the same statement needs.
+    fn follow_statement(&mut self, segment: &Arc<Segment>, offset: u64, event: &Event) -> Decoded<()> {
+        let role = event.header.role();
+        match role {
+            Role::Housekeeping => return Ok(()),
+            Role::Query => self.statement = Part::default(),
+            // The worker verifies the event; until then a wrong one may pass for the middle of a statement.
+            Role::Rows if Rows::parse(event).is_ok_and(|rows| rows.ends_statement) => self.end_rows(),
+            Role::QueryContext if matches!(event.header.kind, kind::BEGIN_LOAD_QUERY | kind::APPEND_BLOCK) => {}
+            Role::Annotation | Role::TableMap | Role::QueryContext | Role::RowsFragment => {
+                if role == Role::Annotation || role == Role::QueryContext && self.statement.is_annotated {
+                    self.statement = Part { is_annotated: role == Role::Annotation, ..Part::default() };
+                }
+                self.statement.statement.get_or_insert(self.event_index);
+                self.statement.context.push(EventRef { segment: segment.clone(), offset });
+                if role == Role::RowsFragment {
+                    self.follow_fragment(event)?;
+                }
+            }
+            _ => {}
+        }
+        self.event_index += 1;
+        Ok(())
+    }
+
+    /// The table maps end here, but a statement's text also covers rows that follow those of a sequence.
+    fn end_rows(&mut self) {
+        if self.statement.is_annotated {
+            self.statement.context.truncate(1);
+        } else {
+            self.statement = Part::default();
+        }
+    }
+
+    /// Fragments stay in the context only until their event is whole, and that event may end the statement.
+    fn follow_fragment(&mut self, event: &Event) -> Decoded<()> {
+        const TABLE_ID_LEN: usize = 6;
+        const FLAGS_OFFSET: usize = HEADER_LEN + TABLE_ID_LEN;
+        const ENDS_STATEMENT: u8 = 1;
+        let fragment = Fragment::parse(event.body)?;
+        if fragment.number == 1 {
+            self.fragmented_start.clear();
+        }
+        let missing = (FLAGS_OFFSET + 1).saturating_sub(self.fragmented_start.len());
+        self.fragmented_start.extend(fragment.data.iter().take(missing));
+        if fragment.number == fragment.total {
+            let context = &mut self.statement.context;
+            context.truncate(context.len().saturating_sub(fragment.total as usize));
+            if self.fragmented_start.get(FLAGS_OFFSET).is_some_and(|flags| flags & ENDS_STATEMENT != 0) {
+                self.end_rows();
+            }
+        }
+        Ok(())
     }
 }

@@ -3,35 +3,12 @@
 use std::sync::Arc;
 
 use super::alter::altered;
+use super::context::Context;
 use super::{ColumnDef, Connection, DatabaseDef, Record, SchemaHistory, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::sql::ddl::{Action, Alter, CharsetChoice, Create, DefaultCharset, Origin, Selected};
-use crate::sql::{Author, Dialect, TableName, same_name};
-
-/// The session that ran a statement.
-#[derive(Debug, Clone, Copy)]
-pub struct Context {
-    pub connection: Connection,
-    pub dialect: Dialect,
-    pub server_charset: Option<Charset>,
-    /// It made what it names, whatever its `IF NOT EXISTS` allows.
-    pub surely_created: bool,
-    /// It is the server's spelling of a CREATE ... SELECT, whose rows follow.
-    pub is_from_query: bool,
-}
-
-impl Context {
-    /// For a statement that is no part of a log, and so describes what is there.
-    pub fn outside_log(dialect: Dialect) -> Self {
-        Self { connection: (0, 0), dialect, server_charset: None, surely_created: true, is_from_query: false }
-    }
-
-    /// MySQL logs `CREATE TABLE IF NOT EXISTS` even when it finds the table; MariaDB only when it makes it.
-    pub fn may_have_found(&self, create: &Create) -> bool {
-        create.if_not_exists && self.dialect.flavour == Flavour::MySql && !self.surely_created
-    }
-}
+use crate::sql::{Author, TableName, same_name};
 
 /// What a statement did to one table or database. Temporary tables give none.
 #[derive(Debug, Clone, Default)]

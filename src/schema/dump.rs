@@ -18,6 +18,19 @@ pub struct Dump {
     pub position: Option<String>,
 }
 
+/// Its text completes the sentence "the schema file ...".
+#[derive(Debug, thiserror::Error)]
+pub enum DumpError {
+    #[error("cannot be read: {0}")]
+    Unreadable(#[from] std::io::Error),
+    #[error("is in UTF-16, as PowerShell's `>` writes it; make it again with --result-file")]
+    Utf16,
+    #[error("has no CREATE TABLE")]
+    NoTables,
+    #[error("does not say which database the table {} (line {line}) is in", table.escape_debug())]
+    NoDatabase { table: String, line: usize },
+}
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
@@ -39,15 +52,14 @@ struct Reader {
     names: Charset,
     file_position: Option<String>,
     gtid_position: Option<String>,
-    problem: Option<String>,
+    problem: Option<DumpError>,
 }
 
 impl Dump {
-    /// `database` is for tables that the dump puts in none. The error completes the sentence "the file ...".
-    pub fn read(mut input: impl BufRead, database: Option<&str>, name_case: NameCase) -> Result<Self, String> {
-        let unreadable = |error| format!("cannot be read: {error}");
-        if matches!(input.fill_buf().map_err(unreadable)?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
-            return Err("is in UTF-16, as PowerShell's `>` writes it; make it again with --result-file".into());
+    /// `database` is for tables that the dump puts in none.
+    pub fn read(mut input: impl BufRead, database: Option<&str>, name_case: NameCase) -> Result<Self, DumpError> {
+        if matches!(input.fill_buf()?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
+            return Err(DumpError::Utf16);
         }
         let mut reader = Reader {
             history: SchemaHistory::new(Schema::new(name_case)),
@@ -60,14 +72,13 @@ impl Dump {
         script::split(input, |piece| match piece {
             Piece::Comment(text) => reader.note_position(text),
             Piece::Statement(sql, line) => reader.run(sql, line),
-        })
-        .map_err(unreadable)?;
+        })?;
         let schema = Schema::clone(reader.history.schema());
         let has_tables = schema.records().any(|record| matches!(record, Record::Table { .. }));
         match reader.problem {
             Some(problem) => Err(problem),
             None if has_tables => Ok(Self { schema, position: reader.file_position.or(reader.gtid_position) }),
-            None => Err("has no CREATE TABLE; give the output of `mariadb-dump --no-data --databases NAME`".into()),
+            None => Err(DumpError::NoTables),
         }
     }
 }
@@ -99,14 +110,10 @@ impl Reader {
         let Some(ddl) = Ddl::parse(cursor) else { return };
         match &ddl.action {
             Action::CreateTable(create) if create.name.database.is_empty() => {
-                let table = create.name.table.escape_debug();
-                self.problem.get_or_insert(format!(
-                    "does not say which database the table {table} (line {line}) is in; set DATABASE_NAME, or make \
-                     the dump with --databases"
-                ));
+                self.problem.get_or_insert(DumpError::NoDatabase { table: create.name.table.clone(), line });
             }
             Action::Unreadable(name) => {
-                log::warn!("SCHEMA_FILE: the statement about {name} that ends on line {line} cannot be read")
+                log::warn!("the statement about {name} that ends on line {line} of the schema file cannot be read")
             }
             _ => {}
         }

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
+use super::codec_choice::codec_and_width;
 use super::doubt::Doubt;
-use super::{ColumnDef, TableDef};
+use super::fit::{fits, proves_assumed_charset, refuted_charsets, stores};
+use super::{ColumnDef, TableDef, sql_type};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::table_map::{MappedColumn, Storage, TableMap};
-use crate::binlog::value::LOST_CHARACTER;
-use crate::binlog::value::{Codec, Labels, Temporal, Width, decimal};
+use crate::binlog::value::{Codec, Width};
 use crate::sql::ddl::DataType;
-use crate::sql::same_name;
 
 pub struct ColumnLayout {
     pub name: String,
+    /// Such as `varchar`; `None` where the log cannot tell.
+    pub sql_type: Option<String>,
+    pub is_nullable: bool,
     pub codec: Codec,
     pub generated: bool,
     pub doubt: Option<Doubt>,
@@ -68,13 +71,8 @@ impl RowLayout {
             let charset = mapped
                 .charset
                 .or(defined.and_then(|column| column.charset).filter(|charset| !refuted.contains(charset)));
-            let (codec, width) = reading(
-                mapped,
-                defined.map(|column| &column.data_type),
-                charset,
-                if in_period { 6 } else { 0 },
-                flavour,
-            );
+            let data_type = defined.map(|column| &column.data_type);
+            let (codec, width) = codec_and_width(mapped, data_type, charset, if in_period { 6 } else { 0 }, flavour);
             widths.push(width);
             if at < shown {
                 let name = mapped.name.as_ref().or(defined.map(|column| &column.name));
@@ -86,6 +84,8 @@ impl RowLayout {
                         None if lacks_definition => doubt_of_undefined(mapped),
                         None => None,
                     },
+                    sql_type: sql_type::name_of_mapped(mapped.storage, data_type, charset).map(str::to_owned),
+                    is_nullable: mapped.is_nullable,
                     codec,
                     generated: defined.is_some_and(|column| column.generated),
                 });
@@ -127,83 +127,6 @@ impl RowLayout {
     }
 }
 
-/// Whether the definition has the table map's column count and types, and its names if it has any.
-pub fn fits(definition: &TableDef, map: &TableMap) -> bool {
-    let Some((shown, hidden)) = map.columns.split_at_checked(definition.columns.len()) else { return false };
-    let Some((period, hashes)) = hidden.split_at_checked(if definition.has_implicit_period() { 2 } else { 0 }) else {
-        return false;
-    };
-    let agrees = |(column, mapped): (&ColumnDef, &MappedColumn)| {
-        stores(&column.data_type, mapped.storage)
-            && mapped.name.as_ref().is_none_or(|name| same_name(name, &column.name))
-    };
-    definition.columns.iter().zip(shown).all(agrees)
-        && period.iter().all(|column| stores(&DataType::Timestamp { digits: 6 }, column.storage))
-        && hashes.iter().all(|column| column.storage == Storage::Integer { bytes: 8 })
-        && hashes.iter().all(|column| column.name.as_ref().is_none_or(|name| name.starts_with("DB_ROW_HASH_")))
-        && (hashes.is_empty() || hashes.len() <= definition.most_hash_columns())
-}
-
-fn stores(data_type: &DataType, storage: Storage) -> bool {
-    use {DataType as T, Storage as S};
-    match (data_type, storage) {
-        (&T::Integer { bytes: defined, .. }, S::Integer { bytes: stored })
-        | (&T::Time { digits: defined }, S::Time { digits: stored })
-        | (&T::DateTime { digits: defined }, S::DateTime { digits: stored })
-        | (&T::Timestamp { digits: defined }, S::Timestamp { digits: stored }) => defined == stored,
-        (T::Float, S::Float)
-        | (T::Double, S::Double)
-        | (T::Decimal, S::Decimal { .. })
-        | (T::Bit, S::Bit { .. })
-        | (T::Year { .. }, S::Year)
-        | (T::Date, S::Date)
-        | (T::Time { .. }, S::OldTime)
-        | (T::DateTime { .. }, S::OldDateTime)
-        | (T::Timestamp { .. }, S::OldTimestamp)
-        | (T::Char { .. }, S::Char { .. })
-        // The server makes a VARCHAR that is too long a TEXT.
-        | (T::VarChar { .. }, S::VarChar { .. } | S::Blob { .. })
-        | (T::Text { .. } | T::Json, S::Blob { .. })
-        | (T::Json, S::BinaryJson { .. })
-        | (T::Enum(_), S::Enum { .. })
-        | (T::Set(_), S::Set { .. })
-        | (T::Geometry(_), S::Geometry { .. })
-        | (T::Uuid | T::Inet6, S::Char { max_bytes: 16 })
-        | (T::Inet4, S::Char { max_bytes: 4 })
-        | (T::Vector, S::VarChar { .. } | S::Vector { .. }) => true,
-        _ => false,
-    }
-}
-
-/// Whether the column's size in bytes fits its charset; `None` if the size says nothing.
-fn size_fits_charset(column: &ColumnDef, mapped: &MappedColumn) -> Option<bool> {
-    let (DataType::Char { length: length @ 1.. } | DataType::VarChar { length: length @ 1.. }) = column.data_type
-    else {
-        return None;
-    };
-    let (Storage::Char { max_bytes } | Storage::VarChar { max_bytes, compressed: false }) = mapped.storage else {
-        return None;
-    };
-    let fits = |charset: Charset| u64::from(length) * u64::from(charset.max_char_len()) == u64::from(max_bytes);
-    column.charset.map(|charset| fits(charset) || charset == Charset::Utf8 && fits(Charset::Utf8mb4))
-}
-
-/// The charsets that the columns' sizes rule out, as when a definition has inherited the wrong one.
-fn refuted_charsets(definition: &TableDef, map: &TableMap) -> Vec<Charset> {
-    let columns = definition.columns.iter().zip(&map.columns);
-    let misfits = columns.filter(|(column, mapped)| size_fits_charset(column, mapped) == Some(false));
-    misfits.filter_map(|(column, _)| column.charset).collect()
-}
-
-/// Few charsets have UTF-8's size, and text in those does not pass for UTF-8.
-fn proves_assumed_charset(definition: &TableDef, map: &TableMap) -> bool {
-    definition.columns.iter().zip(&map.columns).any(|(column, mapped)| {
-        column.assumed_charset
-            && column.charset.is_some_and(Charset::is_utf8)
-            && size_fits_charset(column, mapped) == Some(true)
-    })
-}
-
 /// `charset` is the one that the column is read in.
 fn doubt_of_defined(
     column: &ColumnDef,
@@ -232,10 +155,6 @@ fn doubt_of_undefined(mapped: &MappedColumn) -> Option<Doubt> {
     }
 }
 
-fn has_lost_label(labels: &[String]) -> bool {
-    labels.iter().any(|label| label.contains(LOST_CHARACTER))
-}
-
 /// Whether the columns end as those of a system-versioned table with no period of its own do. Its key, if it has one,
 /// then holds the row end.
 fn has_period_names(map: &TableMap) -> bool {
@@ -262,88 +181,4 @@ fn has_sequence_names(map: &TableMap) -> bool {
     const NAMES: &str =
         "next_not_cached_value minimum_value maximum_value start_value increment cache_size cycle_option cycle_count";
     map.columns.iter().map(|column| column.name.as_deref()).eq(NAMES.split(' ').map(Some))
-}
-
-/// CONVERT TO CHARACTER SET can leave a label with bytes that are no text. What SELECT shows is then known only for an
-/// ENUM of MariaDB's, where part of a character at the end is a `?`.
-fn logged_label(raw: &[u8], charset: Option<Charset>, storage: Storage, flavour: Flavour) -> String {
-    let charset = charset.filter(|&charset| charset != Charset::Binary).unwrap_or(Charset::Utf8mb4);
-    let (whole, part) = raw.split_at(raw.len() - raw.len() % charset.min_char_len());
-    match charset.decode(whole, &mut String::new()) {
-        Some(text) if part.is_empty() => text.to_owned(),
-        Some(text) if flavour == Flavour::MariaDb && matches!(storage, Storage::Enum { .. }) => format!("{text}?"),
-        _ => LOST_CHARACTER.into(),
-    }
-}
-
-/// The table map's own metadata wins; the definition adds what it cannot say.
-fn reading(
-    mapped: &MappedColumn,
-    data_type: Option<&DataType>,
-    charset: Option<Charset>,
-    default_digits: u8,
-    flavour: Flavour,
-) -> (Codec, Width) {
-    let digits = match data_type {
-        Some(&(DataType::Time { digits } | DataType::DateTime { digits } | DataType::Timestamp { digits })) => {
-            digits.min(6)
-        }
-        _ => default_digits,
-    };
-    let temporal = |temporal: Temporal| (Codec::Temporal(temporal), Width::Fixed(temporal.size()));
-    let prefix_for = |max_bytes: u16| Width::Prefixed(if max_bytes > 255 { 2 } else { 1 });
-    let string = |padded_to: u16, compressed: bool| {
-        let codec = match (data_type, charset) {
-            (Some(DataType::Uuid), _) => Codec::Uuid,
-            (Some(DataType::Inet4), _) => Codec::Inet4,
-            (Some(DataType::Inet6), _) => Codec::Inet6,
-            (Some(DataType::Vector), _) | (_, Some(Charset::Binary)) => Codec::Bytes { padded_to },
-            (Some(DataType::Json), Some(charset)) => Codec::JsonText(charset),
-            _ => Codec::Text(charset),
-        };
-        if compressed { Codec::Compressed(Box::new(codec)) } else { codec }
-    };
-    let labels = || -> Option<Labels> {
-        let logged = mapped
-            .labels
-            .as_ref()
-            .map(|labels| labels.iter().map(|raw| logged_label(raw, charset, mapped.storage, flavour)).collect());
-        logged.or_else(|| data_type.and_then(DataType::labels).map(Arc::from))
-    };
-    let labelled = |codec: fn(Labels) -> Codec| match labels() {
-        None => Codec::Unsigned,
-        Some(labels) if has_lost_label(&labels) => Codec::PartlyLabelled(Box::new(codec(labels))),
-        Some(labels) => codec(labels),
-    };
-    match mapped.storage {
-        Storage::Integer { bytes } => {
-            let unsigned =
-                mapped.unsigned.unwrap_or(matches!(data_type, Some(DataType::Integer { unsigned: true, .. })));
-            (if unsigned { Codec::Unsigned } else { Codec::Signed }, Width::Fixed(bytes))
-        }
-        Storage::Float => (Codec::Float, Width::Fixed(4)),
-        Storage::Double => (Codec::Double, Width::Fixed(8)),
-        Storage::Decimal { precision, scale } => {
-            (Codec::Decimal { precision, scale }, Width::Fixed(decimal::size(precision, scale)))
-        }
-        Storage::Bit { bytes } => (Codec::Bit, Width::Fixed(bytes)),
-        Storage::Year => {
-            (Codec::Year { two_digits: data_type == Some(&DataType::Year { two_digits: true }) }, Width::Fixed(1))
-        }
-        Storage::Date => temporal(Temporal::Date),
-        Storage::Time { digits } => temporal(Temporal::Time(digits)),
-        Storage::DateTime { digits } => temporal(Temporal::DateTime(digits)),
-        Storage::Timestamp { digits } => temporal(Temporal::Timestamp(digits)),
-        Storage::OldTime => temporal(Temporal::OldTime(digits)),
-        Storage::OldDateTime => temporal(Temporal::OldDateTime(digits)),
-        Storage::OldTimestamp => temporal(Temporal::OldTimestamp(digits)),
-        Storage::Char { max_bytes } => (string(max_bytes, false), prefix_for(max_bytes)),
-        Storage::VarChar { max_bytes, compressed } => (string(0, compressed), prefix_for(max_bytes)),
-        Storage::Blob { prefix, compressed } => (string(0, compressed), Width::Prefixed(prefix)),
-        Storage::Enum { bytes } => (labelled(Codec::Enum), Width::Fixed(bytes)),
-        Storage::Set { bytes } => (labelled(Codec::Set), Width::Fixed(bytes)),
-        Storage::Geometry { prefix } => (Codec::Geometry, Width::Prefixed(prefix)),
-        Storage::BinaryJson { prefix } => (Codec::BinaryJson, Width::Prefixed(prefix)),
-        Storage::Vector { prefix } => (Codec::Bytes { padded_to: 0 }, Width::Prefixed(prefix)),
-    }
 }

@@ -4,8 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Record, SchemaHistory};
-use crate::sql::ddl::{Action, Alter, Alteration, Origin, Selected};
+use crate::sql::ddl::{Alter, Alteration};
 use crate::sql::{TableName, same_name};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +38,7 @@ impl Lineage {
     }
 
     /// All renames take place at once, so two columns can swap names. A name that is not `kept` is dropped.
-    fn with_renames(&self, renames: &[(&str, &str)], kept: impl Fn(&str) -> bool) -> Self {
+    pub(super) fn with_renames(&self, renames: &[(&str, &str)], kept: impl Fn(&str) -> bool) -> Self {
         let mut columns = self.columns.clone();
         columns.retain(|(present, _)| kept(present) && !renames.iter().any(|(old, _)| same_name(old, present)));
         for (old, new) in renames {
@@ -51,7 +50,7 @@ impl Lineage {
         Self { tables: self.tables.clone(), columns }
     }
 
-    fn altered(&self, alter: &Alter) -> Self {
+    pub(super) fn altered(&self, alter: &Alter) -> Self {
         let renames = alter.steps.iter().filter_map(|step| match step {
             Alteration::ChangeColumn { old_name, column, .. } => Some((old_name.as_str(), column.name.as_str())),
             Alteration::RenameColumn { old_name, new_name, .. } => Some((old_name.as_str(), new_name.as_str())),
@@ -64,67 +63,5 @@ impl Lineage {
                 .any(|step| matches!(step, Alteration::DropColumn { name, .. } if same_name(name, column)))
         };
         self.with_renames(&renames.collect::<Vec<_>>(), |column| !dropped(column))
-    }
-}
-
-impl SchemaHistory {
-    pub(super) fn trace_lineage(&mut self, action: &Action, context: &Context) {
-        let owner = context.connection;
-        match action {
-            Action::CreateTable(create) if !create.temporary => {
-                let mut lineage = match &create.origin {
-                    Origin::Select { from, items } => {
-                        let aliases = items.iter().filter_map(|item| match item {
-                            Selected::Column { name, alias } => Some((name.as_str(), alias.as_str())),
-                            Selected::All => None,
-                        });
-                        self.lineage_of(from).with_renames(&aliases.collect::<Vec<_>>(), |_| true).descended_from(from)
-                    }
-                    // Online schema changes fill a copy made so, and then swap it in.
-                    Origin::Like(from) => self.lineage_of(from).descended_from(from),
-                    Origin::Nowhere | Origin::Query => Lineage::default(),
-                };
-                // The table may have been there, or its query may have been traced already.
-                if create.if_not_exists
-                    || context.is_from_query
-                    || matches!(create.origin, Origin::Select { .. } | Origin::Query)
-                {
-                    lineage = self.lineage_of(&create.name).merged(lineage);
-                }
-                self.set_lineage(&create.name, lineage);
-            }
-            Action::AlterTable(alter) if !self.schema.is_temporary(owner, &alter.name) => {
-                self.set_lineage(&alter.name, self.lineage_of(&alter.name).altered(alter));
-                if let Some(name) = &alter.split_off {
-                    self.set_lineage(name, self.lineage_of(&alter.name).descended_from(&alter.name));
-                }
-                alter.new_name.iter().for_each(|new_name| self.move_lineage(&alter.name, new_name));
-            }
-            Action::DropTables { names, temporary: false } => {
-                names.iter().for_each(|name| self.set_lineage(name, Lineage::default()));
-            }
-            _ => {}
-        }
-    }
-
-    /// Values from elsewhere were copied into this table.
-    pub fn add_lineage(&mut self, name: &TableName, more: Lineage) {
-        self.set_lineage(name, self.lineage_of(name).merged(more));
-    }
-
-    fn lineage_of(&self, name: &TableName) -> Lineage {
-        self.schema.lineage(name).cloned().unwrap_or_default()
-    }
-
-    pub(super) fn move_lineage(&mut self, from: &TableName, to: &TableName) {
-        let lineage = self.lineage_of(from).descended_from(from);
-        self.set_lineage(from, Lineage::default());
-        self.set_lineage(to, lineage);
-    }
-
-    fn set_lineage(&mut self, name: &TableName, lineage: Lineage) {
-        if self.lineage_of(name) != lineage {
-            self.record(Record::Lineage { name: name.clone(), lineage });
-        }
     }
 }

@@ -1,12 +1,14 @@
 //! What the first events of a file say about the rest.
 
-use super::segment::damage;
+use std::path::Path;
+
+use super::segment::{FileCipher, damage};
 use crate::binlog::Malformed;
 use crate::binlog::cipher::{Cipher, Encryption, Mode};
 use crate::binlog::event::{Event, HEADER_LEN, Header, flag, kind};
-use crate::binlog::format::{FIRST_EVENT, FormatDescription, check_magic};
-use crate::binlog::key_file::{Keys, Protection};
-use crate::error::{Cause, Error, Result};
+use crate::binlog::format::{FIRST_EVENT, ForeignFile, FormatDescription, check_magic};
+use crate::binlog::key_file::{KeyFileError, Keys, Protection};
+use crate::error::{Cause, Error, Remedy, Result};
 use crate::position::BinlogName;
 
 pub struct FileHeader {
@@ -14,8 +16,7 @@ pub struct FileHeader {
     pub identity: u32,
     /// Where the format description ends.
     pub end: u64,
-    /// With the offset of the first encrypted event.
-    pub cipher: Option<(u64, Cipher)>,
+    pub cipher: Option<FileCipher>,
 }
 
 impl FileHeader {
@@ -30,8 +31,7 @@ impl FileHeader {
 
     /// `None` while the file is too short to tell.
     pub fn parse(bytes: &[u8], place: &str, log: &BinlogName, keys: &Keys) -> Result<Option<Self>> {
-        let refusal = |reason| Error::lasting(format!("{place} {reason}")).caused_by(Cause::UnreadableLog);
-        check_magic(bytes).map_err(refusal)?;
+        check_magic(bytes).map_err(|kind| foreign_file(place, kind))?;
         let damaged = |at: usize, reason: Malformed| damage(place, log, at as u64, &reason);
         let header_at = |at: usize| bytes.get(at..).and_then(Header::parse);
         let first = FIRST_EVENT as usize;
@@ -46,9 +46,9 @@ impl FileHeader {
         let mut head = Self { description, identity, end: end as u64, cipher: None };
 
         // A server sends the event on to a replica as ignorable, and what follows it is then in clear.
-        let Some(second) = header_at(end)
-            .filter(|second| second.kind == kind::START_ENCRYPTION && second.flags & flag::IGNORABLE == 0)
-        else {
+        let starts_encryption =
+            |second: &Header| second.kind == kind::START_ENCRYPTION && second.flags & flag::IGNORABLE == 0;
+        let Some(second) = header_at(end).filter(starts_encryption) else {
             return Ok(Some(head));
         };
         let start = end + (second.length as usize).min(Self::LEN / 4);
@@ -69,32 +69,44 @@ impl FileHeader {
                     && found.flags < 0x100
             };
             if Header::parse(&clear).is_some_and(|found| found.server_id == header.server_id || starts_a_relay(found)) {
-                head.cipher = Some((start as u64, cipher));
+                head.cipher = Some(FileCipher { start: start as u64, cipher });
                 return Ok(Some(head));
             }
         }
-        Err(Error::usage(format!(
-            "{place} is encrypted, and key 1 of BINLOG_KEY_FILE is the wrong key for it; give the key file of the server that wrote it"
-        )))
+        Err(wrong_keys(format!("{place} is encrypted, and key 1 of the key file is the wrong key for it")))
     }
 }
 
-pub fn cipher_for(encryption: Encryption, keys: &Keys, place: &str) -> Result<Cipher> {
-    match keys.version(encryption.key_version) {
+fn foreign_file(name: &str, kind: ForeignFile) -> Error {
+    let error = Error::lasting(format!("{name} {kind}")).caused_by(Cause::UnreadableLog);
+    if kind == ForeignFile::EncryptedByMySql { error.with_remedy(Remedy::ReadFromServer) } else { error }
+}
+
+fn wrong_keys(message: String) -> Error {
+    Error::usage(message).with_remedy(Remedy::GiveKeyFile)
+}
+
+pub fn cipher_for(encryption: Encryption, keys: &Keys, name: &str) -> Result<Cipher> {
+    let version = encryption.key_version;
+    match keys.version(version) {
         Some(key) => Ok(Cipher { encryption, key: key.to_vec() }),
-        None if keys.is_empty() => Err(Error::usage(format!(
-            "{place} is encrypted and the key is missing; set BINLOG_KEY_FILE to the server's file_key_management key file"
-        ))),
-        None => Err(Error::usage(format!(
-            "{place} is encrypted with version {} of key 1, which is missing from BINLOG_KEY_FILE",
-            encryption.key_version
-        ))),
+        None if keys.is_empty() => Err(wrong_keys(format!("{name} is encrypted and the key is missing"))),
+        None => {
+            Err(wrong_keys(format!("{name} is encrypted with version {version} of key 1, which the key file lacks")))
+        }
     }
 }
 
-pub fn load_keys(path: &std::path::Path, password: Option<&str>, pbkdf2_iterations: Option<usize>) -> Result<Keys> {
-    let keys = std::fs::read(path)
-        .map_err(|error| format!("cannot be read: {error}"))
-        .and_then(|file| Keys::parse(&file, &Protection { password, pbkdf2_iterations }));
-    keys.map_err(|problem| Error::usage(format!("BINLOG_KEY_FILE {} {problem}", path.display())))
+pub fn load_keys(path: &Path, protection: &Protection) -> Result<Keys> {
+    let shown = path.display();
+    let file =
+        std::fs::read(path).map_err(|error| wrong_keys(format!("the key file {shown} cannot be read: {error}")))?;
+    Keys::parse(&file, protection).map_err(|problem| {
+        let remedy = match problem {
+            KeyFileError::NeedsPassword => Remedy::GiveKeyPassword,
+            KeyFileError::WrongPassword => Remedy::CheckKeyPassword,
+            KeyFileError::WrongLine(_) | KeyFileError::NoBinlogKey => Remedy::GiveKeyFile,
+        };
+        Error::usage(format!("the key file {shown} {problem}")).with_remedy(remedy)
+    })
 }

@@ -1,36 +1,30 @@
 //! Local files: a folder's series, or files named one by one. Archives are unpacked to a temporary file first.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
+use super::archive::{decompressing, is_archive, unpack};
+use super::file_error::file_error;
 use super::series::Choice;
-use super::{Fetched, FileHeader, Listing, Location, Mapping, Source};
+use super::{Fetched, FileHeader, Listing, Mapping, Source};
 use crate::binlog::format::has_magic;
 use crate::error::{Error, Result};
 use crate::position::BinlogName;
 
-const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
-const ZSTD_MAGIC: &[u8] = &[0x28, 0xB5, 0x2F, 0xFD];
-
 pub struct Folder {
     /// `None` when the files were given.
     path: Option<PathBuf>,
-    /// In order of their numbers.
-    files: Vec<(BinlogName, PathBuf)>,
+    files: NamedFiles,
     basename: Option<String>,
     scratch_folder: PathBuf,
 }
 
 impl Folder {
-    pub fn new(
-        path: Option<PathBuf>,
-        files: Vec<(BinlogName, PathBuf)>,
-        basename: Option<String>,
-        scratch_folder: PathBuf,
-    ) -> Self {
+    pub fn new(path: Option<PathBuf>, files: NamedFiles, basename: Option<String>, scratch_folder: PathBuf) -> Self {
         Self { path, files, basename, scratch_folder }
     }
 
@@ -38,29 +32,6 @@ impl Folder {
         let found = self.files.binary_search_by_key(&log.number, |(known, _)| known.number).ok();
         let listed = found.map(|at| &self.files[at]).filter(|(known, _)| known == log).map(|(_, path)| path.clone());
         listed.unwrap_or_else(|| self.path.clone().unwrap_or_default().join(&log.name))
-    }
-
-    /// The plain bytes of an archive or a pipe, and what went wrong if they are not all there.
-    fn unpack(&self, file: File, path: &Path) -> Result<(File, Option<String>)> {
-        let no_room = |error| {
-            Error::lasting(format!(
-                "cannot unpack {} into {}: {error}; make room there",
-                path.display(),
-                self.scratch_folder.display()
-            ))
-        };
-        let mut plain = tempfile::tempfile_in(&self.scratch_folder).map_err(no_room)?;
-        let mut input = decompressing(file).map_err(|error| file_error(path, &error))?;
-        loop {
-            let length = match input.fill_buf() {
-                Ok([]) => return Ok((plain, None)),
-                Ok(bytes) => plain.write_all(bytes).map(|()| bytes.len()).map_err(no_room)?,
-                // Only the system's errors have numbers; the others are the decompressor's.
-                Err(error) if error.raw_os_error().is_some() => return Err(file_error(path, &error)),
-                Err(error) => return Ok((plain, Some(format!("the archive is damaged ({error})")))),
-            };
-            input.consume(length);
-        }
     }
 }
 
@@ -97,11 +68,15 @@ impl Source for Folder {
             }
             _ => file_error(&path, &error),
         };
-        let (mut file, mut complaint) = (File::open(&path).map_err(failed)?, None);
+        let mut file = File::open(&path).map_err(failed)?;
+        let mut complaint = None;
         // The head is read before the length: if it says that the file is closed, the length is final.
         let mut head = read_head(&file).ok();
-        if head.as_ref().is_none_or(|head| head.starts_with(GZIP_MAGIC) || head.starts_with(ZSTD_MAGIC)) {
-            (file, complaint) = self.unpack(file, &path)?;
+        // A pipe has no head to read.
+        if head.as_deref().is_none_or(is_archive) {
+            let unpacked = unpack(file, &path, &self.scratch_folder)?;
+            file = unpacked.file;
+            complaint = unpacked.damage;
             head = Some(read_head(&file).map_err(failed)?);
         }
         let window = Mapping::map(Arc::new(file), from, from).map_err(failed)?;
@@ -139,20 +114,6 @@ fn read_head(file: &File) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
-/// Reads through gzip or zstd if the file starts with the magic number of either.
-pub fn decompressing(file: File) -> io::Result<Box<dyn BufRead>> {
-    const BUFFER: usize = 128 << 10;
-    let mut input = BufReader::with_capacity(BUFFER, file);
-    let start = input.fill_buf()?;
-    Ok(if start.starts_with(GZIP_MAGIC) {
-        Box::new(BufReader::with_capacity(BUFFER, flate2::bufread::MultiGzDecoder::new(input)))
-    } else if start.starts_with(ZSTD_MAGIC) {
-        Box::new(BufReader::with_capacity(BUFFER, zstd::Decoder::with_buffer(input)?))
-    } else {
-        Box::new(input)
-    })
-}
-
 fn is_binlog(path: &Path) -> Result<bool> {
     if !path.is_file() {
         return Ok(false);
@@ -162,64 +123,5 @@ fn is_binlog(path: &Path) -> Result<bool> {
     Ok(input?.read_exact(&mut magic).is_ok() && has_magic(&magic))
 }
 
-/// Sorts the paths of a command line into series: each folder is one, and so are files that share a base name.
-pub fn locations(paths: &[PathBuf]) -> Result<Vec<Location>> {
-    let mut locations = Vec::new();
-    for path in paths {
-        if fs::metadata(path).map_err(|error| file_error(path, &error))?.is_dir() {
-            locations.push(Location::Folder(path.clone()));
-            continue;
-        }
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let log = BinlogName::parse(&name).unwrap_or_else(|| BinlogName { name: name.into_owned(), number: 0 });
-        let series = locations.iter_mut().find_map(|location| match location {
-            Location::Files(files)
-                if files.iter().all(|(known, _)| known.stem() == log.stem() && known.number != log.number) =>
-            {
-                Some(files)
-            }
-            _ => None,
-        });
-        match series {
-            Some(files) => {
-                files.insert(files.partition_point(|(known, _)| known.number < log.number), (log, path.clone()))
-            }
-            None => locations.push(Location::Files(vec![(log, path.clone())])),
-        }
-    }
-    Ok(locations)
-}
-
-pub fn file_error(path: &Path, error: &io::Error) -> Error {
-    let shown = path.display();
-    match error.kind() {
-        io::ErrorKind::NotFound => Error::usage(format!(
-            "{shown} does not exist; give the folder in which the server writes its binlogs (see log_bin_basename)"
-        )),
-        io::ErrorKind::NotADirectory => {
-            Error::usage(format!("{shown} is not a folder; give the folder that holds the binlogs"))
-        }
-        io::ErrorKind::PermissionDenied => {
-            let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-            let Some((owned, owner)) =
-                path.ancestors().find_map(|path| Some((path.display(), fs::metadata(path).ok()?)))
-            else {
-                return Error::lasting(format!("permission denied on {shown} for uid {uid}"));
-            };
-            let (group, mode) = (owner.gid(), owner.mode() & 0o777);
-            Error::lasting(format!(
-                "permission denied on {shown}: binferry runs as uid {uid}, gid {gid}, and {owned} belongs to uid {}, gid \
-                 {group}, with mode {mode:04o}. Give binferry that group (`group_add: [\"{group}\"]` in compose, \
-                 `--group-add {group}` for docker run, `usermod -aG {group} USER` on a host) and let the group read, or \
-                 set BINLOG_SOURCE=server",
-                owner.uid()
-            ))
-        }
-        _ => Error::io(format_args!("read {shown}"), error),
-    }
-}
-
-/// The folder that holds a file; a bare name has an empty parent, which cannot be opened.
-pub fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref())
-}
+/// Local files that were named one by one, in the order of their numbers.
+pub type NamedFiles = Vec<(BinlogName, PathBuf)>;

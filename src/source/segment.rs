@@ -1,4 +1,4 @@
-//! A window of a log together with all that it takes to read events from it.
+//! Mapped bytes of a log, together with all that it takes to read events from it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,10 +20,16 @@ pub struct Segment {
     /// Reading stops here, which may be before the window ends.
     pub end: u64,
     pub format: EventFormat,
-    /// With the offset of the first encrypted event.
-    pub cipher: Option<(u64, Cipher)>,
+    pub cipher: Option<FileCipher>,
     /// For the inflated events of a compressed transaction: the offset in the file of the event that holds them.
     pub packed_at: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct FileCipher {
+    /// The offset of the first encrypted event.
+    pub start: u64,
+    pub cipher: Cipher,
 }
 
 /// Whole events of one segment.
@@ -43,7 +49,9 @@ impl Segment {
             return Err(impossible_length(length));
         }
         let Some(mut raw) = rest.get(..length as usize) else { return Ok(None) };
-        if let Some((_, cipher)) = self.cipher.as_ref().filter(|(start, _)| offset >= *start) {
+        if let Some(FileCipher { start, cipher }) = &self.cipher
+            && offset >= *start
+        {
             cipher.decrypt(raw, offset, decrypted)?;
             raw = decrypted;
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::binlog::format::INNODB_REFUSAL;
-use crate::error::{Error, Result};
+use crate::error::{Error, Remedy, Result};
 use crate::position::BinlogName;
 
 /// Why a file that has an InnoDB-based binlog's name is not read.
@@ -83,14 +83,17 @@ impl Choice<'_> {
                 .1),
             (Some(_), [], None) => Ok(Vec::new()),
             (None, [only], _) => Ok(all[*only].clone()),
-            (None, several, _) => Err(Error::usage(format!(
-                "{folder} holds several series of logs ({}); set BINLOG_BASENAME to the one to read",
-                several.join(", ")
-            ))),
-            (Some(wanted), others, _) => Err(Error::usage(format!(
-                "BINLOG_BASENAME is {wanted}, but the logs in {folder} are named {}",
-                others.join(", ")
-            ))),
+            (None, several, _) => {
+                let message = format!("{folder} holds several series of logs ({})", several.join(", "));
+                Err(Error::usage(message).with_remedy(Remedy::ChooseSeries))
+            }
+            (Some(wanted), others, _) => {
+                let message = format!(
+                    "the base name {wanted} is given, but the logs in {folder} are named {}",
+                    others.join(", ")
+                );
+                Err(Error::usage(message).with_remedy(Remedy::ChooseSeries))
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Local room for fetched bytes: one private file per window, deleted when its last reader is done.
+//! Local room for fetched bytes: one private file for each fetch, deleted when its last reader is done.
 //!
 //! Nothing here has to survive a crash, since all of it can be fetched again from the checkpoint.
 
@@ -9,13 +9,13 @@ use std::sync::Arc;
 use tempfile::NamedTempFile;
 
 use super::{Fetched, FileHeader, Mapping};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::position::BinlogName;
 
 #[derive(Clone)]
 pub struct SpoolSettings {
     pub folder: PathBuf,
-    /// How much is fetched at a time. Only a transaction that is larger makes a window grow.
+    /// How much is fetched at a time. Only a transaction that is larger makes a fetch larger.
     pub window_bytes: u64,
 }
 
@@ -47,7 +47,7 @@ impl Spool {
         Self { settings, unfinished: None }
     }
 
-    /// Where a fetch may stop. A window that proved too small is doubled.
+    /// Where a fetch may stop. One that proved too small is doubled.
     pub fn target(&self, from: u64, beyond: u64) -> u64 {
         beyond + self.settings.window_bytes.max(beyond - from)
     }
@@ -91,21 +91,16 @@ impl Spool {
     }
 
     pub fn finish(&mut self, mut part: SpoolFile, reaches_end: bool, complaint: Option<String>) -> Result<Fetched> {
-        let window = part
-            .writer
-            .flush()
-            .and_then(|()| Mapping::map(part.file.clone(), 0, part.base))
-            .map_err(|error| self.full(&error))?;
+        part.writer.flush().map_err(|error| self.full(&error))?;
+        let window = Mapping::map(part.file.clone(), 0, part.base).map_err(|error| self.full(&error))?;
         let fetched = Fetched { head: part.head.clone(), window: Arc::new(window), reaches_end, complaint };
         self.unfinished = (!reaches_end).then_some(part);
         Ok(fetched)
     }
 
     fn full(&self, error: &io::Error) -> Error {
-        Error::lasting(format!(
-            "cannot write fetched bytes to {}: {error}; make room there, or lower SPOOL_MAX_BYTES",
-            self.settings.folder.display()
-        ))
+        let message = format!("cannot write fetched bytes to {}: {error}", self.settings.folder.display());
+        Error::lasting(message).with_remedy(Remedy::MakeRoomForFetching)
     }
 }
 

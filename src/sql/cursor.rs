@@ -78,6 +78,10 @@ impl<'a> Cursor<'a> {
         found
     }
 
+    pub(super) fn expect_keyword(&mut self, keyword: &str) -> Option<()> {
+        self.eat(keyword).then_some(())
+    }
+
     pub(super) fn eat_any(&mut self, keywords: &[&str]) -> bool {
         keywords.iter().any(|keyword| self.eat(keyword))
     }
@@ -139,6 +143,30 @@ impl<'a> Cursor<'a> {
     pub(super) fn skip_item(&mut self) {
         while !self.at_item_end() {
             self.skip();
+        }
+    }
+
+    /// One or more items, joined by commas.
+    pub(super) fn list<T>(&mut self, item: fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.take(b',') {
+            items.push(item(self)?);
+        }
+        Some(items)
+    }
+
+    /// Skips `PARTITION (...)` if it is here.
+    pub(super) fn skip_partitions(&mut self) {
+        if self.eat("PARTITION") {
+            self.skip();
+        }
+    }
+
+    /// Skips `WAIT n` or `NOWAIT` if it is here.
+    pub(super) fn skip_wait(&mut self) {
+        self.eat("NOWAIT");
+        if self.eat("WAIT") {
+            self.advance();
         }
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::journal::JournalPoint;
-use super::prepared::SavedGroup;
+use super::prepared::SavedTransaction;
 use super::{Delivered, Progress, ResumePoint, disk, migration};
 use crate::binlog::key_file::Keys;
 use crate::error::{Error, Result};
@@ -21,7 +21,7 @@ pub struct Checkpoint {
     pub progress: Progress,
     pub delivered: Delivered,
     pub(super) schema: JournalPoint,
-    pub(super) prepared: Vec<SavedGroup>,
+    pub(super) prepared: Vec<SavedTransaction>,
 }
 
 impl Checkpoint {

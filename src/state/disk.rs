@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use crate::error::{Error, Remedy};
-use crate::sink::file::sync_folder_of;
+use crate::system::files::sync_folder_of;
 
 pub fn create_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
@@ -24,7 +24,12 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Res
     let temporary = path.with_added_extension("tmp");
     let file = private().truncate(true).open(&temporary)?;
     let mut writer = BufWriter::new(&file);
-    if let Err(error) = write(&mut writer).and_then(|()| writer.flush()).and_then(|()| file.sync_all()) {
+    let fill = || {
+        write(&mut writer)?;
+        writer.flush()?;
+        file.sync_all()
+    };
+    if let Err(error) = fill() {
         let _ = fs::remove_file(&temporary);
         return Err(error);
     }
@@ -33,13 +38,11 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Res
 }
 
 pub fn unwritable(path: &Path, error: &io::Error) -> Error {
-    let cure = match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            format!("STATE_DIR must be writable by uid {}", rustix::process::geteuid().as_raw())
-        }
-        _ => "the saved state is unchanged; mend the disk or set another STATE_DIR, and run binferry again".into(),
+    let remedy = match error.kind() {
+        io::ErrorKind::PermissionDenied => Remedy::UseWritableState { uid: rustix::process::geteuid().as_raw() },
+        _ => Remedy::MendStateDisk,
     };
-    Error::lasting(format!("cannot write {}: {error}; {cure}", path.display()))
+    Error::lasting(format!("cannot write {}: {error}", path.display())).with_remedy(remedy)
 }
 
 pub fn damaged(path: &Path, reason: impl std::fmt::Display) -> Error {

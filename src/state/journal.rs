@@ -47,25 +47,42 @@ impl JournalPoint {
     }
 
     pub fn load(&self, folder: &Path, name_case: NameCase) -> Result<Schema> {
-        let (path, mut schema) = (self.path(folder), Schema::new(name_case));
-        let mut read = || {
-            let mut input = BufReader::new(File::open(&path)?.take(self.length));
-            let (mut found, mut line) = (Self { generation: self.generation, ..Self::default() }, Vec::new());
-            while input.read_until(b'\n', &mut line)? > 0 {
-                found.count(&line);
-                schema.replay(&serde_json::from_slice(&line)?);
-                line.clear();
-            }
-            if found == *self {
-                Ok(())
-            } else {
-                Err(io::Error::new(io::ErrorKind::InvalidData, "its length or checksum does not match the checkpoint"))
-            }
-        };
+        let mut schema = Schema::new(name_case);
         if self.generation > 0 {
-            read().map_err(|error| disk::unreadable(&path, &error))?;
+            let path = self.path(folder);
+            self.replay(&path, &mut schema).map_err(|error| disk::unreadable(&path, &error))?;
         }
         Ok(schema)
+    }
+
+    fn replay(&self, path: &Path, schema: &mut Schema) -> io::Result<()> {
+        let mut input = BufReader::new(File::open(path)?.take(self.length));
+        let mut found = Self { generation: self.generation, ..Self::default() };
+        let mut line = Vec::new();
+        while input.read_until(b'\n', &mut line)? > 0 {
+            found.count(&line);
+            schema.replay(&serde_json::from_slice(&line)?);
+            line.clear();
+        }
+        if found != *self {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "its length or checksum does not match the checkpoint",
+            ));
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, folder: &Path, records: &[Record]) -> io::Result<()> {
+        let start = self.length;
+        let mut lines = Vec::new();
+        for record in records {
+            self.write(record, &mut lines)?;
+        }
+        let file = disk::private().open(self.path(folder))?;
+        file.write_all_at(&lines, start)?;
+        file.set_len(self.length)?;
+        file.sync_all()
     }
 
     /// Adds `records`, which lead to `schema`, and syncs them. A journal that is mostly history is replaced by a new
@@ -77,11 +94,7 @@ impl JournalPoint {
             self = Self { generation: self.generation + 1, ..Self::default() };
             disk::replace(&self.path(folder), |out| schema.records().try_for_each(|record| self.write(&record, out)))
         } else {
-            let (start, mut lines) = (self.length, Vec::new());
-            records.iter().try_for_each(|record| self.write(record, &mut lines)).and_then(|()| {
-                let file = disk::private().open(self.path(folder))?;
-                file.write_all_at(&lines, start).and_then(|()| file.set_len(self.length)).and_then(|()| file.sync_all())
-            })
+            self.append(folder, records)
         };
         written.map(|()| self).map_err(|error| disk::unwritable(&self.path(folder), &error))
     }

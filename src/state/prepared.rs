@@ -2,7 +2,7 @@
 //! may be purged before the commit comes. Encrypted events stay encrypted.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -15,38 +15,39 @@ use crate::binlog::format::EventFormat;
 use crate::binlog::key_file::Keys;
 use crate::error::Result;
 use crate::position::BinlogName;
-use crate::source::{Mapping, PageCursor, Segment, SegmentRange, cipher_for};
+use crate::source::{FileCipher, Mapping, PageCursor, Segment, SegmentRange, cipher_for};
 
 pub struct Prepared {
     pub xid: String,
     /// Unique among all that are ever prepared: where it was, and in which history.
     pub label: String,
-    pub spans: Vec<SegmentRange>,
+    pub ranges: Vec<SegmentRange>,
     /// The places of the events that a savepoint rolled back.
     pub undone: Vec<Range<u32>>,
 }
 
 impl Prepared {
     /// Copies a small range into memory, so that thousands of waiting transactions do not keep a file open each.
-    pub fn hold(span: SegmentRange) -> Result<SegmentRange> {
+    pub fn hold(events: SegmentRange) -> Result<SegmentRange> {
         const MOST_COPIED_BYTES: u64 = 16 << 10;
-        if span.range.end - span.range.start > MOST_COPIED_BYTES {
-            return Ok(span);
+        if events.range.end - events.range.start > MOST_COPIED_BYTES {
+            return Ok(events);
         }
-        Ok(SegmentRange { segment: Arc::new(span.segment.copied(&span.range)?), range: span.range })
+        Ok(SegmentRange { segment: Arc::new(events.segment.copied(&events.range)?), range: events.range })
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SavedGroup {
+pub struct SavedTransaction {
     xid: String,
     pub label: String,
     undone: Vec<Range<u32>>,
-    spans: Vec<SavedSpan>,
+    #[serde(rename = "spans")]
+    ranges: Vec<SavedRange>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct SavedSpan {
+struct SavedRange {
     log: BinlogName,
     range: Range<u64>,
     format: EventFormat,
@@ -68,28 +69,30 @@ fn visit<E>(window: &Mapping, range: &Range<u64>, mut each: impl FnMut(&[u8]) ->
     Ok(hasher.finalize())
 }
 
-impl SavedGroup {
+impl SavedTransaction {
     pub const PREFIX: &str = "xa-";
 
-    fn file_name(label: &str, span: usize) -> String {
-        format!("{}{label}.{span}", Self::PREFIX)
+    fn file_name(label: &str, index: usize) -> String {
+        format!("{}{label}.{index}", Self::PREFIX)
     }
 
     pub fn file_names(&self) -> impl Iterator<Item = String> {
-        (0..self.spans.len()).map(|span| Self::file_name(&self.label, span))
+        (0..self.ranges.len()).map(|index| Self::file_name(&self.label, index))
     }
 
     pub fn save(group: &Prepared, folder: &Path) -> Result<Self> {
-        let mut spans = Vec::new();
-        for (index, SegmentRange { segment, range }) in group.spans.iter().enumerate() {
-            let (path, mut crc32) = (folder.join(Self::file_name(&group.label, index)), 0);
-            disk::replace(&path, |out| {
-                visit(&segment.window, range, |bytes| out.write_all(bytes)).map(|sum| crc32 = sum)
-            })
-            .map_err(|error| disk::unwritable(&path, &error))?;
+        let mut ranges = Vec::new();
+        for (index, SegmentRange { segment, range }) in group.ranges.iter().enumerate() {
+            let path = folder.join(Self::file_name(&group.label, index));
+            let mut crc32 = 0;
+            let copy = |out: &mut BufWriter<&File>| {
+                crc32 = visit(&segment.window, range, |bytes| out.write_all(bytes))?;
+                Ok(())
+            };
+            disk::replace(&path, copy).map_err(|error| disk::unwritable(&path, &error))?;
             segment.check_intact()?;
-            let encryption = segment.cipher.as_ref().map(|(_, cipher)| cipher.encryption);
-            spans.push(SavedSpan {
+            let encryption = segment.cipher.as_ref().map(|file| file.cipher.encryption);
+            ranges.push(SavedRange {
                 log: segment.log.clone(),
                 range: range.clone(),
                 format: segment.format,
@@ -98,11 +101,11 @@ impl SavedGroup {
                 crc32,
             });
         }
-        Ok(Self { xid: group.xid.clone(), label: group.label.clone(), undone: group.undone.clone(), spans })
+        Ok(Self { xid: group.xid.clone(), label: group.label.clone(), undone: group.undone.clone(), ranges })
     }
 
     pub fn load(&self, folder: &Path, keys: &Keys) -> Result<Prepared> {
-        let load = |(saved, name): (&SavedSpan, String)| {
+        let load = |(saved, name): (&SavedRange, String)| {
             let path = folder.join(name);
             let window = File::open(&path)
                 .and_then(|file| Mapping::map(Arc::new(file), 0, saved.range.start))
@@ -115,12 +118,12 @@ impl SavedGroup {
                 .encryption
                 .map(|encryption| cipher_for(encryption, keys, &place))
                 .transpose()?
-                .map(|cipher| (0, cipher));
-            let SavedSpan { log, range, format, packed_at, .. } = saved.clone();
+                .map(|cipher| FileCipher { start: 0, cipher });
+            let SavedRange { log, range, format, packed_at, .. } = saved.clone();
             let segment = Segment { log, place, window: Arc::new(window), end: range.end, format, cipher, packed_at };
             Prepared::hold(SegmentRange { segment: Arc::new(segment), range })
         };
-        let spans = self.spans.iter().zip(self.file_names()).map(load).collect::<Result<_>>()?;
-        Ok(Prepared { xid: self.xid.clone(), label: self.label.clone(), spans, undone: self.undone.clone() })
+        let ranges = self.ranges.iter().zip(self.file_names()).map(load).collect::<Result<_>>()?;
+        Ok(Prepared { xid: self.xid.clone(), label: self.label.clone(), ranges, undone: self.undone.clone() })
     }
 }

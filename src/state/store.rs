@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::journal::JournalPoint;
-use super::prepared::SavedGroup;
+use super::prepared::SavedTransaction;
 use super::{Checkpoint, Delivered, ResumePoint, disk};
 use crate::binlog::key_file::Keys;
-use crate::error::{Error, Result};
+use crate::error::{Error, Remedy, Result};
 use crate::schema::NameCase;
 
 pub struct Store {
@@ -25,10 +25,10 @@ impl Store {
             .and_then(|()| disk::private().open(&lock_path))
             .map_err(|error| disk::unwritable(folder, &error))?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::unavailable(format!(
-                "another binferry is running on the state in {}; wait for it to end, or give this one its own CLIENT_ID",
-                folder.display()
-            )),
+            TryLockError::WouldBlock => {
+                Error::unavailable(format!("another binferry is running on the state in {}", folder.display()))
+                    .with_remedy(Remedy::UseOwnClientId)
+            }
             TryLockError::Error(error) => disk::unwritable(&lock_path, &error),
         })?;
         let store = Self { folder: folder.to_owned(), saved: Checkpoint::load(folder)?, _lock: lock };
@@ -49,12 +49,15 @@ impl Store {
     }
 
     /// Where the last run ended; `None` if none got as far as a position.
-    pub fn restore(&self, keys: &Keys, name_case: NameCase) -> Result<(Option<ResumePoint>, Delivered)> {
-        let Some(saved) = &self.saved else { return Ok((None, Delivered::default())) };
-        Ok((saved.resume_point(&self.folder, keys, name_case)?, saved.delivered.clone()))
+    pub fn resume_point(&self, keys: &Keys, name_case: NameCase) -> Result<Option<ResumePoint>> {
+        self.saved.as_ref().map_or(Ok(None), |saved| saved.resume_point(&self.folder, keys, name_case))
     }
 
-    /// Saves a mark, taking its records, unless nothing has changed. A crash at any point leaves the former state or
+    pub fn delivered(&self) -> Delivered {
+        self.saved.as_ref().map(|saved| saved.delivered.clone()).unwrap_or_default()
+    }
+
+    /// Saves a resume point, taking its records, unless nothing has changed. A crash at any point leaves the former state or
     /// this one: new files are complete before the checkpoint names them, and old ones go only after it has.
     pub fn save(&mut self, mark: &mut ResumePoint, delivered: &Delivered) -> Result<()> {
         if self.saved.is_none() {
@@ -64,7 +67,7 @@ impl Store {
         let copy = |group: &Arc<super::Prepared>| match before.prepared.iter().find(|saved| saved.label == group.label)
         {
             Some(saved) => Ok(saved.clone()),
-            None => SavedGroup::save(group, &self.folder),
+            None => SavedTransaction::save(group, &self.folder),
         };
         let checkpoint = Checkpoint {
             progress: mark.progress.clone(),
@@ -84,7 +87,7 @@ impl Store {
         let needed: Vec<_> = checkpoint
             .prepared
             .iter()
-            .flat_map(SavedGroup::file_names)
+            .flat_map(SavedTransaction::file_names)
             .chain([checkpoint.schema.file_name()])
             .collect();
         for name in self.parts().filter(|name| !needed.contains(name)) {
@@ -101,6 +104,6 @@ impl Store {
             .flatten()
             .flatten()
             .filter_map(|entry| entry.file_name().into_string().ok());
-        names.filter(|name| name.starts_with(JournalPoint::PREFIX) || name.starts_with(SavedGroup::PREFIX))
+        names.filter(|name| name.starts_with(JournalPoint::PREFIX) || name.starts_with(SavedTransaction::PREFIX))
     }
 }

@@ -1,6 +1,8 @@
 //! The parallel step: workers decode and encode chunks, and their output is put back in the log's order.
 
+mod collector;
 mod pool;
-mod sequencer;
+mod worker;
 
-pub use pool::{Outlet, WorkerPool};
+pub use collector::BatchConsumer;
+pub use pool::{PassError, WorkerPool};

@@ -1,167 +1,112 @@
-//! The threads of one pass.
+//! The threads of one pass: the scan's, the workers', and the caller's own, which collects.
 //!
 //! Each chunk has a short queue of its own for its batches, and the queues are read in the order of the chunks. Workers
-//! take chunks in that order too, so the one being waited for is always running, and a full queue only holds back
-//! a worker that is ahead. That bounds memory whatever a chunk expands to.
+//! take chunks in that order too. So the chunk that is waited for is always running, and a full queue only holds back
+//! a worker that is ahead. That bounds memory, whatever a chunk expands to.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
-use super::sequencer::Sequencer;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::collector::{BatchConsumer, Collector, DispatchedChunk, DispatchedItem};
+use super::worker::{Worker, WorkerOutput};
 use crate::decode::Decoder;
-use crate::error::{Error, Result};
-use crate::format::{Batch, CutQuery, Encoder, Options, Part};
-use crate::scan::Chunk;
-use crate::scan::Item;
-use crate::scan::ReadOptions;
-use crate::scan::Sizing;
-use crate::scan::chunk;
-use crate::state::ResumePoint;
+use crate::encode::{Encoder, Sequencer};
+use crate::error::{Error, Remedy, Result};
+use crate::format::AnyFormat;
+use crate::read_options::ReadOptions;
+use crate::routing::Routing;
+use crate::scan::{Chunk, EmitItem, Item, Sizing};
 
-/// Takes a pass's results in order.
-pub trait Outlet {
-    fn batch(&mut self, batch: Batch) -> Result<()>;
-    fn mark(&mut self, mark: ResumePoint) -> Result<()>;
+pub enum PassError {
+    /// The scan failed. All that it gave before has been handed to the consumer.
+    Scan(Error),
+    /// A worker or the consumer failed.
+    Downstream(Error),
+}
 
-    /// DDL lies between the batches before and the next.
-    fn ddl_passed(&mut self) {}
-
-    /// Nothing has come for a moment.
-    fn idle(&mut self) -> Result<()> {
-        Ok(())
+impl From<PassError> for Error {
+    fn from(error: PassError) -> Self {
+        let (PassError::Scan(error) | PassError::Downstream(error)) = error;
+        error
     }
-}
-
-enum Output {
-    Batch(Batch, Option<CutQuery>),
-    End(Result<()>),
-}
-
-struct Slot {
-    work: Option<(Receiver<Output>, Option<chunk::Part>)>,
-    mark: Option<ResumePoint>,
-    follows_ddl: bool,
-}
-
-struct Worker {
-    decoder: Decoder<Encoder>,
-    encoder: Encoder,
 }
 
 pub struct WorkerPool {
-    pool: rayon::ThreadPool,
+    threads: rayon::ThreadPool,
+    /// One for each thread.
     workers: Arc<Vec<Mutex<Worker>>>,
-    options: Arc<Options>,
-    pub sizing: Arc<Sizing>,
+    format: Box<dyn AnyFormat>,
+    sizing: Arc<Sizing>,
 }
 
-type Emit<'a> = &'a mut dyn FnMut(Item) -> Result<()>;
-
 impl WorkerPool {
-    pub fn new(reading: &ReadOptions, options: Options, workers: usize, chunk_bytes: Option<u64>) -> Result<Self> {
-        let (sizing, options) = (Arc::new(Sizing::new(workers, chunk_bytes)), Arc::new(options));
-        let threads = workers.min(sizing.in_flight);
-        let pool =
-            rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|index| format!("worker-{index}")).build();
-        let pool = pool
-            .map_err(|error| Error::lasting(format!("cannot start {threads} workers: {error}; lower MAX_CONSUMERS")))?;
-        let worker = |_| {
-            Mutex::new(Worker {
-                decoder: Decoder::new(reading),
-                encoder: Encoder::new(options.clone(), Sizing::BATCH_BYTES),
-            })
+    pub fn new(reading: &ReadOptions, format: Box<dyn AnyFormat>, routing: &Routing, sizing: Sizing) -> Result<Self> {
+        let count = sizing.workers();
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("worker-{index}"));
+        let threads = builder.build().map_err(|error| {
+            Error::lasting(format!("cannot start {count} workers: {error}")).with_remedy(Remedy::UseFewerWorkers)
+        })?;
+        let new_worker = || {
+            let encoder = Encoder::new(format.boxed_clone(), routing.clone());
+            Mutex::new(Worker { decoder: Decoder::new(reading), encoder })
         };
-        Ok(Self { pool, workers: Arc::new((0..threads).map(worker).collect()), options, sizing })
+        let workers = std::iter::repeat_with(new_worker).take(count).collect();
+        Ok(Self { threads, workers: Arc::new(workers), format, sizing: Arc::new(sizing) })
     }
 
-    /// The outer error is the outlet's or a worker's. The inner one is the scan's, and all before it has been handed on.
-    pub fn run(&self, scan: impl FnOnce(Emit) -> Result<()> + Send, outlet: &mut dyn Outlet) -> Result<Result<()>> {
-        let (slots, inbox) = mpsc::sync_channel(self.sizing.in_flight);
+    pub fn run(
+        &self,
+        scan: impl FnOnce(&Sizing, EmitItem) -> Result<()> + Send,
+        consumer: &mut dyn BatchConsumer,
+    ) -> Result<(), PassError> {
+        let (sender, items) = mpsc::sync_channel(self.sizing.in_flight());
+        let dispatcher = Dispatcher { threads: &self.threads, workers: &self.workers, sizing: &self.sizing, sender };
+        let collector = Collector { sequencer: Sequencer::new(self.format.boxed_clone()), consumer };
         std::thread::scope(|scope| {
-            let scanner = scope.spawn(move || {
-                let outcome = scan(&mut |item| self.dispatch(item, &slots));
-                let spent = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+            let scan_thread = scope.spawn(move || {
+                let outcome = scan(dispatcher.sizing, &mut |item| dispatcher.dispatch(item));
+                let spent = clock_gettime(ClockId::ThreadCPUTime);
                 log::debug!("the scan took {}.{:06} s of processor time", spent.tv_sec, spent.tv_nsec / 1000);
                 outcome
             });
-            let collected = self.collect(inbox, outlet);
-            let scanned = scanner.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            collected.map(|()| scanned)
+            let collected = collector.run(items);
+            let scanned = scan_thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            collected.map_err(PassError::Downstream)?;
+            scanned.map_err(PassError::Scan)
         })
     }
+}
 
-    fn dispatch(&self, Item { chunk, mark, follows_ddl }: Item, slots: &SyncSender<Slot>) -> Result<()> {
-        let work = chunk.map(|chunk| {
-            let (outbox, inbox) = mpsc::sync_channel(self.sizing.batches_per_chunk());
-            let (part, workers, sizing) = (chunk.part.clone(), self.workers.clone(), self.sizing.clone());
-            self.pool.spawn_fifo(move || {
-                let mut worker =
-                    workers[rayon::current_thread_index().unwrap_or(0)].lock().unwrap_or_else(PoisonError::into_inner);
-                let outcome = worker.run(&chunk, &outbox, &sizing);
-                let _ = outbox.send(Output::End(outcome));
-            });
-            (inbox, part)
+/// What the scan's thread needs to start work.
+struct Dispatcher<'a> {
+    threads: &'a rayon::ThreadPool,
+    workers: &'a Arc<Vec<Mutex<Worker>>>,
+    sizing: &'a Arc<Sizing>,
+    sender: SyncSender<DispatchedItem>,
+}
+
+impl Dispatcher<'_> {
+    /// Waits while as many chunks as are allowed are under way.
+    fn dispatch(&self, item: Item) -> Result<()> {
+        let chunk = item.chunk.map(|chunk| self.start(chunk));
+        let dispatched = DispatchedItem { chunk, resume_point: item.resume_point, follows_ddl: item.follows_ddl };
+        self.sender.send(dispatched).map_err(|_| Error::stopped())
+    }
+
+    fn start(&self, chunk: Chunk) -> DispatchedChunk {
+        let (sender, queue) = mpsc::sync_channel(self.sizing.batches_per_chunk());
+        let part = chunk.part.clone();
+        let workers = self.workers.clone();
+        let sizing = self.sizing.clone();
+        self.threads.spawn_fifo(move || {
+            let thread = rayon::current_thread_index().unwrap_or(0);
+            let mut worker = workers[thread].lock().unwrap_or_else(PoisonError::into_inner);
+            let outcome = worker.run(&chunk, &sender, &sizing);
+            // The collector has gone only if the pass has failed already.
+            let _ = sender.send(WorkerOutput::End(outcome));
         });
-        slots.send(Slot { work, mark, follows_ddl }).map_err(|_| Error::stopped())
-    }
-
-    /// Dropping the queues on a failure is what ends the scan and the workers.
-    fn collect(&self, slots: Receiver<Slot>, outlet: &mut dyn Outlet) -> Result<()> {
-        let mut reorder = Sequencer::new(self.options.clone());
-        while let Some(Slot { work, mark, follows_ddl }) = receive(&slots, outlet)? {
-            if follows_ddl {
-                outlet.ddl_passed();
-            }
-            if let Some((output, part)) = work {
-                loop {
-                    match (receive(&output, outlet)?, &part) {
-                        (Some(Output::Batch(batch, _)), None) => outlet.batch(batch)?,
-                        (Some(Output::Batch(batch, cut)), Some(part)) => {
-                            reorder.take(part, batch, cut, &mut |batch| outlet.batch(batch))?
-                        }
-                        (Some(Output::End(outcome)), _) => break outcome?,
-                        (None, _) => return Err(Error::lasting("a worker ended without a result")),
-                    }
-                }
-                if part.is_some_and(|part| part.closes) {
-                    reorder.end_transaction(&mut |batch| outlet.batch(batch))?;
-                }
-            }
-            mark.map(|mark| outlet.mark(mark)).transpose()?;
-        }
-        Ok(())
-    }
-}
-
-fn receive<T>(inbox: &Receiver<T>, outlet: &mut dyn Outlet) -> Result<Option<T>> {
-    loop {
-        match inbox.recv_timeout(Duration::from_millis(50)) {
-            Ok(value) => return Ok(Some(value)),
-            Err(RecvTimeoutError::Timeout) => outlet.idle()?,
-            Err(RecvTimeoutError::Disconnected) => return Ok(None),
-        }
-    }
-}
-
-impl Worker {
-    fn run(&mut self, chunk: &Chunk, outbox: &SyncSender<Output>, sizing: &Sizing) -> Result<()> {
-        let part = chunk
-            .part
-            .as_ref()
-            .zip(chunk.pieces.first())
-            .map(|(part, piece)| Part { commit: &piece.commit, continued: part.statement });
-        let (segment, outbox) = (chunk.segment.clone(), outbox.clone());
-        self.encoder.begin(
-            part,
-            Box::new(move |batch, cut_query| {
-                segment.check_intact()?;
-                outbox.send(Output::Batch(batch, cut_query)).map_err(|_| Error::stopped())
-            }),
-        );
-        let decoded = self.decoder.run(chunk, &mut self.encoder);
-        let written = self.encoder.finish()?;
-        sizing.observe(chunk.bytes(), written);
-        decoded.and_then(|()| chunk.segment.check_intact())
+        DispatchedChunk { queue, part }
     }
 }

@@ -1,15 +1,23 @@
 //! Runs the parts of the check in order, and prints a line for each.
 
 use std::path::Path;
+use std::time::Duration;
 
-use super::files::{try_file, try_folder};
-use super::producer::try_producer;
 use super::tables;
-use crate::cli::say;
-use crate::cli::settings::Variables;
-use crate::driver::trial::{self, Trial};
+use crate::cli::config::{self, PollerConfig, Producer};
+use crate::cli::output::say;
+use crate::cli::runtime;
+use crate::driver::dry_run::{self, Trial};
 use crate::error::{Error, Result};
+use crate::metrics::SharedMetrics;
+use crate::read_options::ReadOptions;
+use crate::routing::Routing;
+use crate::settings::Pairs;
+use crate::sink::SinkContext;
 use crate::state::{Checkpoint, Progress};
+use crate::system::files::{try_file, try_folder};
+
+const LONGEST_PRODUCER_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 struct Report {
@@ -32,41 +40,57 @@ impl Report {
     }
 }
 
-pub fn check(variables: &Variables) -> Result<()> {
+/// Each part reads the settings that it needs, so a wrong one does not keep the other parts from being tried.
+pub fn check(pairs: &Pairs) -> Result<()> {
     let mut report = Report::default();
-    report.line("settings", try_settings(variables).map(|()| "all are valid".into()))?;
+    report.line("settings", try_settings(pairs).map(|()| "all are valid".into()))?;
 
-    let saved = variables.state_folder().and_then(|folder| try_state(&folder));
+    let saved = config::state_folder(pairs).and_then(|folder| try_state(&folder));
     report.line("state", saved.as_ref().map(|saved| describe_state(&saved.progress)).map_err(Error::clone))?;
 
-    let trial = try_source(variables, &saved.unwrap_or_default());
+    let options = config::read_options(pairs);
+    let trial = options.clone().and_then(|options| try_source(pairs, options, &saved.unwrap_or_default()));
     report.line("source", trial.as_ref().map(describe_source).map_err(Error::clone))?;
 
     let findings =
-        variables.reading().and_then(|reading| tables::examine(&reading, variables.source(), trial.as_ref().ok()));
+        options.and_then(|options| tables::examine(&options, config::source_settings(pairs), trial.as_ref().ok()));
     report.line("schema", findings.as_ref().map(|findings| findings.facts.join("; ")).map_err(Error::clone))?;
     for warning in findings.iter().flat_map(|findings| &findings.warnings) {
         say(format!("warn  {:9} {warning}", "schema"))?;
     }
 
-    report.line("producer", try_producer(variables))?;
+    report.line("producer", try_producer(pairs))?;
     match report.failures.first() {
         Some(first) => Err(Error::new(first.kind(), "the check has failed; each FAIL line says how to mend it")),
         None => Ok(()),
     }
 }
 
-fn try_settings(variables: &Variables) -> Result<()> {
-    variables.engine(&variables.reading()?, variables.format()?)?;
-    variables.schedule(true, false)?;
-    variables.producer()?;
-    variables.health_timeout.duration()?;
-    for setting in [&variables.metrics_file, &variables.dead_letter_file] {
-        if let Some(path) = setting.path() {
-            try_file(&path).map_err(|problem| setting.wrong(problem))?;
+fn try_settings(pairs: &Pairs) -> Result<()> {
+    let config = PollerConfig::new(pairs, true, false)?;
+    config::worker_pool(pairs, &config.options, config.format, &Routing::None)?;
+    let files = [
+        ("METRICS_FILE", config.monitor.metrics_file),
+        ("DEAD_LETTER_FILE", config.schedule.delivery.dead_letter_file),
+    ];
+    for (name, path) in files {
+        if let Some(Err(error)) = path.as_deref().map(try_file) {
+            let problem = format!("it cannot be written: {error}; expected a file in a folder that binferry can write");
+            return Err(pairs.invalid(name, problem));
         }
     }
     Ok(())
+}
+
+fn try_producer(pairs: &Pairs) -> Result<String> {
+    let Producer { config, mut settings, .. } = Producer::new(pairs)?;
+    settings.timeout = settings.timeout.min(LONGEST_PRODUCER_WAIT);
+    let runtime = runtime::start()?;
+    let context = SinkContext { settings, runtime: runtime.handle().clone(), metrics: SharedMetrics::default() };
+    let mut sink = config.build(&context)?;
+    let outcome = config.check(&mut *sink, context.settings.timeout);
+    sink.close();
+    outcome.map(|()| sink.describe())
 }
 
 fn try_state(folder: &Path) -> Result<Checkpoint> {
@@ -90,15 +114,14 @@ fn describe_state(saved: &Progress) -> String {
     }
 }
 
-fn try_source(variables: &Variables, saved: &Checkpoint) -> Result<Trial> {
-    let mut reading = variables.reading()?;
-    reading.rules.requires_start = true;
-    let schedule = variables.schedule(true, false)?;
+fn try_source(pairs: &Pairs, mut reading: ReadOptions, saved: &Checkpoint) -> Result<Trial> {
+    reading.reader.requires_start = true;
+    let schedule = config::schedule(pairs, true, false)?;
     let resume_point = match &schedule.state_folder {
-        Some(folder) => saved.resume_point(folder, &reading.rules.keys, reading.schema.name_case()?)?,
+        Some(folder) => saved.resume_point(folder, &reading.reader.keys, reading.schema.name_case()?)?,
         None => None,
     };
-    trial::run(&schedule.source, &reading, schedule.start.as_ref(), resume_point, &saved.delivered)
+    dry_run::run(&schedule.source, &reading, schedule.start.as_ref(), resume_point, &saved.delivered)
 }
 
 fn describe_source(trial: &Trial) -> String {

@@ -1,10 +1,10 @@
 //! Holds the filters and the masks against the tables that are known, and looks at the server's settings.
 
 use crate::change::mask::Masks;
-use crate::driver::trial::Trial;
+use crate::driver::dry_run::Trial;
 use crate::error::{Error, Remedy, Result};
-use crate::resolver::schema_file::SchemaFile;
-use crate::scan::ReadOptions;
+use crate::read_options::ReadOptions;
+use crate::resolver::SchemaFile;
 use crate::schema::{NameCase, Record, Schema};
 use crate::source::SourceSettings;
 use crate::source::server::{self, Catalog};
@@ -38,7 +38,7 @@ pub fn examine(reading: &ReadOptions, source: Result<SourceSettings>, trial: Opt
         blind_account: None,
     };
     if let Some(path) = &reading.schema.file {
-        let dump = SchemaFile { path, reading, source: &source? }.read(name_case)?;
+        let dump = SchemaFile { path, options: reading, source: &source? }.read(name_case)?;
         let is_dated = dump.position.is_some() || reading.schema.file_at.is_some();
         let dating = if is_dated { "" } else { ", which is undated (set SCHEMA_FILE_AT)" };
         findings.facts.push(format!("{} tables in SCHEMA_FILE{dating}", dump.schema.tables().count()));

@@ -1,10 +1,10 @@
 //! `binferry events`, whose last column is worded as in `SHOW BINLOG EVENTS`.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use serde_json::json;
 
-use super::each_file;
+use super::each_file::each_file;
 use super::table::Table;
 use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::{Flavour, FormatDescription};
@@ -15,12 +15,12 @@ use crate::binlog::table_map::{self, TableMap};
 use crate::binlog::{Decoded, little_endian};
 use crate::change::SqlText;
 use crate::change::filter::{is_grant_table, is_grant_table_name};
-use crate::cli::local_time;
+use crate::cli::output::local_time;
 use crate::driver::LogRange;
 use crate::error::Result;
-use crate::position::GtidSet;
-use crate::scan::ReadOptions;
-use crate::source::{EventRange, Segment, Side};
+use crate::position::{EventRange, GtidSet, Side};
+use crate::read_options::ReadOptions;
+use crate::source::Segment;
 use crate::sql::dml::Dml;
 use crate::sql::statement::Statement;
 use crate::sql::{Cursor, Dialect, TableName, disclosure, quote_identifier, redact};
@@ -32,10 +32,10 @@ pub fn events(reading: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, a
     let outcome = each_file(reading, log_range, |mut cursor| {
         let segment = cursor.segment.clone();
         while let Some((offset, event)) = cursor.next_event()? {
-            match range.place((segment.log.number, offset), &event) {
-                Side::Before => continue,
+            match range.side_of(segment.log.at(offset), &event) {
+                Side::Outside => continue,
                 Side::Within if count < wanted.end => count += 1,
-                _ => return Ok(false),
+                _ => return Ok(ControlFlow::Break(())),
             }
             if count > wanted.start {
                 let annotates_grants = event.header.role() == Role::Annotation
@@ -53,7 +53,7 @@ pub fn events(reading: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, a
                 }))?;
             }
         }
-        Ok(true)
+        Ok(ControlFlow::Continue(()))
     });
     table.flush().and(outcome)
 }

@@ -1,42 +1,55 @@
 //! `binferry files`.
 
-use serde_json::json;
+use std::ops::ControlFlow;
 
-use super::each_file;
+use serde_json::{Value, json};
+
+use super::each_file::each_file;
 use super::table::Table;
 use crate::binlog::event::Role;
 use crate::binlog::gtid::GtidEvent;
-use crate::cli::local_time;
+use crate::cli::output::local_time;
 use crate::driver::LogRange;
 use crate::error::Result;
-use crate::scan::ReadOptions;
+use crate::read_options::ReadOptions;
+use crate::reader::EventCursor;
 
-pub fn files(reading: &ReadOptions, log_range: &LogRange, as_json: bool) -> Result<()> {
+pub fn files(options: &ReadOptions, log_range: &LogRange, as_json: bool) -> Result<()> {
     let mut table = Table::new(as_json);
-    let outcome = each_file(reading, log_range, |mut cursor| {
-        let (mut times, mut first_gtid, mut last_gtid, mut transactions) = (None, None, None, 0u64);
-        while let Some((_, event)) = cursor.next_event()? {
-            if let time @ 1.. = event.header.timestamp {
-                times = Some(times.map_or((time, time), |(first, last): (u32, u32)| (first.min(time), last.max(time))));
-            }
-            if event.header.role() == Role::Gtid {
-                (last_gtid, transactions) =
-                    (GtidEvent::parse(&event).ok().and_then(|opening| opening.gtid), transactions + 1);
-                first_gtid = first_gtid.or_else(|| last_gtid.clone());
-            }
-        }
-        table.add(&json!({
-            "name": cursor.segment.log.name,
-            "size": cursor.segment.end,
-            "first_time": times.map(|(first, _)| local_time(first)),
-            "last_time": times.map(|(_, last)| local_time(last)),
-            "transactions": transactions,
-            "first_gtid": first_gtid.map(|gtid| gtid.to_string()),
-            "last_gtid": last_gtid.map(|gtid| gtid.to_string()),
-            "state": if cursor.description.in_use { "open" } else { "closed" },
-            "server_version": cursor.description.server_version,
-        }))?;
-        Ok(true)
+    let outcome = each_file(options, log_range, |cursor| {
+        table.add(&summary(cursor)?)?;
+        Ok(ControlFlow::Continue(()))
     });
     table.flush().and(outcome)
+}
+
+fn summary(mut cursor: EventCursor) -> Result<Value> {
+    let mut first_time: Option<u32> = None;
+    let mut last_time = None;
+    let mut first_gtid = None;
+    let mut last_gtid = None;
+    let mut transactions = 0u64;
+    while let Some((_, event)) = cursor.next_event()? {
+        // Some events have no time.
+        if let time @ 1.. = event.header.timestamp {
+            first_time = Some(first_time.map_or(time, |first| first.min(time)));
+            last_time = last_time.max(Some(time));
+        }
+        if event.header.role() == Role::Gtid {
+            transactions += 1;
+            last_gtid = GtidEvent::parse(&event).ok().and_then(|opening| opening.gtid);
+            first_gtid = first_gtid.or_else(|| last_gtid.clone());
+        }
+    }
+    Ok(json!({
+        "name": cursor.segment.log.name,
+        "size": cursor.segment.end,
+        "first_time": first_time.map(local_time),
+        "last_time": last_time.map(local_time),
+        "transactions": transactions,
+        "first_gtid": first_gtid.map(|gtid| gtid.to_string()),
+        "last_gtid": last_gtid.map(|gtid| gtid.to_string()),
+        "state": if cursor.description.in_use { "open" } else { "closed" },
+        "server_version": cursor.description.server_version,
+    }))
 }

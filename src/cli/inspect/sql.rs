@@ -3,21 +3,23 @@
 use std::io::{BufWriter, Stdout, Write};
 use std::sync::Arc;
 
+use super::sql_text::{PREAMBLE, foreign_key_setting, write_statement};
 use crate::binlog::value::Scratch;
 use crate::change::{DdlChange, EmitResult, Emitter, Origin, RowChange, StatementChange, TablePlan};
-use crate::cli::local_time;
+use crate::cli::output::local_time;
 use crate::driver::LogRange;
 use crate::error::{Error, Result};
-use crate::format::sql::{PREAMBLE, foreign_key_setting, write_statement};
-use crate::scan::ReadOptions;
+use crate::position::Coordinates;
+use crate::read_options::ReadOptions;
 use crate::sql::quote_identifier;
 
 struct Printer {
     out: BufWriter<Stdout>,
     line: Vec<u8>,
     scratch: Scratch,
-    /// The commit, and the event, of the last change.
-    last: Option<((u64, u64), u32)>,
+    /// The transaction and the event of the last change.
+    last_transaction: Option<Coordinates>,
+    last_event: Option<u32>,
     skips_foreign_keys: bool,
 }
 
@@ -32,19 +34,20 @@ pub(super) fn heading(origin: &Origin) -> String {
 impl Printer {
     /// Opens the change's transaction if need be. Returns whether the change is its event's first.
     fn enter(&mut self, origin: &Origin) -> bool {
-        let here = ((origin.commit.file, origin.commit.offset), origin.event);
-        let before = self.last.replace(here);
         self.line.clear();
-        if before.is_none_or(|(commit, _)| commit != here.0) {
-            self.line.extend(
-                format!("{}\n{}BEGIN;\n", if before.is_some() { "COMMIT;\n" } else { PREAMBLE }, heading(origin))
-                    .bytes(),
-            );
+        if self.last_transaction != Some(origin.commit.end) {
+            let before = if self.last_transaction.is_some() { "COMMIT;\n" } else { PREAMBLE };
+            self.line.extend(format!("{before}\n{}BEGIN;\n", heading(origin)).bytes());
+            self.last_transaction = Some(origin.commit.end);
+            self.last_event = None;
         }
-        if std::mem::replace(&mut self.skips_foreign_keys, origin.skips_foreign_keys) != origin.skips_foreign_keys {
+        if self.skips_foreign_keys != origin.skips_foreign_keys {
+            self.skips_foreign_keys = origin.skips_foreign_keys;
             self.line.extend(foreign_key_setting(origin.skips_foreign_keys).bytes());
         }
-        before != Some(here)
+        let is_first = self.last_event != Some(origin.event);
+        self.last_event = Some(origin.event);
+        is_first
     }
 
     fn print(&mut self) -> EmitResult {
@@ -94,11 +97,12 @@ pub fn sql(reading: &ReadOptions, log_range: &LogRange) -> Result<()> {
         out: BufWriter::with_capacity(64 << 10, std::io::stdout()),
         line: Vec::new(),
         scratch: Scratch::default(),
-        last: None,
+        last_transaction: None,
+        last_event: None,
         skips_foreign_keys: false,
     };
     // After a failure the last transaction stays open, so that a server that is fed this rolls it back.
-    log_range.emit_to(reading, &mut printer, |_, _| Ok(()))?;
-    let ending = if printer.last.is_some() { "COMMIT;\n" } else { "" };
+    log_range.emit_to(reading, &mut printer, |_, _| {})?;
+    let ending = if printer.last_transaction.is_some() { "COMMIT;\n" } else { "" };
     printer.out.write_all(ending.as_bytes()).and_then(|()| printer.out.flush()).map_err(Error::output)
 }

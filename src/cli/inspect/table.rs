@@ -2,18 +2,43 @@
 
 use serde_json::Value;
 
-use crate::cli::say;
+use crate::cli::output::say;
 use crate::error::Result;
 
 /// Rows are aligned this many at a time, so that a long listing starts at once and needs little memory.
 const BLOCK: usize = 1000;
+/// A longer cell pushes the rest of its own row aside, and no other.
+const WIDEST_COLUMN: usize = 80;
 
 #[derive(Default)]
 pub struct Table {
     as_json: bool,
     widths: Vec<usize>,
-    /// Each cell, and whether it is a number.
-    rows: Vec<Vec<(String, bool)>>,
+    rows: Vec<Vec<Cell>>,
+}
+
+struct Cell {
+    text: String,
+    is_number: bool,
+}
+
+impl Cell {
+    fn heading(key: &str, value: &Value) -> Self {
+        Self { text: key.to_uppercase().replace('_', " "), is_number: value.is_number() }
+    }
+
+    fn of(value: &Value) -> Self {
+        match value {
+            // A name or a statement must not move the terminal's cursor.
+            Value::String(text) => Self { text: text.replace(char::is_control, " "), is_number: false },
+            Value::Null => Self { text: "-".into(), is_number: false },
+            other => Self { text: other.to_string(), is_number: true },
+        }
+    }
+
+    fn padded(&self, width: usize) -> String {
+        if self.is_number { format!("{:>width$}", self.text) } else { format!("{:width$}", self.text) }
+    }
 }
 
 impl Table {
@@ -25,32 +50,22 @@ impl Table {
         let Some(fields) = row.as_object().filter(|_| !self.as_json) else { return say(row) };
         if self.widths.is_empty() {
             self.widths = vec![0; fields.len()];
-            self.rows.push(
-                fields.iter().map(|(name, value)| (name.to_uppercase().replace('_', " "), value.is_number())).collect(),
-            );
+            self.rows.push(fields.iter().map(|(key, value)| Cell::heading(key, value)).collect());
         }
-        let cell = |value: &Value| match value {
-            // A name or a statement must not move the terminal's cursor.
-            Value::String(text) => (text.replace(char::is_control, " "), false),
-            Value::Null => ("-".into(), false),
-            other => (other.to_string(), true),
-        };
-        self.rows.push(fields.values().map(cell).collect());
+        self.rows.push(fields.values().map(Cell::of).collect());
         if self.rows.len() >= BLOCK { self.flush() } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> Result<()> {
         for row in &self.rows {
-            self.widths
-                .iter_mut()
-                .zip(row)
-                .for_each(|(width, (text, _))| *width = text.chars().count().min(80).max(*width));
+            for (width, cell) in self.widths.iter_mut().zip(row) {
+                *width = cell.text.chars().count().min(WIDEST_COLUMN).max(*width);
+            }
         }
-        self.rows.drain(..).try_for_each(|row| {
-            let pad = |((text, is_number), &width): (&(String, bool), &usize)| {
-                if *is_number { format!("{text:>width$}") } else { format!("{text:width$}") }
-            };
-            say(row.iter().zip(&self.widths).map(pad).collect::<Vec<_>>().join("  ").trim_end())
-        })
+        for row in self.rows.drain(..) {
+            let cells: Vec<_> = row.iter().zip(&self.widths).map(|(cell, &width)| cell.padded(width)).collect();
+            say(cells.join("  ").trim_end())?;
+        }
+        Ok(())
     }
 }

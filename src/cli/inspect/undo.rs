@@ -8,14 +8,15 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::sql::heading;
+use super::sql_text::{PREAMBLE, foreign_key_setting, write_statement};
 use crate::binlog::value::Scratch;
 use crate::change::{
     DdlChange, EmitResult, Emitter, Operation, Origin, RowChange, StatementChange, Statements, TablePlan,
 };
 use crate::driver::LogRange;
 use crate::error::{Error, Result};
-use crate::format::sql::{PREAMBLE, foreign_key_setting, write_statement};
-use crate::scan::ReadOptions;
+use crate::position::Coordinates;
+use crate::read_options::ReadOptions;
 use crate::sql::TableName;
 
 const CAUTION: &str = "triggers will fire again when this is applied, and rows that foreign keys deleted or changed in \
@@ -26,26 +27,37 @@ struct Reverser {
     stack: BufWriter<File>,
     record: Vec<u8>,
     scratch: Scratch,
-    /// The commit of the last change, and its heading.
-    transaction: Option<((u64, u64), String)>,
+    /// The transaction of the last change.
+    transaction: Option<OpenTransaction>,
     /// That of the last change; `None` before the first.
     skips_foreign_keys: Option<bool>,
     /// The changes to each table.
     changed: BTreeMap<Arc<TableName>, u64>,
-    /// The number of transactions, and the names of the first and the last.
-    span: Option<(u64, String, String)>,
+    covered: Option<Covered>,
     /// Where each table, or database, had DDL.
     altered: BTreeMap<TableName, String>,
 }
 
-fn refusal(name: &TableName, place: &str, reason: &str) -> Error {
+struct OpenTransaction {
+    end: Coordinates,
+    heading: String,
+}
+
+/// The transactions that are undone, by their GTIDs or positions.
+struct Covered {
+    count: u64,
+    first: String,
+    last: String,
+}
+
+fn refusal(name: &TableName, position: &str, reason: &str) -> Error {
     Error::lasting(format!(
-        "this range cannot be undone: {name} {reason} (at {place}); narrow it with --from and --to, or \
+        "this range cannot be undone: {name} {reason} (at {position}); narrow it with --from and --to, or \
          leave the table out with EXCLUDE_TABLES"
     ))
 }
 
-fn place(origin: &Origin) -> String {
+fn position(origin: &Origin) -> String {
     format!("{}:{}", origin.file, origin.offset)
 }
 
@@ -61,8 +73,8 @@ impl Reverser {
 
     /// A heading goes on the stack after its transaction's statements, so that it comes off before them.
     fn end_transaction(&mut self) -> Result<()> {
-        let Some((_, heading)) = self.transaction.take() else { return Ok(()) };
-        self.record = heading.into_bytes();
+        let Some(transaction) = self.transaction.take() else { return Ok(()) };
+        self.record = transaction.heading.into_bytes();
         self.push()
     }
 }
@@ -85,7 +97,7 @@ impl Emitter for Reverser {
             (is_partial, "has partial row images, as binlog_row_image was not FULL"),
         ];
         if let Some((_, reason)) = obstacles.iter().find(|(holds, _)| *holds) {
-            return Err(refusal(&table.name, &place(origin), reason).into());
+            return Err(refusal(&table.name, &position(origin), reason).into());
         }
         // Like a heading, the setting goes on the stack after the statements that it is for.
         if let Some(earlier) = self.skips_foreign_keys.replace(origin.skips_foreign_keys)
@@ -94,13 +106,14 @@ impl Emitter for Reverser {
             self.record = foreign_key_setting(earlier).into_bytes();
             self.push()?;
         }
-        let commit = (origin.commit.file, origin.commit.offset);
-        if self.transaction.as_ref().is_none_or(|(known, _)| *known != commit) {
+        if self.transaction.as_ref().is_none_or(|open| open.end != origin.commit.end) {
             self.end_transaction()?;
-            self.transaction = Some((commit, heading(origin)));
-            let name = origin.commit.gtid.as_ref().map_or_else(|| place(origin), ToString::to_string);
-            let (count, _, last) = self.span.get_or_insert_with(|| (0, name.clone(), String::new()));
-            (*count, *last) = (*count + 1, name);
+            self.transaction = Some(OpenTransaction { end: origin.commit.end, heading: heading(origin) });
+            let name = origin.commit.gtid.as_ref().map_or_else(|| position(origin), ToString::to_string);
+            let covered =
+                self.covered.get_or_insert_with(|| Covered { count: 0, first: name.clone(), last: String::new() });
+            covered.count += 1;
+            covered.last = name;
         }
         *self.changed.entry(table.name.clone()).or_default() += 1;
         self.record.clear();
@@ -118,7 +131,7 @@ impl Emitter for Reverser {
         } else {
             "has a statement event, which logs no rows"
         };
-        Err(refusal(change.name, &place(origin), reason).into())
+        Err(refusal(change.name, &position(origin), reason).into())
     }
 
     fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
@@ -127,7 +140,7 @@ impl Emitter for Reverser {
                 [&change.effect.name]
                     .into_iter()
                     .chain(&change.effect.renamed_to)
-                    .map(|name| (name.clone(), place(origin))),
+                    .map(|name| (name.clone(), position(origin))),
             );
         }
         Ok(())
@@ -138,7 +151,7 @@ pub fn undo(mut reading: ReadOptions, log_range: LogRange) -> Result<()> {
     let policy = Arc::make_mut(&mut reading.policy);
     (policy.publishes_ddl, policy.skips_truncate, policy.statements) = (true, false, Statements::Publish);
     policy.requires_certainty = true;
-    reading.rules.requires_start = true;
+    reading.reader.requires_start = true;
     let stack = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
     let mut reverser = Reverser {
         stack,
@@ -147,10 +160,10 @@ pub fn undo(mut reading: ReadOptions, log_range: LogRange) -> Result<()> {
         transaction: None,
         skips_foreign_keys: None,
         changed: BTreeMap::new(),
-        span: None,
+        covered: None,
         altered: BTreeMap::new(),
     };
-    LogRange { is_exact: true, ..log_range }.emit_to(&reading, &mut reverser, |_, _| Ok(()))?;
+    LogRange { is_exact: true, ..log_range }.emit_to(&reading, &mut reverser, |_, _| {})?;
     reverser.end_transaction()?;
     for name in reverser.changed.keys() {
         if let Some(place) = reverser.altered.get(name).or(reverser.altered.get(&TableName::new(&name.database, ""))) {
@@ -158,7 +171,7 @@ pub fn undo(mut reading: ReadOptions, log_range: LogRange) -> Result<()> {
         }
     }
     reverser.altered.iter().for_each(|(name, place)| log::warn!("the DDL on {name} at {place} is not undone"));
-    let Some((count, first, last)) = reverser.span else {
+    let Some(Covered { count, first, last }) = reverser.covered else {
         log::warn!(
             "the range holds no row changes; note that --from starts after its GTID, and --to ends with its own"
         );
@@ -181,8 +194,12 @@ pub fn undo(mut reading: ReadOptions, log_range: LogRange) -> Result<()> {
     out.write_all(b"COMMIT;\n").and_then(|()| out.flush()).map_err(Error::output)
 }
 
+/// Reads the file in blocks from its end, and visits each record.
 fn pop_all(stack: &File, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let (mut end, mut wanted, mut block) = (stack.metadata().map_err(no_room)?.len(), 0, Vec::new());
+    let mut end = stack.metadata().map_err(no_room)?.len();
+    // The length of the last record that was met, so that the next block holds it whole.
+    let mut wanted = 0;
+    let mut block = Vec::new();
     while end > 0 {
         block.resize(end.min(wanted + (256 << 10)) as usize, 0);
         let start = end - block.len() as u64;

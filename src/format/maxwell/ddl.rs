@@ -3,45 +3,38 @@
 use serde_json::{Value, json};
 
 use crate::binlog::charset::Charset;
-
 use crate::change::{DdlChange, Origin};
-use crate::format::Encoder;
-use crate::schema::{ColumnDef, TableDef};
+use crate::schema::{ColumnDef, TableDef, sql_type};
 use crate::sql::TableName;
 use crate::sql::ddl::DataType;
 
-impl Encoder {
-    /// Writes all but the closing brace. Returns false for views and routines, for which Maxwell has no message.
-    pub(in crate::format) fn maxwell_ddl(&mut self, origin: &Origin, change: &DdlChange) -> bool {
-        let kind = match change.kind {
-            "CREATE DATABASE" => "database-create",
-            "ALTER DATABASE" => "database-alter",
-            "DROP DATABASE" => "database-drop",
-            "CREATE TABLE" => "table-create",
-            "ALTER TABLE" | "RENAME TABLE" | "CREATE INDEX" | "DROP INDEX" => "table-alter",
-            "DROP TABLE" => "table-drop",
-            _ => return false,
-        };
-        let effect = change.effect;
-        let mut message = json!({ "type": kind, "database": effect.name.database });
-        if kind.starts_with("table") {
-            message["table"] = json!(effect.name.table);
-        } else if let Some(charset) = effect.charset {
-            message["charset"] = json!(charset.name());
-        }
-        if kind == "table-alter" {
-            message["old"] = table(&effect.name, effect.before.as_deref(), change);
-        }
-        if matches!(kind, "table-create" | "table-alter") {
-            message["def"] = table(effect.renamed_to.as_ref().unwrap_or(&effect.name), effect.after.as_deref(), change);
-        }
-        message["ts"] = json!(u64::from(origin.timestamp) * 1000);
-        message["sql"] = json!(origin.sql.to_utf8());
-        let text = message.to_string();
-        self.batch.bytes.extend_from_slice(&text.as_bytes()[..text.len() - 1]);
-        self.write_whereabouts(origin, ["position", "gtid", "id"]);
-        true
+/// `None` for views and routines, for which Maxwell has no message.
+pub fn describe(origin: &Origin, change: &DdlChange) -> Option<Value> {
+    let kind = match change.kind {
+        "CREATE DATABASE" => "database-create",
+        "ALTER DATABASE" => "database-alter",
+        "DROP DATABASE" => "database-drop",
+        "CREATE TABLE" => "table-create",
+        "ALTER TABLE" | "RENAME TABLE" | "CREATE INDEX" | "DROP INDEX" => "table-alter",
+        "DROP TABLE" => "table-drop",
+        _ => return None,
+    };
+    let effect = change.effect;
+    let mut message = json!({ "type": kind, "database": effect.name.database });
+    if kind.starts_with("table") {
+        message["table"] = json!(effect.name.table);
+    } else if let Some(charset) = effect.charset {
+        message["charset"] = json!(charset.name());
     }
+    if kind == "table-alter" {
+        message["old"] = table(&effect.name, effect.before.as_deref(), change);
+    }
+    if matches!(kind, "table-create" | "table-alter") {
+        message["def"] = table(effect.renamed_to.as_ref().unwrap_or(&effect.name), effect.after.as_deref(), change);
+    }
+    message["ts"] = json!(u64::from(origin.timestamp) * 1000);
+    message["sql"] = json!(origin.sql.to_utf8());
+    Some(message)
 }
 
 fn table(name: &TableName, definition: Option<&TableDef>, change: &DdlChange) -> Value {
@@ -56,40 +49,7 @@ fn table(name: &TableName, definition: Option<&TableDef>, change: &DdlChange) ->
 }
 
 fn column(column: &ColumnDef, is_masked: bool) -> Value {
-    let is_binary = column.charset == Some(Charset::Binary);
-    let either = |text, binary| if is_binary { binary } else { text };
-    let sized;
-    let type_name = match &column.data_type {
-        DataType::Integer { bytes: 1, .. } => "tinyint",
-        DataType::Integer { bytes: 2, .. } => "smallint",
-        DataType::Integer { bytes: 3, .. } => "mediumint",
-        DataType::Integer { bytes: 4, .. } => "int",
-        DataType::Integer { .. } => "bigint",
-        DataType::Float => "float",
-        DataType::Double => "double",
-        DataType::Decimal => "decimal",
-        DataType::Bit => "bit",
-        DataType::Year { .. } => "year",
-        DataType::Date => "date",
-        DataType::Time { .. } => "time",
-        DataType::DateTime { .. } => "datetime",
-        DataType::Timestamp { .. } => "timestamp",
-        DataType::Char { .. } => either("char", "binary"),
-        DataType::VarChar { .. } => either("varchar", "varbinary"),
-        DataType::Text { size } => {
-            sized = ["tiny", "", "medium", "long"][usize::from((*size).clamp(1, 4) - 1)].to_owned()
-                + either("text", "blob");
-            &sized
-        }
-        DataType::Json => "json",
-        DataType::Enum(_) => "enum",
-        DataType::Set(_) => "set",
-        DataType::Geometry(name) => name,
-        DataType::Uuid => "uuid",
-        DataType::Inet4 => "inet4",
-        DataType::Inet6 => "inet6",
-        DataType::Vector => "vector",
-    };
+    let type_name = sql_type::name_of_defined(&column.data_type, column.charset);
     let mut value = json!({ "type": type_name, "name": column.name });
     match &column.data_type {
         DataType::Integer { unsigned, .. } => value["signed"] = json!(!unsigned),

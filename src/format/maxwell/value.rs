@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 
 use super::geometry;
 use crate::binlog::value::Value;
-use crate::format::encoder::close;
-use crate::format::{escape, write_number};
+use crate::format::escape;
+use crate::format::json::{close, write_number};
 
 #[inline(always)]
 pub fn write(value: Value, out: &mut Vec<u8>) {

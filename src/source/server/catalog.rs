@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Settings;
-use super::connection::Connection;
+use super::connection::{Answer, Connection};
 use super::listing::show_binary_logs;
+use super::{Settings, login};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::value::LOST_CHARACTER;
@@ -16,10 +16,15 @@ use crate::sql::{Cursor, Dialect, TableName, quote_identifier};
 
 pub struct Catalog(Connection);
 
+pub struct LogEnd {
+    pub log: BinlogName,
+    pub offset: u64,
+}
+
 impl Catalog {
     /// Runs `work` on a connection of its own.
     pub fn with<T>(settings: &Settings, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut catalog = Self(Connection::open(settings)?);
+        let mut catalog = Self(login::connect(settings)?);
         let result = work(&mut catalog)?;
         catalog.0.quit();
         Ok(result)
@@ -63,16 +68,16 @@ impl Catalog {
         const NO_SUCH_TABLE: u16 = 1146;
         let quoted = format!("{}.{}", quote_identifier(&name.database), quote_identifier(&name.table));
         let rows = match self.0.ask(&format!("SHOW CREATE TABLE {quoted}"))? {
-            Ok(rows) => rows,
-            Err(refusal) if refusal.lacks_privilege() => {
+            Answer::Given(rows) => rows,
+            Answer::Refused(refusal) if refusal.lacks_privilege() => {
                 let (account, database) = (self.0.account()?, quote_identifier(&name.database));
                 log::warn!(
                     "the server does not show {name} to {account}; run there: GRANT SELECT ON {database}.* TO {account};"
                 );
                 return Ok(None);
             }
-            Err(refusal) if matches!(refusal.code, NO_SUCH_DATABASE | NO_SUCH_TABLE) => return Ok(None),
-            Err(refusal) => {
+            Answer::Refused(refusal) if matches!(refusal.code, NO_SUCH_DATABASE | NO_SUCH_TABLE) => return Ok(None),
+            Answer::Refused(refusal) => {
                 let error = refusal.into_error(&self.0.address);
                 if error.kind() == crate::ErrorKind::Unavailable {
                     return Err(error);
@@ -114,24 +119,27 @@ impl Catalog {
                 }
             };
             match self.0.ask(&sql)? {
-                Ok(rows) => *label = rows.into_iter().flatten().next().unwrap_or_else(|| label.clone()),
+                Answer::Given(rows) => *label = rows.into_iter().flatten().next().unwrap_or_else(|| label.clone()),
                 // The label stays marked, and is told of when a row has it.
-                Err(refusal) => log::debug!("a label of {table}.{name} cannot be had: {}", refusal.message),
+                Answer::Refused(refusal) => log::debug!("a label of {table}.{name} cannot be had: {}", refusal.message),
             }
         }
         Ok(())
     }
 
     /// Where the binlog ends now; `None` if the server writes none.
-    pub fn position(&mut self) -> Result<Option<(BinlogName, u64)>> {
+    pub fn log_end(&mut self) -> Result<Option<LogEnd>> {
         if self.0.flavour == Flavour::MySql {
-            return Ok(show_binary_logs(&mut self.0)?.pop().map(|newest| (newest.log, newest.size)));
+            return Ok(show_binary_logs(&mut self.0)?
+                .pop()
+                .map(|newest| LogEnd { log: newest.log, offset: newest.size }));
         }
         // MariaDB shows these two to every account.
         let rows =
             self.0.rows("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")?;
         let value = |end: &str| rows.iter().find(|row| row.first().is_some_and(|name| name.ends_with(end)))?.get(1);
         let log = value("file").and_then(|name| BinlogName::parse(name));
-        Ok(log.zip(value("position").and_then(|offset| offset.parse().ok())))
+        let offset = value("position").and_then(|offset| offset.parse().ok());
+        Ok(log.zip(offset).map(|(log, offset)| LogEnd { log, offset }))
     }
 }

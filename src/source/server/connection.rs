@@ -8,10 +8,9 @@ use std::io::{ErrorKind, Read, Write};
 use mysql_common::proto::codec::error::PacketCodecError;
 use mysql_common::proto::sync_framed::MySyncFramed;
 
-use super::{Settings, login};
 use crate::binlog::format::Flavour;
-use crate::binlog::{packed, packed_bytes};
-use crate::error::{Error, Result};
+use crate::binlog::{Parsed, packed, packed_bytes};
+use crate::error::{Error, Remedy, Result};
 
 pub trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
@@ -29,7 +28,12 @@ pub struct Refusal {
     pub message: String,
 }
 
-pub type Answer<T> = Result<Result<T, Refusal>>;
+/// What a server answers on a connection that still works.
+pub enum Answer<T> {
+    Given(T),
+    Refused(Refusal),
+}
+
 pub type Rows = Vec<Vec<String>>;
 
 impl Refusal {
@@ -60,23 +64,17 @@ impl Refusal {
             | 1927
             | 3032
             | 4031 => Error::unavailable(format!("the database server {address} is not available: {message}")),
-            1044 | 1045 | 1130 | 1698 | 3159 => Error::usage(format!(
-                "the database server {address} refused the login: {message}; check DATABASE_USER, DATABASE_PASSWORD and DATABASE_SSL_MODE"
-            )),
+            // Access denied, to a database or at all; the host is not allowed; a password or TLS is required.
+            1044 | 1045 | 1130 | 1698 | 3159 => {
+                let message = format!("the database server {address} refused the login: {message}");
+                Error::usage(message).with_remedy(Remedy::CheckDatabaseLogin)
+            }
             _ => Error::lasting(format!("the database server {address} answered with error {code}: {message}")),
         }
     }
 }
 
 impl Connection {
-    pub fn open(settings: &Settings) -> Result<Self> {
-        let mut connection = login::connect(settings)?;
-        connection.rows(
-            "SET NAMES utf8mb4, SESSION sql_mode = '', SESSION sql_quote_show_create = 1, SESSION autocommit = 1",
-        )?;
-        Ok(connection)
-    }
-
     pub(super) fn broken(&self, reason: impl std::fmt::Display) -> Error {
         Error::unavailable(format!("the connection to the database server {} broke: {reason}", self.address))
     }
@@ -91,20 +89,20 @@ impl Connection {
     }
 
     /// Reads a packet into `self.packet`.
-    pub fn receive(&mut self) -> Answer<()> {
+    pub fn receive(&mut self) -> Result<Answer<()>> {
         self.packet.clear();
         let is_open = self.framed.next_packet(&mut self.packet).map_err(|error| match error {
             PacketCodecError::Io(error) if error.kind() == ErrorKind::WouldBlock => {
-                self.broken("it was silent for all of SOURCE_TIMEOUT")
+                self.broken("it was silent for too long").with_remedy(Remedy::WaitLongerForSource)
             }
             error => self.broken(error),
         })?;
         if !is_open {
             return Err(self.broken("it was closed"));
         }
-        let [0xFF, low, high, ref text @ ..] = self.packet[..] else { return Ok(Ok(())) };
+        let [0xFF, low, high, ref text @ ..] = self.packet[..] else { return Ok(Answer::Given(())) };
         let message = text.strip_prefix(b"#").and_then(|stated| stated.get(5..)).unwrap_or(text);
-        Ok(Err(Refusal {
+        Ok(Answer::Refused(Refusal {
             code: u16::from_le_bytes([low, high]),
             message: String::from_utf8_lossy(message).into_owned(),
         }))
@@ -120,44 +118,43 @@ impl Connection {
     }
 
     /// The rows of a query, with NULL as the empty string.
-    pub fn ask(&mut self, sql: &str) -> Answer<Rows> {
+    pub fn ask(&mut self, sql: &str) -> Result<Answer<Rows>> {
         const COM_QUERY: u8 = 3;
         self.command(&[&[COM_QUERY], sql.as_bytes()].concat())?;
-        let (mut rows, mut columns, mut past_columns) = (Vec::new(), None, false);
+        let mut rows = Vec::new();
+        let mut expected = Expected::ColumnCount;
         loop {
-            if let Err(refusal) = self.receive()? {
-                return Ok(Err(refusal));
+            if let Answer::Refused(refusal) = self.receive()? {
+                return Ok(Answer::Refused(refusal));
             }
             let garbled = |_| self.broken("its answer is garbled");
-            match columns {
-                None if self.packet.first() == Some(&0) => return Ok(Ok(rows)),
-                None => columns = Some(packed(&self.packet).map_err(garbled)?.1),
+            match expected {
+                Expected::ColumnCount if self.packet.first() == Some(&0) => return Ok(Answer::Given(rows)),
+                Expected::ColumnCount => {
+                    let (_, columns) = packed(&self.packet).map_err(garbled)?;
+                    expected = Expected::Column { columns };
+                }
+                Expected::Column { columns } if self.is_at_eof() => expected = Expected::Row { columns },
+                Expected::Column { .. } => {}
                 // A compound statement ends in a result of its own.
-                Some(_) if self.is_at_eof() && past_columns && self.has_more_results() => {
-                    columns = None;
-                    past_columns = false;
-                }
-                Some(_) if self.is_at_eof() && past_columns => return Ok(Ok(rows)),
-                Some(_) if !past_columns => past_columns = self.is_at_eof(),
-                Some(count) => {
-                    let (mut rest, mut row) = (&self.packet[..], Vec::new());
-                    for _ in 0..count {
-                        let (after, value) = if let [0xFB, after @ ..] = rest {
-                            (after, &[][..])
-                        } else {
-                            packed_bytes(rest).map_err(garbled)?
-                        };
-                        row.push(String::from_utf8_lossy(value).into_owned());
-                        rest = after;
-                    }
-                    rows.push(row);
-                }
+                Expected::Row { .. } if self.is_at_eof() && self.has_more_results() => expected = Expected::ColumnCount,
+                Expected::Row { .. } if self.is_at_eof() => return Ok(Answer::Given(rows)),
+                Expected::Row { columns } => rows.push(text_row(&self.packet, columns).map_err(garbled)?.1),
             }
         }
     }
 
+    /// A refusal is an error here.
+    pub fn require<T>(&self, answer: Answer<T>) -> Result<T> {
+        match answer {
+            Answer::Given(value) => Ok(value),
+            Answer::Refused(refusal) => Err(refusal.into_error(&self.address)),
+        }
+    }
+
     pub fn rows(&mut self, sql: &str) -> Result<Rows> {
-        self.ask(sql)?.map_err(|refusal| refusal.into_error(&self.address))
+        let answer = self.ask(sql)?;
+        self.require(answer)
     }
 
     pub fn value(&mut self, sql: &str) -> Result<String> {
@@ -187,4 +184,26 @@ impl Connection {
         const COM_QUIT: u8 = 1;
         let _ = self.command(&[COM_QUIT]);
     }
+}
+
+/// The next packet of a query's result.
+#[derive(Clone, Copy)]
+enum Expected {
+    ColumnCount,
+    Column { columns: u64 },
+    Row { columns: u64 },
+}
+
+fn text_row(mut packet: &[u8], columns: u64) -> Parsed<'_, Vec<String>> {
+    const NULL: u8 = 0xFB;
+    let mut row = Vec::new();
+    for _ in 0..columns {
+        let (rest, value) = match packet {
+            [NULL, rest @ ..] => (rest, &[][..]),
+            _ => packed_bytes(packet)?,
+        };
+        row.push(String::from_utf8_lossy(value).into_owned());
+        packet = rest;
+    }
+    Ok((packet, row))
 }

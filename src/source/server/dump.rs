@@ -1,34 +1,23 @@
-//! Binlogs over the replication protocol, written back into the layout that they have in the server's files.
+//! The server as a source: it lists the binlogs, and fetches them over the replication protocol.
 
 use std::time::{Duration, Instant};
 
-use super::Settings;
-use super::connection::{Connection, Refusal};
-use super::listing::{ListedLog, show_binary_logs};
-use crate::binlog::event::{CHECKSUM_LEN, HEADER_LEN, Header, crc32, flag, kind};
-use crate::binlog::format::{FIRST_EVENT, Flavour, FormatDescription, MAGIC};
-use crate::error::{Error, Remedy, Result};
-use crate::position::BinlogName;
-use crate::position::GtidSet;
+use super::connection::Connection;
+use super::listing::show_binary_logs;
+use super::transfer::{Ending, Transfer};
+use super::{Settings, login};
+use crate::binlog::format::{FIRST_EVENT, Flavour};
+use crate::error::{Error, Result};
+use crate::position::{BinlogName, GtidSet};
 use crate::source::spool::{Spool, SpoolFile};
-use crate::source::{Fetched, Listing, ServerGtids, Source, SpoolSettings, innodb_refusal, is_innodb_log};
+use crate::source::{Fetched, Listing, ServerGtids, SizedLog, Source, SpoolSettings, innodb_refusal, is_innodb_log};
 
 pub struct Dump {
     settings: Settings,
     spool: Spool,
     /// For listing. A dump uses up its connection, so each has a new one.
     lister: Option<Connection>,
-    listed: Vec<ListedLog>,
-}
-
-/// Why a stream was left.
-enum Ending {
-    FileEnded,
-    Enough,
-    /// The file ends inside an event, as after a crash.
-    CutTail,
-    /// The server found the file damaged.
-    Complaint(String),
+    listed: Vec<SizedLog>,
 }
 
 impl Dump {
@@ -42,7 +31,7 @@ impl Dump {
 
     /// Runs `work` on the connection that is kept between passes, and gives it up if the work fails.
     fn with_lister<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        let mut connection = self.lister.take().map_or_else(|| Connection::open(&self.settings), Ok)?;
+        let mut connection = self.lister.take().map_or_else(|| login::connect(&self.settings), Ok)?;
         let result = work(&mut connection)?;
         self.lister = Some(connection);
         Ok(result)
@@ -53,7 +42,10 @@ impl Dump {
     fn stream_all_listed(&self, log: &BinlogName, part: &mut SpoolFile, target: u64) -> Result<Ending> {
         let deadline = Instant::now() + Duration::from_secs(3);
         loop {
-            let ending = self.stream(log, part, target)?;
+            let listed_size = self.listed_size(log);
+            let transfer =
+                Transfer { log, name: self.describe(log), listed_size, target, spool: &self.spool, file: part };
+            let ending = transfer.run(&self.settings)?;
             let is_short = part.head.is_empty() || part.end < self.listed_size(log).min(target);
             if !matches!(ending, Ending::FileEnded) || !is_short {
                 return Ok(ending);
@@ -64,129 +56,6 @@ impl Dump {
             std::thread::sleep(Duration::from_millis(100));
         }
     }
-
-    /// The server has one code for every reason to end a dump, so only its words tell damage from the rest.
-    fn ended_by(&self, log: &BinlogName, refusal: &Refusal, has_begun: bool) -> Result<Ending> {
-        const DAMAGE: [&str; 5] = ["bogus data", "crc check", "corrupt", "bad magic", "not a binary log"];
-        let says = |words: &str| refusal.message.to_lowercase().contains(words);
-        let message = format!("{} cannot be fetched: the server says: {}", self.describe(log), refusal.message);
-        if says("with the same server_") {
-            Err(Error::unavailable(message).with_remedy(Remedy::UseOwnReplicaId))
-        } else if has_begun && says("truncated in the middle") {
-            Ok(Ending::CutTail)
-        } else if DAMAGE.into_iter().any(says) {
-            Ok(Ending::Complaint(format!("the server says: {}", refusal.message)))
-        } else {
-            // Among these is a file that was purged since the listing, which the next pass finds as a gap.
-            Err(Error::unavailable(message))
-        }
-    }
-
-    /// Appends events to `part` until it reaches `target`.
-    fn stream(&self, log: &BinlogName, part: &mut SpoolFile, target: u64) -> Result<Ending> {
-        const COM_BINLOG_DUMP: u8 = 0x12;
-        const NON_BLOCK: u16 = 1;
-        const SEND_ANNOTATE_ROWS: u16 = 2;
-        const CANNOT_READ_BINLOG: u16 = 1236;
-        const FILE_NOT_FOUND: u16 = 29;
-        const SAME_REPLICA_ID: u16 = 4052;
-
-        let mut connection = Connection::open(&self.settings)?;
-        let account = connection.account()?;
-        // Capability 4 has MariaDB send its own events as they are.
-        connection.rows(
-            "SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = 4",
-        )?;
-        // A request cannot name an offset past 4 GiB, or past the end, so the stream then starts from the top.
-        let start = u32::try_from(part.end)
-            .ok()
-            .filter(|_| part.end <= self.listed_size(log) || !part.is_empty())
-            .unwrap_or(0)
-            .max(FIRST_EVENT as u32);
-        let flags = NON_BLOCK | if connection.flavour == Flavour::MariaDb { SEND_ANNOTATE_ROWS } else { 0 };
-        let id = self.settings.replica_id;
-        connection.command(
-            &[
-                &[COM_BINLOG_DUMP][..],
-                &start.to_le_bytes(),
-                &flags.to_le_bytes(),
-                &id.to_le_bytes(),
-                log.name.as_bytes(),
-            ]
-            .concat(),
-        )?;
-
-        let (mut at, mut checksummed) = (u64::from(start), None);
-        loop {
-            match connection.receive()? {
-                Ok(()) if connection.is_at_eof() => return Ok(Ending::FileEnded),
-                Ok(()) => {}
-                Err(refusal) if matches!(refusal.code, CANNOT_READ_BINLOG | FILE_NOT_FOUND | SAME_REPLICA_ID) => {
-                    return self.ended_by(log, &refusal, checksummed.is_some());
-                }
-                Err(refusal) => return Err(connection.replication_refused(&account, refusal)),
-            }
-            let event = connection.packet.get(1..).unwrap_or_default();
-            let header = Header::parse(event).ok_or_else(|| connection.broken("it sent a packet that is no event"))?;
-            let is_made_up =
-                header.flags & flag::ARTIFICIAL != 0 || header.kind == kind::ROTATE && header.timestamp == 0;
-            match (header.kind, checksummed) {
-                (kind::ROTATE, Some(_)) if is_made_up => return Ok(Ending::FileEnded),
-                (kind::FORMAT_DESCRIPTION, None) => {
-                    checksummed =
-                        Some(FormatDescription::parse(event).is_ok_and(|description| description.format.checksummed));
-                    // The stream hides whether the file was closed, so it must count as one that may end in a crash.
-                    let head = [
-                        &MAGIC[..],
-                        &Header { flags: header.flags | flag::IN_USE, ..header }.to_bytes(),
-                        &event[HEADER_LEN..],
-                    ]
-                    .concat();
-                    if !part.is_of(&head) {
-                        return Err(Error::lasting(format!(
-                            "{} was replaced while it was being fetched; run binferry again",
-                            self.describe(log)
-                        )));
-                    }
-                    let is_past_the_end = part.end > self.listed_size(log).max(head.len() as u64) && part.is_empty();
-                    self.spool.append(part, head.get(part.end as usize..).unwrap_or_default())?;
-                    (at, part.head) = (at.max(head.len() as u64), head);
-                    if is_past_the_end {
-                        return Ok(Ending::FileEnded);
-                    }
-                }
-                // Events come decrypted, and the filler for a hole takes the place of the one that says otherwise.
-                (kind::HEARTBEAT | kind::HEARTBEAT_V2 | kind::START_ENCRYPTION, _) | (_, None) => {}
-                _ if is_made_up => {}
-                (_, Some(checksummed)) => {
-                    let hole = header.end_position.wrapping_sub(header.length).wrapping_sub(at as u32);
-                    let is_hole =
-                        header.end_position != 0 && ((HEADER_LEN + CHECKSUM_LEN) as u32..1 << 20).contains(&hole);
-                    for event in [&if is_hole { filler(hole, checksummed) } else { Vec::new() }[..], event] {
-                        if at == part.end {
-                            self.spool.append(part, event)?;
-                        }
-                        at += event.len() as u64;
-                    }
-                    if header.kind == kind::ROTATE {
-                        return Ok(Ending::FileEnded);
-                    } else if at >= target {
-                        return Ok(if at == part.end { Ending::Enough } else { Ending::FileEnded });
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// An ignorable event that keeps later events at their offsets.
-fn filler(length: u32, checksummed: bool) -> Vec<u8> {
-    let header =
-        Header { timestamp: 0, kind: kind::IGNORABLE, server_id: 0, length, end_position: 0, flags: flag::IGNORABLE };
-    let mut event = header.to_bytes().to_vec();
-    event.resize(length as usize - CHECKSUM_LEN, 0);
-    event.extend_from_slice(&if checksummed { crc32(&event) } else { 0 }.to_le_bytes());
-    event
 }
 
 impl Source for Dump {
@@ -219,7 +88,7 @@ impl Source for Dump {
         match ending {
             Ok(Ending::Enough) => self.spool.finish(part, false, None),
             Ok(Ending::FileEnded | Ending::CutTail) => self.spool.finish(part, true, None),
-            Ok(Ending::Complaint(complaint)) => self.spool.finish(part, true, Some(complaint)),
+            Ok(Ending::Damage(complaint)) => self.spool.finish(part, true, Some(complaint)),
             Err(error) => self.spool.salvage(part, beyond, error),
         }
     }
@@ -245,13 +114,15 @@ impl Source for Dump {
         format!("{log} on {}", self.settings.address())
     }
 
-    fn rest(&mut self) {
+    fn release(&mut self) {
         self.spool.clear();
     }
 }
 
 impl Drop for Dump {
     fn drop(&mut self) {
-        self.lister.take().into_iter().for_each(Connection::quit);
+        if let Some(connection) = self.lister.take() {
+            connection.quit();
+        }
     }
 }

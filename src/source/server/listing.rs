@@ -1,25 +1,20 @@
 //! The files that `SHOW BINARY LOGS` lists.
 
-use super::connection::Connection;
+use super::connection::{Answer, Connection};
 use crate::error::{Error, Result};
 use crate::position::BinlogName;
+use crate::source::SizedLog;
 
-pub struct ListedLog {
-    pub log: BinlogName,
-    /// Where its events end.
-    pub size: u64,
-}
-
-/// Oldest first. An InnoDB-based log has no number, and gets 0.
-pub fn show_binary_logs(connection: &mut Connection) -> Result<Vec<ListedLog>> {
+/// Oldest first, each with the size of its events. An InnoDB-based log has no number, and gets 0.
+pub fn show_binary_logs(connection: &mut Connection) -> Result<Vec<SizedLog>> {
     const NO_BINARY_LOGGING: u16 = 1381;
     let rows = match connection.ask("SHOW BINARY LOGS")? {
-        Ok(rows) => rows,
-        Err(refusal) if refusal.code == NO_BINARY_LOGGING => {
+        Answer::Given(rows) => rows,
+        Answer::Refused(refusal) if refusal.code == NO_BINARY_LOGGING => {
             let address = &connection.address;
             return Err(Error::usage(format!("the database server {address} writes no binlog; start it with log_bin")));
         }
-        Err(refusal) => {
+        Answer::Refused(refusal) => {
             let account = connection.account()?;
             return Err(connection.replication_refused(&account, refusal));
         }
@@ -27,12 +22,12 @@ pub fn show_binary_logs(connection: &mut Connection) -> Result<Vec<ListedLog>> {
     rows.iter().map(|row| listed_log(row).ok_or_else(|| connection.broken("its list of logs is garbled"))).collect()
 }
 
-fn listed_log(row: &[String]) -> Option<ListedLog> {
+fn listed_log(row: &[String]) -> Option<SizedLog> {
     /// MySQL counts it in a file's size, but in no offset.
     const ENCRYPTION_HEADER_LEN: u64 = 512;
     let [name, size, rest @ ..] = row else { return None };
     let is_encrypted = rest.first().is_some_and(|encrypted| encrypted == "Yes");
-    Some(ListedLog {
+    Some(SizedLog {
         log: BinlogName::parse(name).unwrap_or_else(|| BinlogName { name: name.clone(), number: 0 }),
         size: size.parse::<u64>().ok()?.saturating_sub(if is_encrypted { ENCRYPTION_HEADER_LEN } else { 0 }),
     })

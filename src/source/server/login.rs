@@ -1,43 +1,47 @@
-//! The handshake: TLS as DATABASE_SSL_MODE asks, then the server's authentication plugin.
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+//! The handshake: TLS as the settings ask, then the server's authentication plugin.
 
 use mysql_common::constants::CapabilityFlags as Can;
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::{AuthPlugin, HandshakePacket, HandshakeResponse, SslRequest};
 use mysql_common::proto::MySerialize;
 use mysql_common::proto::sync_framed::MySyncFramed;
-use openssl::hash::MessageDigest;
 use openssl::rsa::{Padding, Rsa};
-use openssl::ssl::{HandshakeError, SslConnector, SslMethod, SslVerifyMode};
-use openssl::x509::X509VerifyResult;
 
 use super::connection::{Connection, Stream};
-use super::proof::{self, ParsecKey, Plugin};
-use super::{Settings, SslMode};
+use super::proof::{ParsecKey, Plugin};
+use super::tls::{start_tls, untrusted};
+use super::{Settings, SslMode, proof};
 use crate::binlog::event::MAX_EVENT_LEN;
 use crate::binlog::format::Flavour;
-use crate::error::{Error, Result};
-use crate::source::net;
+use crate::error::{Error, Remedy, Result};
+use crate::system::net;
 
 const UTF8MB4_GENERAL_CI: u8 = 45;
-const MAX_PACKET: u32 = 1 << 30;
-const CURE: &str = "check that it runs, and DATABASE_HOST and DATABASE_PORT";
 
+const MAX_PACKET: u32 = 1 << 30;
+
+/// A session in which names and definitions are shown the same way on every server.
 pub fn connect(settings: &Settings) -> Result<Connection> {
+    let mut connection = log_in(settings)?;
+    connection
+        .rows("SET NAMES utf8mb4, SESSION sql_mode = '', SESSION sql_quote_show_create = 1, SESSION autocommit = 1")?;
+    Ok(connection)
+}
+
+fn log_in(settings: &Settings) -> Result<Connection> {
     let address = settings.address();
     let stream = net::connect(&settings.host, settings.port, settings.timeout).map_err(|error| {
-        Error::unavailable(format!("the database server {address} does not answer: {error}; {CURE}"))
+        Error::unavailable(format!("the database server {address} does not answer: {error}"))
+            .with_remedy(Remedy::CheckDatabaseAddress)
     })?;
     let mut framed = MySyncFramed::new(Box::new(stream) as Box<dyn Stream>);
     framed.codec_mut().max_allowed_packet = MAX_EVENT_LEN as usize;
     let mut connection = Connection { framed, packet: Vec::new(), flavour: Flavour::MariaDb, address: address.clone() };
-    let greeted = connection.receive().map_err(|error| Error::unavailable(format!("{error}; {CURE}")))?;
-    greeted.map_err(|refusal| refusal.into_error(&address))?;
+    let greeted = connection.receive().map_err(|error| error.with_remedy(Remedy::CheckDatabaseAddress))?;
+    connection.require(greeted)?;
     let greeting = ParseBuf(&connection.packet).parse::<HandshakePacket>(()).map(HandshakePacket::into_owned);
     let greeting = greeting.map_err(|_| {
-        Error::usage(format!("{address} is no MariaDB or MySQL server; check DATABASE_HOST and DATABASE_PORT"))
+        Error::usage(format!("{address} is no MariaDB or MySQL server")).with_remedy(Remedy::CheckDatabaseAddress)
     })?;
     connection.flavour = Flavour::of_version(&greeting.server_version_str());
 
@@ -56,9 +60,8 @@ pub fn connect(settings: &Settings) -> Result<Connection> {
         unproved_certificate = tls.unproved_certificate;
         connection.framed = MySyncFramed::construct(input, output, codec, tls.stream);
     } else if settings.ssl_mode >= SslMode::Required {
-        return Err(Error::usage(format!(
-            "the database server {address} offers no TLS, which DATABASE_SSL_MODE asks for"
-        )));
+        let message = format!("the database server {address} offers no TLS, which is required");
+        return Err(Error::usage(message).with_remedy(Remedy::CheckDatabaseLogin));
     }
 
     let (plugin, plugin_name) = match greeting.auth_plugin() {
@@ -97,65 +100,6 @@ fn serialized(packet: &impl MySerialize) -> Vec<u8> {
     bytes
 }
 
-struct Tls {
-    stream: Box<dyn Stream>,
-    /// The fingerprint of a self-signed certificate, which the login must still prove to be the server's.
-    unproved_certificate: Option<Vec<u8>>,
-}
-
-fn untrusted(settings: &Settings, reason: impl std::fmt::Display) -> Error {
-    Error::usage(format!(
-        "the certificate of the database server {} is not trusted: {reason}; check DATABASE_SSL_CA and DATABASE_HOST",
-        settings.address()
-    ))
-}
-
-fn start_tls(stream: Box<dyn Stream>, settings: &Settings, flavour: Flavour) -> Result<Tls> {
-    const SELF_SIGNED: i32 = 18;
-    let address = settings.address();
-    let verifies = settings.ssl_mode >= SslMode::VerifyCa;
-    // With no authority given, MariaDB can prove a certificate of its own making by the account's password.
-    let may_be_proved_later =
-        verifies && settings.ssl_ca.is_none() && flavour == Flavour::MariaDb && !settings.password.expose().is_empty();
-    let is_self_signed = Arc::new(AtomicBool::new(false));
-    let unusable = |error| Error::usage(format!("TLS cannot be set up; check DATABASE_SSL_CA: {error}"));
-    let mut builder = SslConnector::builder(SslMethod::tls_client()).map_err(unusable)?;
-    if settings.ssl_mode < SslMode::VerifyCa {
-        builder.set_verify(SslVerifyMode::NONE);
-    } else if let Some(file) = &settings.ssl_ca {
-        // As in MySQL's clients, the given authority takes the place of the system's.
-        builder.set_cert_store(openssl::x509::store::X509StoreBuilder::new().map_err(unusable)?.build());
-        builder.set_ca_file(file).map_err(unusable)?;
-    } else {
-        let system = openssl_probe::probe();
-        let _ = system.cert_file.map(|file| builder.set_ca_file(file));
-    }
-    if may_be_proved_later {
-        let is_self_signed = is_self_signed.clone();
-        builder.set_verify_callback(SslVerifyMode::PEER, move |is_good, context| {
-            is_self_signed.fetch_or(context.error().as_raw() == SELF_SIGNED, Ordering::Relaxed);
-            is_good || is_self_signed.load(Ordering::Relaxed)
-        });
-    }
-    let configured =
-        builder.build().configure().map_err(unusable)?.verify_hostname(settings.ssl_mode == SslMode::VerifyIdentity);
-    match configured.connect(&settings.host, stream) {
-        Ok(stream) if is_self_signed.load(Ordering::Relaxed) => {
-            let certificate = stream.ssl().peer_certificate().ok_or_else(|| untrusted(settings, "there is none"))?;
-            let fingerprint = certificate.digest(MessageDigest::sha256()).map_err(unusable)?;
-            Ok(Tls { stream: Box::new(stream), unproved_certificate: Some(fingerprint.to_vec()) })
-        }
-        Ok(stream) => Ok(Tls { stream: Box::new(stream), unproved_certificate: None }),
-        Err(HandshakeError::Failure(failed)) if verifies && failed.ssl().verify_result() != X509VerifyResult::OK => {
-            Err(untrusted(settings, failed.ssl().verify_result()))
-        }
-        Err(HandshakeError::SetupFailure(error)) => Err(unusable(error)),
-        Err(HandshakeError::Failure(failed) | HandshakeError::WouldBlock(failed)) => {
-            Err(Error::unavailable(format!("TLS with the database server {address} failed: {}", failed.error())))
-        }
-    }
-}
-
 struct Exchange<'a> {
     connection: Connection,
     settings: &'a Settings,
@@ -189,7 +133,8 @@ impl Exchange<'_> {
         let name = parts.next().unwrap_or_default();
         let plugin = Plugin::named(name).ok_or_else(|| {
             let name = String::from_utf8_lossy(name);
-            Error::usage(format!("DATABASE_USER logs in with the plugin {name}; binferry has {}", Plugin::NAMES))
+            let message = format!("the user logs in with the plugin {name}; binferry has {}", Plugin::NAMES);
+            Error::usage(message).with_remedy(Remedy::CheckDatabaseLogin)
         })?;
         self.begin(plugin, parts.next().unwrap_or_default())
     }
@@ -215,7 +160,8 @@ impl Exchange<'_> {
         const ASK_FOR_PUBLIC_KEY: u8 = 2;
         let password = [self.settings.password.expose().as_bytes(), b"\0"].concat();
         for _round in 0..8 {
-            self.connection.receive()?.map_err(|refusal| refusal.into_error(&self.connection.address))?;
+            let answer = self.connection.receive()?;
+            self.connection.require(answer)?;
             let reply = match &std::mem::take(&mut self.connection.packet)[..] {
                 ok_packet @ [0, ..] => return self.accept(ok_packet),
                 [0xFE, request @ ..] => self.switch_plugin(request)?,

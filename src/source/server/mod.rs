@@ -6,38 +6,10 @@ mod dump;
 mod listing;
 mod login;
 mod proof;
+mod settings;
+mod tls;
+mod transfer;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
-use crate::secret::Secret;
-pub use catalog::Catalog;
+pub use catalog::{Catalog, LogEnd};
 pub use dump::Dump;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SslMode {
-    Disabled,
-    Preferred,
-    Required,
-    VerifyCa,
-    VerifyIdentity,
-}
-
-#[derive(Clone)]
-pub struct Settings {
-    pub host: String,
-    pub port: u16,
-    pub user: String,
-    pub password: Secret,
-    pub ssl_mode: SslMode,
-    pub ssl_ca: Option<PathBuf>,
-    /// A server drops an earlier reader with the same id, except for 0.
-    pub replica_id: u32,
-    pub timeout: Duration,
-}
-
-impl Settings {
-    pub fn address(&self) -> String {
-        format!("{}:{}", self.host, self.port)
-    }
-}
+pub use settings::{Settings, SslMode};

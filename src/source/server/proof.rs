@@ -94,5 +94,5 @@ impl ParsecKey {
 /// that only one who has both the account's stored hash and that very certificate would make.
 pub fn vouches_for(ok_packet: &[u8], stored_hash: &[u8], scramble: &[u8], fingerprint: &[u8]) -> bool {
     let digest = sha256(&[stored_hash, scramble, fingerprint].concat());
-    ok_packet.ends_with(hex::encode_upper(digest).as_bytes())
+    ok_packet.ends_with(const_hex::encode_upper(digest).as_bytes())
 }

@@ -11,9 +11,8 @@ use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::sign::Signer;
 
-use super::Settings;
-use super::login::in_ssh_folder;
-use crate::error::{Error, Result};
+use super::settings::{Settings, in_ssh_folder};
+use crate::error::{Error, Remedy, Result};
 
 /// Key types as known_hosts names them, each with the algorithms that ask a server for it.
 const KEY_TYPES: [(&str, &str); 3] = [
@@ -52,7 +51,8 @@ impl Trust {
                         .filter_map(|line| Entry::for_host(line, &name)),
                 ),
                 Err(error) if settings.known_hosts.is_some() => {
-                    return Err(Error::usage(format!("SSH_KNOWN_HOSTS: cannot read {}: {error}", file.display())));
+                    let message = format!("cannot read {}: {error}", file.display());
+                    return Err(Error::usage(message).with_remedy(Remedy::CheckKnownHosts));
                 }
                 Err(_) => {}
             }
@@ -83,7 +83,7 @@ impl Trust {
         let (host, port) = (&settings.host, settings.port);
         let problem = match self {
             Self::Pinned(pinned) if *pinned == shown => return Ok(()),
-            Self::Pinned(_) => "is not the one in SSH_HOST_FINGERPRINT".into(),
+            Self::Pinned(_) => "is not the one whose fingerprint was given".into(),
             Self::Known { files, entries } => {
                 let has = |revoked| entries.iter().any(|entry| entry.revoked == revoked && entry.key == key);
                 let files = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(" or ");
@@ -97,10 +97,8 @@ impl Trust {
                 }
             }
         };
-        Err(Error::usage(format!(
-            "the host key of {host}:{port} {problem}. Its fingerprint is {shown}. If `ssh-keygen -lf` on that machine's \
-             key shows the same, set SSH_HOST_FINGERPRINT={shown} or record the key with `ssh-keyscan -p {port} {host}`"
-        )))
+        let message = format!("the host key of {host}:{port} {problem}. Its fingerprint is {shown}");
+        Err(Error::usage(message).with_remedy(Remedy::TrustHostKey { host: host.clone(), port, fingerprint: shown }))
     }
 }
 

@@ -1,18 +1,12 @@
 //! Opens an SFTP session: the host's key is checked first, and only then is a key, an agent or a password tried.
 
-use std::path::PathBuf;
-
 use ssh2::{ErrorCode, Session};
 
-use super::Settings;
 use super::host_key::Trust;
-use crate::error::{Error, Result};
-use crate::secret::Secret;
-use crate::source::net;
-
-pub fn in_ssh_folder(name: &str) -> Option<PathBuf> {
-    std::env::home_dir().map(|home| home.join(".ssh").join(name))
-}
+use super::settings::{Settings, in_ssh_folder};
+use crate::error::{Error, Remedy, Result};
+use crate::settings::Secret;
+use crate::system::net;
 
 pub fn connect(settings: &Settings) -> Result<ssh2::Sftp> {
     let broken = |error: ssh2::Error| settings.unreachable(error);
@@ -38,6 +32,7 @@ pub fn connect(settings: &Settings) -> Result<ssh2::Sftp> {
 }
 
 fn authenticate(session: &Session, settings: &Settings) -> Result<()> {
+    /// libssh2's codes for a failed send, a timeout, a disconnect, a socket's timeout and a failed receive.
     const SOCKET_FAILURES: [i32; 5] = [-7, -9, -13, -30, -43];
     let user = &settings.user;
     let mut tried = Vec::new();
@@ -79,10 +74,8 @@ fn authenticate(session: &Session, settings: &Settings) -> Result<()> {
         return Ok(());
     }
     let tried = if tried.is_empty() { "there is no key, agent or password to try".into() } else { tried.join("; ") };
-    Err(Error::usage(format!(
-        "{}:{} refused the login of {user} ({tried}); check SSH_KEY_FILE, SSH_KEY_PASSPHRASE or SSH_PASSWORD",
-        settings.host, settings.port
-    )))
+    let message = format!("{}:{} refused the login of {user} ({tried})", settings.host, settings.port);
+    Err(Error::usage(message).with_remedy(Remedy::CheckSshLogin))
 }
 
 /// Tries every identity, where the library's shortcut tries only the first.
@@ -90,6 +83,13 @@ fn by_agent(session: &Session, user: &str) -> Result<(), ssh2::Error> {
     let mut agent = session.agent()?;
     agent.connect()?;
     agent.list_identities()?;
-    let none = Err(ssh2::Error::new(ErrorCode::Session(-34), "it holds no key"));
-    agent.identities()?.iter().fold(none, |outcome, identity| outcome.or_else(|_| agent.userauth(user, identity)))
+    const INVALID: ErrorCode = ErrorCode::Session(-34);
+    let mut last_error = ssh2::Error::new(INVALID, "it holds no key");
+    for identity in agent.identities()? {
+        match agent.userauth(user, &identity) {
+            Ok(()) => return Ok(()),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
 }

@@ -1,7 +1,7 @@
 //! ALTER TABLE, and CREATE and DROP INDEX, which the server treats as forms of it.
 
 use super::column::Item;
-use super::{Cascade, CharsetChoice, ColumnSpec, Index, IndexKind, Period, TableOptions, skip_wait};
+use super::{Cascade, CharsetChoice, ColumnSpec, Index, IndexKind, Period, TableOptions};
 use crate::sql::{Cursor, TableName};
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Alter {
 
     pub(super) fn parse(name: TableName, mut cursor: Cursor) -> Option<Self> {
         let mut alter = Self { name, ..Self::default() };
-        skip_wait(&mut cursor);
+        cursor.skip_wait();
         while !cursor.at_end() {
             // Lists of partitions and of ORDER BY columns have commas of their own, and nothing can follow them.
             if cursor.is_any(&["ORDER", "PARTITION"]) || cursor.peek().is("PARTITION") && !cursor.is("CONVERT") {

@@ -120,9 +120,9 @@ impl Create {
 
 fn plain_select(mut cursor: Cursor) -> Option<Origin> {
     while cursor.take(b'(') {}
-    cursor.eat("SELECT").then_some(())?;
+    cursor.expect_keyword("SELECT")?;
     cursor.eat_any(&["ALL", "DISTINCT"]);
-    let items = super::list(&mut cursor, |cursor| {
+    let items = cursor.list(|cursor| {
         if cursor.take(b'*') {
             return Some(Selected::All);
         }
@@ -135,7 +135,7 @@ fn plain_select(mut cursor: Cursor) -> Option<Origin> {
         let alias = if aliased { cursor.name()?.into_owned() } else { name.clone() };
         Some(Selected::Column { name, alias })
     })?;
-    cursor.eat("FROM").then_some(())?;
+    cursor.expect_keyword("FROM")?;
     let from = cursor.table_name()?;
     let at_clause = |cursor: &Cursor| cursor.at_end() || cursor.at(b')') || cursor.is_any(&["WHERE", "ORDER", "LIMIT"]);
     if !at_clause(&cursor) {

@@ -161,7 +161,7 @@ pub(super) fn sizes(cursor: &mut Cursor) -> Option<Vec<u32>> {
     if !cursor.take(b'(') {
         return Some(Vec::new());
     }
-    let sizes = super::list(cursor, |cursor| {
+    let sizes = cursor.list(|cursor| {
         let size = str::from_utf8(cursor.advance().text).ok()?.parse::<f64>().ok()?;
         cursor.skip_item();
         Some(size as u32)

@@ -15,7 +15,7 @@ const PRINTED_MARK: &str = "\u{FDD1}";
 
 pub fn parse(cursor: &mut Cursor) -> Option<Vec<String>> {
     cursor.expect(b'(')?;
-    let labels = super::list(cursor, |cursor| {
+    let labels = cursor.list(|cursor| {
         let dialect = cursor.dialect();
         match cursor.token.kind {
             Kind::Hex | Kind::Bits => Some(raw(&cursor.content())),

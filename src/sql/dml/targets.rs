@@ -1,6 +1,6 @@
 //! Which of the tables in an UPDATE or DELETE are changed.
 
-use super::Assignments;
+use super::assignment::Assignment;
 use crate::sql::{Cursor, TableName};
 
 pub struct Target {
@@ -56,7 +56,7 @@ impl References {
             // A table function such as JSON_TABLE.
             return Some(());
         }
-        super::skip_partitions(cursor);
+        cursor.skip_partitions();
         let aliased = cursor.eat("AS")
             || cursor.at_name() && ![ENDS, JOINS, NOT_ALIASES].iter().any(|words| cursor.is_any(words));
         self.tables.push((table, if aliased { Some(cursor.name()?.into_owned()) } else { None }));
@@ -68,15 +68,15 @@ impl References {
     }
 
     /// The targets of a multi-table UPDATE.
-    pub fn assigned_by(self, assignments: &Assignments) -> Vec<Target> {
+    pub fn assigned_by(self, assignments: &[Assignment]) -> Vec<Target> {
         let unqualified: Vec<_> = assignments
             .iter()
-            .filter(|(qualifier, ..)| qualifier.is_none())
-            .map(|(_, name, _)| name.to_string())
+            .filter(|assignment| assignment.qualifier.is_none())
+            .map(|assignment| assignment.column.to_string())
             .collect();
         let target = |(table, alias): (TableName, Option<String>)| {
             let called = alias.as_deref().unwrap_or(&table.table);
-            if assignments.iter().any(|(qualifier, ..)| qualifier.as_deref() == Some(called)) {
+            if assignments.iter().any(|assignment| assignment.qualifier.as_deref() == Some(called)) {
                 return Some(Target { table, if_it_has: Vec::new() });
             }
             (!unqualified.is_empty()).then(|| Target { table, if_it_has: unqualified.clone() })

@@ -1,0 +1,185 @@
+//! How to read each kind of column.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use super::decoded::Value;
+use super::spelling::{write_inet4, write_inet6, write_uuid};
+use super::{Temporal, decimal, json};
+use crate::binlog::charset::Charset;
+use crate::binlog::{Decoded, Malformed, big_endian, compress, little_endian};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Width {
+    Fixed(u8),
+    /// The size of the length prefix.
+    Prefixed(u8),
+}
+
+pub type Labels = Arc<[String]>;
+
+/// Stands in a label for a character that is not known. It is a noncharacter, so no real text has it.
+pub const LOST_CHARACTER: char = '\u{FFFE}';
+
+/// How to read a column: its storage together with what the schema or the metadata adds.
+#[derive(Debug, Clone)]
+pub enum Codec {
+    Signed,
+    Unsigned,
+    Float,
+    Double,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Bit,
+    Year {
+        two_digits: bool,
+    },
+    Temporal(Temporal),
+    /// With no charset, the value is text if it is valid UTF-8.
+    Text(Option<Charset>),
+    JsonText(Charset),
+    /// BINARY loses its trailing zeros in the log.
+    Bytes {
+        padded_to: u16,
+    },
+    Compressed(Box<Codec>),
+    Geometry,
+    Enum(Labels),
+    Set(Labels),
+    /// An ENUM or a SET in which some labels have a [`LOST_CHARACTER`]. A value with such a label reads as its number.
+    PartlyLabelled(Box<Codec>),
+    Uuid,
+    Inet4,
+    Inet6,
+    BinaryJson,
+}
+
+/// Reused room for the values that are not stored as they are shown.
+#[derive(Default)]
+pub struct Scratch {
+    inflated: Vec<u8>,
+    spelled: Spelled,
+}
+
+#[derive(Default)]
+struct Spelled {
+    bytes: Vec<u8>,
+    text: String,
+}
+
+impl Scratch {
+    /// An empty buffer for a value that the caller spells.
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        self.spelled.bytes.clear();
+        &mut self.spelled.bytes
+    }
+}
+
+impl Codec {
+    /// `raw` has the column's [`Width`].
+    #[inline(always)]
+    pub fn decode<'a>(&'a self, raw: &'a [u8], scratch: &'a mut Scratch) -> Decoded<Value<'a>> {
+        match self {
+            Self::Signed => {
+                let unused = 64 - 8 * raw.len().clamp(1, 8) as u32;
+                Ok(Value::Signed((little_endian(raw) << unused).cast_signed() >> unused))
+            }
+            Self::Unsigned => Ok(Value::Unsigned(little_endian(raw))),
+            Self::Compressed(inner) => {
+                inner.spell(compress::inflate_column(raw, &mut scratch.inflated)?, &mut scratch.spelled)
+            }
+            Self::PartlyLabelled(inner) => Ok(match inner.spell(raw, &mut scratch.spelled)? {
+                Value::Text(text) | Value::Set(text) if String::from_utf8_lossy(text).contains(LOST_CHARACTER) => {
+                    Value::Unsigned(little_endian(raw))
+                }
+                value => value,
+            }),
+            _ => self.spell(raw, &mut scratch.spelled),
+        }
+    }
+
+    fn spell<'a>(&'a self, raw: &'a [u8], Spelled { bytes: out, text }: &'a mut Spelled) -> Decoded<Value<'a>> {
+        const NOT_FINITE: Malformed = Malformed::new("a floating-point value is not finite");
+        out.clear();
+        Ok(match self {
+            Self::Signed | Self::Unsigned | Self::Compressed(_) | Self::PartlyLabelled(_) => {
+                return Err(Malformed::new("a column of this type cannot be compressed"));
+            }
+            Self::Float => Value::Float(
+                Some(f32::from_bits(little_endian(raw) as u32)).filter(|v| v.is_finite()).ok_or(NOT_FINITE)?,
+            ),
+            Self::Double => {
+                Value::Double(Some(f64::from_bits(little_endian(raw))).filter(|v| v.is_finite()).ok_or(NOT_FINITE)?)
+            }
+            Self::Decimal { precision, scale } => {
+                decimal::write(raw, *precision, *scale, out)?;
+                Value::Decimal(out)
+            }
+            Self::Bit => Value::Unsigned(big_endian(raw)),
+            Self::Year { two_digits } => Value::Unsigned(match little_endian(raw) {
+                0 => 0,
+                year if *two_digits => year % 100,
+                year => year + 1900,
+            }),
+            Self::Temporal(temporal) => {
+                temporal.write(raw, out)?;
+                Value::Temporal(out)
+            }
+            Self::Text(charset) => match charset.unwrap_or(Charset::Utf8mb4).decode(raw, text) {
+                Some(text) => Value::Text(text.as_bytes()),
+                None => Value::Bytes(raw),
+            },
+            Self::JsonText(charset) => {
+                charset.decode(raw, text).map_or(Value::Bytes(raw), |text| Value::Json(text.as_bytes()))
+            }
+            Self::Bytes { padded_to } if raw.len() >= usize::from(*padded_to) => Value::Bytes(raw),
+            Self::Bytes { padded_to } => {
+                out.extend_from_slice(raw);
+                out.resize(usize::from(*padded_to), 0);
+                Value::Bytes(out)
+            }
+            Self::Geometry => Value::Geometry(raw),
+            Self::Enum(labels) => match (little_endian(raw) as usize).checked_sub(1) {
+                None => Value::NoLabel,
+                Some(index) => Value::Text(labels.get(index).ok_or(Malformed::UnknownLabel)?.as_bytes()),
+            },
+            Self::Set(labels) => {
+                let mut bits = little_endian(raw);
+                while bits != 0 {
+                    let label = labels.get(bits.trailing_zeros() as usize).ok_or(Malformed::UnknownLabel)?;
+                    // The server too decides on the comma by what it has so far, which shows with an empty label.
+                    if !out.is_empty() {
+                        out.push(b',');
+                    }
+                    out.extend_from_slice(label.as_bytes());
+                    bits &= bits - 1;
+                }
+                Value::Set(out)
+            }
+            Self::Uuid => {
+                write_uuid(&padded::<16>(raw)?, out);
+                Value::Text(out)
+            }
+            Self::Inet4 => {
+                write_inet4(padded(raw)?, out);
+                Value::Text(out)
+            }
+            Self::Inet6 => {
+                write_inet6(padded(raw)?, out);
+                Value::Text(out)
+            }
+            Self::BinaryJson => {
+                json::write(raw, &[], out)?;
+                Value::Json(out)
+            }
+        })
+    }
+}
+
+fn padded<const N: usize>(raw: &[u8]) -> Decoded<[u8; N]> {
+    let mut whole = [0; N];
+    whole.get_mut(..raw.len()).ok_or(Malformed::new("a value is longer than its column"))?.copy_from_slice(raw);
+    Ok(whole)
+}

@@ -1,0 +1,51 @@
+//! What takes the changes that the decoder finds.
+
+use std::sync::Arc;
+
+use super::origin::Origin;
+use super::{RowChange, StatementChange, TablePlan};
+use crate::binlog::Malformed;
+use crate::error::Error;
+use crate::schema::Effect;
+
+pub struct DdlChange<'a> {
+    /// Such as `CREATE TABLE`.
+    pub kind: &'a str,
+    pub effect: &'a Effect,
+    /// Whether a column of the table, before or after, is masked. Its labels are values too.
+    pub is_masked: &'a dyn Fn(&str) -> bool,
+}
+
+/// Why a change could not be handed on.
+pub enum EmitError {
+    /// The event is wrong; the decoder adds where it is.
+    Damaged(Malformed),
+    Other(Error),
+}
+
+impl From<Malformed> for EmitError {
+    fn from(reason: Malformed) -> Self {
+        Self::Damaged(reason)
+    }
+}
+
+impl From<Error> for EmitError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+pub type EmitResult = Result<(), EmitError>;
+
+/// Takes the changes that passed the policy, in order.
+pub trait Emitter {
+    /// What the emitter works out once per table map.
+    type Prepared;
+
+    fn prepare(&self, table: &Arc<TablePlan>) -> Self::Prepared;
+    fn row(&mut self, origin: &Origin, change: &RowChange, prepared: &Self::Prepared) -> EmitResult;
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult;
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult;
+    /// The end of a transaction, or of the part of one that this emitter is given.
+    fn end_piece(&mut self) {}
+}

@@ -1,0 +1,203 @@
+//! Turns a statement that was logged as text into changes that hold only what the text says.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::filter::{FilteredCell, RowFilter};
+use super::mask::Mask;
+use super::statement::{Field, StatementChange};
+use super::variables::Variables;
+use super::{EmitResult, Operation, Policy, Warnings};
+use crate::binlog::Decoded;
+use crate::binlog::query::Session;
+use crate::schema::layout::Uncertainty;
+use crate::schema::{Schema, TableDef};
+use crate::sql::dml::{Detail, Literal, Pairs, Term};
+use crate::sql::{TableName, mode, same_name};
+
+/// The ids that an INSERT generates, counted on from the logged one as a replica counts them.
+struct AutoIncrement {
+    column: usize,
+    /// `None` once an expression has made it unknowable.
+    next: Option<u64>,
+    session: Session,
+}
+
+impl AutoIncrement {
+    /// The generated id, for a row that gives its column this term.
+    fn step(&mut self, given: &Term) -> Option<u64> {
+        let keeps_zero = self.session.sql_mode & mode::NO_AUTO_VALUE_ON_ZERO != 0;
+        let given_number = match given {
+            Term::Literal(Literal::Number(text) | Literal::Text(text)) => text.parse::<i128>().ok(),
+            _ => None,
+        };
+        let is_generated =
+            matches!(given, Term::Default | Term::Literal(Literal::Null)) || given_number == Some(0) && !keeps_zero;
+        let generated = self.next.filter(|_| is_generated);
+        let Some(used) = generated.or(given_number.map(|number| u64::try_from(number).unwrap_or(0))) else {
+            self.next = None;
+            return None;
+        };
+        if used >= self.next? {
+            let step = u64::from(self.session.auto_increment_step.max(1));
+            let offset = u64::from(self.session.auto_increment_offset).min(step);
+            self.next = used.checked_add(step - offset).and_then(|base| (base / step * step).checked_add(offset));
+        }
+        generated
+    }
+}
+
+/// One target table of one statement.
+pub struct Interpreter<'a> {
+    pub name: &'a Arc<TableName>,
+    pub definition: Option<&'a TableDef>,
+    pub operation: Operation,
+    pub filter: RowFilter,
+    pub policy: &'a Policy,
+    pub warnings: &'a Warnings,
+    pub schema: &'a Schema,
+    pub session: Session,
+    pub variables: &'a Variables,
+}
+
+impl<'a> Interpreter<'a> {
+    /// Calls `emit` with each change and its place among the statement's tuples.
+    pub fn run(&self, detail: Detail<'a>, mut emit: impl FnMut(u32, &StatementChange) -> EmitResult) -> EmitResult {
+        let definition = self.definition;
+        let generates = self.operation == Operation::Insert && self.variables.insert_id.is_some();
+        let column = definition
+            .filter(|_| generates)
+            .and_then(|table| table.columns.iter().position(|column| column.auto_increment));
+        let mut ids =
+            column.map(|column| AutoIncrement { column, next: self.variables.insert_id, session: self.session });
+        let (mut data, mut old) = (Vec::new(), Vec::new());
+        let mut finish = |row, data: &mut Vec<Field<'a>>, old: &mut Vec<Field<'a>>| {
+            if !self.passes(data, old) {
+                return Ok(());
+            }
+            self.mask(data)?;
+            self.mask(old)?;
+            emit(row, &StatementChange { name: self.name, definition, operation: self.operation, data, old })
+        };
+        match detail {
+            Detail::Opaque => finish(0, &mut data, &mut old),
+            Detail::Pairs { assigned, matched } => {
+                if self.operation == Operation::Update
+                    && self
+                        .policy
+                        .filter
+                        .watches(self.name, self.schema.folds_case())
+                        .is_some_and(|watches| !assigned.iter().any(|(name, _)| watches(name)))
+                {
+                    return Ok(());
+                }
+                let placed = |pairs: Pairs<'a>| pairs.into_iter().map(|(name, term)| (place(name, definition), term));
+                self.fill(&mut data, placed(assigned), definition, ids.as_mut());
+                self.fill(&mut old, placed(matched), definition, None);
+                finish(0, &mut data, &mut old)
+            }
+            Detail::Tuples { columns, mut tuples } => {
+                let listed = columns.is_some();
+                let mut columns: Vec<_> = match columns {
+                    Some(names) => names.into_iter().map(|name| place(name, definition)).collect(),
+                    None => {
+                        let visible = definition
+                            .iter()
+                            .flat_map(|table| table.columns.iter().enumerate())
+                            .filter(|(_, column)| !column.invisible);
+                        visible.map(|(at, column)| (Cow::from(&column.name), Some(at))).collect()
+                    }
+                };
+                let (mut terms, mut row) = (Vec::new(), 0);
+                while tuples.read(&mut terms) {
+                    if !listed && !terms.is_empty() && terms.len() != columns.len() {
+                        let uncertainty = if definition.is_some() { Uncertainty::Misfit } else { Uncertainty::Unknown };
+                        self.policy.admit_numbering(self.name, uncertainty, self.schema, self.warnings)?;
+                        columns = (1..=terms.len()).map(|number| (format!("@{number}").into(), None)).collect();
+                        ids = None;
+                    }
+                    self.fill(&mut data, columns.iter().cloned().zip(terms.drain(..)), definition, ids.as_mut());
+                    finish(row, &mut data, &mut old)?;
+                    row += 1;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn fill(
+        &self,
+        fields: &mut Vec<Field<'a>>,
+        given: impl Iterator<Item = (Placed<'a>, Term<'a>)>,
+        definition: Option<&'a TableDef>,
+        ids: Option<&mut AutoIncrement>,
+    ) {
+        fields.clear();
+        let mut id_term = Term::Default;
+        for ((name, position), term) in given {
+            let term = self.variables.resolve(term);
+            if position.is_some() && position == ids.as_ref().map(|ids| ids.column) {
+                id_term = term.clone();
+            }
+            // In an UPDATE the last assignment to a column holds.
+            if self.operation != Operation::Insert {
+                fields.retain(|field| !same_name(&field.name, &name));
+            }
+            if let Term::Literal(literal) = term {
+                fields.push(Field { name, literal, position });
+            }
+        }
+        if let (Some(ids), Some(table)) = (ids, definition) {
+            let (position, generated) = (Some(ids.column), ids.step(&id_term));
+            if generated.is_some() || id_term == Term::Literal(Literal::Null) {
+                fields.retain(|field| field.position != position);
+            }
+            let name = Cow::from(&table.columns[ids.column].name);
+            fields.extend(generated.map(|id| Field {
+                name,
+                literal: Literal::Number(id.to_string().into()),
+                position,
+            }));
+        }
+        fields.sort_by_key(|field| field.position.unwrap_or(usize::MAX));
+    }
+
+    /// A rule cannot judge a statement that does not give its column, so the statement then passes.
+    fn passes(&self, data: &[Field], old: &[Field]) -> bool {
+        let cell_of = |rule: usize| {
+            let column = self.filter.columns().nth(rule).ok_or(())?;
+            let field = data.iter().chain(old).find(|field| same_name(&field.name, column)).ok_or(())?;
+            Ok::<_, ()>(FilteredCell::of(field.literal.value()))
+        };
+        self.filter.passes(cell_of).unwrap_or(true)
+    }
+
+    fn mask(&self, fields: &mut Vec<Field<'a>>) -> Decoded<()> {
+        if self.policy.masks.is_empty() {
+            return Ok(());
+        }
+        for mut field in std::mem::take(fields) {
+            match self.policy.masks.of(self.name, &field.name, self.schema) {
+                Some(Mask::Drop) => continue,
+                Some(mask) => {
+                    field.literal = mask
+                        .replacement(field.literal.value())?
+                        .map_or(Literal::Null, |text| Literal::Text(text.into()))
+                }
+                None => {}
+            }
+            fields.push(field);
+        }
+        Ok(())
+    }
+}
+
+/// A column's name as its table spells it, and its position there.
+type Placed<'a> = (Cow<'a, str>, Option<usize>);
+
+fn place<'a>(written: Cow<'a, str>, definition: Option<&'a TableDef>) -> Placed<'a> {
+    match definition.and_then(|table| Some((table, table.position(&written)?))) {
+        Some((table, at)) => (Cow::from(&table.columns[at].name), Some(at)),
+        None => (written, None),
+    }
+}

@@ -1,0 +1,85 @@
+//! Where a change comes from: its transaction, its event and its statement's text.
+
+use std::borrow::Cow;
+
+use super::ChangeId;
+use crate::binlog::charset::Charset;
+use crate::binlog::gtid::Gtid;
+use crate::position::Coordinates;
+
+/// What all changes of a transaction share.
+#[derive(Debug, Clone, Default)]
+pub struct Transaction {
+    /// Where its last event ends.
+    pub end: Coordinates,
+    /// Made from the file's identity and the last event.
+    pub stamp: u32,
+    pub timestamp: u32,
+    pub gtid: Option<Gtid>,
+    pub xid: Option<u64>,
+    /// It starts with a CREATE TABLE, which a server logs inside a transaction only for CREATE ... SELECT.
+    pub creates_from_query: bool,
+    pub thread_id: Option<u32>,
+}
+
+/// A statement's text as the log has it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SqlText<'a> {
+    /// Empty if the log lacks it, or if it might show a masked value.
+    pub bytes: &'a [u8],
+    /// An annotation gives neither the charset nor the session's database.
+    pub charset: Option<Charset>,
+    pub database: &'a str,
+}
+
+impl<'a> SqlText<'a> {
+    /// Bytes that are no text in the statement's charset, or in UTF-8 where that is unknown, are read as latin1:
+    /// it is the commonest other charset, and it has a character for every byte of a binary literal.
+    pub fn to_utf8(self) -> Cow<'a, str> {
+        let mut buffer = String::new();
+        if let Some(charset) = self.charset
+            && !charset.is_utf8()
+            && !(charset.extends_ascii() && self.bytes.is_ascii())
+            && charset.decode(self.bytes, &mut buffer).is_some()
+        {
+            return buffer.into();
+        }
+        if let Ok(text) = simdutf8::basic::from_utf8(self.bytes) {
+            return text.into();
+        }
+        let mut text = String::with_capacity(self.bytes.len() * 2);
+        for chunk in self.bytes.utf8_chunks() {
+            text.push_str(chunk.valid());
+            text.push_str(Charset::Latin1.decode(chunk.invalid(), &mut buffer).unwrap_or_default());
+        }
+        text.into()
+    }
+}
+
+/// Where a change is in the log.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub commit: &'a Transaction,
+    pub file: &'a str,
+    /// Where its event starts.
+    pub offset: u64,
+    /// The size of its event with those that lead up to it, such as the statement's text and the table maps.
+    pub bytes: u64,
+    /// The event's index in the transaction, and the change's index in the event.
+    pub event: u32,
+    pub row: u32,
+    /// The index of its statement's first event.
+    pub statement: u32,
+    pub timestamp: u32,
+    pub server_id: u32,
+    pub thread_id: Option<u32>,
+    /// A row that was changed with `foreign_key_checks` off.
+    pub skips_foreign_keys: bool,
+    pub sql: SqlText<'a>,
+}
+
+impl Origin<'_> {
+    pub fn id(&self) -> ChangeId {
+        ChangeId::new(self.commit.end, self.event, self.row, self.commit.stamp)
+    }
+}

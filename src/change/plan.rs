@@ -1,0 +1,61 @@
+//! What is worked out once for a table: its layout, masks and filters.
+
+use std::sync::Arc;
+
+use super::filter::RowFilter;
+use super::mask::Mask;
+use super::{Policy, Warnings};
+use crate::schema::Schema;
+use crate::schema::layout::RowLayout;
+use crate::sql::{TableName, same_name};
+
+/// Everything about a table that does not depend on the row.
+pub struct TablePlan {
+    pub name: Arc<TableName>,
+    pub layout: RowLayout,
+    /// The columns that are published, in table order.
+    pub published: Vec<usize>,
+    /// One for each column of the layout.
+    pub masks: Vec<Option<Mask>>,
+    /// `None` if the table is filtered out.
+    pub(super) filter: Option<RowFilter>,
+    /// For each column rule of the filter, its column's place.
+    pub(super) filter_columns: Vec<Option<usize>>,
+    pub(super) watched: Option<Vec<usize>>,
+}
+
+impl TablePlan {
+    pub fn new(name: TableName, layout: RowLayout, policy: &Policy, schema: &Schema, warnings: &Warnings) -> Self {
+        let names = || layout.columns.iter().map(|column| column.name.as_str());
+        let masks: Vec<_> = names().map(|column| policy.masks.of(&name, column, schema)).collect();
+        let filter = policy.filter_for(&name, schema, warnings).filter(|_| !layout.sequence);
+        let position = |wanted: &str| names().position(|column| same_name(column, wanted));
+        let watches = policy.filter.watches(&name, schema.folds_case()).filter(|_| layout.has_names());
+        Self {
+            published: (0..masks.len()).filter(|&at| !matches!(masks[at], Some(Mask::Drop))).collect(),
+            filter_columns: filter.iter().flat_map(RowFilter::columns).map(position).collect(),
+            watched: watches.map(|watches| (0..masks.len()).filter(|&at| watches(&layout.columns[at].name)).collect()),
+            name: Arc::new(name.clone()),
+            masks,
+            filter,
+            layout,
+        }
+    }
+
+    pub fn is_published(&self) -> bool {
+        self.filter.is_some()
+    }
+
+    /// The columns of the primary key, but for those that are dropped.
+    pub fn published_key(&self) -> impl Iterator<Item = usize> {
+        self.layout.primary_key.iter().copied().filter(|column| self.published.contains(column))
+    }
+
+    pub fn is_filtered_by(&self, column: usize) -> bool {
+        self.filter_columns.contains(&Some(column))
+    }
+
+    pub fn has_masks(&self) -> bool {
+        self.masks.iter().any(Option::is_some)
+    }
+}

@@ -1,0 +1,150 @@
+//! The commands and their flags. The doc comments here are the help text.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Parser, Subcommand};
+
+use super::config::SourceChoice;
+use crate::driver::LogRange;
+use crate::error::{Error, Result};
+use crate::position::Bound;
+use crate::settings::Pairs;
+use crate::source::SourceSettings;
+
+const EXAMPLES: &str = "\
+Examples:
+  binferry read /var/lib/mysql
+      Print every change in a folder as JSON lines.
+  BINLOG_SOURCE=/var/lib/mysql PRODUCER_HOST=amqp://user:password@localhost:5672/ binferry
+      Follow the folder and publish to RabbitMQ until stopped.
+  DATABASE_HOST=db DATABASE_USER=cdc DATABASE_PASSWORD=secret PRODUCER_HOST=stdout binferry --once
+      Fetch what is new from a server, print it, and exit.
+  binferry sql --undo --from '2026-01-31 23:30' --to '2026-01-31 23:35' /var/lib/mysql
+      Print the SQL that takes back five minutes of changes.
+
+Settings are environment variables, or lines of a .env file in the working folder; docs/settings.md lists them.
+Exit codes: 0 done, 1 bad data or another lasting failure, 2 wrong usage or settings, 75 try again later.";
+
+/// Turns MariaDB binlogs into JSON change messages. With no command, it polls and publishes until it is stopped.
+#[derive(Parser)]
+#[command(name = "binferry", version, after_help = EXAMPLES)]
+pub struct Cli {
+    /// Make one pass over what is there now, then exit
+    #[arg(long)]
+    pub once: bool,
+    /// Read and save no state, and start at START_FROM
+    #[arg(long)]
+    pub replay: bool,
+    /// Take settings from a Maxwell config.properties
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the changes in files or folders as JSON lines, with no state and no broker
+    #[command(
+        after_help = "Examples:\n  binferry read /var/lib/mysql\n  INCLUDE_TABLES=orders binferry read --from 0-1-500 mariadb-bin.0000*"
+    )]
+    Read(Range),
+    /// Try the settings, the source, the schema and the producer
+    Check,
+    /// Show the saved position and the backlog
+    Status(Json),
+    /// List binlogs with their time spans, GTIDs and server versions
+    Files {
+        /// Files or folders [default: the folder in BINLOG_SOURCE]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        output: Json,
+    },
+    /// List events, like SHOW BINLOG EVENTS
+    Events {
+        #[command(flatten)]
+        range: Range,
+        /// Leave out the first N events
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        skip: u64,
+        /// Show at most N events
+        #[arg(long, value_name = "N")]
+        limit: Option<u64>,
+        #[command(flatten)]
+        output: Json,
+    },
+    /// Count changes by table and over time, and find the largest and longest transactions
+    Stats {
+        #[command(flatten)]
+        range: Range,
+        #[command(flatten)]
+        output: Json,
+    },
+    /// Print the changes as SQL; nothing is ever executed
+    Sql {
+        #[command(flatten)]
+        range: Range,
+        /// Print the reverse of the changes, newest first
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Ask a running binferry at MONITOR_ADDR whether it is healthy
+    Health,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Json {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Range {
+    /// Binlog files, .gz or .zst archives, or folders [default: the folder in BINLOG_SOURCE]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Start at FILE:OFFSET, after a GTID, or at a date and time
+    #[arg(long, value_name = "PLACE")]
+    pub from: Option<String>,
+    /// End before FILE:OFFSET, with a GTID, or at a date and time
+    #[arg(long, value_name = "PLACE")]
+    pub to: Option<String>,
+}
+
+impl Range {
+    pub fn log_range(&self, pairs: &Pairs) -> Result<LogRange> {
+        let source: SourceChoice = pairs.parse()?;
+        let mut paths = self.paths.clone();
+        if paths.is_empty() {
+            let folder = source.folder().filter(|path| path.is_dir());
+            paths.push(folder.ok_or_else(|| Error::usage("give files or a folder, or set BINLOG_SOURCE to a folder"))?);
+        }
+        if let Some(clock) = paths.iter().find(|path| is_time_of_day(path)) {
+            return Err(Error::usage(format!("{} is no file; put a date and its time in quotes", clock.display())));
+        }
+        Ok(LogRange {
+            from: self.from.as_deref().map(|text| bound("--from", text, &paths)).transpose()?,
+            to: self.to.as_deref().map(|text| bound("--to", text, &paths)).transpose()?,
+            sources: SourceSettings::of_paths(&paths, source.binlog_basename.as_deref())?,
+            is_exact: false,
+        })
+    }
+}
+
+/// Without quotes, the shell makes a path of the second half of `2026-01-31 23:30`.
+fn is_time_of_day(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    text.contains(':') && text.split(':').all(|part| part.parse::<u8>().is_ok()) && !path.exists()
+}
+
+fn bound(flag: &str, text: &str, paths: &[PathBuf]) -> Result<Bound> {
+    let parsed = match (text.parse::<u64>(), paths) {
+        (Ok(offset), [file]) if !file.is_dir() => format!("{}:{offset}", file.display()).parse(),
+        (Ok(_), _) => Err("a bare offset needs a single file; write FILE:OFFSET".into()),
+        _ => text.parse(),
+    };
+    parsed.map_err(|problem| Error::usage(format!("{flag} {text}: {problem}")))
+}

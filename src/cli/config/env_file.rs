@@ -1,0 +1,128 @@
+//! `.env` as people type it. Nothing is expanded, so a `$` in a password is a dollar sign.
+
+use std::path::Path;
+
+use super::names::{Values, is_setting};
+use crate::error::{Error, Result};
+use crate::settings::is_secret;
+
+/// Text in UTF-8, or in UTF-16 if it has a byte order mark that says so.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// `other_names` takes the names that are assigned and are no settings.
+pub fn read(path: &Path, other_names: &mut Vec<String>, remarks: &mut Vec<String>) -> Result<Values> {
+    // A Python environment is often a folder of this name.
+    if !path.is_file() {
+        return Ok(Values::new());
+    }
+    let bytes =
+        std::fs::read(path).map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
+    let text =
+        decode(&bytes).ok_or_else(|| Error::usage(format!("{} is not UTF-8; save it as UTF-8", path.display())))?;
+    parse(&text, other_names, remarks).map_err(|problem| Error::usage(format!("{}, {problem}", path.display())))
+}
+
+/// Lines for other programs are passed over, whatever they hold.
+fn parse(text: &str, other_names: &mut Vec<String>, remarks: &mut Vec<String>) -> Result<Values, String> {
+    let mut values = Values::new();
+    for (line, number) in text.lines().map(str::trim).zip(1..) {
+        let line =
+            line.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t'])).map_or(line, str::trim_start);
+        let (name, rest) = line.split_at(
+            line.find(|character: char| !character.is_ascii_alphanumeric() && character != '_').unwrap_or(line.len()),
+        );
+        if is_setting(name) {
+            let value = rest
+                .trim_start()
+                .strip_prefix('=')
+                .ok_or("has no = after the name")
+                .and_then(|value| parse_value(value, is_secret(name)));
+            values.insert(name.to_owned(), value.map_err(|problem| format!("line {number}: {name} {problem}"))?);
+        } else if is_setting(&name.to_uppercase()) {
+            remarks.push(format!(".env, line {number}: {name} is passed over, since settings are named in upper case"));
+        } else if rest.trim_start().starts_with('=') {
+            other_names.push(name.to_owned());
+        }
+    }
+    Ok(values)
+}
+
+fn parse_value(text: &str, is_secret: bool) -> Result<String, &'static str> {
+    let is_end = |rest: &str| rest.trim().is_empty() || rest.trim_start().starts_with('#');
+    let value = text.trim();
+    if value.starts_with(['“', '”', '‘', '’']) {
+        return Err("starts with a curly quote; use \" or '");
+    }
+    let Some(quote) = value.chars().next().filter(|first| matches!(first, '"' | '\'')) else {
+        return match text.find(" #").or(text.find("\t#")) {
+            Some(at) if is_secret && !text[at + 2..].starts_with(' ') => {
+                Err("has a # that may be part of it or start a comment; put the value in quotes")
+            }
+            comment => Ok(text[..comment.unwrap_or(text.len())].trim().to_owned()),
+        };
+    };
+    let (mut characters, mut inside) = (value[1..].chars(), String::new());
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' if quote == '"' && characters.as_str().starts_with(['"', '\\', '$']) => {
+                inside.extend(characters.next())
+            }
+            _ if character == quote && is_end(characters.as_str()) => return Ok(inside),
+            // The quote opens a first item, as in a list of quoted names.
+            _ if character == quote && !is_secret => return Ok(value.to_owned()),
+            _ if character == quote => return Err("has text after its closing quote"),
+            _ => inside.push(character),
+        }
+    }
+    Err("has a quote that is not closed")
+}
+
+/// `docker run --env-file` passes on the quotes and the carriage return of a line.
+pub fn without_leftovers(value: &str) -> &str {
+    let value = value.trim_end_matches('\r');
+    let inside =
+        |quote: char| value.trim().strip_prefix(quote)?.strip_suffix(quote).filter(|inside| !inside.contains(quote));
+    inside('"').or_else(|| inside('\'')).unwrap_or(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn password(line: &str) -> Result<String, String> {
+        parse(&decode(line.as_bytes()).unwrap(), &mut Vec::new(), &mut Vec::new())
+            .map(|values| values["DATABASE_PASSWORD"].clone())
+    }
+
+    #[test]
+    fn values_read_as_people_mean_them() {
+        for (line, meant) in [
+            ("DATABASE_PASSWORD = \"two words\"", "two words"),
+            ("\u{FEFF}export DATABASE_PASSWORD=pa$$word\r\nOTHER='unclosed\r\n", "pa$$word"),
+            ("DATABASE_PASSWORD=a#b", "a#b"),
+            ("DATABASE_PASSWORD=#b", "#b"),
+            ("DATABASE_PASSWORD=two words # a note", "two words"),
+            ("DATABASE_PASSWORD='a #b \\' # a note", "a #b \\"),
+            (r#"DATABASE_PASSWORD="a\"b\\c\d""#, r#"a"b\c\d"#),
+        ] {
+            assert_eq!(password(line).as_deref(), Ok(meant), "{line}");
+        }
+        assert_eq!(without_leftovers("\"quoted\"\r"), "quoted");
+    }
+
+    #[test]
+    fn a_doubtful_line_is_named_and_its_value_is_not_shown() {
+        for line in [
+            "DATABASE_PASSWORD=hunter #2",
+            "DATABASE_PASSWORD=\"hunter",
+            "DATABASE_PASSWORD: hunter",
+            "DATABASE_PASSWORD=“hunter”",
+        ] {
+            let problem = password(&format!("\n{line}")).unwrap_err();
+            assert!(problem.starts_with("line 2: DATABASE_PASSWORD") && !problem.contains("hunter"), "{problem}");
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Finds the settings. The environment wins over `.env`, and that over a Maxwell configuration.
+
+use std::path::Path;
+
+use super::names::{Values, is_setting, secret_in_file};
+use super::{env_file, maxwell_config, typos};
+use crate::error::{Error, Result};
+use crate::settings::Pairs;
+
+pub struct Loaded {
+    pub pairs: Pairs,
+    /// They are logged once logging has been set up from the pairs.
+    pub warnings: Vec<String>,
+}
+
+pub fn load(maxwell_config: Option<&Path>) -> Result<Loaded> {
+    let mut warnings = Vec::new();
+    let mut values = match maxwell_config {
+        Some(path) => maxwell_config::read(path, &mut warnings)?,
+        None => Values::new(),
+    };
+    let mut other_names = Vec::new();
+    let from_environment = read_environment(&mut other_names)?;
+    let from_file = env_file::read(Path::new(".env"), &mut other_names, &mut warnings)?;
+    for mut layer in [from_file, from_environment] {
+        layer.retain(|_, value| !value.is_empty());
+        read_secret_files(&mut layer)?;
+        values.extend(layer);
+    }
+    warnings.extend(other_names.iter().filter_map(|name| typos::near_miss(name, &values)));
+    warnings.extend(typos::unknown_zone());
+    Ok(Loaded { pairs: values.into_iter().collect(), warnings })
+}
+
+fn read_environment(other_names: &mut Vec<String>) -> Result<Values> {
+    let mut values = Values::new();
+    for (name, value) in std::env::vars_os() {
+        let Ok(name) = name.into_string() else { continue };
+        if !is_setting(&name) {
+            other_names.push(name);
+            continue;
+        }
+        let value = value.into_string().map_err(|_| Error::usage(format!("{name} is not valid UTF-8")))?;
+        values.insert(name, env_file::without_leftovers(&value).to_owned());
+    }
+    Ok(values)
+}
+
+/// Replaces each `NAME_FILE` of a secret with `NAME` and that file's text.
+fn read_secret_files(values: &mut Values) -> Result<()> {
+    let files: Vec<_> = values.extract_if(.., |name, _| secret_in_file(name).is_some()).collect();
+    for (file_name, path) in files {
+        let name = file_name.trim_end_matches("_FILE");
+        let text = std::fs::read_to_string(&path)
+            .map_err(|error| Error::usage(format!("{file_name}: cannot read {path}: {error}")))?;
+        if values.contains_key(name) {
+            return Err(Error::usage(format!("both {name} and {file_name} are set; keep one")));
+        }
+        let secret = text.trim_start_matches('\u{FEFF}').trim_end_matches(['\r', '\n']);
+        values.insert(name.to_owned(), secret.to_owned());
+    }
+    Ok(())
+}

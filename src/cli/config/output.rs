@@ -1,0 +1,54 @@
+//! The choice of a format, and of the workers that write it.
+
+use serde::{Deserialize, Deserializer};
+
+use crate::error::Result;
+use crate::format::{AnyFormat, FORMATS, FormatKind};
+use crate::read_options::ReadOptions;
+use crate::routing::Routing;
+use crate::scan::Sizing;
+use crate::settings::Pairs;
+use crate::settings::value::{choose, number, size, with};
+use crate::workers::WorkerPool;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct FormatChoice {
+    #[serde(deserialize_with = "format_kind")]
+    output_format: Option<FormatKind>,
+}
+
+fn format_kind<'de, D: Deserializer<'de>>(input: D) -> Result<Option<FormatKind>, D::Error> {
+    let words: Vec<_> = FORMATS.iter().map(|kind| (kind.name, *kind)).collect();
+    with(input, |text| choose(text, &words))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WorkerSettings {
+    #[serde(deserialize_with = "number::<1, 4096, _, _>")]
+    max_consumers: Option<usize>,
+    #[serde(deserialize_with = "size::<1, _, _>")]
+    chunk_bytes: Option<usize>,
+}
+
+impl WorkerSettings {
+    pub fn sizing(&self) -> Sizing {
+        let workers = self.max_consumers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        Sizing::new(workers, self.chunk_bytes.map(|bytes| bytes as u64))
+    }
+}
+
+pub fn output_format(pairs: &Pairs) -> Result<Box<dyn AnyFormat>> {
+    let kind = pairs.parse::<FormatChoice>()?.output_format.unwrap_or(FORMATS[0]);
+    (kind.configure)(pairs)
+}
+
+pub fn worker_pool(
+    pairs: &Pairs,
+    options: &ReadOptions,
+    format: Box<dyn AnyFormat>,
+    routing: &Routing,
+) -> Result<WorkerPool> {
+    WorkerPool::new(options, format, routing, pairs.parse::<WorkerSettings>()?.sizing())
+}

@@ -1,0 +1,119 @@
+//! The settings of the schedule and the state, and all that the poller needs in one piece.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+use super::monitoring::MonitorSettings;
+use super::output::output_format;
+use super::producer::Producer;
+use super::reading::read_options;
+use super::source::source_settings;
+use crate::driver::Start;
+use crate::driver::poller::Schedule;
+use crate::error::Result;
+use crate::format::AnyFormat;
+use crate::read_options::ReadOptions;
+use crate::retry::RetryPolicy;
+use crate::settings::Pairs;
+use crate::settings::value::{duration, flag, parsed, path, with};
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct ScheduleSettings {
+    #[serde(deserialize_with = "duration")]
+    execute_interval: Duration,
+    #[serde(deserialize_with = "parsed")]
+    start_from: Option<Start>,
+    #[serde(deserialize_with = "flag")]
+    replay: bool,
+    #[serde(deserialize_with = "duration")]
+    retry_timeout: Duration,
+}
+
+impl Default for ScheduleSettings {
+    fn default() -> Self {
+        Self {
+            execute_interval: Duration::from_secs(3),
+            start_from: None,
+            replay: false,
+            retry_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct StateSettings {
+    #[serde(deserialize_with = "path")]
+    state_dir: PathBuf,
+    #[serde(deserialize_with = "folder_name")]
+    client_id: String,
+}
+
+impl Default for StateSettings {
+    fn default() -> Self {
+        Self { state_dir: "binferry-state".into(), client_id: "default".into() }
+    }
+}
+
+fn folder_name<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
+    with(input, |name| {
+        if name.starts_with('.') || !name.chars().all(is_plain) {
+            return Err("expected letters, digits, dots, dashes and underscores");
+        }
+        Ok(name.to_owned())
+    })
+}
+
+pub fn state_folder(pairs: &Pairs) -> Result<PathBuf> {
+    let settings: StateSettings = pairs.parse()?;
+    Ok(settings.state_dir.join(settings.client_id))
+}
+
+/// `once` and `replay` are the flags.
+pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
+    let settings: ScheduleSettings = pairs.parse()?;
+    let source = source_settings(pairs)?;
+    let state_folder = state_folder(pairs)?;
+    Ok(Schedule {
+        source,
+        state_folder: (!replay && !settings.replay).then_some(state_folder),
+        start: settings.start_from,
+        interval: (!once).then_some(settings.execute_interval),
+        // The poller waits for ever. A single pass must end, so that the next one can start.
+        retry: RetryPolicy { timeout: once.then_some(settings.retry_timeout), fixed_pause: None },
+        is_monitored: false,
+        delivery: pairs.parse()?,
+    })
+}
+
+/// Every setting of a run, validated before anything is opened.
+pub struct PollerConfig {
+    pub producer: Producer,
+    pub options: ReadOptions,
+    pub format: Box<dyn AnyFormat>,
+    pub schedule: Schedule,
+    pub monitor: MonitorSettings,
+}
+
+impl PollerConfig {
+    pub fn new(pairs: &Pairs, once: bool, replay: bool) -> Result<Self> {
+        let producer = Producer::new(pairs)?;
+        let options = read_options(pairs)?;
+        let monitor: MonitorSettings = pairs.parse()?;
+        let schedule = Schedule { is_monitored: monitor.monitor_addr.is_some(), ..schedule(pairs, once, replay)? };
+        let format = output_format(pairs)?;
+        if let Some(taken) = producer.config.encoding().filter(|taken| *taken != format.encoding()) {
+            let problem = format!(
+                "it writes {}, and this PRODUCER_HOST takes {}",
+                format.encoding().media_type,
+                taken.media_type
+            );
+            return Err(pairs.invalid("OUTPUT_FORMAT", problem));
+        }
+        Ok(Self { producer, options, format, schedule, monitor })
+    }
+}

@@ -1,0 +1,46 @@
+//! The choice of a sink.
+
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::settings::Pairs;
+use crate::settings::value::text;
+use crate::sink::{Destination, SINKS, SinkConfig, SinkSettings, StdoutConfig};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ProducerChoice {
+    #[serde(deserialize_with = "text")]
+    producer_host: String,
+}
+
+pub struct Producer {
+    pub config: Box<dyn SinkConfig>,
+    pub settings: SinkSettings,
+    pub is_stdout: bool,
+}
+
+impl Producer {
+    pub fn new(pairs: &Pairs) -> Result<Self> {
+        let text = pairs.parse::<ProducerChoice>()?.producer_host;
+        let settings = pairs.parse()?;
+        let is_stdout = text.eq_ignore_ascii_case("stdout");
+        let destination = Destination { text: &text, settings: &settings, pairs };
+        let config = if is_stdout { Box::new(StdoutConfig) } else { by_scheme(&destination)? };
+        Ok(Self { config, settings, is_stdout })
+    }
+}
+
+fn by_scheme(destination: &Destination) -> Result<Box<dyn SinkConfig>> {
+    let scheme = destination.text.split_once("://").map(|(scheme, _)| scheme.to_lowercase()).unwrap_or_default();
+    if let Some(kind) = SINKS.iter().find(|kind| kind.schemes.contains(&scheme.as_str())) {
+        return (kind.configure)(destination);
+    }
+    Err(if scheme == "kafka" {
+        destination.invalid("this build has no Kafka; install with `--features kafka`, or use the container image")
+    } else if destination.text.is_empty() {
+        destination.invalid(format!("it is not set; {}", Destination::EXPECTED))
+    } else {
+        destination.invalid(Destination::EXPECTED)
+    })
+}

@@ -1,0 +1,72 @@
+//! From the process's arguments to a command, and from its outcome to an exit code.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use super::arguments::{Cli, Command, Range};
+use super::config::{self, read_options};
+use super::{check, health, inspect, logging, read, remedy, run, status};
+use crate::error::{Error, ErrorKind, Result, set_wording};
+use crate::metrics::SharedMetrics;
+use crate::settings::Pairs;
+
+/// Runs the `binferry` program with this process's arguments and environment, and returns its exit code.
+pub fn run_command_line() -> ExitCode {
+    let cli = Cli::parse();
+    set_wording(remedy::wording);
+    if cli.command.is_some() && (cli.once || cli.replay) {
+        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, "--once and --replay take no command").exit();
+    }
+    let Err(error) = start(cli) else { return ExitCode::SUCCESS };
+    let code = match error.kind() {
+        ErrorKind::Stopped => return ExitCode::SUCCESS,
+        ErrorKind::Lasting => 1,
+        ErrorKind::Usage => 2,
+        ErrorKind::Unavailable => 75,
+    };
+    log::error!("{error}");
+    ExitCode::from(code)
+}
+
+fn start(cli: Cli) -> Result<()> {
+    let metrics = SharedMetrics::default();
+    let loaded = config::load(cli.config.as_deref());
+    logging::start(loaded.as_ref().ok().map(|loaded| &loaded.pairs), &metrics)?;
+    let config::Loaded { pairs, warnings } = loaded?;
+    for warning in warnings {
+        log::warn!("{warning}");
+    }
+    match cli.command {
+        Some(command) => execute(command, &pairs),
+        None => run::poll(&pairs, run::Flags { once: cli.once, replay: cli.replay }, &metrics),
+    }
+}
+
+fn execute(command: Command, pairs: &Pairs) -> Result<()> {
+    match command {
+        Command::Read(range) => read::read(pairs, &range.log_range(pairs)?),
+        Command::Check => check::check(pairs),
+        Command::Status(output) => status::status(pairs, output.json),
+        Command::Health => health::health(pairs),
+        Command::Files { paths, output } => {
+            let range = Range { paths, from: None, to: None };
+            inspect::files(&read_options(pairs)?, &range.log_range(pairs)?, output.json)
+        }
+        Command::Events { range, skip, limit, output } => {
+            let wanted = skip..skip.saturating_add(limit.unwrap_or(u64::MAX));
+            inspect::events(&read_options(pairs)?, &range.log_range(pairs)?, wanted, output.json)
+        }
+        Command::Stats { range, output } => {
+            inspect::stats(&read_options(pairs)?, &range.log_range(pairs)?, output.json)
+        }
+        Command::Sql { range, undo: false } => inspect::sql(&read_options(pairs)?, &range.log_range(pairs)?),
+        Command::Sql { range, undo: true } => inspect::undo(read_options(pairs)?, range.log_range(pairs)?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "binferry", &mut script);
+            std::io::stdout().write_all(&script).map_err(Error::output)
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Goes through a chunk's events, verifies each, and hands it to the code for its kind.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::context::{Place, Statement};
+use super::decoder::Decoder;
+use super::plans::Tables;
+use crate::binlog::event::{Event, HEADER_LEN, Role, kind};
+use crate::binlog::rows::Fragment;
+use crate::binlog::{Malformed, query};
+use crate::change::{EmitResult, Emitter};
+use crate::error::Result;
+use crate::scan::chunk::{Chunk, TransactionSlice};
+
+impl<E: Emitter> Decoder<E> {
+    pub fn run(&mut self, chunk: &Chunk, emitter: &mut E) -> Result<()> {
+        if !Arc::ptr_eq(&self.schema, &chunk.schema) {
+            self.schema = chunk.schema.clone();
+            self.tables = Tables::default();
+        }
+        let mut decrypted = Vec::new();
+        for events in &chunk.pieces {
+            self.take_transaction(chunk, events, &mut decrypted, emitter)?;
+            emitter.end_piece();
+        }
+        self.inflated.shrink_to(1 << 20);
+        Ok(())
+    }
+
+    #[inline]
+    fn take_transaction(
+        &mut self,
+        chunk: &Chunk,
+        events: &TransactionSlice,
+        decrypted: &mut Vec<u8>,
+        emitter: &mut E,
+    ) -> Result<()> {
+        let mut statement = Statement::default();
+        self.end_statement(&mut statement);
+        let mut place = Place {
+            segment: &chunk.segment,
+            offset: events.range.start,
+            bytes: 0,
+            event: events.first_event,
+            commit: &events.commit,
+            undone: &events.undone,
+            part: chunk.part.as_ref(),
+        };
+        if let Some(part) = &chunk.part {
+            // The parts that held these events have verified them.
+            for earlier in &part.context {
+                let index = part.statement.unwrap_or(0);
+                let place = Place { segment: &earlier.segment, offset: earlier.offset, event: index, ..place };
+                let event = earlier.segment.whole_event(earlier.offset, decrypted)?;
+                self.take_event(&event, &place, &mut statement, emitter).map_err(|fault| place.locate(fault))?;
+            }
+        }
+        while place.offset < events.range.end {
+            let event = chunk.segment.whole_event(place.offset, decrypted)?;
+            let role = event.header.role();
+            place.bytes = self.leading_bytes + u64::from(event.header.length);
+            self.leading_bytes = if matches!(role, Role::Rows | Role::Query | Role::Xid) { 0 } else { place.bytes };
+            // The scan has verified these two, as it acted on them.
+            if !matches!(role, Role::Gtid | Role::Xid) {
+                event.verify().map_err(|reason| place.locate(reason.into()))?;
+                self.take_event(&event, &place, &mut statement, emitter).map_err(|fault| place.locate(fault))?;
+            }
+            if role != Role::Housekeeping {
+                place.event += 1;
+            }
+            place.offset += u64::from(event.header.length);
+        }
+        if statement.fragment_count > 0 && chunk.part.as_ref().is_none_or(|part| part.closes) {
+            return Err(chunk
+                .segment
+                .damage(events.range.start, &Malformed::new("a rows event lacks its last fragment")));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn end_statement(&mut self, statement: &mut Statement) {
+        statement.first_event = None;
+        statement.text = Cow::default();
+        statement.is_screened = false;
+        self.tables.end_statement();
+        self.variables.clear();
+    }
+
+    #[inline(always)]
+    fn take_event<'a>(
+        &mut self,
+        event: &Event,
+        place: &Place<'a>,
+        statement: &mut Statement<'a>,
+        emitter: &mut E,
+    ) -> EmitResult {
+        match event.header.role() {
+            Role::Annotation => {
+                self.end_statement(statement);
+                statement.first_event = Some(place.event);
+                statement.text = annotation(event, place);
+            }
+            Role::TableMap => {
+                statement.first_event.get_or_insert(place.event);
+                self.map_table(event, place.segment.format.flavour, emitter)?;
+            }
+            Role::Rows => self.rows(event, place, statement, emitter)?,
+            Role::RowsFragment => self.take_fragment(event, place, statement, emitter)?,
+            Role::Query => {
+                self.query(event, place, emitter)?;
+                self.end_statement(statement);
+            }
+            _ if event.header.kind == kind::INTVAR => {
+                self.variables.insert_id = query::insert_id(event.body)?.or(self.variables.insert_id);
+            }
+            _ if event.header.kind == kind::USER_VAR => self.variables.read_user_variable(event.body)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_fragment(
+        &mut self,
+        event: &Event,
+        place: &Place,
+        statement: &mut Statement,
+        emitter: &mut E,
+    ) -> EmitResult {
+        let fragment = Fragment::parse(event.body)?;
+        statement.fragment_count += 1;
+        let length = (statement.fragments.len() + fragment.data.len()) as u64;
+        if fragment.number != statement.fragment_count || length > Fragment::MAX_JOINED_LEN {
+            return Err(Malformed::new("the fragments of a rows event are out of order, or exceed 8 GiB").into());
+        }
+        statement.fragments.extend_from_slice(fragment.data);
+        if fragment.number < fragment.total {
+            return Ok(());
+        }
+        let joined = std::mem::take(&mut statement.fragments);
+        statement.fragment_count = 0;
+        self.leading_bytes = 0;
+        let whole = Event::new(&joined, false)?;
+        if whole.header.role() != Role::Rows {
+            return Err(Malformed::new("fragments join to something other than a rows event").into());
+        }
+        self.rows(&whole, place, statement, emitter)
+    }
+}
+
+/// The statement's text, borrowed from the mapping unless it had to be decrypted.
+#[inline]
+fn annotation<'a>(event: &Event, place: &Place<'a>) -> Cow<'a, [u8]> {
+    let text = query::annotation(event);
+    if place.segment.cipher.is_some() {
+        return text.to_vec().into();
+    }
+    let end = place.offset + (HEADER_LEN + event.body.len()) as u64;
+    place.segment.window.range(end - text.len() as u64, end).into()
+}

@@ -1,0 +1,68 @@
+//! What the decoder knows of the event and the statement that it is at.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::binlog::event::Event;
+use crate::change::{EmitError, Origin, SqlText, Transaction};
+use crate::scan::chunk::Part;
+use crate::source::Segment;
+
+/// What is known of the statement under way.
+#[derive(Default)]
+pub(super) struct Statement<'a> {
+    pub first_event: Option<u32>,
+    pub text: Cow<'a, [u8]>,
+    /// Whether the text has been held against the masking rules.
+    pub is_screened: bool,
+    /// The fragments of a rows event so far.
+    pub fragments: Vec<u8>,
+    pub fragment_count: u32,
+}
+
+/// Where the event being decoded is.
+pub(super) struct Place<'a> {
+    pub segment: &'a Segment,
+    pub offset: u64,
+    /// As in [`Origin`].
+    pub bytes: u64,
+    /// Its index in the transaction.
+    pub event: u32,
+    pub commit: &'a Transaction,
+    pub undone: &'a [Range<u32>],
+    pub part: Option<&'a Part>,
+}
+
+impl<'a> Place<'a> {
+    #[inline]
+    pub fn is_undone(&self) -> bool {
+        let next = self.undone.partition_point(|range| range.end <= self.event);
+        self.undone.get(next).is_some_and(|range| range.start <= self.event)
+    }
+
+    #[inline]
+    pub fn origin(&self, event: &Event, statement: u32, sql: SqlText<'a>) -> Origin<'a> {
+        Origin {
+            commit: self.commit,
+            file: &self.segment.log.name,
+            offset: self.segment.file_offset(self.offset),
+            bytes: self.bytes,
+            event: self.event,
+            row: 0,
+            statement,
+            timestamp: event.header.timestamp,
+            server_id: event.header.server_id,
+            thread_id: self.commit.thread_id,
+            skips_foreign_keys: false,
+            sql,
+        }
+    }
+
+    #[cold]
+    pub fn locate(&self, fault: EmitError) -> crate::Error {
+        match fault {
+            EmitError::Damaged(reason) => self.segment.undecodable(self.offset, &reason),
+            EmitError::Other(error) => error,
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! A worker's emitter: it has the format write each change, and sends the batches on as they fill.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::binlog::Decoded;
+use crate::binlog::value::Scratch;
+use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, RowChange, StatementChange, TablePlan};
+use crate::error::Result;
+use crate::format::{AnyFormat, MessageWriter, StatementText, TransactionPosition};
+use crate::message::{Batch, Envelope, Parts, Route};
+use crate::routing::Routing;
+use crate::scan::{Chunk, Sizing};
+use crate::sql::TableName;
+
+pub struct EncodedBatch {
+    pub batch: Batch,
+    /// Its first message has a shortened text, in case an earlier part of the transaction had a message of the same
+    /// statement. Only the sequencer knows whether one had.
+    pub starts_with_short_text: bool,
+}
+
+type Output = Box<dyn FnMut(EncodedBatch) -> Result<()> + Send>;
+
+pub struct Encoder {
+    format: Box<dyn AnyFormat>,
+    routing: Routing,
+    scratch: Scratch,
+    text: StatementText,
+    /// Room for the position of a transaction's last message.
+    last_position: Vec<u8>,
+    /// Read once for each batch.
+    now: Duration,
+    open: EncodedBatch,
+    /// How many of the open batch's messages belong to transactions that have ended.
+    complete: usize,
+    /// The batch before the open one. It waits until the open one has a message, so that a transaction's last message
+    /// is always at hand when the transaction ends.
+    full: Option<EncodedBatch>,
+    /// The next message's index in its transaction. `None` in a part, which the sequencer finishes.
+    position_index: Option<u64>,
+    /// The statement that began before this chunk, until the chunk's first message.
+    continued_statement: Option<u32>,
+    /// The memory that the chunk's batches have taken so far.
+    output_bytes: u64,
+    output: Option<Output>,
+}
+
+impl Encoder {
+    pub fn new(format: Box<dyn AnyFormat>, routing: Routing) -> Self {
+        Self {
+            open: EncodedBatch { batch: Batch::new(format.encoding()), starts_with_short_text: false },
+            format,
+            routing,
+            scratch: Scratch::default(),
+            text: StatementText::default(),
+            last_position: Vec::new(),
+            now: Duration::ZERO,
+            complete: 0,
+            full: None,
+            position_index: None,
+            continued_statement: None,
+            output_bytes: 0,
+            output: None,
+        }
+    }
+
+    /// The chunk's batches go to `output` as they fill.
+    pub fn begin_chunk(&mut self, chunk: &Chunk, output: Output) {
+        self.text.reset();
+        self.continued_statement = chunk.part.as_ref().and_then(|part| part.statement);
+        if let (Some(statement), Some(first)) = (self.continued_statement, chunk.pieces.first()) {
+            self.text.continue_statement(first.commit.end, statement);
+        }
+        self.position_index = if chunk.part.is_some() { None } else { Some(0) };
+        self.output = Some(output);
+        self.begin_batch();
+    }
+
+    /// Returns the size of the chunk's output. What an unfinished transaction has in the open batch is dropped.
+    pub fn end_chunk(&mut self) -> Result<u64> {
+        self.open.batch.truncate(self.complete);
+        let last = self.take_open();
+        let sent = self.send_full().and_then(|()| self.send(last));
+        self.output = None;
+        let output_bytes = std::mem::take(&mut self.output_bytes);
+        sent.map(|()| output_bytes)
+    }
+
+    fn begin_batch(&mut self) {
+        // This is room for the message that fills it, so that the buffer does not double.
+        const SPARE_BYTES: usize = 8 << 10;
+        self.open.batch = Batch::recycled(self.format.encoding());
+        self.open.batch.body_buffer().reserve(Sizing::BATCH_BYTES + SPARE_BYTES);
+        self.complete = 0;
+        self.now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    }
+
+    fn take_open(&mut self) -> EncodedBatch {
+        let empty = EncodedBatch { batch: Batch::new(self.format.encoding()), starts_with_short_text: false };
+        std::mem::replace(&mut self.open, empty)
+    }
+
+    fn send_full(&mut self) -> Result<()> {
+        self.full.take().map_or(Ok(()), |full| self.send(full))
+    }
+
+    fn send(&mut self, encoded: EncodedBatch) -> Result<()> {
+        self.output_bytes += encoded.batch.used_bytes() as u64;
+        match &mut self.output {
+            Some(output) if !encoded.batch.is_empty() => output(encoded),
+            _ => Ok(()),
+        }
+    }
+
+    /// Has the format write one message. `None` if it wrote none.
+    #[inline(always)]
+    fn write_message(
+        &mut self,
+        write: impl FnOnce(&mut dyn AnyFormat, &mut MessageWriter) -> Decoded<()>,
+    ) -> Decoded<Option<Parts>> {
+        if self.open.batch.used_bytes() >= Sizing::BATCH_BYTES {
+            self.full = Some(self.take_open());
+            self.begin_batch();
+        }
+        let out = self.open.batch.body_buffer();
+        let mut message = MessageWriter::new(out, &mut self.scratch, &mut self.text, self.now, self.position_index);
+        write(&mut *self.format, &mut message)?;
+        Ok(message.finish())
+    }
+
+    #[inline(always)]
+    fn end_message(&mut self, envelope: Envelope, origin: &Origin, table: &Arc<TableName>) -> EmitResult {
+        if let (Some(_), Some(index)) = (envelope.parts.position, &mut self.position_index) {
+            *index += 1;
+        }
+        if self.continued_statement.take() == Some(origin.statement) {
+            self.open.starts_with_short_text = self.text.was_whole_text_left_out() && !origin.sql.bytes.is_empty();
+        }
+        self.open.batch.end_message(envelope, table, origin.commit);
+        if self.full.is_some() {
+            self.send_full()?;
+        }
+        Ok(())
+    }
+}
+
+/// The envelope of a row.
+#[inline(always)]
+fn envelope(origin: &Origin, operation: Operation, route: Route, parts: Parts) -> Envelope {
+    Envelope {
+        id: origin.id(),
+        operation,
+        from_statement: false,
+        ends_transaction: false,
+        has_values: true,
+        route,
+        statement: origin.statement,
+        parts,
+    }
+}
+
+impl Emitter for Encoder {
+    type Prepared = Box<dyn Any + Send>;
+
+    fn prepare(&self, table: &Arc<TablePlan>) -> Self::Prepared {
+        self.format.prepare(table)
+    }
+
+    #[inline]
+    fn row(&mut self, origin: &Origin, change: &RowChange, table: &Self::Prepared) -> EmitResult {
+        let written = self.write_message(|format, message| format.row(origin, change, &**table, message))?;
+        let Some(parts) = written else { return Ok(()) };
+        let route = self.routing.of_row(origin, change, &mut self.scratch, self.open.batch.key_buffer())?;
+        self.end_message(envelope(origin, change.operation(), route, parts), origin, &change.table.name)
+    }
+
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
+        let written = self.write_message(|format, message| {
+            format.statement(origin, change, message);
+            Ok(())
+        })?;
+        let Some(parts) = written else { return Ok(()) };
+        let route = self.routing.of_statement(origin, change, self.open.batch.key_buffer())?;
+        let envelope = Envelope {
+            from_statement: true,
+            has_values: change.operation == Operation::Insert && !change.data.is_empty(),
+            ..envelope(origin, change.operation, route, parts)
+        };
+        self.end_message(envelope, origin, change.name)
+    }
+
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
+        let written = self.write_message(|format, message| {
+            format.ddl(origin, change, message);
+            Ok(())
+        })?;
+        let Some(parts) = written else { return Ok(()) };
+        let route = self.routing.of_ddl(origin, &change.effect.name, self.open.batch.key_buffer());
+        let envelope =
+            Envelope { from_statement: true, has_values: false, ..envelope(origin, Operation::Ddl, route, parts) };
+        self.end_message(envelope, origin, &Arc::new(change.effect.name.clone()))
+    }
+
+    #[inline]
+    fn end_piece(&mut self) {
+        self.complete = self.open.batch.len();
+        let Some(count) = self.position_index else { return };
+        self.position_index = Some(0);
+        let batch = &mut self.full.as_mut().unwrap_or(&mut self.open).batch;
+        batch.end_transaction();
+        if let Some(index) = count.checked_sub(1) {
+            self.last_position.clear();
+            self.format.write_position(TransactionPosition { index, is_last: true }, &mut self.last_position);
+            batch.set_position(batch.len() - 1, &self.last_position);
+        }
+    }
+}

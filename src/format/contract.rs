@@ -1,0 +1,52 @@
+//! What a format does.
+
+use serde::de::DeserializeOwned;
+
+use super::writer::MessageWriter;
+use crate::binlog::Decoded;
+use crate::change::{DdlChange, Origin, RowChange, StatementChange, TablePlan};
+use crate::message::Encoding;
+
+/// Where a message stands among those of its transaction that have a position.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TransactionPosition {
+    /// From 0.
+    pub index: u64,
+    pub is_last: bool,
+}
+
+/// Turns one change into the bytes of one message.
+///
+/// - The changes have passed the filters, and their values are masked as they are read.
+/// - A method that writes nothing gives no message. The newline after a message is added for it.
+/// - Each worker has its own clone, and sees only some of the changes. So a message must depend on its change alone;
+///   a format's fields are for settings and caches.
+pub trait Format: Clone + Send + 'static {
+    const ENCODING: Encoding;
+
+    /// Its group of settings: a struct that derives `Deserialize`, with no fields if it has none.
+    type Settings: DeserializeOwned;
+
+    /// What it works out once for each table, such as escaped names; `()` if nothing.
+    type Table: Send + 'static;
+
+    fn new(settings: Self::Settings) -> Self;
+
+    fn prepare(&self, table: &TablePlan) -> Self::Table;
+
+    fn row(
+        &mut self,
+        origin: &Origin,
+        change: &RowChange,
+        table: &Self::Table,
+        message: &mut MessageWriter,
+    ) -> Decoded<()>;
+
+    /// A change that was logged as SQL text, or a TRUNCATE.
+    fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter);
+
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter);
+
+    /// Writes what goes where a message called [`MessageWriter::position`].
+    fn write_position(&self, _position: TransactionPosition, _out: &mut Vec<u8>) {}
+}

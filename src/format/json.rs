@@ -1,0 +1,133 @@
+//! The pieces that the JSON formats share.
+
+use super::escape;
+use crate::binlog::value::Codec;
+use crate::change::{Origin, TablePlan};
+use crate::sql::TableName;
+
+/// The escaped text that every message of a table shares.
+pub struct JsonTable {
+    /// From the opening brace to the table's name.
+    pub opening: Vec<u8>,
+    pub columns: Vec<JsonColumn>,
+}
+
+pub struct JsonColumn {
+    pub index: usize,
+    /// `"name":`
+    pub key: Snippet,
+    /// A plain ASCII cell is its own value.
+    pub is_ascii_text: bool,
+}
+
+/// What a format calls the keys that all JSON formats have.
+pub struct Keys {
+    pub database: &'static str,
+    pub table: &'static str,
+    pub position: &'static str,
+    pub gtid: &'static str,
+    pub id: &'static str,
+}
+
+/// Which keys say where in the log a change is.
+#[derive(Clone, Copy)]
+pub struct OriginKeys {
+    pub position: bool,
+    pub gtid: bool,
+    pub id: bool,
+}
+
+/// Short text, padded so that it can be copied with one move of fixed size.
+pub struct Snippet {
+    padded: Box<[u8]>,
+    length: usize,
+}
+
+impl JsonTable {
+    pub fn new(table: &TablePlan, keys: &Keys) -> Self {
+        let mut opening = Vec::new();
+        write_opening(&table.name, keys, &mut opening);
+        Self { opening, columns: table.published.iter().map(|&index| JsonColumn::new(table, index)).collect() }
+    }
+}
+
+impl JsonColumn {
+    fn new(table: &TablePlan, index: usize) -> Self {
+        let column = &table.layout.columns[index];
+        let mut key = Vec::new();
+        escape::json_string(&column.name, &mut key);
+        key.push(b':');
+        let is_text =
+            matches!(column.codec, Codec::Text(charset) if charset.is_none_or(|charset| charset.extends_ascii()));
+        Self { index, key: Snippet::new(key), is_ascii_text: is_text && table.masks[index].is_none() }
+    }
+}
+
+impl OriginKeys {
+    #[inline]
+    pub fn write(self, origin: &Origin, keys: &Keys, out: &mut Vec<u8>) {
+        if self.position {
+            write_member(keys.position, Some(&format!("{}:{}", origin.file, origin.offset)), out);
+        }
+        if self.gtid {
+            write_member(keys.gtid, origin.commit.gtid.as_ref().map(ToString::to_string).as_deref(), out);
+        }
+        if self.id {
+            write_member(keys.id, Some(&origin.id().to_string()), out);
+        }
+    }
+}
+
+impl Snippet {
+    const MOVE: usize = 32;
+
+    fn new(mut text: Vec<u8>) -> Self {
+        let length = text.len();
+        text.resize(length.max(Self::MOVE), 0);
+        Self { padded: text.into(), length }
+    }
+
+    #[inline(always)]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match <&[u8; Self::MOVE]>::try_from(&*self.padded) {
+            Ok(padded) => {
+                out.extend_from_slice(padded);
+                out.truncate(out.len() - Self::MOVE + self.length);
+            }
+            Err(_) => out.extend_from_slice(&self.padded),
+        }
+    }
+}
+
+pub fn write_opening(name: &TableName, keys: &Keys, out: &mut Vec<u8>) {
+    out.push(b'{');
+    escape::json_string(keys.database, out);
+    out.push(b':');
+    escape::json_string(&name.database, out);
+    write_member(keys.table, Some(&name.table), out);
+}
+
+/// A comma, and a member that is a string or null.
+fn write_member(key: &str, value: Option<&str>, out: &mut Vec<u8>) {
+    out.push(b',');
+    escape::json_string(key, out);
+    out.push(b':');
+    match value {
+        Some(text) => escape::json_string(text, out),
+        None => out.extend_from_slice(b"null"),
+    }
+}
+
+#[inline]
+pub fn write_number(number: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// Ends an object or array whose every member was followed by a comma.
+#[inline]
+pub fn close(bracket: u8, out: &mut Vec<u8>) {
+    match out.last_mut() {
+        Some(comma @ b',') => *comma = bracket,
+        _ => out.push(bracket),
+    }
+}

@@ -1,0 +1,74 @@
+//! Lets the rest of the program hold any format without knowing its type.
+
+use std::any::Any;
+
+use super::contract::{Format, TransactionPosition};
+use super::writer::MessageWriter;
+use crate::binlog::Decoded;
+use crate::change::{DdlChange, Origin, RowChange, StatementChange, TablePlan};
+use crate::error::Result;
+use crate::message::Encoding;
+use crate::settings::{Pairs, names_of};
+
+#[derive(Clone, Copy)]
+pub struct FormatKind {
+    pub name: &'static str,
+    pub setting_names: fn() -> &'static [&'static str],
+    pub configure: fn(&Pairs) -> Result<Box<dyn AnyFormat>>,
+}
+
+impl FormatKind {
+    pub const fn of<F: Format>(name: &'static str) -> Self {
+        Self { name, setting_names: names_of::<F::Settings>, configure: |pairs| Ok(Box::new(F::new(pairs.parse()?))) }
+    }
+}
+
+/// [`Format`], as a trait object.
+pub trait AnyFormat: Send {
+    fn boxed_clone(&self) -> Box<dyn AnyFormat>;
+    fn encoding(&self) -> Encoding;
+    fn prepare(&self, table: &TablePlan) -> Box<dyn Any + Send>;
+    /// `table` must come from this format's `prepare`.
+    fn row(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any, message: &mut MessageWriter)
+    -> Decoded<()>;
+    fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter);
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter);
+    fn write_position(&self, position: TransactionPosition, out: &mut Vec<u8>);
+}
+
+impl<F: Format> AnyFormat for F {
+    fn boxed_clone(&self) -> Box<dyn AnyFormat> {
+        Box::new(self.clone())
+    }
+
+    fn encoding(&self) -> Encoding {
+        F::ENCODING
+    }
+
+    fn prepare(&self, table: &TablePlan) -> Box<dyn Any + Send> {
+        Box::new(Format::prepare(self, table))
+    }
+
+    fn row(
+        &mut self,
+        origin: &Origin,
+        change: &RowChange,
+        table: &dyn Any,
+        message: &mut MessageWriter,
+    ) -> Decoded<()> {
+        let table = table.downcast_ref().expect("this format prepared the table");
+        Format::row(self, origin, change, table, message)
+    }
+
+    fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter) {
+        Format::statement(self, origin, change, message);
+    }
+
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter) {
+        Format::ddl(self, origin, change, message);
+    }
+
+    fn write_position(&self, position: TransactionPosition, out: &mut Vec<u8>) {
+        Format::write_position(self, position, out);
+    }
+}

@@ -1,0 +1,238 @@
+//! Messages that travel together from a worker to the sink.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{Encoding, Envelope, Span};
+use crate::change::{OperationCounts, Transaction};
+use crate::sql::TableName;
+
+/// Messages back to back, each followed by a newline, so that any run of them can be written as it is.
+pub struct Batch {
+    encoding: Encoding,
+    buffers: Buffers,
+    keys: Vec<u8>,
+    tables: Vec<Arc<TableName>>,
+    transactions: Vec<Transaction>,
+}
+
+#[derive(Default)]
+struct Buffers {
+    bytes: Vec<u8>,
+    entries: Vec<Entry>,
+}
+
+/// An envelope, and where the rest of its message is in the batch.
+#[derive(Clone, Copy)]
+struct Entry {
+    envelope: Envelope,
+    /// After the newline.
+    line_end: usize,
+    key_end: usize,
+    table: u32,
+    transaction: u32,
+}
+
+/// Buffers of dropped batches. The allocator would hand ones this large back to the kernel and fault them in again.
+static SPARE: Mutex<Vec<Buffers>> = Mutex::new(Vec::new());
+const MOST_SPARE: usize = 64;
+const SPARE_CAPACITY: RangeInclusive<usize> = 64 << 10..=300 << 10;
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        if SPARE_CAPACITY.contains(&self.buffers.bytes.capacity()) {
+            self.truncate(0);
+            let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+            if spare.len() < MOST_SPARE {
+                spare.push(std::mem::take(&mut self.buffers));
+            }
+        }
+    }
+}
+
+impl Batch {
+    pub fn new(encoding: Encoding) -> Self {
+        Self { encoding, buffers: Buffers::default(), keys: Vec::new(), tables: Vec::new(), transactions: Vec::new() }
+    }
+
+    /// An empty batch that takes over the buffers of a dropped one, if there is one.
+    pub fn recycled(encoding: Encoding) -> Self {
+        let mut batch = Self::new(encoding);
+        batch.buffers = SPARE.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+        batch
+    }
+
+    pub fn encoding(&self) -> Encoding {
+        self.encoding
+    }
+
+    pub fn len(&self) -> usize {
+        self.buffers.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.buffers.entries.is_empty()
+    }
+
+    #[inline]
+    pub fn used_bytes(&self) -> usize {
+        self.buffers.bytes.len() + self.len() * size_of::<Entry>()
+    }
+
+    /// The memory that it holds, used or not.
+    pub fn footprint(&self) -> usize {
+        self.buffers.bytes.capacity() + self.keys.capacity() + self.buffers.entries.capacity() * size_of::<Entry>()
+    }
+
+    pub fn envelope(&self, index: usize) -> &Envelope {
+        &self.buffers.entries[index].envelope
+    }
+
+    pub fn envelopes(&self) -> impl Iterator<Item = &Envelope> {
+        self.buffers.entries.iter().map(|entry| &entry.envelope)
+    }
+
+    /// Whole messages, each with its newline.
+    pub fn lines(&self, range: Range<usize>) -> &[u8] {
+        &self.buffers.bytes[self.line_start(range.start)..self.line_start(range.end)]
+    }
+
+    /// One message, without the newline.
+    pub fn body(&self, index: usize) -> &[u8] {
+        &self.buffers.bytes[self.line_start(index)..self.buffers.entries[index].line_end - 1]
+    }
+
+    /// The message's key. It is empty unless the sink's routing asks for keys.
+    pub fn key(&self, index: usize) -> &[u8] {
+        &self.keys[self.key_start(index)..self.buffers.entries[index].key_end]
+    }
+
+    pub fn table(&self, index: usize) -> &Arc<TableName> {
+        &self.tables[self.buffers.entries[index].table as usize]
+    }
+
+    pub fn transaction(&self, index: usize) -> &Transaction {
+        &self.transactions[self.buffers.entries[index].transaction as usize]
+    }
+
+    /// How many of these messages each table has. A table may come more than once.
+    pub fn counts_by_table(&self, range: Range<usize>) -> impl Iterator<Item = (&Arc<TableName>, OperationCounts)> {
+        let entries = &self.buffers.entries[range];
+        let first = entries.iter().map(|entry| entry.table).min().unwrap_or(0) as usize;
+        let end = entries.iter().map(|entry| entry.table + 1).max().unwrap_or(0) as usize;
+        let mut counts = vec![OperationCounts::default(); end - first];
+        for entry in entries {
+            counts[entry.table as usize - first][entry.envelope.operation] += 1;
+        }
+        self.tables[first..end].iter().zip(counts)
+    }
+
+    /// The next message is written at the end of this buffer, and then closed by [`Self::end_message`].
+    #[inline]
+    pub fn body_buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.buffers.bytes
+    }
+
+    /// The same for its key.
+    #[inline]
+    pub fn key_buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.keys
+    }
+
+    #[inline]
+    pub fn end_message(&mut self, envelope: Envelope, table: &Arc<TableName>, transaction: &Transaction) {
+        self.buffers.bytes.push(b'\n');
+        let entry = Entry {
+            envelope,
+            line_end: self.buffers.bytes.len(),
+            key_end: self.keys.len(),
+            table: self.table_index(table),
+            transaction: self.transaction_index(transaction),
+        };
+        self.buffers.entries.push(entry);
+    }
+
+    /// Marks the last message as the end of its transaction.
+    #[inline]
+    pub fn end_transaction(&mut self) {
+        if let Some(last) = self.buffers.entries.last_mut() {
+            last.envelope.ends_transaction = true;
+        }
+    }
+
+    /// Keeps the first `count` messages.
+    pub fn truncate(&mut self, count: usize) {
+        self.buffers.bytes.truncate(self.line_start(count));
+        self.keys.truncate(self.key_start(count));
+        self.buffers.entries.truncate(count);
+    }
+
+    /// Replaces a message's position in its transaction, if it has one.
+    #[inline]
+    pub fn set_position(&mut self, index: usize, text: &[u8]) {
+        if let Some(old) = self.envelope(index).parts.position {
+            let new = self.replace(index, old, text);
+            self.buffers.entries[index].envelope.parts.position = Some(new);
+        }
+    }
+
+    pub fn set_statement_text(&mut self, index: usize, text: &[u8]) {
+        let new = self.replace(index, self.envelope(index).parts.statement_text, text);
+        self.buffers.entries[index].envelope.parts.statement_text = new;
+    }
+
+    /// Returns the span of the new bytes. All later messages move, so this is cheap only near the end.
+    fn replace(&mut self, index: usize, span: Span, text: &[u8]) -> Span {
+        let start = self.line_start(index) + span.start;
+        let removed = span.range().len();
+        let Buffers { bytes, entries } = &mut self.buffers;
+        let old_length = bytes.len();
+        let new_length = old_length + text.len() - removed;
+        bytes.resize(new_length.max(old_length), 0);
+        bytes.copy_within(start + removed..old_length, start + text.len());
+        bytes[start..start + text.len()].copy_from_slice(text);
+        bytes.truncate(new_length);
+        entries[index].envelope.parts.follow_replacement(span, text.len());
+        for entry in &mut entries[index..] {
+            entry.line_end = entry.line_end + text.len() - removed;
+        }
+        Span { start: span.start, end: span.start + text.len() }
+    }
+
+    /// Adds a copy of a message of another batch.
+    pub fn push_copy(&mut self, other: &Self, index: usize) {
+        self.buffers.bytes.extend_from_slice(other.body(index));
+        self.keys.extend_from_slice(other.key(index));
+        self.end_message(*other.envelope(index), other.table(index), other.transaction(index));
+    }
+
+    fn line_start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |previous| self.buffers.entries[previous].line_end)
+    }
+
+    fn key_start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |previous| self.buffers.entries[previous].key_end)
+    }
+
+    /// Only the latest tables are searched, so a table may be listed twice.
+    #[inline]
+    fn table_index(&mut self, name: &Arc<TableName>) -> u32 {
+        const SEARCHED: usize = 16;
+        let first = self.tables.len().saturating_sub(SEARCHED);
+        let recent = &self.tables[first..];
+        let by_pointer = recent.iter().rposition(|known| Arc::ptr_eq(known, name));
+        if let Some(found) = by_pointer.or_else(|| recent.iter().rposition(|known| known == name)) {
+            return (first + found) as u32;
+        }
+        self.tables.push(name.clone());
+        (self.tables.len() - 1) as u32
+    }
+
+    #[inline]
+    fn transaction_index(&mut self, transaction: &Transaction) -> u32 {
+        if self.transactions.last().is_none_or(|last| last.end != transaction.end) {
+            self.transactions.push(transaction.clone());
+        }
+        (self.transactions.len() - 1) as u32
+    }
+}

@@ -1,0 +1,13 @@
+//! Encoded messages with their envelopes. This is all that delivery and the sinks see of a change.
+
+mod batch;
+mod encoding;
+mod envelope;
+mod shorten;
+mod slice;
+
+pub use batch::Batch;
+pub use encoding::Encoding;
+pub use envelope::{Envelope, Parts, Route, Span};
+pub use shorten::ELLIPSIS;
+pub use slice::BatchSlice;

@@ -1,0 +1,56 @@
+//! The metrics in Prometheus's text format, which node_exporter's text files must have too.
+
+use prometheus::{Gauge, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
+
+use super::report::Monitor;
+use crate::change::Operation;
+use crate::metrics::Metrics;
+
+pub fn prometheus_text(monitor: &Monitor) -> String {
+    let registry = register_all(monitor).expect("the names are valid and distinct");
+    TextEncoder::new().encode_to_string(&registry.gather()).expect("gathered families have names and samples")
+}
+
+fn register_all(monitor: &Monitor) -> prometheus::Result<Registry> {
+    let metrics = monitor.metrics.lock().clone();
+    let registry = Registry::new_custom(Some("binferry".into()), None)?;
+    let counter = |name: &str, help: &str, value: u64| {
+        let counter = IntCounter::new(name, help)?;
+        counter.inc_by(value);
+        registry.register(Box::new(counter))
+    };
+    let gauge = |name: &str, help: &str, value: f64| {
+        let gauge = Gauge::new(name, help)?;
+        gauge.set(value);
+        registry.register(Box::new(gauge))
+    };
+    let unnamed_tables = monitor.warnings.unnamed_tables().len();
+    let is_healthy = metrics.is_healthy(monitor.health_timeout);
+    let last_good_pass = metrics.last_good_pass.unwrap_or(0.0);
+    counter("sent_bytes_total", "Size of the confirmed messages.", metrics.bytes)?;
+    counter("dead_letters_total", "Messages put in the dead-letter file.", metrics.dead_letters)?;
+    counter("retries_total", "Tries repeated after a failure of the source or the producer.", metrics.retries)?;
+    gauge("lag_seconds", "Age of the oldest unconfirmed change at most; 0 when there is none.", metrics.lag_seconds())?;
+    gauge(
+        "lag_bytes",
+        "Binlog bytes past the confirmed position, as of the last listing.",
+        metrics.lag_bytes() as f64,
+    )?;
+    gauge("tables_without_names", "Tables published with numbered columns.", unnamed_tables as f64)?;
+    gauge("healthy", "1 if the health check passes.", is_healthy.into())?;
+    gauge("last_good_pass_timestamp_seconds", "When a pass last reached the end; 0 if none has.", last_good_pass)?;
+    registry.register(Box::new(rows_by_table(&metrics)?))?;
+    registry.register(Box::new(metrics.confirm_latency.0))?;
+    Ok(registry)
+}
+
+fn rows_by_table(metrics: &Metrics) -> prometheus::Result<IntCounterVec> {
+    let options = Opts::new("rows_total", "Confirmed changes. Tables beyond the first 500 share empty names.");
+    let rows = IntCounterVec::new(options, &["database", "table", "type"])?;
+    for (name, counts) in &metrics.by_table {
+        for operation in Operation::ALL.into_iter().filter(|&operation| counts[operation] > 0) {
+            rows.with_label_values(&[&name.database, &name.table, operation.name()]).inc_by(counts[operation]);
+        }
+    }
+    Ok(rows)
+}

@@ -1,0 +1,76 @@
+//! The health check's answer, and the metrics as the status page takes them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::change::{Operation, OperationCounts, Warnings};
+use crate::metrics::{Metrics, SharedMetrics, unix_now};
+use crate::sql::TableName;
+
+const MOST_FILES: usize = 50;
+
+#[derive(Clone)]
+pub struct Monitor {
+    pub metrics: SharedMetrics,
+    pub warnings: Arc<Warnings>,
+    /// How long a backlog may stand still before the health check fails.
+    pub health_timeout: Duration,
+}
+
+impl Monitor {
+    /// The error says why changes do not flow.
+    pub(super) fn health(&self) -> Result<(), String> {
+        let metrics = self.metrics.lock();
+        if metrics.is_healthy(self.health_timeout) {
+            return Ok(());
+        }
+        let reason = metrics.waiting_for.clone().unwrap_or_else(|| format!("{} bytes are unread", metrics.lag_bytes()));
+        Err(format!("no progress for over {} s: {reason}", self.health_timeout.as_secs()))
+    }
+
+    pub(super) fn json(&self) -> Value {
+        let metrics = self.metrics.lock().clone();
+        let latency = &metrics.confirm_latency.0;
+        json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "time": unix_now(),
+            "healthy": metrics.is_healthy(self.health_timeout),
+            "waiting_for": metrics.waiting_for,
+            "rows": metrics.rows,
+            "bytes": metrics.bytes,
+            "dead_letters": metrics.dead_letters,
+            "retries": metrics.retries,
+            "lag_seconds": metrics.lag_seconds(),
+            "lag_bytes": metrics.lag_bytes(),
+            "confirm_latency": { "count": latency.get_sample_count(), "sum_seconds": latency.get_sample_sum() },
+            "last_good_pass": metrics.last_good_pass,
+            "position": metrics.position.as_ref().map(ToString::to_string),
+            "files": unread_files(&metrics),
+            "tables": metrics.by_table.iter().map(|(name, counts)| table(name, counts)).collect::<Value>(),
+            "tables_without_names": self.warnings.unnamed_tables().iter().map(ToString::to_string).collect::<Value>(),
+            "warnings": metrics.warnings,
+        })
+    }
+}
+
+fn table(name: &TableName, counts: &OperationCounts) -> Value {
+    let rows: u64 = Operation::ALL.iter().map(|&operation| counts[operation]).sum();
+    let mut table = json!({ "database": name.database, "table": name.table, "rows": rows });
+    for operation in Operation::ALL {
+        table[operation.name()] = json!(counts[operation]);
+    }
+    table
+}
+
+fn unread_files(metrics: &Metrics) -> Vec<Value> {
+    let position = metrics.position.as_ref();
+    let first_number = position.map_or(0, |position| position.log.number);
+    let mut files = Vec::new();
+    for file in metrics.backlog.files.iter().filter(|file| file.log.number >= first_number).take(MOST_FILES) {
+        let read = position.filter(|position| position.log == file.log).map_or(0, |position| position.offset);
+        files.push(json!({ "name": file.log.name, "size": file.size, "read": read }));
+    }
+    files
+}

@@ -1,0 +1,53 @@
+//! All that decides which changes a log gives, whoever takes them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::change::{Policy, Warnings};
+use crate::error::Result;
+use crate::position::Bound;
+use crate::reader::ReaderOptions;
+use crate::schema::NameCase;
+use crate::source::server::{self, Catalog};
+use crate::stop::Stop;
+
+#[derive(Clone, Default)]
+pub struct ReadOptions {
+    pub reader: ReaderOptions,
+    pub policy: Arc<Policy>,
+    pub warnings: Arc<Warnings>,
+    pub schema: SchemaSources,
+    pub stop: Stop,
+}
+
+/// Where definitions come from, beside the log itself.
+#[derive(Clone, Default)]
+pub struct SchemaSources {
+    pub file: Option<PathBuf>,
+    pub file_at: Option<DumpTime>,
+    pub server: Option<server::Settings>,
+    /// Whether the server folds the case of table names, if the user has said.
+    pub fold_case: Option<bool>,
+}
+
+/// When the schema file was taken.
+#[derive(Debug, Clone)]
+pub enum DumpTime {
+    /// Before the logs that are read.
+    Start,
+    /// After them.
+    End,
+    At(Bound),
+}
+
+impl SchemaSources {
+    /// Asks the server, if the user has not said.
+    pub fn name_case(&self) -> Result<NameCase> {
+        let folds = match (self.fold_case, &self.server) {
+            (Some(given), _) => given,
+            (None, Some(server)) => Catalog::with(server, |catalog| catalog.variable("lower_case_table_names"))? != "0",
+            (None, None) => return Ok(NameCase::Unknown),
+        };
+        Ok(if folds { NameCase::Folded } else { NameCase::Sensitive })
+    }
+}

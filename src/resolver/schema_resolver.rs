@@ -1,0 +1,204 @@
+//! Decides when the dump and the server are asked, and adds what they give to the schema.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::live_server::{LiveServer, Query};
+use super::schema_file::SchemaFile;
+use super::timeline::DatedRecord;
+use crate::binlog::table_map::TableMap;
+use crate::error::Result;
+use crate::position::{Bookmark, Coordinates};
+use crate::read_options::ReadOptions;
+use crate::schema::{Effect, Record, Schema, SchemaHistory, fit};
+use crate::source::SourceSettings;
+use crate::sql::TableName;
+use crate::sql::ddl::Action;
+
+/// What the schema at a resume point has taken in. It is in the checkpoint, so it is a stored format.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResolverProgress {
+    /// The checksum of the schema file.
+    pub schema_file: Option<u32>,
+    /// Whether the live server has been asked for all its tables.
+    pub server_asked: bool,
+}
+
+enum FilePhase {
+    /// There is no file, or reading has not yet found its first position.
+    Unread,
+    /// `waiting` has the definitions that hold only from a later point on, last first.
+    Read { checksum: u32, waiting: Vec<DatedRecord> },
+}
+
+pub struct SchemaResolver {
+    options: ReadOptions,
+    source: SourceSettings,
+    file: FilePhase,
+    server: Option<LiveServer>,
+    /// For each table, the last table map that the server was asked about since the last DDL on it.
+    asked: HashMap<TableName, Vec<u8>>,
+    /// Tables that DDL has touched, or whose definition has proved stale.
+    touched: Vec<TableName>,
+}
+
+impl SchemaResolver {
+    pub fn new(options: &ReadOptions, source: &SourceSettings) -> Self {
+        Self {
+            options: options.clone(),
+            source: source.clone(),
+            file: FilePhase::Unread,
+            server: options.schema.server.clone().map(|settings| LiveServer::new(settings, options, source)),
+            asked: HashMap::new(),
+            touched: Vec::new(),
+        }
+    }
+
+    pub fn has_server(&self) -> bool {
+        self.server.is_some()
+    }
+
+    /// Part of the log was skipped, or another history begins.
+    pub fn forget(&mut self) {
+        if let FilePhase::Read { waiting, .. } = &mut self.file {
+            waiting.clear();
+        }
+        if let Some(server) = &mut self.server {
+            server.forget();
+        }
+        self.asked.clear();
+    }
+
+    pub fn note_ddl(&mut self, action: &Action) {
+        let may_leave_blanks = matches!(action, Action::CreateTable(_) | Action::AlterTable(_) | Action::Unreadable(_));
+        for name in action.touches() {
+            self.asked.remove(&name);
+            if may_leave_blanks {
+                self.ask_again(name);
+            }
+        }
+    }
+
+    /// Has the server asked about the table in the next [`Self::resolve`].
+    pub fn ask_again(&mut self, name: TableName) {
+        if self.has_server() {
+            self.touched.push(name);
+        }
+    }
+
+    /// Completes the schema at the bookmark. It is called on opening a file, and after DDL.
+    pub fn resolve(
+        &mut self,
+        history: &mut SchemaHistory,
+        progress: &mut ResolverProgress,
+        bookmark: &Bookmark,
+    ) -> Result<()> {
+        let Some(query) = Query::at(bookmark, history.schema()) else { return Ok(()) };
+        self.take_from_file(history, progress, query.at)?;
+        self.take_from_server(history, progress, query)
+    }
+
+    fn take_from_file(
+        &mut self,
+        history: &mut SchemaHistory,
+        progress: &mut ResolverProgress,
+        here: Coordinates,
+    ) -> Result<()> {
+        if let (FilePhase::Unread, Some(path)) = (&self.file, &self.options.schema.file) {
+            let file = SchemaFile { path, options: &self.options, source: &self.source };
+            let checksum = file.checksum()?;
+            let is_new = progress.schema_file != Some(checksum);
+            let waiting = if is_new { file.definitions(here, history.schema().name_case())? } else { Vec::new() };
+            self.file = FilePhase::Read { checksum, waiting };
+        }
+        let FilePhase::Read { checksum, waiting } = &mut self.file else { return Ok(()) };
+        while let Some(due) = waiting.pop_if(|dated| dated.holds_from <= here) {
+            history.complete_with(due.record);
+        }
+        if waiting.is_empty() {
+            progress.schema_file = Some(*checksum);
+        }
+        Ok(())
+    }
+
+    fn take_from_server(
+        &mut self,
+        history: &mut SchemaHistory,
+        progress: &mut ResolverProgress,
+        query: Query,
+    ) -> Result<()> {
+        let Some(server) = &mut self.server else { return Ok(()) };
+        // All tables are asked for at the first start, since one that is altered before its first row is read is out
+        // of reach by then.
+        let mut wanted = if progress.server_asked { self.touched.clone() } else { server.table_names()? };
+        wanted.retain(|name| {
+            // Labels can be added outside the log, and no table map shows that.
+            let may_lack = history.schema().table(name).is_none_or(|table| table.is_uncertain() || table.has_labels());
+            may_lack && self.options.policy.filter.for_table(name, query.folds_case).is_some()
+        });
+        let records =
+            if progress.server_asked { server.tables(&wanted, query)? } else { server.everything(&wanted, query)? };
+        for record in records {
+            history.complete_with(record);
+        }
+        self.touched.clear();
+        progress.server_asked = true;
+        Ok(())
+    }
+
+    /// What the server can add to the table of a CREATE ... SELECT, whose rows come before [`Self::resolve`] could.
+    /// The bookmark is just before its transaction, which ends at `end`.
+    pub fn ask_about_new_table(
+        &mut self,
+        made: &Effect,
+        end: Coordinates,
+        schema: &Schema,
+        bookmark: &Bookmark,
+    ) -> Result<Vec<Record>> {
+        let is_uncertain = made.after.as_ref().is_some_and(|table| table.is_uncertain());
+        match (&mut self.server, Query::at(bookmark, schema)) {
+            (Some(server), Some(query)) if is_uncertain => {
+                server.tables(std::slice::from_ref(&made.name), Query { at: end, ..query })
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Asks for the tables whose rows do not fit what is known of them.
+    pub fn ask_about_maps(
+        &mut self,
+        descriptions: &[Vec<u8>],
+        history: &mut SchemaHistory,
+        bookmark: &Bookmark,
+    ) -> Result<()> {
+        let (Some(server), Some(query)) = (&mut self.server, Query::at(bookmark, history.schema())) else {
+            return Ok(());
+        };
+        for description in descriptions {
+            // A map that cannot be read is for the worker to report, in its turn.
+            let Ok(map) = TableMap::parse(description, query.position.format.flavour) else { continue };
+            let name = TableName::new(&map.database, &map.table);
+            let known = history.schema().table(&name).filter(|table| fit::fits(table, &map)).cloned();
+            if known.as_ref().is_some_and(|table| !table.is_uncertain())
+                || self.asked.get(&name) == Some(description)
+                || self.options.policy.filter.for_table(&name, query.folds_case).is_none()
+            {
+                continue;
+            }
+            for record in server.tables(std::slice::from_ref(&name), query)? {
+                let Record::Table { name: found, definition } = &record else { continue };
+                if history.schema().key(found) != history.schema().key(&name) || !fit::fits(definition, &map) {
+                    continue;
+                }
+                if known.is_some() {
+                    history.complete_with(record);
+                } else {
+                    history.record(record);
+                }
+            }
+            self.asked.insert(name, description.clone());
+        }
+        Ok(())
+    }
+}

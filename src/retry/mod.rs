@@ -1,0 +1,7 @@
+//! What happens after a failure, for the source, the sink and each of a sink's lanes alike.
+
+mod policy;
+mod waiter;
+
+pub use policy::{Decision, RetryPolicy};
+pub use waiter::Waiter;

@@ -1,0 +1,68 @@
+//! How DDL moves lineage from table to table.
+
+use super::lineage::Lineage;
+use super::{Context, Record, SchemaHistory};
+use crate::sql::TableName;
+use crate::sql::ddl::{Action, Origin, Selected};
+
+impl SchemaHistory {
+    pub(super) fn trace_lineage(&mut self, action: &Action, context: &Context) {
+        let owner = context.connection;
+        match action {
+            Action::CreateTable(create) if !create.temporary => {
+                let mut lineage = match &create.origin {
+                    Origin::Select { from, items } => {
+                        let aliases = items.iter().filter_map(|item| match item {
+                            Selected::Column { name, alias } => Some((name.as_str(), alias.as_str())),
+                            Selected::All => None,
+                        });
+                        self.lineage_of(from).with_renames(&aliases.collect::<Vec<_>>(), |_| true).descended_from(from)
+                    }
+                    // Online schema changes fill a copy made so, and then swap it in.
+                    Origin::Like(from) => self.lineage_of(from).descended_from(from),
+                    Origin::Nowhere | Origin::Query => Lineage::default(),
+                };
+                // The table may have been there, or its query may have been traced already.
+                if create.if_not_exists
+                    || context.is_from_query
+                    || matches!(create.origin, Origin::Select { .. } | Origin::Query)
+                {
+                    lineage = self.lineage_of(&create.name).merged(lineage);
+                }
+                self.set_lineage(&create.name, lineage);
+            }
+            Action::AlterTable(alter) if !self.schema.is_temporary(owner, &alter.name) => {
+                self.set_lineage(&alter.name, self.lineage_of(&alter.name).altered(alter));
+                if let Some(name) = &alter.split_off {
+                    self.set_lineage(name, self.lineage_of(&alter.name).descended_from(&alter.name));
+                }
+                alter.new_name.iter().for_each(|new_name| self.move_lineage(&alter.name, new_name));
+            }
+            Action::DropTables { names, temporary: false } => {
+                names.iter().for_each(|name| self.set_lineage(name, Lineage::default()));
+            }
+            _ => {}
+        }
+    }
+
+    /// Values from elsewhere were copied into this table.
+    pub fn add_lineage(&mut self, name: &TableName, more: Lineage) {
+        self.set_lineage(name, self.lineage_of(name).merged(more));
+    }
+
+    fn lineage_of(&self, name: &TableName) -> Lineage {
+        self.schema.lineage(name).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn move_lineage(&mut self, from: &TableName, to: &TableName) {
+        let lineage = self.lineage_of(from).descended_from(from);
+        self.set_lineage(from, Lineage::default());
+        self.set_lineage(to, lineage);
+    }
+
+    fn set_lineage(&mut self, name: &TableName, lineage: Lineage) {
+        if self.lineage_of(name) != lineage {
+            self.record(Record::Lineage { name: name.clone(), lineage });
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Turns `NAME=value` pairs into typed structs. Where the pairs come from is the command line's business.
+//!
+//! A group of settings is a struct that derives `Deserialize`. Its fields are the names in lower case, and each has
+//! one of the parsers in [`value`].
+
+mod pairs;
+mod secret;
+pub mod url;
+pub mod value;
+
+pub use pairs::{KAFKA_PREFIX, Pairs, is_secret, names_of};
+pub use secret::Secret;

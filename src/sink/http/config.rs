@@ -1,0 +1,68 @@
+//! From an `http://` URL to the sink.
+
+use std::time::Duration;
+
+use url::Url;
+
+use super::client::HttpTransport;
+use super::settings::{Settings, Style};
+use crate::error::{Error, Remedy, Result};
+use crate::message::Encoding;
+use crate::retry::RetryPolicy;
+use crate::routing::Routing;
+use crate::settings::names_of;
+use crate::sink::lanes::{LaneOptions, Lanes};
+use crate::sink::{Destination, Sink, SinkConfig, SinkContext};
+use crate::system::net;
+
+pub struct HttpConfig {
+    url: Url,
+    settings: Settings,
+    authority: Option<String>,
+}
+
+impl SinkConfig for HttpConfig {
+    fn new(destination: &Destination) -> Result<Self> {
+        let url = destination.url()?;
+        let settings: Settings = destination.pairs.parse()?;
+        if !settings.http_dead_letter_statuses.is_empty() && !destination.pairs.is_set("DEAD_LETTER_FILE") {
+            return Err(destination.pairs.invalid("DEAD_LETTER_FILE", "HTTP_DEAD_LETTER_STATUSES needs it"));
+        }
+        Ok(Self { url, settings, authority: destination.authority()? })
+    }
+
+    fn setting_names() -> Vec<&'static str> {
+        names_of::<Settings>().to_vec()
+    }
+
+    fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
+        let transport = HttpTransport::new(&self.url, &self.settings, self.authority.as_deref(), &context.settings)?;
+        let options = LaneOptions {
+            count: self.settings.http_lanes.unwrap_or(8),
+            distribution: self.settings.http_distribution,
+            // Delivery sees that a lane is blocked, and gives up for all of them.
+            retry: RetryPolicy { timeout: None, fixed_pause: self.settings.http_retry_interval },
+        };
+        Ok(Box::new(Lanes::new(transport, options, context)))
+    }
+
+    /// Foxtrot's batches are JSON arrays of messages.
+    fn encoding(&self) -> Option<Encoding> {
+        (self.settings.http_style == Style::Foxtrot).then_some(Encoding::JSON)
+    }
+
+    fn routing(&self) -> Routing {
+        let has_keys = self.settings.http_style == Style::Dmux;
+        Routing::Lanes(has_keys.then_some(self.settings.kafka_key_format))
+    }
+
+    /// Any request would be a message, so only the connection is tried.
+    fn check(&self, sink: &mut dyn Sink, timeout: Duration) -> Result<()> {
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let port = self.url.port_or_known_default().unwrap_or(80);
+        net::connect(host, port, timeout).map(drop).map_err(|error| {
+            let message = format!("{} cannot be reached: {error}", sink.describe());
+            Error::unavailable(message).with_remedy(Remedy::CheckDestination)
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! Routing keys and topics that are made from a table's name.
+
+/// Fills each placeholder in one pass, so that a name that looks like a placeholder stays a name.
+pub fn fill_template(template: &str, values: &[(&str, &str)]) -> String {
+    let mut text = String::new();
+    let mut rest = template;
+    while let Some(first) = rest.chars().next() {
+        if let Some((placeholder, value)) = values.iter().find(|(placeholder, _)| rest.starts_with(placeholder)) {
+            text.push_str(value);
+            rest = &rest[placeholder.len()..];
+        } else {
+            text.push(first);
+            rest = &rest[first.len_utf8()..];
+        }
+    }
+    text
+}

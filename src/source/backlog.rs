@@ -1,0 +1,43 @@
+//! How much of the log is still to be read.
+
+use super::contract::{Listing, Source};
+use crate::error::Result;
+use crate::position::{BinlogName, Position};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SizedLog {
+    pub log: BinlogName,
+    /// As it is stored, which is all that is known of an archive.
+    pub size: u64,
+}
+
+/// The listed files from a position on.
+#[derive(Debug, Clone, Default)]
+pub struct Backlog {
+    pub files: Vec<SizedLog>,
+}
+
+impl Backlog {
+    pub fn measure(source: &mut dyn Source, listing: &Listing, position: Option<&Position>) -> Result<Self> {
+        let first = position.and_then(|position| listing.logs.iter().position(|log| *log == position.log));
+        let mut files = Vec::new();
+        for log in &listing.logs[first.unwrap_or(0)..] {
+            files.push(SizedLog { log: log.clone(), size: source.size(log)? });
+        }
+        Ok(Self { files })
+    }
+
+    pub fn bytes_past(&self, position: Option<&Position>) -> u64 {
+        self.files.iter().map(|file| file.bytes_past(position)).sum()
+    }
+}
+
+impl SizedLog {
+    pub fn bytes_past(&self, position: Option<&Position>) -> u64 {
+        match position.filter(|position| position.log.stem() == self.log.stem()) {
+            Some(position) if self.log.number < position.log.number => 0,
+            Some(position) if self.log.number == position.log.number => self.size.saturating_sub(position.offset),
+            _ => self.size,
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! How far the scan and the sink have come.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::prepared::Prepared;
+use crate::change::ChangeId;
+use crate::position::{Bookmark, Bound, GtidSet, Position};
+use crate::resolver::ResolverProgress;
+use crate::schema::{NameCase, Record, Schema};
+
+/// How far the scan has come.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub bookmark: Bookmark,
+    /// Where publishing starts, until the log has come to it.
+    pub start: Option<Bound>,
+    /// After a failover: the transactions that were delivered from the former server past its last resume point.
+    pub sent_elsewhere: GtidSet,
+    #[serde(flatten)]
+    pub resolver: ResolverProgress,
+}
+
+impl Progress {
+    /// The start, while changes are passed over because it lies ahead.
+    pub fn awaited_start(&self) -> Option<&Bound> {
+        self.start.as_ref().filter(|start| start.is_ahead_of(&self.bookmark))
+    }
+}
+
+/// A point from which the scan can resume. It travels behind the messages before it, and is saved once they are
+/// confirmed.
+#[derive(Clone, Default)]
+pub struct ResumePoint {
+    pub progress: Progress,
+    pub schema: Arc<Schema>,
+    /// The steps from the schema of the resume point before.
+    pub records: Vec<Record>,
+    pub prepared: Vec<Arc<Prepared>>,
+    /// The log before this point is of another history, whose ids say nothing about later ones.
+    pub is_new_history: bool,
+}
+
+impl ResumePoint {
+    /// The point before anything has been read.
+    pub fn empty(name_case: NameCase) -> Self {
+        Self { schema: Arc::new(Schema::new(name_case)), ..Self::default() }
+    }
+
+    pub fn position(&self) -> Option<&Position> {
+        self.progress.bookmark.position.as_ref()
+    }
+
+    /// Whether a scan from here cannot give this change again.
+    pub fn is_past(&self, id: ChangeId) -> bool {
+        self.is_new_history || self.position().is_some_and(|position| position.coordinates() >= id.transaction_end())
+    }
+}
+
+/// What a sink that holds its own position keeps in the checkpoint.
+pub type SinkPosition = serde_json::Value;
+
+/// How far the sink has come. That can be past the last resume point: inside a chunk, or inside a transaction.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivered {
+    /// The last confirmed message, if it lies past the resume point. Messages up to it are decoded again and not sent.
+    pub through: Option<ChangeId>,
+    /// The transactions past the resume point that are wholly confirmed.
+    pub gtids: GtidSet,
+    pub count: u64,
+    /// The event time of the last confirmed message.
+    pub event_time: Option<u32>,
+    pub sink: Option<SinkPosition>,
+}

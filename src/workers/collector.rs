@@ -1,0 +1,103 @@
+//! Reads the workers' queues in the order of their chunks, and hands the batches on.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use super::worker::WorkerOutput;
+use crate::encode::Sequencer;
+use crate::error::{Error, Result};
+use crate::message::Batch;
+use crate::scan::chunk::Part;
+use crate::state::ResumePoint;
+
+const IDLE_AFTER: Duration = Duration::from_millis(50);
+
+/// Takes a pass's results in the log's order.
+pub trait BatchConsumer {
+    fn batch(&mut self, batch: Batch) -> Result<()>;
+
+    fn resume_point(&mut self, point: ResumePoint) -> Result<()>;
+
+    /// DDL lies between the batches before and the next.
+    fn ddl_passed(&mut self) {}
+
+    /// Nothing has come for a moment.
+    fn idle(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An item of the scan, whose chunk has been given to a worker.
+pub struct DispatchedItem {
+    pub chunk: Option<DispatchedChunk>,
+    pub resume_point: Option<ResumePoint>,
+    pub follows_ddl: bool,
+}
+
+pub struct DispatchedChunk {
+    pub queue: Receiver<WorkerOutput>,
+    pub part: Option<Part>,
+}
+
+pub struct Collector<'a> {
+    pub sequencer: Sequencer,
+    pub consumer: &'a mut dyn BatchConsumer,
+}
+
+impl Collector<'_> {
+    /// Returning drops the queues, which is what ends the scan and the workers after a failure.
+    pub fn run(mut self, items: Receiver<DispatchedItem>) -> Result<()> {
+        while let Some(item) = self.receive(&items)? {
+            if item.follows_ddl {
+                self.consumer.ddl_passed();
+            }
+            if let Some(chunk) = item.chunk {
+                self.collect_chunk(&chunk)?;
+            }
+            if let Some(point) = item.resume_point {
+                self.consumer.resume_point(point)?;
+            }
+        }
+        // Something is left only if the scan failed inside a transaction.
+        let rest = self.sequencer.salvage();
+        self.hand_on(rest)
+    }
+
+    fn collect_chunk(&mut self, chunk: &DispatchedChunk) -> Result<()> {
+        loop {
+            match (self.receive(&chunk.queue)?, &chunk.part) {
+                (Some(WorkerOutput::Batch(encoded)), None) => self.consumer.batch(encoded.batch)?,
+                (Some(WorkerOutput::Batch(encoded)), Some(part)) => {
+                    let earlier = self.sequencer.push(part, encoded)?;
+                    self.hand_on(earlier)?;
+                }
+                (Some(WorkerOutput::End(Ok(()))), Some(part)) if part.closes => {
+                    let last = self.sequencer.end_transaction();
+                    return self.hand_on(last);
+                }
+                (Some(WorkerOutput::End(Ok(()))), _) => return Ok(()),
+                (Some(WorkerOutput::End(Err(error))), _) => {
+                    let rest = self.sequencer.salvage();
+                    self.hand_on(rest)?;
+                    return Err(error);
+                }
+                (None, _) => return Err(Error::lasting("a worker ended without a result")),
+            }
+        }
+    }
+
+    fn hand_on(&mut self, batch: Option<Batch>) -> Result<()> {
+        batch.map_or(Ok(()), |batch| self.consumer.batch(batch))
+    }
+
+    /// `None` once the sender has gone.
+    fn receive<T>(&mut self, queue: &Receiver<T>) -> Result<Option<T>> {
+        loop {
+            match queue.recv_timeout(IDLE_AFTER) {
+                Ok(value) => return Ok(Some(value)),
+                Err(RecvTimeoutError::Timeout) => self.consumer.idle()?,
+                Err(RecvTimeoutError::Disconnected) => return Ok(None),
+            }
+        }
+    }
+}
