@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::binlog::event::{HEADER_LEN, Header, crc32};
 use crate::binlog::format::Flavour;
 use crate::binlog::query::Session;
-use crate::binlog::rows::{Cell, split_image};
+use crate::binlog::rows::{Cell, PresentColumns, split_image};
 use crate::binlog::table_map::TableMap;
 use crate::binlog::value::{Scratch, Value, json};
 use crate::change::Policy;
@@ -17,8 +17,8 @@ use crate::position::BinlogName;
 use crate::read_options::ReadOptions;
 use crate::resolver::SchemaResolver;
 use crate::routing::Routing;
-use crate::scan::Sizing;
-use crate::scan::{self, Item, ScanRequest};
+use crate::scan::ChunkSizer;
+use crate::scan::{self, ScanItem, ScanRequest};
 use crate::schema::layout::RowLayout;
 use crate::schema::{Context, SchemaHistory, dump::Dump};
 use crate::settings::Pairs;
@@ -41,7 +41,7 @@ impl Source for InMemory<'_> {
 
     fn fetch(&mut self, _log: &BinlogName, _from: u64, _beyond: u64) -> Result<Fetched> {
         let head = self.0[..self.0.len().min(1024)].to_vec();
-        Ok(Fetched { head, window: Arc::new(Mapping::owned(0, self.0.to_vec())), reaches_end: true, complaint: None })
+        Ok(Fetched { head, mapping: Arc::new(Mapping::owned(0, self.0.to_vec())), reaches_end: true, damage: None })
     }
 
     fn size(&mut self, _log: &BinlogName) -> Result<u64> {
@@ -55,14 +55,14 @@ impl Source for InMemory<'_> {
 
 /// Reads `file` as a binlog. Returns the messages, with `Ts` left out by Maxwell's format, and how the read ended.
 pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
-    let reading =
+    let options =
         ReadOptions { policy: Arc::new(Policy { publishes_ddl: true, ..Policy::default() }), ..ReadOptions::default() };
     let maxwell = FORMATS.iter().find(|kind| kind.name == "maxwell").expect("the format is registered");
     let settings = Pairs::from_iter([("OUTPUT_ROW_QUERY", "true"), ("OUTPUT_COMMIT_INFO", "false")]);
     let mut encoder = Encoder::new((maxwell.configure)(&settings).expect("the settings are valid"), Routing::None);
-    let mut decoder = Decoder::new(&reading);
+    let mut decoder = Decoder::new(&options);
     let (sender, batches) = std::sync::mpsc::channel::<Vec<u8>>();
-    let mut emit = |item: Item| {
+    let mut emit = |item: ScanItem| {
         let Some(chunk) = item.chunk else { return Ok(()) };
         let sender = sender.clone();
         let send = move |encoded: crate::encode::EncodedBatch| {
@@ -73,17 +73,12 @@ pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
         encoder.end_chunk().and(decoded)
     };
     let mut source = InMemory(file);
-    let mut resolver = SchemaResolver::new(&reading, &SourceSettings::local(Location::Files(Vec::new())));
-    let sizing = Sizing::new(1, Some(600));
+    let mut resolver = SchemaResolver::new(&options, &SourceSettings::local(Location::Files(Vec::new())));
+    let sizer = ChunkSizer::new(1, Some(600));
     let outcome = source.list(None).and_then(|listing| {
-        let request = ScanRequest {
-            listing: &listing,
-            from: ResumePoint::default(),
-            first_index: 0,
-            until: None,
-            sizing: &sizing,
-        };
-        scan::scan(&mut source, &mut resolver, &reading, request, &mut emit)
+        let request =
+            ScanRequest { listing: &listing, from: ResumePoint::default(), first_index: 0, until: None, sizer: &sizer };
+        scan::scan(&mut source, &mut resolver, &options, request, &mut emit)
     });
     (batches.try_iter().flatten().collect(), outcome)
 }
@@ -143,7 +138,8 @@ pub fn values(data: &[u8]) -> usize {
     let layout = RowLayout::new(&map, definition.as_ref(), Flavour::MariaDb);
     let row = [&[0], cell].concat();
     let mut cells = Vec::new();
-    let (Ok(_), [Cell::Stored(start, end)]) = (split_image(&row, 0, &layout.widths, (&[1], 1), &mut cells), &cells[..])
+    let (Ok(_), [Cell::Stored(start, end)]) =
+        (split_image(&row, 0, &layout.widths, PresentColumns::new(&[1], 1), &mut cells), &cells[..])
     else {
         return 0;
     };

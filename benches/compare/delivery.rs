@@ -28,7 +28,8 @@ fn bare_rate(rabbit: &Rabbit, messages: &[Received]) -> f64 {
     rabbit
         .try_on_channel(async |channel| {
             channel.confirm_select(Default::default()).await?;
-            let (mut window, options) = (VecDeque::new(), BasicPublishOptions { mandatory: true, immediate: false });
+            let mut window = VecDeque::new();
+            let options = BasicPublishOptions { mandatory: true, immediate: false };
             for message in messages {
                 window.push_back(
                     channel
@@ -96,7 +97,8 @@ pub fn sinks(workloads: &Workloads) {
 
 pub fn latency(_: &Workloads) {
     const COMMITS: usize = 1000;
-    let (mut database, rabbit) = (Database::start(""), Rabbit::start(""));
+    let mut database = Database::start("");
+    let rabbit = Rabbit::start("");
     rabbit.declare("dumont", true, FieldTable::default());
     database.run("CREATE TABLE t (id INT)");
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.url()).with("EXECUTE_INTERVAL", "0.05");

@@ -18,7 +18,8 @@ type Section = fn(&Workloads);
 /// The shortest of several runs, in seconds, with output discarded.
 fn best_of(runs: usize, mut command: impl FnMut() -> Command) -> f64 {
     let run = |_| {
-        let (mut command, started) = (command(), Instant::now());
+        let mut command = command();
+        let started = Instant::now();
         let output = command.stdout(Stdio::null()).output().unwrap();
         assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
         started.elapsed().as_secs_f64()

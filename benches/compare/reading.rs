@@ -47,7 +47,8 @@ pub fn speed(workloads: &Workloads) {
         "Workload | MB | mariadb-binlog | binferry | Ratio | Two workers over one | Maxwell format's time | Scan's share | Peak MiB",
     );
     for name in ["oltp", "bulk", "wide", "mixed"] {
-        let (binferry, file) = (workloads.binferry(name, 1).with("MAX_CONSUMERS", "2"), workloads.file(name));
+        let binferry = workloads.binferry(name, 1).with("MAX_CONSUMERS", "2");
+        let file = workloads.file(name);
         let peer = best_of(2, || {
             let mut command = Command::new("mariadb-binlog");
             command.args(["--no-defaults", "-v", "--base64-output=DECODE-ROWS"]).arg(&file);
@@ -62,7 +63,8 @@ pub fn speed(workloads: &Workloads) {
         let said = quiet_stderr(logging.command(&["taskset", "-c", "0", "time", "-f", "%e"]), READ);
         let scan: f64 = said.split_once("the scan took ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
         let share = 100.0 * scan / said.lines().last().unwrap().parse::<f64>().unwrap();
-        let (megabytes, peak) = (file.metadata().unwrap().len() / 1_000_000, peak_mib(&binferry, READ));
+        let megabytes = file.metadata().unwrap().len() / 1_000_000;
+        let peak = peak_mib(&binferry, READ);
         println!(
             "| {name} | {megabytes} | {peer:.2} s | {two:.3} s | {:.1} | {one:.2} | {maxwell:.2} | {share:.0} % | {peak} |",
             peer / two
@@ -106,7 +108,8 @@ pub fn passes(workloads: &Workloads) {
     let (_, [_, monitored, again]) = race([replaying.clone(), monitored, replaying], &["--once"]);
     println!("| With monitoring on | {monitored:.2} times the time without; a second run without took {again:.2} |");
 
-    let (binferry, log) = (workloads.binferry("oltp", 0), std::fs::read(workloads.file("oltp")).unwrap());
+    let binferry = workloads.binferry("oltp", 0);
+    let log = std::fs::read(workloads.file("oltp")).unwrap();
     let (start, events) = log.split_at(4 + usize::from(u16::from_le_bytes([log[13], log[14]])));
     let mut file = std::fs::File::create(binferry.path("logs/mariadb-bin.000001")).unwrap();
     [start, events, events, events, events, &events[..1 << 20]].iter().for_each(|bytes| file.write_all(bytes).unwrap());

@@ -2,7 +2,7 @@
 
 mod change;
 mod changes;
-mod collector;
+mod emitter;
 mod events;
 mod reader;
 

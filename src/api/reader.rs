@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::change::Change;
 use super::changes::Changes;
-use super::collector::Collector;
+use super::emitter::OwningEmitter;
 use super::events::Events;
 use crate::binlog::key_file::Protection;
 use crate::change::Policy;
@@ -65,7 +65,7 @@ impl Reader {
     pub fn changes(self) -> Changes {
         Changes::spawn(move |send| {
             let options = self.options()?;
-            self.log_range()?.emit_to(&options, &mut Collector(send), |_, _| {})
+            self.log_range()?.emit_to(&options, &mut OwningEmitter(send), |_, _| {})
         })
     }
 
@@ -77,13 +77,12 @@ impl Reader {
         let options = self.options()?;
         let log_range = self.log_range()?;
         let [source] = &log_range.sources[..] else { return Err(Error::usage("follow takes one folder")) };
-        let mut collector = Collector(|change| on_change(change).continue_value().ok_or_else(Error::stopped));
+        let mut emitter = OwningEmitter(|change| on_change(change).continue_value().ok_or_else(Error::stopped));
         let mut driver = Driver::new(source, &options, log_range.from.map(Start::At));
         let mut decoder = Decoder::new(&options);
         let mut reached = ResumePoint::default();
         loop {
-            match driver
-                .catch_up(&mut reached, |chunk| chunk.map_or(Ok(()), |chunk| decoder.run(chunk, &mut collector)))
+            match driver.catch_up(&mut reached, |chunk| chunk.map_or(Ok(()), |chunk| decoder.run(chunk, &mut emitter)))
             {
                 Ok(()) => std::thread::sleep(interval),
                 Err(error) if error.kind() == ErrorKind::Stopped => return Ok(()),

@@ -55,12 +55,16 @@ fn inflate(input: &[u8], length_width: u8, bare: bool, out: &mut Vec<u8>) -> Dec
 pub fn payload(body: &[u8]) -> Decoded<Box<dyn Read + '_>> {
     const ZSTD: u64 = 0;
     const NONE: u64 = 255;
-    let (mut rest, mut algorithm, mut size) = (body, NONE, body.len() as u64);
+    const COMPRESSION_TYPE_FIELD: u64 = 2;
+    const UNCOMPRESSED_SIZE_FIELD: u64 = 3;
+    let mut rest = body;
+    let mut algorithm = NONE;
+    let mut size = body.len() as u64;
     while rest.first() != Some(&0) {
         let (after, (field, value)) = (packed, packed_bytes).parse(rest)?;
         match field {
-            2 => algorithm = packed(value)?.1,
-            3 => size = packed(value)?.1,
+            COMPRESSION_TYPE_FIELD => algorithm = packed(value)?.1,
+            UNCOMPRESSED_SIZE_FIELD => size = packed(value)?.1,
             _ => {}
         }
         rest = after;

@@ -124,7 +124,7 @@ impl Header {
     #[inline]
     pub fn parse(raw: &[u8]) -> Option<Self> {
         let raw: &[u8; HEADER_LEN] = raw.first_chunk()?;
-        let word = |at: usize| u32::from_le_bytes([raw[at], raw[at + 1], raw[at + 2], raw[at + 3]]);
+        let word = |offset: usize| u32::from_le_bytes([raw[offset], raw[offset + 1], raw[offset + 2], raw[offset + 3]]);
         Some(Self {
             timestamp: word(0),
             kind: raw[4],
@@ -137,8 +137,8 @@ impl Header {
 
     pub fn to_bytes(self) -> [u8; HEADER_LEN] {
         let mut raw = [0; HEADER_LEN];
-        for (at, word) in [(0, self.timestamp), (5, self.server_id), (9, self.length), (13, self.end_position)] {
-            raw[at..at + 4].copy_from_slice(&word.to_le_bytes());
+        for (offset, word) in [(0, self.timestamp), (5, self.server_id), (9, self.length), (13, self.end_position)] {
+            raw[offset..offset + 4].copy_from_slice(&word.to_le_bytes());
         }
         raw[4] = self.kind;
         raw[17..].copy_from_slice(&self.flags.to_le_bytes());

@@ -3,7 +3,7 @@
 use nom::bytes::complete::take;
 use nom::number::complete::le_u8;
 
-use super::malformed::Parsed;
+use super::malformed::{Decoded, Parsed};
 
 #[inline]
 pub(super) fn bytes(input: &[u8], count: u64) -> Parsed<'_, &[u8]> {
@@ -60,4 +60,11 @@ pub fn big_endian(raw: &[u8]) -> u64 {
 #[inline]
 pub fn bit(bitmap: &[u8], index: usize) -> bool {
     bitmap.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1)
+}
+
+/// Runs a parser, and moves the input past what it took.
+pub(super) fn next<'a, T>(input: &mut &'a [u8], parser: impl FnOnce(&'a [u8]) -> Parsed<'a, T>) -> Decoded<T> {
+    let (rest, value) = parser(input)?;
+    *input = rest;
+    Ok(value)
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::event::{Event, kind};
-use super::{Decoded, Parsed, bytes, uint};
+use super::{Decoded, Parsed, bytes, next, uint};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MariaDbGtid {
@@ -60,11 +60,11 @@ impl fmt::Display for Gtid {
     }
 }
 
-/// What the first event of a group says about it.
+/// What the first event of a transaction says about it.
 #[derive(Debug, Clone, Default)]
 pub struct GtidEvent {
     pub gtid: Option<Gtid>,
-    /// The group is one statement with no end marker, unless a BEGIN follows (MySQL).
+    /// The transaction is one statement with no end marker, unless a BEGIN follows (MySQL).
     pub standalone: bool,
     /// The start or the rollback of a two-phase ALTER, which changes no table.
     pub without_effect: bool,
@@ -89,7 +89,11 @@ impl GtidEvent {
         const STANDALONE: u8 = 0x01;
         const HAS_COMMIT_ID: u8 = 0x02;
         const HAS_XID: u8 = 0xC0;
+        // These are in the extra flags.
+        const HAS_ENGINE_COUNT: u8 = 0x01;
         const START_OR_ROLLBACK_ALTER: u8 = 0x02 | 0x08;
+        const COMMIT_OR_ROLLBACK_ALTER: u8 = 0x04 | 0x08;
+        const HAS_THREAD_ID: u8 = 0x10;
 
         let (mut rest, (sequence, domain, flags)) = (le_u64, le_u32, le_u8).parse(event.body)?;
         if flags & HAS_COMMIT_ID != 0 {
@@ -101,8 +105,10 @@ impl GtidEvent {
         }
         let (&extra, rest) = rest.split_first().unwrap_or((&0, rest));
         // An engine count and a sequence number come before the thread id when their flags are set.
-        let before_thread_id = usize::from(extra & 0x01) + if extra & 0x0C == 0 { 0 } else { 8 };
-        let thread_id = rest.get(before_thread_id..).and_then(<[u8]>::first_chunk).filter(|_| extra & 0x10 != 0);
+        let before_thread_id =
+            usize::from(extra & HAS_ENGINE_COUNT) + if extra & COMMIT_OR_ROLLBACK_ALTER == 0 { 0 } else { 8 };
+        let thread_id =
+            rest.get(before_thread_id..).and_then(<[u8]>::first_chunk).filter(|_| extra & HAS_THREAD_ID != 0);
         Ok(Self {
             thread_id: thread_id.copied().map(u32::from_le_bytes),
             gtid: Some(Gtid::MariaDb(MariaDbGtid { domain, server: event.header.server_id, sequence })),
@@ -136,20 +142,28 @@ fn varint(input: &[u8]) -> Parsed<'_, u64> {
 }
 
 fn tagged(body: &[u8]) -> Decoded<Gtid> {
-    let (mut rest, _) = (le_u8, varint, varint).parse(body)?;
-    let (mut uuid, mut number, mut tag) = ([0; 16], 0, &[][..]);
+    const FLAGS: u64 = 0;
+    const UUID: u64 = 1;
+    const NUMBER: u64 = 2;
+    const TAG: u64 = 3;
+    let (mut rest, _header) = (le_u8, varint, varint).parse(body)?;
+    let mut uuid = [0; 16];
+    let mut number = 0;
+    let mut tag = &[][..];
     while !rest.is_empty() {
-        let (after, field) = varint(rest)?;
-        rest = after;
-        match field {
-            0 => (rest, _) = varint(rest)?,
-            1 => {
+        match next(&mut rest, varint)? {
+            FLAGS => _ = next(&mut rest, varint)?,
+            UUID => {
                 for byte in &mut uuid {
-                    (rest, *byte) = varint(rest).map(|(rest, value)| (rest, value as u8))?;
+                    *byte = next(&mut rest, varint)? as u8;
                 }
             }
-            2 => (rest, number) = varint(rest).map(|(rest, zigzag)| (rest, zigzag >> 1))?,
-            3 => (rest, tag) = varint(rest).and_then(|(rest, length)| bytes(rest, length))?,
+            // The lowest bit is the sign.
+            NUMBER => number = next(&mut rest, varint)? >> 1,
+            TAG => {
+                let length = next(&mut rest, varint)?;
+                (rest, tag) = bytes(rest, length)?;
+            }
             _ => break,
         }
     }

@@ -15,5 +15,5 @@ pub mod table_map;
 pub mod value;
 
 pub use fields::{big_endian, bit, little_endian, packed, packed_bytes};
-use fields::{bytes, prefixed, uint};
+use fields::{bytes, next, prefixed, uint};
 pub use malformed::{Decoded, Malformed, Parsed};

@@ -79,32 +79,74 @@ impl<'a> Query<'a> {
     }
 }
 
+/// The codes of status variables. The servers name them so, between `Q_` and often `_CODE`.
+mod status {
+    pub const FLAGS2: u8 = 0;
+    pub const SQL_MODE: u8 = 1;
+    pub const AUTO_INCREMENT: u8 = 3;
+    pub const CHARSET: u8 = 4;
+    pub const TIME_ZONE: u8 = 5;
+    pub const CATALOG_NZ: u8 = 6;
+    pub const LC_TIME_NAMES: u8 = 7;
+    pub const CHARSET_DATABASE: u8 = 8;
+    pub const TABLE_MAP_FOR_UPDATE: u8 = 9;
+    pub const MASTER_DATA_WRITTEN: u8 = 10;
+    pub const INVOKER: u8 = 11;
+    pub const UPDATED_DB_NAMES: u8 = 12;
+    pub const MICROSECONDS: u8 = 13;
+    pub const EXPLICIT_DEFAULTS_FOR_TIMESTAMP: u8 = 16;
+    pub const DDL_LOGGED_WITH_XID: u8 = 17;
+    pub const DEFAULT_COLLATION_FOR_UTF8MB4: u8 = 18;
+    pub const SQL_REQUIRE_PRIMARY_KEY: u8 = 19;
+    pub const DEFAULT_TABLE_ENCRYPTION: u8 = 20;
+    pub const HRNOW: u8 = 128;
+    pub const XID: u8 = 129;
+    pub const GTID_FLAGS3: u8 = 130;
+    pub const CHARACTER_SET_COLLATIONS: u8 = 131;
+}
+
+/// Reads one variable into the session, and gives whether its code is known.
 fn status_variable<'a>(input: &'a [u8], session: &mut Session) -> Parsed<'a, bool> {
+    use status::*;
     let (mut rest, code) = le_u8(input)?;
     match code {
-        1 => (rest, session.sql_mode) = le_u64(rest)?,
-        3 => (rest, (session.auto_increment_step, session.auto_increment_offset)) = (le_u16, le_u16).parse(rest)?,
-        4 => {
+        SQL_MODE => (rest, session.sql_mode) = le_u64(rest)?,
+        AUTO_INCREMENT => {
+            (rest, (session.auto_increment_step, session.auto_increment_offset)) = (le_u16, le_u16).parse(rest)?
+        }
+        CHARSET => {
             let (after, (client, connection, server)) = (le_u16, le_u16, le_u16).parse(rest)?;
             session.client_charset = Charset::of_collation(client.into()).unwrap_or(Charset::Utf8mb4);
             session.connection_charset = Charset::of_collation(connection.into()).unwrap_or(Charset::Utf8mb4);
             session.server_charset = Charset::of_collation(server.into());
             rest = after;
         }
-        16 | 19 | 20 => (rest, _) = bytes(rest, 1)?,
-        7 | 8 | 18 => (rest, _) = bytes(rest, 2)?,
-        13 | 128 => (rest, _) = bytes(rest, 3)?,
-        0 | 10 => (rest, _) = bytes(rest, 4)?,
-        9 | 129 => (rest, _) = bytes(rest, 8)?,
-        12 => (rest, ()) = database_names(rest)?,
-        17 => {
+        DDL_LOGGED_WITH_XID => {
             (rest, _) = bytes(rest, 8)?;
             session.has_ddl_xid = true;
         }
-        5 | 6 => (rest, _) = prefixed(rest, 1)?,
-        11 => (rest, _) = prefixed(prefixed(rest, 1)?.0, 1)?,
-        130 => (rest, _) = le_u8(rest).and_then(|(rest, flags)| bytes(rest, if flags & 0x0C == 0 { 0 } else { 8 }))?,
-        131 => (rest, _) = le_u8(rest).and_then(|(rest, count)| bytes(rest, 4 * u64::from(count)))?,
+        EXPLICIT_DEFAULTS_FOR_TIMESTAMP | SQL_REQUIRE_PRIMARY_KEY | DEFAULT_TABLE_ENCRYPTION => {
+            (rest, _) = bytes(rest, 1)?
+        }
+        LC_TIME_NAMES | CHARSET_DATABASE | DEFAULT_COLLATION_FOR_UTF8MB4 => (rest, _) = bytes(rest, 2)?,
+        MICROSECONDS | HRNOW => (rest, _) = bytes(rest, 3)?,
+        FLAGS2 | MASTER_DATA_WRITTEN => (rest, _) = bytes(rest, 4)?,
+        TABLE_MAP_FOR_UPDATE | XID => (rest, _) = bytes(rest, 8)?,
+        UPDATED_DB_NAMES => (rest, ()) = database_names(rest)?,
+        TIME_ZONE | CATALOG_NZ => (rest, _) = prefixed(rest, 1)?,
+        INVOKER => {
+            let (after_user, _) = prefixed(rest, 1)?;
+            (rest, _) = prefixed(after_user, 1)?;
+        }
+        GTID_FLAGS3 => {
+            const COMMIT_OR_ROLLBACK_ALTER: u8 = 0x04 | 0x08;
+            let (after, flags) = le_u8(rest)?;
+            (rest, _) = bytes(after, if flags & COMMIT_OR_ROLLBACK_ALTER == 0 { 0 } else { 8 })?;
+        }
+        CHARACTER_SET_COLLATIONS => {
+            let (after, count) = le_u8(rest)?;
+            (rest, _) = bytes(after, 4 * u64::from(count))?;
+        }
         _ => return Ok((rest, false)),
     }
     Ok((rest, true))
@@ -146,12 +188,17 @@ pub fn user_variable(body: &[u8]) -> Decoded<(&[u8], UserValue<'_>)> {
     }
     let (rest, (kind, collation)) = (le_u8, le_u32).parse(rest)?;
     let (flags, raw) = prefixed(rest, 4)?;
+    const STRING: u8 = 0;
+    const REAL: u8 = 1;
+    const INTEGER: u8 = 2;
+    const DECIMAL: u8 = 4;
+    let is_unsigned = flags.first().is_some_and(|flags| flags & 1 == 1);
     let value = match (kind, raw) {
-        (0, _) => UserValue::Text(Charset::of_collation(collation.into()), raw),
-        (1, _) => UserValue::Double(f64::from_bits(le_u64(raw)?.1)),
-        (2, _) if flags.first().is_some_and(|flags| flags & 1 == 1) => UserValue::Unsigned(le_u64(raw)?.1),
-        (2, _) => UserValue::Signed(le_u64(raw)?.1.cast_signed()),
-        (4, &[precision, scale, ref packed @ ..]) => UserValue::Decimal { precision, scale, packed },
+        (STRING, _) => UserValue::Text(Charset::of_collation(collation.into()), raw),
+        (REAL, _) => UserValue::Double(f64::from_bits(le_u64(raw)?.1)),
+        (INTEGER, _) if is_unsigned => UserValue::Unsigned(le_u64(raw)?.1),
+        (INTEGER, _) => UserValue::Signed(le_u64(raw)?.1.cast_signed()),
+        (DECIMAL, &[precision, scale, ref packed @ ..]) => UserValue::Decimal { precision, scale, packed },
         _ => return Err(Malformed::new("a user variable has an unknown type")),
     };
     Ok((name, value))

@@ -96,34 +96,43 @@ pub enum Cell {
     Rebuilt(usize, usize),
 }
 
-/// How many of the first `count` bits are set; the unused bits of the last byte are often set too.
-#[inline]
-pub fn count_present(bitmap: &[u8], count: usize) -> usize {
-    let used = |(index, byte): (usize, &u8)| {
-        let bits = count.saturating_sub(index * 8).min(8);
-        (u32::from(*byte) & ((1 << bits) - 1)).count_ones() as usize
-    };
-    bitmap.iter().enumerate().map(used).sum()
+/// The columns that an image holds.
+#[derive(Clone, Copy)]
+pub struct PresentColumns<'a> {
+    bitmap: &'a [u8],
+    pub count: usize,
 }
 
-/// Cuts the image at `at` into one cell per column, and returns where it ends.
+impl<'a> PresentColumns<'a> {
+    /// The bits past the table's last column are often set too, and do not count.
+    #[inline]
+    pub fn new(bitmap: &'a [u8], column_count: usize) -> Self {
+        let used = |(index, byte): (usize, &u8)| {
+            let bits = column_count.saturating_sub(index * 8).min(8);
+            (u32::from(*byte) & ((1 << bits) - 1)).count_ones() as usize
+        };
+        Self { bitmap, count: bitmap.iter().enumerate().map(used).sum() }
+    }
+}
+
+/// Cuts the image at `offset` into one cell per column, and returns where it ends.
 #[inline]
 pub fn split_image(
     images: &[u8],
-    mut at: usize,
+    mut offset: usize,
     widths: &[Width],
-    (present, present_count): (&[u8], usize),
+    present: PresentColumns,
     cells: &mut Vec<Cell>,
 ) -> Decoded<usize> {
     const OVERRUN: Malformed = Malformed::new("a row runs past the end of its event");
-    let nulls = images.get(at..at + present_count.div_ceil(8)).ok_or(OVERRUN)?;
-    at += nulls.len();
+    let nulls = images.get(offset..offset + present.count.div_ceil(8)).ok_or(OVERRUN)?;
+    offset += nulls.len();
     cells.clear();
     cells.resize(widths.len(), Cell::Absent);
-    let whole = present_count == widths.len();
+    let whole = present.count == widths.len();
     let mut seen = 0;
     for (column, (cell, width)) in cells.iter_mut().zip(widths).enumerate() {
-        if !whole && !bit(present, column) {
+        if !whole && !bit(present.bitmap, column) {
             continue;
         }
         seen += 1;
@@ -134,20 +143,20 @@ pub fn split_image(
         let length = match *width {
             Width::Fixed(length) => usize::from(length),
             Width::Prefixed(size) => {
-                let prefix = images.get(at..at + usize::from(size)).ok_or(OVERRUN)?;
-                at += prefix.len();
+                let prefix = images.get(offset..offset + usize::from(size)).ok_or(OVERRUN)?;
+                offset += prefix.len();
                 little_endian(prefix) as usize
             }
         };
-        *cell = Cell::Stored(at, at + length);
-        at += length;
+        *cell = Cell::Stored(offset, offset + length);
+        offset += length;
     }
-    if at > images.len() { Err(OVERRUN) } else { Ok(at) }
+    if offset > images.len() { Err(OVERRUN) } else { Ok(offset) }
 }
 
 /// Reads what precedes an after image in a partial update: a bitmap with a bit per JSON column, and where it ends.
-pub fn partial_json_bitmap(images: &[u8], at: usize, json_columns: usize) -> Decoded<(&[u8], usize)> {
-    let (rest, options) = packed(images.get(at..).unwrap_or_default())?;
+pub fn partial_json_bitmap(images: &[u8], offset: usize, json_columns: usize) -> Decoded<(&[u8], usize)> {
+    let (rest, options) = packed(images.get(offset..).unwrap_or_default())?;
     let (rest, bitmap) = bytes(rest, if options & 1 == 1 { json_columns.div_ceil(8) as u64 } else { 0 })?;
     Ok((bitmap, images.len() - rest.len()))
 }

@@ -5,7 +5,7 @@ use nom::number::complete::{le_u8, le_u16};
 
 use super::charset::Charset;
 use super::format::Flavour;
-use super::{Decoded, Malformed, Parsed, bit, bytes, packed, packed_bytes, prefixed, uint};
+use super::{Decoded, Malformed, Parsed, bit, bytes, next, packed, packed_bytes, prefixed, uint};
 
 /// Servers allow 4096 columns, and add a few of their own.
 const MAX_COLUMNS: usize = 8192;
@@ -162,9 +162,12 @@ impl TableMap {
             }
             DEFAULT_CHARSET | ENUM_AND_SET_DEFAULT_CHARSET => {
                 let default = next(&mut value, packed)?;
-                columns.iter_mut().for_each(|column| column.charset = Charset::of_collation(default));
+                for column in &mut columns {
+                    column.charset = Charset::of_collation(default);
+                }
                 while !value.is_empty() {
-                    let (index, collation) = (next(&mut value, packed)?, next(&mut value, packed)?);
+                    let index = next(&mut value, packed)?;
+                    let collation = next(&mut value, packed)?;
                     columns.get_mut(index as usize).ok_or(NO_SUCH_COLUMN)?.charset = Charset::of_collation(collation);
                 }
             }
@@ -204,12 +207,6 @@ impl TableMap {
 }
 
 const NO_SUCH_COLUMN: Malformed = Malformed::new("the table's metadata names a column that it does not have");
-
-fn next<'a, T>(input: &mut &'a [u8], parser: impl FnOnce(&'a [u8]) -> Parsed<'a, T>) -> Decoded<T> {
-    let (rest, value) = parser(input)?;
-    *input = rest;
-    Ok(value)
-}
 
 fn name(input: &[u8]) -> Parsed<'_, String> {
     let (rest, name) = prefixed(input, 1)?;

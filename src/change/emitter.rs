@@ -47,5 +47,5 @@ pub trait Emitter {
     fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult;
     fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult;
     /// The end of a transaction, or of the part of one that this emitter is given.
-    fn end_piece(&mut self) {}
+    fn end_slice(&mut self) {}
 }

@@ -1,7 +1,7 @@
 //! Which tables, operations and rows are published.
 
 use super::Operation;
-use super::pattern::{ColumnPattern, Pattern, Reader};
+use super::pattern::{ColumnPattern, Pattern, PatternParser};
 use super::plain_text::plain_text;
 use crate::binlog::value::Value;
 use crate::sql::{TableName, same_name};
@@ -78,19 +78,19 @@ struct Condition {
 impl Rule {
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         const FORM: &str = "each rule must look like `exclude: db.table` or `include: db.table.column = value`";
-        Reader(text).list(|reader| {
-            let verb = match reader.name(":")?.text.to_ascii_lowercase().as_str() {
+        PatternParser(text).list(|parser| {
+            let verb = match parser.name(":")?.text.to_ascii_lowercase().as_str() {
                 "include" => Verb::Include,
                 "exclude" => Verb::Exclude,
                 "blacklist" => Verb::Blacklist,
                 _ => return Err(FORM.into()),
             };
-            let database = reader.pattern_after(':', ".,", FORM)?;
-            let table = reader.pattern_after('.', ".,", FORM)?;
+            let database = parser.pattern_after(':', ".,", FORM)?;
+            let table = parser.pattern_after('.', ".,", FORM)?;
             let mut condition = None;
-            if reader.take('.') {
-                let column = reader.name("=,")?.text;
-                condition = Some(Condition { column, value: reader.pattern_after('=', ",", FORM)? });
+            if parser.take('.') {
+                let column = parser.name("=,")?.text;
+                condition = Some(Condition { column, value: parser.pattern_after('=', ",", FORM)? });
             }
             Ok(Self { verb, database, table, condition })
         })

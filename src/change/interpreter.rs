@@ -10,7 +10,7 @@ use super::variables::Variables;
 use super::{EmitResult, Operation, Policy, Warnings};
 use crate::binlog::Decoded;
 use crate::binlog::query::Session;
-use crate::schema::layout::Uncertainty;
+use crate::schema::layout::TableUncertainty;
 use crate::schema::{Schema, TableDef};
 use crate::sql::dml::{Detail, Literal, Pairs, Term};
 use crate::sql::{TableName, mode, same_name};
@@ -61,7 +61,7 @@ pub struct Interpreter<'a> {
 }
 
 impl<'a> Interpreter<'a> {
-    /// Calls `emit` with each change and its place among the statement's tuples.
+    /// Calls `emit` with each change and its index among the statement's tuples.
     pub fn run(&self, detail: Detail<'a>, mut emit: impl FnMut(u32, &StatementChange) -> EmitResult) -> EmitResult {
         let definition = self.definition;
         let generates = self.operation == Operation::Insert && self.variables.insert_id.is_some();
@@ -70,7 +70,8 @@ impl<'a> Interpreter<'a> {
             .and_then(|table| table.columns.iter().position(|column| column.auto_increment));
         let mut ids =
             column.map(|column| AutoIncrement { column, next: self.variables.insert_id, session: self.session });
-        let (mut data, mut old) = (Vec::new(), Vec::new());
+        let mut data = Vec::new();
+        let mut old = Vec::new();
         let mut finish = |row, data: &mut Vec<Field<'a>>, old: &mut Vec<Field<'a>>| {
             if !self.passes(data, old) {
                 return Ok(());
@@ -91,7 +92,9 @@ impl<'a> Interpreter<'a> {
                 {
                     return Ok(());
                 }
-                let placed = |pairs: Pairs<'a>| pairs.into_iter().map(|(name, term)| (place(name, definition), term));
+                let placed = |pairs: Pairs<'a>| {
+                    pairs.into_iter().map(|(name, term)| (NamedColumn::find(name, definition), term))
+                };
                 self.fill(&mut data, placed(assigned), definition, ids.as_mut());
                 self.fill(&mut old, placed(matched), definition, None);
                 finish(0, &mut data, &mut old)
@@ -99,21 +102,17 @@ impl<'a> Interpreter<'a> {
             Detail::Tuples { columns, mut tuples } => {
                 let listed = columns.is_some();
                 let mut columns: Vec<_> = match columns {
-                    Some(names) => names.into_iter().map(|name| place(name, definition)).collect(),
-                    None => {
-                        let visible = definition
-                            .iter()
-                            .flat_map(|table| table.columns.iter().enumerate())
-                            .filter(|(_, column)| !column.invisible);
-                        visible.map(|(at, column)| (Cow::from(&column.name), Some(at))).collect()
-                    }
+                    Some(names) => names.into_iter().map(|name| NamedColumn::find(name, definition)).collect(),
+                    None => definition.map(NamedColumn::all_visible).unwrap_or_default(),
                 };
-                let (mut terms, mut row) = (Vec::new(), 0);
+                let mut terms = Vec::new();
+                let mut row = 0;
                 while tuples.read(&mut terms) {
                     if !listed && !terms.is_empty() && terms.len() != columns.len() {
-                        let uncertainty = if definition.is_some() { Uncertainty::Misfit } else { Uncertainty::Unknown };
+                        let uncertainty =
+                            if definition.is_some() { TableUncertainty::Misfit } else { TableUncertainty::Unknown };
                         self.policy.admit_numbering(self.name, uncertainty, self.schema, self.warnings)?;
-                        columns = (1..=terms.len()).map(|number| (format!("@{number}").into(), None)).collect();
+                        columns = NamedColumn::numbered(terms.len());
                         ids = None;
                     }
                     self.fill(&mut data, columns.iter().cloned().zip(terms.drain(..)), definition, ids.as_mut());
@@ -128,13 +127,13 @@ impl<'a> Interpreter<'a> {
     fn fill(
         &self,
         fields: &mut Vec<Field<'a>>,
-        given: impl Iterator<Item = (Placed<'a>, Term<'a>)>,
+        given: impl Iterator<Item = (NamedColumn<'a>, Term<'a>)>,
         definition: Option<&'a TableDef>,
         ids: Option<&mut AutoIncrement>,
     ) {
         fields.clear();
         let mut id_term = Term::Default;
-        for ((name, position), term) in given {
+        for (NamedColumn { name, position }, term) in given {
             let term = self.variables.resolve(term);
             if position.is_some() && position == ids.as_ref().map(|ids| ids.column) {
                 id_term = term.clone();
@@ -148,7 +147,8 @@ impl<'a> Interpreter<'a> {
             }
         }
         if let (Some(ids), Some(table)) = (ids, definition) {
-            let (position, generated) = (Some(ids.column), ids.step(&id_term));
+            let position = Some(ids.column);
+            let generated = ids.step(&id_term);
             if generated.is_some() || id_term == Term::Literal(Literal::Null) {
                 fields.retain(|field| field.position != position);
             }
@@ -192,12 +192,33 @@ impl<'a> Interpreter<'a> {
     }
 }
 
-/// A column's name as its table spells it, and its position there.
-type Placed<'a> = (Cow<'a, str>, Option<usize>);
+/// A column that a statement names.
+#[derive(Clone)]
+struct NamedColumn<'a> {
+    /// As its table spells it.
+    name: Cow<'a, str>,
+    position: Option<usize>,
+}
 
-fn place<'a>(written: Cow<'a, str>, definition: Option<&'a TableDef>) -> Placed<'a> {
-    match definition.and_then(|table| Some((table, table.position(&written)?))) {
-        Some((table, at)) => (Cow::from(&table.columns[at].name), Some(at)),
-        None => (written, None),
+impl<'a> NamedColumn<'a> {
+    fn find(written: Cow<'a, str>, definition: Option<&'a TableDef>) -> Self {
+        match definition.and_then(|table| Some((table, table.position(&written)?))) {
+            Some((table, position)) => Self::at(position, table),
+            None => Self { name: written, position: None },
+        }
+    }
+
+    fn at(position: usize, table: &'a TableDef) -> Self {
+        Self { name: Cow::from(&table.columns[position].name), position: Some(position) }
+    }
+
+    /// The columns that an INSERT with no list fills.
+    fn all_visible(table: &'a TableDef) -> Vec<Self> {
+        let visible = (0..table.columns.len()).filter(|&position| !table.columns[position].invisible);
+        visible.map(|position| Self::at(position, table)).collect()
+    }
+
+    fn numbered(count: usize) -> Vec<Self> {
+        (1..=count).map(|number| Self { name: format!("@{number}").into(), position: None }).collect()
     }
 }

@@ -43,7 +43,13 @@ impl Mask {
 
 /// Where two rules match a column, the earlier one holds.
 #[derive(Clone, Default)]
-pub struct Masks(pub Vec<(ColumnPattern, Mask)>);
+pub struct Masks(Vec<MaskRule>);
+
+#[derive(Clone)]
+struct MaskRule {
+    columns: ColumnPattern,
+    mask: Mask,
+}
 
 /// A rule that covers a column, with the names under which it does.
 struct Cover<'a> {
@@ -58,25 +64,30 @@ impl Masks {
     }
 
     pub fn add(&mut self, columns: Vec<ColumnPattern>, mask: &Mask) {
-        self.0.extend(columns.into_iter().map(|columns| (columns, mask.clone())));
+        self.0.extend(columns.into_iter().map(|columns| MaskRule { columns, mask: mask.clone() }));
+    }
+
+    pub fn patterns(&self) -> impl Iterator<Item = &ColumnPattern> {
+        self.0.iter().map(|rule| &rule.columns)
     }
 
     /// The databases that rules name outright.
     pub fn databases(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|(rule, _)| rule.database.literal())
+        self.patterns().filter_map(|rule| rule.database.literal())
     }
 
     /// The tables that rules name outright.
     pub fn named_tables(&self) -> impl Iterator<Item = TableName> {
-        self.0.iter().filter_map(|(rule, _)| Some(TableName::new(rule.database.literal()?, rule.table.literal()?)))
+        self.patterns().filter_map(|rule| Some(TableName::new(rule.database.literal()?, rule.table.literal()?)))
     }
 
     /// The rules for a table, each with the name of it that the rule matches.
-    fn rules_for(&self, name: &TableName, schema: &Schema) -> impl Iterator<Item = (&ColumnPattern, &Mask, TableName)> {
+    fn rules_for(&self, name: &TableName, schema: &Schema) -> impl Iterator<Item = (&MaskRule, TableName)> {
         let names = if self.is_empty() { Vec::new() } else { table_names(name, schema) };
         let any_case = ignores_case(schema);
-        self.0.iter().filter_map(move |(rule, mask)| {
-            names.iter().find(|name| rule.names(name, any_case)).map(|name| (rule, mask, name.clone()))
+        self.0.iter().filter_map(move |rule| {
+            let matched = names.iter().find(|name| rule.columns.names(name, any_case))?;
+            Some((rule, matched.clone()))
         })
     }
 
@@ -88,13 +99,14 @@ impl Masks {
     /// The same, but for the rules that name every table.
     pub fn single_out(&self, name: &TableName, schema: &Schema) -> bool {
         self.rules_for(name, schema)
-            .any(|(rule, ..)| !matches!((&rule.database, &rule.table), (Pattern::Any, Pattern::Any)))
+            .any(|(rule, _)| !matches!((&rule.columns.database, &rule.columns.table), (Pattern::Any, Pattern::Any)))
     }
 
     fn cover<'a>(&'a self, name: &TableName, column: &'a str, schema: &'a Schema) -> Option<Cover<'a>> {
-        self.rules_for(name, schema).find_map(|(rule, mask, table)| {
-            let column = column_names(name, column, schema).into_iter().find(|column| rule.names_column(column))?;
-            Some(Cover { mask, table, column })
+        self.rules_for(name, schema).find_map(|(rule, table)| {
+            let column =
+                column_names(name, column, schema).into_iter().find(|column| rule.columns.names_column(column))?;
+            Some(Cover { mask: &rule.mask, table, column })
         })
     }
 
@@ -138,7 +150,7 @@ impl Masks {
         warnings: &Warnings,
     ) -> Result<()> {
         let mut idle = Vec::new();
-        for (rule, _) in self.0.iter().filter(|(rule, _)| rule.names(name, ignores_case(schema))) {
+        for rule in self.patterns().filter(|rule| rule.names(name, ignores_case(schema))) {
             if rule.table.literal().is_none() || Self::is_used_by(rule, name, columns.clone(), schema) {
                 continue;
             }
@@ -168,7 +180,7 @@ impl Masks {
     /// Whether a statement names a masked column, as one that only reads it does. Its text is then withheld too.
     pub fn are_named_in(&self, statement: Cursor, schema: &Schema) -> bool {
         let is_masked = |word: &str| {
-            self.0.iter().any(|(rule, _)| match &rule.column {
+            self.patterns().any(|rule| match &rule.column {
                 Pattern::Any => rule.table.matches_name(word, ignores_case(schema)),
                 _ => {
                     rule.names_column(word) || schema.former_column_names(word).any(|former| rule.names_column(former))
@@ -212,7 +224,7 @@ fn column_names<'a>(table: &TableName, column: &'a str, schema: &'a Schema) -> V
     if let Some(definition) = schema.table(table) {
         let mut next = 0;
         while let Some(name) = names.get(next) {
-            let bases = definition.position(name).into_iter().flat_map(|at| &definition.columns[at].derived_from);
+            let bases = definition.position(name).into_iter().flat_map(|index| &definition.columns[index].derived_from);
             let new: Vec<_> = bases.map(String::as_str).filter(|base| !names.contains(base)).collect();
             names.extend(new);
             next += 1;

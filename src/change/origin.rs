@@ -59,7 +59,7 @@ impl<'a> SqlText<'a> {
 /// Where a change is in the log.
 #[derive(Clone, Copy)]
 pub struct Origin<'a> {
-    pub commit: &'a Transaction,
+    pub transaction: &'a Transaction,
     pub file: &'a str,
     /// Where its event starts.
     pub offset: u64,
@@ -80,6 +80,6 @@ pub struct Origin<'a> {
 
 impl Origin<'_> {
     pub fn id(&self) -> ChangeId {
-        ChangeId::new(self.commit.end, self.event, self.row, self.commit.stamp)
+        ChangeId::new(self.transaction.end, self.event, self.row, self.transaction.stamp)
     }
 }

@@ -47,10 +47,10 @@ impl Pattern {
 
     /// A comma-separated list of names.
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
-        Reader(text).list(|reader| {
-            let before = reader.0;
-            let pattern = reader.pattern(",")?;
-            let spelled = reader.text_since(before);
+        PatternParser(text).list(|parser| {
+            let before = parser.0;
+            let pattern = parser.pattern(",")?;
+            let spelled = parser.text_since(before);
             let is_dotted = spelled.contains('.') && !spelled.starts_with(['/', '\'', '"', '`']);
             Ok(if is_dotted { Self::Dotted(pattern.into()) } else { pattern })
         })
@@ -70,12 +70,12 @@ pub struct ColumnPattern {
 impl ColumnPattern {
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         const FORM: &str = "each entry must be db.table.column, such as shop.people.email or *.*.password";
-        Reader(text).list(|reader| {
-            let before = reader.0;
-            let database = reader.pattern(".,")?;
-            let table = reader.pattern_after('.', ".,", FORM)?;
-            let column = reader.pattern_after('.', ".,", FORM)?;
-            Ok(Self { database, table, column, text: reader.text_since(before).to_owned() })
+        PatternParser(text).list(|parser| {
+            let before = parser.0;
+            let database = parser.pattern(".,")?;
+            let table = parser.pattern_after('.', ".,", FORM)?;
+            let column = parser.pattern_after('.', ".,", FORM)?;
+            Ok(Self { database, table, column, text: parser.text_since(before).to_owned() })
         })
     }
 
@@ -89,14 +89,14 @@ impl ColumnPattern {
 }
 
 /// The unread part of a setting.
-pub(super) struct Reader<'a>(pub &'a str);
+pub(super) struct PatternParser<'a>(pub &'a str);
 
 pub(super) struct Name {
     pub text: String,
     is_quoted: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> PatternParser<'a> {
     /// What has been read since `before` was the unread part.
     fn text_since(&self, before: &'a str) -> &'a str {
         before[..before.len() - self.0.len()].trim()
@@ -148,9 +148,9 @@ impl<'a> Reader<'a> {
         if self.take('/') {
             let mut escaped = false;
             let end = self.0.find(|character| {
-                let closes = character == '/' && !escaped;
+                let is_last = character == '/' && !escaped;
                 escaped = character == '\\' && !escaped;
-                closes
+                is_last
             });
             let (source, rest) = self.0.split_at(end.ok_or_else(|| format!("the regex /{} has no closing /", self.0))?);
             self.0 = &rest[1..];

@@ -19,7 +19,7 @@ pub struct TablePlan {
     pub masks: Vec<Option<Mask>>,
     /// `None` if the table is filtered out.
     pub(super) filter: Option<RowFilter>,
-    /// For each column rule of the filter, its column's place.
+    /// For each column rule of the filter, its column's position.
     pub(super) filter_columns: Vec<Option<usize>>,
     pub(super) watched: Option<Vec<usize>>,
 }
@@ -32,9 +32,10 @@ impl TablePlan {
         let position = |wanted: &str| names().position(|column| same_name(column, wanted));
         let watches = policy.filter.watches(&name, schema.folds_case()).filter(|_| layout.has_names());
         Self {
-            published: (0..masks.len()).filter(|&at| !matches!(masks[at], Some(Mask::Drop))).collect(),
+            published: (0..masks.len()).filter(|&index| !matches!(masks[index], Some(Mask::Drop))).collect(),
             filter_columns: filter.iter().flat_map(RowFilter::columns).map(position).collect(),
-            watched: watches.map(|watches| (0..masks.len()).filter(|&at| watches(&layout.columns[at].name)).collect()),
+            watched: watches
+                .map(|watches| (0..masks.len()).filter(|&index| watches(&layout.columns[index].name)).collect()),
             name: Arc::new(name.clone()),
             masks,
             filter,

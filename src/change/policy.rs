@@ -4,8 +4,8 @@ use super::filter::{Filter, RowFilter};
 use super::mask::Masks;
 use super::warnings::Warnings;
 use crate::error::{Error, Remedy, Result};
-use crate::schema::doubt::Doubt;
-use crate::schema::layout::Uncertainty;
+use crate::schema::layout::TableUncertainty;
+use crate::schema::uncertainty::ColumnUncertainty;
 use crate::schema::{NameCase, Schema};
 use crate::sql::TableName;
 
@@ -26,7 +26,7 @@ pub struct Policy {
     pub skips_truncate: bool,
     pub publishes_ddl: bool,
     pub requires_names: bool,
-    /// A value that its column's definition leaves in doubt is an error.
+    /// A value that its column's definition leaves uncertain is an error.
     pub requires_certainty: bool,
 }
 
@@ -47,7 +47,7 @@ impl Policy {
     pub fn admit_numbering(
         &self,
         table: &TableName,
-        uncertainty: Uncertainty,
+        uncertainty: TableUncertainty,
         schema: &Schema,
         warnings: &Warnings,
     ) -> Result<()> {
@@ -62,19 +62,24 @@ impl Policy {
             warnings.uncertain(table, uncertainty);
             return Ok(());
         };
-        let (cause, remedy) =
-            warnings.explained(table, &format!("the column names of {table} are unknown, and {reason}"));
-        Err(Error::lasting(cause).with_remedy(remedy))
+        Err(warnings.explained(table, &format!("the column names of {table} are unknown, and {reason}")))
     }
 
     /// Warns of a value that may be wrong, or fails if none may go out.
-    pub fn admit_doubt(&self, table: &TableName, column: &str, doubt: Doubt, warnings: &Warnings) -> Result<()> {
-        let cause = format!("{table}: the column {} {}", column.escape_debug(), doubt.describe());
-        let remedy = if doubt.is_about_definition() { Remedy::SettleDoubt } else { Remedy::RefreshDefinition };
-        if self.requires_certainty && doubt.is_about_definition() {
+    pub fn admit_uncertain_value(
+        &self,
+        table: &TableName,
+        column: &str,
+        uncertainty: ColumnUncertainty,
+        warnings: &Warnings,
+    ) -> Result<()> {
+        let cause = format!("{table}: the column {} {}", column.escape_debug(), uncertainty.describe());
+        let remedy =
+            if uncertainty.is_about_definition() { Remedy::CompleteDefinition } else { Remedy::RefreshDefinition };
+        if self.requires_certainty && uncertainty.is_about_definition() {
             return Err(Error::lasting(cause).with_remedy(remedy));
         }
-        warnings.warn_once(&format!("doubt of {column}"), table, || remedy.after(&cause));
+        warnings.warn_once(&format!("uncertain {column}"), table, || remedy.after(&cause));
         Ok(())
     }
 }

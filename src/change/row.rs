@@ -1,7 +1,5 @@
 //! A row change, borrowed from its event, and the per-table plan that reads it.
 
-use base64::Engine;
-
 use super::filter::FilteredCell;
 use super::mask::Mask;
 use super::plan::TablePlan;
@@ -113,7 +111,7 @@ impl<'a> RowChange<'a> {
             return Ok(false);
         }
         if let (Some(watched), Some(before), Some(after)) = (&table.watched, &self.before, &self.after)
-            && !watched.iter().any(|&at| self.differs(at) || after.has(at) && !before.has(at))
+            && !watched.iter().any(|&index| self.differs(index) || after.has(index) && !before.has(index))
         {
             return Ok(false);
         }

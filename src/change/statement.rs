@@ -1,4 +1,4 @@
-//! Turns a statement that was logged as text into changes that hold only what the text says.
+//! A change that was logged as SQL text. It holds only what that text says.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::sql::{TableName, same_name};
 pub struct Field<'a> {
     pub name: Cow<'a, str>,
     pub literal: Literal<'a>,
-    /// The column's place in its table, where that is known.
+    /// The column's position in its table, where that is known.
     pub(super) position: Option<usize>,
 }
 

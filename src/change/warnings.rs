@@ -4,15 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use crate::error::Remedy;
-use crate::schema::layout::Uncertainty;
+use crate::error::{Error, Remedy};
+use crate::schema::layout::TableUncertainty;
 use crate::sql::TableName;
 
 #[derive(Default)]
 pub struct Warnings {
-    given: Mutex<BTreeSet<(String, TableName)>>,
-    /// Why the live server could not name a table, and what would.
-    explanations: Mutex<HashMap<TableName, (String, Remedy)>>,
+    /// The tables that have been warned about, by topic.
+    given: Mutex<HashMap<String, BTreeSet<TableName>>>,
+    /// Why the live server could not name a table.
+    explanations: Mutex<HashMap<TableName, String>>,
     said_statements: AtomicBool,
 }
 
@@ -20,43 +21,45 @@ impl Warnings {
     const UNNAMED: &str = "unnamed";
 
     pub fn warn_once(&self, topic: &str, table: &TableName, message: impl FnOnce() -> String) {
-        let is_new =
-            self.given.lock().unwrap_or_else(PoisonError::into_inner).insert((topic.to_owned(), table.clone()));
+        let is_new = self
+            .given
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(topic.to_owned())
+            .or_default()
+            .insert(table.clone());
         if is_new {
             log::warn!("{}", message());
         }
     }
 
     /// Leaves the reason to give if the table turns out to have no names.
-    pub fn explain(&self, table: &TableName, reason: String, remedy: Remedy) {
-        self.explanations.lock().unwrap_or_else(PoisonError::into_inner).insert(table.clone(), (reason, remedy));
+    pub fn explain(&self, table: &TableName, reason: String) {
+        self.explanations.lock().unwrap_or_else(PoisonError::into_inner).insert(table.clone(), reason);
     }
 
-    /// `problem`, with the reason for it if one was left, and the remedy.
-    pub fn explained(&self, table: &TableName, problem: &str) -> (String, Remedy) {
+    /// The error for a table that lacks a definition: `problem`, with the reason for it if one was left.
+    pub fn explained(&self, table: &TableName, problem: &str) -> Error {
         match self.explanations.lock().unwrap_or_else(PoisonError::into_inner).get(table) {
-            Some((reason, remedy)) => (format!("{problem}; {reason}"), remedy.clone()),
-            None => (problem.to_owned(), Remedy::GiveDefinitions),
+            Some(reason) => Error::lasting(format!("{problem}; {reason}")).with_remedy(Remedy::GiveEarlierDefinitions),
+            None => Error::lasting(problem).with_remedy(Remedy::GiveDefinitions),
         }
     }
 
-    pub fn uncertain(&self, table: &TableName, uncertainty: Uncertainty) {
+    pub fn uncertain(&self, table: &TableName, uncertainty: TableUncertainty) {
         let (topic, problem) = match uncertainty {
-            Uncertainty::Unknown => (Self::UNNAMED, "its column names are unknown, so they are numbered @1, @2"),
-            Uncertainty::Misfit => (
+            TableUncertainty::Unknown => (Self::UNNAMED, "its column names are unknown, so they are numbered @1, @2"),
+            TableUncertainty::Misfit => (
                 Self::UNNAMED,
                 "its rows do not fit the definition known so far, as after a change with sql_log_bin=0, so the \
                  columns are numbered @1, @2",
             ),
-            Uncertainty::Charset => (
+            TableUncertainty::Charset => (
                 "charset",
                 "the charset of some of its columns is unknown, so their text is read as UTF-8, or else as bytes",
             ),
         };
-        self.warn_once(topic, table, || {
-            let (cause, remedy) = self.explained(table, &format!("{table}: {problem}"));
-            remedy.after(&cause)
-        });
+        self.warn_once(topic, table, || self.explained(table, &format!("{table}: {problem}")).to_string());
     }
 
     pub fn statements(&self, are_skipped: bool) {
@@ -77,6 +80,6 @@ impl Warnings {
     /// The tables that have been published with numbered columns.
     pub fn unnamed_tables(&self) -> Vec<TableName> {
         let given = self.given.lock().unwrap_or_else(PoisonError::into_inner);
-        given.iter().filter(|(topic, _)| topic == Self::UNNAMED).map(|(_, table)| table.clone()).collect()
+        given.get(Self::UNNAMED).into_iter().flatten().cloned().collect()
     }
 }

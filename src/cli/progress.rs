@@ -35,7 +35,9 @@ impl Bar {
 
     pub fn clear(&mut self) {
         self.started = Instant::now();
-        self.bar.take().iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
     }
 }
 

@@ -35,7 +35,7 @@ pub fn read(pairs: &Pairs, log_range: &LogRange) -> Result<()> {
     let bar = Bar::new(true);
     let backlog = if bar.is_wanted() { all_files(log_range)? } else { Backlog::default() };
     let mut printer = Printer { stdout: Stdout::new()?, bar, backlog };
-    Ok(pool.run(|sizing, emit| log_range.scan(&options, sizing, emit), &mut printer)?)
+    Ok(pool.run(|sizer, emit| log_range.scan(&options, sizer, emit), &mut printer)?)
 }
 
 fn all_files(log_range: &LogRange) -> Result<Backlog> {

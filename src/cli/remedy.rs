@@ -19,7 +19,7 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::GiveDefinitions => "Set SCHEMA_FILE to the output of `mariadb-dump --no-data`, set DATABASE_HOST, or \
             set binlog_row_metadata=FULL on the server"
             .into(),
-        Remedy::SettleDoubt => {
+        Remedy::CompleteDefinition => {
             "Set DATABASE_HOST, correct the definition in SCHEMA_FILE, or set binlog_row_metadata=FULL on the server"
                 .into()
         }

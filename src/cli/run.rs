@@ -53,7 +53,8 @@ pub fn poll(pairs: &Pairs, flags: Flags, metrics: &SharedMetrics) -> Result<()> 
 fn stop_on_signals(runtime: &Runtime, stop: Stop, drain_timeout: Duration, is_single_pass: bool) -> Result<()> {
     let _inside = runtime.enter();
     let listen = |kind| signal(kind).map_err(|error| Error::lasting(format!("cannot listen for signals: {error}")));
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
     runtime.spawn(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         log::info!("stopping");

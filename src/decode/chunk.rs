@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::context::{Place, Statement};
+use super::context::{EventContext, OpenStatement};
 use super::decoder::Decoder;
 use super::plans::Tables;
 use crate::binlog::event::{Event, HEADER_LEN, Role, kind};
@@ -20,9 +20,9 @@ impl<E: Emitter> Decoder<E> {
             self.tables = Tables::default();
         }
         let mut decrypted = Vec::new();
-        for events in &chunk.pieces {
+        for events in &chunk.transactions {
             self.take_transaction(chunk, events, &mut decrypted, emitter)?;
-            emitter.end_piece();
+            emitter.end_slice();
         }
         self.inflated.shrink_to(1 << 20);
         Ok(())
@@ -36,14 +36,14 @@ impl<E: Emitter> Decoder<E> {
         decrypted: &mut Vec<u8>,
         emitter: &mut E,
     ) -> Result<()> {
-        let mut statement = Statement::default();
+        let mut statement = OpenStatement::default();
         self.end_statement(&mut statement);
-        let mut place = Place {
+        let mut context = EventContext {
             segment: &chunk.segment,
             offset: events.range.start,
             bytes: 0,
             event: events.first_event,
-            commit: &events.commit,
+            transaction: &events.transaction,
             undone: &events.undone,
             part: chunk.part.as_ref(),
         };
@@ -51,27 +51,28 @@ impl<E: Emitter> Decoder<E> {
             // The parts that held these events have verified them.
             for earlier in &part.context {
                 let index = part.statement.unwrap_or(0);
-                let place = Place { segment: &earlier.segment, offset: earlier.offset, event: index, ..place };
+                let context =
+                    EventContext { segment: &earlier.segment, offset: earlier.offset, event: index, ..context };
                 let event = earlier.segment.whole_event(earlier.offset, decrypted)?;
-                self.take_event(&event, &place, &mut statement, emitter).map_err(|fault| place.locate(fault))?;
+                self.take_event(&event, &context, &mut statement, emitter).map_err(|fault| context.locate(fault))?;
             }
         }
-        while place.offset < events.range.end {
-            let event = chunk.segment.whole_event(place.offset, decrypted)?;
+        while context.offset < events.range.end {
+            let event = chunk.segment.whole_event(context.offset, decrypted)?;
             let role = event.header.role();
-            place.bytes = self.leading_bytes + u64::from(event.header.length);
-            self.leading_bytes = if matches!(role, Role::Rows | Role::Query | Role::Xid) { 0 } else { place.bytes };
+            context.bytes = self.leading_bytes + u64::from(event.header.length);
+            self.leading_bytes = if matches!(role, Role::Rows | Role::Query | Role::Xid) { 0 } else { context.bytes };
             // The scan has verified these two, as it acted on them.
             if !matches!(role, Role::Gtid | Role::Xid) {
-                event.verify().map_err(|reason| place.locate(reason.into()))?;
-                self.take_event(&event, &place, &mut statement, emitter).map_err(|fault| place.locate(fault))?;
+                event.verify().map_err(|reason| context.locate(reason.into()))?;
+                self.take_event(&event, &context, &mut statement, emitter).map_err(|fault| context.locate(fault))?;
             }
             if role != Role::Housekeeping {
-                place.event += 1;
+                context.event += 1;
             }
-            place.offset += u64::from(event.header.length);
+            context.offset += u64::from(event.header.length);
         }
-        if statement.fragment_count > 0 && chunk.part.as_ref().is_none_or(|part| part.closes) {
+        if statement.fragment_count > 0 && chunk.part.as_ref().is_none_or(|part| part.is_last) {
             return Err(chunk
                 .segment
                 .damage(events.range.start, &Malformed::new("a rows event lacks its last fragment")));
@@ -80,7 +81,7 @@ impl<E: Emitter> Decoder<E> {
     }
 
     #[inline]
-    fn end_statement(&mut self, statement: &mut Statement) {
+    fn end_statement(&mut self, statement: &mut OpenStatement) {
         statement.first_event = None;
         statement.text = Cow::default();
         statement.is_screened = false;
@@ -92,24 +93,24 @@ impl<E: Emitter> Decoder<E> {
     fn take_event<'a>(
         &mut self,
         event: &Event,
-        place: &Place<'a>,
-        statement: &mut Statement<'a>,
+        context: &EventContext<'a>,
+        statement: &mut OpenStatement<'a>,
         emitter: &mut E,
     ) -> EmitResult {
         match event.header.role() {
             Role::Annotation => {
                 self.end_statement(statement);
-                statement.first_event = Some(place.event);
-                statement.text = annotation(event, place);
+                statement.first_event = Some(context.event);
+                statement.text = annotation(event, context);
             }
             Role::TableMap => {
-                statement.first_event.get_or_insert(place.event);
-                self.map_table(event, place.segment.format.flavour, emitter)?;
+                statement.first_event.get_or_insert(context.event);
+                self.map_table(event, context.segment.format.flavour, emitter)?;
             }
-            Role::Rows => self.rows(event, place, statement, emitter)?,
-            Role::RowsFragment => self.take_fragment(event, place, statement, emitter)?,
+            Role::Rows => self.rows(event, context, statement, emitter)?,
+            Role::RowsFragment => self.take_fragment(event, context, statement, emitter)?,
             Role::Query => {
-                self.query(event, place, emitter)?;
+                self.query(event, context, emitter)?;
                 self.end_statement(statement);
             }
             _ if event.header.kind == kind::INTVAR => {
@@ -124,8 +125,8 @@ impl<E: Emitter> Decoder<E> {
     fn take_fragment(
         &mut self,
         event: &Event,
-        place: &Place,
-        statement: &mut Statement,
+        context: &EventContext,
+        statement: &mut OpenStatement,
         emitter: &mut E,
     ) -> EmitResult {
         let fragment = Fragment::parse(event.body)?;
@@ -145,17 +146,17 @@ impl<E: Emitter> Decoder<E> {
         if whole.header.role() != Role::Rows {
             return Err(Malformed::new("fragments join to something other than a rows event").into());
         }
-        self.rows(&whole, place, statement, emitter)
+        self.rows(&whole, context, statement, emitter)
     }
 }
 
 /// The statement's text, borrowed from the mapping unless it had to be decrypted.
 #[inline]
-fn annotation<'a>(event: &Event, place: &Place<'a>) -> Cow<'a, [u8]> {
+fn annotation<'a>(event: &Event, context: &EventContext<'a>) -> Cow<'a, [u8]> {
     let text = query::annotation(event);
-    if place.segment.cipher.is_some() {
+    if context.segment.cipher.is_some() {
         return text.to_vec().into();
     }
-    let end = place.offset + (HEADER_LEN + event.body.len()) as u64;
-    place.segment.window.range(end - text.len() as u64, end).into()
+    let end = context.offset + (HEADER_LEN + event.body.len()) as u64;
+    context.segment.mapping.range(end - text.len() as u64, end).into()
 }

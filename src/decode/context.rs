@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use crate::binlog::event::Event;
 use crate::change::{EmitError, Origin, SqlText, Transaction};
-use crate::scan::chunk::Part;
+use crate::scan::chunk::TransactionPart;
 use crate::source::Segment;
 
 /// What is known of the statement under way.
 #[derive(Default)]
-pub(super) struct Statement<'a> {
+pub(super) struct OpenStatement<'a> {
     pub first_event: Option<u32>,
     pub text: Cow<'a, [u8]>,
     /// Whether the text has been held against the masking rules.
@@ -21,19 +21,19 @@ pub(super) struct Statement<'a> {
 }
 
 /// Where the event being decoded is.
-pub(super) struct Place<'a> {
+pub(super) struct EventContext<'a> {
     pub segment: &'a Segment,
     pub offset: u64,
     /// As in [`Origin`].
     pub bytes: u64,
     /// Its index in the transaction.
     pub event: u32,
-    pub commit: &'a Transaction,
+    pub transaction: &'a Transaction,
     pub undone: &'a [Range<u32>],
-    pub part: Option<&'a Part>,
+    pub part: Option<&'a TransactionPart>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> EventContext<'a> {
     #[inline]
     pub fn is_undone(&self) -> bool {
         let next = self.undone.partition_point(|range| range.end <= self.event);
@@ -43,7 +43,7 @@ impl<'a> Place<'a> {
     #[inline]
     pub fn origin(&self, event: &Event, statement: u32, sql: SqlText<'a>) -> Origin<'a> {
         Origin {
-            commit: self.commit,
+            transaction: self.transaction,
             file: &self.segment.log.name,
             offset: self.segment.file_offset(self.offset),
             bytes: self.bytes,
@@ -52,7 +52,7 @@ impl<'a> Place<'a> {
             statement,
             timestamp: event.header.timestamp,
             server_id: event.header.server_id,
-            thread_id: self.commit.thread_id,
+            thread_id: self.transaction.thread_id,
             skips_foreign_keys: false,
             sql,
         }

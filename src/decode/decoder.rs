@@ -22,10 +22,10 @@ pub struct Decoder<E: Emitter> {
 }
 
 impl<E: Emitter> Decoder<E> {
-    pub fn new(reading: &ReadOptions) -> Self {
+    pub fn new(options: &ReadOptions) -> Self {
         Self {
-            policy: reading.policy.clone(),
-            warnings: reading.warnings.clone(),
+            policy: options.policy.clone(),
+            warnings: options.warnings.clone(),
             schema: Arc::default(),
             tables: Tables::default(),
             buffers: Buffers::default(),

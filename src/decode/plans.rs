@@ -11,15 +11,15 @@ use crate::binlog::{self};
 use crate::change::{EmitResult, Policy, RowChange, TablePlan, Warnings, filter};
 use crate::error::{Remedy, Result};
 use crate::schema::Schema;
-use crate::schema::doubt::Doubt;
-use crate::schema::layout::Uncertainty;
+use crate::schema::layout::TableUncertainty;
+use crate::schema::uncertainty::ColumnUncertainty;
 
 /// Plans are dropped wholesale beyond this many, so that memory does not grow with the number of tables.
 const MOST_PLANS: usize = 1024;
 
-struct DoubtfulColumn {
+struct UncertainColumn {
     index: usize,
-    doubt: Doubt,
+    uncertainty: ColumnUncertainty,
     is_told: Cell<bool>,
 }
 
@@ -30,7 +30,7 @@ pub struct Plan<P> {
     /// Its statements' text may show a masked value or a password.
     pub withholds_text: bool,
     is_admitted: bool,
-    doubtful: Vec<DoubtfulColumn>,
+    uncertain_columns: Vec<UncertainColumn>,
     /// The columns whose absence from an image has not been told yet, and would surprise.
     expected: Vec<usize>,
 }
@@ -39,15 +39,15 @@ impl<P> Plan<P> {
     pub fn new(description: &[u8], table: Arc<TablePlan>, prepared: P, policy: &Policy, schema: &Schema) -> Self {
         let columns = &table.layout.columns;
         let is_used = |index: usize| table.masks[index].is_none() || table.is_filtered_by(index);
-        let doubtful = (0..columns.len()).filter(|&index| is_used(index)).filter_map(|index| {
-            Some(DoubtfulColumn { index, doubt: columns[index].doubt?, is_told: Cell::new(false) })
+        let uncertain_columns = (0..columns.len()).filter(|&index| is_used(index)).filter_map(|index| {
+            Some(UncertainColumn { index, uncertainty: columns[index].uncertainty?, is_told: Cell::new(false) })
         });
         let may_be_masked = !table.layout.has_names() && policy.masks.concern(&table.name, schema);
         Self {
             description: description.to_vec(),
             withholds_text: table.has_masks() || may_be_masked || filter::is_grant_table(&table.name),
             is_admitted: false,
-            doubtful: doubtful.collect(),
+            uncertain_columns: uncertain_columns.collect(),
             expected: (0..columns.len())
                 .filter(|&index| columns[index].generated || table.is_filtered_by(index))
                 .collect(),
@@ -63,8 +63,8 @@ impl<P> Plan<P> {
             return Ok(());
         }
         let TablePlan { name, layout, .. } = &*self.table;
-        match layout.doubt {
-            Some(Uncertainty::Charset) => warnings.uncertain(name, Uncertainty::Charset),
+        match layout.uncertainty {
+            Some(TableUncertainty::Charset) => warnings.uncertain(name, TableUncertainty::Charset),
             Some(uncertainty) => policy.admit_numbering(name, uncertainty, schema, warnings)?,
             None => {}
         }
@@ -98,18 +98,18 @@ impl<P> Plan<P> {
     }
 
     #[inline]
-    pub fn check_doubts(
+    pub fn check_uncertain_values(
         &self,
         change: &RowChange,
         scratch: &mut Scratch,
         policy: &Policy,
         warnings: &Warnings,
     ) -> EmitResult {
-        for column in self.doubtful.iter().filter(|column| !column.is_told.get()) {
+        for column in self.uncertain_columns.iter().filter(|column| !column.is_told.get()) {
             for image in change.before.iter().chain(&change.after) {
-                if column.doubt.concerns(image.true_value(column.index, scratch)?) {
+                if column.uncertainty.concerns(image.true_value(column.index, scratch)?) {
                     let name = &self.table.layout.columns[column.index].name;
-                    policy.admit_doubt(&self.table.name, name, column.doubt, warnings)?;
+                    policy.admit_uncertain_value(&self.table.name, name, column.uncertainty, warnings)?;
                     column.is_told.set(true);
                 }
             }
@@ -122,8 +122,14 @@ impl<P> Plan<P> {
 pub struct Tables<P> {
     pub plans: Vec<Plan<P>>,
     by_id: FxHashMap<u64, usize>,
-    /// The table ids of the statement under way, with their plans.
-    pub mapped: Vec<(u64, usize)>,
+    /// The tables of the statement under way.
+    pub mapped: Vec<MappedTable>,
+}
+
+pub struct MappedTable {
+    pub id: u64,
+    /// The index of its plan.
+    pub plan: usize,
 }
 
 impl<P> Default for Tables<P> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::context::Place;
+use super::context::EventContext;
 use super::decoder::Decoder;
 use crate::binlog::event::Event;
 use crate::binlog::query::{Query, Session};
@@ -24,23 +24,24 @@ struct Logged<'a> {
     cursor: Cursor<'a>,
     dialect: Dialect,
     origin: Origin<'a>,
-    place: &'a Place<'a>,
+    context: &'a EventContext<'a>,
 }
 
 impl<E: Emitter> Decoder<E> {
-    pub(super) fn query(&mut self, event: &Event, place: &Place, emitter: &mut E) -> EmitResult {
+    pub(super) fn query(&mut self, event: &Event, context: &EventContext, emitter: &mut E) -> EmitResult {
         let mut inflated = Vec::new();
         let query = Query::parse(event, &mut inflated)?;
         let session = query.session();
-        let dialect = Dialect::of(&query, &session, place.segment.format.flavour, place.commit.creates_from_query);
+        let dialect =
+            Dialect::of(&query, &session, context.segment.format.flavour, context.transaction.creates_from_query);
         let cursor = Cursor::new(query.sql, dialect, query.database);
         let sql = SqlText { bytes: query.sql, charset: Some(dialect.charset), database: query.database };
-        let origin = Origin { thread_id: Some(query.thread_id), ..place.origin(event, place.event, sql) };
-        let logged = Logged { query, session, cursor, dialect, origin, place };
+        let origin = Origin { thread_id: Some(query.thread_id), ..context.origin(event, context.event, sql) };
+        let logged = Logged { query, session, cursor, dialect, origin, context };
         if self.variables.has_user_variables() && memchr::memmem::find(query.sql, b":=").is_some() {
             self.variables.forget_user_variables();
         }
-        match (Statement::classify(cursor), place.part.and_then(|part| part.ddl.as_ref())) {
+        match (Statement::classify(cursor), context.part.and_then(|part| part.ddl.as_ref())) {
             (Statement::Change(cursor), _) => Dml::parse(cursor).map_or(Ok(()), |dml| self.dml(dml, &logged, emitter)),
             (Statement::Definition(_), Some(ddl)) => self.ddl(ddl, &logged, emitter),
             _ => Ok(()),
@@ -138,7 +139,8 @@ impl<E: Emitter> Decoder<E> {
         logged: &Logged,
         emitter: &mut E,
     ) -> EmitResult {
-        let (policy, schema) = (&*self.policy, &*self.schema);
+        let policy = &*self.policy;
+        let schema = &*self.schema;
         let name = Arc::new(if schema.folds_case() { schema.key(&name).into_owned() } else { name });
         let Some(filter) =
             policy.filter_for(&name, schema, &self.warnings).filter(|_| policy.filter.passes_operation(operation))
@@ -149,7 +151,7 @@ impl<E: Emitter> Decoder<E> {
         if definition.is_some_and(|table| table.sequence) {
             return Ok(());
         }
-        if logged.place.is_undone() && !self.survives_rollback(&name, definition.map(Arc::as_ref)) {
+        if logged.context.is_undone() && !self.survives_rollback(&name, definition.map(Arc::as_ref)) {
             return Ok(());
         }
         let handling = match operation {
@@ -158,7 +160,7 @@ impl<E: Emitter> Decoder<E> {
             _ => policy.statements,
         };
         if handling == Statements::Stop {
-            let file = &logged.place.segment.place;
+            let file = &logged.context.segment.name;
             let message = format!(
                 "{file} has a change of {name} as SQL text at offset {}, which is set to stop the run",
                 origin.offset

@@ -1,6 +1,6 @@
 //! Cuts the images of a rows event into cells.
 
-use crate::binlog::rows::{Cell, Rows, RowsKind};
+use crate::binlog::rows::{Cell, PresentColumns, Rows, RowsKind};
 use crate::binlog::value::{Codec, Scratch, json};
 use crate::binlog::{Decoded, Malformed, rows};
 use crate::change::{EmitResult, Image, RowChange, TablePlan, Warnings};
@@ -34,21 +34,21 @@ impl<'a> RowReader<'a> {
     ) -> EmitResult {
         let Self { rows, images, table, .. } = *self;
         let widths = &table.layout.widths;
-        let [first, second] =
-            [rows.present, rows.present_after].map(|bitmap| (bitmap, rows::count_present(bitmap, widths.len())));
+        let first = PresentColumns::new(rows.present, widths.len());
+        let second = PresentColumns::new(rows.present_after, widths.len());
         // A row of nothing but defaults takes no bytes under a minimal image.
-        let mut is_due = first.1 == 0 && rows.kind == RowsKind::Write;
-        let mut at = 0;
-        while at < images.len() || is_due {
+        let mut is_due = first.count == 0 && rows.kind == RowsKind::Write;
+        let mut offset = 0;
+        while offset < images.len() || is_due {
             is_due = false;
-            let start = at;
-            at = rows::split_image(images, at, widths, first, &mut buffers.first)?;
+            let start = offset;
+            offset = rows::split_image(images, offset, widths, first, &mut buffers.first)?;
             if rows.partial_json {
-                at = self.split_partial(at, second, buffers)?;
+                offset = self.split_partial(offset, second, buffers)?;
             } else if rows.kind == RowsKind::Update {
-                at = rows::split_image(images, at, widths, second, &mut buffers.second)?;
+                offset = rows::split_image(images, offset, widths, second, &mut buffers.second)?;
             }
-            if at == start && at < images.len() {
+            if offset == start && offset < images.len() {
                 return Err(Malformed::new("a rows event has bytes but no columns").into());
             }
             let image = |cells| Some(Image { table, cells, images, rebuilt: &buffers.rebuilt });
@@ -64,12 +64,13 @@ impl<'a> RowReader<'a> {
 
     /// An after image in which JSON columns may hold changes to the old document.
     #[cold]
-    fn split_partial(&self, at: usize, present: (&[u8], usize), buffers: &mut Buffers) -> Decoded<usize> {
-        let (images, layout) = (self.images, &self.table.layout);
+    fn split_partial(&self, offset: usize, present: PresentColumns, buffers: &mut Buffers) -> Decoded<usize> {
+        let images = self.images;
+        let layout = &self.table.layout;
         let json_columns =
             || layout.columns.iter().enumerate().filter(|(_, column)| matches!(column.codec, Codec::BinaryJson));
-        let (marks, at) = rows::partial_json_bitmap(images, at, json_columns().count())?;
-        let end = rows::split_image(images, at, &layout.widths, present, &mut buffers.second)?;
+        let (marks, offset) = rows::partial_json_bitmap(images, offset, json_columns().count())?;
+        let end = rows::split_image(images, offset, &layout.widths, present, &mut buffers.second)?;
         buffers.rebuilt.clear();
         for (_, (index, column)) in json_columns().enumerate().filter(|(mark, _)| crate::binlog::bit(marks, *mark)) {
             let Cell::Stored(from, to) = buffers.second[index] else { continue };
@@ -97,7 +98,9 @@ impl<'a> RowReader<'a> {
     pub fn prove_fit(&self, buffers: &mut Buffers) -> EmitResult {
         let fits = self.each_row(buffers, |change, scratch| {
             for image in [change.before, change.after].into_iter().flatten() {
-                (0..self.table.layout.columns.len()).try_for_each(|column| image.value(column, scratch).map(drop))?;
+                for column in 0..self.table.layout.columns.len() {
+                    image.value(column, scratch)?;
+                }
             }
             Ok(())
         });

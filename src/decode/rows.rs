@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::context::{Place, Statement};
+use super::context::{EventContext, OpenStatement};
 use super::decoder::Decoder;
-use super::plans::{Plan, Tables};
+use super::plans::{MappedTable, Plan, Tables};
 use super::row_reader::RowReader;
 use crate::binlog::event::Event;
 use crate::binlog::format::Flavour;
@@ -20,9 +20,11 @@ impl<E: Emitter> Decoder<E> {
     #[inline]
     pub(super) fn map_table(&mut self, event: &Event, flavour: Flavour, emitter: &E) -> Decoded<()> {
         let (id, description) = table_map::split_id(event.body)?;
-        let known = self.tables.find(id, description);
-        let at = known.map_or_else(|| self.plan(id, description, flavour, emitter), Ok)?;
-        self.tables.mapped.push((id, at));
+        let plan = match self.tables.find(id, description) {
+            Some(known) => known,
+            None => self.plan(id, description, flavour, emitter)?,
+        };
+        self.tables.mapped.push(MappedTable { id, plan });
         Ok(())
     }
 
@@ -40,22 +42,22 @@ impl<E: Emitter> Decoder<E> {
     pub(super) fn rows(
         &mut self,
         event: &Event,
-        place: &Place,
-        statement: &mut Statement,
+        context: &EventContext,
+        statement: &mut OpenStatement,
         emitter: &mut E,
     ) -> EmitResult {
         let rows = Rows::parse(event)?;
-        if !rows.is_marker() && !place.is_undone() {
-            let found = self.tables.mapped.iter().rev().find(|(id, _)| *id == rows.table_id);
-            let at = found.ok_or(Malformed::new("a rows event has no table map"))?.1;
-            if self.tables.plans[at].table.is_published() {
-                let plan = &mut self.tables.plans[at];
+        if !rows.is_marker() && !context.is_undone() {
+            let found = self.tables.mapped.iter().rev().find(|table| table.id == rows.table_id);
+            let index = found.ok_or(Malformed::new("a rows event has no table map"))?.plan;
+            if self.tables.plans[index].table.is_published() {
+                let plan = &mut self.tables.plans[index];
                 plan.admit(&self.policy, &self.schema, &self.warnings)?;
                 plan.note_absent_columns(&rows, &self.warnings);
                 self.screen_text(statement);
-                self.emit_rows(at, &rows, event, place, statement, emitter).map_err(|error| match error {
+                self.emit_rows(index, &rows, event, context, statement, emitter).map_err(|error| match error {
                     EmitError::Damaged(Malformed::UnknownLabel) => {
-                        stale_definition(&self.tables.plans[at].table.name, place)
+                        stale_definition(&self.tables.plans[index].table.name, context)
                     }
                     other => other,
                 })?;
@@ -71,7 +73,7 @@ impl<E: Emitter> Decoder<E> {
 
     /// Withholds the statement's text if it may show a masked value or a password.
     #[inline]
-    fn screen_text(&self, statement: &mut Statement) {
+    fn screen_text(&self, statement: &mut OpenStatement) {
         if statement.is_screened {
             return;
         }
@@ -80,21 +82,21 @@ impl<E: Emitter> Decoder<E> {
         let masks = &self.policy.masks;
         let names_masked_column =
             || disclosure::readings(&statement.text).any(|cursor| masks.are_named_in(cursor, &self.schema));
-        if mapped.iter().any(|&(_, at)| plans[at].withholds_text) || !masks.is_empty() && names_masked_column() {
+        if mapped.iter().any(|table| plans[table.plan].withholds_text) || !masks.is_empty() && names_masked_column() {
             statement.text = Default::default();
         }
     }
 
     fn emit_rows(
         &mut self,
-        at: usize,
+        index: usize,
         rows: &Rows,
         event: &Event,
-        place: &Place,
-        statement: &Statement,
+        context: &EventContext,
+        statement: &OpenStatement,
         emitter: &mut E,
     ) -> EmitResult {
-        let plan @ Plan { table, prepared, .. } = &self.tables.plans[at];
+        let plan @ Plan { table, prepared, .. } = &self.tables.plans[index];
         if rows.column_count != table.layout.widths.len() {
             return Err(Malformed::new("a rows event and its table map differ in their number of columns").into());
         }
@@ -103,11 +105,11 @@ impl<E: Emitter> Decoder<E> {
             reader.prove_fit(&mut self.buffers)?;
         }
         let sql = SqlText { bytes: &statement.text, ..SqlText::default() };
-        let mut origin = place.origin(event, statement.first_event.unwrap_or(place.event), sql);
+        let mut origin = context.origin(event, statement.first_event.unwrap_or(context.event), sql);
         origin.skips_foreign_keys = rows.skips_foreign_keys;
         reader.each_row(&mut self.buffers, |mut change, scratch| {
             if change.screen(&self.policy, scratch)? {
-                plan.check_doubts(&change, scratch, &self.policy, &self.warnings)?;
+                plan.check_uncertain_values(&change, scratch, &self.policy, &self.warnings)?;
                 emitter.row(&origin, &change, prepared)?;
             }
             origin.row += 1;
@@ -117,12 +119,12 @@ impl<E: Emitter> Decoder<E> {
 }
 
 #[cold]
-fn stale_definition(name: &TableName, place: &Place) -> EmitError {
+fn stale_definition(name: &TableName, context: &EventContext) -> EmitError {
     let message = format!(
         "a row of {name} in {} at offset {} has an ENUM or SET value with no label in the table's known definition, so \
          the table was changed outside the log",
-        place.segment.place,
-        place.segment.file_offset(place.offset)
+        context.segment.name,
+        context.segment.file_offset(context.offset)
     );
     let cause = Cause::StaleDefinition { database: name.database.clone(), table: name.table.clone() };
     Error::lasting(message).caused_by(cause).with_remedy(Remedy::RefreshDefinition).into()

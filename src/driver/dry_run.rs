@@ -21,7 +21,7 @@ use crate::state::{Delivered, ResumePoint};
 /// A longer backlog is tried only in part.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
-pub struct Trial {
+pub struct DryRun {
     pub listing: Listing,
     /// The newest file's name in messages.
     pub newest: String,
@@ -66,15 +66,15 @@ impl Emitter for Discard {
 
 pub fn run(
     settings: &SourceSettings,
-    reading: &ReadOptions,
+    options: &ReadOptions,
     start: Option<&Start>,
     saved: Option<ResumePoint>,
     delivered: &Delivered,
-) -> Result<Trial> {
+) -> Result<DryRun> {
     let deadline = Instant::now() + TIME_LIMIT;
-    let mut reached = first_resume_point(saved, delivered, start, reading.schema.name_case()?);
-    let mut driver = Driver::new(settings, reading, start.cloned());
-    let mut decoder = Decoder::new(reading);
+    let mut reached = first_resume_point(saved, delivered, start, options.schema.name_case()?);
+    let mut driver = Driver::new(settings, options, start.cloned());
+    let mut decoder = Decoder::new(options);
     let mut discard = Discard::default();
     let outcome = driver.catch_up(&mut reached, |chunk| {
         if let Some(chunk) = chunk {
@@ -91,5 +91,5 @@ pub fn run(
     settings.require_logs(&listing)?;
     let newest = listing.logs.last().map(|log| driver.source().describe(log)).unwrap_or_default();
     let seen = discard.seen.into_inner().into_values().collect();
-    Ok(Trial { listing, newest, stopped_at, schema: reached.schema, seen })
+    Ok(DryRun { listing, newest, stopped_at, schema: reached.schema, seen })
 }

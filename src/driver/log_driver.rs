@@ -6,7 +6,7 @@ use crate::position::{BinlogName, Bound, Position};
 use crate::read_options::ReadOptions;
 use crate::reader::find_successor;
 use crate::resolver::SchemaResolver;
-use crate::scan::{self, Chunk, EmitItem, Item, ScanRequest, Sizing};
+use crate::scan::{self, Chunk, ChunkSizer, EmitScanItem, ScanItem, ScanRequest};
 use crate::source::{Listing, Source, SourceSettings};
 use crate::sql::TableName;
 use crate::state::ResumePoint;
@@ -58,7 +58,13 @@ impl Driver {
     }
 
     /// Scans the listed files from a resume point to their end.
-    pub fn scan(&mut self, listing: &Listing, mut from: ResumePoint, sizing: &Sizing, emit: EmitItem) -> Result<()> {
+    pub fn scan(
+        &mut self,
+        listing: &Listing,
+        mut from: ResumePoint,
+        sizer: &ChunkSizer,
+        emit: EmitScanItem,
+    ) -> Result<()> {
         let mut first_index = 0;
         if from.position().is_none() {
             let start = self.start.as_ref().unwrap_or(&Start::Earliest);
@@ -68,7 +74,7 @@ impl Driver {
                 first_index = listing.logs.len().saturating_sub(1);
             }
         }
-        let request = ScanRequest { listing, from, first_index, until: self.until.as_ref(), sizing };
+        let request = ScanRequest { listing, from, first_index, until: self.until.as_ref(), sizer };
         scan::scan(&mut *self.source, &mut self.resolver, &self.options, request, emit)
     }
 
@@ -106,11 +112,11 @@ impl Driver {
         reached: &mut ResumePoint,
         mut take: impl FnMut(Option<&Chunk>) -> Result<()>,
     ) -> Result<()> {
-        let sizing = Sizing::single_threaded();
+        let sizer = ChunkSizer::single_threaded();
         loop {
             let listing = self.list(reached.position())?;
             let from = reached.clone();
-            let outcome = self.scan(&listing, from, &sizing, &mut |item: Item| {
+            let outcome = self.scan(&listing, from, &sizer, &mut |item: ScanItem| {
                 take(item.chunk.as_ref())?;
                 if let Some(point) = item.resume_point {
                     *reached = point;

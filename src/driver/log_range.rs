@@ -7,7 +7,7 @@ use crate::decode::Decoder;
 use crate::error::{Error, Result};
 use crate::position::{Bookmark, Bound};
 use crate::read_options::ReadOptions;
-use crate::scan::{Chunk, EmitItem, Item, Sizing};
+use crate::scan::{Chunk, ChunkSizer, EmitScanItem, ScanItem};
 use crate::source::{Listing, Location, Source, SourceSettings};
 use crate::state::ResumePoint;
 
@@ -30,7 +30,7 @@ impl LogRange {
     }
 
     /// Scans each source in turn, each with a schema of its own.
-    pub fn scan(&self, options: &ReadOptions, sizing: &Sizing, emit: EmitItem) -> Result<()> {
+    pub fn scan(&self, options: &ReadOptions, sizer: &ChunkSizer, emit: EmitScanItem) -> Result<()> {
         let name_case = options.schema.name_case()?;
         for settings in &self.sources {
             let mut options = options.clone();
@@ -39,7 +39,7 @@ impl LogRange {
             let mut driver = Driver::new(settings, &options, self.from.clone().map(Start::At)).until(self.to.clone());
             let listing = self.list(settings, driver.source())?;
             let mut reached = Bookmark::default();
-            driver.scan(&listing, ResumePoint::empty(name_case), sizing, &mut |item: Item| {
+            driver.scan(&listing, ResumePoint::empty(name_case), sizer, &mut |item: ScanItem| {
                 if let Some(point) = &item.resume_point {
                     reached.clone_from(&point.progress.bookmark);
                 }
@@ -58,7 +58,7 @@ impl LogRange {
         mut inspect: impl FnMut(&Chunk, &mut E),
     ) -> Result<()> {
         let mut decoder = Decoder::new(options);
-        self.scan(options, &Sizing::single_threaded(), &mut |item| {
+        self.scan(options, &ChunkSizer::single_threaded(), &mut |item| {
             let Some(chunk) = item.chunk else { return Ok(()) };
             inspect(&chunk, emitter);
             decoder.run(&chunk, emitter)?;

@@ -229,7 +229,7 @@ impl<'a> Poller<'a> {
     fn read(&mut self, listing: &Listing) -> Result<(), PassError> {
         let from = self.delivery.checkpointer.begin_pass(self.options.reader.resumes_by_gtid);
         let driver = &mut self.driver;
-        let outcome = self.pool.run(|sizing, emit| driver.scan(listing, from, sizing, emit), &mut self.delivery);
+        let outcome = self.pool.run(|sizer, emit| driver.scan(listing, from, sizer, emit), &mut self.delivery);
         let can_drain = match &outcome {
             // What came before a damaged event is delivered before the damage is reported.
             Err(PassError::Downstream(error)) => error.kind() == ErrorKind::Lasting && !self.delivery.has_failed(),

@@ -9,9 +9,9 @@ use crate::binlog::value::Scratch;
 use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, RowChange, StatementChange, TablePlan};
 use crate::error::Result;
 use crate::format::{AnyFormat, MessageWriter, StatementText, TransactionPosition};
-use crate::message::{Batch, Envelope, Parts, Route};
+use crate::message::{Batch, Envelope, Route, Spans};
 use crate::routing::Routing;
-use crate::scan::{Chunk, Sizing};
+use crate::scan::{Chunk, ChunkSizer};
 use crate::sql::TableName;
 
 pub struct EncodedBatch {
@@ -70,8 +70,8 @@ impl Encoder {
     pub fn begin_chunk(&mut self, chunk: &Chunk, output: Output) {
         self.text.reset();
         self.continued_statement = chunk.part.as_ref().and_then(|part| part.statement);
-        if let (Some(statement), Some(first)) = (self.continued_statement, chunk.pieces.first()) {
-            self.text.continue_statement(first.commit.end, statement);
+        if let (Some(statement), Some(first)) = (self.continued_statement, chunk.transactions.first()) {
+            self.text.continue_statement(first.transaction.end, statement);
         }
         self.position_index = if chunk.part.is_some() { None } else { Some(0) };
         self.output = Some(output);
@@ -92,7 +92,7 @@ impl Encoder {
         // This is room for the message that fills it, so that the buffer does not double.
         const SPARE_BYTES: usize = 8 << 10;
         self.open.batch = Batch::recycled(self.format.encoding());
-        self.open.batch.body_buffer().reserve(Sizing::BATCH_BYTES + SPARE_BYTES);
+        self.open.batch.body_buffer().reserve(ChunkSizer::BATCH_BYTES + SPARE_BYTES);
         self.complete = 0;
         self.now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     }
@@ -119,8 +119,8 @@ impl Encoder {
     fn write_message(
         &mut self,
         write: impl FnOnce(&mut dyn AnyFormat, &mut MessageWriter) -> Decoded<()>,
-    ) -> Decoded<Option<Parts>> {
-        if self.open.batch.used_bytes() >= Sizing::BATCH_BYTES {
+    ) -> Decoded<Option<Spans>> {
+        if self.open.batch.used_bytes() >= ChunkSizer::BATCH_BYTES {
             self.full = Some(self.take_open());
             self.begin_batch();
         }
@@ -132,13 +132,13 @@ impl Encoder {
 
     #[inline(always)]
     fn end_message(&mut self, envelope: Envelope, origin: &Origin, table: &Arc<TableName>) -> EmitResult {
-        if let (Some(_), Some(index)) = (envelope.parts.position, &mut self.position_index) {
+        if let (Some(_), Some(index)) = (envelope.spans.position, &mut self.position_index) {
             *index += 1;
         }
         if self.continued_statement.take() == Some(origin.statement) {
             self.open.starts_with_short_text = self.text.was_whole_text_left_out() && !origin.sql.bytes.is_empty();
         }
-        self.open.batch.end_message(envelope, table, origin.commit);
+        self.open.batch.end_message(envelope, table, origin.transaction);
         if self.full.is_some() {
             self.send_full()?;
         }
@@ -148,7 +148,7 @@ impl Encoder {
 
 /// The envelope of a row.
 #[inline(always)]
-fn envelope(origin: &Origin, operation: Operation, route: Route, parts: Parts) -> Envelope {
+fn envelope(origin: &Origin, operation: Operation, route: Route, spans: Spans) -> Envelope {
     Envelope {
         id: origin.id(),
         operation,
@@ -157,7 +157,7 @@ fn envelope(origin: &Origin, operation: Operation, route: Route, parts: Parts) -
         has_values: true,
         route,
         statement: origin.statement,
-        parts,
+        spans,
     }
 }
 
@@ -171,9 +171,9 @@ impl Emitter for Encoder {
     #[inline]
     fn row(&mut self, origin: &Origin, change: &RowChange, table: &Self::Prepared) -> EmitResult {
         let written = self.write_message(|format, message| format.row(origin, change, &**table, message))?;
-        let Some(parts) = written else { return Ok(()) };
+        let Some(spans) = written else { return Ok(()) };
         let route = self.routing.of_row(origin, change, &mut self.scratch, self.open.batch.key_buffer())?;
-        self.end_message(envelope(origin, change.operation(), route, parts), origin, &change.table.name)
+        self.end_message(envelope(origin, change.operation(), route, spans), origin, &change.table.name)
     }
 
     fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
@@ -181,12 +181,12 @@ impl Emitter for Encoder {
             format.statement(origin, change, message);
             Ok(())
         })?;
-        let Some(parts) = written else { return Ok(()) };
+        let Some(spans) = written else { return Ok(()) };
         let route = self.routing.of_statement(origin, change, self.open.batch.key_buffer())?;
         let envelope = Envelope {
             from_statement: true,
             has_values: change.operation == Operation::Insert && !change.data.is_empty(),
-            ..envelope(origin, change.operation, route, parts)
+            ..envelope(origin, change.operation, route, spans)
         };
         self.end_message(envelope, origin, change.name)
     }
@@ -196,15 +196,15 @@ impl Emitter for Encoder {
             format.ddl(origin, change, message);
             Ok(())
         })?;
-        let Some(parts) = written else { return Ok(()) };
+        let Some(spans) = written else { return Ok(()) };
         let route = self.routing.of_ddl(origin, &change.effect.name, self.open.batch.key_buffer());
         let envelope =
-            Envelope { from_statement: true, has_values: false, ..envelope(origin, Operation::Ddl, route, parts) };
+            Envelope { from_statement: true, has_values: false, ..envelope(origin, Operation::Ddl, route, spans) };
         self.end_message(envelope, origin, &Arc::new(change.effect.name.clone()))
     }
 
     #[inline]
-    fn end_piece(&mut self) {
+    fn end_slice(&mut self) {
         self.complete = self.open.batch.len();
         let Some(count) = self.position_index else { return };
         self.position_index = Some(0);

@@ -8,7 +8,7 @@ use crate::change::SqlText;
 use crate::error::Result;
 use crate::format::{AnyFormat, StatementText, TransactionPosition};
 use crate::message::Batch;
-use crate::scan::chunk::Part;
+use crate::scan::chunk::TransactionPart;
 
 pub struct Sequencer {
     format: Box<dyn AnyFormat>,
@@ -25,7 +25,7 @@ impl Sequencer {
     }
 
     /// Takes a batch, which is not empty, and returns the one before it.
-    pub fn push(&mut self, part: &Part, encoded: EncodedBatch) -> Result<Option<Batch>> {
+    pub fn push(&mut self, part: &TransactionPart, encoded: EncodedBatch) -> Result<Option<Batch>> {
         let mut batch = encoded.batch;
         if encoded.starts_with_short_text && self.last_statement != part.statement {
             restore_text(&mut batch, part)?;
@@ -53,7 +53,7 @@ impl Sequencer {
     }
 
     fn with_positions(&mut self, batch: Batch) -> Batch {
-        if batch.envelopes().all(|envelope| envelope.parts.position.is_none()) {
+        if batch.envelopes().all(|envelope| envelope.spans.position.is_none()) {
             return batch;
         }
         // Filling them in where they are would move the rest of the batch for each.
@@ -61,7 +61,7 @@ impl Sequencer {
         let mut text = Vec::new();
         for (index, envelope) in batch.envelopes().enumerate() {
             filled.push_copy(&batch, index);
-            if envelope.parts.position.is_some() {
+            if envelope.spans.position.is_some() {
                 let position = TransactionPosition { index: self.next_index, is_last: envelope.ends_transaction };
                 self.next_index += 1;
                 text.clear();
@@ -74,7 +74,7 @@ impl Sequencer {
 }
 
 /// Gives the batch's first message the whole text of the statement that its part continues.
-fn restore_text(batch: &mut Batch, part: &Part) -> Result<()> {
+fn restore_text(batch: &mut Batch, part: &TransactionPart) -> Result<()> {
     let Some(first) = part.context.first() else { return Ok(()) };
     let mut decrypted = Vec::new();
     let event = first.segment.whole_event(first.offset, &mut decrypted)?;

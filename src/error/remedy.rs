@@ -29,7 +29,7 @@ pub enum Remedy {
     // Definitions and filters.
     GiveDefinitions,
     /// The known definition leaves a charset or a label open.
-    SettleDoubt,
+    CompleteDefinition,
     /// The known definition is out of date, or the log's metadata is not enough.
     RefreshDefinition,
     /// Only the log's own metadata, or a dump from before the change, can name the rows.

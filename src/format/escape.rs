@@ -72,18 +72,18 @@ static SQL_IN_JSON: Replacements = replacements(true);
 #[inline(always)]
 fn escape(text: &[u8], table: &Replacements, ignored: Option<u8>, out: &mut Vec<u8>) {
     let mut copied = 0;
-    let mut replace = |at: usize| {
+    let mut replace = |position: usize| {
         // Copies of fixed size compile to single moves, which matters when the runs are short.
-        let end = out.len() + at - copied;
+        let end = out.len() + position - copied;
         match text[copied..].first_chunk::<32>() {
-            Some(run) if at - copied <= 32 => out.extend_from_slice(run),
-            _ => out.extend_from_slice(&text[copied..at]),
+            Some(run) if position - copied <= 32 => out.extend_from_slice(run),
+            _ => out.extend_from_slice(&text[copied..position]),
         }
         out.truncate(end);
-        let replacement = &table[usize::from(text[at] & 0x7F)];
+        let replacement = &table[usize::from(text[position] & 0x7F)];
         out.extend_from_slice(replacement);
         out.truncate(end + usize::from(replacement[7]));
-        copied = at + 1;
+        copied = position + 1;
     };
     let bits_of = |block: [u8; LANES]| {
         let left = ignored.map_or(0, |byte| u8x16::from(block).cmp_eq(u8x16::splat(byte)).move_mask() as u32);

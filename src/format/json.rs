@@ -70,7 +70,7 @@ impl OriginKeys {
             write_member(keys.position, Some(&format!("{}:{}", origin.file, origin.offset)), out);
         }
         if self.gtid {
-            write_member(keys.gtid, origin.commit.gtid.as_ref().map(ToString::to_string).as_deref(), out);
+            write_member(keys.gtid, origin.transaction.gtid.as_ref().map(ToString::to_string).as_deref(), out);
         }
         if self.id {
             write_member(keys.id, Some(&origin.id().to_string()), out);

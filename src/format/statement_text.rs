@@ -55,7 +55,7 @@ impl StatementText {
     /// Writes the inside of a JSON string.
     #[inline]
     pub(super) fn write(&mut self, origin: &Origin, limit: Limit, out: &mut Vec<u8>) {
-        let statement = Some(StatementId { transaction: origin.commit.end, first_event: origin.statement });
+        let statement = Some(StatementId { transaction: origin.transaction.end, first_event: origin.statement });
         let is_first = self.statement != statement;
         if is_first {
             self.statement = statement;

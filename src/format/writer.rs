@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::statement_text::{Limit, StatementText};
 use crate::binlog::value::Scratch;
 use crate::change::Origin;
-use crate::message::{Parts, Span};
+use crate::message::{Span, Spans};
 
 pub struct MessageWriter<'a> {
     /// The message is appended here. Earlier messages lie before it.
@@ -17,7 +17,7 @@ pub struct MessageWriter<'a> {
     text: &'a mut StatementText,
     position_index: Option<u64>,
     start: usize,
-    parts: Parts,
+    spans: Spans,
 }
 
 impl<'a> MessageWriter<'a> {
@@ -30,13 +30,13 @@ impl<'a> MessageWriter<'a> {
         now: Duration,
         position_index: Option<u64>,
     ) -> Self {
-        Self { start: out.len(), out, scratch, now, text, position_index, parts: Parts::default() }
+        Self { start: out.len(), out, scratch, now, text, position_index, spans: Spans::default() }
     }
 
     /// `None` if nothing was written.
     #[inline]
-    pub fn finish(self) -> Option<Parts> {
-        (self.length() > 0).then_some(self.parts)
+    pub fn finish(self) -> Option<Spans> {
+        (self.length() > 0).then_some(self.spans)
     }
 
     #[inline(always)]
@@ -49,7 +49,7 @@ impl<'a> MessageWriter<'a> {
     pub fn clock(&mut self, digits: &[u8]) {
         let start = self.length();
         self.push(digits);
-        self.parts.clock = Span { start, end: self.length() };
+        self.spans.clock = Span { start, end: self.length() };
     }
 
     /// Writes the statement's text as a JSON string, and marks it so that it can be cut to fit a limit.
@@ -58,7 +58,7 @@ impl<'a> MessageWriter<'a> {
         self.out.push(b'"');
         let start = self.length();
         self.text.write(origin, limit, self.out);
-        self.parts.statement_text = Span { start, end: self.length() };
+        self.spans.statement_text = Span { start, end: self.length() };
         self.out.push(b'"');
     }
 
@@ -72,7 +72,7 @@ impl<'a> MessageWriter<'a> {
         if let Some(index) = self.position_index {
             write(index, self.out);
         }
-        self.parts.position = Some(Span { start, end: self.length() });
+        self.spans.position = Some(Span { start, end: self.length() });
     }
 
     #[inline]

@@ -170,15 +170,15 @@ impl Batch {
     /// Replaces a message's position in its transaction, if it has one.
     #[inline]
     pub fn set_position(&mut self, index: usize, text: &[u8]) {
-        if let Some(old) = self.envelope(index).parts.position {
+        if let Some(old) = self.envelope(index).spans.position {
             let new = self.replace(index, old, text);
-            self.buffers.entries[index].envelope.parts.position = Some(new);
+            self.buffers.entries[index].envelope.spans.position = Some(new);
         }
     }
 
     pub fn set_statement_text(&mut self, index: usize, text: &[u8]) {
-        let new = self.replace(index, self.envelope(index).parts.statement_text, text);
-        self.buffers.entries[index].envelope.parts.statement_text = new;
+        let new = self.replace(index, self.envelope(index).spans.statement_text, text);
+        self.buffers.entries[index].envelope.spans.statement_text = new;
     }
 
     /// Returns the span of the new bytes. All later messages move, so this is cheap only near the end.
@@ -192,7 +192,7 @@ impl Batch {
         bytes.copy_within(start + removed..old_length, start + text.len());
         bytes[start..start + text.len()].copy_from_slice(text);
         bytes.truncate(new_length);
-        entries[index].envelope.parts.follow_replacement(span, text.len());
+        entries[index].envelope.spans.follow_replacement(span, text.len());
         for entry in &mut entries[index..] {
             entry.line_end = entry.line_end + text.len() - removed;
         }

@@ -17,7 +17,7 @@ pub struct Envelope {
     pub route: Route,
     /// The index in the transaction of its statement's first event.
     pub statement: u32,
-    pub parts: Parts,
+    pub spans: Spans,
 }
 
 /// Chooses a partition or a lane.
@@ -55,7 +55,7 @@ impl Span {
 
 /// The parts of a message that later steps change or compare. A format marks those that it writes.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Parts {
+pub struct Spans {
     /// Its position in its transaction. The span is empty until that is known.
     pub position: Option<Span>,
     /// Its statement's text, as the inside of a JSON string.
@@ -64,7 +64,7 @@ pub struct Parts {
     pub clock: Span,
 }
 
-impl Parts {
+impl Spans {
     /// Moves the parts that lie after `replaced` to where they are once that holds `length` bytes.
     pub(super) fn follow_replacement(&mut self, replaced: Span, length: usize) {
         for span in self.position.iter_mut().chain([&mut self.statement_text, &mut self.clock]) {

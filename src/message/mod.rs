@@ -8,6 +8,6 @@ mod slice;
 
 pub use batch::Batch;
 pub use encoding::Encoding;
-pub use envelope::{Envelope, Parts, Route, Span};
+pub use envelope::{Envelope, Route, Span, Spans};
 pub use shorten::ELLIPSIS;
 pub use slice::BatchSlice;

@@ -17,7 +17,7 @@ impl Batch {
             return None;
         }
         let body = self.body(index);
-        let text = &body[envelope.parts.statement_text.range()];
+        let text = &body[envelope.spans.statement_text.range()];
         let room = limit.checked_sub(body.len() - text.len() + ELLIPSIS.len())?;
         let kept = boundaries(text).take_while(|&offset| offset <= room.min(KEPT_BYTES)).last()?;
         let mut shortened = Self::new(self.encoding());

@@ -32,19 +32,19 @@ impl LogReader<'_> {
                 return Some(segment.damage(offset, &reason));
             }
             offset += u64::from(event.header.length);
-            pages.follow(&segment.window, offset);
+            pages.follow(&segment.mapping, offset);
         }
         None
     }
 
     pub(super) fn only_zeros_remain(&self) -> bool {
         let file = self.open_file();
-        let rest = file.segment.window.range(self.offset, file.segment.end);
+        let rest = file.segment.mapping.range(self.offset, file.segment.end);
         // A file that has shrunk reads as zeros too, which shows only after they have been read.
         file.description.in_use
             && file.is_whole
             && rest.iter().all(|&byte| byte == 0)
-            && file.segment.window.is_intact()
+            && file.segment.mapping.is_intact()
     }
 }
 
@@ -55,7 +55,7 @@ pub(super) fn has_wrong_length(segment: &Segment, offset: u64) -> bool {
     if segment.cipher.is_some() {
         return false;
     }
-    let rest = segment.window.range(offset, segment.end);
+    let rest = segment.mapping.range(offset, segment.end);
     let ends_here =
         Header::parse(rest).is_some_and(|header| header.end_position == segment.end as u32 && header.end_position != 0);
     let is_event_after = |skip: usize| starts_with_event(&rest[skip..], offset + skip as u64, segment);

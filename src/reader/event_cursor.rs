@@ -11,25 +11,27 @@ use crate::source::{FileHeader, PageCursor, Segment, Source};
 pub struct EventCursor {
     pub segment: Segment,
     pub description: FormatDescription,
-    at: u64,
-    trail: PageCursor,
+    offset: u64,
+    pages: PageCursor,
     decrypted: Vec<u8>,
-    complaint: Option<String>,
+    damage: Option<String>,
 }
 
 impl EventCursor {
     /// The source must give whole files, as a folder does.
     pub fn open(source: &mut dyn Source, log: &BinlogName, keys: &Keys) -> Result<Self> {
-        let (fetched, place) = (source.fetch(log, 0, 0)?, source.describe(log));
-        let head = FileHeader::parse(&fetched.head, &place, log, keys)?;
+        let fetched = source.fetch(log, 0, 0)?;
+        let name = source.describe(log);
+        let head = FileHeader::parse(&fetched.head, &name, log, keys)?;
         let head = head.ok_or_else(|| {
-            Error::lasting(format!("{place} is not a whole binlog: it ends before its first event does"))
+            Error::lasting(format!("{name} is not a whole binlog: it ends before its first event does"))
         })?;
-        let (end, format) = (fetched.window.end(), head.description.format);
+        let end = fetched.mapping.end();
+        let format = head.description.format;
         let segment = Segment {
             log: log.clone(),
-            place,
-            window: fetched.window,
+            name,
+            mapping: fetched.mapping,
             end,
             format,
             cipher: head.cipher,
@@ -38,34 +40,35 @@ impl EventCursor {
         Ok(Self {
             segment,
             description: head.description,
-            at: FIRST_EVENT,
-            trail: PageCursor::default(),
+            offset: FIRST_EVENT,
+            pages: PageCursor::default(),
             decrypted: Vec::new(),
-            complaint: fetched.complaint,
+            damage: fetched.damage,
         })
     }
 
     /// The next event, verified, with its offset. A file that is still open may end inside an event.
     pub fn next_event(&mut self) -> Result<Option<(u64, Event<'_>)>> {
-        let at = self.at;
-        self.trail.follow(&self.segment.window, at);
+        let offset = self.offset;
+        self.pages.follow(&self.segment.mapping, offset);
         // A relay log's later descriptions change how the events after them are read.
-        let found = self.segment.event(at, &mut self.decrypted).map_err(|reason| self.segment.damage(at, &reason))?;
-        match (found, &self.complaint) {
+        let found =
+            self.segment.event(offset, &mut self.decrypted).map_err(|reason| self.segment.damage(offset, &reason))?;
+        match (found, &self.damage) {
             (Some(event), _) if event.header.kind == kind::FORMAT_DESCRIPTION => {
                 self.segment.format =
-                    FormatDescription::parse(event.raw).map_err(|reason| self.segment.damage(at, &reason))?.format;
+                    FormatDescription::parse(event.raw).map_err(|reason| self.segment.damage(offset, &reason))?.format;
             }
             (Some(_), _) => {}
-            (None, Some(complaint)) => return Err(self.segment.damage(at, &Malformed::because(complaint.clone()))),
-            (None, None) if at >= self.segment.end || self.description.in_use => {
+            (None, Some(damage)) => return Err(self.segment.damage(offset, &Malformed::because(damage.clone()))),
+            (None, None) if offset >= self.segment.end || self.description.in_use => {
                 return self.segment.check_intact().map(|()| None);
             }
             (None, None) => {}
         }
-        let event = self.segment.whole_event(at, &mut self.decrypted)?;
-        event.verify().map_err(|reason| self.segment.damage(at, &reason))?;
-        self.at += u64::from(event.header.length);
-        Ok(Some((at, event)))
+        let event = self.segment.whole_event(offset, &mut self.decrypted)?;
+        event.verify().map_err(|reason| self.segment.damage(offset, &reason))?;
+        self.offset += u64::from(event.header.length);
+        Ok(Some((offset, event)))
     }
 }

@@ -80,8 +80,8 @@ impl LogReader<'_> {
         while let Some(event) = segment.event(self.offset, &mut self.decrypted)? {
             let role = event.header.role();
             let end = self.offset + u64::from(event.header.length);
-            self.pages.follow(&segment.window, self.offset);
-            self.pages.look_ahead(&segment.window, self.offset);
+            self.pages.follow(&segment.mapping, self.offset);
+            self.pages.look_ahead(&segment.mapping, self.offset);
             let is_plain_data = scanned.is_open && matches!(role, Role::Rows | Role::Annotation);
             if !is_plain_data {
                 if !matches!(role, Role::TableMap | Role::Query | Role::Xid) {
@@ -127,7 +127,7 @@ impl LogReader<'_> {
             if scanned.feed(&event, role, file.server(), &mut self.inflated)? {
                 self.last_event = Anchor { offset: self.offset, fingerprint: event.fingerprint() };
                 self.offset = end;
-                scanned.commit.timestamp = event.header.timestamp;
+                scanned.transaction.timestamp = event.header.timestamp;
                 self.close(scanned);
                 return Ok(Met::EndOfTransaction);
             }
@@ -154,10 +154,8 @@ impl LogReader<'_> {
     fn pass_incident(&mut self, scanned: &ScannedTransaction, event: SkippedEvent) -> Result<()> {
         let segment = self.segment();
         let offset = self.offset;
-        let problem = format!(
-            "{} has an Incident event at offset {offset}: the server failed to log some changes",
-            segment.place
-        );
+        let problem =
+            format!("{} has an Incident event at offset {offset}: the server failed to log some changes", segment.name);
         self.options.check_gap(&format!("incident@{}:{offset}", segment.log), &problem)?;
         self.skip(scanned, event);
         Ok(())
@@ -183,6 +181,6 @@ fn implied_opening(event: &Event, segment: &Segment, is_relay: bool, gtids_read:
     if !is_relay {
         return Err(Malformed::new("the event is outside any transaction"));
     }
-    log::warn!("{} starts inside a transaction, which is left out", segment.place);
+    log::warn!("{} starts inside a transaction, which is left out", segment.name);
     Ok(GtidEvent { without_effect: true, ..GtidEvent::default() })
 }

@@ -53,7 +53,9 @@ impl LogReader<'_> {
     #[inline]
     pub fn was_read_elsewhere(&mut self, scanned: &ScannedTransaction) -> Result<bool> {
         let read = &mut self.bookmark.read_elsewhere;
-        let Some(gtid) = scanned.commit.gtid.as_ref().filter(|gtid| read.has_stream_of(gtid)) else { return Ok(false) };
+        let Some(gtid) = scanned.transaction.gtid.as_ref().filter(|gtid| read.has_stream_of(gtid)) else {
+            return Ok(false);
+        };
         if read.includes(gtid) {
             return Ok(true);
         }

@@ -65,7 +65,7 @@ impl LogReader<'_> {
             parsed => parsed?,
         };
         let Some(header) = header else {
-            return match fetched.complaint {
+            return match fetched.damage {
                 Some(reason) if abandoned_from.is_none() => {
                     Err(source::damage(&name, log, FIRST_EVENT, &Malformed::because(reason)))
                 }
@@ -73,7 +73,7 @@ impl LogReader<'_> {
             };
         };
         let listed_end = if self.is_newest(index) { self.listing.newest_size.max(header.end) } else { u64::MAX };
-        let end = fetched.window.end().min(listed_end).min(abandoned_from.unwrap_or(u64::MAX));
+        let end = fetched.mapping.end().min(listed_end).min(abandoned_from.unwrap_or(u64::MAX));
         let is_abandoned = Some(end) == abandoned_from;
         Ok(Some(OpenFile {
             index,
@@ -81,13 +81,13 @@ impl LogReader<'_> {
             header_end: header.end,
             fetched_from: from,
             reaches_end: fetched.reaches_end || end == listed_end || is_abandoned,
-            is_whole: fetched.reaches_end && end == fetched.window.end(),
+            is_whole: fetched.reaches_end && end == fetched.mapping.end(),
             is_abandoned,
-            source_damage: fetched.complaint.filter(|_| end < listed_end),
+            source_damage: fetched.damage.filter(|_| end < listed_end),
             segment: Arc::new(Segment {
                 log: log.clone(),
-                place: name,
-                window: fetched.window,
+                name,
+                mapping: fetched.mapping,
                 end,
                 format: header.description.format,
                 cipher: header.cipher,
@@ -198,7 +198,7 @@ impl LogReader<'_> {
                 if end.is_closed && end.tail == Tail::BetweenTransactions && !end.is_relay {
                     log::warn!(
                         "{} lacks its closing event: the server crashed, or the copy is cut short",
-                        segment.place
+                        segment.name
                     );
                 }
                 return Ok(Arrival::AtEndOfLog);
@@ -206,7 +206,7 @@ impl LogReader<'_> {
             Ending::Closed => Predecessor::Closed,
             Ending::Unclosed => Predecessor::Unclosed(segment.log.clone()),
             Ending::Unfinished => {
-                log::warn!("{} ends in an unfinished transaction, as after a crash; it is left out", segment.place);
+                log::warn!("{} ends in an unfinished transaction, as after a crash; it is left out", segment.name);
                 scanned.is_open = false;
                 Predecessor::Unclosed(segment.log.clone())
             }
@@ -268,11 +268,11 @@ impl LogReader<'_> {
         if self.is_newest(self.open_file().index) {
             log::warn!(
                 "the rest of {} is given up; reading goes on once the server has begun another file (FLUSH BINARY LOGS)",
-                segment.place
+                segment.name
             );
             return Ok(Arrival::AtEndOfLog);
         }
-        log::warn!("{} is given up from offset {}, as this gap is accepted", segment.place, segment.end);
+        log::warn!("{} is given up from offset {}, as this gap is accepted", segment.name, segment.end);
         scanned.is_open = false;
         self.note_gap();
         self.open_next(Predecessor::None, scanned)
@@ -308,7 +308,7 @@ impl LogReader<'_> {
                 self.pages = PageCursor::starting_at(from);
                 Ok(())
             }
-            _ => Err(Error::unavailable(format!("{} changed while it was being fetched", old.place))),
+            _ => Err(Error::unavailable(format!("{} changed while it was being fetched", old.name))),
         }
     }
 }

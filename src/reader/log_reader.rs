@@ -144,9 +144,9 @@ impl<'a> LogReader<'a> {
     pub fn extent<'b>(&'b self, scanned: &'b ScannedTransaction) -> Extent<'b> {
         Extent {
             start: scanned.start,
-            end: scanned.commit.end,
-            timestamp: scanned.commit.timestamp,
-            gtid: scanned.commit.gtid.as_ref(),
+            end: scanned.transaction.end,
+            timestamp: scanned.transaction.timestamp,
+            gtid: scanned.transaction.gtid.as_ref(),
             gtids_before: &self.bookmark.gtids,
         }
     }
@@ -154,7 +154,7 @@ impl<'a> LogReader<'a> {
     /// Moves the position past the transaction.
     #[inline]
     pub fn pass(&mut self, scanned: &ScannedTransaction) {
-        self.bookmark.record(scanned.commit.gtid.as_ref());
+        self.bookmark.record(scanned.transaction.gtid.as_ref());
         self.move_position(self.last_event);
         if scanned.has_ddl {
             self.forget_reported_maps();
@@ -196,8 +196,8 @@ impl<'a> LogReader<'a> {
         let file = self.open_file();
         scanned.is_open = false;
         scanned.range.end = self.offset;
-        scanned.commit.end = file.segment.log.at(self.offset);
-        scanned.commit.stamp = file.identity.rotate_left(16) ^ self.last_event.fingerprint;
+        scanned.transaction.end = file.segment.log.at(self.offset);
+        scanned.transaction.stamp = file.identity.rotate_left(16) ^ self.last_event.fingerprint;
     }
 
     /// An open transaction goes on at `next_start` of another segment.

@@ -47,25 +47,26 @@ impl LogReader<'_> {
         let event = outer.whole_event(at, &mut self.decrypted)?;
         let corrupt =
             |error| damage(Malformed::because(format!("the compressed transaction does not inflate ({error})")));
-        let window = inflate(compress::payload(event.body).map_err(damage)?, corrupt)?;
+        let mapping = inflate(compress::payload(event.body).map_err(damage)?, corrupt)?;
         self.last_event = Anchor { offset: at, fingerprint: event.fingerprint() };
-        scanned.commit.timestamp = event.header.timestamp;
+        scanned.transaction.timestamp = event.header.timestamp;
         let format = EventFormat { checksummed: false, ..outer.format };
         let inner = Segment {
-            end: window.end(),
-            window: Arc::new(window),
+            end: mapping.end(),
+            mapping: Arc::new(mapping),
             format,
             cipher: None,
             packed_at: Some(at),
             ..Segment::clone(&outer)
         };
 
-        let (mut offset, mut trail) = (0, PageCursor::default());
+        let mut offset = 0;
+        let mut pages = PageCursor::default();
         loop {
             let event = inner.whole_event(offset, &mut self.decrypted)?;
             let role = event.header.role();
             offset += u64::from(event.header.length);
-            trail.follow(&inner.window, offset);
+            pages.follow(&inner.mapping, offset);
             if matches!(role, Role::Unknown | Role::Payload | Role::Gtid | Role::Format | Role::Incident) {
                 return Err(damage(Malformed::new("a compressed transaction holds an event that cannot be in one")));
             }

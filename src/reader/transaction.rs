@@ -36,12 +36,12 @@ pub struct ScannedTransaction {
     pub earlier: Vec<SegmentRange>,
     /// Its events in the present segment.
     pub range: Range<u64>,
-    pub commit: Transaction,
+    pub transaction: Transaction,
     pub outcome: Outcome,
     /// In order, and not overlapping.
     pub undone: Vec<Range<u32>>,
     pub has_ddl: bool,
-    /// The descriptions of table maps that no earlier group had, if the walker looks for them.
+    /// The descriptions of table maps that no earlier transaction had, if the reader looks for them.
     pub new_maps: Vec<Vec<u8>>,
     events: u32,
     standalone: bool,
@@ -81,14 +81,17 @@ impl ScannedTransaction {
         self.undone.clear();
         self.new_maps.clear();
         self.savepoints.clear();
-        (self.is_open, self.start, self.range, self.events, self.has_ddl) =
-            (true, start, start.offset..start.offset, 0, false);
-        self.commit = Transaction { gtid: opening.gtid, thread_id: opening.thread_id, ..Transaction::default() };
+        self.is_open = true;
+        self.start = start;
+        self.range = start.offset..start.offset;
+        self.events = 0;
+        self.has_ddl = false;
+        self.transaction = Transaction { gtid: opening.gtid, thread_id: opening.thread_id, ..Transaction::default() };
         self.outcome = if opening.without_effect { Outcome::Void } else { Outcome::Committed };
         self.standalone = opening.standalone;
     }
 
-    /// Takes an event of the open group, and returns whether it was the last. Only events that decide something are
+    /// Takes an event of the open transaction, and returns whether it was the last. Only events that decide something are
     /// verified here; the workers verify the rest.
     #[inline(always)]
     pub fn feed(&mut self, event: &Event, role: Role, server: Server, inflated: &mut Vec<u8>) -> Decoded<bool> {
@@ -96,7 +99,7 @@ impl ScannedTransaction {
         match role {
             Role::Xid => {
                 event.verify()?;
-                self.commit.xid = Some(little_endian(event.body.get(..8).ok_or(Malformed::TOO_SHORT)?));
+                self.transaction.xid = Some(little_endian(event.body.get(..8).ok_or(Malformed::TOO_SHORT)?));
                 Ok(true)
             }
             Role::XaPrepare => {
@@ -135,7 +138,10 @@ impl ScannedTransaction {
             event.verify()?;
         }
         match statement {
-            Statement::Begin => (self.standalone, self.commit.thread_id) = (false, Some(query.thread_id)),
+            Statement::Begin => {
+                self.standalone = false;
+                self.transaction.thread_id = Some(query.thread_id);
+            }
             Statement::Commit => return Ok(true),
             Statement::Rollback => {
                 self.undone.clear();
@@ -159,7 +165,7 @@ impl ScannedTransaction {
             }
             Statement::Definition(_) => {
                 self.has_ddl = true;
-                self.commit.creates_from_query = !self.standalone;
+                self.transaction.creates_from_query = !self.standalone;
             }
             Statement::Change(_) | Statement::Inert => {}
         }

@@ -30,7 +30,7 @@ pub fn each_event(
             let event = events.segment.whole_event(offset, &mut decrypted)?;
             visit(events, offset, &event)?;
             offset += u64::from(event.header.length);
-            pages.follow(&events.segment.window, offset);
+            pages.follow(&events.segment.mapping, offset);
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! Definitions from the live server, which are good for an earlier row only if no DDL changed its columns since.
 
 use super::lookahead::Lookahead;
-use crate::error::{Remedy, Result};
+use crate::error::Result;
 use crate::position::{Bookmark, Bound, Coordinates, Position};
 use crate::read_options::ReadOptions;
 use crate::schema::{Record, Schema};
@@ -18,7 +18,7 @@ pub struct LiveServer {
 
 /// Where in the log definitions are wanted for.
 #[derive(Clone, Copy)]
-pub struct Query<'a> {
+pub struct Lookup<'a> {
     /// It may lie a little past the position.
     pub at: Coordinates,
     pub position: &'a Position,
@@ -26,7 +26,7 @@ pub struct Query<'a> {
     pub folds_case: bool,
 }
 
-impl<'a> Query<'a> {
+impl<'a> Lookup<'a> {
     /// `None` before the first file is open.
     pub fn at(bookmark: &'a Bookmark, schema: &Schema) -> Option<Self> {
         let position = bookmark.position.as_ref()?;
@@ -48,48 +48,48 @@ impl LiveServer {
     }
 
     /// Every database, and these tables by their present names, as far as they hold at the query's place.
-    pub fn everything(&mut self, tables: &[TableName], query: Query) -> Result<Vec<Record>> {
-        Ok(self.ask(tables, true, query)?.unwrap_or_default())
+    pub fn everything(&mut self, tables: &[TableName], lookup: Lookup) -> Result<Vec<Record>> {
+        Ok(self.ask(tables, true, lookup)?.unwrap_or_default())
     }
 
     /// The tables that have these names at the query's place. For each that cannot be had, the reason is left with the
     /// warnings.
-    pub fn tables(&mut self, names: &[TableName], query: Query) -> Result<Vec<Record>> {
+    pub fn tables(&mut self, names: &[TableName], lookup: Lookup) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         let mut asked = Vec::new();
         // Only the lookahead that follows a first question can show that a table has another name by now.
         for _round in 0..2 {
-            let present_names = names.iter().filter_map(|name| self.present_name(name, query));
+            let present_names = names.iter().filter_map(|name| self.present_name(name, lookup));
             let wanted: Vec<_> = present_names.filter(|name| !asked.contains(name)).collect();
             if wanted.is_empty() {
                 break;
             }
-            let Some(answer) = self.ask(&wanted, false, query)? else { break };
+            let Some(answer) = self.ask(&wanted, false, lookup)? else { break };
             records.extend(answer);
             asked.extend(wanted);
         }
         Ok(records)
     }
 
-    fn present_name(&self, name: &TableName, query: Query) -> Option<TableName> {
+    fn present_name(&self, name: &TableName, lookup: Lookup) -> Option<TableName> {
         let Some(lookahead) = &self.lookahead else { return Some(name.clone()) };
         let address = self.settings.address();
-        let found = lookahead.timeline.name_at_end(name, query.at);
+        let found = lookahead.timeline.name_at_end(name, lookup.at);
         let reason = match &found {
             Ok(_) => format!("{address} shows no table that fits its rows"),
             Err(change) => format!(
                 "the {} that ends at {}:{} lies between its rows and what {address} shows",
                 change.kind,
-                query.position.log.numbered(change.end.file),
+                lookup.position.log.numbered(change.end.file),
                 change.end.offset
             ),
         };
-        self.options.warnings.explain(name, reason, Remedy::GiveEarlierDefinitions);
+        self.options.warnings.explain(name, reason);
         found.ok()
     }
 
     /// `None` if the log between the query's place and the server's present position cannot be read.
-    fn ask(&mut self, tables: &[TableName], with_databases: bool, query: Query) -> Result<Option<Vec<Record>>> {
+    fn ask(&mut self, tables: &[TableName], with_databases: bool, lookup: Lookup) -> Result<Option<Vec<Record>>> {
         let mut records = Vec::new();
         let log_end = Catalog::with(&self.settings, |catalog| {
             if with_databases {
@@ -102,10 +102,10 @@ impl LiveServer {
             catalog.log_end()
         })?;
         let mut lookahead = match self.lookahead.take() {
-            Some(lookahead) if lookahead.coordinates() >= query.position.coordinates() => lookahead,
-            _ => Lookahead::starting_at(query.bookmark.clone(), query.folds_case),
+            Some(lookahead) if lookahead.coordinates() >= lookup.position.coordinates() => lookahead,
+            _ => Lookahead::starting_at(lookup.bookmark.clone(), lookup.folds_case),
         };
-        let has_reached_end = self.read_up_to(&mut lookahead, log_end, query);
+        let has_reached_end = self.read_up_to(&mut lookahead, log_end, lookup);
         let lookahead = self.lookahead.insert(lookahead);
         if !has_reached_end? {
             self.options.warnings.warn_once("lookahead", &TableName::default(), || {
@@ -115,19 +115,19 @@ impl LiveServer {
                     "the table definitions of {} are not used, since a table may have changed: the log from {} to that \
                      server's present position cannot be read{cause}",
                     self.settings.address(),
-                    query.position
+                    lookup.position
                 )
             });
             return Ok(None);
         }
-        let dated = records.into_iter().map(|record| lookahead.timeline.take_back(record, query.at, true));
-        Ok(Some(dated.filter(|dated| dated.holds_from <= query.at).map(|dated| dated.record).collect()))
+        let dated = records.into_iter().map(|record| lookahead.timeline.take_back(record, lookup.at, true));
+        Ok(Some(dated.filter(|dated| dated.holds_from <= lookup.at).map(|dated| dated.record).collect()))
     }
 
     /// Returns whether the lookahead got there.
-    fn read_up_to(&self, lookahead: &mut Lookahead, end: Option<LogEnd>, query: Query) -> Result<bool> {
+    fn read_up_to(&self, lookahead: &mut Lookahead, end: Option<LogEnd>, lookup: Lookup) -> Result<bool> {
         let Some(LogEnd { log, offset }) = end else { return Ok(false) };
-        if log.stem() != query.position.log.stem() || log.at(offset) < query.at {
+        if log.stem() != lookup.position.log.stem() || log.at(offset) < lookup.at {
             return Ok(false);
         }
         let until = Bound::Offset(log, offset);

@@ -73,8 +73,8 @@ impl Lookahead {
                     return Ok(true);
                 }
                 if scanned.has_ddl && scanned.outcome == Outcome::Committed {
-                    each_ddl(&reader.ranges(&scanned), &scanned.commit, |ddl, context| {
-                        self.timeline.note(ddl, context, scanned.commit.end);
+                    each_ddl(&reader.ranges(&scanned), &scanned.transaction, |ddl, context| {
+                        self.timeline.note(ddl, context, scanned.transaction.end);
                         visit(ddl, context);
                     })?;
                 }

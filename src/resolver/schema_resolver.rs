@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::live_server::{LiveServer, Query};
+use super::live_server::{LiveServer, Lookup};
 use super::schema_file::SchemaFile;
 use super::timeline::DatedRecord;
 use crate::binlog::table_map::TableMap;
@@ -94,9 +94,9 @@ impl SchemaResolver {
         progress: &mut ResolverProgress,
         bookmark: &Bookmark,
     ) -> Result<()> {
-        let Some(query) = Query::at(bookmark, history.schema()) else { return Ok(()) };
-        self.take_from_file(history, progress, query.at)?;
-        self.take_from_server(history, progress, query)
+        let Some(lookup) = Lookup::at(bookmark, history.schema()) else { return Ok(()) };
+        self.take_from_file(history, progress, lookup.at)?;
+        self.take_from_server(history, progress, lookup)
     }
 
     fn take_from_file(
@@ -126,7 +126,7 @@ impl SchemaResolver {
         &mut self,
         history: &mut SchemaHistory,
         progress: &mut ResolverProgress,
-        query: Query,
+        lookup: Lookup,
     ) -> Result<()> {
         let Some(server) = &mut self.server else { return Ok(()) };
         // All tables are asked for at the first start, since one that is altered before its first row is read is out
@@ -135,10 +135,10 @@ impl SchemaResolver {
         wanted.retain(|name| {
             // Labels can be added outside the log, and no table map shows that.
             let may_lack = history.schema().table(name).is_none_or(|table| table.is_uncertain() || table.has_labels());
-            may_lack && self.options.policy.filter.for_table(name, query.folds_case).is_some()
+            may_lack && self.options.policy.filter.for_table(name, lookup.folds_case).is_some()
         });
         let records =
-            if progress.server_asked { server.tables(&wanted, query)? } else { server.everything(&wanted, query)? };
+            if progress.server_asked { server.tables(&wanted, lookup)? } else { server.everything(&wanted, lookup)? };
         for record in records {
             history.complete_with(record);
         }
@@ -157,9 +157,9 @@ impl SchemaResolver {
         bookmark: &Bookmark,
     ) -> Result<Vec<Record>> {
         let is_uncertain = made.after.as_ref().is_some_and(|table| table.is_uncertain());
-        match (&mut self.server, Query::at(bookmark, schema)) {
-            (Some(server), Some(query)) if is_uncertain => {
-                server.tables(std::slice::from_ref(&made.name), Query { at: end, ..query })
+        match (&mut self.server, Lookup::at(bookmark, schema)) {
+            (Some(server), Some(lookup)) if is_uncertain => {
+                server.tables(std::slice::from_ref(&made.name), Lookup { at: end, ..lookup })
             }
             _ => Ok(Vec::new()),
         }
@@ -172,21 +172,21 @@ impl SchemaResolver {
         history: &mut SchemaHistory,
         bookmark: &Bookmark,
     ) -> Result<()> {
-        let (Some(server), Some(query)) = (&mut self.server, Query::at(bookmark, history.schema())) else {
+        let (Some(server), Some(lookup)) = (&mut self.server, Lookup::at(bookmark, history.schema())) else {
             return Ok(());
         };
         for description in descriptions {
             // A map that cannot be read is for the worker to report, in its turn.
-            let Ok(map) = TableMap::parse(description, query.position.format.flavour) else { continue };
+            let Ok(map) = TableMap::parse(description, lookup.position.format.flavour) else { continue };
             let name = TableName::new(&map.database, &map.table);
             let known = history.schema().table(&name).filter(|table| fit::fits(table, &map)).cloned();
             if known.as_ref().is_some_and(|table| !table.is_uncertain())
                 || self.asked.get(&name) == Some(description)
-                || self.options.policy.filter.for_table(&name, query.folds_case).is_none()
+                || self.options.policy.filter.for_table(&name, lookup.folds_case).is_none()
             {
                 continue;
             }
-            for record in server.tables(std::slice::from_ref(&name), query)? {
+            for record in server.tables(std::slice::from_ref(&name), lookup)? {
                 let Record::Table { name: found, definition } = &record else { continue };
                 if history.schema().key(found) != history.schema().key(&name) || !fit::fits(definition, &map) {
                     continue;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::position::Coordinates;
 use crate::schema::{Context, Record, TableDef};
 use crate::sql::TableName;
-use crate::sql::ddl::{Action, Alter, Alteration, Ddl, Index, IndexKind};
+use crate::sql::ddl::{Action, Alter, Alteration, Ddl, Index, IndexKind, KeyPart};
 
 enum Change {
     /// The columns may have changed, by a statement of this kind.
@@ -89,7 +89,7 @@ impl KeyChange {
         table.indexes.extend(self.dropped_indexes.iter().map(|name| Index {
             name: name.clone(),
             kind: IndexKind::Unique,
-            parts: table.columns.iter().take(1).map(|column| (column.name.clone(), None)).collect(),
+            parts: table.columns.iter().take(1).map(|column| KeyPart::whole(&column.name)).collect(),
             using_hash: true,
             without_overlaps: false,
         }));

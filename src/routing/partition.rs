@@ -71,7 +71,7 @@ impl Partitioning {
         Ok(match by {
             PartitionBy::Database => columns.table().database.clone(),
             PartitionBy::Table => columns.table().table.clone(),
-            PartitionBy::TransactionId => number(origin.commit.xid),
+            PartitionBy::TransactionId => number(origin.transaction.xid),
             PartitionBy::ThreadId => number(origin.thread_id.map(u64::from)),
             PartitionBy::Random => origin.id().to_string(),
             PartitionBy::Column => joined_values(columns, &self.columns)?,

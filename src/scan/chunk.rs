@@ -10,21 +10,21 @@ use crate::source::Segment;
 use crate::state::ResumePoint;
 
 /// A chunk, or a point to resume from once all before it is confirmed, or one followed by the other.
-pub struct Item {
+pub struct ScanItem {
     pub chunk: Option<Chunk>,
     pub resume_point: Option<ResumePoint>,
     /// There was DDL in the log just before this item, published or not.
     pub follows_ddl: bool,
 }
 
-pub type EmitItem<'a> = &'a mut dyn FnMut(Item) -> Result<()>;
+pub type EmitScanItem<'a> = &'a mut dyn FnMut(ScanItem) -> Result<()>;
 
 /// A worker's unit of work: whole transactions, or one part of a transaction that was cut.
 pub struct Chunk {
     pub segment: Arc<Segment>,
     pub schema: Arc<Schema>,
-    pub pieces: Vec<TransactionSlice>,
-    pub part: Option<Part>,
+    pub transactions: Vec<TransactionSlice>,
+    pub part: Option<TransactionPart>,
 }
 
 /// The events that one transaction has in a chunk.
@@ -32,7 +32,7 @@ pub struct TransactionSlice {
     pub range: Range<u64>,
     /// The index of the first of them in the transaction.
     pub first_event: u32,
-    pub commit: Transaction,
+    pub transaction: Transaction,
     /// The indexes of the events that were rolled back.
     pub undone: Vec<Range<u32>>,
 }
@@ -45,7 +45,7 @@ pub struct EventRef {
 
 /// What a worker needs in order to start in the middle of a transaction.
 #[derive(Clone, Default)]
-pub struct Part {
+pub struct TransactionPart {
     /// The events of earlier parts that the statement under way still needs: its text, table maps and variables.
     pub context: Vec<EventRef>,
     /// The index of that statement's first event.
@@ -53,7 +53,7 @@ pub struct Part {
     /// The context starts with the statement's text.
     pub is_annotated: bool,
     /// The transaction ends in this part.
-    pub closes: bool,
+    pub is_last: bool,
     /// The part is this one DDL statement.
     pub ddl: Option<AppliedDdl>,
 }
@@ -67,7 +67,7 @@ pub struct AppliedDdl {
 
 impl Chunk {
     pub fn bytes(&self) -> u64 {
-        self.pieces.iter().map(TransactionSlice::bytes).sum()
+        self.transactions.iter().map(TransactionSlice::bytes).sum()
     }
 }
 

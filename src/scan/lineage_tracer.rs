@@ -34,14 +34,14 @@ struct Tracer<'a> {
 
 /// Call this before the transaction's rows are handed on.
 pub fn trace(
-    spans: &[SegmentRange],
+    ranges: &[SegmentRange],
     transaction: &Transaction,
     masks: &Masks,
     history: &mut SchemaHistory,
 ) -> Result<()> {
     let mut tracer = Tracer { masks, history, transaction, annotated: None, unexplained: None };
-    each_event(spans, |span, at, event| {
-        tracer.take(span, event).map_err(|reason| span.segment.undecodable(at, &reason))
+    each_event(ranges, |events, offset, event| {
+        tracer.take(events, event).map_err(|reason| events.segment.undecodable(offset, &reason))
     })?;
     if let Some(create) = tracer.unexplained.take() {
         tracer.match_by_name(&create);
@@ -50,8 +50,8 @@ pub fn trace(
 }
 
 impl Tracer<'_> {
-    fn take(&mut self, span: &SegmentRange, event: &Event) -> Decoded<()> {
-        let flavour = span.segment.format.flavour;
+    fn take(&mut self, events: &SegmentRange, event: &Event) -> Decoded<()> {
+        let flavour = events.segment.format.flavour;
         match event.header.role() {
             Role::Annotation => {
                 self.annotated =
@@ -70,7 +70,7 @@ impl Tracer<'_> {
             Role::Query => {
                 let mut inflated = Vec::new();
                 if self.transaction.creates_from_query
-                    && let Some(logged) = ddl_in(span, event, self.transaction)?
+                    && let Some(logged) = ddl_in(events, event, self.transaction)?
                     && let Action::CreateTable(create) = logged.ddl.action
                 {
                     self.unexplained = Some(create);

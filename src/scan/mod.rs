@@ -8,6 +8,6 @@ mod splitter;
 mod start_check;
 mod xa;
 
-pub use chunk::{Chunk, EmitItem, Item};
+pub use chunk::{Chunk, EmitScanItem, ScanItem};
 pub use scanner::{ScanRequest, scan};
-pub use sizer::Sizing;
+pub use sizer::ChunkSizer;

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunk::{Chunk, EmitItem, Item, TransactionSlice};
+use super::chunk::{Chunk, EmitScanItem, ScanItem, TransactionSlice};
 use super::lineage_tracer;
-use super::sizer::Sizing;
+use super::sizer::ChunkSizer;
 use super::splitter::Splitter;
 use super::start_check::check_start;
 use super::xa::PreparedTransactions;
@@ -28,7 +28,7 @@ pub struct ScanRequest<'a> {
     /// The file of the listing to start with, if `from` has no position.
     pub first_index: usize,
     pub until: Option<&'a Bound>,
-    pub sizing: &'a Sizing,
+    pub sizer: &'a ChunkSizer,
 }
 
 /// All that was committed before a failure is emitted before the failure is returned.
@@ -37,7 +37,7 @@ pub fn scan(
     resolver: &mut SchemaResolver,
     options: &ReadOptions,
     request: ScanRequest,
-    emit: EmitItem,
+    emit: EmitScanItem,
 ) -> Result<()> {
     let ResumePoint { mut progress, schema, prepared, .. } = request.from;
     let bookmark = std::mem::take(&mut progress.bookmark);
@@ -52,7 +52,7 @@ pub fn scan(
         reader,
         resolver,
         options,
-        sizing: request.sizing,
+        sizer: request.sizer,
         until: request.until,
         emit,
         progress,
@@ -60,7 +60,7 @@ pub fn scan(
         prepared: PreparedTransactions(prepared),
         open_chunk: None,
         bytes_since_flush: 0,
-        chunk_bytes: request.sizing.chunk_bytes(),
+        chunk_bytes: request.sizer.chunk_bytes(),
         is_new_history: false,
         follows_ddl: false,
         phase: if is_first_start { Phase::BeforeFirstFile } else { Phase::BetweenTransactions },
@@ -87,9 +87,9 @@ struct Scanner<'a> {
     reader: LogReader<'a>,
     resolver: &'a mut SchemaResolver,
     options: &'a ReadOptions,
-    sizing: &'a Sizing,
+    sizer: &'a ChunkSizer,
     until: Option<&'a Bound>,
-    emit: EmitItem<'a>,
+    emit: EmitScanItem<'a>,
     /// Without its bookmark, which the reader keeps.
     progress: Progress,
     history: SchemaHistory,
@@ -158,12 +158,12 @@ impl Scanner<'_> {
 
     #[inline]
     fn take_transaction(&mut self, scanned: &ScannedTransaction, side_of_end: Side) -> Result<()> {
-        let gtid = scanned.commit.gtid.as_ref();
+        let gtid = scanned.transaction.gtid.as_ref();
         let is_repeat = self.reader.was_read_elsewhere(scanned)?;
         let was_sent = gtid.is_some_and(|gtid| self.progress.sent_elsewhere.includes(gtid));
         let is_published = self.has_started(scanned) && side_of_end == Side::Within && !was_sent;
         let bytes = scanned.range.end - scanned.range.start;
-        let stays_whole = scanned.earlier.is_empty() && !scanned.has_ddl && self.sizing.keeps_whole(bytes);
+        let stays_whole = scanned.earlier.is_empty() && !scanned.has_ddl && self.sizer.keeps_whole(bytes);
         if !is_repeat {
             self.prepare_schema_for(scanned, is_published)?;
             match &scanned.outcome {
@@ -212,7 +212,7 @@ impl Scanner<'_> {
         }
         let masks = &self.options.policy.masks;
         if !masks.is_empty() {
-            lineage_tracer::trace(&self.reader.ranges(scanned), &scanned.commit, masks, &mut self.history)?;
+            lineage_tracer::trace(&self.reader.ranges(scanned), &scanned.transaction, masks, &mut self.history)?;
         }
         Ok(())
     }
@@ -237,13 +237,13 @@ impl Scanner<'_> {
         let chunk = self.open_chunk.get_or_insert_with(|| Chunk {
             segment: self.reader.segment().clone(),
             schema: self.history.schema().clone(),
-            pieces: Vec::new(),
+            transactions: Vec::new(),
             part: None,
         });
-        chunk.pieces.push(TransactionSlice {
+        chunk.transactions.push(TransactionSlice {
             range: scanned.range.clone(),
             first_event: 0,
-            commit: scanned.commit.clone(),
+            transaction: scanned.transaction.clone(),
             undone: scanned.undone.clone(),
         });
         Ok(())
@@ -259,12 +259,12 @@ impl Scanner<'_> {
     ) -> Result<()> {
         let mut completions = Vec::new();
         if is_published {
-            completions = self.ask_about_new_table(ranges, &scanned.commit)?;
+            completions = self.ask_about_new_table(ranges, &scanned.transaction)?;
             self.flush()?;
         }
         self.phase = Phase::InsideTransaction;
         if scanned.has_ddl {
-            each_ddl(ranges, &scanned.commit, |ddl, context| {
+            each_ddl(ranges, &scanned.transaction, |ddl, context| {
                 self.resolver.note_ddl(&ddl.action);
                 if !is_published {
                     self.history.apply(&ddl.action, context);
@@ -279,9 +279,9 @@ impl Scanner<'_> {
                 return Err(Error::stopped());
             }
             let follows_ddl = std::mem::take(&mut self.follows_ddl);
-            (self.emit)(Item { chunk: Some(chunk), resume_point: None, follows_ddl })
+            (self.emit)(ScanItem { chunk: Some(chunk), resume_point: None, follows_ddl })
         };
-        Splitter::new(scanned, undone, completions, self.sizing, &mut self.history, &mut emit).run(ranges)
+        Splitter::new(scanned, undone, completions, self.sizer, &mut self.history, &mut emit).run(ranges)
     }
 
     fn ask_about_new_table(&mut self, ranges: &[SegmentRange], transaction: &Transaction) -> Result<Vec<Record>> {
@@ -305,7 +305,7 @@ impl Scanner<'_> {
             let problem = format!(
                 "{} commits the XA transaction {xid} at offset {offset}, but its XA PREPARE, with its rows, is in no \
                  file that was read",
-                segment.place
+                segment.name
             );
             self.options.reader.check_gap(&format!("xa@{}:{offset}", segment.log), &problem)?;
         }
@@ -323,11 +323,11 @@ impl Scanner<'_> {
             is_new_history: self.is_new_history,
         };
         let item =
-            Item { chunk: self.open_chunk.take(), resume_point: Some(resume_point), follows_ddl: self.follows_ddl };
+            ScanItem { chunk: self.open_chunk.take(), resume_point: Some(resume_point), follows_ddl: self.follows_ddl };
         self.is_new_history = false;
         self.follows_ddl = false;
         self.bytes_since_flush = 0;
-        self.chunk_bytes = self.sizing.chunk_bytes();
+        self.chunk_bytes = self.sizer.chunk_bytes();
         (self.emit)(item)
     }
 }

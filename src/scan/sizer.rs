@@ -8,14 +8,14 @@ const MOST_IN_FLIGHT: usize = 48;
 /// The expansion is counted for this many bytes of input.
 const EXPANSION_UNIT: u64 = 16;
 
-pub struct Sizing {
+pub struct ChunkSizer {
     workers: usize,
     fixed_bytes: Option<u64>,
     /// The bytes of output for a unit of input, as lately seen.
     expansion: AtomicU64,
 }
 
-impl Sizing {
+impl ChunkSizer {
     pub const BATCH_BYTES: usize = 256 << 10;
 
     /// `fixed_bytes` turns off the fitting of chunks to their output.

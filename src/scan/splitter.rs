@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunk::{AppliedDdl, Chunk, EventRef, Part, TransactionSlice};
-use super::sizer::Sizing;
+use super::chunk::{AppliedDdl, Chunk, EventRef, TransactionPart, TransactionSlice};
+use super::sizer::ChunkSizer;
 use crate::binlog::Decoded;
 use crate::binlog::event::{Event, HEADER_LEN, Role, kind};
 use crate::binlog::rows::{Fragment, Rows};
@@ -19,11 +19,11 @@ pub struct Splitter<'a> {
     undone: &'a [Range<u32>],
     /// What completes the definition that the transaction's DDL gives.
     completions: Vec<Record>,
-    sizing: &'a Sizing,
+    sizer: &'a ChunkSizer,
     history: &'a mut SchemaHistory,
     emit: &'a mut dyn FnMut(Chunk) -> Result<()>,
     /// What a part that began at the next event would need to know.
-    statement: Part,
+    statement: TransactionPart,
     /// The next event's index in the transaction.
     event_index: u32,
     open: Option<Chunk>,
@@ -36,7 +36,7 @@ impl<'a> Splitter<'a> {
         scanned: &'a ScannedTransaction,
         undone: &'a [Range<u32>],
         completions: Vec<Record>,
-        sizing: &'a Sizing,
+        sizer: &'a ChunkSizer,
         history: &'a mut SchemaHistory,
         emit: &'a mut dyn FnMut(Chunk) -> Result<()>,
     ) -> Self {
@@ -44,10 +44,10 @@ impl<'a> Splitter<'a> {
             scanned,
             undone,
             completions,
-            sizing,
+            sizer,
             history,
             emit,
-            statement: Part::default(),
+            statement: TransactionPart::default(),
             event_index: 0,
             open: None,
             fragmented_start: Vec::new(),
@@ -58,7 +58,7 @@ impl<'a> Splitter<'a> {
     pub fn run(mut self, ranges: &[SegmentRange]) -> Result<()> {
         each_event(ranges, |events, offset, event| self.add_event(events, offset, event))?;
         if let Some(Chunk { part: Some(last), .. }) = &mut self.open {
-            last.closes = true;
+            last.is_last = true;
         }
         self.emit_open()
     }
@@ -66,8 +66,11 @@ impl<'a> Splitter<'a> {
     fn add_event(&mut self, events: &SegmentRange, offset: u64, event: &Event) -> Result<()> {
         let segment = &events.segment;
         let undecodable = |reason| segment.undecodable(offset, &reason);
-        let ddl =
-            if self.scanned.has_ddl { ddl_in(events, event, &self.scanned.commit).map_err(undecodable)? } else { None };
+        let ddl = if self.scanned.has_ddl {
+            ddl_in(events, event, &self.scanned.transaction).map_err(undecodable)?
+        } else {
+            None
+        };
         if ddl.is_some() || offset == events.range.start || self.is_open_part_complete(event) {
             self.emit_open()?;
         }
@@ -75,7 +78,7 @@ impl<'a> Splitter<'a> {
             Some(chunk) => chunk,
             None => self.begin_part(segment, offset, ddl),
         };
-        chunk.pieces[0].range.end = offset + u64::from(event.header.length);
+        chunk.transactions[0].range.end = offset + u64::from(event.header.length);
         self.open = Some(chunk);
         self.follow_statement(segment, offset, event).map_err(undecodable)
     }
@@ -83,7 +86,7 @@ impl<'a> Splitter<'a> {
     fn is_open_part_complete(&self, next: &Event) -> bool {
         let Some(chunk) = &self.open else { return false };
         let is_ddl = chunk.part.as_ref().is_some_and(|part| part.ddl.is_some());
-        is_ddl || chunk.bytes() >= self.sizing.chunk_bytes() && next.header.role() != Role::RowsFragment
+        is_ddl || chunk.bytes() >= self.sizer.chunk_bytes() && next.header.role() != Role::RowsFragment
     }
 
     fn emit_open(&mut self) -> Result<()> {
@@ -102,13 +105,13 @@ impl<'a> Splitter<'a> {
         let events = TransactionSlice {
             range: offset..offset,
             first_event: self.event_index,
-            commit: self.scanned.commit.clone(),
+            transaction: self.scanned.transaction.clone(),
             undone: self.undone.to_vec(),
         };
         Chunk {
             segment: segment.clone(),
             schema: self.history.schema().clone(),
-            pieces: vec![events],
+            transactions: vec![events],
             part: Some(part),
         }
     }
@@ -118,13 +121,14 @@ impl<'a> Splitter<'a> {
         let role = event.header.role();
         match role {
             Role::Housekeeping => return Ok(()),
-            Role::Query => self.statement = Part::default(),
+            Role::Query => self.statement = TransactionPart::default(),
             // The worker verifies the event; until then a wrong one may pass for the middle of a statement.
             Role::Rows if Rows::parse(event).is_ok_and(|rows| rows.ends_statement) => self.end_rows(),
             Role::QueryContext if matches!(event.header.kind, kind::BEGIN_LOAD_QUERY | kind::APPEND_BLOCK) => {}
             Role::Annotation | Role::TableMap | Role::QueryContext | Role::RowsFragment => {
                 if role == Role::Annotation || role == Role::QueryContext && self.statement.is_annotated {
-                    self.statement = Part { is_annotated: role == Role::Annotation, ..Part::default() };
+                    self.statement =
+                        TransactionPart { is_annotated: role == Role::Annotation, ..TransactionPart::default() };
                 }
                 self.statement.statement.get_or_insert(self.event_index);
                 self.statement.context.push(EventRef { segment: segment.clone(), offset });
@@ -143,7 +147,7 @@ impl<'a> Splitter<'a> {
         if self.statement.is_annotated {
             self.statement.context.truncate(1);
         } else {
-            self.statement = Part::default();
+            self.statement = TransactionPart::default();
         }
     }
 

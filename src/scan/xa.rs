@@ -14,8 +14,8 @@ impl PreparedTransactions {
         // No worker will see these events before the commit, and by then their file may be gone.
         transaction_events::verify(&ranges)?;
         let ranges = ranges.into_iter().map(Prepared::hold).collect::<Result<_>>()?;
-        let end = scanned.commit.end;
-        let label = format!("{}-{}-{:08x}", end.file, end.offset, scanned.commit.stamp);
+        let end = scanned.transaction.end;
+        let label = format!("{}-{}-{:08x}", end.file, end.offset, scanned.transaction.stamp);
         self.remove(xid);
         self.0.push(Arc::new(Prepared { xid: xid.to_owned(), label, ranges, undone: scanned.undone.clone() }));
         Ok(())

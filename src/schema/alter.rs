@@ -1,15 +1,48 @@
 //! Applies an ALTER TABLE the way the server does: not step by step, but with every name that a step looks up
 //! meaning the table as it was, and every `AFTER` meaning the table as it becomes.
 
+use super::alter_keys::{alter_constraints, alter_keys_and_flags};
+use super::charset_conversion::convert;
 use super::{ColumnDef, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
-use crate::binlog::value::LOST_CHARACTER;
-use crate::sql::ddl::{Alter, Alteration, CharsetChoice, ColumnSpec, DefaultCharset, IndexKind, Period, Place};
+use crate::sql::ddl::{Alter, Alteration, CharsetChoice, ColumnSpec, DefaultCharset, IndexKind, Period, Placement};
 use crate::sql::same_name;
 
 /// A column of the new table, with its position in the old one.
-type Placed = (ColumnDef, Option<usize>);
+struct NewColumn {
+    definition: ColumnDef,
+    old_position: Option<usize>,
+}
+
+impl NewColumn {
+    fn is_named(&self, name: &str) -> bool {
+        same_name(&self.definition.name, name)
+    }
+}
+
+/// What became of the old table's column of this name, unless it was dropped.
+fn successor<'a>(columns: &'a [NewColumn], old: &TableDef, name: &str) -> Option<&'a NewColumn> {
+    let position = old.position(name)?;
+    columns.iter().find(|column| column.old_position == Some(position))
+}
+
+/// The column that takes the place of an old one in keys.
+fn key_successor<'a>(
+    columns: &'a [NewColumn],
+    old: &TableDef,
+    name: &str,
+    steps: &[&Alteration],
+) -> Option<&'a NewColumn> {
+    // A column that is dropped and added again in one statement keeps its place in keys.
+    let added = |name: &str| columns.iter().find(|column| column.old_position.is_none() && column.is_named(name));
+    // So does one that a CHANGE of the dropped column makes.
+    let changed_to = steps.iter().find_map(|step| match step {
+        Alteration::ChangeColumn { old_name, column, .. } if same_name(old_name, name) => Some(&column.name),
+        _ => None,
+    });
+    successor(columns, old, name).or_else(|| added(name)).or_else(|| added(changed_to?))
+}
 
 /// `None` if the statement does not fit the definition, which then cannot have been the server's.
 pub(super) fn altered(
@@ -43,11 +76,8 @@ pub(super) fn altered(
         keep_generated_key_first(&mut columns);
     }
     follow_renames_in_expressions(&mut columns, old);
-    let new_name = |name: &String| {
-        let origin = old.position(name);
-        let survivor = columns.iter().find(|(_, at)| at.is_some() && *at == origin);
-        survivor.map_or(name, |(column, _)| &column.name).clone()
-    };
+    let new_name =
+        |name: &String| successor(&columns, old, name).map_or(name, |column| &column.definition.name).clone();
     let mut new = TableDef {
         columns: Vec::new(),
         indexes: old.indexes.clone(),
@@ -61,28 +91,20 @@ pub(super) fn altered(
         sequence: alter.options.sequence.unwrap_or(old.sequence),
     };
     for index in &mut new.indexes {
-        let renamed = |name: &str| {
-            let origin = old.position(name);
-            let survivor = columns.iter().find(|(_, at)| at.is_some() && *at == origin);
-            // A column that is dropped and added again in one statement keeps its place in keys.
-            let added = |name: &str| columns.iter().find(|(column, at)| at.is_none() && same_name(&column.name, name));
-            // So does one that a CHANGE of the dropped column makes.
-            let changed_to = steps.iter().find_map(|step| match step {
-                Alteration::ChangeColumn { old_name, column, .. } if same_name(old_name, name) => Some(&column.name),
-                _ => None,
-            });
-            survivor.or_else(|| added(name)).or_else(|| added(changed_to?))
-        };
-        index.parts =
-            index.parts.iter().filter_map(|(name, prefix)| Some((renamed(name)?.0.name.clone(), *prefix))).collect();
+        index.parts.retain_mut(|part| {
+            let Some(column) = key_successor(&columns, old, &part.column, &steps) else { return false };
+            part.column.clone_from(&column.definition.name);
+            true
+        });
     }
+    // A key that has lost all its columns goes. The two of a period do not keep it.
     new.indexes.retain(|index| index.parts.len() > if index.without_overlaps { 2 } else { 0 });
-    new.columns = columns.into_iter().map(|(column, _)| column).collect();
+    new.columns = columns.into_iter().map(|column| column.definition).collect();
     alter_constraints(&mut new, &steps);
     alter_keys_and_flags(&mut new, old, &steps);
     // The server adds the key of `ADD IF NOT EXISTS c ... UNIQUE` even when the column is there.
     for skipped in alter.steps.iter().filter(|step| !steps.iter().any(|taken| std::ptr::eq(*taken, *step))) {
-        if let Some(index) = spec_of(skipped).and_then(ColumnSpec::index)
+        if let Some(index) = skipped.column().and_then(ColumnSpec::index)
             && (index.kind == IndexKind::Unique || !old.has_index("PRIMARY") && !new.has_index("PRIMARY"))
         {
             new.add_index(index);
@@ -99,7 +121,7 @@ fn effective_steps<'a>(old: &TableDef, steps: &'a [Alteration]) -> Vec<&'a Alter
             // Even an earlier step that is itself turned off counts as having made the column.
             Alteration::AddColumn { column, if_not_exists: true } => {
                 old.position(&column.name).is_some()
-                    || steps[..at].iter().filter_map(spec_of).any(|spec| same_name(&spec.name, &column.name))
+                    || steps[..at].iter().filter_map(Alteration::column).any(|spec| same_name(&spec.name, &column.name))
             }
             Alteration::ChangeColumn { old_name: name, if_exists: true, .. }
             | Alteration::RenameColumn { old_name: name, if_exists: true, .. } => old.position(name).is_none(),
@@ -113,103 +135,44 @@ fn effective_steps<'a>(old: &TableDef, steps: &'a [Alteration]) -> Vec<&'a Alter
     effective
 }
 
-fn spec_of(step: &Alteration) -> Option<&ColumnSpec> {
-    match step {
-        Alteration::AddColumn { column, .. } | Alteration::ChangeColumn { column, .. } => Some(column),
-        _ => None,
-    }
-}
-
 fn drops(steps: &[&Alteration], column: &str) -> bool {
     steps.iter().any(|step| matches!(step, Alteration::DropColumn { name, .. } if same_name(name, column)))
 }
 
-fn convert(column: &mut ColumnDef, to: DefaultCharset) {
-    let from = DefaultCharset { charset: column.charset, is_assumed: column.assumed_charset };
-    if !column.data_type.has_charset() || from.charset == Some(Charset::Binary) {
-        return;
-    }
-    if from.if_certain().is_none() || from != to {
-        for label in column.data_type.labels_mut().into_iter().flatten() {
-            *label = converted_label(label, from, to).unwrap_or_else(|| LOST_CHARACTER.into());
-        }
-    }
-    column.charset = to.charset;
-    column.assumed_charset = to.is_assumed;
-}
-
-/// Either server keeps the bytes of a label, and reads them in the new charset. `None` if that cannot be worked out.
-fn converted_label(label: &str, from: DefaultCharset, to: DefaultCharset) -> Option<String> {
-    let extends_ascii =
-        |side: DefaultCharset| side.charset.is_none_or(|side| side.extends_ascii() || side == Charset::Binary);
-    let is_plain = label.bytes().all(|byte| byte.is_ascii() && byte != b'\\');
-    if is_plain && extends_ascii(from) && extends_ascii(to) {
-        return Some(label.to_owned());
-    }
-    let from = from.if_certain()?;
-    let to = to.if_certain()?;
-    if from == Charset::Utf8 && Charset::Utf8mb3.keep_storable(label) != label {
-        return None;
-    }
-    if label.contains(LOST_CHARACTER) || label.contains(['\\', '?']) && !from.is_utf8() {
-        return None;
-    }
-    let bytes = from.encode(label).filter(|bytes| to.round_trips(bytes))?;
-    let text = to.decode(&bytes, &mut String::new())?.to_owned();
-    (to.keep_storable(&text) == text && !text.ends_with(' ')).then_some(text)
-}
-
 /// Whatever FIRST and AFTER say, MySQL leaves this column where it is.
-fn keep_generated_key_first(columns: &mut [Placed]) {
-    let is_the_key = |(column, origin): &Placed| *origin == Some(0) && same_name(&column.name, "my_row_id");
-    if let Some(at) = columns.iter().position(is_the_key) {
-        columns[..=at].rotate_right(1);
+fn keep_generated_key_first(columns: &mut [NewColumn]) {
+    if let Some(position) =
+        columns.iter().position(|column| column.old_position == Some(0) && column.is_named("my_row_id"))
+    {
+        columns[..=position].rotate_right(1);
     }
 }
 
-fn follow_renames_in_expressions(columns: &mut [Placed], old: &TableDef) {
-    let renamed = |(column, origin): &Placed| Some((old.columns[(*origin)?].name.clone(), column.name.clone()));
-    let renames: Vec<_> = columns.iter().filter_map(renamed).filter(|(from, to)| !same_name(from, to)).collect();
-    for (column, _) in columns {
-        let is_used = |name: &str| column.derived_from.iter().any(|used| same_name(used, name));
+/// A generated column is derived from a renamed column under both its names.
+fn follow_renames_in_expressions(columns: &mut [NewColumn], old: &TableDef) {
+    let mut renames = Vec::new();
+    for column in columns.iter() {
+        if let Some(position) = column.old_position
+            && !column.is_named(&old.columns[position].name)
+        {
+            renames.push((&old.columns[position].name, column.definition.name.clone()));
+        }
+    }
+    for column in columns {
+        let derived_from = &mut column.definition.derived_from;
+        let is_used = |name: &str| derived_from.iter().any(|used| same_name(used, name));
         let new_names: Vec<_> = renames.iter().filter(|(from, to)| is_used(from) && !is_used(to)).collect();
-        column.derived_from.extend(new_names.into_iter().map(|(_, to)| to.clone()));
+        derived_from.extend(new_names.into_iter().map(|(_, to)| to.clone()));
     }
 }
 
-fn alter_constraints(new: &mut TableDef, steps: &[&Alteration]) {
-    for step in steps {
-        match step {
-            Alteration::DropPeriod => new.period = None,
-            Alteration::DropIndex(name) => new.cascades.retain(|cascade| !same_name(&cascade.name, name)),
-            Alteration::DropForeignKey(name) => {
-                let by_name = new.cascades.iter().position(|cascade| same_name(&cascade.name, name));
-                // Of several keys that the server named, it is unknown which is meant, so all stay.
-                let is_only_unnamed = matches!(&new.cascades[..], [only] if only.name.is_empty());
-                if let Some(at) = by_name.or(is_only_unnamed.then_some(0)) {
-                    new.cascades.remove(at);
-                }
-            }
-            _ => {}
-        }
-    }
-    for step in steps {
-        match step {
-            Alteration::AddPeriod { period, if_not_exists } if !if_not_exists || new.period.is_none() => {
-                new.period = Some(period.clone());
-            }
-            Alteration::AddCascade(cascade) => new.cascades.push(cascade.clone()),
-            _ => new.cascades.extend(spec_of(step).and_then(|spec| spec.cascade.clone())),
-        }
-    }
-}
-
+/// The new table's columns in their order. `None` if a step names a column that is not there, or repeats a name.
 fn rearranged(
     old: Vec<ColumnDef>,
     steps: &[&Alteration],
     define: impl Fn(&ColumnSpec) -> ColumnDef,
-) -> Option<Vec<Placed>> {
-    let mut columns: Vec<Placed> = Vec::new();
+) -> Option<Vec<NewColumn>> {
+    let mut columns: Vec<NewColumn> = Vec::new();
     // For each step, the old column that it took.
     let mut taken: Vec<Option<usize>> = vec![None; steps.len()];
     for (origin, mut column) in old.into_iter().enumerate() {
@@ -225,83 +188,37 @@ fn rearranged(
             taken[at] = Some(origin);
             match steps[at] {
                 Alteration::RenameColumn { new_name, .. } => column.name.clone_from(new_name),
-                step => column = define(spec_of(step)?),
+                step => column = define(step.column()?),
             }
         }
-        columns.push((column, Some(origin)));
+        columns.push(NewColumn { definition: column, old_position: Some(origin) });
     }
 
     for (step, origin) in steps.iter().zip(taken) {
-        let Some(spec) = spec_of(step) else {
-            (origin.is_some() || !matches!(step, Alteration::RenameColumn { .. })).then_some(())?;
+        let Some(spec) = step.column() else {
+            if origin.is_none() && matches!(step, Alteration::RenameColumn { .. }) {
+                return None;
+            }
             continue;
         };
-        if origin.is_some() && spec.place.is_none() {
+        if origin.is_some() && spec.placement.is_none() {
             continue;
         } else if origin.is_some() {
-            columns.retain(|(_, at)| *at != origin);
+            columns.retain(|column| column.old_position != origin);
         } else if matches!(step, Alteration::ChangeColumn { .. }) {
             // It changes a column that this statement added.
-            columns.remove(columns.iter().position(|(column, _)| same_name(&column.name, &spec.name))?);
+            columns.remove(columns.iter().position(|column| column.is_named(&spec.name))?);
         }
-        let at = match &spec.place {
+        let at = match &spec.placement {
             None => columns.len(),
-            Some(Place::First) => 0,
-            Some(Place::After(name)) => 1 + columns.iter().position(|(column, _)| same_name(&column.name, name))?,
+            Some(Placement::First) => 0,
+            Some(Placement::After(name)) => 1 + columns.iter().position(|column| column.is_named(name))?,
         };
-        columns.insert(at, (define(spec), origin));
+        columns.insert(at, NewColumn { definition: define(spec), old_position: origin });
     }
-    let is_repeat = |at: usize| columns[..at].iter().any(|(earlier, _)| same_name(&earlier.name, &columns[at].0.name));
-    let added = (0..columns.len()).filter(|&at| {
-        steps.iter().filter_map(|step| spec_of(step)).any(|spec| same_name(&spec.name, &columns[at].0.name))
-    });
-    (!added.into_iter().any(is_repeat)).then_some(columns)
-}
-
-fn alter_keys_and_flags(new: &mut TableDef, old: &TableDef, steps: &[&Alteration]) {
-    for step in steps {
-        if let Alteration::DropIndex(name) = step {
-            new.indexes.retain(|index| !same_name(&index.name, name));
-        }
+    let is_repeated = |spec: &ColumnSpec| columns.iter().filter(|column| column.is_named(&spec.name)).count() > 1;
+    if steps.iter().filter_map(|step| step.column()).any(is_repeated) {
+        return None;
     }
-    for index in &mut new.indexes {
-        let renamed = steps.iter().find_map(|step| match step {
-            Alteration::RenameIndex { old_name, new_name } if same_name(old_name, &index.name) => Some(new_name),
-            _ => None,
-        });
-        index.name = renamed.unwrap_or(&index.name).clone();
-    }
-    for step in steps {
-        match step {
-            Alteration::AddIndex { index, if_not_exists } => {
-                let name = match (index.kind, index.parts.first()) {
-                    (IndexKind::Primary, _) => "PRIMARY",
-                    (_, Some((first, _))) if index.name.is_empty() => first,
-                    _ => &index.name,
-                };
-                if !(*if_not_exists && (new.has_index(name) || index.kind == IndexKind::Primary && old.has_index(name)))
-                {
-                    new.add_index(index.clone());
-                }
-            }
-            Alteration::SetInvisible { name, invisible } => {
-                new.position(name).into_iter().for_each(|at| new.columns[at].invisible = *invisible);
-            }
-            Alteration::Versioning(versioned) => new.versioned = *versioned,
-            _ => {
-                let Some(index) = spec_of(step).and_then(ColumnSpec::index) else { continue };
-                // The key of a column takes on that column's IF EXISTS or IF NOT EXISTS.
-                let is_optional = matches!(
-                    step,
-                    Alteration::AddColumn { if_not_exists: true, .. }
-                        | Alteration::ChangeColumn { if_exists: true, .. }
-                );
-                let is_taken =
-                    index.kind == IndexKind::Primary && (old.has_index("PRIMARY") || new.has_index("PRIMARY"));
-                if !(is_optional && is_taken) {
-                    new.add_index(index);
-                }
-            }
-        }
-    }
+    Some(columns)
 }

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::{ColumnDef, Connection, DatabaseDef, Record, SchemaHistory, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
-use crate::sql::ddl::{Action, Alter, CharsetChoice, Create, DefaultCharset, Origin, Selected};
+use crate::sql::ddl::{Action, Alter, CharsetChoice, ColumnSource, Create, DefaultCharset, Selected};
 use crate::sql::{Author, TableName, same_name};
 
 /// What a statement did to one table or database. Temporary tables give none.
@@ -61,7 +61,9 @@ impl SchemaHistory {
             }
             Action::CreateTable(create) => vec![self.create_table(create, context)],
             Action::AlterTable(alter) if self.schema.is_temporary(owner, &alter.name) => {
-                alter.new_name.iter().for_each(|new_name| self.rename_temporary(owner, &alter.name, new_name));
+                if let Some(new_name) = &alter.new_name {
+                    self.rename_temporary(owner, &alter.name, new_name);
+                }
                 Vec::new()
             }
             Action::AlterTable(alter) => self.alter_table(alter, context),
@@ -113,7 +115,8 @@ impl SchemaHistory {
         if renamed_to.is_some() {
             self.forget(name);
         }
-        let (target, after) = (renamed_to.unwrap_or(name), definition.map(Arc::new));
+        let target = renamed_to.unwrap_or(name);
+        let after = definition.map(Arc::new);
         match after.clone() {
             Some(definition) => self.record(Record::Table { name: target.clone(), definition }),
             None => self.make_unknown(target),
@@ -140,7 +143,7 @@ impl SchemaHistory {
         }
         let is_new = !context.may_have_found(create) || self.has_all_tables(&create.name.database);
         let definition = self.define(create, context).filter(|_| is_new);
-        let fills = matches!(create.origin, Origin::Select { .. } | Origin::Query);
+        let fills = matches!(create.origin, ColumnSource::Select { .. } | ColumnSource::Query);
         Effect { fills, ..self.replace(&create.name, None, definition) }
     }
 
@@ -164,12 +167,16 @@ impl SchemaHistory {
             sequence: create.options.sequence.unwrap_or(false),
         };
         match &create.origin {
-            Origin::Nowhere => {}
-            Origin::Like(name) => return Some(TableDef { cascades: Vec::new(), ..TableDef::clone(source(name)?) }),
-            Origin::Select { from, items } => add_selected(&mut table, source(from)?, items)?,
-            Origin::Query => return None,
+            ColumnSource::Nowhere => {}
+            ColumnSource::Like(name) => {
+                return Some(TableDef { cascades: Vec::new(), ..TableDef::clone(source(name)?) });
+            }
+            ColumnSource::Select { from, items } => add_selected(&mut table, source(from)?, items)?,
+            ColumnSource::Query => return None,
         }
-        create.indexes.iter().for_each(|index| table.add_index(index.clone()));
+        for index in &create.indexes {
+            table.add_index(index.clone());
+        }
         Some(table)
     }
 
@@ -181,8 +188,12 @@ impl SchemaHistory {
             .and_then(|old| altered(old, alter, database_charset, context.dialect.flavour));
         let renamed_to = alter.new_name.as_ref().filter(|new_name| **new_name != alter.name);
         let mut effects = vec![self.replace(&alter.name, renamed_to, definition.clone())];
-        effects.extend(alter.split_off.as_ref().map(|name| self.replace(name, None, definition)));
-        effects.extend(alter.absorbed.as_ref().map(|name| self.remove(name)));
+        if let Some(name) = &alter.split_off {
+            effects.push(self.replace(name, None, definition));
+        }
+        if let Some(name) = &alter.absorbed {
+            effects.push(self.remove(name));
+        }
         effects
     }
 
@@ -210,10 +221,13 @@ impl SchemaHistory {
 
     /// The server logs the drop of a temporary table with the word TEMPORARY, whatever the client wrote.
     fn drop_table(&mut self, owner: Connection, name: &TableName, temporary: bool) -> Option<Effect> {
-        if temporary && self.schema.is_temporary(owner, name) {
+        if !temporary {
+            return Some(self.remove(name));
+        }
+        if self.schema.is_temporary(owner, name) {
             self.record(Record::Temporary { owner, name: name.clone(), exists: false });
         }
-        (!temporary).then(|| self.remove(name))
+        None
     }
 }
 
@@ -231,7 +245,7 @@ fn add_selected(table: &mut TableDef, source: &TableDef, items: &[Selected]) -> 
     for column in selected {
         let declared = table.columns.iter().position(|declared| same_name(&declared.name, &column.name));
         let plain = ColumnDef { auto_increment: false, invisible: false, generated: false, row_end: false, ..column };
-        let column = declared.map_or(plain, |at| table.columns.remove(at));
+        let column = declared.map_or(plain, |position| table.columns.remove(position));
         table.columns.push(column);
     }
     Some(())

@@ -3,7 +3,7 @@
 use super::lineage::Lineage;
 use super::{Context, Record, SchemaHistory};
 use crate::sql::TableName;
-use crate::sql::ddl::{Action, Origin, Selected};
+use crate::sql::ddl::{Action, ColumnSource, Selected};
 
 impl SchemaHistory {
     pub(super) fn trace_lineage(&mut self, action: &Action, context: &Context) {
@@ -11,7 +11,7 @@ impl SchemaHistory {
         match action {
             Action::CreateTable(create) if !create.temporary => {
                 let mut lineage = match &create.origin {
-                    Origin::Select { from, items } => {
+                    ColumnSource::Select { from, items } => {
                         let aliases = items.iter().filter_map(|item| match item {
                             Selected::Column { name, alias } => Some((name.as_str(), alias.as_str())),
                             Selected::All => None,
@@ -19,13 +19,13 @@ impl SchemaHistory {
                         self.lineage_of(from).with_renames(&aliases.collect::<Vec<_>>(), |_| true).descended_from(from)
                     }
                     // Online schema changes fill a copy made so, and then swap it in.
-                    Origin::Like(from) => self.lineage_of(from).descended_from(from),
-                    Origin::Nowhere | Origin::Query => Lineage::default(),
+                    ColumnSource::Like(from) => self.lineage_of(from).descended_from(from),
+                    ColumnSource::Nowhere | ColumnSource::Query => Lineage::default(),
                 };
                 // The table may have been there, or its query may have been traced already.
                 if create.if_not_exists
                     || context.is_from_query
-                    || matches!(create.origin, Origin::Select { .. } | Origin::Query)
+                    || matches!(create.origin, ColumnSource::Select { .. } | ColumnSource::Query)
                 {
                     lineage = self.lineage_of(&create.name).merged(lineage);
                 }
@@ -36,10 +36,14 @@ impl SchemaHistory {
                 if let Some(name) = &alter.split_off {
                     self.set_lineage(name, self.lineage_of(&alter.name).descended_from(&alter.name));
                 }
-                alter.new_name.iter().for_each(|new_name| self.move_lineage(&alter.name, new_name));
+                if let Some(new_name) = &alter.new_name {
+                    self.move_lineage(&alter.name, new_name);
+                }
             }
             Action::DropTables { names, temporary: false } => {
-                names.iter().for_each(|name| self.set_lineage(name, Lineage::default()));
+                for name in names {
+                    self.set_lineage(name, Lineage::default());
+                }
             }
             _ => {}
         }

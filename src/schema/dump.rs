@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use super::{Context, NameCase, Record, Schema, SchemaHistory};
 use crate::binlog::charset::Charset;
 use crate::sql::ddl::{Action, Ddl};
-use crate::sql::script::{self, Piece};
+use crate::sql::script::{self, ScriptItem};
 use crate::sql::statement::Statement;
 use crate::sql::{Cursor, Dialect};
 
@@ -46,7 +46,7 @@ static MYSQL_GTID_POSITION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^[-\s/*]*SET @@GLOBAL.GTID_PURGED=(?:/\*!80000 '\+'\*/)?\s*'([^']+)'"));
 static SET_NAMES: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:/\*![0-9]+ )?SET NAMES '?([a-z0-9]+)"));
 
-struct Reader {
+struct DumpReader {
     history: SchemaHistory,
     database: String,
     names: Charset,
@@ -61,7 +61,7 @@ impl Dump {
         if matches!(input.fill_buf()?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
             return Err(DumpError::Utf16);
         }
-        let mut reader = Reader {
+        let mut reader = DumpReader {
             history: SchemaHistory::new(Schema::new(name_case)),
             database: database.unwrap_or_default().to_owned(),
             names: Charset::Latin1,
@@ -69,9 +69,9 @@ impl Dump {
             gtid_position: None,
             problem: None,
         };
-        script::split(input, |piece| match piece {
-            Piece::Comment(text) => reader.note_position(text),
-            Piece::Statement(sql, line) => reader.run(sql, line),
+        script::split(input, |item| match item {
+            ScriptItem::Comment(text) => reader.note_position(text),
+            ScriptItem::Statement(sql, line) => reader.run(sql, line),
         })?;
         let schema = Schema::clone(reader.history.schema());
         let has_tables = schema.records().any(|record| matches!(record, Record::Table { .. }));
@@ -83,7 +83,7 @@ impl Dump {
     }
 }
 
-impl Reader {
+impl DumpReader {
     fn note_position(&mut self, text: &[u8]) {
         let part = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         if let Some(found) = FILE_POSITION.captures(text) {

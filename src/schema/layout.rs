@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::codec_choice::codec_and_width;
-use super::doubt::Doubt;
 use super::fit::{fits, proves_assumed_charset, refuted_charsets, stores};
+use super::uncertainty::ColumnUncertainty;
 use super::{ColumnDef, TableDef, sql_type};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
@@ -19,12 +19,12 @@ pub struct ColumnLayout {
     pub is_nullable: bool,
     pub codec: Codec,
     pub generated: bool,
-    pub doubt: Option<Doubt>,
+    pub uncertainty: Option<ColumnUncertainty>,
 }
 
 /// Why a table's rows promise less than usual.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Uncertainty {
+pub enum TableUncertainty {
     /// No source has the table, so its columns are numbered.
     Unknown,
     /// The known definition does not fit the table map, so the columns are numbered.
@@ -42,7 +42,7 @@ pub struct RowLayout {
     /// The column that tells current rows from history.
     pub row_end: Option<usize>,
     pub sequence: bool,
-    pub doubt: Option<Uncertainty>,
+    pub uncertainty: Option<TableUncertainty>,
     /// With no definition, it is taken for a system-versioned table by its columns' names.
     pub assumes_versioning: bool,
     /// Old temporal columns were taken to have no fraction, so rows must be proved to fit before they are used.
@@ -64,24 +64,25 @@ impl RowLayout {
         let is_assumption_proved = definition.is_some_and(|definition| proves_assumed_charset(definition, map));
 
         let refuted = definition.map(|definition| refuted_charsets(definition, map)).unwrap_or_default();
-        let (mut columns, mut widths) = (Vec::new(), Vec::new());
-        for (at, mapped) in map.columns.iter().enumerate() {
-            let defined = definition.and_then(|definition| definition.columns.get(at));
-            let in_period = period.as_ref().is_some_and(|period| period.contains(&at));
+        let mut columns = Vec::new();
+        let mut widths = Vec::new();
+        for (position, mapped) in map.columns.iter().enumerate() {
+            let defined = definition.and_then(|definition| definition.columns.get(position));
+            let in_period = period.as_ref().is_some_and(|period| period.contains(&position));
             let charset = mapped
                 .charset
                 .or(defined.and_then(|column| column.charset).filter(|charset| !refuted.contains(charset)));
             let data_type = defined.map(|column| &column.data_type);
             let (codec, width) = codec_and_width(mapped, data_type, charset, if in_period { 6 } else { 0 }, flavour);
             widths.push(width);
-            if at < shown {
+            if position < shown {
                 let name = mapped.name.as_ref().or(defined.map(|column| &column.name));
                 columns.push(ColumnLayout {
-                    name: name.cloned().unwrap_or_else(|| format!("@{}", at + 1)),
-                    doubt: match defined {
-                        _ if matches!(codec, Codec::PartlyLabelled(_)) => Some(Doubt::LostLabel),
-                        Some(defined) => doubt_of_defined(defined, mapped, charset, is_assumption_proved),
-                        None if lacks_definition => doubt_of_undefined(mapped),
+                    name: name.cloned().unwrap_or_else(|| format!("@{}", position + 1)),
+                    uncertainty: match defined {
+                        _ if matches!(codec, Codec::PartlyLabelled(_)) => Some(ColumnUncertainty::LostLabel),
+                        Some(defined) => uncertainty_of_defined(defined, mapped, charset, is_assumption_proved),
+                        None if lacks_definition => uncertainty_of_undefined(mapped),
                         None => None,
                     },
                     sql_type: sql_type::name_of_mapped(mapped.storage, data_type, charset).map(str::to_owned),
@@ -98,7 +99,7 @@ impl RowLayout {
         let row_end = period.map(|period| period.end - 1).or(explicit_end);
         let mut primary_key =
             definition.map_or_else(|| map.primary_key.clone().unwrap_or_default(), TableDef::primary_key);
-        primary_key.retain(|&at| at < shown && Some(at) != row_end);
+        primary_key.retain(|&position| position < shown && Some(position) != row_end);
         let lacks_charset = |column: &ColumnLayout| match &column.codec {
             Codec::Compressed(inner) => matches!(**inner, Codec::Text(None)),
             codec => matches!(codec, Codec::Text(None)),
@@ -107,10 +108,10 @@ impl RowLayout {
             matches!(column.storage, Storage::OldTime | Storage::OldDateTime | Storage::OldTimestamp)
         };
         Self {
-            doubt: match (named || definition.is_some(), known) {
-                (true, _) => columns.iter().any(lacks_charset).then_some(Uncertainty::Charset),
-                (false, Some(_)) => Some(Uncertainty::Misfit),
-                (false, None) => Some(Uncertainty::Unknown),
+            uncertainty: match (named || definition.is_some(), known) {
+                (true, _) => columns.iter().any(lacks_charset).then_some(TableUncertainty::Charset),
+                (false, Some(_)) => Some(TableUncertainty::Misfit),
+                (false, None) => Some(TableUncertainty::Unknown),
             },
             sequence: known.is_some_and(|table| table.sequence) || has_sequence_names(map),
             assumes_no_fractions: definition.is_none() && flavour == Flavour::MariaDb && map.columns.iter().any(is_old),
@@ -123,34 +124,34 @@ impl RowLayout {
     }
 
     pub fn has_names(&self) -> bool {
-        !matches!(self.doubt, Some(Uncertainty::Unknown | Uncertainty::Misfit))
+        !matches!(self.uncertainty, Some(TableUncertainty::Unknown | TableUncertainty::Misfit))
     }
 }
 
 /// `charset` is the one that the column is read in.
-fn doubt_of_defined(
+fn uncertainty_of_defined(
     column: &ColumnDef,
     mapped: &MappedColumn,
     charset: Option<Charset>,
     is_assumption_proved: bool,
-) -> Option<Doubt> {
+) -> Option<ColumnUncertainty> {
     let is_unsure = charset.is_none() || mapped.charset.is_none() && column.assumed_charset && !is_assumption_proved;
     match column.data_type.labels() {
         Some(_) if mapped.labels.is_some() => None,
 
         Some(labels) => (labels.iter().any(|label| column.may_have_altered(label)) && !is_assumption_proved)
-            .then_some(Doubt::AlteredLabel { is_utf8: !is_unsure }),
+            .then_some(ColumnUncertainty::AlteredLabel { is_utf8: !is_unsure }),
         None if matches!(mapped.storage, Storage::BinaryJson { .. }) => None,
-        None => (column.data_type.has_charset() && is_unsure).then_some(Doubt::Charset),
+        None => (column.data_type.has_charset() && is_unsure).then_some(ColumnUncertainty::Charset),
     }
 }
 
-fn doubt_of_undefined(mapped: &MappedColumn) -> Option<Doubt> {
+fn uncertainty_of_undefined(mapped: &MappedColumn) -> Option<ColumnUncertainty> {
     match mapped.storage {
         Storage::Char { max_bytes: 4 | 16 } if mapped.name.is_some() && mapped.charset == Some(Charset::Binary) => {
-            Some(Doubt::Type)
+            Some(ColumnUncertainty::Type)
         }
-        Storage::Timestamp { digits: 6 } => Some(Doubt::RowEnd),
+        Storage::Timestamp { digits: 6 } => Some(ColumnUncertainty::RowEnd),
         _ => None,
     }
 }

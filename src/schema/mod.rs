@@ -1,11 +1,12 @@
 //! What the tables looked like at a point in the log.
 
 mod alter;
+mod alter_keys;
 mod apply;
+mod charset_conversion;
 mod codec_choice;
 mod context;
 mod ddl_lineage;
-pub mod doubt;
 pub mod dump;
 pub mod fit;
 mod history;
@@ -14,6 +15,7 @@ mod lineage;
 mod snapshot;
 pub mod sql_type;
 mod table;
+pub mod uncertainty;
 
 pub use apply::Effect;
 pub use context::Context;

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::binlog::charset::Charset;
 use crate::binlog::value::LOST_CHARACTER;
-use crate::sql::ddl::{Cascade, CharsetChoice, ColumnSpec, DataType, DefaultCharset, Index, IndexKind, Period};
+use crate::sql::ddl::{
+    Cascade, CharsetChoice, ColumnSpec, DataType, DefaultCharset, Index, IndexKind, KeyPart, Period,
+};
 use crate::sql::same_name;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,13 +91,13 @@ impl ColumnDef {
         self.charset == Some(Charset::Utf8) && label.chars().any(|character| character.len_utf8() == 4)
     }
 
-    pub fn doubts_label(&self, label: &str) -> bool {
+    pub fn is_label_uncertain(&self, label: &str) -> bool {
         label.contains(LOST_CHARACTER) || self.may_have_altered(label)
     }
 
     fn is_uncertain(&self) -> bool {
         self.has_uncertain_charset()
-            || self.data_type.labels().unwrap_or_default().iter().any(|label| self.doubts_label(label))
+            || self.data_type.labels().unwrap_or_default().iter().any(|label| self.is_label_uncertain(label))
     }
 
     /// Takes from another definition of the same column what is certain there and not here, and any further labels.
@@ -103,11 +105,11 @@ impl ColumnDef {
         let known = self.clone();
         if let (Some(labels), Some(theirs)) = (self.data_type.labels_mut(), other.data_type.labels()) {
             let agrees = |(ours, theirs): (&String, &String)| {
-                ours == theirs || known.doubts_label(ours) || other.doubts_label(theirs)
+                ours == theirs || known.is_label_uncertain(ours) || other.is_label_uncertain(theirs)
             };
             if labels.len() <= theirs.len() && labels.iter().zip(theirs).all(agrees) {
                 for (ours, theirs) in labels.iter_mut().zip(theirs) {
-                    if !other.doubts_label(theirs) {
+                    if !other.is_label_uncertain(theirs) {
                         ours.clone_from(theirs);
                     }
                 }
@@ -129,7 +131,7 @@ impl TableDef {
 
     pub fn primary_key(&self) -> Vec<usize> {
         let key = self.indexes.iter().filter(|index| index.kind == IndexKind::Primary).flat_map(|index| &index.parts);
-        key.filter_map(|(name, _)| self.position(name)).collect()
+        key.filter_map(|part| self.position(&part.column)).collect()
     }
 
     /// Whether a change to this table survives a rollback.
@@ -198,8 +200,8 @@ impl TableDef {
     pub fn most_hash_columns(&self) -> usize {
         // InnoDB's limit with its smallest pages, and MyISAM's.
         let longest_plain_key = if self.engine.as_deref() == Some("innodb") { 1173 } else { 1000 };
-        let part_bytes = |(name, prefix): &(String, Option<u32>)| {
-            let Some(column) = self.position(name).map(|at| &self.columns[at]) else { return 0 };
+        let part_bytes = |KeyPart { column, prefix }: &KeyPart| {
+            let Some(column) = self.position(column).map(|at| &self.columns[at]) else { return 0 };
             let characters = match (prefix, &column.data_type) {
                 (Some(length), _) | (None, DataType::Char { length } | DataType::VarChar { length }) => *length,
                 (None, DataType::Text { .. } | DataType::Json | DataType::Geometry(_)) => u32::MAX,
@@ -221,13 +223,13 @@ impl TableDef {
         if index.without_overlaps
             && let Some(Period { start, end }) = self.period.clone()
         {
-            index.parts.extend([(end, None), (start, None)]);
+            index.parts.extend([KeyPart::whole(end), KeyPart::whole(start)]);
         }
         if index.kind == IndexKind::Primary {
             self.indexes.retain(|known| known.kind != IndexKind::Primary);
             index.name = "PRIMARY".into();
         } else if index.name.is_empty() {
-            let first = index.parts.first().map_or("functional_index", |(name, _)| name);
+            let first = index.parts.first().map_or("functional_index", |part| &part.column);
             let mut names = (1..).map(|n| if n == 1 { first.to_owned() } else { format!("{first}_{n}") });
             index.name = names.find(|name| !self.has_index(name) && !same_name(name, "PRIMARY")).unwrap_or_default();
         }

@@ -32,11 +32,11 @@ impl Listing {
 pub struct Fetched {
     /// The start of the file, enough for [`FileHeader`].
     pub head: Vec<u8>,
-    pub window: Arc<Mapping>,
+    pub mapping: Arc<Mapping>,
     /// Whether the file had no more bytes than these.
     pub reaches_end: bool,
     /// Why the source could give no more, if the file itself is at fault.
-    pub complaint: Option<String>,
+    pub damage: Option<String>,
 }
 
 /// MySQL's `gtid_executed` and `gtid_purged`.

@@ -16,13 +16,15 @@ pub fn file_error(path: &Path, error: &io::Error) -> Error {
             Error::usage(format!("{shown} is not a folder; give the folder that holds the binlogs"))
         }
         io::ErrorKind::PermissionDenied => {
-            let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+            let uid = rustix::process::geteuid().as_raw();
+            let gid = rustix::process::getegid().as_raw();
             let Some((owned, owner)) =
                 path.ancestors().find_map(|path| Some((path.display(), fs::metadata(path).ok()?)))
             else {
                 return Error::lasting(format!("permission denied on {shown} for uid {uid}"));
             };
-            let (group, mode) = (owner.gid(), owner.mode() & 0o777);
+            let group = owner.gid();
+            let mode = owner.mode() & 0o777;
             let message = format!(
                 "permission denied on {shown}: binferry runs as uid {uid}, gid {gid}, and {owned} belongs to uid {}, gid \
                  {group}, with mode {mode:04o}",

@@ -30,10 +30,10 @@ impl FileHeader {
     }
 
     /// `None` while the file is too short to tell.
-    pub fn parse(bytes: &[u8], place: &str, log: &BinlogName, keys: &Keys) -> Result<Option<Self>> {
-        check_magic(bytes).map_err(|kind| foreign_file(place, kind))?;
-        let damaged = |at: usize, reason: Malformed| damage(place, log, at as u64, &reason);
-        let header_at = |at: usize| bytes.get(at..).and_then(Header::parse);
+    pub fn parse(bytes: &[u8], name: &str, log: &BinlogName, keys: &Keys) -> Result<Option<Self>> {
+        check_magic(bytes).map_err(|kind| foreign_file(name, kind))?;
+        let damaged = |offset: usize, reason: Malformed| damage(name, log, offset as u64, &reason);
+        let header_at = |offset: usize| bytes.get(offset..).and_then(Header::parse);
         let first = FIRST_EVENT as usize;
         let Some(header) = header_at(first) else { return Ok(None) };
         let end = first + header.length as usize;
@@ -61,7 +61,8 @@ impl FileHeader {
         let sample_length = header_at(start).map(|sealed| (sealed.length as usize).clamp(HEADER_LEN, 4 + 32));
         let Some(sample) = sample_length.and_then(|length| bytes.get(start..start + length)) else { return Ok(None) };
         for mode in [Mode::Cbc, Mode::Ctr] {
-            let (cipher, mut clear) = (cipher_for(Encryption { mode, ..encryption }, keys, place)?, Vec::new());
+            let cipher = cipher_for(Encryption { mode, ..encryption }, keys, name)?;
+            let mut clear = Vec::new();
             cipher.decrypt(sample, start as u64, &mut clear).map_err(|reason| damaged(start, reason))?;
             let starts_a_relay = |found: Header| {
                 head.description.relay
@@ -73,7 +74,7 @@ impl FileHeader {
                 return Ok(Some(head));
             }
         }
-        Err(wrong_keys(format!("{place} is encrypted, and key 1 of the key file is the wrong key for it")))
+        Err(wrong_keys(format!("{name} is encrypted, and key 1 of the key file is the wrong key for it")))
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
 use super::archive::{decompressing, is_archive, unpack};
 use super::file_error::file_error;
-use super::series::Choice;
+use super::series::SeriesChoice;
 use super::{Fetched, FileHeader, Listing, Mapping, Source};
 use crate::binlog::format::has_magic;
 use crate::error::{Error, Result};
@@ -30,7 +30,8 @@ impl Folder {
 
     fn path_of(&self, log: &BinlogName) -> PathBuf {
         let found = self.files.binary_search_by_key(&log.number, |(known, _)| known.number).ok();
-        let listed = found.map(|at| &self.files[at]).filter(|(known, _)| known == log).map(|(_, path)| path.clone());
+        let listed =
+            found.map(|index| &self.files[index]).filter(|(known, _)| known == log).map(|(_, path)| path.clone());
         listed.unwrap_or_else(|| self.path.clone().unwrap_or_default().join(&log.name))
     }
 }
@@ -48,7 +49,7 @@ impl Source for Folder {
             })?;
             let files = entries.into_iter().filter(|entry| !entry.file_type().is_ok_and(|kind| kind.is_dir()));
             let names = files.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-            let choice = Choice { folder: &folder.to_string_lossy(), basename: self.basename.as_deref(), saved };
+            let choice = SeriesChoice { folder: &folder.to_string_lossy(), basename: self.basename.as_deref(), saved };
             let chosen = choice.among(names, |name| is_binlog(&folder.join(name)))?;
             others = chosen.others;
             self.files = chosen.members.into_iter().map(|(log, name)| (log, folder.join(name))).collect();
@@ -69,18 +70,18 @@ impl Source for Folder {
             _ => file_error(&path, &error),
         };
         let mut file = File::open(&path).map_err(failed)?;
-        let mut complaint = None;
+        let mut damage = None;
         // The head is read before the length: if it says that the file is closed, the length is final.
         let mut head = read_head(&file).ok();
         // A pipe has no head to read.
         if head.as_deref().is_none_or(is_archive) {
             let unpacked = unpack(file, &path, &self.scratch_folder)?;
             file = unpacked.file;
-            complaint = unpacked.damage;
+            damage = unpacked.damage;
             head = Some(read_head(&file).map_err(failed)?);
         }
-        let window = Mapping::map(Arc::new(file), from, from).map_err(failed)?;
-        Ok(Fetched { head: head.unwrap_or_default(), window: Arc::new(window), reaches_end: true, complaint })
+        let mapping = Mapping::map(Arc::new(file), from, from).map_err(failed)?;
+        Ok(Fetched { head: head.unwrap_or_default(), mapping: Arc::new(mapping), reaches_end: true, damage })
     }
 
     fn head(&mut self, log: &BinlogName) -> Result<Vec<u8>> {

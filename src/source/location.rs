@@ -78,12 +78,13 @@ impl SourceSettings {
 
     /// Connects to nothing yet.
     pub fn open(&self) -> Box<dyn Source> {
-        let (basename, spool) = (self.basename.clone(), self.spool.clone());
+        let basename = self.basename.clone();
+        let spool = self.spool.clone();
         match self.location.clone() {
             Location::Folder(path) => Box::new(folder::Folder::new(Some(path), Vec::new(), basename, spool.folder)),
             Location::Files(files) => Box::new(folder::Folder::new(None, files, basename, spool.folder)),
             Location::Sftp(settings) => Box::new(sftp::Sftp::new(settings, basename, spool)),
-            Location::Server(settings) => Box::new(server::Dump::new(settings, spool)),
+            Location::Server(settings) => Box::new(server::ServerSource::new(settings, spool)),
         }
     }
 }

@@ -129,20 +129,20 @@ impl PageCursor {
 
     /// Each event's length leads to the next, so without this the scan waits on memory for most of its time.
     #[inline]
-    pub fn look_ahead(&mut self, window: &Mapping, at: u64) {
+    pub fn look_ahead(&mut self, mapping: &Mapping, at: u64) {
         const DISTANCE: u64 = 2048;
         let end = (at + DISTANCE).next_multiple_of(CACHE_LINE);
-        window.prefetch(std::mem::replace(&mut self.prefetched, end).max(end - DISTANCE)..end);
+        mapping.prefetch(std::mem::replace(&mut self.prefetched, end).max(end - DISTANCE)..end);
     }
 
     #[inline]
-    pub fn follow(&mut self, window: &Mapping, at: u64) {
+    pub fn follow(&mut self, mapping: &Mapping, at: u64) {
         if at < self.released + Self::LAG + Self::STEP {
             return;
         }
         // A worker that looks back at a statement's text maps pages again, so now and then all are swept.
         self.steps += 1;
-        window.release(if self.steps.is_multiple_of(16) { 0 } else { self.released }, at - Self::LAG);
+        mapping.release(if self.steps.is_multiple_of(16) { 0 } else { self.released }, at - Self::LAG);
         self.released = at - Self::LAG;
     }
 }

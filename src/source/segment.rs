@@ -15,9 +15,9 @@ use crate::position::BinlogName;
 pub struct Segment {
     pub log: BinlogName,
     /// The file's name in messages.
-    pub place: String,
-    pub window: Arc<Mapping>,
-    /// Reading stops here, which may be before the window ends.
+    pub name: String,
+    pub mapping: Arc<Mapping>,
+    /// Reading stops here, which may be before the mapping ends.
     pub end: u64,
     pub format: EventFormat,
     pub cipher: Option<FileCipher>,
@@ -43,7 +43,7 @@ impl Segment {
     /// The event at `offset`, not yet verified; `None` if the bytes end before it does.
     #[inline(always)]
     pub fn event<'a>(&'a self, offset: u64, decrypted: &'a mut Vec<u8>) -> Decoded<Option<Event<'a>>> {
-        let rest = self.window.range(offset, self.end);
+        let rest = self.mapping.range(offset, self.end);
         let Some(Header { length, .. }) = Header::parse(rest) else { return Ok(None) };
         if length < HEADER_LEN as u32 || length > MAX_EVENT_LEN {
             return Err(impossible_length(length));
@@ -71,20 +71,20 @@ impl Segment {
     }
 
     pub fn check_intact(&self) -> Result<()> {
-        if self.window.is_intact() {
+        if self.mapping.is_intact() {
             return Ok(());
         }
         Err(Error::lasting(format!(
             "{} shrank while it was being read; nothing from the lost part was sent. Do not truncate binlogs or \
              overwrite them in place, and run binferry again",
-            self.place
+            self.name
         )))
     }
 
     /// The bytes at `offset` are proved wrong.
     #[cold]
     pub fn damage(&self, offset: u64, reason: &Malformed) -> Error {
-        self.check_intact().err().unwrap_or_else(|| damage(&self.place, &self.log, self.file_offset(offset), reason))
+        self.check_intact().err().unwrap_or_else(|| damage(&self.name, &self.log, self.file_offset(offset), reason))
     }
 
     /// The event at `offset` could not be decoded. That is damage only if no checksum vouches for its bytes.
@@ -93,23 +93,23 @@ impl Segment {
         let mut decrypted = Vec::new();
         let passes_checksum = matches!(self.event(offset, &mut decrypted), Ok(Some(event)) if event.verify().is_ok());
         let is_vouched_for = passes_checksum && (self.format.checksummed || self.packed_at.is_some());
-        if !is_vouched_for || !self.window.is_intact() || matches!(reason, Malformed::Library(_)) {
+        if !is_vouched_for || !self.mapping.is_intact() || matches!(reason, Malformed::Library(_)) {
             return self.damage(offset, reason);
         }
-        let message = format!("{} cannot be decoded at offset {}: {reason}", self.place, self.file_offset(offset));
+        let message = format!("{} cannot be decoded at offset {}: {reason}", self.name, self.file_offset(offset));
         Error::lasting(message).caused_by(Cause::UnreadableLog).with_remedy(Remedy::Upgrade)
     }
 
     /// A copy of a range in memory, which keeps no file open.
     pub fn copied(&self, range: &Range<u64>) -> Result<Self> {
-        let bytes = self.window.range(range.start, range.end).to_vec();
+        let bytes = self.mapping.range(range.start, range.end).to_vec();
         self.check_intact()?;
-        Ok(Self { window: Arc::new(Mapping::owned(range.start, bytes)), end: range.end, ..self.clone() })
+        Ok(Self { mapping: Arc::new(Mapping::owned(range.start, bytes)), end: range.end, ..self.clone() })
     }
 }
 
-pub fn damage(place: &str, log: &BinlogName, offset: u64, reason: &Malformed) -> Error {
-    let message = format!("{place} cannot be read at offset {offset}: {reason}");
+pub fn damage(name: &str, log: &BinlogName, offset: u64, reason: &Malformed) -> Error {
+    let message = format!("{name} cannot be read at offset {offset}: {reason}");
     match reason {
         Malformed::Library(_) => Error::lasting(message),
         _ => Error::gap(message, Remedy::RestoreFile { token: format!("damage@{log}:{offset}") }),

@@ -7,8 +7,8 @@ use crate::error::{Error, Remedy, Result};
 use crate::position::BinlogName;
 
 /// Why a file that has an InnoDB-based binlog's name is not read.
-pub fn innodb_refusal(place: &str) -> Error {
-    Error::lasting(format!("{place} {INNODB_REFUSAL}"))
+pub fn innodb_refusal(name: &str) -> Error {
+    Error::lasting(format!("{name} {INNODB_REFUSAL}"))
 }
 
 pub fn is_innodb_log(file_name: &str) -> bool {
@@ -25,13 +25,13 @@ pub struct Chosen {
 /// A log and the name of its file.
 pub type Member = (BinlogName, String);
 
-pub struct Choice<'a> {
+pub struct SeriesChoice<'a> {
     pub folder: &'a str,
     pub basename: Option<&'a str>,
     pub saved: Option<&'a BinlogName>,
 }
 
-impl Choice<'_> {
+impl SeriesChoice<'_> {
     /// The series in order. Files are opened, by `is_binlog`, only if neither the setting nor the saved position
     /// says which series it is.
     pub fn among(&self, file_names: Vec<String>, is_binlog: impl FnMut(&str) -> Result<bool>) -> Result<Chosen> {
@@ -65,7 +65,8 @@ impl Choice<'_> {
         mut is_binlog: impl FnMut(&str) -> Result<bool>,
     ) -> Result<Vec<Member>> {
         let folder = self.folder;
-        let (mut found, mut unreadable) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut unreadable = None;
         for (stem, members) in &all {
             match members.iter().take(3).map(|(_, file)| is_binlog(file)).find(|answer| !matches!(answer, Ok(false))) {
                 Some(Err(error)) if unreadable.is_none() || stem.contains("bin") => unreadable = Some(error),

@@ -16,12 +16,12 @@ use crate::position::BinlogName;
 pub struct SpoolSettings {
     pub folder: PathBuf,
     /// How much is fetched at a time. Only a transaction that is larger makes a fetch larger.
-    pub window_bytes: u64,
+    pub fetch_bytes: u64,
 }
 
 impl Default for SpoolSettings {
     fn default() -> Self {
-        Self { folder: std::env::temp_dir(), window_bytes: 16 << 20 }
+        Self { folder: std::env::temp_dir(), fetch_bytes: 16 << 20 }
     }
 }
 
@@ -49,13 +49,13 @@ impl Spool {
 
     /// Where a fetch may stop. One that proved too small is doubled.
     pub fn target(&self, from: u64, beyond: u64) -> u64 {
-        beyond + self.settings.window_bytes.max(beyond - from)
+        beyond + self.settings.fetch_bytes.max(beyond - from)
     }
 
     /// The part that an earlier fetch from the same place left, or a new one.
     pub fn take(&mut self, log: &BinlogName, from: u64) -> Result<SpoolFile> {
-        if let Some(part) = self.unfinished.take().filter(|part| part.log == *log && part.base == from) {
-            return Ok(part);
+        if let Some(spooled) = self.unfinished.take().filter(|spooled| spooled.log == *log && spooled.base == from) {
+            return Ok(spooled);
         }
         let create = || {
             let file = tempfile::Builder::new()
@@ -69,32 +69,32 @@ impl Spool {
 
     /// Ends a fetch that failed. If it got past `beyond`, its bytes are handed on, so that a link that keeps
     /// breaking still makes progress. Otherwise they are kept for the next try.
-    pub fn salvage(&mut self, part: SpoolFile, beyond: u64, error: Error) -> Result<Fetched> {
+    pub fn salvage(&mut self, spooled: SpoolFile, beyond: u64, error: Error) -> Result<Fetched> {
         if error.kind() != ErrorKind::Unavailable {
             return Err(error);
         }
-        if part.end <= beyond.max(FileHeader::LEN as u64) {
-            self.unfinished = Some(part);
+        if spooled.end <= beyond.max(FileHeader::LEN as u64) {
+            self.unfinished = Some(spooled);
             return Err(error);
         }
-        log::warn!("{error}; going on from offset {} of {}", part.end, part.log);
-        self.finish(part, false, None)
+        log::warn!("{error}; going on from offset {} of {}", spooled.end, spooled.log);
+        self.finish(spooled, false, None)
     }
 
     pub fn clear(&mut self) {
         self.unfinished = None;
     }
 
-    pub fn append(&self, part: &mut SpoolFile, bytes: &[u8]) -> Result<()> {
-        part.end += bytes.len() as u64;
-        part.writer.write_all(bytes).map_err(|error| self.full(&error))
+    pub fn append(&self, spooled: &mut SpoolFile, bytes: &[u8]) -> Result<()> {
+        spooled.end += bytes.len() as u64;
+        spooled.writer.write_all(bytes).map_err(|error| self.full(&error))
     }
 
-    pub fn finish(&mut self, mut part: SpoolFile, reaches_end: bool, complaint: Option<String>) -> Result<Fetched> {
-        part.writer.flush().map_err(|error| self.full(&error))?;
-        let window = Mapping::map(part.file.clone(), 0, part.base).map_err(|error| self.full(&error))?;
-        let fetched = Fetched { head: part.head.clone(), window: Arc::new(window), reaches_end, complaint };
-        self.unfinished = (!reaches_end).then_some(part);
+    pub fn finish(&mut self, mut spooled: SpoolFile, reaches_end: bool, damage: Option<String>) -> Result<Fetched> {
+        spooled.writer.flush().map_err(|error| self.full(&error))?;
+        let mapping = Mapping::map(spooled.file.clone(), 0, spooled.base).map_err(|error| self.full(&error))?;
+        let fetched = Fetched { head: spooled.head.clone(), mapping: Arc::new(mapping), reaches_end, damage };
+        self.unfinished = (!reaches_end).then_some(spooled);
         Ok(fetched)
     }
 

@@ -203,7 +203,8 @@ impl<'a> Cursor<'a> {
     /// The last part of a dotted name, and the part before it if there is one.
     pub(super) fn qualified_name(&mut self) -> Option<(Option<Cow<'a, str>>, Cow<'a, str>)> {
         self.take(b'.');
-        let (mut qualifier, mut name) = (None, self.name()?);
+        let mut qualifier = None;
+        let mut name = self.name()?;
         while self.at(b'.') && !self.peek().at(b'*') {
             self.advance();
             qualifier = Some(std::mem::replace(&mut name, self.name()?));

@@ -30,7 +30,7 @@ pub struct Token<'a> {
 #[derive(Clone, Copy)]
 pub struct Lexer<'a> {
     sql: &'a [u8],
-    at: usize,
+    offset: usize,
     in_executable_comment: bool,
     pub dialect: Dialect,
 }
@@ -41,7 +41,7 @@ fn is_word_byte(byte: u8) -> bool {
 
 impl<'a> Lexer<'a> {
     pub fn new(sql: &'a [u8], dialect: Dialect) -> Self {
-        Self { sql, at: 0, in_executable_comment: false, dialect }
+        Self { sql, offset: 0, in_executable_comment: false, dialect }
     }
 
     pub fn text(&self) -> &'a [u8] {
@@ -50,7 +50,7 @@ impl<'a> Lexer<'a> {
 
     pub fn next_token(&mut self) -> Token<'a> {
         self.skip_blanks();
-        let start = self.at;
+        let start = self.offset;
         let rest = &self.sql[start..];
         // In `db.1table` neither the dot nor the digit starts a number.
         let follows = |test: fn(u8) -> bool| start > 0 && test(self.sql[start - 1]);
@@ -69,7 +69,7 @@ impl<'a> Lexer<'a> {
             [first, ..] if is_word_byte(first) => (Kind::Word, self.word_length(rest)),
             [symbol, ..] => (Kind::Symbol(symbol), 1),
         };
-        self.at += length;
+        self.offset += length;
         Token { kind, text: &rest[..length], start }
     }
 
@@ -84,9 +84,9 @@ impl<'a> Lexer<'a> {
 
     fn skip_blanks(&mut self) {
         loop {
-            let rest = &self.sql[self.at..];
+            let rest = &self.sql[self.offset..];
             let line_length = || memchr::memchr(b'\n', rest).unwrap_or(rest.len());
-            self.at += match *rest {
+            self.offset += match *rest {
                 [b' ' | b'\t'..=b'\r', ..] => 1,
                 [b'#', ..] | [b'-', b'-'] | [b'-', b'-', 0..=b' ', ..] => line_length(),
                 [b'*', b'/', ..] if self.in_executable_comment => {
@@ -120,31 +120,32 @@ impl<'a> Lexer<'a> {
     /// An unclosed quote runs to the end.
     fn quoted_length(&self, text: &[u8], close: u8, escapes: bool) -> usize {
         let by_character = self.dialect.charset.hides_ascii();
-        let mut at = 1;
-        while at < text.len() {
+        let mut offset = 1;
+        while offset < text.len() {
             if !by_character {
-                at += memchr::memchr2(close, b'\\', &text[at..]).unwrap_or(text.len() - at - 1);
+                offset += memchr::memchr2(close, b'\\', &text[offset..]).unwrap_or(text.len() - offset - 1);
             }
-            at += match text[at] {
+            offset += match text[offset] {
                 b'\\' if escapes => 2,
-                byte if byte == close && text.get(at + 1) == Some(&close) => 2,
-                byte if byte == close => return at + 1,
-                _ => self.char_length(&text[at..]),
+                byte if byte == close && text.get(offset + 1) == Some(&close) => 2,
+                byte if byte == close => return offset + 1,
+                _ => self.char_length(&text[offset..]),
             };
         }
         text.len()
     }
 
     fn word_length(&self, text: &[u8]) -> usize {
-        let mut at = 0;
-        while text.get(at).is_some_and(|&byte| is_word_byte(byte)) {
-            at += self.char_length(&text[at..]);
+        let mut offset = 0;
+        while text.get(offset).is_some_and(|&byte| is_word_byte(byte)) {
+            offset += self.char_length(&text[offset..]);
         }
-        at
+        offset
     }
 
     fn number_or_word(&self, text: &[u8]) -> (Kind, usize) {
-        let digits_from = |at: usize| at + text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let digits_from =
+            |offset: usize| offset + text[offset..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         let whole = digits_from(0);
         let mut end = if text.get(whole) == Some(&b'.') { digits_from(whole + 1) } else { whole };
         match text[end..] {
@@ -183,7 +184,8 @@ impl<'a> Lexer<'a> {
         if memchr::memchr2(close, b'\\', inside).is_none() {
             return inside.into();
         }
-        let (mut rest, mut out) = (inside, Vec::with_capacity(inside.len()));
+        let mut rest = inside;
+        let mut out = Vec::with_capacity(inside.len());
         while !rest.is_empty() {
             let (meant, length): (&[u8], _) = match *rest {
                 [b'\\', escaped, ..] if escapes => match escaped {

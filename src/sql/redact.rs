@@ -17,22 +17,16 @@ static SECRET_TEXT: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn without_credentials(sql: &[u8], dialect: Dialect) -> Vec<u8> {
     let mut cursor = Cursor::new(sql, dialect, "");
-    let (mut out, mut copied) = (Vec::new(), 0);
+    let mut out = Vec::new();
+    let mut copied = 0;
     // An account clause has many forms, so every string to the end of its statement goes.
-    let (mut in_account_clause, mut in_option) = (false, false);
+    let mut in_account_clause = false;
+    let mut in_option = false;
     while cursor.token.kind != Kind::End {
         in_account_clause |= cursor.is("IDENTIFIED") || cursor.eat_all(&["SET", "PASSWORD"]);
         in_account_clause &= !cursor.at(b';');
-        let starts_option = cursor.is_any(SECRET_OPTIONS) || cursor.is("PASSWORD");
+        let starts_option = is_secret_option(&cursor);
         let token = cursor.advance();
-        let starts_option = starts_option
-            || token.kind == Kind::QuotedName
-                && SECRET_OPTIONS.iter().any(|name| {
-                    token
-                        .text
-                        .get(1..token.text.len() - 1)
-                        .is_some_and(|inside| inside.eq_ignore_ascii_case(name.as_bytes()))
-                });
         let is_string = matches!(token.kind, Kind::Text | Kind::Hex);
         if is_string && (in_account_clause || in_option || SECRET_TEXT.is_match(token.text)) {
             out.extend_from_slice(&sql[copied..token.start]);
@@ -43,6 +37,15 @@ pub fn without_credentials(sql: &[u8], dialect: Dialect) -> Vec<u8> {
     }
     out.extend_from_slice(&sql[copied..]);
     out
+}
+
+fn is_secret_option(cursor: &Cursor) -> bool {
+    match (cursor.token.kind, cursor.token.text) {
+        (Kind::QuotedName, [_, inside @ .., _]) => {
+            SECRET_OPTIONS.iter().any(|name| inside.eq_ignore_ascii_case(name.as_bytes()))
+        }
+        _ => cursor.is_any(SECRET_OPTIONS) || cursor.is("PASSWORD"),
+    }
 }
 
 #[cfg(test)]

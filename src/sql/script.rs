@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-pub enum Piece<'a> {
+pub enum ScriptItem<'a> {
     /// A statement that is not an INSERT or a REPLACE, with the line on which it ends.
     Statement(&'a [u8], usize),
     /// A `--` comment between statements.
@@ -16,9 +16,13 @@ enum Inside {
     Comment,
 }
 
-pub fn split(mut input: impl BufRead, mut visit: impl FnMut(Piece)) -> io::Result<()> {
-    let (mut line, mut statement, mut delimiter) = (Vec::new(), Vec::new(), b";".to_vec());
-    let (mut inside, mut is_data, mut number) = (Inside::Code, false, 0);
+pub fn split(mut input: impl BufRead, mut visit: impl FnMut(ScriptItem)) -> io::Result<()> {
+    let mut line = Vec::new();
+    let mut statement = Vec::new();
+    let mut delimiter = b";".to_vec();
+    let mut inside = Inside::Code;
+    let mut is_data = false;
+    let mut number = 0;
     while input.read_until(b'\n', &mut line)? > 0 {
         number += 1;
         let mut rest = line.strip_prefix(b"\xEF\xBB\xBF").filter(|_| number == 1).unwrap_or(&line);
@@ -27,7 +31,7 @@ pub fn split(mut input: impl BufRead, mut visit: impl FnMut(Piece)) -> io::Resul
                 rest = rest.trim_ascii_start();
                 let starts = |word: &[u8]| rest.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
                 if starts(b"--") || starts(b"#") {
-                    visit(Piece::Comment(rest));
+                    visit(ScriptItem::Comment(rest));
                     break;
                 } else if starts(b"DELIMITER ") && !rest[10..].trim_ascii().is_empty() {
                     delimiter = rest[10..].trim_ascii().to_vec();
@@ -41,7 +45,7 @@ pub fn split(mut input: impl BufRead, mut visit: impl FnMut(Piece)) -> io::Resul
             }
             rest = &rest[length..];
             if ends {
-                visit(Piece::Statement(&statement, number));
+                visit(ScriptItem::Statement(&statement, number));
                 statement.clear();
                 is_data = false;
                 rest = &rest[delimiter.len()..];
@@ -51,7 +55,7 @@ pub fn split(mut input: impl BufRead, mut visit: impl FnMut(Piece)) -> io::Resul
         }
         line.clear();
     }
-    visit(Piece::Statement(&statement, number));
+    visit(ScriptItem::Statement(&statement, number));
     Ok(())
 }
 
@@ -61,13 +65,13 @@ fn is_only_comment(statement: &[u8]) -> bool {
 
 /// How much of the line belongs to the current statement, and whether the delimiter follows.
 fn up_to_delimiter(line: &[u8], delimiter: &[u8], inside: &mut Inside) -> (usize, bool) {
-    let mut at = 0;
-    while at < line.len() {
-        let (next, step) = match (*inside, &line[at..]) {
+    let mut offset = 0;
+    while offset < line.len() {
+        let (next, step) = match (*inside, &line[offset..]) {
             (Inside::Quote(quote), [b'\\', ..]) if quote != b'`' => (*inside, 2),
             (Inside::Quote(quote), &[byte, ..]) if byte == quote => (Inside::Code, 1),
             (Inside::Comment, [b'*', b'/', ..]) => (Inside::Code, 2),
-            (Inside::Code, rest) if rest.starts_with(delimiter) => return (at, true),
+            (Inside::Code, rest) if rest.starts_with(delimiter) => return (offset, true),
             (Inside::Code, &[quote @ (b'\'' | b'"' | b'`'), ..]) => (Inside::Quote(quote), 1),
             (Inside::Code, [b'/', b'*', b'!', ..]) => (Inside::Code, 3),
             (Inside::Code, [b'/', b'*', ..]) => (Inside::Comment, 2),
@@ -75,7 +79,7 @@ fn up_to_delimiter(line: &[u8], delimiter: &[u8], inside: &mut Inside) -> (usize
             _ => (*inside, 1),
         };
         *inside = next;
-        at += step;
+        offset += step;
     }
     (line.len(), false)
 }

@@ -67,7 +67,7 @@ impl Checkpoint {
             prepared: self
                 .prepared
                 .iter()
-                .map(|group| group.load(folder, keys).map(Arc::new))
+                .map(|transaction| transaction.load(folder, keys).map(Arc::new))
                 .collect::<Result<_>>()?,
             ..ResumePoint::default()
         };

@@ -35,8 +35,9 @@ impl JournalPoint {
     fn count(&mut self, line: &[u8]) {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.crc32);
         hasher.update(line);
-        (self.length, self.records, self.crc32) =
-            (self.length + line.len() as u64, self.records + 1, hasher.finalize());
+        self.length += line.len() as u64;
+        self.records += 1;
+        self.crc32 = hasher.finalize();
     }
 
     fn write(&mut self, record: &Record, out: &mut impl Write) -> io::Result<()> {

@@ -22,7 +22,7 @@ pub struct Prepared {
     /// Unique among all that are ever prepared: where it was, and in which history.
     pub label: String,
     pub ranges: Vec<SegmentRange>,
-    /// The places of the events that a savepoint rolled back.
+    /// The indexes of the events that a savepoint rolled back.
     pub undone: Vec<Range<u32>>,
 }
 
@@ -57,14 +57,15 @@ struct SavedRange {
 }
 
 /// Visits a range a megabyte at a time, leaving few pages resident, and returns its checksum.
-fn visit<E>(window: &Mapping, range: &Range<u64>, mut each: impl FnMut(&[u8]) -> Result<(), E>) -> Result<u32, E> {
+fn visit<E>(mapping: &Mapping, range: &Range<u64>, mut each: impl FnMut(&[u8]) -> Result<(), E>) -> Result<u32, E> {
     const STEP: u64 = 1 << 20;
-    let (mut trail, mut hasher) = (PageCursor::starting_at(range.start), crc32fast::Hasher::new());
+    let mut pages = PageCursor::starting_at(range.start);
+    let mut hasher = crc32fast::Hasher::new();
     for start in range.clone().step_by(STEP as usize) {
-        let bytes = window.range(start, range.end.min(start + STEP));
+        let bytes = mapping.range(start, range.end.min(start + STEP));
         hasher.update(bytes);
         each(bytes)?;
-        trail.follow(window, start);
+        pages.follow(mapping, start);
     }
     Ok(hasher.finalize())
 }
@@ -80,13 +81,13 @@ impl SavedTransaction {
         (0..self.ranges.len()).map(|index| Self::file_name(&self.label, index))
     }
 
-    pub fn save(group: &Prepared, folder: &Path) -> Result<Self> {
+    pub fn save(transaction: &Prepared, folder: &Path) -> Result<Self> {
         let mut ranges = Vec::new();
-        for (index, SegmentRange { segment, range }) in group.ranges.iter().enumerate() {
-            let path = folder.join(Self::file_name(&group.label, index));
+        for (index, SegmentRange { segment, range }) in transaction.ranges.iter().enumerate() {
+            let path = folder.join(Self::file_name(&transaction.label, index));
             let mut crc32 = 0;
             let copy = |out: &mut BufWriter<&File>| {
-                crc32 = visit(&segment.window, range, |bytes| out.write_all(bytes))?;
+                crc32 = visit(&segment.mapping, range, |bytes| out.write_all(bytes))?;
                 Ok(())
             };
             disk::replace(&path, copy).map_err(|error| disk::unwritable(&path, &error))?;
@@ -101,26 +102,31 @@ impl SavedTransaction {
                 crc32,
             });
         }
-        Ok(Self { xid: group.xid.clone(), label: group.label.clone(), undone: group.undone.clone(), ranges })
+        Ok(Self {
+            xid: transaction.xid.clone(),
+            label: transaction.label.clone(),
+            undone: transaction.undone.clone(),
+            ranges,
+        })
     }
 
     pub fn load(&self, folder: &Path, keys: &Keys) -> Result<Prepared> {
         let load = |(saved, name): (&SavedRange, String)| {
             let path = folder.join(name);
-            let window = File::open(&path)
+            let mapping = File::open(&path)
                 .and_then(|file| Mapping::map(Arc::new(file), 0, saved.range.start))
                 .map_err(|error| disk::unreadable(&path, &error))?;
-            if visit(&window, &saved.range, |_| Ok::<_, ()>(())) != Ok(saved.crc32) {
+            if visit(&mapping, &saved.range, |_| Ok::<_, ()>(())) != Ok(saved.crc32) {
                 return Err(disk::damaged(&path, "its checksum does not match the checkpoint"));
             }
-            let place = path.display().to_string();
+            let name = path.display().to_string();
             let cipher = saved
                 .encryption
-                .map(|encryption| cipher_for(encryption, keys, &place))
+                .map(|encryption| cipher_for(encryption, keys, &name))
                 .transpose()?
                 .map(|cipher| FileCipher { start: 0, cipher });
             let SavedRange { log, range, format, packed_at, .. } = saved.clone();
-            let segment = Segment { log, place, window: Arc::new(window), end: range.end, format, cipher, packed_at };
+            let segment = Segment { log, name, mapping: Arc::new(mapping), end: range.end, format, cipher, packed_at };
             Prepared::hold(SegmentRange { segment: Arc::new(segment), range })
         };
         let ranges = self.ranges.iter().zip(self.file_names()).map(load).collect::<Result<_>>()?;

@@ -59,26 +59,29 @@ impl Store {
 
     /// Saves a resume point, taking its records, unless nothing has changed. A crash at any point leaves the former state or
     /// this one: new files are complete before the checkpoint names them, and old ones go only after it has.
-    pub fn save(&mut self, mark: &mut ResumePoint, delivered: &Delivered) -> Result<()> {
+    pub fn save(&mut self, point: &mut ResumePoint, delivered: &Delivered) -> Result<()> {
         if self.saved.is_none() {
             self.commit(Checkpoint::default())?;
         }
         let before = self.saved.clone().unwrap_or_default();
-        let copy = |group: &Arc<super::Prepared>| match before.prepared.iter().find(|saved| saved.label == group.label)
+        let copy = |prepared: &Arc<super::Prepared>| match before
+            .prepared
+            .iter()
+            .find(|saved| saved.label == prepared.label)
         {
             Some(saved) => Ok(saved.clone()),
-            None => SavedTransaction::save(group, &self.folder),
+            None => SavedTransaction::save(prepared, &self.folder),
         };
         let checkpoint = Checkpoint {
-            progress: mark.progress.clone(),
+            progress: point.progress.clone(),
             delivered: delivered.clone(),
-            schema: before.schema.extended(&self.folder, &mark.records, &mark.schema)?,
-            prepared: mark.prepared.iter().map(copy).collect::<Result<_>>()?,
+            schema: before.schema.extended(&self.folder, &point.records, &point.schema)?,
+            prepared: point.prepared.iter().map(copy).collect::<Result<_>>()?,
         };
         if checkpoint != before {
             self.commit(checkpoint)?;
         }
-        mark.records.clear();
+        point.records.clear();
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use super::worker::WorkerOutput;
 use crate::encode::Sequencer;
 use crate::error::{Error, Result};
 use crate::message::Batch;
-use crate::scan::chunk::Part;
+use crate::scan::chunk::TransactionPart;
 use crate::state::ResumePoint;
 
 const IDLE_AFTER: Duration = Duration::from_millis(50);
@@ -36,7 +36,7 @@ pub struct DispatchedItem {
 
 pub struct DispatchedChunk {
     pub queue: Receiver<WorkerOutput>,
-    pub part: Option<Part>,
+    pub part: Option<TransactionPart>,
 }
 
 pub struct Collector<'a> {
@@ -71,7 +71,7 @@ impl Collector<'_> {
                     let earlier = self.sequencer.push(part, encoded)?;
                     self.hand_on(earlier)?;
                 }
-                (Some(WorkerOutput::End(Ok(()))), Some(part)) if part.closes => {
+                (Some(WorkerOutput::End(Ok(()))), Some(part)) if part.is_last => {
                     let last = self.sequencer.end_transaction();
                     return self.hand_on(last);
                 }

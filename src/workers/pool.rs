@@ -17,7 +17,7 @@ use crate::error::{Error, Remedy, Result};
 use crate::format::AnyFormat;
 use crate::read_options::ReadOptions;
 use crate::routing::Routing;
-use crate::scan::{Chunk, EmitItem, Item, Sizing};
+use crate::scan::{Chunk, ChunkSizer, EmitScanItem, ScanItem};
 
 pub enum PassError {
     /// The scan failed. All that it gave before has been handed to the consumer.
@@ -38,35 +38,40 @@ pub struct WorkerPool {
     /// One for each thread.
     workers: Arc<Vec<Mutex<Worker>>>,
     format: Box<dyn AnyFormat>,
-    sizing: Arc<Sizing>,
+    sizer: Arc<ChunkSizer>,
 }
 
 impl WorkerPool {
-    pub fn new(reading: &ReadOptions, format: Box<dyn AnyFormat>, routing: &Routing, sizing: Sizing) -> Result<Self> {
-        let count = sizing.workers();
+    pub fn new(
+        options: &ReadOptions,
+        format: Box<dyn AnyFormat>,
+        routing: &Routing,
+        sizer: ChunkSizer,
+    ) -> Result<Self> {
+        let count = sizer.workers();
         let builder = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("worker-{index}"));
         let threads = builder.build().map_err(|error| {
             Error::lasting(format!("cannot start {count} workers: {error}")).with_remedy(Remedy::UseFewerWorkers)
         })?;
         let new_worker = || {
             let encoder = Encoder::new(format.boxed_clone(), routing.clone());
-            Mutex::new(Worker { decoder: Decoder::new(reading), encoder })
+            Mutex::new(Worker { decoder: Decoder::new(options), encoder })
         };
         let workers = std::iter::repeat_with(new_worker).take(count).collect();
-        Ok(Self { threads, workers: Arc::new(workers), format, sizing: Arc::new(sizing) })
+        Ok(Self { threads, workers: Arc::new(workers), format, sizer: Arc::new(sizer) })
     }
 
     pub fn run(
         &self,
-        scan: impl FnOnce(&Sizing, EmitItem) -> Result<()> + Send,
+        scan: impl FnOnce(&ChunkSizer, EmitScanItem) -> Result<()> + Send,
         consumer: &mut dyn BatchConsumer,
     ) -> Result<(), PassError> {
-        let (sender, items) = mpsc::sync_channel(self.sizing.in_flight());
-        let dispatcher = Dispatcher { threads: &self.threads, workers: &self.workers, sizing: &self.sizing, sender };
+        let (sender, items) = mpsc::sync_channel(self.sizer.in_flight());
+        let dispatcher = Dispatcher { threads: &self.threads, workers: &self.workers, sizer: &self.sizer, sender };
         let collector = Collector { sequencer: Sequencer::new(self.format.boxed_clone()), consumer };
         std::thread::scope(|scope| {
             let scan_thread = scope.spawn(move || {
-                let outcome = scan(dispatcher.sizing, &mut |item| dispatcher.dispatch(item));
+                let outcome = scan(dispatcher.sizer, &mut |item| dispatcher.dispatch(item));
                 let spent = clock_gettime(ClockId::ThreadCPUTime);
                 log::debug!("the scan took {}.{:06} s of processor time", spent.tv_sec, spent.tv_nsec / 1000);
                 outcome
@@ -83,27 +88,27 @@ impl WorkerPool {
 struct Dispatcher<'a> {
     threads: &'a rayon::ThreadPool,
     workers: &'a Arc<Vec<Mutex<Worker>>>,
-    sizing: &'a Arc<Sizing>,
+    sizer: &'a Arc<ChunkSizer>,
     sender: SyncSender<DispatchedItem>,
 }
 
 impl Dispatcher<'_> {
     /// Waits while as many chunks as are allowed are under way.
-    fn dispatch(&self, item: Item) -> Result<()> {
+    fn dispatch(&self, item: ScanItem) -> Result<()> {
         let chunk = item.chunk.map(|chunk| self.start(chunk));
         let dispatched = DispatchedItem { chunk, resume_point: item.resume_point, follows_ddl: item.follows_ddl };
         self.sender.send(dispatched).map_err(|_| Error::stopped())
     }
 
     fn start(&self, chunk: Chunk) -> DispatchedChunk {
-        let (sender, queue) = mpsc::sync_channel(self.sizing.batches_per_chunk());
+        let (sender, queue) = mpsc::sync_channel(self.sizer.batches_per_chunk());
         let part = chunk.part.clone();
         let workers = self.workers.clone();
-        let sizing = self.sizing.clone();
+        let sizer = self.sizer.clone();
         self.threads.spawn_fifo(move || {
             let thread = rayon::current_thread_index().unwrap_or(0);
             let mut worker = workers[thread].lock().unwrap_or_else(PoisonError::into_inner);
-            let outcome = worker.run(&chunk, &sender, &sizing);
+            let outcome = worker.run(&chunk, &sender, &sizer);
             // The collector has gone only if the pass has failed already.
             let _ = sender.send(WorkerOutput::End(outcome));
         });

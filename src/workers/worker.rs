@@ -5,7 +5,7 @@ use std::sync::mpsc::SyncSender;
 use crate::decode::Decoder;
 use crate::encode::{EncodedBatch, Encoder};
 use crate::error::{Error, Result};
-use crate::scan::{Chunk, Sizing};
+use crate::scan::{Chunk, ChunkSizer};
 
 /// What a worker sends for one chunk: any number of batches, and then how it ended.
 pub enum WorkerOutput {
@@ -19,7 +19,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn run(&mut self, chunk: &Chunk, queue: &SyncSender<WorkerOutput>, sizing: &Sizing) -> Result<()> {
+    pub fn run(&mut self, chunk: &Chunk, queue: &SyncSender<WorkerOutput>, sizer: &ChunkSizer) -> Result<()> {
         let segment = chunk.segment.clone();
         let queue = queue.clone();
         let send = move |batch| {
@@ -30,7 +30,7 @@ impl Worker {
         self.encoder.begin_chunk(chunk, Box::new(send));
         let decoded = self.decoder.run(chunk, &mut self.encoder);
         let output_bytes = self.encoder.end_chunk()?;
-        sizing.observe(chunk.bytes(), output_bytes);
+        sizer.observe(chunk.bytes(), output_bytes);
         decoded?;
         chunk.segment.check_intact()
     }

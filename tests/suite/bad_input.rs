@@ -91,7 +91,8 @@ fn an_unreadable_file_names_the_uid_and_the_group_to_join() {
 fn all_before_the_damage_is_delivered_and_nothing_after_it() {
     let at = offset_of(25);
     for damaged_byte in [at + 25, at + 4, at + 11] {
-        let (binferry, mut file) = (Binferry::on("logs"), people());
+        let binferry = Binferry::on("logs");
+        let mut file = people();
         file[damaged_byte] ^= 0x40;
         binferry.write(LOG, file);
         let run = binferry.once().fails(1, &["mariadb-bin.000001", &format!("offset {at}")]);
@@ -108,7 +109,9 @@ fn all_before_the_damage_is_delivered_and_nothing_after_it() {
 
 #[test]
 fn a_cut_tail_is_awaited_dropped_or_refused() {
-    let (binferry, whole, cut) = (Binferry::on("logs"), people(), offset_of(25) + 30);
+    let binferry = Binferry::on("logs");
+    let whole = people();
+    let cut = offset_of(25) + 30;
     let mut open = whole.clone();
     open[4 + 17] |= 1;
     binferry.write(LOG, &open[..cut]);
@@ -141,7 +144,8 @@ fn unknown_events_incidents_and_absurd_sizes_stop_the_run() {
 fn damaged_or_newer_state_is_never_a_fresh_start() {
     let binferry = Binferry::on(fixture("values-people"));
     binferry.once().ok();
-    let (path, good) = ("binferry-state/default/checkpoint.json", binferry.checkpoint());
+    let path = "binferry-state/default/checkpoint.json";
+    let good = binferry.checkpoint();
     for entry in ["binferry-state", "binferry-state/default/spool", path, "binferry-state/default/schema-1.jsonl"] {
         assert_eq!(std::fs::metadata(binferry.path(entry)).unwrap().permissions().mode() & 0o077, 0, "{entry}");
     }
@@ -239,7 +243,8 @@ fn offsets_past_4_gib_work() {
     (0..3).for_each(|_| append(event(28, b""), 3 << 29));
     let mut counts = Vec::new();
     for event in events {
-        let (length, commits) = (event.len() as u32, event[4] == 16);
+        let length = event.len() as u32;
+        let commits = event[4] == 16;
         append(event, length);
         let messages = if commits { binferry.once().messages() } else { continue };
         assert!(messages[0]["Position"].as_str().unwrap()[19..].parse::<u64>().unwrap() > 1 << 32);

@@ -26,7 +26,8 @@ fn gather(rabbit: &Rabbit, queue: &str, count: usize) -> Vec<Received> {
 
 #[test]
 fn the_poller_delivers_exactly_the_changes_in_order() {
-    let (mut database, rabbit) = (Database::start(WITH_GTIDS), Rabbit::start(""));
+    let mut database = Database::start(WITH_GTIDS);
+    let rabbit = Rabbit::start("");
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.url());
     let mut poller = binferry.start();
     database.run("CREATE TABLE t (id INT PRIMARY KEY, s TEXT)");
@@ -134,7 +135,8 @@ fn queues_exchanges_batches_tls_and_refusals() {
 
 #[test]
 fn alarms_nacks_and_a_deleted_queue_lose_nothing() {
-    let (mut database, rabbit) = (Database::start(""), Rabbit::start(""));
+    let mut database = Database::start("");
+    let rabbit = Rabbit::start("");
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.url()).with("PRODUCER_TIMEOUT", "3");
     let ids = |received: Vec<Received>| column(&received.iter().map(Received::json).collect::<Vec<_>>(), "id");
     rabbit.declare(

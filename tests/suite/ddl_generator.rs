@@ -245,8 +245,9 @@ impl Generator {
     }
 
     fn alteration(&mut self) -> String {
-        let (word, if_exists, if_not_exists) =
-            (self.maybe(2, "COLUMN"), self.maybe(4, "IF EXISTS"), self.maybe(4, "IF NOT EXISTS"));
+        let word = self.maybe(2, "COLUMN");
+        let if_exists = self.maybe(4, "IF EXISTS");
+        let if_not_exists = self.maybe(4, "IF NOT EXISTS");
         match self.random.u8(..17) {
             0..=2 => format!("ADD {word} {if_not_exists} {} {}", self.column(), self.place()),
             3 => format!("ADD {word} {if_not_exists} ({})", self.several(3, Self::column)),

@@ -26,7 +26,8 @@ impl Drop for EndsOnDrop<'_> {
 fn write_until(done: &AtomicBool, mut connection: mysql::Conn, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     while !done.load(Ordering::Relaxed) {
-        let (id, n) = (random.u32(..500), random.u32(..));
+        let id = random.u32(..500);
+        let n = random.u32(..);
         connection.query_drop(match random.u8(..100) {
             0 => "FLUSH BINARY LOGS".into(),
             1 => format!("UPDATE t SET n = {n}"),
@@ -41,14 +42,18 @@ fn write_until(done: &AtomicBool, mut connection: mysql::Conn, seed: u64) {
 
 #[test]
 fn no_fault_loses_a_change() {
-    let (mut database, mut rabbit) = (Database::start(""), Rabbit::start(""));
-    let (proxy, done, seed, faults) =
-        (Proxy::to(rabbit.port), AtomicBool::new(false), knob("SEED", 1), knob("FAULTS", 25));
+    let mut database = Database::start("");
+    let mut rabbit = Rabbit::start("");
+    let proxy = Proxy::to(rabbit.port);
+    let done = AtomicBool::new(false);
+    let seed = knob("SEED", 1);
+    let faults = knob("FAULTS", 25);
     database.run("CREATE TABLE t (id INT PRIMARY KEY, n INT UNSIGNED)");
     let binferry =
         Binferry::on(database.logs()).with("PRODUCER_HOST", Rabbit::url_at(proxy.port)).with("PRODUCER_TIMEOUT", "1");
-    let (mut random, mut counts, connection) =
-        (fastrand::Rng::with_seed(seed), BTreeMap::new(), database.another_connection());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut counts = BTreeMap::new();
+    let connection = database.another_connection();
     let mut poller = binferry.start();
     std::thread::scope(|scope| {
         scope.spawn(|| write_until(&done, connection, seed));
@@ -104,7 +109,8 @@ fn no_fault_loses_a_change() {
 
 #[test]
 fn a_kill_inside_a_large_transaction_repeats_only_its_latest_rows() {
-    let (mut database, rabbit) = (Database::start(""), Rabbit::start(""));
+    let mut database = Database::start("");
+    let rabbit = Rabbit::start("");
     database.run("CREATE TABLE t (id INT); INSERT t SELECT seq FROM seq_1_to_60000");
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.url()).with("PRODUCER_WINDOW", "500");
     let mut poller = binferry.start();

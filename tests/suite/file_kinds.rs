@@ -11,7 +11,8 @@ use crate::support::shell;
 /// A fixture's events without their checksums.
 pub fn events_of(case: &str) -> Vec<Vec<u8>> {
     let file = std::fs::read(fixture(case).join("mariadb-bin.000001")).unwrap();
-    let (mut rest, mut events) = (&file[4..], Vec::new());
+    let mut rest = &file[4..];
+    let mut events = Vec::new();
     while !rest.is_empty() {
         let (event, after) = rest.split_at(u32::from_le_bytes(rest[9..13].try_into().unwrap()) as usize);
         events.push(event[..event.len() - 4].to_vec());
@@ -160,8 +161,8 @@ fn an_encrypted_log_needs_its_key_on_mariadb() {
 
 #[test]
 fn relay_logs_give_the_primarys_changes_even_across_files() {
-    let (mut primary, binferry) =
-        (Database::start(&format!("{WITH_GTIDS} --binlog-row-event-max-size=512")), Binferry::new());
+    let mut primary = Database::start(&format!("{WITH_GTIDS} --binlog-row-event-max-size=512"));
+    let binferry = Binferry::new();
     let mut replica = Database::start(&format!(
         "{WITH_GTIDS} --server-id=2 --relay-log={0}/relay --log-bin={0}/own --log-slave-updates --relay-log-purge=0 --max-relay-log-size=4096",
         binferry.path("").display()

@@ -179,8 +179,10 @@ fn the_library_gives_changes_events_and_a_place_to_go_on_from() {
     assert_eq!(Reader::new(["Cargo.toml"]).changes().next().unwrap().unwrap_err().kind(), binferry::ErrorKind::Lasting);
 
     // The file grows only after the first change has been seen.
-    let (home, whole) = (Binferry::new(), std::fs::read(fixture("values-people").join("mariadb-bin.000001")).unwrap());
-    let (file, mut seen) = (home.write("logs/mariadb-bin.000001", &whole[..1100]), 0);
+    let home = Binferry::new();
+    let whole = std::fs::read(fixture("values-people").join("mariadb-bin.000001")).unwrap();
+    let file = home.write("logs/mariadb-bin.000001", &whole[..1100]);
+    let mut seen = 0;
     Reader::new([home.path("logs")])
         .follow(std::time::Duration::from_millis(5), |change| {
             seen += 1;

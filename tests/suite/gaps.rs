@@ -17,13 +17,11 @@ fn a_gap_stops_the_run_until_that_very_gap_is_accepted() {
     let mut token = String::new();
     let mut stops = |phrase: &str, then: &[&str]| {
         for binferry in &readers {
-            let (saved, run) = (
-                binferry.checkpoint(),
-                binferry
-                    .with("ACCEPT_GAP", if binferry.checkpoint().is_empty() { "" } else { "purged@elsewhere:4" })
-                    .once()
-                    .fails(1, &[phrase]),
-            );
+            let saved = binferry.checkpoint();
+            let run = binferry
+                .with("ACCEPT_GAP", if binferry.checkpoint().is_empty() { "" } else { "purged@elsewhere:4" })
+                .once()
+                .fails(1, &[phrase]);
             assert!(run.stdout.is_empty() && binferry.checkpoint() == saved);
             token = run.advice("ACCEPT_GAP");
             assert_eq!(column(&binferry.with("ACCEPT_GAP", &token).once().messages(), "id"), then);
@@ -101,10 +99,9 @@ fn reading_starts_and_ends_at_a_position_a_gtid_or_a_time() {
 #[test]
 fn after_a_failover_reading_goes_on_by_gtid_in_every_domain_on_mariadb() {
     let home = Binferry::new();
-    let (mut primary, mut replica) = (
-        Database::start(""),
-        Database::start(&format!("--server-id=2 --log-slave-updates --log-bin={}", home.path("other").display())),
-    );
+    let mut primary = Database::start("");
+    let mut replica =
+        Database::start(&format!("--server-id=2 --log-slave-updates --log-bin={}", home.path("other").display()));
     replica.replicate(&primary);
     primary.run("CREATE TABLE t (id INT); INSERT t VALUES (1); SET gtid_domain_id = 7; INSERT t VALUES (2)");
     replica.await_replication(&mut primary);

@@ -140,7 +140,7 @@ fn commit_offset(message: &Value) -> u64 {
 }
 
 /// Whether a column of Maxwell's DDL message says that its charset or a label is not known.
-fn is_in_doubt(column: &Value) -> bool {
+fn is_uncertain(column: &Value) -> bool {
     column["charset-assumed"] == true
         || column.get("charset") == Some(&Value::Null)
         || column["enum-values"].as_array().is_some_and(|labels| labels.contains(&Value::Null))
@@ -150,7 +150,7 @@ fn agrees(ours: &Value, theirs: &Column) -> bool {
     if ours["name"] != theirs.name || ours["signed"] == theirs.full_type.contains("unsigned") {
         return false;
     }
-    if is_in_doubt(ours) {
+    if is_uncertain(ours) {
         return true;
     }
     let has_charset = match ours["charset"].as_str() {
@@ -224,7 +224,7 @@ fn disagreement(step: &Step, definition: &Value, messages: &[Value], has_full_me
             && messages.iter().any(|message| is_number(&message["Data"][&column.name]))
     };
     let columns = ours.iter().zip(&step.columns);
-    let unchecked = columns.filter(|(ours, theirs)| is_in_doubt(ours) || is_left_out(theirs) || is_numbered(theirs));
+    let unchecked = columns.filter(|(ours, theirs)| is_uncertain(ours) || is_left_out(theirs) || is_numbered(theirs));
     let unchecked: Vec<_> = unchecked.map(|(_, column)| column.name.as_str()).collect();
     let our_effect = comparable(replay(messages), step, &unchecked);
     let their_effect = comparable(step.effect.clone(), step, &unchecked);
@@ -250,7 +250,7 @@ fn check(metadata: &str, seed: u64) {
 
     let mut wrong = Vec::new();
     let mut unknown = Vec::new();
-    let mut in_doubt = 0;
+    let mut uncertain = 0;
     let mut was_right = true;
     for step in &steps {
         let definition =
@@ -262,7 +262,7 @@ fn check(metadata: &str, seed: u64) {
             unknown.push(step.sql.as_str());
             continue;
         };
-        in_doubt += usize::from(columns.iter().any(is_in_doubt));
+        uncertain += usize::from(columns.iter().any(is_uncertain));
         let found = disagreement(step, definition, &rows[first..end], metadata == "FULL");
         // Only the first of a run of disagreements shows their cause.
         if std::mem::replace(&mut was_right, found.is_none()) {
@@ -270,14 +270,14 @@ fn check(metadata: &str, seed: u64) {
         }
     }
     println!(
-        "{metadata}: {count} statements, {} row messages, {} disagreements, {} with the table unknown, {in_doubt} with a column in doubt",
+        "{metadata}: {count} statements, {} row messages, {} disagreements, {} with the table unknown, {uncertain} with an uncertain column",
         rows.len(),
         wrong.len(),
         unknown.len()
     );
     assert!(wrong.is_empty(), "{}", wrong[..wrong.len().min(knob("SHOWN", 4) as usize)].join("\n"));
     assert!(unknown.len() * 100 < steps.len(), "{}", unknown.join("\n"));
-    assert!(in_doubt * 8 < steps.len() && rows.len() > steps.len());
+    assert!(uncertain * 8 < steps.len() && rows.len() > steps.len());
 }
 
 #[test]

@@ -152,7 +152,8 @@ fn ddl_messages_are_structured() {
 
 #[test]
 fn a_deployment_switches_over_with_no_gap_and_no_replay() {
-    let (mut database, binferry) = (Database::start("--binlog-format=MIXED"), Binferry::new());
+    let mut database = Database::start("--binlog-format=MIXED");
+    let binferry = Binferry::new();
     database.run("CREATE TABLE t (id INT, secret_word TEXT); CREATE DATABASE maxwell; CREATE TABLE maxwell.heartbeats (n INT); SET binlog_format = ROW; INSERT t VALUES (1, 'a')");
     let position = database.position();
     let configuration = format!(

@@ -12,7 +12,9 @@ use crate::support::{free_port, output_of, shell, wait_for, wait_until};
 
 #[test]
 fn the_page_and_the_metrics_show_names_as_text_and_no_values() {
-    let (mut database, receiver, port) = (Database::start(""), Receiver::start(None, |_| "200 OK".into()), free_port());
+    let mut database = Database::start("");
+    let receiver = Receiver::start(None, |_| "200 OK".into());
+    let port = free_port();
     let proxy = Proxy::to(receiver.port);
     let table = r#"<script>document.title="\"</script>"#;
     database.run(&format!("CREATE TABLE `{table}` (s TEXT); INSERT `{table}` VALUES ('hunter1'); SET sql_log_bin = 0; CREATE TABLE t (n INT); SET sql_log_bin = 1; INSERT t VALUES (1)"));

@@ -23,7 +23,8 @@ fn spool_bytes(binferry: &Binferry) -> u64 {
 
 #[test]
 fn all_sources_give_the_same_messages_through_rotations_restarts_and_cuts() {
-    let (mut database, mut sshd) = (Database::start(""), Sshd::start());
+    let mut database = Database::start("");
+    let mut sshd = Sshd::start();
     let proxies = [Proxy::to(sshd.port), Proxy::to(database.port)];
     let server = database.reach(&Binferry::on("server")).with("DATABASE_PORT", proxies[1].port.to_string());
     let readers = [over_sftp(&sshd, proxies[0].port, &database.logs()), server]
@@ -64,7 +65,8 @@ fn all_sources_give_the_same_messages_through_rotations_restarts_and_cuts() {
 
 #[test]
 fn the_spool_stays_within_its_bound_but_for_one_larger_transaction() {
-    let (mut database, sshd) = (Database::start(""), Sshd::start());
+    let mut database = Database::start("");
+    let sshd = Sshd::start();
     database.run("CREATE TABLE t (s TEXT)");
     (0..400).for_each(|_| database.run("INSERT t VALUES (REPEAT('x', 20000))"));
     let readers = [over_sftp(&sshd, sshd.port, &database.logs()), database.reach(&Binferry::on("server"))]

@@ -108,7 +108,8 @@ fn http_keeps_the_contract() {
 #[test]
 fn a_file_keeps_the_contract_with_each_change_exactly_once() {
     let home = Binferry::new().with("FILE_ROTATE_BYTES", "50K");
-    let (folder, aside) = (home.write("sink/changes", "").with_file_name(""), home.path("aside"));
+    let folder = home.write("sink/changes", "").with_file_name("");
+    let aside = home.path("aside");
     let blocker = std::cell::RefCell::new(None);
     let set_mood = |mood| {
         let _ = if mood == Mood::Away { std::fs::rename(&folder, &aside) } else { std::fs::rename(&aside, &folder) };
@@ -222,8 +223,8 @@ fn dmux_and_foxtrot_get_their_urls_and_framings() {
             .ok();
         receiver.requests()
     };
-    let (key, escaped) =
-        (br#"["example-db","people",[{"id":1}]]"#, "%5B%22example-db%22%2C%22people%22%2C%5B%7B%22id%22%3A1%7D%5D%5D");
+    let key = br#"["example-db","people",[{"id":1}]]"#;
+    let escaped = "%5B%22example-db%22%2C%22people%22%2C%5B%7B%22id%22%3A1%7D%5D%5D";
     let single = sent("values-people", "/api", "HTTP_STYLE=dmux");
     assert_eq!(
         [&*single[0].target, &single[5].target],
@@ -341,7 +342,8 @@ mod kafka {
 
     #[test]
     fn topics_keys_and_partitions_are_maxwells() {
-        let (mut database, cluster) = (Database::start(""), MockCluster::new(3).unwrap());
+        let mut database = Database::start("");
+        let cluster = MockCluster::new(3).unwrap();
         database.run("CREATE DATABASE shop; CREATE TABLE shop.inventory (ID INT PRIMARY KEY, s TEXT); INSERT shop.inventory VALUES (42, 'café')");
         let brokers = cluster.bootstrap_servers();
         let binferry = Binferry::on(database.logs())

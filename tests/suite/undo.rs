@@ -14,9 +14,11 @@ fn apply(database: &Database, sql: &str) {
 #[track_caller]
 fn assert_undone_and_redone(database: &mut Database, tables: &str, changes: &str) {
     let checksums = |database: &mut Database| database.rows(&format!("CHECKSUM TABLE {tables}"));
-    let (before, from) = (checksums(database), database.position());
+    let before = checksums(database);
+    let from = database.position();
     database.run(changes);
-    let (after, to) = (checksums(database), database.position());
+    let after = checksums(database);
+    let to = database.position();
     assert_ne!(before, after);
     apply(database, &look(database, &format!("sql --undo --from {from}")).ok().says(&["triggers", "cascade"]).stdout);
     assert_eq!(checksums(database), before);
@@ -71,9 +73,11 @@ fn text_comes_back_byte_for_byte_in_every_charset_on_mariadb() {
         "SELECT character_set_name, maxlen FROM information_schema.character_sets
          WHERE character_set_name NOT RLIKE '^(binary|utf|ucs)'",
     );
-    let (mut tables, mut changes) = (Vec::new(), String::new());
+    let mut tables = Vec::new();
+    let mut changes = String::new();
     for row in &charsets {
-        let (charset, cast) = (&row[0], format!("CAST(code AS CHAR CHARACTER SET {})", row[0]));
+        let charset = &row[0];
+        let cast = format!("CAST(code AS CHAR CHARACTER SET {})", row[0]);
         // In short runs, so that a character that needs its bytes spelled out hides few others.
         database.run(&format!(
             "CREATE TABLE {charset} (s TEXT CHARSET {charset}, n INT DEFAULT 0) ENGINE=MyISAM;

@@ -19,7 +19,8 @@ fn every_charset_and_collation_that_the_server_lists() {
     for row in database.rows(
         "SELECT character_set_name, maxlen FROM information_schema.character_sets WHERE character_set_name <> 'binary'",
     ) {
-        let (charset, cast) = (&row[0], format!("CAST(code AS CHAR CHARACTER SET {})", row[0]));
+        let charset = &row[0];
+        let cast = format!("CAST(code AS CHAR CHARACTER SET {})", row[0]);
         let text = match charset.starts_with("utf") || ["ucs2", "gb18030"].contains(&charset.as_str()) {
             true => "'aé€表😀 '".to_owned(),
             // MySQL 9 refuses to cast a byte that ASCII lacks.
@@ -83,10 +84,8 @@ fn random_values_of_every_type_at_every_precision() {
                 types.iter().map(|data_type| generator.value(&kind(data_type))).collect::<Vec<_>>().join(", ")
             ));
         }
-        let (ours, theirs) = (
-            replay(database.changes().iter().filter(|message| message["Table"] == table)),
-            select(&mut database, table),
-        );
+        let ours = replay(database.changes().iter().filter(|message| message["Table"] == table));
+        let theirs = select(&mut database, table);
         assert_eq!((ours.len(), theirs.len()), (200, 200));
         ours.keys()
             .zip(theirs.keys())

@@ -26,15 +26,15 @@ const PRIVATE_USE: [([u8; 2], char); 19] = [
 pub fn convert(raw: &[u8], out: &mut String) -> Option<()> {
     let decode = |bytes| encoding_rs::GB18030.decode_without_bom_handling_and_without_replacement(bytes);
     let mut converted = 0;
-    let mut at = 0;
+    let mut offset = 0;
     // A code of four bytes passes for two pairs, neither of which is in the list.
-    while let Some(pair) = raw.get(at..at + 2) {
+    while let Some(pair) = raw.get(offset..offset + 2) {
         if let Ok(found) = PRIVATE_USE.binary_search_by(|(code, _)| code[..].cmp(pair)) {
-            out.push_str(&decode(&raw[converted..at])?);
+            out.push_str(&decode(&raw[converted..offset])?);
             out.push(PRIVATE_USE[found].1);
-            converted = at + 2;
+            converted = offset + 2;
         }
-        at += if pair[0].is_ascii() { 1 } else { 2 };
+        offset += if pair[0].is_ascii() { 1 } else { 2 };
     }
     out.push_str(&decode(&raw[converted..])?);
     Some(())

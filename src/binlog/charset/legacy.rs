@@ -52,9 +52,9 @@ impl Table {
 
     /// Appends the character's first spelling.
     pub fn encode(&self, character: char, out: &mut Vec<u8>) -> Option<()> {
-        let at = self.points.iter().position(|&point| u32::from(point) == u32::from(character))?;
-        match at.checked_sub(SINGLES) {
-            None => out.push(at as u8),
+        let index = self.points.iter().position(|&point| u32::from(point) == u32::from(character))?;
+        match index.checked_sub(SINGLES) {
+            None => out.push(index as u8),
             Some(pair) => {
                 out.extend((pair >= PAIRS).then_some(THIRD_PLANE));
                 out.extend(((pair % PAIRS) as u16 | 0x8000).to_be_bytes());

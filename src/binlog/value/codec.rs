@@ -1,6 +1,5 @@
 //! How to read each kind of column.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use super::decoded::Value;
@@ -107,12 +106,14 @@ impl Codec {
             Self::Signed | Self::Unsigned | Self::Compressed(_) | Self::PartlyLabelled(_) => {
                 return Err(Malformed::new("a column of this type cannot be compressed"));
             }
-            Self::Float => Value::Float(
-                Some(f32::from_bits(little_endian(raw) as u32)).filter(|v| v.is_finite()).ok_or(NOT_FINITE)?,
-            ),
-            Self::Double => {
-                Value::Double(Some(f64::from_bits(little_endian(raw))).filter(|v| v.is_finite()).ok_or(NOT_FINITE)?)
-            }
+            Self::Float => match f32::from_bits(little_endian(raw) as u32) {
+                number if number.is_finite() => Value::Float(number),
+                _ => return Err(NOT_FINITE),
+            },
+            Self::Double => match f64::from_bits(little_endian(raw)) {
+                number if number.is_finite() => Value::Double(number),
+                _ => return Err(NOT_FINITE),
+            },
             Self::Decimal { precision, scale } => {
                 decimal::write(raw, *precision, *scale, out)?;
                 Value::Decimal(out)

@@ -15,13 +15,13 @@ pub fn write(raw: &[u8], precision: u8, scale: u8, out: &mut Vec<u8>) -> Decoded
     let whole = precision.checked_sub(scale).ok_or(INVALID)?;
     let raw = raw.get(..usize::from(size(precision, scale))).ok_or(INVALID)?;
     let negative = raw.first().ok_or(INVALID)? & 0x80 == 0;
-    let mut at = 0;
+    let mut offset = 0;
     let mut group = |digits: u8| {
         let length = usize::from(GROUP_BYTES[usize::from(digits)]);
         let all_bits = (1u64 << (8 * length)) - 1;
-        let sign_bit = if at == 0 { all_bits - (all_bits >> 1) } else { 0 };
-        let number = big_endian(&raw[at..at + length]) ^ sign_bit ^ if negative { all_bits } else { 0 };
-        at += length;
+        let sign_bit = if offset == 0 { all_bits - (all_bits >> 1) } else { 0 };
+        let number = big_endian(&raw[offset..offset + length]) ^ sign_bit ^ if negative { all_bits } else { 0 };
+        offset += length;
         if number < 10u64.pow(digits.into()) { Ok(number as u32) } else { Err(INVALID) }
     };
 

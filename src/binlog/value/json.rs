@@ -7,12 +7,29 @@ use nom::Parser;
 use nom::number::complete::le_u8;
 
 use super::decimal;
-use super::temporal::{Parts, Temporal};
+use super::temporal::{Temporal, TimeFields};
 use crate::binlog::{Decoded, Malformed, bytes, packed_bytes, uint};
 
 /// MySQL allows 100 levels.
 const MAX_DEPTH: usize = 200;
 const INVALID: Malformed = Malformed::new("a binary JSON value is not valid");
+
+/// The type codes, as in the server's `json_binary`.
+mod kind {
+    pub const SMALL_OBJECT: u8 = 0;
+    pub const LARGE_OBJECT: u8 = 1;
+    pub const LARGE_ARRAY: u8 = 3;
+    pub const LITERAL: u8 = 4;
+    pub const INT16: u8 = 5;
+    pub const UINT16: u8 = 6;
+    pub const INT32: u8 = 7;
+    pub const UINT32: u8 = 8;
+    pub const INT64: u8 = 9;
+    pub const UINT64: u8 = 10;
+    pub const DOUBLE: u8 = 11;
+    pub const STRING: u8 = 12;
+    pub const OPAQUE: u8 = 15;
+}
 
 /// Containers are opened one level at a time, as printing or a path reaches them.
 enum Node<'a> {
@@ -74,17 +91,20 @@ fn parse_path(path: &str) -> Option<Vec<Step>> {
 
 impl<'a> Node<'a> {
     fn document(raw: &'a [u8]) -> Self {
-        const NULL: Node<'static> = Node::Stored { kind: 4, data: &[0] };
+        const NULL: Node<'static> = Node::Stored { kind: kind::LITERAL, data: &[0] };
         raw.split_first().map_or(NULL, |(&kind, data)| Self::Stored { kind, data })
     }
 
     fn open(&mut self) -> Decoded<()> {
-        let Self::Stored { kind: kind @ 0..=3, data } = *self else { return Ok(()) };
-        let (is_object, width) = (kind < 2, if kind % 2 == 1 { 4 } else { 2 });
+        let Self::Stored { kind: kind @ kind::SMALL_OBJECT..=kind::LARGE_ARRAY, data } = *self else { return Ok(()) };
+        let is_object = matches!(kind, kind::SMALL_OBJECT | kind::LARGE_OBJECT);
+        let is_large = matches!(kind, kind::LARGE_OBJECT | kind::LARGE_ARRAY);
+        let width = if is_large { 4 } else { 2 };
         let at = |offset: u64| bytes(data, offset).map(|(rest, _)| rest);
         let (rest, count) = uint(data, width)?;
         let (mut rest, _size) = uint(rest, width)?;
-        let (mut keys, mut key_bytes) = (Vec::new(), 0);
+        let mut keys = Vec::new();
+        let mut key_bytes = 0;
         for _ in 0..if is_object { count } else { 0 } {
             let (after, offset) = uint(rest, width)?;
             let (after, length) = uint(after, 2)?;
@@ -97,7 +117,9 @@ impl<'a> Node<'a> {
         for _ in 0..count {
             let (field, kind) = le_u8(rest)?;
             let (after, offset) = uint(field, width)?;
-            let inline = matches!(kind, 4..=6) || width == 4 && matches!(kind, 7 | 8);
+            // A value that fits takes the place of its offset.
+            let inline = matches!(kind, kind::LITERAL | kind::INT16 | kind::UINT16)
+                || is_large && matches!(kind, kind::INT32 | kind::UINT32);
             values.push(Self::Stored { kind, data: if inline { field } else { at(offset)? } });
             rest = after;
         }
@@ -178,17 +200,18 @@ fn print_string(text: &str, out: &mut Vec<u8>) -> Decoded<()> {
 fn print_scalar(kind: u8, data: &[u8], out: &mut Vec<u8>) -> Decoded<()> {
     let number = |width| uint(data, width).map(|(_, number)| number);
     let _ = match kind {
-        4 => out.write_all(["null", "true", "false"].get(number(1)? as usize).ok_or(INVALID)?.as_bytes()),
-        5 => write!(out, "{}", number(2)? as i16),
-        6 => write!(out, "{}", number(2)?),
-        7 => write!(out, "{}", number(4)? as i32),
-        8 => write!(out, "{}", number(4)?),
-        9 => write!(out, "{}", number(8)?.cast_signed()),
-        10 => write!(out, "{}", number(8)?),
-        11 => return print_double(f64::from_bits(number(8)?), out),
-        12 => return print_string(str::from_utf8(sized(data)?).map_err(|_| INVALID)?, out),
-        15 => {
-            return le_u8(data).map_err(Malformed::from).and_then(|(rest, kind)| print_opaque(kind, sized(rest)?, out));
+        kind::LITERAL => out.write_all(["null", "true", "false"].get(number(1)? as usize).ok_or(INVALID)?.as_bytes()),
+        kind::INT16 => write!(out, "{}", number(2)? as i16),
+        kind::UINT16 => write!(out, "{}", number(2)?),
+        kind::INT32 => write!(out, "{}", number(4)? as i32),
+        kind::UINT32 => write!(out, "{}", number(4)?),
+        kind::INT64 => write!(out, "{}", number(8)?.cast_signed()),
+        kind::UINT64 => write!(out, "{}", number(8)?),
+        kind::DOUBLE => return print_double(f64::from_bits(number(8)?), out),
+        kind::STRING => return print_string(str::from_utf8(sized(data)?).map_err(|_| INVALID)?, out),
+        kind::OPAQUE => {
+            let (rest, column_type) = le_u8(data)?;
+            return print_opaque(column_type, sized(rest)?, out);
         }
         _ => return Err(INVALID),
     };
@@ -221,19 +244,27 @@ fn sized(mut input: &[u8]) -> Decoded<&[u8]> {
 }
 
 fn print_opaque(column_type: u8, data: &[u8], out: &mut Vec<u8>) -> Decoded<()> {
-    if let (246, &[precision, scale, ref packed @ ..]) = (column_type, data) {
+    const TIMESTAMP: u8 = 7;
+    const DATE: u8 = 10;
+    const TIME: u8 = 11;
+    const DATETIME: u8 = 12;
+    const DECIMAL: u8 = 246;
+    if let (DECIMAL, &[precision, scale, ref packed @ ..]) = (column_type, data) {
         return decimal::write(packed, precision, scale, out);
     }
     out.push(b'"');
-    if matches!(column_type, 7 | 10 | 11 | 12) {
+    if matches!(column_type, TIMESTAMP | DATE | TIME | DATETIME) {
         let signed = uint(data, 8)?.1.cast_signed();
-        let (bits, microseconds) = (signed.unsigned_abs() >> 24, signed.unsigned_abs() & 0xFF_FFFF);
-        let (temporal, parts) = match column_type {
-            10 => (Temporal::Date, Parts::packed_date_time(bits, 0)),
-            11 => (Temporal::Time(6), Parts { negative: signed < 0, ..Parts::packed_time(bits, microseconds) }),
-            _ => (Temporal::DateTime(6), Parts::packed_date_time(bits, microseconds)),
+        let bits = signed.unsigned_abs() >> 24;
+        let microseconds = signed.unsigned_abs() & 0xFF_FFFF;
+        let (temporal, fields) = match column_type {
+            DATE => (Temporal::Date, TimeFields::packed_date_time(bits, 0)),
+            TIME => {
+                (Temporal::Time(6), TimeFields { negative: signed < 0, ..TimeFields::packed_time(bits, microseconds) })
+            }
+            _ => (Temporal::DateTime(6), TimeFields::packed_date_time(bits, microseconds)),
         };
-        temporal.write_parts(&parts, out)?;
+        temporal.write_fields(&fields, out)?;
     } else {
         let _ = write!(out, "base64:type{column_type}:{}", base64::engine::general_purpose::STANDARD.encode(data));
     }

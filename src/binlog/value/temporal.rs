@@ -18,7 +18,7 @@ pub enum Temporal {
 }
 
 #[derive(Default)]
-pub(super) struct Parts {
+pub(super) struct TimeFields {
     pub negative: bool,
     pub date: [u64; 3],
     pub clock: [u64; 3],
@@ -42,10 +42,10 @@ impl Temporal {
         if raw.len() != usize::from(self.size()) {
             return Err(INVALID);
         }
-        self.write_parts(&self.parts(raw), out)
+        self.write_fields(&self.fields(raw), out)
     }
 
-    fn parts(self, raw: &[u8]) -> Parts {
+    fn fields(self, raw: &[u8]) -> TimeFields {
         // The current formats store an even number of fraction digits.
         let shown = |fraction: u64, digits: u8| if digits % 2 == 1 { fraction / 10 } else { fraction };
         let in_hundreds = |number: u64| [number / 10_000, number / 100 % 100, number % 100];
@@ -54,7 +54,7 @@ impl Temporal {
         match self {
             Self::Date => {
                 let bits = little_endian(raw);
-                Parts { date: [bits >> 9, bits >> 5 & 15, bits & 31], ..Parts::default() }
+                TimeFields { date: [bits >> 9, bits >> 5 & 15, bits & 31], ..TimeFields::default() }
             }
             Self::Time(digits) => {
                 // The sign covers the fraction too, so all bytes are one number.
@@ -62,42 +62,46 @@ impl Temporal {
                 let signed = big_endian(raw).cast_signed() - (0x80_0000 << fraction_bits);
                 let size = signed.unsigned_abs();
                 let fraction = shown(size & ((1 << fraction_bits) - 1), digits);
-                Parts { negative: signed < 0, ..Parts::packed_time(size >> fraction_bits, fraction) }
+                TimeFields { negative: signed < 0, ..TimeFields::packed_time(size >> fraction_bits, fraction) }
             }
-            Self::DateTime(digits) => {
-                Parts::packed_date_time(big_endian(&raw[..5]) ^ 0x80_0000_0000, shown(big_endian(&raw[5..]), digits))
-            }
-            Self::Timestamp(digits) => Parts::unix(big_endian(&raw[..4]), shown(big_endian(&raw[4..]), digits)),
-            Self::OldTimestamp(0) => Parts::unix(little_endian(raw), 0),
-            Self::OldTimestamp(_) => Parts::unix(big_endian(&raw[..4]), big_endian(&raw[4..])),
+            Self::DateTime(digits) => TimeFields::packed_date_time(
+                big_endian(&raw[..5]) ^ 0x80_0000_0000,
+                shown(big_endian(&raw[5..]), digits),
+            ),
+            Self::Timestamp(digits) => TimeFields::unix(big_endian(&raw[..4]), shown(big_endian(&raw[4..]), digits)),
+            Self::OldTimestamp(0) => TimeFields::unix(little_endian(raw), 0),
+            Self::OldTimestamp(_) => TimeFields::unix(big_endian(&raw[..4]), big_endian(&raw[4..])),
             Self::OldTime(0) => {
                 let signed = (little_endian(raw) << 40).cast_signed() >> 40;
-                Parts { negative: signed < 0, clock: in_hundreds(signed.unsigned_abs()), ..Parts::default() }
+                TimeFields { negative: signed < 0, clock: in_hundreds(signed.unsigned_abs()), ..TimeFields::default() }
             }
             Self::OldTime(digits) => {
                 let signed = big_endian(raw).cast_signed() - (3_020_400 * unit(digits)).cast_signed();
-                let (seconds, fraction) = (signed.unsigned_abs() / unit(digits), signed.unsigned_abs() % unit(digits));
-                Parts { negative: signed < 0, date: [0; 3], clock: sexagesimal(seconds), fraction }
+                let seconds = signed.unsigned_abs() / unit(digits);
+                let fraction = signed.unsigned_abs() % unit(digits);
+                TimeFields { negative: signed < 0, date: [0; 3], clock: sexagesimal(seconds), fraction }
             }
             Self::OldDateTime(0) => {
                 let number = little_endian(raw);
-                Parts {
+                TimeFields {
                     date: in_hundreds(number / 1_000_000),
                     clock: in_hundreds(number % 1_000_000),
-                    ..Parts::default()
+                    ..TimeFields::default()
                 }
             }
             Self::OldDateTime(digits) => {
-                let (seconds, fraction) = (big_endian(raw) / unit(digits), big_endian(raw) % unit(digits));
+                let seconds = big_endian(raw) / unit(digits);
+                let fraction = big_endian(raw) % unit(digits);
                 let days = seconds / 86_400;
                 let date = [days / 32 / 13, days / 32 % 13, days % 32];
-                Parts { negative: false, date, clock: sexagesimal(seconds % 86_400), fraction }
+                TimeFields { negative: false, date, clock: sexagesimal(seconds % 86_400), fraction }
             }
         }
     }
 
-    pub(super) fn write_parts(self, parts: &Parts, out: &mut Vec<u8>) -> Decoded<()> {
-        let ([year, month, day], [hour, minute, second]) = (parts.date, parts.clock);
+    pub(super) fn write_fields(self, fields: &TimeFields, out: &mut Vec<u8>) -> Decoded<()> {
+        let [year, month, day] = fields.date;
+        let [hour, minute, second] = fields.clock;
         let (has_date, digits) = match self {
             Self::Date => (true, None),
             Self::Time(digits) | Self::OldTime(digits) => (false, Some(digits)),
@@ -109,28 +113,38 @@ impl Temporal {
         let last_hour = if has_date { 23 } else { 838 };
         let valid_date = year <= 9999 && month <= 12 && day <= 31;
         let valid_clock = hour <= last_hour && minute <= 59 && second <= 59;
-        if !valid_date || !valid_clock || parts.fraction >= 10u64.pow(digits.unwrap_or(0).into()) {
+        if !valid_date || !valid_clock || fields.fraction >= 10u64.pow(digits.unwrap_or(0).into()) {
             return Err(INVALID);
         }
-        let two = |number: u64| [b'0' + (number / 10 % 10) as u8, b'0' + (number % 10) as u8];
+        let tens = |number: u64| b'0' + (number / 10 % 10) as u8;
+        let ones = |number: u64| b'0' + (number % 10) as u8;
         if has_date {
-            let ([a, b], [c, d], [e, f], [g, h]) = (two(year / 100), two(year), two(month), two(day));
-            out.extend_from_slice(&[a, b, c, d, b'-', e, f, b'-', g, h]);
+            let century = year / 100;
+            out.extend_from_slice(&[tens(century), ones(century), tens(year), ones(year)]);
+            out.extend_from_slice(&[b'-', tens(month), ones(month), b'-', tens(day), ones(day)]);
         }
         let Some(digits) = digits else { return Ok(()) };
         if has_date {
             out.push(b' ');
-        } else if parts.negative {
+        } else if fields.negative {
             out.push(b'-');
         }
         if hour >= 100 {
             out.push(b'0' + (hour / 100) as u8);
         }
-        let ([a, b], [c, d], [e, f]) = (two(hour), two(minute), two(second));
-        out.extend_from_slice(&[a, b, b':', c, d, b':', e, f]);
+        out.extend_from_slice(&[
+            tens(hour),
+            ones(hour),
+            b':',
+            tens(minute),
+            ones(minute),
+            b':',
+            tens(second),
+            ones(second),
+        ]);
         if digits > 0 {
             out.push(b'.');
-            write_digits(parts.fraction as u32, digits.into(), out);
+            write_digits(fields.fraction as u32, digits.into(), out);
         }
         Ok(())
     }
@@ -138,7 +152,7 @@ impl Temporal {
 
 const INVALID: Malformed = Malformed::new("a date or time value is not valid");
 
-impl Parts {
+impl TimeFields {
     pub fn packed_time(bits: u64, fraction: u64) -> Self {
         Self { clock: [bits >> 12, bits >> 6 & 63, bits & 63], fraction, ..Self::default() }
     }

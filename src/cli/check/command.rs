@@ -7,7 +7,7 @@ use super::tables;
 use crate::cli::config::{self, PollerConfig, Producer};
 use crate::cli::output::say;
 use crate::cli::runtime;
-use crate::driver::dry_run::{self, Trial};
+use crate::driver::dry_run::{self, DryRun};
 use crate::error::{Error, Result};
 use crate::metrics::SharedMetrics;
 use crate::read_options::ReadOptions;
@@ -49,11 +49,11 @@ pub fn check(pairs: &Pairs) -> Result<()> {
     report.line("state", saved.as_ref().map(|saved| describe_state(&saved.progress)).map_err(Error::clone))?;
 
     let options = config::read_options(pairs);
-    let trial = options.clone().and_then(|options| try_source(pairs, options, &saved.unwrap_or_default()));
-    report.line("source", trial.as_ref().map(describe_source).map_err(Error::clone))?;
+    let dry_run = options.clone().and_then(|options| try_source(pairs, options, &saved.unwrap_or_default()));
+    report.line("source", dry_run.as_ref().map(describe_source).map_err(Error::clone))?;
 
     let findings =
-        options.and_then(|options| tables::examine(&options, config::source_settings(pairs), trial.as_ref().ok()));
+        options.and_then(|options| tables::examine(&options, config::source_settings(pairs), dry_run.as_ref().ok()));
     report.line("schema", findings.as_ref().map(|findings| findings.facts.join("; ")).map_err(Error::clone))?;
     for warning in findings.iter().flat_map(|findings| &findings.warnings) {
         say(format!("warn  {:9} {warning}", "schema"))?;
@@ -114,18 +114,18 @@ fn describe_state(saved: &Progress) -> String {
     }
 }
 
-fn try_source(pairs: &Pairs, mut reading: ReadOptions, saved: &Checkpoint) -> Result<Trial> {
-    reading.reader.requires_start = true;
+fn try_source(pairs: &Pairs, mut options: ReadOptions, saved: &Checkpoint) -> Result<DryRun> {
+    options.reader.requires_start = true;
     let schedule = config::schedule(pairs, true, false)?;
     let resume_point = match &schedule.state_folder {
-        Some(folder) => saved.resume_point(folder, &reading.reader.keys, reading.schema.name_case()?)?,
+        Some(folder) => saved.resume_point(folder, &options.reader.keys, options.schema.name_case()?)?,
         None => None,
     };
-    dry_run::run(&schedule.source, &reading, schedule.start.as_ref(), resume_point, &saved.delivered)
+    dry_run::run(&schedule.source, &options, schedule.start.as_ref(), resume_point, &saved.delivered)
 }
 
-fn describe_source(trial: &Trial) -> String {
-    let count = trial.listing.logs.len();
-    let extent = trial.stopped_at.as_ref().map(|position| format!("; read as far as {position}")).unwrap_or_default();
-    format!("{count} binlog{}, up to {}{extent}", if count == 1 { "" } else { "s" }, trial.newest)
+fn describe_source(dry_run: &DryRun) -> String {
+    let count = dry_run.listing.logs.len();
+    let extent = dry_run.stopped_at.as_ref().map(|position| format!("; read as far as {position}")).unwrap_or_default();
+    format!("{count} binlog{}, up to {}{extent}", if count == 1 { "" } else { "s" }, dry_run.newest)
 }

@@ -1,7 +1,7 @@
 //! Holds the filters and the masks against the tables that are known, and looks at the server's settings.
 
 use crate::change::mask::Masks;
-use crate::driver::dry_run::Trial;
+use crate::driver::dry_run::DryRun;
 use crate::error::{Error, Remedy, Result};
 use crate::read_options::ReadOptions;
 use crate::resolver::SchemaFile;
@@ -18,8 +18,7 @@ pub struct Findings {
 /// All that is known of the tables, from every source.
 struct Inventory {
     schema: Schema,
-    /// Each table with its columns, which are unknown if there are none.
-    tables: Vec<(TableName, Vec<String>)>,
+    tables: Vec<KnownTable>,
     /// A dump or the server has listed the tables, so one that is not here does not exist.
     is_complete: bool,
     logs_cascades: bool,
@@ -27,19 +26,25 @@ struct Inventory {
     blind_account: Option<String>,
 }
 
-pub fn examine(reading: &ReadOptions, source: Result<SourceSettings>, trial: Option<&Trial>) -> Result<Findings> {
+struct KnownTable {
+    name: TableName,
+    /// Empty if they are unknown.
+    columns: Vec<String>,
+}
+
+pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: Option<&DryRun>) -> Result<Findings> {
     let mut findings = Findings { facts: vec!["the logs' own DDL and metadata".to_owned()], warnings: Vec::new() };
-    let name_case = reading.schema.name_case()?;
+    let name_case = options.schema.name_case()?;
     let mut inventory = Inventory {
-        schema: trial.map_or_else(|| Schema::new(name_case), |trial| Schema::clone(&trial.schema)),
+        schema: dry_run.map_or_else(|| Schema::new(name_case), |dry_run| Schema::clone(&dry_run.schema)),
         tables: Vec::new(),
         is_complete: false,
         logs_cascades: false,
         blind_account: None,
     };
-    if let Some(path) = &reading.schema.file {
-        let dump = SchemaFile { path, options: reading, source: &source? }.read(name_case)?;
-        let is_dated = dump.position.is_some() || reading.schema.file_at.is_some();
+    if let Some(path) = &options.schema.file {
+        let dump = SchemaFile { path, options, source: &source? }.read(name_case)?;
+        let is_dated = dump.position.is_some() || options.schema.file_at.is_some();
         let dating = if is_dated { "" } else { ", which is undated (set SCHEMA_FILE_AT)" };
         findings.facts.push(format!("{} tables in SCHEMA_FILE{dating}", dump.schema.tables().count()));
         for (name, definition) in dump.schema.tables() {
@@ -49,24 +54,23 @@ pub fn examine(reading: &ReadOptions, source: Result<SourceSettings>, trial: Opt
         }
         inventory.is_complete = true;
     }
-    if let Some(server) = &reading.schema.server {
+    if let Some(server) = &options.schema.server {
         Catalog::with(server, |catalog| {
-            inventory.take_from(catalog, server, reading, &mut findings)?;
+            inventory.take_from(catalog, server, options, &mut findings)?;
             examine_settings(catalog, &mut findings)
         })?;
     }
-    let columns = inventory
-        .schema
-        .tables()
-        .map(|(name, table)| (name.clone(), table.columns.iter().map(|column| column.name.clone()).collect()));
-    inventory.tables.extend(columns);
-    for plan in trial.iter().flat_map(|trial| &trial.seen) {
-        let columns = plan.layout.columns.iter().filter(|_| plan.layout.has_names()).map(|column| column.name.clone());
-        inventory.tables.push((TableName::clone(&plan.name), columns.collect()));
+    for (name, table) in inventory.schema.tables() {
+        let columns = table.columns.iter().map(|column| column.name.clone()).collect();
+        inventory.tables.push(KnownTable { name: name.clone(), columns });
     }
-    inventory.check_filters(reading, &mut findings)?;
-    inventory.check_masks(reading, &mut findings)?;
-    inventory.list_cascades(reading, &mut findings);
+    for plan in dry_run.iter().flat_map(|dry_run| &dry_run.seen) {
+        let columns = plan.layout.columns.iter().filter(|_| plan.layout.has_names()).map(|column| column.name.clone());
+        inventory.tables.push(KnownTable { name: TableName::clone(&plan.name), columns: columns.collect() });
+    }
+    inventory.check_filters(options, &mut findings)?;
+    inventory.check_masks(options, &mut findings)?;
+    inventory.list_cascades(options, &mut findings);
     Ok(findings)
 }
 
@@ -87,31 +91,31 @@ fn examine_settings(catalog: &mut Catalog, findings: &mut Findings) -> Result<()
 }
 
 impl Inventory {
-    fn passes(&self, name: &TableName, reading: &ReadOptions) -> bool {
-        reading.policy.filter.for_table(name, self.schema.folds_case()).is_some()
+    fn passes(&self, name: &TableName, options: &ReadOptions) -> bool {
+        options.policy.filter.for_table(name, self.schema.folds_case()).is_some()
     }
 
     fn take_from(
         &mut self,
         catalog: &mut Catalog,
         server: &server::Settings,
-        reading: &ReadOptions,
+        options: &ReadOptions,
         findings: &mut Findings,
     ) -> Result<()> {
         let names = catalog.tables()?;
-        let passing = names.iter().filter(|name| self.passes(name, reading)).count();
+        let passing = names.iter().filter(|name| self.passes(name, options)).count();
         findings.facts.push(format!("{passing} tables on {} pass the filters", server.address()));
         if names.is_empty() {
             self.blind_account = Some(catalog.account()?);
         }
         self.is_complete |= !names.is_empty();
         for name in names {
-            if (self.passes(&name, reading) || reading.policy.masks.concern(&name, &self.schema))
+            if (self.passes(&name, options) || options.policy.masks.concern(&name, &self.schema))
                 && let Some(record) = catalog.table(&name)?
             {
                 self.schema.replay(&record);
             }
-            self.tables.push((name, Vec::new()));
+            self.tables.push(KnownTable { name, columns: Vec::new() });
         }
         // From 9.6, MySQL carries cascades out above its engine, unless it is told not to.
         self.logs_cascades =
@@ -119,29 +123,29 @@ impl Inventory {
         Ok(())
     }
 
-    fn check_filters(&self, reading: &ReadOptions, findings: &mut Findings) -> Result<()> {
+    fn check_filters(&self, options: &ReadOptions, findings: &mut Findings) -> Result<()> {
         if let Some(account) = &self.blind_account {
             findings.warnings.push(format!("the server shows no table; run there: GRANT SELECT ON *.* TO {account}"));
         }
         let everything = crate::change::filter::Filter::default();
-        let mut publishable = self.tables.iter().filter(|(name, _)| everything.for_table(name, false).is_some());
-        if publishable.next().is_none() || self.tables.iter().any(|(name, _)| self.passes(name, reading)) {
+        let mut publishable = self.tables.iter().filter(|table| everything.for_table(&table.name, false).is_some());
+        if publishable.next().is_none() || self.tables.iter().any(|table| self.passes(&table.name, options)) {
             return Ok(());
         }
         Err(Error::usage("no known table passes the filters, so nothing would be published; check the filters"))
     }
 
-    fn check_masks(&self, reading: &ReadOptions, findings: &mut Findings) -> Result<()> {
+    fn check_masks(&self, options: &ReadOptions, findings: &mut Findings) -> Result<()> {
         let any_case = self.schema.name_case() != NameCase::Sensitive;
-        for (rule, _) in &reading.policy.masks.0 {
-            let is_used = |(name, columns): &(TableName, Vec<String>)| {
+        for rule in options.policy.masks.patterns() {
+            let is_used = |KnownTable { name, columns }: &KnownTable| {
                 Masks::is_used_by(rule, name, columns.iter().map(String::as_str), &self.schema)
             };
             if self.tables.iter().any(is_used) {
                 continue;
             }
             let names_known_table =
-                self.tables.iter().any(|(name, columns)| rule.names(name, any_case) && !columns.is_empty());
+                self.tables.iter().any(|table| rule.names(&table.name, any_case) && !table.columns.is_empty());
             let missing = if names_known_table { "column" } else { "table" };
             let problem = format!("the masking rule {} names no {missing} that is known", rule.text);
             if self.is_complete || names_known_table && rule.table.literal().is_some() {
@@ -152,9 +156,9 @@ impl Inventory {
         Ok(())
     }
 
-    fn list_cascades(&self, reading: &ReadOptions, findings: &mut Findings) {
+    fn list_cascades(&self, options: &ReadOptions, findings: &mut Findings) {
         let mut lines = Vec::new();
-        for (name, table) in self.schema.tables().filter(|(name, _)| !self.logs_cascades && self.passes(name, reading))
+        for (name, table) in self.schema.tables().filter(|(name, _)| !self.logs_cascades && self.passes(name, options))
         {
             for cascade in &table.cascades {
                 let key = if cascade.name.is_empty() {

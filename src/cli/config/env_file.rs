@@ -13,7 +13,7 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
 }
 
 /// `other_names` takes the names that are assigned and are no settings.
-pub fn read(path: &Path, other_names: &mut Vec<String>, remarks: &mut Vec<String>) -> Result<Values> {
+pub fn read(path: &Path, other_names: &mut Vec<String>, warnings: &mut Vec<String>) -> Result<Values> {
     // A Python environment is often a folder of this name.
     if !path.is_file() {
         return Ok(Values::new());
@@ -22,11 +22,11 @@ pub fn read(path: &Path, other_names: &mut Vec<String>, remarks: &mut Vec<String
         std::fs::read(path).map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
     let text =
         decode(&bytes).ok_or_else(|| Error::usage(format!("{} is not UTF-8; save it as UTF-8", path.display())))?;
-    parse(&text, other_names, remarks).map_err(|problem| Error::usage(format!("{}, {problem}", path.display())))
+    parse(&text, other_names, warnings).map_err(|problem| Error::usage(format!("{}, {problem}", path.display())))
 }
 
 /// Lines for other programs are passed over, whatever they hold.
-fn parse(text: &str, other_names: &mut Vec<String>, remarks: &mut Vec<String>) -> Result<Values, String> {
+fn parse(text: &str, other_names: &mut Vec<String>, warnings: &mut Vec<String>) -> Result<Values, String> {
     let mut values = Values::new();
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         let line =
@@ -42,7 +42,8 @@ fn parse(text: &str, other_names: &mut Vec<String>, remarks: &mut Vec<String>) -
                 .and_then(|value| parse_value(value, is_secret(name)));
             values.insert(name.to_owned(), value.map_err(|problem| format!("line {number}: {name} {problem}"))?);
         } else if is_setting(&name.to_uppercase()) {
-            remarks.push(format!(".env, line {number}: {name} is passed over, since settings are named in upper case"));
+            warnings
+                .push(format!(".env, line {number}: {name} is passed over, since settings are named in upper case"));
         } else if rest.trim_start().starts_with('=') {
             other_names.push(name.to_owned());
         }
@@ -58,13 +59,14 @@ fn parse_value(text: &str, is_secret: bool) -> Result<String, &'static str> {
     }
     let Some(quote) = value.chars().next().filter(|first| matches!(first, '"' | '\'')) else {
         return match text.find(" #").or(text.find("\t#")) {
-            Some(at) if is_secret && !text[at + 2..].starts_with(' ') => {
+            Some(index) if is_secret && !text[index + 2..].starts_with(' ') => {
                 Err("has a # that may be part of it or start a comment; put the value in quotes")
             }
             comment => Ok(text[..comment.unwrap_or(text.len())].trim().to_owned()),
         };
     };
-    let (mut characters, mut inside) = (value[1..].chars(), String::new());
+    let mut characters = value[1..].chars();
+    let mut inside = String::new();
     while let Some(character) = characters.next() {
         match character {
             '\\' if quote == '"' && characters.as_str().starts_with(['"', '\\', '$']) => {
@@ -114,7 +116,7 @@ mod tests {
     }
 
     #[test]
-    fn a_doubtful_line_is_named_and_its_value_is_not_shown() {
+    fn an_unclear_line_is_named_and_its_value_is_not_shown() {
         for line in [
             "DATABASE_PASSWORD=hunter #2",
             "DATABASE_PASSWORD=\"hunter",

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use super::monitoring::{LogSettings, MonitorSettings};
+use super::options::{FilterSettings, ReaderSettings, SchemaSettings};
 use super::output::{FormatChoice, WorkerSettings};
 use super::poller::{ScheduleSettings, StateSettings};
 use super::producer::ProducerChoice;
-use super::reading::{FilterSettings, ReaderSettings, SchemaSettings};
 use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SourceChoice, SshSettings};
 use crate::delivery::DeliverySettings;
 use crate::format::FORMATS;

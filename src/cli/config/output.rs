@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::format::{AnyFormat, FORMATS, FormatKind};
 use crate::read_options::ReadOptions;
 use crate::routing::Routing;
-use crate::scan::Sizing;
+use crate::scan::ChunkSizer;
 use crate::settings::Pairs;
 use crate::settings::value::{choose, number, size, with};
 use crate::workers::WorkerPool;
@@ -33,9 +33,9 @@ pub struct WorkerSettings {
 }
 
 impl WorkerSettings {
-    pub fn sizing(&self) -> Sizing {
+    pub fn sizer(&self) -> ChunkSizer {
         let workers = self.max_consumers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Sizing::new(workers, self.chunk_bytes.map(|bytes| bytes as u64))
+        ChunkSizer::new(workers, self.chunk_bytes.map(|bytes| bytes as u64))
     }
 }
 
@@ -50,5 +50,5 @@ pub fn worker_pool(
     format: Box<dyn AnyFormat>,
     routing: &Routing,
 ) -> Result<WorkerPool> {
-    WorkerPool::new(options, format, routing, pairs.parse::<WorkerSettings>()?.sizing())
+    WorkerPool::new(options, format, routing, pairs.parse::<WorkerSettings>()?.sizer())
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 use super::monitoring::MonitorSettings;
+use super::options::read_options;
 use super::output::output_format;
 use super::producer::Producer;
-use super::reading::read_options;
 use super::source::source_settings;
 use crate::driver::Start;
 use crate::driver::poller::Schedule;

@@ -133,9 +133,9 @@ fn spool(pairs: &Pairs) -> Result<SpoolSettings> {
     const LARGEST_FETCH: usize = 32 << 20;
     // Each chunk under way can hold a fetch of its own, beside the one that is running and one for looking ahead.
     // A fetch also repeats the unfinished transaction of the one before, so each counts twice.
-    let shares = 2 * (pairs.parse::<WorkerSettings>()?.sizing().in_flight() + 4);
+    let shares = 2 * (pairs.parse::<WorkerSettings>()?.sizer().in_flight() + 4);
     let most_bytes = pairs.parse::<FetchSettings>()?.spool_max_bytes.unwrap_or(256 << 20);
-    Ok(SpoolSettings { window_bytes: (most_bytes / shares).min(LARGEST_FETCH) as u64, ..SpoolSettings::default() })
+    Ok(SpoolSettings { fetch_bytes: (most_bytes / shares).min(LARGEST_FETCH) as u64, ..SpoolSettings::default() })
 }
 
 /// `None` if no host is set.

@@ -25,11 +25,12 @@ use crate::sql::dml::Dml;
 use crate::sql::statement::Statement;
 use crate::sql::{Cursor, Dialect, TableName, disclosure, quote_identifier, redact};
 
-pub fn events(reading: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, as_json: bool) -> Result<()> {
-    let (mut table, mut count) = (Table::new(as_json), 0);
-    let has_masks = !reading.policy.masks.is_empty();
+pub fn events(options: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, as_json: bool) -> Result<()> {
+    let mut table = Table::new(as_json);
+    let mut count = 0;
+    let has_masks = !options.policy.masks.is_empty();
     let mut range = EventRange::new(log_range.from.clone(), log_range.to.clone());
-    let outcome = each_file(reading, log_range, |mut cursor| {
+    let outcome = each_file(options, log_range, |mut cursor| {
         let segment = cursor.segment.clone();
         while let Some((offset, event)) = cursor.next_event()? {
             match range.side_of(segment.log.at(offset), &event) {
@@ -87,11 +88,10 @@ fn changes_grant_table(statement: Cursor) -> bool {
 
 /// Passwords are taken out of statements. With masking rules no text is shown, since nothing here knows the tables.
 fn info(event: &Event, flavour: Flavour, shows_text: bool) -> Decoded<String> {
-    let (body, text) = (event.body, |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
-    let (number, rest) = (
-        |range: Range<usize>| little_endian(body.get(range).unwrap_or_default()),
-        |at: usize| body.get(at..).unwrap_or_default(),
-    );
+    let body = event.body;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let number = |range: Range<usize>| little_endian(body.get(range).unwrap_or_default());
+    let rest = |at: usize| body.get(at..).unwrap_or_default();
     let statement = |sql: &[u8], dialect: Dialect, shows_text: bool| {
         let bytes = if shows_text { redact::without_credentials(sql, dialect) } else { b"(withheld)".to_vec() };
         SqlText { bytes: &bytes, charset: Some(dialect.charset), database: "" }.to_utf8().into_owned()

@@ -25,8 +25,8 @@ struct Printer {
 
 /// A comment that says where a transaction is from.
 pub(super) fn heading(origin: &Origin) -> String {
-    let gtid = origin.commit.gtid.as_ref().map(|gtid| format!(", GTID {gtid}")).unwrap_or_default();
-    format!("-- {}:{}, {}{gtid}", origin.file, origin.offset, local_time(origin.commit.timestamp))
+    let gtid = origin.transaction.gtid.as_ref().map(|gtid| format!(", GTID {gtid}")).unwrap_or_default();
+    format!("-- {}:{}, {}{gtid}", origin.file, origin.offset, local_time(origin.transaction.timestamp))
         .replace(char::is_control, " ")
         + "\n"
 }
@@ -35,10 +35,10 @@ impl Printer {
     /// Opens the change's transaction if need be. Returns whether the change is its event's first.
     fn enter(&mut self, origin: &Origin) -> bool {
         self.line.clear();
-        if self.last_transaction != Some(origin.commit.end) {
+        if self.last_transaction != Some(origin.transaction.end) {
             let before = if self.last_transaction.is_some() { "COMMIT;\n" } else { PREAMBLE };
             self.line.extend(format!("{before}\n{}BEGIN;\n", heading(origin)).bytes());
-            self.last_transaction = Some(origin.commit.end);
+            self.last_transaction = Some(origin.transaction.end);
             self.last_event = None;
         }
         if self.skips_foreign_keys != origin.skips_foreign_keys {
@@ -56,7 +56,8 @@ impl Printer {
 
     fn text(&mut self, origin: &Origin) -> EmitResult {
         if self.enter(origin) {
-            let (sql, database) = (origin.sql.to_utf8(), origin.sql.database);
+            let sql = origin.sql.to_utf8();
+            let database = origin.sql.database;
             let used =
                 if database.is_empty() { String::new() } else { format!("USE {};\n", quote_identifier(database)) };
             let text = match &*sql {
@@ -92,7 +93,7 @@ impl Emitter for Printer {
     }
 }
 
-pub fn sql(reading: &ReadOptions, log_range: &LogRange) -> Result<()> {
+pub fn sql(options: &ReadOptions, log_range: &LogRange) -> Result<()> {
     let mut printer = Printer {
         out: BufWriter::with_capacity(64 << 10, std::io::stdout()),
         line: Vec::new(),
@@ -102,7 +103,7 @@ pub fn sql(reading: &ReadOptions, log_range: &LogRange) -> Result<()> {
         skips_foreign_keys: false,
     };
     // After a failure the last transaction stays open, so that a server that is fed this rolls it back.
-    log_range.emit_to(reading, &mut printer, |_, _| {})?;
+    log_range.emit_to(options, &mut printer, |_, _| {})?;
     let ending = if printer.last_transaction.is_some() { "COMMIT;\n" } else { "" };
     printer.out.write_all(ending.as_bytes()).and_then(|()| printer.out.flush()).map_err(Error::output)
 }

@@ -70,8 +70,8 @@ fn transaction_rows(transactions: &[TransactionStats]) -> Vec<Value> {
     let row = |stats: &TransactionStats| {
         json!({
             "position": stats.position,
-            "gtid": stats.commit.gtid.as_ref().map(ToString::to_string),
-            "time": local_time(stats.commit.timestamp),
+            "gtid": stats.transaction.gtid.as_ref().map(ToString::to_string),
+            "time": local_time(stats.transaction.timestamp),
             "changes": stats.volume.changes,
             "bytes": stats.volume.bytes,
             "seconds": stats.seconds(),

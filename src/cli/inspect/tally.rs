@@ -28,7 +28,7 @@ pub struct TableStats {
 
 #[derive(Clone, Default)]
 pub struct TransactionStats {
-    pub commit: Transaction,
+    pub transaction: Transaction,
     /// `FILE:OFFSET` of its first change.
     pub position: String,
     pub first_table: Arc<TableName>,
@@ -38,7 +38,7 @@ pub struct TransactionStats {
 
 impl TransactionStats {
     pub fn seconds(&self) -> u64 {
-        self.commit.timestamp.saturating_sub(self.began).into()
+        self.transaction.timestamp.saturating_sub(self.began).into()
     }
 }
 
@@ -105,8 +105,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn begin_chunk(&mut self, chunk: &Chunk) {
-        self.slice_bytes = chunk.pieces.iter().rev().map(|events| events.bytes()).collect();
-        self.is_continued = chunk.part.as_ref().is_some_and(|part| !part.closes);
+        self.slice_bytes = chunk.transactions.iter().rev().map(|events| events.bytes()).collect();
+        self.is_continued = chunk.part.as_ref().is_some_and(|part| !part.is_last);
     }
 
     pub fn end_transaction(&mut self) {
@@ -118,14 +118,14 @@ impl Tally {
         self.transactions += 1;
         rank(&mut self.largest, &ended, |stats| stats.volume.bytes);
         rank(&mut self.longest, &ended, TransactionStats::seconds);
-        self.histogram.add(ended.commit.timestamp, ended.volume);
+        self.histogram.add(ended.transaction.timestamp, ended.volume);
     }
 
     fn count(&mut self, origin: &Origin, name: &Arc<TableName>, operation: Operation) -> EmitResult {
-        if origin.commit.end != self.current.commit.end {
+        if origin.transaction.end != self.current.transaction.end {
             self.end_transaction();
             self.current = TransactionStats {
-                commit: origin.commit.clone(),
+                transaction: origin.transaction.clone(),
                 position: format!("{}:{}", origin.file, origin.offset),
                 first_table: name.clone(),
                 began: origin.timestamp,
@@ -171,7 +171,7 @@ impl Emitter for Tally {
         self.count(origin, &Arc::new(change.effect.name.clone()), Operation::Ddl)
     }
 
-    fn end_piece(&mut self) {
+    fn end_slice(&mut self) {
         let bytes = self.slice_bytes.pop().unwrap_or(0) + self.carried_bytes;
         self.carried_bytes = 0;
         if self.slice_has_changes {

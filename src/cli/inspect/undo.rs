@@ -85,14 +85,18 @@ impl Emitter for Reverser {
     fn prepare(&self, _table: &Arc<TablePlan>) {}
 
     fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> EmitResult {
-        let (table, columns) = (change.table, &change.table.layout.columns);
+        let table = change.table;
+        let columns = &change.table.layout.columns;
         let is_partial = [change.before, change.after]
             .iter()
             .flatten()
-            .any(|image| (0..columns.len()).any(|at| !image.has(at) && !columns[at].generated));
+            .any(|image| (0..columns.len()).any(|index| !image.has(index) && !columns[index].generated));
         let obstacles = [
             (!table.layout.has_names(), "has unknown column names; SCHEMA_FILE or DATABASE_HOST gives them"),
-            (table.layout.doubt.is_some(), "has text in an unknown charset; SCHEMA_FILE or DATABASE_HOST gives it"),
+            (
+                table.layout.uncertainty.is_some(),
+                "has text in an unknown charset; SCHEMA_FILE or DATABASE_HOST gives it",
+            ),
             (table.has_masks(), "has masked columns"),
             (is_partial, "has partial row images, as binlog_row_image was not FULL"),
         ];
@@ -106,10 +110,10 @@ impl Emitter for Reverser {
             self.record = foreign_key_setting(earlier).into_bytes();
             self.push()?;
         }
-        if self.transaction.as_ref().is_none_or(|open| open.end != origin.commit.end) {
+        if self.transaction.as_ref().is_none_or(|open| open.end != origin.transaction.end) {
             self.end_transaction()?;
-            self.transaction = Some(OpenTransaction { end: origin.commit.end, heading: heading(origin) });
-            let name = origin.commit.gtid.as_ref().map_or_else(|| position(origin), ToString::to_string);
+            self.transaction = Some(OpenTransaction { end: origin.transaction.end, heading: heading(origin) });
+            let name = origin.transaction.gtid.as_ref().map_or_else(|| position(origin), ToString::to_string);
             let covered =
                 self.covered.get_or_insert_with(|| Covered { count: 0, first: name.clone(), last: String::new() });
             covered.count += 1;
@@ -147,11 +151,13 @@ impl Emitter for Reverser {
     }
 }
 
-pub fn undo(mut reading: ReadOptions, log_range: LogRange) -> Result<()> {
-    let policy = Arc::make_mut(&mut reading.policy);
-    (policy.publishes_ddl, policy.skips_truncate, policy.statements) = (true, false, Statements::Publish);
+pub fn undo(mut options: ReadOptions, log_range: LogRange) -> Result<()> {
+    let policy = Arc::make_mut(&mut options.policy);
+    policy.publishes_ddl = true;
+    policy.skips_truncate = false;
+    policy.statements = Statements::Publish;
     policy.requires_certainty = true;
-    reading.reader.requires_start = true;
+    options.reader.requires_start = true;
     let stack = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
     let mut reverser = Reverser {
         stack,
@@ -163,14 +169,18 @@ pub fn undo(mut reading: ReadOptions, log_range: LogRange) -> Result<()> {
         covered: None,
         altered: BTreeMap::new(),
     };
-    LogRange { is_exact: true, ..log_range }.emit_to(&reading, &mut reverser, |_, _| {})?;
+    LogRange { is_exact: true, ..log_range }.emit_to(&options, &mut reverser, |_, _| {})?;
     reverser.end_transaction()?;
     for name in reverser.changed.keys() {
-        if let Some(place) = reverser.altered.get(name).or(reverser.altered.get(&TableName::new(&name.database, ""))) {
-            return Err(refusal(name, place, "has DDL"));
+        if let Some(at_position) =
+            reverser.altered.get(name).or(reverser.altered.get(&TableName::new(&name.database, "")))
+        {
+            return Err(refusal(name, at_position, "has DDL"));
         }
     }
-    reverser.altered.iter().for_each(|(name, place)| log::warn!("the DDL on {name} at {place} is not undone"));
+    for (name, at_position) in &reverser.altered {
+        log::warn!("the DDL on {name} at {at_position} is not undone");
+    }
     let Some(Covered { count, first, last }) = reverser.covered else {
         log::warn!(
             "the range holds no row changes; note that --from starts after its GTID, and --to ends with its own"
@@ -178,13 +188,13 @@ pub fn undo(mut reading: ReadOptions, log_range: LogRange) -> Result<()> {
         return Ok(());
     };
 
-    let span = if count == 1 {
+    let covered = if count == 1 {
         format!("the transaction {first}")
     } else {
         format!("{count} transactions, {first} to {last}")
     };
     let tables: Vec<_> = reverser.changed.iter().map(|(name, changes)| format!("{changes} in {name}")).collect();
-    log::info!("this undoes {span}; row changes: {}", tables.join(", "));
+    log::info!("this undoes {covered}; row changes: {}", tables.join(", "));
     log::warn!("{CAUTION}");
     let stack = reverser.stack.into_inner().map_err(|error| no_room(error.into_error()))?;
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
@@ -209,7 +219,8 @@ fn pop_all(stack: &File, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<(
             wanted = u64::from_le_bytes(*length);
             let Some(start) = before.len().checked_sub(wanted as usize) else { break };
             visit(&before[start..])?;
-            (rest, end) = (&before[..start], end - wanted - 8);
+            rest = &before[..start];
+            end = end - wanted - 8;
         }
     }
     Ok(())

@@ -44,7 +44,7 @@ fn table(name: &TableName, definition: Option<&TableDef>, change: &DdlChange) ->
         "charset": table.charset.map(Charset::name),
         "table": name.table,
         "columns": table.columns.iter().map(|defined| column(defined, (change.is_masked)(&defined.name))).collect::<Vec<_>>(),
-        "primary-key": table.primary_key().into_iter().map(|at| &table.columns[at].name).collect::<Vec<_>>(),
+        "primary-key": table.primary_key().into_iter().map(|position| &table.columns[position].name).collect::<Vec<_>>(),
     })
 }
 
@@ -58,7 +58,7 @@ fn column(column: &ColumnDef, is_masked: bool) -> Value {
         }
         DataType::Enum(labels) | DataType::Set(labels) => {
             let known =
-                labels.iter().map(|label| Some(label).filter(|label| !is_masked && !column.doubts_label(label)));
+                labels.iter().map(|label| Some(label).filter(|label| !is_masked && !column.is_label_uncertain(label)));
             value["enum-values"] = json!(known.collect::<Vec<_>>());
         }
         DataType::Char { .. } | DataType::VarChar { .. } | DataType::Text { .. } => {

@@ -30,7 +30,9 @@ impl Reader<'_> {
     }
 
     fn geometry(&mut self, named: bool, depth: usize) -> Option<()> {
-        (depth < MAX_DEPTH).then_some(())?;
+        if depth >= MAX_DEPTH {
+            return None;
+        }
         self.little_endian = self.take()? == [1];
         let kind = u32::from_le_bytes(self.take()?) as usize;
         let name = NAMES.get(kind.checked_sub(1)?)?;
@@ -46,7 +48,8 @@ impl Reader<'_> {
     }
 
     fn point(&mut self) -> Option<()> {
-        let (x, y) = (f64::from_le_bytes(self.take()?), f64::from_le_bytes(self.take()?));
+        let x = f64::from_le_bytes(self.take()?);
+        let y = f64::from_le_bytes(self.take()?);
         self.text.push_str(&format!("{x} {y}"));
         Some(())
     }

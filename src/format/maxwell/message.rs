@@ -115,7 +115,7 @@ impl Maxwell {
         message.push(b"\",\"ts\":");
         write_number(origin.timestamp, message.out);
         if self.settings.output_commit_info {
-            if let Some(xid) = origin.commit.xid {
+            if let Some(xid) = origin.transaction.xid {
                 message.push(b",\"xid\":");
                 write_number(xid, message.out);
             }

@@ -132,7 +132,7 @@ impl FileSink {
             let mut found = vec![0; remaining.min((line.len() + CLOCK_LEEWAY) as u64) as usize];
             self.file()?.read_exact_at(&mut found, offset)?;
             self.leftover_offset = None;
-            match leftover::compare(&found, line, slice.batch.envelope(next).parts.clock) {
+            match leftover::compare(&found, line, slice.batch.envelope(next).spans.clock) {
                 Leftover::Whole(length) => {
                     next += 1;
                     if (length as u64) < remaining {

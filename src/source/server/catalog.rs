@@ -70,7 +70,8 @@ impl Catalog {
         let rows = match self.0.ask(&format!("SHOW CREATE TABLE {quoted}"))? {
             Answer::Given(rows) => rows,
             Answer::Refused(refusal) if refusal.lacks_privilege() => {
-                let (account, database) = (self.0.account()?, quote_identifier(&name.database));
+                let account = self.0.account()?;
+                let database = quote_identifier(&name.database);
                 log::warn!(
                     "the server does not show {name} to {account}; run there: GRANT SELECT ON {database}.* TO {account};"
                 );

@@ -12,7 +12,7 @@ use crate::position::{BinlogName, GtidSet};
 use crate::source::spool::{Spool, SpoolFile};
 use crate::source::{Fetched, Listing, ServerGtids, SizedLog, Source, SpoolSettings, innodb_refusal, is_innodb_log};
 
-pub struct Dump {
+pub struct ServerSource {
     settings: Settings,
     spool: Spool,
     /// For listing. A dump uses up its connection, so each has a new one.
@@ -20,7 +20,7 @@ pub struct Dump {
     listed: Vec<SizedLog>,
 }
 
-impl Dump {
+impl ServerSource {
     pub fn new(settings: Settings, spool: SpoolSettings) -> Self {
         Self { settings, spool: Spool::new(spool), lister: None, listed: Vec::new() }
     }
@@ -39,14 +39,14 @@ impl Dump {
 
     /// MySQL lists what it has written, but sends only what it has synced, which a group commit can delay by a
     /// second. A server that is shutting down also ends a stream early.
-    fn stream_all_listed(&self, log: &BinlogName, part: &mut SpoolFile, target: u64) -> Result<Ending> {
+    fn stream_all_listed(&self, log: &BinlogName, spooled: &mut SpoolFile, target: u64) -> Result<Ending> {
         let deadline = Instant::now() + Duration::from_secs(3);
         loop {
             let listed_size = self.listed_size(log);
             let transfer =
-                Transfer { log, name: self.describe(log), listed_size, target, spool: &self.spool, file: part };
+                Transfer { log, name: self.describe(log), listed_size, target, spool: &self.spool, file: spooled };
             let ending = transfer.run(&self.settings)?;
-            let is_short = part.head.is_empty() || part.end < self.listed_size(log).min(target);
+            let is_short = spooled.head.is_empty() || spooled.end < self.listed_size(log).min(target);
             if !matches!(ending, Ending::FileEnded) || !is_short {
                 return Ok(ending);
             }
@@ -58,7 +58,7 @@ impl Dump {
     }
 }
 
-impl Source for Dump {
+impl Source for ServerSource {
     fn list(&mut self, saved: Option<&BinlogName>) -> Result<Listing> {
         self.listed = self.with_lister(show_binary_logs)?;
         let Some(newest) = self.listed.last() else { return Ok(Listing::default()) };
@@ -77,19 +77,19 @@ impl Source for Dump {
     }
 
     fn fetch(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched> {
-        let mut part = self.spool.take(log, from)?;
+        let mut spooled = self.spool.take(log, from)?;
         let target = self.spool.target(from, beyond);
         // A file that is empty, or in the index but not on the disk, has nothing to send.
         if self.listed_size(log) <= FIRST_EVENT {
-            return self.spool.finish(part, true, None);
+            return self.spool.finish(spooled, true, None);
         }
         let ending =
-            if part.end >= target { Ok(Ending::Enough) } else { self.stream_all_listed(log, &mut part, target) };
+            if spooled.end >= target { Ok(Ending::Enough) } else { self.stream_all_listed(log, &mut spooled, target) };
         match ending {
-            Ok(Ending::Enough) => self.spool.finish(part, false, None),
-            Ok(Ending::FileEnded | Ending::CutTail) => self.spool.finish(part, true, None),
-            Ok(Ending::Damage(complaint)) => self.spool.finish(part, true, Some(complaint)),
-            Err(error) => self.spool.salvage(part, beyond, error),
+            Ok(Ending::Enough) => self.spool.finish(spooled, false, None),
+            Ok(Ending::FileEnded | Ending::CutTail) => self.spool.finish(spooled, true, None),
+            Ok(Ending::Damage(damage)) => self.spool.finish(spooled, true, Some(damage)),
+            Err(error) => self.spool.salvage(spooled, beyond, error),
         }
     }
 
@@ -119,7 +119,7 @@ impl Source for Dump {
     }
 }
 
-impl Drop for Dump {
+impl Drop for ServerSource {
     fn drop(&mut self) {
         if let Some(connection) = self.lister.take() {
             connection.quit();

@@ -11,5 +11,5 @@ mod tls;
 mod transfer;
 
 pub use catalog::{Catalog, LogEnd};
-pub use dump::Dump;
+pub use dump::ServerSource;
 pub use settings::{Settings, SslMode};

@@ -80,7 +80,8 @@ impl Trust {
     pub fn verify(&self, session: &ssh2::Session, settings: &Settings) -> Result<()> {
         let key = session.host_key().ok_or_else(|| settings.unreachable("it showed no host key"))?.0;
         let shown = format!("SHA256:{}", STANDARD_NO_PAD.encode(openssl::sha::sha256(key)));
-        let (host, port) = (&settings.host, settings.port);
+        let host = &settings.host;
+        let port = settings.port;
         let problem = match self {
             Self::Pinned(pinned) if *pinned == shown => return Ok(()),
             Self::Pinned(_) => "is not the one whose fingerprint was given".into(),
@@ -106,7 +107,9 @@ impl Entry {
     fn for_host(line: &str, name: &str) -> Option<Self> {
         let mut words = line.split_whitespace().peekable();
         let marker = words.next_if(|word| word.starts_with('@'));
-        let (hosts, key_type, key) = (words.next()?, words.next()?, words.next()?);
+        let hosts = words.next()?;
+        let key_type = words.next()?;
+        let key = words.next()?;
         let applies =
             !hosts.starts_with('#') && marker.is_none_or(|marker| marker == "@revoked") && names_host(hosts, name)?;
         applies.then_some(Self {

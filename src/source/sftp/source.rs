@@ -9,7 +9,7 @@ use super::settings::Settings;
 use crate::binlog::format::has_magic;
 use crate::error::{ErrorKind, Result};
 use crate::position::BinlogName;
-use crate::source::series::{Choice, Chosen};
+use crate::source::series::{Chosen, SeriesChoice};
 use crate::source::spool::{Spool, SpoolFile};
 use crate::source::{Fetched, FileHeader, Listing, Source, SpoolSettings};
 
@@ -45,16 +45,17 @@ impl Sftp {
         Ok((file, head))
     }
 
-    fn download(&self, file: &mut ssh2::File, part: &mut SpoolFile, target: u64) -> Result<()> {
+    fn download(&self, file: &mut ssh2::File, spooled: &mut SpoolFile, target: u64) -> Result<()> {
         let broken = |error| self.settings.unreachable(error);
-        file.seek(SeekFrom::Start(part.end)).map_err(broken)?;
+        file.seek(SeekFrom::Start(spooled.end)).map_err(broken)?;
         let mut buffer = vec![0; 256 << 10];
-        while part.end < target {
+        while spooled.end < target {
             // libssh2 asks for four times the buffer in advance, so the last reads are small, to fetch little twice.
-            let wanted = (target - part.end).div_ceil(4).max(4096).min(target - part.end).min(buffer.len() as u64);
+            let wanted =
+                (target - spooled.end).div_ceil(4).max(4096).min(target - spooled.end).min(buffer.len() as u64);
             match file.read(&mut buffer[..wanted as usize]).map_err(broken)? {
                 0 => return Err(self.settings.unreachable("a file shrank while it was being fetched")),
-                length => self.spool.append(part, &buffer[..length])?,
+                length => self.spool.append(spooled, &buffer[..length])?,
             }
         }
         Ok(())
@@ -75,7 +76,7 @@ impl Source for Sftp {
                     this.sizes.insert(name.to_owned(), stat.size.filter(|_| stat.is_file()).unwrap_or(0));
                 }
             }
-            let choice = Choice { folder: &this.settings.url(""), basename: this.basename.as_deref(), saved };
+            let choice = SeriesChoice { folder: &this.settings.url(""), basename: this.basename.as_deref(), saved };
             let Chosen { members, others } = choice
                 .among(this.sizes.keys().cloned().collect(), |name| Ok(has_magic(&this.open(session, name)?.1)))?;
             let mut newest_size = 0;
@@ -95,18 +96,18 @@ impl Source for Sftp {
         let fetched = self.connected(|this, session| {
             let (mut file, head) = this.open(session, &log.name)?;
             let size = file.stat().map_err(|error| this.settings.failure(&log.name, &error))?.size.unwrap_or(0);
-            let mut part = this.spool.take(log, from)?;
+            let mut spooled = this.spool.take(log, from)?;
             // What an earlier try left is of another file. Taking again gives an empty one.
-            if !part.is_of(&head) || size < part.end {
-                part = this.spool.take(log, from)?;
+            if !spooled.is_of(&head) || size < spooled.end {
+                spooled = this.spool.take(log, from)?;
             }
-            part.head = head;
-            if let Err(error) = this.download(&mut file, &mut part, this.spool.target(from, beyond).min(size)) {
+            spooled.head = head;
+            if let Err(error) = this.download(&mut file, &mut spooled, this.spool.target(from, beyond).min(size)) {
                 is_broken = true;
-                return this.spool.salvage(part, beyond, error);
+                return this.spool.salvage(spooled, beyond, error);
             }
-            let reaches_end = part.end >= size;
-            this.spool.finish(part, reaches_end, None)
+            let reaches_end = spooled.end >= size;
+            this.spool.finish(spooled, reaches_end, None)
         });
         if is_broken {
             self.session = None;

@@ -1,6 +1,6 @@
 //! ALTER TABLE, and CREATE and DROP INDEX, which the server treats as forms of it.
 
-use super::column::Item;
+use super::column::TableItem;
 use super::{Cascade, CharsetChoice, ColumnSpec, Index, IndexKind, Period, TableOptions};
 use crate::sql::{Cursor, TableName};
 
@@ -32,6 +32,16 @@ pub enum Alteration {
     AddPeriod { period: Period, if_not_exists: bool },
     DropPeriod,
     Versioning(bool),
+}
+
+impl Alteration {
+    /// The column that it adds or defines anew.
+    pub fn column(&self) -> Option<&ColumnSpec> {
+        match self {
+            Self::AddColumn { column, .. } | Self::ChangeColumn { column, .. } => Some(column),
+            _ => None,
+        }
+    }
 }
 
 impl Alter {
@@ -71,7 +81,9 @@ impl Alter {
             while !cursor.at_item_end() && !cursor.is("PARTITION") {
                 alter.options.read_one(&mut cursor)?;
             }
-            (cursor.take(b',') || cursor.at_end() || cursor.is("PARTITION")).then_some(())?;
+            if !cursor.at_end() && !cursor.is("PARTITION") {
+                cursor.expect(b',')?;
+            }
         }
         Some(alter)
     }
@@ -88,7 +100,11 @@ impl Alter {
             cursor.advance();
             cursor.eat("COLUMN");
             let if_exists = cursor.eat_all(&["IF", "EXISTS"]);
-            let old_name = if renames { cursor.column_name()? } else { { *cursor }.column_name()? };
+            let mut after_name = *cursor;
+            let old_name = after_name.column_name()?;
+            if renames {
+                *cursor = after_name;
+            }
             self.steps.push(Alteration::ChangeColumn { old_name, column: ColumnSpec::parse(cursor)?, if_exists });
         } else if cursor.eat("ALTER") {
             cursor.eat("COLUMN");
@@ -119,14 +135,16 @@ impl Alter {
         let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
         let listed = cursor.take(b'(');
         loop {
-            match Item::parse(cursor)? {
-                Item::Column(column) => self.steps.push(Alteration::AddColumn { column, if_not_exists }),
-                Item::Index { index, if_not_exists } => self.steps.push(Alteration::AddIndex { index, if_not_exists }),
-                Item::Cascade(cascade) => self.steps.push(Alteration::AddCascade(cascade)),
-                Item::Period { period, if_not_exists } => {
+            match TableItem::parse(cursor)? {
+                TableItem::Column(column) => self.steps.push(Alteration::AddColumn { column, if_not_exists }),
+                TableItem::Index { index, if_not_exists } => {
+                    self.steps.push(Alteration::AddIndex { index, if_not_exists })
+                }
+                TableItem::Cascade(cascade) => self.steps.push(Alteration::AddCascade(cascade)),
+                TableItem::Period { period, if_not_exists } => {
                     self.steps.push(Alteration::AddPeriod { period, if_not_exists })
                 }
-                Item::Other => {}
+                TableItem::Other => {}
             }
             if !listed || cursor.take(b')') {
                 return Some(());
@@ -167,7 +185,8 @@ impl Alter {
     fn read_rename(&mut self, cursor: &mut Cursor) -> Option<()> {
         let is_column = cursor.eat("COLUMN");
         if !is_column && !cursor.eat_any(&["INDEX", "KEY"]) {
-            let _ = cursor.eat_any(&["TO", "AS"]) || cursor.take(b'=');
+            cursor.eat_any(&["TO", "AS"]);
+            cursor.take(b'=');
             self.new_name = Some(cursor.table_name()?);
             return Some(());
         }

@@ -2,12 +2,12 @@
 
 use super::data_type::sizes;
 use super::labels;
-use super::{Cascade, CharsetChoice, DataType, Index, IndexKind, Period};
+use super::{Cascade, CharsetChoice, DataType, Index, IndexKind, KeyPart, Period};
 use crate::binlog::charset::Charset;
 use crate::sql::Cursor;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Place {
+pub enum Placement {
     First,
     After(String),
 }
@@ -30,7 +30,7 @@ pub struct ColumnSpec {
     /// `WITH SYSTEM VERSIONING` on the column, which versions the table.
     pub versioned: bool,
     pub key: Option<IndexKind>,
-    pub place: Option<Place>,
+    pub placement: Option<Placement>,
 }
 
 impl ColumnSpec {
@@ -45,7 +45,7 @@ impl ColumnSpec {
 
     /// The index that `PRIMARY KEY` or `UNIQUE` on the column makes.
     pub fn index(&self) -> Option<Index> {
-        let parts = vec![(self.name.clone(), None)];
+        let parts = vec![KeyPart::whole(&self.name)];
         self.key.map(|kind| Index { name: String::new(), kind, parts, using_hash: false, without_overlaps: false })
     }
 
@@ -66,7 +66,7 @@ impl ColumnSpec {
             row_end: false,
             versioned: false,
             key: serial.then_some(IndexKind::Unique),
-            place: None,
+            placement: None,
         };
         while !cursor.at_item_end() && !cursor.is_any(&["PARTITION", "REMOVE"]) {
             column.has_collation |= cursor.is_any(&["COLLATE", "BINARY"]);
@@ -122,20 +122,21 @@ impl ColumnSpec {
             }
             // What follows these can be a name that looks like an attribute.
             "DEFAULT" => {
-                let _ = cursor.eat_all(&["NEXT", "VALUE", "FOR"]) || cursor.eat_all(&["PREVIOUS", "VALUE", "FOR"]);
+                cursor.eat_all(&["NEXT", "VALUE", "FOR"]);
+                cursor.eat_all(&["PREVIOUS", "VALUE", "FOR"]);
                 cursor.skip_operand();
             }
             "REFERENCES" => self.cascade = Cascade::parse(String::new(), cursor),
             "CONSTRAINT" if !cursor.is_any(&["CHECK", "REFERENCES"]) => cursor.skip(),
-            "FIRST" => self.place = Some(Place::First),
-            "AFTER" => self.place = Some(Place::After(cursor.column_name()?)),
+            "FIRST" => self.placement = Some(Placement::First),
+            "AFTER" => self.placement = Some(Placement::After(cursor.column_name()?)),
             _ => {}
         }
         Some(())
     }
 }
 
-pub(super) enum Item {
+pub(super) enum TableItem {
     Column(ColumnSpec),
     Index {
         index: Index,
@@ -150,7 +151,7 @@ pub(super) enum Item {
     Other,
 }
 
-impl Item {
+impl TableItem {
     fn constraint(name: String, mut cursor: Cursor) -> Option<Self> {
         if cursor.eat("PERIOD") {
             let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
@@ -203,7 +204,9 @@ impl Index {
     pub(super) fn parse(name: String, kind: IndexKind, cursor: &mut Cursor) -> Option<Self> {
         let mut index = Self { name, kind, parts: Vec::new(), using_hash: false, without_overlaps: false };
         while !cursor.take(b'(') {
-            (!cursor.at_item_end()).then_some(())?;
+            if cursor.at_item_end() {
+                return None;
+            }
             index.read_option(cursor);
         }
         loop {
@@ -211,7 +214,8 @@ impl Index {
             if cursor.peek().is("WITHOUT") {
                 index.without_overlaps = true;
             } else if !cursor.at(b'(') {
-                index.parts.push((cursor.column_name()?, sizes(cursor)?.first().copied()));
+                let column = cursor.column_name()?;
+                index.parts.push(KeyPart { column, prefix: sizes(cursor)?.first().copied() });
             }
             cursor.skip_item();
             if !cursor.take(b',') {

@@ -1,6 +1,6 @@
 //! CREATE TABLE in its three forms, and table options.
 
-use super::column::Item;
+use super::column::TableItem;
 use super::{Cascade, CharsetChoice, ColumnSpec, Index, Period};
 use crate::sql::{Cursor, TableName};
 
@@ -14,12 +14,12 @@ pub struct Create {
     pub cascades: Vec<Cascade>,
     pub period: Option<Period>,
     pub options: TableOptions,
-    pub origin: Origin,
+    pub origin: ColumnSource,
 }
 
 /// Where the columns that are not listed come from.
 #[derive(Default)]
-pub enum Origin {
+pub enum ColumnSource {
     #[default]
     Nowhere,
     Like(TableName),
@@ -53,7 +53,9 @@ impl TableOptions {
     pub(super) fn read_one(&mut self, cursor: &mut Cursor) -> Option<()> {
         self.has_collation |= cursor.is("COLLATE");
         if self.charset.read(cursor)? {
-        } else if cursor.eat("ENGINE") {
+            return Some(());
+        }
+        if cursor.eat("ENGINE") {
             cursor.take(b'=');
             self.engine = Some(cursor.name()?.to_ascii_lowercase());
         } else if cursor.eat("SEQUENCE") {
@@ -89,27 +91,29 @@ impl Create {
     pub(super) fn parse_body(mut self, mut cursor: Cursor) -> Option<Self> {
         let listed = !at_query(cursor) && cursor.take(b'(');
         if cursor.eat("LIKE") {
-            self.origin = Origin::Like(cursor.table_name()?);
+            self.origin = ColumnSource::Like(cursor.table_name()?);
             return Some(self);
         }
         while listed && !cursor.take(b')') {
-            match Item::parse(&mut cursor)? {
-                Item::Column(column) => {
+            match TableItem::parse(&mut cursor)? {
+                TableItem::Column(column) => {
                     self.indexes.extend(column.index());
                     self.options.versioned |= column.versioned;
                     self.cascades.extend(column.cascade.clone());
                     self.columns.push(column);
                 }
-                Item::Index { index, .. } => self.indexes.push(index),
-                Item::Cascade(cascade) => self.cascades.push(cascade),
-                Item::Period { period, .. } => self.period = Some(period),
-                Item::Other => {}
+                TableItem::Index { index, .. } => self.indexes.push(index),
+                TableItem::Cascade(cascade) => self.cascades.push(cascade),
+                TableItem::Period { period, .. } => self.period = Some(period),
+                TableItem::Other => {}
             }
-            (cursor.take(b',') || cursor.at(b')')).then_some(())?;
+            if !cursor.at(b')') {
+                cursor.expect(b',')?;
+            }
         }
         while !cursor.at_end() {
             if at_query(cursor) {
-                self.origin = plain_select(cursor).unwrap_or(Origin::Query);
+                self.origin = plain_select(cursor).unwrap_or(ColumnSource::Query);
                 break;
             }
             self.options.read_one(&mut cursor)?;
@@ -118,7 +122,7 @@ impl Create {
     }
 }
 
-fn plain_select(mut cursor: Cursor) -> Option<Origin> {
+fn plain_select(mut cursor: Cursor) -> Option<ColumnSource> {
     while cursor.take(b'(') {}
     cursor.expect_keyword("SELECT")?;
     cursor.eat_any(&["ALL", "DISTINCT"]);
@@ -126,7 +130,9 @@ fn plain_select(mut cursor: Cursor) -> Option<Origin> {
         if cursor.take(b'*') {
             return Some(Selected::All);
         }
-        cursor.at_name().then_some(())?;
+        if !cursor.at_name() {
+            return None;
+        }
         let name = cursor.column_name()?;
         if cursor.take(b'.') {
             return cursor.expect(b'*').map(|()| Selected::All);
@@ -142,10 +148,14 @@ fn plain_select(mut cursor: Cursor) -> Option<Origin> {
         cursor.eat("AS");
         cursor.name()?;
     }
-    at_clause(&cursor).then_some(())?;
+    if !at_clause(&cursor) {
+        return None;
+    }
     while !cursor.at_end() {
-        (!cursor.is_any(&["UNION", "EXCEPT", "INTERSECT"])).then_some(())?;
+        if cursor.is_any(&["UNION", "EXCEPT", "INTERSECT"]) {
+            return None;
+        }
         cursor.skip();
     }
-    Some(Origin::Select { from, items })
+    Some(ColumnSource::Select { from, items })
 }

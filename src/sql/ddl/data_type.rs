@@ -92,9 +92,9 @@ impl DataType {
         } else if name == "LONG" && cursor.eat("VARBINARY") {
             name = "MEDIUMBLOB".into();
         } else if name == "LONG" {
-            let _ = cursor.eat_any(&["VARCHAR", "VARCHARACTER"])
-                || cursor.eat_all(&["CHAR", "VARYING"])
-                || cursor.eat_all(&["CHARACTER", "VARYING"]);
+            cursor.eat_any(&["VARCHAR", "VARCHARACTER"]);
+            cursor.eat_all(&["CHAR", "VARYING"]);
+            cursor.eat_all(&["CHARACTER", "VARYING"]);
         } else if matches!(name.as_str(), "DOUBLE" | "FLOAT8") {
             cursor.eat("PRECISION");
         } else if name == "ENUM" {

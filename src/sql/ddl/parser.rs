@@ -16,7 +16,8 @@ impl Ddl {
         let verb = cursor.keyword();
         cursor.advance();
         let or_replace = cursor.eat_all(&["OR", "REPLACE"]);
-        let (mut temporary, mut unique) = (false, false);
+        let mut temporary = false;
+        let mut unique = false;
         let object = loop {
             let word = cursor.keyword();
             cursor.advance();

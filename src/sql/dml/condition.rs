@@ -26,7 +26,9 @@ fn at_term_end(cursor: &Cursor) -> bool {
 
 /// `None` at an OR, or at anything else that lets a row match without meeting every term.
 fn conjunction<'a>(cursor: &mut Cursor<'a>, depth: usize, found: &mut Pairs<'a>) -> Option<()> {
-    (depth <= MAX_DEPTH).then_some(())?;
+    if depth > MAX_DEPTH {
+        return None;
+    }
     loop {
         let start = *cursor;
         if let Some(pair) = equality(cursor).filter(|_| at_term_end(cursor)) {
@@ -50,22 +52,28 @@ fn conjunction<'a>(cursor: &mut Cursor<'a>, depth: usize, found: &mut Pairs<'a>)
 }
 
 fn equality<'a>(cursor: &mut Cursor<'a>) -> Option<(Cow<'a, str>, Term<'a>)> {
-    // `a = NULL` matches no row, and says nothing about one.
-    let value = |cursor: &mut Cursor<'a>| {
-        Term::simple(cursor).filter(|term| !matches!(term, Term::Literal(Literal::Null) | Term::Default))
-    };
-    let column = |cursor: &mut Cursor<'a>| {
-        (cursor.at_name() && !cursor.is_any(&["NULL", "TRUE", "FALSE"]))
-            .then(|| cursor.qualified_name())?
-            .map(|(_, name)| name)
-    };
     let start = *cursor;
-    if let Some(name) = column(cursor).filter(|_| cursor.take(b'=')) {
+    if let Some(name) = column(cursor)
+        && cursor.take(b'=')
+    {
         return Some((name, value(cursor)?));
     }
     *cursor = start;
-    let term = value(cursor).filter(|_| cursor.take(b'='))?;
+    let term = value(cursor)?;
+    cursor.expect(b'=')?;
     Some((column(cursor)?, term))
+}
+
+fn column<'a>(cursor: &mut Cursor<'a>) -> Option<Cow<'a, str>> {
+    if !cursor.at_name() || cursor.is_any(&["NULL", "TRUE", "FALSE"]) {
+        return None;
+    }
+    cursor.qualified_name().map(|(_, name)| name)
+}
+
+/// `a = NULL` matches no row, and says nothing about one.
+fn value<'a>(cursor: &mut Cursor<'a>) -> Option<Term<'a>> {
+    Term::simple(cursor).filter(|term| !matches!(term, Term::Literal(Literal::Null) | Term::Default))
 }
 
 fn skip_term(cursor: &mut Cursor) -> Option<()> {

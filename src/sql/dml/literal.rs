@@ -63,7 +63,10 @@ impl<'a> Term<'a> {
         } else {
             Self::Literal(literal(cursor)?)
         };
-        (0..depth).all(|_| cursor.take(b')')).then_some(term)
+        for _ in 0..depth {
+            cursor.expect(b')')?;
+        }
+        Some(term)
     }
 }
 
@@ -89,7 +92,9 @@ fn literal<'a>(cursor: &mut Cursor<'a>) -> Option<Literal<'a>> {
         }
         Kind::Word if cursor.token.text.starts_with(b"_") => {
             let charset = Charset::named(&cursor.name()?[1..])?;
-            matches!(cursor.token.kind, Kind::Text | Kind::Hex).then_some(())?;
+            if !matches!(cursor.token.kind, Kind::Text | Kind::Hex) {
+                return None;
+            }
             Some(if charset == Charset::Binary { Literal::Bytes(joined(cursor)) } else { text(cursor, charset) })
         }
         _ => None,
@@ -106,7 +111,8 @@ fn joined<'a>(cursor: &mut Cursor<'a>) -> Cow<'a, [u8]> {
 }
 
 fn text<'a>(cursor: &mut Cursor<'a>, charset: Charset) -> Literal<'a> {
-    let (raw, dialect) = (joined(cursor), cursor.dialect());
+    let raw = joined(cursor);
+    let dialect = cursor.dialect();
     if raw.is_empty() && dialect.flavour == Flavour::MariaDb && dialect.has(mode::EMPTY_STRING_IS_NULL) {
         return Literal::Null;
     }
@@ -114,7 +120,9 @@ fn text<'a>(cursor: &mut Cursor<'a>, charset: Charset) -> Literal<'a> {
 }
 
 fn number<'a>(cursor: &mut Cursor<'a>, negative: bool) -> Option<Literal<'a>> {
-    (cursor.token.kind == Kind::Number).then_some(())?;
+    if cursor.token.kind != Kind::Number {
+        return None;
+    }
     let written = str::from_utf8(cursor.advance().text).ok()?;
     if !negative && !written.starts_with('0') && written.bytes().all(|byte| byte.is_ascii_digit()) {
         return Some(Literal::Number(written.into()));
@@ -122,6 +130,7 @@ fn number<'a>(cursor: &mut Cursor<'a>, negative: bool) -> Option<Literal<'a>> {
     let (mantissa, exponent) = written.split_at(written.find(['e', 'E']).unwrap_or(written.len()));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let whole = Some(whole.trim_start_matches('0')).filter(|whole| !whole.is_empty()).unwrap_or("0");
-    let (sign, point) = (if negative { "-" } else { "" }, if fraction.is_empty() { "" } else { "." });
+    let sign = if negative { "-" } else { "" };
+    let point = if fraction.is_empty() { "" } else { "." };
     Some(Literal::Number([sign, whole, point, fraction, exponent].concat().into()))
 }

@@ -110,7 +110,9 @@ fn inserted_values(mut cursor: Cursor<'_>) -> Option<Detail<'_>> {
             }
         }
     }
-    cursor.eat_any(&["VALUES", "VALUE"]).then_some(())?;
+    if !cursor.eat_any(&["VALUES", "VALUE"]) {
+        return None;
+    }
     let tuples = Tuples(cursor);
     while cursor.at(b'(') || cursor.at(b',') || cursor.is("ROW") {
         cursor.skip();

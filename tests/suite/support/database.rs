@@ -83,7 +83,8 @@ impl Database {
 
     /// `prepare` gets the new data folder.
     fn start_after(extra: &str, prepare: impl FnOnce(&Path)) -> Self {
-        let (home, port) = (tempfile::tempdir().unwrap(), free_port());
+        let home = tempfile::tempdir().unwrap();
+        let port = free_port();
         let folder = home.path().display();
         let words = |text: String| text.split_whitespace().map(String::from).collect::<Vec<_>>();
         // These cannot change once the data folder is made.

@@ -35,8 +35,9 @@ pub struct Receiver {
 impl Receiver {
     /// With a folder of certificates it speaks TLS.
     pub fn start(certificates: Option<&Path>, answer: impl Fn(&Request) -> String + Send + Sync + 'static) -> Self {
-        let (listener, requests, answer) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default(), Arc::new(answer));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let requests = Arc::<Mutex<Vec<_>>>::default();
+        let answer = Arc::new(answer);
         let receiver = Self { port: listener.local_addr().unwrap().port(), requests: requests.clone() };
         let tls = certificates.map(|folder| {
             let mut builder = SslAcceptor::mozilla_intermediate(SslMethod::tls()).unwrap();
@@ -46,7 +47,9 @@ impl Receiver {
         });
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (requests, answer, tls) = (requests.clone(), answer.clone(), tls.clone());
+                let requests = requests.clone();
+                let answer = answer.clone();
+                let tls = tls.clone();
                 std::thread::spawn(move || match tls {
                     Some(tls) => serve(tls.accept(stream).ok()?, &*answer, &requests),
                     None => serve(stream, &*answer, &requests),
@@ -95,7 +98,8 @@ fn serve(stream: impl Read + Write, answer: &dyn Fn(&Request) -> String, request
 
 /// The status and the body.
 pub fn get(port: u16, path: &str) -> Option<(u16, String)> {
-    let (mut stream, mut response) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
+    let mut response = String::new();
     stream
         .write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
         .and_then(|()| stream.read_to_string(&mut response))

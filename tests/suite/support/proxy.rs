@@ -24,7 +24,8 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn to(target: u16) -> Self {
-        let (listener, shared) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Shared>::default());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let shared = Arc::<Shared>::default();
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
         std::thread::spawn(move || {
             for client in listener.incoming().flatten().filter(|_| !shared.is_down.load(SeqCst)) {
@@ -34,7 +35,8 @@ impl Proxy {
                 for (from, to, is_download) in
                     [(client.try_clone().unwrap(), server.try_clone().unwrap(), false), (server, client, true)]
                 {
-                    let (shared, stalled) = (shared.clone(), stalled.clone());
+                    let shared = shared.clone();
+                    let stalled = stalled.clone();
                     std::thread::spawn(move || relay(from, to, is_download.then_some(&shared), &stalled));
                 }
             }
@@ -70,7 +72,8 @@ impl Proxy {
 }
 
 fn relay(mut from: TcpStream, mut to: TcpStream, download: Option<&Shared>, stalled: &AtomicBool) {
-    let (mut buffer, mut total) = ([0; 16 << 10], 0);
+    let mut buffer = [0; 16 << 10];
+    let mut total = 0;
     let _ = to.set_nodelay(true);
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         total += length as u64;

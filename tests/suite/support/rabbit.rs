@@ -45,8 +45,10 @@ impl Received {
 
 impl Rabbit {
     pub fn start(extra_configuration: &str) -> Self {
-        let (home, port, tls_port, name_port) =
-            (tempfile::tempdir().unwrap(), free_port(), free_port(), free_port().to_string());
+        let home = tempfile::tempdir().unwrap();
+        let port = free_port();
+        let tls_port = free_port();
+        let name_port = free_port().to_string();
         let folder = home.path().display();
         make_certificates(home.path());
         let configuration = format!(

@@ -16,7 +16,8 @@ pub struct Sshd {
 
 impl Sshd {
     pub fn start() -> Self {
-        let (home, port) = (tempfile::tempdir().unwrap(), free_port());
+        let home = tempfile::tempdir().unwrap();
+        let port = free_port();
         shell(
             home.path(),
             &format!(

@@ -1,9 +1,9 @@
-//! Where a named column's values may be wrong, since the log cannot tell. Most doubts concern only some values.
+//! Where a named column's values may be wrong, since the log cannot tell. Most uncertainties concern only some values.
 
 use crate::binlog::value::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Doubt {
+pub enum ColumnUncertainty {
     /// Its charset is unknown, or only assumed.
     Charset,
     /// Its definition has lost some characters of a label.
@@ -16,8 +16,8 @@ pub enum Doubt {
     RowEnd,
 }
 
-impl Doubt {
-    /// Whether this value is one that the doubt bears on.
+impl ColumnUncertainty {
+    /// Whether this value is one that the uncertainty bears on.
     pub fn concerns(self, value: Value) -> bool {
         match (self, value) {
             (_, Value::Null) => false,
@@ -36,7 +36,7 @@ impl Doubt {
         }
     }
 
-    /// Whether the doubt comes from a flaw in a definition, and not just from the lack of one.
+    /// Whether the uncertainty comes from a flaw in a definition, and not just from the lack of one.
     pub fn is_about_definition(self) -> bool {
         !matches!(self, Self::Type | Self::RowEnd)
     }

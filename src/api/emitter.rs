@@ -12,9 +12,9 @@ use crate::position::BinlogName;
 use crate::sql::TableName;
 
 /// The emitter that hands each change to a closure.
-pub struct Collector<F>(pub F);
+pub struct OwningEmitter<F>(pub F);
 
-impl<F: FnMut(Change) -> Result<()>> Emitter for Collector<F> {
+impl<F: FnMut(Change) -> Result<()>> Emitter for OwningEmitter<F> {
     type Prepared = Arc<[Column]>;
 
     fn prepare(&self, table: &Arc<TablePlan>) -> Arc<[Column]> {
@@ -56,7 +56,7 @@ impl<F: FnMut(Change) -> Result<()>> Emitter for Collector<F> {
 }
 
 fn without_values(origin: &Origin, name: &TableName, operation: Operation) -> Change {
-    let end = origin.commit.end;
+    let end = origin.transaction.end;
     // An XA transaction can commit in a later file than the one that has its rows.
     let file = match BinlogName::parse(origin.file) {
         Some(log) if log.number != end.file => log.numbered(end.file).name,
@@ -65,7 +65,7 @@ fn without_values(origin: &Origin, name: &TableName, operation: Operation) -> Ch
     Change {
         id: origin.id(),
         position: format!("{file}:{}", end.offset),
-        gtid: origin.commit.gtid.as_ref().map(ToString::to_string),
+        gtid: origin.transaction.gtid.as_ref().map(ToString::to_string),
         timestamp: origin.timestamp,
         database: name.database.clone(),
         table: name.table.clone(),

@@ -1,0 +1,82 @@
+//! What an ALTER TABLE does to keys, constraints and flags, once the columns are in place.
+
+use super::TableDef;
+use crate::sql::ddl::{Alteration, ColumnSpec, IndexKind};
+use crate::sql::same_name;
+
+pub(super) fn alter_constraints(new: &mut TableDef, steps: &[&Alteration]) {
+    for step in steps {
+        match step {
+            Alteration::DropPeriod => new.period = None,
+            Alteration::DropIndex(name) => new.cascades.retain(|cascade| !same_name(&cascade.name, name)),
+            Alteration::DropForeignKey(name) => {
+                let by_name = new.cascades.iter().position(|cascade| same_name(&cascade.name, name));
+                // Of several keys that the server named, it is unknown which is meant, so all stay.
+                let is_only_unnamed = matches!(&new.cascades[..], [only] if only.name.is_empty());
+                if let Some(at) = by_name.or(is_only_unnamed.then_some(0)) {
+                    new.cascades.remove(at);
+                }
+            }
+            _ => {}
+        }
+    }
+    for step in steps {
+        match step {
+            Alteration::AddPeriod { period, if_not_exists } if !if_not_exists || new.period.is_none() => {
+                new.period = Some(period.clone());
+            }
+            Alteration::AddCascade(cascade) => new.cascades.push(cascade.clone()),
+            _ => new.cascades.extend(step.column().and_then(|spec| spec.cascade.clone())),
+        }
+    }
+}
+
+pub(super) fn alter_keys_and_flags(new: &mut TableDef, old: &TableDef, steps: &[&Alteration]) {
+    for step in steps {
+        if let Alteration::DropIndex(name) = step {
+            new.indexes.retain(|index| !same_name(&index.name, name));
+        }
+    }
+    for index in &mut new.indexes {
+        let renamed = steps.iter().find_map(|step| match step {
+            Alteration::RenameIndex { old_name, new_name } if same_name(old_name, &index.name) => Some(new_name),
+            _ => None,
+        });
+        index.name = renamed.unwrap_or(&index.name).clone();
+    }
+    for step in steps {
+        match step {
+            Alteration::AddIndex { index, if_not_exists } => {
+                let name = match (index.kind, index.parts.first()) {
+                    (IndexKind::Primary, _) => "PRIMARY",
+                    (_, Some(first)) if index.name.is_empty() => &first.column,
+                    _ => &index.name,
+                };
+                if !(*if_not_exists && (new.has_index(name) || index.kind == IndexKind::Primary && old.has_index(name)))
+                {
+                    new.add_index(index.clone());
+                }
+            }
+            Alteration::SetInvisible { name, invisible } => {
+                if let Some(position) = new.position(name) {
+                    new.columns[position].invisible = *invisible;
+                }
+            }
+            Alteration::Versioning(versioned) => new.versioned = *versioned,
+            _ => {
+                let Some(index) = step.column().and_then(ColumnSpec::index) else { continue };
+                // The key of a column takes on that column's IF EXISTS or IF NOT EXISTS.
+                let is_optional = matches!(
+                    step,
+                    Alteration::AddColumn { if_not_exists: true, .. }
+                        | Alteration::ChangeColumn { if_exists: true, .. }
+                );
+                let is_taken =
+                    index.kind == IndexKind::Primary && (old.has_index("PRIMARY") || new.has_index("PRIMARY"));
+                if !(is_optional && is_taken) {
+                    new.add_index(index);
+                }
+            }
+        }
+    }
+}
