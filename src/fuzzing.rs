@@ -174,7 +174,7 @@ pub fn sql(data: &[u8]) {
     let mut history = SchemaHistory::default();
     for line in text.split(|&byte| byte == b'\n') {
         redact::without_credentials(line, dialect);
-        crate::sql::copy::Copy::parse(Cursor::new(line, dialect, "d"));
+        crate::sql::copy::copies_in(Cursor::new(line, dialect, "d"), &**history.schema(), &[]);
         crate::sql::disclosure::may_call_stored_function(Cursor::new(line, dialect, "d"));
         match Statement::classify(Cursor::new(line, dialect, "d")) {
             Statement::Definition(cursor) => {

@@ -70,6 +70,7 @@ pub struct EventFormat {
 pub struct FormatDescription {
     pub format: EventFormat,
     pub server_version: String,
+    pub server_id: u32,
     pub timestamp: u32,
     /// The server wrote it on starting, so every temporary table is gone.
     pub at_startup: bool,
@@ -103,6 +104,7 @@ impl FormatDescription {
             format: EventFormat { flavour, checksummed },
             ignores_accents_in_names: flavour == Flavour::MySql || release[..] < [11, 5][..],
             server_version,
+            server_id: header.server_id,
             timestamp: header.timestamp,
             at_startup: created != 0,
             in_use: header.flags & flag::IN_USE != 0,

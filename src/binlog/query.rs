@@ -17,6 +17,8 @@ pub struct Session {
     pub server_charset: Option<Charset>,
     /// MySQL committed the statement to its data dictionary, so it was not one that found nothing to do.
     pub has_ddl_xid: bool,
+    /// The server is MySQL 8 or later, which gives that mark to all DDL that changes an InnoDB table.
+    pub uses_ddl_xids: bool,
     pub auto_increment_step: u16,
     pub auto_increment_offset: u16,
 }
@@ -29,6 +31,7 @@ impl Default for Session {
             connection_charset: Charset::Utf8mb4,
             server_charset: None,
             has_ddl_xid: false,
+            uses_ddl_xids: false,
             auto_increment_step: 1,
             auto_increment_offset: 1,
         }
@@ -128,7 +131,11 @@ fn status_variable<'a>(input: &'a [u8], session: &mut Session) -> Parsed<'a, boo
         EXPLICIT_DEFAULTS_FOR_TIMESTAMP | SQL_REQUIRE_PRIMARY_KEY | DEFAULT_TABLE_ENCRYPTION => {
             (rest, _) = bytes(rest, 1)?
         }
-        LC_TIME_NAMES | CHARSET_DATABASE | DEFAULT_COLLATION_FOR_UTF8MB4 => (rest, _) = bytes(rest, 2)?,
+        DEFAULT_COLLATION_FOR_UTF8MB4 => {
+            (rest, _) = bytes(rest, 2)?;
+            session.uses_ddl_xids = true;
+        }
+        LC_TIME_NAMES | CHARSET_DATABASE => (rest, _) = bytes(rest, 2)?,
         MICROSECONDS | HRNOW => (rest, _) = bytes(rest, 3)?,
         FLAGS2 | MASTER_DATA_WRITTEN => (rest, _) = bytes(rest, 4)?,
         TABLE_MAP_FOR_UPDATE | XID => (rest, _) = bytes(rest, 8)?,

@@ -51,6 +51,12 @@ struct MaskRule {
     mask: Mask,
 }
 
+impl MaskRule {
+    fn names_every_table(&self) -> bool {
+        matches!((&self.columns.database, &self.columns.table), (Pattern::Any, Pattern::Any))
+    }
+}
+
 /// A rule that covers a column, with the names under which it does.
 struct Cover<'a> {
     mask: &'a Mask,
@@ -98,8 +104,17 @@ impl Masks {
 
     /// The same, but for the rules that name every table.
     pub fn single_out(&self, name: &TableName, schema: &Schema) -> bool {
-        self.rules_for(name, schema)
-            .any(|(rule, _)| !matches!((&rule.columns.database, &rule.columns.table), (Pattern::Any, Pattern::Any)))
+        self.rules_for(name, schema).any(|(rule, _)| !rule.names_every_table())
+    }
+
+    /// The same, but only by the table's own name.
+    pub fn single_out_by_name(&self, name: &TableName, schema: &Schema) -> bool {
+        self.rules_for(name, schema).any(|(rule, matched)| !rule.names_every_table() && matched == *name)
+    }
+
+    /// One of the columns that this table's rules name outright.
+    pub fn a_named_column(&self, name: &TableName, schema: &Schema) -> Option<&str> {
+        self.rules_for(name, schema).find_map(|(rule, _)| rule.columns.column.literal())
     }
 
     fn cover<'a>(&'a self, name: &TableName, column: &'a str, schema: &'a Schema) -> Option<Cover<'a>> {
@@ -195,8 +210,12 @@ fn ignores_case(schema: &Schema) -> bool {
     schema.name_case() != NameCase::Sensitive
 }
 
-/// Whether one name is the other with a slip of the finger.
+/// Whether one name is the other with a slip of the finger. `phone2` is no slip for `phone`: tables have such pairs.
 fn is_slip(typed: &str, column: &str) -> bool {
+    let without_digits = |name: &str| name.to_lowercase().replace(|c: char| c.is_ascii_digit(), "");
+    if without_digits(typed) == without_digits(column) {
+        return false;
+    }
     let slips = if typed.len() < 8 { 1 } else { 2 };
     typed.len() > 2 && strsim::osa_distance(&typed.to_lowercase(), &column.to_lowercase()) <= slips
 }

@@ -38,6 +38,11 @@ impl Warnings {
         self.explanations.lock().unwrap_or_else(PoisonError::into_inner).insert(table.clone(), reason);
     }
 
+    /// The same, unless a reason was left already. The scan runs ahead of the row that the earlier one is for.
+    pub fn explain_if_unexplained(&self, table: &TableName, reason: String) {
+        self.explanations.lock().unwrap_or_else(PoisonError::into_inner).entry(table.clone()).or_insert(reason);
+    }
+
     /// The error for a table that lacks a definition: `problem`, with the reason for it if one was left.
     pub fn explained(&self, table: &TableName, problem: &str) -> Error {
         match self.explanations.lock().unwrap_or_else(PoisonError::into_inner).get(table) {

@@ -91,7 +91,7 @@ impl<E: Emitter> Decoder<E> {
             let mut detail = detail.take().unwrap_or(Detail::Opaque);
             if may_be_view(&name)
                 && !matches!(detail, Detail::Opaque)
-                && !self.policy.masks.single_out(&name, &self.schema)
+                && !self.policy.masks.single_out_by_name(&name, &self.schema)
             {
                 if self.policy.filter.for_table(&name, self.schema.folds_case()).is_some() {
                     self.warnings.warn_once("view", &name, || {

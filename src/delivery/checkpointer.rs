@@ -56,7 +56,7 @@ impl Checkpointer {
         batch.envelopes().take_while(|envelope| envelope.id <= through).count()
     }
 
-    /// Sees a resume point in its index among the batches, before it is confirmed.
+    /// Sees a resume point in its turn among the batches, before it is confirmed.
     pub fn note_queued(&mut self, point: &ResumePoint) {
         if self.skip_through.is_some_and(|id| point.is_past(id)) {
             self.skip_through = None;

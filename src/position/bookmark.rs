@@ -74,6 +74,10 @@ pub struct Bookmark {
     pub gtid_coverage: GtidCoverage,
     /// After a failover: the transactions that were read from the former server, until the new one's log passes them.
     pub read_elsewhere: GtidSet,
+    /// The latest time of any file or transaction that was read, or 0 if it is unknown. A server can give out a GTID
+    /// twice, and this tells the second transaction from the first.
+    #[serde(default)]
+    pub latest_time: u32,
 }
 
 impl Bookmark {

@@ -128,6 +128,7 @@ impl LogReader<'_> {
                 self.last_event = Anchor { offset: self.offset, fingerprint: event.fingerprint() };
                 self.offset = end;
                 scanned.transaction.timestamp = event.header.timestamp;
+                scanned.server_id = event.header.server_id;
                 self.close(scanned);
                 return Ok(Met::EndOfTransaction);
             }

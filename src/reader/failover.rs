@@ -52,13 +52,14 @@ impl LogReader<'_> {
     /// Whether the transaction was read from the former server already. Fails if MariaDB's numbers show a gap.
     #[inline]
     pub fn was_read_elsewhere(&mut self, scanned: &ScannedTransaction) -> Result<bool> {
-        let read = &mut self.bookmark.read_elsewhere;
-        let Some(gtid) = scanned.transaction.gtid.as_ref().filter(|gtid| read.has_stream_of(gtid)) else {
+        let gtid = scanned.transaction.gtid.as_ref();
+        let Some(gtid) = gtid.filter(|gtid| self.bookmark.read_elsewhere.has_stream_of(gtid)) else {
             return Ok(false);
         };
-        if read.includes(gtid) {
-            return Ok(true);
+        if self.bookmark.read_elsewhere.includes(gtid) {
+            return self.is_same_transaction(gtid, scanned);
         }
+        let read = &mut self.bookmark.read_elsewhere;
         let Gtid::MariaDb(first_new) = gtid else { return Ok(false) };
         if !read.is_followed_by(gtid) {
             let consequence = if read.covers(gtid) {
@@ -71,6 +72,22 @@ impl LogReader<'_> {
             self.options.check_gap(&format!("before@{gtid}"), &problem)?;
         }
         read.drop_domain(first_new.domain);
+        Ok(false)
+    }
+
+    /// A transaction that this server itself ran after all that was read only has the same GTID, as after RESET MASTER.
+    fn is_same_transaction(&mut self, gtid: &Gtid, scanned: &ScannedTransaction) -> Result<bool> {
+        let is_own = scanned.server_id == self.open_file().description.server_id;
+        let is_later = self.bookmark.latest_time != 0 && scanned.transaction.timestamp > self.bookmark.latest_time;
+        if !(is_own && is_later) {
+            return Ok(true);
+        }
+        let problem = format!(
+            "{gtid} was read before, but this log has a later transaction with that GTID: the server has begun its \
+             numbers anew, as after RESET MASTER or under a new base name, so changes may be missing"
+        );
+        self.options.check_gap(&format!("reused@{gtid}"), &problem)?;
+        self.bookmark.read_elsewhere = GtidSet::default();
         Ok(false)
     }
 

@@ -111,6 +111,14 @@ impl LogReader<'_> {
                 if let Some(gap) = preamble.gap_after(&predecessor, &self.bookmark) {
                     self.pass_gap(&format!("before@{log}"), &format!("{log} {gap}"))?;
                     scanned.is_open = false;
+                } else if let Predecessor::Unclosed(unclosed) = &predecessor
+                    && !preamble.is_relay
+                    && !preamble.is_level_with(&self.bookmark)
+                {
+                    log::warn!(
+                        "{unclosed} lacks its closing event, and {log} begins with a start of the server. That is \
+                         taken for a crash; no GTIDs can show that the file is not a copy that was cut short"
+                    );
                 }
                 self.enter(file, preamble, scanned);
                 return Ok(Arrival::InFile);
@@ -142,6 +150,9 @@ impl LogReader<'_> {
             time: file.description.timestamp,
             gtids_before: preamble.gtids_before.filter(|_| !preamble.is_relay),
         });
+        if self.bookmark.read_elsewhere.is_empty() {
+            self.bookmark.latest_time = self.bookmark.latest_time.max(file.description.timestamp);
+        }
         self.boundary.server_restarted |= preamble.at_startup && !preamble.is_relay;
         self.forget_reported_maps();
         self.offset = file.header_end;

@@ -155,6 +155,9 @@ impl<'a> LogReader<'a> {
     #[inline]
     pub fn pass(&mut self, scanned: &ScannedTransaction) {
         self.bookmark.record(scanned.transaction.gtid.as_ref());
+        if self.bookmark.read_elsewhere.is_empty() {
+            self.bookmark.latest_time = self.bookmark.latest_time.max(scanned.transaction.timestamp);
+        }
         self.move_position(self.last_event);
         if scanned.has_ddl {
             self.forget_reported_maps();

@@ -175,7 +175,8 @@ impl LogReader<'_> {
 
     /// The bookmark stays as it was unless a file opens.
     fn enter_new_history(&mut self, index: usize, read_elsewhere: GtidSet) -> Result<Arrival> {
-        let former = std::mem::replace(&mut self.bookmark, Bookmark { read_elsewhere, ..Bookmark::default() });
+        let fresh = Bookmark { read_elsewhere, latest_time: self.bookmark.latest_time, ..Bookmark::default() };
+        let former = std::mem::replace(&mut self.bookmark, fresh);
         let arrival = self.open_afresh(index);
         if self.bookmark.position.is_some() {
             self.boundary.is_new_history = true;

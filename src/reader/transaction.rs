@@ -37,6 +37,8 @@ pub struct ScannedTransaction {
     /// Its events in the present segment.
     pub range: Range<u64>,
     pub transaction: Transaction,
+    /// The server on which it first ran.
+    pub server_id: u32,
     pub outcome: Outcome,
     /// In order, and not overlapping.
     pub undone: Vec<Range<u32>>,

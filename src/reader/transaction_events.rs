@@ -72,6 +72,7 @@ pub fn ddl_in(events: &SegmentRange, event: &Event, transaction: &Transaction) -
         dialect,
         server_charset: session.server_charset,
         surely_created: session.has_ddl_xid || is_from_query,
+        marks_innodb_ddl: session.uses_ddl_xids,
         is_from_query,
     };
     Ok(Ddl::parse(cursor).map(|ddl| LoggedDdl { ddl, context }))

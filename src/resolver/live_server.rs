@@ -1,6 +1,7 @@
 //! Definitions from the live server, which are good for an earlier row only if no DDL changed its columns since.
 
 use super::lookahead::Lookahead;
+use super::timeline::BlockingChange;
 use crate::error::Result;
 use crate::position::{Bookmark, Bound, Coordinates, Position};
 use crate::read_options::ReadOptions;
@@ -47,12 +48,12 @@ impl LiveServer {
         Catalog::with(&self.settings, Catalog::tables)
     }
 
-    /// Every database, and these tables by their present names, as far as they hold at the query's place.
+    /// Every database, and these tables by their present names, as far as they hold at the lookup's position.
     pub fn everything(&mut self, tables: &[TableName], lookup: Lookup) -> Result<Vec<Record>> {
         Ok(self.ask(tables, true, lookup)?.unwrap_or_default())
     }
 
-    /// The tables that have these names at the query's place. For each that cannot be had, the reason is left with the
+    /// The tables that have these names at the lookup's position. For each that cannot be had, the reason is left with the
     /// warnings.
     pub fn tables(&mut self, names: &[TableName], lookup: Lookup) -> Result<Vec<Record>> {
         let mut records = Vec::new();
@@ -74,21 +75,24 @@ impl LiveServer {
     fn present_name(&self, name: &TableName, lookup: Lookup) -> Option<TableName> {
         let Some(lookahead) = &self.lookahead else { return Some(name.clone()) };
         let address = self.settings.address();
-        let found = lookahead.timeline.name_at_end(name, lookup.at);
-        let reason = match &found {
-            Ok(_) => format!("{address} shows no table that fits its rows"),
-            Err(change) => format!(
-                "the {} that ends at {}:{} lies between its rows and what {address} shows",
-                change.kind,
-                lookup.position.log.numbered(change.end.file),
-                change.end.offset
-            ),
-        };
-        self.options.warnings.explain(name, reason);
-        found.ok()
+        match lookahead.timeline.name_at_end(name, lookup.at) {
+            Ok(present_name) => {
+                let reason = format!("{address} shows no table that fits its rows");
+                self.options.warnings.explain_if_unexplained(name, reason);
+                Some(present_name)
+            }
+            Err(BlockingChange { kind, end }) => {
+                let log = lookup.position.log.numbered(end.file);
+                let offset = end.offset;
+                let reason =
+                    format!("the {kind} that ends at {log}:{offset} lies between its rows and what {address} shows");
+                self.options.warnings.explain(name, reason);
+                None
+            }
+        }
     }
 
-    /// `None` if the log between the query's place and the server's present position cannot be read.
+    /// `None` if the log between the lookup's position and the server's present position cannot be read.
     fn ask(&mut self, tables: &[TableName], with_databases: bool, lookup: Lookup) -> Result<Option<Vec<Record>>> {
         let mut records = Vec::new();
         let log_end = Catalog::with(&self.settings, |catalog| {

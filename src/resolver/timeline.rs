@@ -230,9 +230,11 @@ mod tests {
     /// Statement N ends at offset N of file 1.
     fn timeline(statements: &str) -> Timeline {
         let mut timeline = Timeline::new(false);
+        let mysql = Dialect { flavour: crate::binlog::format::Flavour::MySql, ..Dialect::PLAIN };
+        let context = Context { surely_created: false, ..Context::outside_log(mysql) };
         for (sql, end) in statements.split(';').zip(1..) {
             let ddl = Ddl::parse(Cursor::new(sql.as_bytes(), Dialect::PLAIN, "d")).unwrap();
-            timeline.note(&ddl, &Context::outside_log(Dialect::PLAIN), Coordinates::new(1, end));
+            timeline.note(&ddl, &context, Coordinates::new(1, end));
         }
         timeline
     }

@@ -14,22 +14,27 @@ use crate::error::Result;
 use crate::reader::transaction_events::{ddl_in, each_event};
 use crate::schema::{Lineage, Schema, SchemaHistory};
 use crate::source::SegmentRange;
-use crate::sql::copy::{Copy, Destination};
-use crate::sql::ddl::{Action, Create};
+use crate::sql::copy::{self, Catalog, Copy};
+use crate::sql::ddl::Action;
 use crate::sql::{Cursor, Dialect, TableName};
 
 /// Rules out most statements before they are parsed.
 static MAY_COPY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?is-u)\b(select|table)\b|^(\s|/\*.*?\*/)*update\b").expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r"(?i-u)\b(select|table|update)\b").expect("the pattern is valid"));
 
 struct Tracer<'a> {
     masks: &'a Masks,
     history: &'a mut SchemaHistory,
     transaction: &'a Transaction,
-    /// A copy whose rows follow. Only their table map says which database it writes to.
-    annotated: Option<Copy>,
-    /// A CREATE ... SELECT whose own text has not been seen.
-    unexplained: Option<Box<Create>>,
+    /// The text of the statement whose rows follow, if it may copy values.
+    annotation: Vec<u8>,
+    /// The table of a CREATE ... SELECT whose own text has not been seen.
+    unexplained: Option<NewTable>,
+}
+
+struct NewTable {
+    name: TableName,
+    columns: Vec<String>,
 }
 
 /// Call this before the transaction's rows are handed on.
@@ -39,46 +44,58 @@ pub fn trace(
     masks: &Masks,
     history: &mut SchemaHistory,
 ) -> Result<()> {
-    let mut tracer = Tracer { masks, history, transaction, annotated: None, unexplained: None };
+    let mut tracer = Tracer { masks, history, transaction, annotation: Vec::new(), unexplained: None };
     each_event(ranges, |events, offset, event| {
         tracer.take(events, event).map_err(|reason| events.segment.undecodable(offset, &reason))
     })?;
-    if let Some(create) = tracer.unexplained.take() {
-        tracer.match_by_name(&create);
+    if let Some(table) = tracer.unexplained.take() {
+        for column in &table.columns {
+            tracer.inherit_by_name(column, &table.name, column);
+        }
     }
     Ok(())
 }
 
+impl Catalog for Schema {
+    fn columns(&self, table: &TableName) -> Option<Vec<copy::Column>> {
+        let columns = self.table(table)?.columns.iter();
+        Some(columns.map(|column| copy::Column::stored(table, &column.name, column.invisible)).collect())
+    }
+}
+
 impl Tracer<'_> {
+    fn schema(&self) -> &Schema {
+        self.history.schema()
+    }
+
     fn take(&mut self, events: &SegmentRange, event: &Event) -> Decoded<()> {
         let flavour = events.segment.format.flavour;
         match event.header.role() {
             Role::Annotation => {
-                self.annotated =
-                    self.parse(Cursor::new(query::annotation(event), Dialect::PLAIN, ""), query::annotation(event))
-            }
-            Role::TableMap if self.annotated.is_some() => {
-                let map = TableMap::parse(table_map::split_id(event.body)?.1, flavour)?;
-                if let Some(mut copy) =
-                    self.annotated.take_if(|copy| copy.target.table.eq_ignore_ascii_case(&map.table))
-                {
-                    copy.target = TableName::new(map.database, map.table);
-                    self.unexplained.take_if(|create| create.name == copy.target);
-                    self.follow(&copy);
+                self.annotation.clear();
+                if MAY_COPY.is_match(query::annotation(event)) {
+                    self.annotation.extend_from_slice(query::annotation(event));
                 }
             }
+            Role::TableMap if !self.annotation.is_empty() => {
+                let map = TableMap::parse(table_map::split_id(event.body)?.1, flavour)?;
+                self.follow_annotation(&TableName::new(map.database, map.table));
+            }
             Role::Query => {
-                let mut inflated = Vec::new();
                 if self.transaction.creates_from_query
                     && let Some(logged) = ddl_in(events, event, self.transaction)?
                     && let Action::CreateTable(create) = logged.ddl.action
                 {
-                    self.unexplained = Some(create);
+                    let columns = create.columns.into_iter().map(|column| column.name).collect();
+                    self.unexplained = Some(NewTable { name: create.name, columns });
                 }
+                let mut inflated = Vec::new();
                 let query = Query::parse(event, &mut inflated)?;
-                let dialect = Dialect::of(&query, &query.session(), flavour, self.transaction.creates_from_query);
-                if let Some(copy) = self.parse(Cursor::new(query.sql, dialect, query.database), query.sql) {
-                    self.follow(&copy);
+                if MAY_COPY.is_match(query.sql) {
+                    let dialect = Dialect::of(&query, &query.session(), flavour, self.transaction.creates_from_query);
+                    for copy in copy::copies_in(Cursor::new(query.sql, dialect, query.database), self.schema(), &[]) {
+                        self.follow(&copy);
+                    }
                 }
             }
             _ => {}
@@ -86,79 +103,84 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    fn parse(&self, cursor: Cursor, sql: &[u8]) -> Option<Copy> {
-        if MAY_COPY.is_match(sql) { Copy::parse(cursor) } else { None }
+    /// The text does not say which database was in use, so each that matters is tried.
+    fn follow_annotation(&mut self, target: &TableName) {
+        let mut databases: Vec<_> = self.masks.databases().chain([target.database.as_str()]).collect();
+        databases.sort_unstable();
+        databases.dedup();
+        let created = self.unexplained.as_ref().map(|table| table.columns.clone()).unwrap_or_default();
+        for database in databases {
+            let cursor = Cursor::new(&self.annotation, Dialect::PLAIN, database);
+            for mut copy in copy::copies_in(cursor, self.schema(), &created) {
+                if copy.target.database.eq_ignore_ascii_case(&target.database)
+                    && copy.target.table.eq_ignore_ascii_case(&target.table)
+                {
+                    copy.target = target.clone();
+                    self.unexplained.take_if(|table| table.name == *target);
+                    self.follow(&copy);
+                }
+            }
+        }
     }
 
     fn follow(&mut self, copy: &Copy) {
-        for written in &copy.sources {
-            // The text that comes with rows does not say which database was in use.
-            let mut databases = vec![written.database.as_str()];
-            if written.database.is_empty() {
-                databases = self.masks.databases().chain([copy.target.database.as_str()]).collect();
+        for flow in &copy.flows {
+            for source in &flow.from {
+                self.inherit(&source.table, &source.column, &copy.target, &flow.to);
+                if self.may_be_unseen_copy(&source.table, copy) {
+                    self.inherit_by_name(&source.column, &copy.target, &flow.to);
+                }
             }
-            for database in databases {
-                let source = TableName::new(database, &written.table);
-                if self.masks.concern(&source, self.history.schema()) {
-                    let lineage = lineage_from(&source, copy, self.masks, self.history.schema());
-                    self.history.add_lineage(&copy.target, lineage);
+        }
+        for source in copy.unknown_tables.iter().filter(|source| **source != copy.target) {
+            if self.masks.single_out(source, self.schema()) {
+                self.inherit_from_unknown_table(source, copy);
+            } else if self.may_be_unseen_copy(source, copy) {
+                for column in &copy.filled {
+                    self.inherit_by_name(column, &copy.target, column);
                 }
             }
         }
     }
 
-    /// With no text to go by, a column is taken to come from any masked column of the same name.
-    fn match_by_name(&mut self, create: &Create) {
+    /// A row log shows neither temporary tables nor what is put in them, and a view may be older than the log.
+    fn may_be_unseen_copy(&self, source: &TableName, copy: &Copy) -> bool {
+        let schema = self.schema();
+        let is_no_table = schema.database(&source.database).is_some_and(|database| database.has_all_tables);
+        schema.table(source).is_none() && schema.lineage(source).is_none() && (is_no_table || copy.creates_target)
+    }
+
+    /// Gives the column `to` of the target the mask of `from` in the source, if that has one.
+    fn inherit(&mut self, source: &TableName, from: &str, target: &TableName, to: &str) {
+        let lineage = self.masks.lineage_of_copy(source, from, to, self.schema());
+        if !lineage.is_empty() && self.masks.of(target, to, self.schema()).is_none() {
+            log::info!("{target}.{} is masked too, as it gets values of {source}.{from}", to.escape_debug());
+            self.history.add_lineage(target, lineage);
+        }
+    }
+
+    /// Takes `from` to be a copy of any masked column of that name.
+    fn inherit_by_name(&mut self, from: &str, target: &TableName, to: &str) {
         let schema = self.history.schema().clone();
-        let sources = schema.tables().map(|(name, _)| name.clone()).chain(self.masks.named_tables());
-        for source in sources.filter(|source| self.masks.concern(source, &schema)) {
-            for column in &create.columns {
-                if has_column(&schema, &source, &column.name) {
-                    let lineage = self.masks.lineage_of_copy(&source, &column.name, &column.name, &schema);
-                    self.history.add_lineage(&create.name, lineage);
-                }
+        let tables = schema.tables().map(|(name, _)| name.clone()).chain(self.masks.named_tables());
+        for source in tables.filter(|source| schema.table(source).is_none_or(|table| table.position(from).is_some())) {
+            self.inherit(&source, from, target, to);
+        }
+    }
+
+    /// The source's masks hold for the target's columns of the same names. If it has none of those, any of its columns
+    /// may get the values.
+    fn inherit_from_unknown_table(&mut self, source: &TableName, copy: &Copy) {
+        let lineage: Lineage = self.schema().lineage(source).cloned().unwrap_or_default();
+        self.history.add_lineage(&copy.target, lineage.descended_from(source));
+        let is_placed = copy.filled.iter().any(|column| self.masks.of(&copy.target, column, self.schema()).is_some());
+        if !is_placed
+            && !copy.creates_target
+            && let Some(masked) = self.masks.a_named_column(source, self.history.schema())
+        {
+            for column in &copy.filled {
+                self.inherit(source, masked, &copy.target, column);
             }
         }
     }
-}
-
-/// True for any name if the table is unknown.
-fn has_column(schema: &Schema, table: &TableName, column: &str) -> bool {
-    schema.table(table).is_none_or(|table| table.position(column).is_some())
-}
-
-fn visible_columns<'a>(schema: &'a Schema, table: &TableName) -> impl Iterator<Item = &'a str> + use<'a> {
-    let columns = schema.table(table).into_iter().flat_map(|table| &table.columns);
-    columns.filter(|column| !column.invisible).map(|column| column.name.as_str())
-}
-
-fn lineage_from(source: &TableName, copy: &Copy, masks: &Masks, schema: &Schema) -> Lineage {
-    let mut lineage = Lineage::default();
-    let mut add = |from: &str, to: &Destination| {
-        let name = match to {
-            Destination::Named(name) => Some(name.as_str()),
-            Destination::Position(position) => visible_columns(schema, &copy.target).nth(*position),
-        };
-        let name = name.unwrap_or(from);
-        if masks.of(&copy.target, name, schema).is_none() {
-            lineage = std::mem::take(&mut lineage).merged(masks.lineage_of_copy(source, from, name, schema));
-        }
-    };
-    for flow in &copy.flows {
-        for from in flow.from.iter().filter(|from| has_column(schema, source, from)) {
-            add(from, &flow.to);
-        }
-    }
-    if !copy.takes_all {
-        return lineage;
-    }
-    for (position, from) in visible_columns(schema, source).enumerate() {
-        // Beside other items, the place of a column of `*` is not worked out.
-        let to = if copy.flows.is_empty() { copy.destination(position, from) } else { Destination::Named(from.into()) };
-        add(from, &to);
-    }
-    if schema.table(source).is_none() && masks.single_out(source, schema) && *source != copy.target {
-        lineage = lineage.merged(schema.lineage(source).cloned().unwrap_or_default()).descended_from(source);
-    }
-    lineage
 }

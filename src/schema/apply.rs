@@ -141,8 +141,11 @@ impl SchemaHistory {
                 ..Effect::default()
             };
         }
-        let is_new = !context.may_have_found(create) || self.has_all_tables(&create.name.database);
-        let definition = self.define(create, context).filter(|_| is_new);
+        let is_new = |table: &TableDef| {
+            let would_be_marked = context.marks_innodb_ddl && table.engine.as_ref().is_none_or(|name| name == "innodb");
+            !context.may_have_found(create) || !would_be_marked && self.has_all_tables(&create.name.database)
+        };
+        let definition = self.define(create, context).filter(is_new);
         let fills = matches!(create.origin, ColumnSource::Select { .. } | ColumnSource::Query);
         Effect { fills, ..self.replace(&create.name, None, definition) }
     }

@@ -14,6 +14,8 @@ pub struct Context {
     pub server_charset: Option<Charset>,
     /// It made what it names, whatever its `IF NOT EXISTS` allows.
     pub surely_created: bool,
+    /// The log would say so if it had made an InnoDB table.
+    pub marks_innodb_ddl: bool,
     /// It is the server's spelling of a CREATE ... SELECT, whose rows follow.
     pub is_from_query: bool,
 }
@@ -26,6 +28,7 @@ impl Context {
             dialect,
             server_charset: None,
             surely_created: true,
+            marks_innodb_ddl: false,
             is_from_query: false,
         }
     }

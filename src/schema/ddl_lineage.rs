@@ -36,6 +36,12 @@ impl SchemaHistory {
                 if let Some(name) = &alter.split_off {
                     self.set_lineage(name, self.lineage_of(&alter.name).descended_from(&alter.name));
                 }
+                for other in alter.absorbed.iter().chain(&alter.exchanged) {
+                    self.add_lineage(&alter.name, self.lineage_of(other).descended_from(other));
+                }
+                if let Some(other) = &alter.exchanged {
+                    self.add_lineage(other, self.lineage_of(&alter.name).descended_from(&alter.name));
+                }
                 if let Some(new_name) = &alter.new_name {
                     self.move_lineage(&alter.name, new_name);
                 }

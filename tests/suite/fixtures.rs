@@ -175,6 +175,12 @@ fn the_library_gives_changes_events_and_a_place_to_go_on_from() {
         reader.clone().from(&changes[1].position).changes().map(Result::unwrap).collect::<Vec<_>>(),
         changes[2..]
     );
+    let people = Reader::new([fixture("values-people")]).changes().next().unwrap().unwrap();
+    let columns = people.columns.iter();
+    let described: Vec<_> = columns
+        .map(|column| (&*column.name, column.sql_type.as_deref(), column.nullable, column.in_primary_key))
+        .collect();
+    assert_eq!(described[..2], [("id", Some("int"), false, true), ("name", Some("varchar"), true, false)]);
     assert_eq!(reader.events().unwrap().filter(|event| event.as_ref().unwrap().name == "XA_prepare").count(), 2);
     assert_eq!(Reader::new(["Cargo.toml"]).changes().next().unwrap().unwrap_err().kind(), binferry::ErrorKind::Lasting);
 

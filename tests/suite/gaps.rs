@@ -127,3 +127,18 @@ fn after_a_failover_reading_goes_on_by_gtid_in_every_domain_on_mariadb() {
     assert_eq!(column(&moved.with("RESUME_BY", "gtid").once().messages(), "id"), ["4", "5", "6"]);
     assert_eq!(moved.once().messages().len(), 0);
 }
+
+#[test]
+fn a_gtid_that_is_given_out_again_does_not_pass_for_one_that_was_read() {
+    let mut database = Database::start(WITH_GTIDS);
+    database.run("CREATE TABLE t (id INT); INSERT t VALUES (1)");
+    let binferry = Binferry::on(database.logs()).with("RESUME_BY", "gtid");
+    assert_eq!(column(&binferry.once().messages(), "id"), ["1"]);
+    database.run("RESET MASTER; SET timestamp = UNIX_TIMESTAMP() + 5");
+    let ids: Vec<_> = (2..12).map(|id| id.to_string()).collect();
+    for id in &ids {
+        database.run(&format!("INSERT t VALUES ({id})"));
+    }
+    let token = binferry.once().fails(1, &["begun its numbers anew"]).advice("ACCEPT_GAP");
+    assert_eq!(column(&binferry.with("ACCEPT_GAP", token).once().messages(), "id"), ids);
+}

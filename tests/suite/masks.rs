@@ -138,3 +138,30 @@ fn grant_tables_and_mistyped_urls_show_no_password() {
         }
     }
 }
+
+#[test]
+fn a_mask_follows_views_subqueries_and_partitions_and_no_further() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE people (id INT PRIMARY KEY, ssn VARCHAR(20)); INSERT people VALUES (1, 'secret');
+         CREATE VIEW folk AS SELECT id, ssn AS tax FROM people;
+         CREATE TABLE from_view SELECT * FROM folk;
+         CREATE TABLE placed (a INT, b TEXT); INSERT placed SELECT * FROM folk;
+         CREATE TEMPORARY TABLE scratch SELECT * FROM people; CREATE TABLE from_scratch SELECT * FROM scratch;
+         CREATE TABLE unnamed SELECT CASE WHEN id THEN /* why */ ssn END FROM people;
+         CREATE TABLE merged (id INT PRIMARY KEY, v TEXT); INSERT merged VALUES (1, 'x');
+         INSERT merged (id) SELECT p.id FROM people p ON DUPLICATE KEY UPDATE v = p.ssn;
+         CREATE TABLE joined (id INT, v TEXT); INSERT joined VALUES (1, 'x'); UPDATE people JOIN joined USING (id) SET v = ssn;
+         CREATE TABLE parted (id INT PRIMARY KEY, ssn VARCHAR(20)) PARTITION BY HASH (id) PARTITIONS 1;
+         CREATE TABLE open (id INT, ssn TEXT); INSERT open VALUES (1, 'open');
+         CREATE TABLE chosen SELECT * FROM open WHERE id IN (SELECT id FROM people WHERE ssn > '');
+         UPDATE open JOIN people USING (id) SET open.ssn = UPPER(open.ssn);
+         ALTER TABLE parted EXCHANGE PARTITION p0 WITH TABLE people; DELETE FROM parted",
+    );
+    assert_discreet(&masking(), &database);
+    let run = masking().with("RUST_LOG", "info").read(database.logs()).says(&["d.joined.v is masked too"]);
+    let messages = run.messages();
+    let unmasked = messages.iter().filter(|message| message["Table"] == "open" || message["Table"] == "chosen");
+    let values: Vec<_> = unmasked.map(|message| &message["Data"]["ssn"]).collect();
+    assert_eq!(values, ["'open'", "'open'", "'OPEN'"]);
+}

@@ -88,20 +88,22 @@ fn a_second_reader_with_the_same_replica_id_is_named() {
     let slow = reader().with("DATABASE_PORT", proxy.port.to_string()).with("SPOOL_MAX_BYTES", "1G");
     proxy.hold_after(1_000_000);
     let _poller = slow.start();
-    let mut watcher = database.another_connection();
-    wait_until("the first dump", || {
-        watcher
-            .query_first::<u8, _>("SELECT 1 FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'")
-            .unwrap()
-            .is_some()
+    let mut downloaded = 0;
+    wait_until("the first dump to be held up", || {
+        downloaded += proxy.take_downloaded();
+        downloaded > 1_000_000
     });
+    let mut watcher = database.another_connection();
+    let mut dumps = || -> Vec<u64> {
+        watcher
+            .query("SELECT id FROM information_schema.processlist WHERE command IN ('Binlog Dump', 'Killed')")
+            .unwrap()
+    };
+    let first = dumps();
     let rival = reader();
     let _rival = rival.start();
     // Some servers let the second dump begin only when the first has taken its error.
-    wait_until("the second dump", || {
-        let dumps = "SELECT COUNT(*) FROM information_schema.processlist WHERE command LIKE 'Binlog Dump%'";
-        watcher.query_first::<u8, _>(dumps).unwrap() > Some(1) || !rival.text("out").is_empty()
-    });
+    wait_until("the second dump", || dumps() != first || !rival.text("out").is_empty());
     proxy.hold_after(0);
     rival.await_lines(1);
     slow.await_lines(40_000);

@@ -44,7 +44,7 @@ fn a_start_beyond_the_log_is_told_in_the_log_the_status_and_the_check() {
     for start in ["0-1-999", "mariadb-bin.000001:99999", "2100-01-01 00:00:00"] {
         let binferry = Binferry::on(fixture("values-people"));
         assert_eq!(binferry.with("START_FROM", start).once().ok().says(&[start]).stdout, "");
-        binferry.once().ok().says(&[start, "mend START_FROM"]);
+        binferry.once().ok().says(&[start, "Check START_FROM"]);
         assert_eq!(binferry.run(["status", "--json"]).messages()[0]["awaited_start"], start);
         assert!(binferry.run(["check"]).ok().stdout.contains(start));
         assert_eq!(binferry.with("START_FROM", "0-1-3").once().messages().len(), 6);
@@ -61,7 +61,8 @@ fn a_mistyped_name_mask_or_zone_gets_a_warning() {
     read("MASK_COLUMN=*.people.name").says(&["MASK_COLUMN is no setting", "did you mean MASK_COLUMNS?"]);
     read("MASK_COLUMNS=*.people.name, *.people.naem").says(&["no column that *.people.naem names"]);
     read("TZ=Europe/Berlinn").says(&["Europe/Berlinn"]);
-    let sound = "MASK_COLUMNS=*.people.NAME, *.*.password; TZ=CET-1CEST; DATABASE_URL=x; MARIADB_PORT=1";
+    let sound =
+        "MASK_COLUMNS=*.people.NAME, *.*.password; TZ=CET-1CEST,M3.5.0,M10.5.0/3; DATABASE_URL=x; MARIADB_PORT=1";
     assert_eq!(read(sound).stderr, "");
 
     let binferry = Binferry::new();

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::binferry::{Binferry, column, fixture};
-use crate::support::database::Database;
+use crate::support::database::{Database, WITH_GTIDS};
 use crate::support::output_of;
 
 fn brief(message: &Value) -> String {
@@ -132,7 +132,7 @@ fn ddl_is_published_on_request_and_never_with_a_secret_on_mariadb() {
 
 #[test]
 fn prepared_rows_come_at_their_commit_though_their_file_is_gone() {
-    let mut database = Database::start("");
+    let mut database = Database::start(WITH_GTIDS);
     let binferry = Binferry::on(database.logs());
     database.run("CREATE TABLE t (id INT PRIMARY KEY, b BLOB); XA START 'x'; INSERT t (id) VALUES (1); XA END 'x'; XA PREPARE 'x'");
     database.restart(Signal::TERM);

@@ -16,6 +16,8 @@ pub struct Alter {
     pub split_off: Option<TableName>,
     /// `CONVERT TABLE ... TO PARTITION` ends this table.
     pub absorbed: Option<TableName>,
+    /// `EXCHANGE PARTITION` swaps rows with this table.
+    pub exchanged: Option<TableName>,
 }
 
 pub enum Alteration {
@@ -74,6 +76,10 @@ impl Alter {
             if cursor.is_any(&["ORDER", "PARTITION"]) || cursor.peek().is("PARTITION") && !cursor.is("CONVERT") {
                 if cursor.eat_all(&["PARTITION", "BY"]) {
                     alter.options.partitioned = Some(true);
+                } else if cursor.eat_all(&["EXCHANGE", "PARTITION"]) {
+                    cursor.advance();
+                    cursor.eat_all(&["WITH", "TABLE"]);
+                    alter.exchanged = cursor.table_name();
                 }
                 break;
             }

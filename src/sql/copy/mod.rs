@@ -1,0 +1,8 @@
+//! Which columns a statement copies into which: CREATE ... SELECT, CREATE VIEW, INSERT, REPLACE and UPDATE.
+
+mod query;
+mod relation;
+mod statement;
+
+pub use relation::{Catalog, Column};
+pub use statement::{Copy, copies_in};
