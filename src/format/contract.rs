@@ -22,6 +22,7 @@ pub struct TransactionPosition {
 /// - Each worker has its own clone, and sees only some of the changes. So a message must depend on its change alone;
 ///   a format's fields are for settings and caches.
 pub trait Format: Clone + Send + 'static {
+    /// The media types that sinks label its messages with: `Encoding::JSON`, or a value of its own.
     const ENCODING: Encoding;
 
     /// Its group of settings: a struct that derives `Deserialize`, with no fields if it has none.
@@ -32,8 +33,10 @@ pub trait Format: Clone + Send + 'static {
 
     fn new(settings: Self::Settings) -> Self;
 
+    /// Called before a table's first row, and again whenever its columns may have changed.
     fn prepare(&self, table: &TablePlan) -> Self::Table;
 
+    /// An inserted, updated or deleted row. `table` is what `prepare` gave for its table.
     fn row(
         &mut self,
         origin: &Origin,
@@ -45,6 +48,7 @@ pub trait Format: Clone + Send + 'static {
     /// A change that was logged as SQL text, or a TRUNCATE.
     fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter);
 
+    /// What a CREATE, ALTER, RENAME or DROP did to one table or database.
     fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter);
 
     /// Writes what goes where a message called [`MessageWriter::position`].

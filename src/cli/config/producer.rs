@@ -41,6 +41,7 @@ fn by_scheme(destination: &Destination) -> Result<Box<dyn SinkConfig>> {
     } else if destination.text.is_empty() {
         destination.invalid(format!("it is not set; {}", Destination::EXPECTED))
     } else {
-        destination.invalid(Destination::EXPECTED)
+        let schemes: Vec<_> = SINKS.iter().flat_map(|kind| kind.schemes).copied().collect();
+        destination.invalid(format!("{}; the schemes are {}", Destination::EXPECTED, schemes.join(", ")))
     })
 }
