@@ -78,7 +78,7 @@ pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
     let outcome = source.list(None).and_then(|listing| {
         let request =
             ScanRequest { listing: &listing, from: ResumePoint::default(), first_index: 0, until: None, sizer: &sizer };
-        scan::scan(&mut source, &mut resolver, &options, request, &mut emit)
+        scan::scan(&mut source, &mut resolver, &options, request, &mut emit).map(drop)
     });
     (batches.try_iter().flatten().collect(), outcome)
 }
@@ -153,7 +153,22 @@ pub fn values(data: &[u8]) -> usize {
     printed.clear();
     crate::format::maxwell::value::write(value, &mut printed);
     assert_json(&printed);
+    assert_literal_reads_back(value);
     1
+}
+
+/// The default format's value is a JSON string, and the SQL literal in it gives the same text again.
+fn assert_literal_reads_back(value: Value) {
+    let mut printed = Vec::new();
+    crate::format::dumont::write_literal(value, &mut printed);
+    let literal: String = serde_json::from_slice(&printed[..printed.len() - 1]).expect("a value is a JSON string");
+    let sql = format!("INSERT t SET c = {literal}");
+    let parsed = Dml::parse(Cursor::new(sql.as_bytes(), Dialect::PLAIN, "d"));
+    let Some(Dml { detail: Detail::Pairs { assigned, .. }, .. }) = parsed else { panic!("{sql}") };
+    let [(_, crate::sql::dml::Term::Literal(read))] = &assigned[..] else { panic!("{sql}") };
+    if let Value::Text(text) | Value::Json(text) | Value::Set(text) = value {
+        assert_eq!(read.value(), Value::Text(text), "{sql}");
+    }
 }
 
 fn assert_json(text: &[u8]) {
@@ -188,7 +203,7 @@ pub fn sql(data: &[u8]) {
             _ => {}
         }
     }
-    let _ = Dump::read(text, Some("d"), Default::default());
+    let _ = Dump::read(text, Some("d"), Default::default(), |_, _| {});
 }
 
 #[cfg(test)]
@@ -252,7 +267,7 @@ mod tests {
         // Small bytes make lengths and metadata that are possible, and these others the types inside a string's.
         let mut byte = move || match random.u8(..8) {
             0..=3 => random.u8(..9),
-            4 => random.choice([247, 248, 254, 16, 0x80]).unwrap(),
+            4 => random.choice([247, 248, 254, 16, 0x80, b'\'', b'\\']).unwrap(),
             _ => random.u8(..),
         };
         let mut decoded = [0; 24];

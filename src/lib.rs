@@ -24,6 +24,7 @@ mod error;
 mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod load;
 mod message;
 mod metrics;
 mod monitor;

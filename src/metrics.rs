@@ -48,6 +48,11 @@ pub struct Metrics {
     /// When there was last a confirm, a move of the position, or nothing to do.
     pub last_progress: Option<Instant>,
     pub waiting_for: Option<String>,
+    /// The load under way.
+    pub load: Option<LoadStatus>,
+    pub waiting_loads: usize,
+    pub failed_loads: u64,
+    pub loaded_rows: u64,
     /// The latest first.
     pub warnings: VecDeque<Warning>,
 }
@@ -56,6 +61,18 @@ pub struct Metrics {
 pub struct Warning {
     time: f64,
     text: String,
+}
+
+#[derive(Clone, Default, serde::Serialize)]
+pub struct LoadStatus {
+    /// The table, or the dump.
+    pub name: String,
+    pub rows: u64,
+    pub estimated_rows: u64,
+    /// In rows a second.
+    pub rate: f64,
+    /// `None` once the load has outrun the estimate.
+    pub seconds_left: Option<f64>,
 }
 
 /// The time from sending a slice to its confirm.
@@ -102,6 +119,9 @@ impl Metrics {
 
     pub fn count_confirmed(&mut self, slice: &BatchSlice, sent_at: Instant, confirmed_at: Instant) {
         self.rows += slice.range.len() as u64;
+        if slice.first().is_loaded && slice.first().has_values {
+            self.loaded_rows += slice.range.len() as u64;
+        }
         self.bytes += slice.lines().len() as u64;
         self.event_time = Some(slice.last_timestamp());
         self.last_progress = Some(confirmed_at);

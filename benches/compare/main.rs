@@ -2,6 +2,7 @@
 //! `scripts/bench` runs it; the names of sections as arguments run only those.
 
 mod delivery;
+mod loading;
 mod reading;
 #[path = "../../tests/suite/support/mod.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -34,10 +35,11 @@ fn table(header: &str) {
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let workloads = Workloads::make();
-    let sections: [(&str, Section); 5] = [
+    let sections: [(&str, Section); 6] = [
         ("read", reading::speed),
         ("memory", reading::memory),
         ("passes", reading::passes),
+        ("load", loading::speed),
         ("sinks", delivery::sinks),
         ("latency", delivery::latency),
     ];

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::origin::Origin;
-use super::{RowChange, StatementChange, TablePlan};
+use super::{LoadMarker, RowChange, StatementChange, TablePlan};
 use crate::binlog::Malformed;
 use crate::error::Error;
 use crate::schema::Effect;
@@ -46,6 +46,10 @@ pub trait Emitter {
     fn row(&mut self, origin: &Origin, change: &RowChange, prepared: &Self::Prepared) -> EmitResult;
     fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult;
     fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult;
+    /// Only the poller loads tables, so the emitters of commands never get one.
+    fn load_marker(&mut self, _origin: &Origin, _table: &TablePlan, _marker: LoadMarker) -> EmitResult {
+        Ok(())
+    }
     /// The end of a transaction, or of the part of one that this emitter is given.
     fn end_slice(&mut self) {}
 }

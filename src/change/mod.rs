@@ -4,6 +4,7 @@ mod emitter;
 pub mod filter;
 mod id;
 pub mod interpreter;
+mod load;
 pub mod mask;
 mod operation;
 mod origin;
@@ -18,8 +19,9 @@ mod warnings;
 
 pub use emitter::{DdlChange, EmitError, EmitResult, Emitter};
 pub use id::ChangeId;
+pub use load::{LoadMarker, MarkerKind, PrintedRows};
 pub use operation::{Operation, OperationCounts};
-pub use origin::{Origin, SqlText, Transaction};
+pub use origin::{LoadOrigin, Origin, SqlText, Transaction};
 pub use plain_text::plain_text;
 pub use plan::TablePlan;
 pub use policy::{Policy, Statements};

@@ -16,10 +16,13 @@ pub enum Operation {
     Truncate,
     /// CREATE, ALTER, RENAME or DROP.
     Ddl,
+    /// The start or the end of a table's load.
+    Snapshot,
 }
 
 impl Operation {
-    pub(crate) const ALL: [Self; 5] = [Self::Insert, Self::Update, Self::Delete, Self::Truncate, Self::Ddl];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Insert, Self::Update, Self::Delete, Self::Truncate, Self::Ddl, Self::Snapshot];
 
     /// The name in lower case, such as `insert`.
     pub fn name(self) -> &'static str {
@@ -29,6 +32,7 @@ impl Operation {
             Self::Delete => "delete",
             Self::Truncate => "truncate",
             Self::Ddl => "ddl",
+            Self::Snapshot => "snapshot",
         }
     }
 }

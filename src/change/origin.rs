@@ -56,7 +56,14 @@ impl<'a> SqlText<'a> {
     }
 }
 
-/// Where a change is in the log.
+/// What all messages of a load share.
+#[derive(Debug, Clone, Default)]
+pub struct LoadOrigin {
+    /// The comment of Maxwell's request.
+    pub comment: Option<String>,
+}
+
+/// Where a change is in the log. For a loaded row, that is where the stream stood when it was sent.
 #[derive(Clone, Copy)]
 pub struct Origin<'a> {
     pub transaction: &'a Transaction,
@@ -76,6 +83,8 @@ pub struct Origin<'a> {
     /// A row that was changed with `foreign_key_checks` off.
     pub skips_foreign_keys: bool,
     pub sql: SqlText<'a>,
+    /// Set if the row was loaded, and is no change in the log.
+    pub load: Option<&'a LoadOrigin>,
 }
 
 impl Origin<'_> {

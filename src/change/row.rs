@@ -115,6 +115,12 @@ impl<'a> RowChange<'a> {
         {
             return Ok(false);
         }
+        self.passes_value_rules(scratch)
+    }
+
+    #[inline]
+    pub fn passes_value_rules(&self, scratch: &mut Scratch) -> Decoded<bool> {
+        let table = self.table;
         let Some(filter) = table.filter.as_ref().filter(|filter| !filter.passes_all()) else { return Ok(true) };
         filter.passes(|rule| {
             let Some(column) = table.filter_columns[rule] else { return Ok(FilteredCell::Absent) };

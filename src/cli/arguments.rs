@@ -53,6 +53,13 @@ pub enum Command {
     Check,
     /// Show the saved position and the backlog
     Status(Json),
+    /// Ask for the rows that tables have now; the poller sends them beside the stream
+    #[command(
+        after_help = "Examples:\n  binferry snapshot shop.orders shop.people\n  binferry snapshot shop.orders --where \"made >= '2026-01-01'\"\n  binferry snapshot --list"
+    )]
+    Snapshot(SnapshotArguments),
+    /// Ask for a load through Maxwell's bootstrap table, with the flags of maxwell-bootstrap
+    MaxwellBootstrap(Box<BootstrapArguments>),
     /// List binlogs with their time spans, GTIDs and server versions
     Files {
         /// Files or folders [default: the folder in BINLOG_SOURCE]
@@ -92,6 +99,80 @@ pub enum Command {
     Health,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct SnapshotArguments {
+    /// The tables to load; put a name that has a dot in backticks
+    #[arg(value_name = "DB.TABLE", required_unless_present_any = ["list", "cancel"], conflicts_with_all = ["list", "cancel"])]
+    pub tables: Vec<String>,
+    /// Load only the rows for which this holds
+    #[arg(long = "where", value_name = "SQL", conflicts_with_all = ["list", "cancel"])]
+    pub condition: Option<String>,
+    /// Show the loads that are under way, waiting or lately ended
+    #[arg(long, conflicts_with = "cancel")]
+    pub list: bool,
+    /// Cancel the load with this id, or those of this table
+    #[arg(long, value_name = "ID|DB.TABLE")]
+    pub cancel: Option<String>,
+    #[command(flatten)]
+    pub output: Json,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct BootstrapArguments {
+    /// The database of the table to load
+    #[arg(long, required_unless_present_any = ["abort", "monitor"])]
+    pub database: Option<String>,
+    /// The table to load
+    #[arg(long, required_unless_present_any = ["abort", "monitor"])]
+    pub table: Option<String>,
+    /// Load only the rows for which this holds
+    #[arg(long = "where", value_name = "SQL")]
+    pub condition: Option<String>,
+    /// Text that every message of the load carries
+    #[arg(long)]
+    pub comment: Option<String>,
+    /// Cancel the request with this id
+    #[arg(long, value_name = "ID", conflicts_with = "monitor")]
+    pub abort: Option<u64>,
+    /// Follow the progress of the request with this id
+    #[arg(long, value_name = "ID")]
+    pub monitor: Option<u64>,
+    /// Options as a JSON object, in the environment variable of this name
+    #[arg(long, value_name = "NAME")]
+    pub env_config: Option<String>,
+    #[command(flatten)]
+    pub options: MaxwellOptions,
+}
+
+// These mean what they do in a config.properties, and win over it.
+#[derive(Args, serde::Serialize)]
+#[command(rename_all = "snake_case", next_help_heading = "Maxwell's options")]
+pub struct MaxwellOptions {
+    #[arg(long)]
+    host: Option<String>,
+    #[arg(long)]
+    port: Option<String>,
+    #[arg(long)]
+    user: Option<String>,
+    #[arg(long)]
+    password: Option<String>,
+    #[arg(long)]
+    replication_host: Option<String>,
+    #[arg(long)]
+    replication_port: Option<String>,
+    #[arg(long)]
+    replication_user: Option<String>,
+    #[arg(long)]
+    replication_password: Option<String>,
+    #[arg(long)]
+    schema_database: Option<String>,
+    #[arg(long)]
+    client_id: Option<String>,
+    #[arg(long)]
+    log_level: Option<String>,
 }
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range};
 use super::config::{self, read_options};
-use super::{check, health, inspect, logging, read, remedy, run, status};
+use super::{check, health, inspect, logging, maxwell_bootstrap, read, remedy, run, snapshot, status};
 use crate::error::{Error, ErrorKind, Result, set_wording};
 use crate::metrics::SharedMetrics;
 use crate::settings::Pairs;
@@ -32,7 +32,11 @@ pub fn run_command_line() -> ExitCode {
 
 fn start(cli: Cli) -> Result<()> {
     let metrics = SharedMetrics::default();
-    let loaded = config::load(cli.config.as_deref());
+    let maxwell_flags = match &cli.command {
+        Some(Command::MaxwellBootstrap(arguments)) => maxwell_bootstrap::options(arguments).map(Some),
+        _ => Ok(None),
+    };
+    let loaded = maxwell_flags.and_then(|flags| config::load(cli.config.as_deref(), flags));
     logging::start(loaded.as_ref().ok().map(|loaded| &loaded.pairs), &metrics)?;
     let config::Loaded { pairs, warnings } = loaded?;
     for warning in warnings {
@@ -49,6 +53,8 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::Read(range) => read::read(pairs, &range.log_range(pairs)?),
         Command::Check => check::check(pairs),
         Command::Status(output) => status::status(pairs, output.json),
+        Command::Snapshot(arguments) => snapshot::snapshot(pairs, arguments),
+        Command::MaxwellBootstrap(arguments) => maxwell_bootstrap::bootstrap(pairs, *arguments),
         Command::Health => health::health(pairs),
         Command::Files { paths, output } => {
             let range = Range { paths, from: None, to: None };

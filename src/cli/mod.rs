@@ -7,12 +7,14 @@ mod entry;
 mod health;
 mod inspect;
 mod logging;
+mod maxwell_bootstrap;
 mod output;
 mod progress;
 mod read;
 mod remedy;
 mod run;
 mod runtime;
+mod snapshot;
 mod status;
 
 pub use entry::run_command_line;

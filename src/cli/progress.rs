@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::metrics::LoadStatus;
+
 pub struct Bar {
     started: Instant,
     is_wanted: bool,
@@ -23,6 +25,9 @@ impl Bar {
     }
 
     pub fn show(&mut self, unread: u64) {
+        if self.bar.as_ref().is_some_and(|bar| !bar.prefix().is_empty()) {
+            self.clear();
+        }
         if self.is_wanted && self.started.elapsed() > Duration::from_millis(500) {
             let style = || {
                 ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta} left")
@@ -31,6 +36,23 @@ impl Bar {
             let bar = self.bar.get_or_insert_with(|| ProgressBar::new(unread).with_style(style()));
             bar.set_position(bar.length().unwrap_or(0).saturating_sub(unread));
         }
+    }
+
+    pub fn show_load(&mut self, load: &LoadStatus) {
+        if !self.is_wanted {
+            return;
+        }
+        if self.bar.as_ref().is_some_and(|bar| bar.prefix() != load.name) {
+            self.clear();
+        }
+        let new_bar = || {
+            let template = "{prefix} {wide_bar} {human_pos}/{human_len} rows {per_sec:0} {eta} left";
+            let style = ProgressStyle::with_template(template).expect("the template is valid");
+            ProgressBar::new(0).with_style(style).with_prefix(load.name.clone()).with_position(load.rows)
+        };
+        let bar = self.bar.get_or_insert_with(new_bar);
+        bar.set_length(load.estimated_rows);
+        bar.set_position(load.rows);
     }
 
     pub fn clear(&mut self) {

@@ -70,6 +70,14 @@ pub fn wording(remedy: &Remedy) -> String {
              the key with `ssh-keyscan -p {port} {host}`"
         ),
         Remedy::MakeRoomForFetching => "Make room there, or lower SPOOL_MAX_BYTES".into(),
+        Remedy::GiveDatabase => "Set DATABASE_HOST, DATABASE_USER and DATABASE_PASSWORD".into(),
+        Remedy::LoadFromWriterOfLog => "For a load, DATABASE_HOST must be the server that writes BINLOG_SOURCE".into(),
+        Remedy::MakeSnapshotFile => "Set SNAPSHOT_FILE to the whole output of `mariadb-dump --single-transaction \
+            --master-data=2 --default-character-set=utf8mb4 --databases NAME`, or of mysqldump with --source-data=2"
+            .into(),
+        Remedy::KeepSnapshotFile => {
+            "Set SNAPSHOT_FILE to that dump until its load has ended, or remove the state to start over".into()
+        }
         Remedy::CheckDestination => "Check that it runs, and the host and port in PRODUCER_HOST".into(),
         Remedy::TrustDestination => "Check the host in PRODUCER_HOST, or set PRODUCER_CA_FILE".into(),
         Remedy::UseWritableDestination => "PRODUCER_HOST must name a file in a folder that binferry can write".into(),

@@ -79,8 +79,13 @@ fn show_progress(runtime: &Runtime, mut bar: Bar, metrics: SharedMetrics) {
             let metrics = metrics.lock();
             let is_reading = !metrics.caught_up && metrics.waiting_for.is_none();
             let unread_bytes = metrics.lag_bytes();
+            let load = metrics.load.clone();
             drop(metrics);
-            if is_reading { bar.show(unread_bytes) } else { bar.clear() }
+            match load {
+                Some(load) => bar.show_load(&load),
+                None if is_reading => bar.show(unread_bytes),
+                None => bar.clear(),
+            }
         }
     });
 }

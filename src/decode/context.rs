@@ -55,6 +55,7 @@ impl<'a> EventContext<'a> {
             thread_id: self.transaction.thread_id,
             skips_foreign_keys: false,
             sql,
+            load: None,
         }
     }
 

@@ -3,9 +3,12 @@
 mod chunk;
 mod context;
 mod decoder;
+mod loaded;
 mod plans;
 mod query;
 mod row_reader;
 mod rows;
 
 pub use decoder::Decoder;
+
+pub use loaded::emit_loaded;

@@ -53,7 +53,7 @@ impl Checkpointer {
 
     pub fn first_undelivered(&self, batch: &Batch) -> usize {
         let Some(through) = self.skip_through else { return 0 };
-        batch.envelopes().take_while(|envelope| envelope.id <= through).count()
+        batch.envelopes().take_while(|envelope| envelope.id <= through && !envelope.is_loaded).count()
     }
 
     /// Sees a resume point in its turn among the batches, before it is confirmed.
@@ -71,7 +71,11 @@ impl Checkpointer {
                 self.delivered.gtids.record(gtid);
             }
         }
-        self.delivered.through = Some(slice.batch.envelope(slice.range.end - 1).id);
+        let last = slice.batch.envelope(slice.range.end - 1);
+        // A load goes on from its resume point by reading again, and may then find other rows.
+        if !last.is_loaded {
+            self.delivered.through = Some(last.id);
+        }
         self.delivered.count += slice.range.len() as u64;
         self.delivered.event_time = Some(slice.last_timestamp());
         self.unsaved_since.get_or_insert_with(Instant::now);

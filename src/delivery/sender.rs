@@ -55,6 +55,8 @@ pub struct Delivery {
     waiting_since: Instant,
     /// DDL lies before the next batch.
     follows_ddl: bool,
+    /// The last batch belonged to a load.
+    follows_load: bool,
     has_failed: bool,
 }
 
@@ -82,6 +84,7 @@ impl Delivery {
             in_flight: InFlight::default(),
             waiting_since: Instant::now(),
             follows_ddl: false,
+            follows_load: false,
             has_failed: false,
         }
     }
@@ -180,9 +183,6 @@ impl Delivery {
         if self.stop.is_requested() {
             return Err(Error::stopped());
         }
-        if self.sink.as_positioned().is_some_and(|sink| sink.begin_writes()) {
-            self.save()?;
-        }
         let mut limits = self.sink.limits();
         limits.message_bytes = limits.message_bytes.min(self.settings.max_message_bytes);
         if self.unsent.is_next_above(limits.message_bytes) {
@@ -202,6 +202,9 @@ impl Delivery {
             self.give_up(&slice, &format!("it has {size} bytes, above the limit of {}", limits.message_bytes))?;
             self.unsent.remove(slice.range.len());
             return Ok(());
+        }
+        if self.sink.as_positioned().is_some_and(|sink| sink.begin_write(&slice)) {
+            self.save()?;
         }
         self.sink.send(slice.clone())?;
         self.unsent.remove(slice.range.len());
@@ -307,7 +310,11 @@ impl BatchConsumer for Delivery {
     fn batch(&mut self, batch: Batch) -> Result<()> {
         let range = self.checkpointer.first_undelivered(&batch)..batch.len();
         if !range.is_empty() {
-            let slice = BatchSlice { batch: Arc::new(batch), range, sequence: 0, follows_ddl: self.follows_ddl };
+            // A loaded row has other bytes than its changes in the log, and so may have another route.
+            let is_loaded = batch.envelope(0).is_loaded;
+            let routes_changed = self.follows_ddl || is_loaded != self.follows_load;
+            self.follows_load = is_loaded;
+            let slice = BatchSlice { batch: Arc::new(batch), range, sequence: 0, routes_changed };
             self.unsent.push(Entry::Messages(slice));
             self.follows_ddl = false;
         }

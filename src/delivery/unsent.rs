@@ -57,7 +57,7 @@ impl Unsent {
     pub fn remove(&mut self, count: usize) {
         let Some(Entry::Messages(queued)) = self.entries.front_mut() else { return };
         queued.range.start += count;
-        queued.follows_ddl = false;
+        queued.routes_changed = false;
         if queued.range.is_empty() {
             self.entries.pop_front();
         }

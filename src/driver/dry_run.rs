@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::log_driver::Driver;
-use super::start::{Start, first_resume_point};
+use super::start::Beginning;
 use crate::binlog::value::Scratch;
 use crate::change::{DdlChange, EmitResult, Emitter, Origin, RowChange, StatementChange, TablePlan};
 use crate::decode::Decoder;
@@ -16,7 +16,6 @@ use crate::read_options::ReadOptions;
 use crate::schema::Schema;
 use crate::source::{Listing, SourceSettings};
 use crate::sql::TableName;
-use crate::state::{Delivered, ResumePoint};
 
 /// A longer backlog is tried only in part.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -28,6 +27,8 @@ pub struct DryRun {
     /// Where it was cut short, if it did not reach the end of the log.
     pub stopped_at: Option<Position>,
     pub schema: Arc<Schema>,
+    /// The server that wrote the last file that was read.
+    pub server_id: Option<u32>,
     /// Every table that a table map named, with the names of its columns.
     pub seen: Vec<Arc<TablePlan>>,
 }
@@ -64,16 +65,10 @@ impl Emitter for Discard {
     }
 }
 
-pub fn run(
-    settings: &SourceSettings,
-    options: &ReadOptions,
-    start: Option<&Start>,
-    saved: Option<ResumePoint>,
-    delivered: &Delivered,
-) -> Result<DryRun> {
+pub fn run(settings: &SourceSettings, options: &ReadOptions, beginning: &Beginning) -> Result<DryRun> {
     let deadline = Instant::now() + TIME_LIMIT;
-    let mut reached = first_resume_point(saved, delivered, start, options.schema.name_case()?);
-    let mut driver = Driver::new(settings, options, start.cloned());
+    let mut reached = beginning.point.clone();
+    let mut driver = Driver::new(settings, options, beginning.start.clone());
     let mut decoder = Decoder::new(options);
     let mut discard = Discard::default();
     let outcome = driver.catch_up(&mut reached, |chunk| {
@@ -91,5 +86,5 @@ pub fn run(
     settings.require_logs(&listing)?;
     let newest = listing.logs.last().map(|log| driver.source().describe(log)).unwrap_or_default();
     let seen = discard.seen.into_inner().into_values().collect();
-    Ok(DryRun { listing, newest, stopped_at, schema: reached.schema, seen })
+    Ok(DryRun { listing, newest, stopped_at, schema: reached.schema, server_id: reached.server_id, seen })
 }

@@ -2,11 +2,13 @@
 
 use super::start::Start;
 use crate::error::{Cause, Error, Result};
+use crate::load::Log;
 use crate::position::{BinlogName, Bound, Position};
 use crate::read_options::ReadOptions;
 use crate::reader::find_successor;
 use crate::resolver::SchemaResolver;
-use crate::scan::{self, Chunk, ChunkSizer, EmitScanItem, ScanItem, ScanRequest};
+use crate::scan::{self, Chunk, ChunkSizer, EmitScanItem, ScanEnd, ScanItem, ScanRequest};
+use crate::source::server::Catalog;
 use crate::source::{Listing, Source, SourceSettings};
 use crate::sql::TableName;
 use crate::state::ResumePoint;
@@ -21,6 +23,8 @@ pub struct Driver {
     /// A file of the series that the server went on in, until the position is there.
     successor: Option<BinlogName>,
     last_refresh: Option<Refresh>,
+    /// A start at the end needs no older file.
+    may_skip_old_files: bool,
 }
 
 /// A table whose definition was asked for again, and where reading stood then.
@@ -41,6 +45,7 @@ impl Driver {
             until: None,
             successor: None,
             last_refresh: None,
+            may_skip_old_files: false,
         }
     }
 
@@ -54,6 +59,10 @@ impl Driver {
 
     /// The series of the position, or the one that follows it.
     pub fn list(&mut self, position: Option<&Position>) -> Result<Listing> {
+        // Older files hold DDL, which a live server makes needless, and the rows of XA transactions that are prepared.
+        if let (None, Some(Start::Latest), Some(server)) = (position, &self.start, &self.options.schema.server) {
+            self.may_skip_old_files = Catalog::with(server, Catalog::prepared_xa)?.is_none_or(|xids| xids.is_empty());
+        }
         self.source.list(self.successor.as_ref().or(position.map(|position| &position.log)))
     }
 
@@ -69,13 +78,12 @@ impl Driver {
         if from.position().is_none() {
             let start = self.start.as_ref().unwrap_or(&Start::Earliest);
             from.progress.start = start.bound_in(listing);
-            // Older files would be read for their DDL alone, which a live server makes needless.
-            if matches!(start, Start::Latest) && self.resolver.has_server() {
+            if self.may_skip_old_files {
                 first_index = listing.logs.len().saturating_sub(1);
             }
         }
         let request = ScanRequest { listing, from, first_index, until: self.until.as_ref(), sizer };
-        scan::scan(&mut *self.source, &mut self.resolver, &self.options, request, emit)
+        scan::scan(&mut *self.source, &mut self.resolver, &self.options, request, emit).map(drop)
     }
 
     /// Call this once the listing has been read to its end. Returns whether the server has gone on under another base
@@ -129,5 +137,15 @@ impl Driver {
                 return Ok(());
             }
         }
+    }
+}
+
+impl Log for Driver {
+    fn scan_on(&mut self, from: ResumePoint, until: &Bound, sizer: &ChunkSizer, emit: EmitScanItem) -> Result<ScanEnd> {
+        let listing = self.list(from.position())?;
+        let request = ScanRequest { listing: &listing, from, first_index: 0, until: Some(until), sizer };
+        let end = scan::scan(&mut *self.source, &mut self.resolver, &self.options, request, emit)?;
+        self.source.release();
+        Ok(end)
     }
 }

@@ -9,4 +9,4 @@ mod start;
 
 pub use log_driver::Driver;
 pub use log_range::LogRange;
-pub use start::Start;
+pub use start::{Beginning, Start};

@@ -5,16 +5,18 @@ use std::time::{Duration, Instant};
 
 use super::backlog_watcher::BacklogWatcher;
 use super::log_driver::Driver;
-use super::start::{Start, first_resume_point};
+use super::start::{Beginning, Start};
 use crate::delivery::{Checkpointer, Delivery, DeliverySettings};
 use crate::error::{Error, ErrorKind, Remedy, Result};
+use crate::load::{BootstrapSettings, LoadSettings, Loader, Next, Stream};
 use crate::metrics::{SharedMetrics, unix_now};
 use crate::position::{BinlogName, Position};
 use crate::read_options::ReadOptions;
 use crate::retry::{RetryPolicy, Waiter};
+use crate::scan::{ChunkSizer, EmitScanItem};
 use crate::sink::Sink;
 use crate::source::{Backlog, FileHeader, Listing, SizedLog, SourceSettings};
-use crate::state::{Delivered, Store};
+use crate::state::{Delivered, RequestFolder, ResumePoint, Store};
 use crate::workers::{PassError, WorkerPool};
 
 #[derive(Clone)]
@@ -29,6 +31,8 @@ pub struct Schedule {
     /// A monitor shows the metrics while the run goes on.
     pub is_monitored: bool,
     pub delivery: DeliverySettings,
+    pub loads: LoadSettings,
+    pub bootstrap: Option<BootstrapSettings>,
 }
 
 /// Runs until a stop is requested, or for one pass. Whatever was confirmed is saved, however it ends.
@@ -67,8 +71,17 @@ enum PassEnd {
     CaughtUp,
     /// Another pass must follow at once.
     MoreToRead,
+    /// A load goes on in another pass, after this pause.
+    Loading(Duration),
     /// Another pass can go on from the last resume point.
     SourceFailed(Error),
+}
+
+/// What the scan's thread borrows from the poller.
+struct ScanThread<'a> {
+    driver: &'a mut Driver,
+    loader: &'a mut Loader,
+    waiter: &'a mut Waiter,
 }
 
 struct Poller<'a> {
@@ -78,6 +91,7 @@ struct Poller<'a> {
     metrics: &'a SharedMetrics,
     driver: Driver,
     delivery: Delivery,
+    loader: Loader,
     source_waiter: Waiter,
     /// What the last pass that reached the end had listed.
     read_to: Option<EndOfLog>,
@@ -112,9 +126,15 @@ impl<'a> Poller<'a> {
             saved = store.resume_point(&options.reader.keys, name_case)?;
             delivered = store.delivered();
         }
-        let first = first_resume_point(saved, &delivered, schedule.start.as_ref(), name_case);
+        let dump = schedule.loads.dump.as_deref();
+        let Beginning { point: first, start, dump } =
+            Beginning::find(saved, &delivered, schedule.start.as_ref(), dump, options, name_case)?;
+        let requests = schedule.state_folder.as_deref().map(RequestFolder::of);
+        let spool = source.spool.folder.clone();
+        let mut loader = Loader::new(&schedule.loads, options, metrics, spool, requests, schedule.bootstrap.clone());
+        loader.dump = dump;
         if schedule.interval.is_some() {
-            let start = describe_start(first.position(), schedule.start.as_ref());
+            let start = describe_start(first.position(), start.as_ref());
             log::info!("following {} from {start}, to {}", source.describe(), sink.describe());
         }
         metrics.lock().position = first.position().cloned();
@@ -127,7 +147,8 @@ impl<'a> Poller<'a> {
             options,
             pool,
             metrics,
-            driver: Driver::new(&source, options, schedule.start.clone()),
+            driver: Driver::new(&source, options, start),
+            loader,
             delivery: Delivery::new(sink, checkpointer, settings, new_waiter(), metrics.clone(), options.stop.clone()),
             source_waiter,
             read_to: None,
@@ -140,18 +161,23 @@ impl<'a> Poller<'a> {
         while !self.options.stop.is_requested() {
             let started = Instant::now();
             let position_before = self.position();
+            let chunks_before = self.confirmed().progress.loads.chunks;
             match self.pass()? {
                 PassEnd::MoreToRead => {}
+                PassEnd::Loading(pause) => {
+                    self.source_waiter.succeeded();
+                    self.options.stop.sleep(pause.min(self.schedule.interval.unwrap_or(pause)));
+                }
                 PassEnd::SourceFailed(error) => {
                     // A link that keeps breaking is no outage while it makes progress.
-                    if self.position() != position_before {
+                    if self.position() != position_before || self.confirmed().progress.loads.chunks != chunks_before {
                         self.source_waiter.succeeded();
                     }
                     self.source_waiter.pause_after(error)?;
                 }
                 PassEnd::CaughtUp => {
                     self.source_waiter.succeeded();
-                    let Some(interval) = self.schedule.interval else { return Ok(()) };
+                    let Some(interval) = self.schedule.interval else { return self.report_failed_load() };
                     self.options.stop.sleep(interval.saturating_sub(started.elapsed()));
                 }
             }
@@ -159,8 +185,17 @@ impl<'a> Poller<'a> {
         Err(Error::stopped())
     }
 
+    /// Whoever runs a single pass learns of a failed request from its exit code.
+    fn report_failed_load(&mut self) -> Result<()> {
+        self.loader.failure.take().map_or(Ok(()), Err)
+    }
+
+    fn confirmed(&self) -> &ResumePoint {
+        self.delivery.checkpointer.confirmed()
+    }
+
     fn position(&self) -> Option<Position> {
-        self.delivery.checkpointer.confirmed().position().cloned()
+        self.confirmed().position().cloned()
     }
 
     fn pass(&mut self) -> Result<PassEnd> {
@@ -182,25 +217,44 @@ impl<'a> Poller<'a> {
         self.delivery.connect()?;
         if !is_idle {
             self.read_to = None;
-            match self.read(&listing) {
-                Ok(()) => self.read_to = Some(end),
-                Err(PassError::Scan(error)) => return Ok(PassEnd::SourceFailed(error)),
-                Err(PassError::Downstream(error)) => {
-                    self.driver.refresh_definition(error, self.position().as_ref())?;
-                    return Ok(PassEnd::MoreToRead);
-                }
+            if let Some(end) =
+                self.run_workers(|work, from, sizer, emit| work.driver.scan(&listing, from, sizer, emit))?
+            {
+                return Ok(end);
             }
+            self.read_to = Some(end);
             self.driver.source().release();
             self.warn_of_awaited_start();
         }
-        match self.driver.find_successor(&listing, self.position().as_ref()) {
+        // Until a dump's rows are sent, the stream stops short of the listing's end.
+        let position_at_end = self.position().filter(|_| self.confirmed().progress.loads.dump.is_none());
+        match self.driver.find_successor(&listing, position_at_end.as_ref()) {
             Ok(false) => {}
             Ok(true) => return Ok(PassEnd::MoreToRead),
             Err(error) => return Ok(PassEnd::SourceFailed(error)),
         }
-        self.metrics.lock().end_pass(listed_at);
+        if position_at_end.is_some() || self.position().is_none() {
+            self.metrics.lock().end_pass(listed_at);
+        }
         self.log_pass(rows_before, started.elapsed());
-        Ok(PassEnd::CaughtUp)
+        self.load()
+    }
+
+    /// Gives the loads a turn, now that the stream has caught up and is saved.
+    fn load(&mut self) -> Result<PassEnd> {
+        let step = match self.loader.next(self.delivery.checkpointer.confirmed()) {
+            Ok(Next::Idle) => return Ok(PassEnd::CaughtUp),
+            Ok(Next::Wait(pause)) => return Ok(PassEnd::Loading(pause)),
+            Ok(Next::Step(step)) => step,
+            Err(error) => return Ok(PassEnd::SourceFailed(error)),
+        };
+        self.read_to = None;
+        self.metrics.lock().begin_pass();
+        let options = self.options;
+        let end = self.run_workers(|work, from, sizer, emit| {
+            work.loader.take(step, &mut Stream::new(work.driver, from, options, sizer, emit), work.waiter)
+        })?;
+        Ok(end.unwrap_or(PassEnd::Loading(Duration::ZERO)))
     }
 
     fn list(&mut self) -> Result<(Listing, Backlog)> {
@@ -226,10 +280,25 @@ impl<'a> Poller<'a> {
         Ok((listing, backlog))
     }
 
-    fn read(&mut self, listing: &Listing) -> Result<(), PassError> {
+    /// Delivers all that `produce` emits. Returns how the pass ends if that was cut short.
+    fn run_workers(
+        &mut self,
+        produce: impl FnOnce(ScanThread, ResumePoint, &ChunkSizer, EmitScanItem) -> Result<()> + Send,
+    ) -> Result<Option<PassEnd>> {
         let from = self.delivery.checkpointer.begin_pass(self.options.reader.resumes_by_gtid);
-        let driver = &mut self.driver;
-        let outcome = self.pool.run(|sizer, emit| driver.scan(listing, from, sizer, emit), &mut self.delivery);
+        let work = ScanThread { driver: &mut self.driver, loader: &mut self.loader, waiter: &mut self.source_waiter };
+        let outcome = self.pool.run(|sizer, emit| produce(work, from, sizer, emit), &mut self.delivery);
+        match self.drain_after(outcome) {
+            Ok(()) => Ok(None),
+            Err(PassError::Scan(error)) => Ok(Some(PassEnd::SourceFailed(error))),
+            Err(PassError::Downstream(error)) => {
+                self.driver.refresh_definition(error, self.position().as_ref())?;
+                Ok(Some(PassEnd::MoreToRead))
+            }
+        }
+    }
+
+    fn drain_after(&mut self, outcome: Result<(), PassError>) -> Result<(), PassError> {
         let can_drain = match &outcome {
             // What came before a damaged event is delivered before the damage is reported.
             Err(PassError::Downstream(error)) => error.kind() == ErrorKind::Lasting && !self.delivery.has_failed(),

@@ -1,10 +1,15 @@
 //! Where a client starts that has delivered nothing yet.
 
+use std::path::Path;
 use std::str::FromStr;
 
+use crate::error::Result;
+use crate::load::DumpFile;
 use crate::position::Bound;
-use crate::schema::{NameCase, Record};
+use crate::read_options::ReadOptions;
+use crate::schema::{NameCase, Record, Schema, SchemaHistory};
 use crate::source::Listing;
+use crate::state::loads::DumpLoad;
 use crate::state::{Delivered, ResumePoint};
 
 #[derive(Debug, Clone)]
@@ -46,8 +51,49 @@ impl Start {
     }
 }
 
+/// How a run begins.
+pub struct Beginning {
+    pub point: ResumePoint,
+    /// It counts only while the point has no position.
+    pub start: Option<Start>,
+    /// The dump whose rows come first, if this is a first start with one.
+    pub dump: Option<DumpFile>,
+}
+
+impl Beginning {
+    /// `start` is the one that is set, over which a dump's own position wins.
+    pub fn find(
+        saved: Option<ResumePoint>,
+        delivered: &Delivered,
+        start: Option<&Start>,
+        dump: Option<&Path>,
+        options: &ReadOptions,
+        name_case: NameCase,
+    ) -> Result<Self> {
+        let mut point = first_resume_point(saved, delivered, start.filter(|_| dump.is_none()), name_case);
+        forget_filtered_tables(&mut point, options);
+        let Some(path) = dump.filter(|_| point.position().is_none()) else {
+            return Ok(Self { point, start: start.cloned(), dump: None });
+        };
+        let dump = DumpFile::survey(path, options, name_case)?;
+        let given = if let Some(Start::At(bound)) = start { Some(bound) } else { None };
+        point.progress.loads.dump = Some(DumpLoad { checksum: dump.checksum, ..DumpLoad::default() });
+        Ok(Self { point, start: Some(Start::At(dump.start(given)?)), dump: Some(dump) })
+    }
+}
+
+/// A table that the filters leave out misses changes from now on, so it needs a load if it comes back.
+fn forget_filtered_tables(point: &mut ResumePoint, options: &ReadOptions) {
+    let mut history = SchemaHistory::new(Schema::clone(&point.schema));
+    for name in point.schema.complete_tables() {
+        history.set_complete(name, options.policy.filter.for_table(name, point.schema.folds_case()).is_some());
+    }
+    point.records.extend(history.collect());
+    point.schema = history.schema().clone();
+}
+
 /// The saved point, or an empty one. A start that is still being waited for gives way to a corrected setting.
-pub fn first_resume_point(
+fn first_resume_point(
     saved: Option<ResumePoint>,
     delivered: &Delivered,
     start: Option<&Start>,

@@ -6,7 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use crate::binlog::Decoded;
 use crate::binlog::value::Scratch;
-use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, RowChange, StatementChange, TablePlan};
+use crate::change::{
+    DdlChange, EmitResult, Emitter, LoadMarker, Operation, Origin, RowChange, StatementChange, TablePlan,
+};
 use crate::error::Result;
 use crate::format::{AnyFormat, MessageWriter, StatementText, TransactionPosition};
 use crate::message::{Batch, Envelope, Route, Spans};
@@ -74,6 +76,14 @@ impl Encoder {
             self.text.continue_statement(first.transaction.end, statement);
         }
         self.position_index = if chunk.part.is_some() { None } else { Some(0) };
+        self.output = Some(output);
+        self.begin_batch();
+    }
+
+    pub fn begin_loaded_chunk(&mut self, output: Output) {
+        self.text.reset();
+        self.continued_statement = None;
+        self.position_index = Some(0);
         self.output = Some(output);
         self.begin_batch();
     }
@@ -153,6 +163,7 @@ fn envelope(origin: &Origin, operation: Operation, route: Route, spans: Spans) -
         id: origin.id(),
         operation,
         from_statement: false,
+        is_loaded: origin.load.is_some(),
         ends_transaction: false,
         has_values: true,
         route,
@@ -201,6 +212,21 @@ impl Emitter for Encoder {
         let envelope =
             Envelope { from_statement: true, has_values: false, ..envelope(origin, Operation::Ddl, route, spans) };
         self.end_message(envelope, origin, &Arc::new(change.effect.name.clone()))
+    }
+
+    fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker) -> EmitResult {
+        let written = self.write_message(|format, message| {
+            format.load_marker(origin, table, marker, message);
+            Ok(())
+        })?;
+        let Some(spans) = written else { return Ok(()) };
+        // It takes the route of a statement on the whole table, as a TRUNCATE does.
+        let operation = Operation::Snapshot;
+        let change = StatementChange { name: &table.name, definition: None, operation, data: &[], old: &[] };
+        let route = self.routing.of_statement(origin, &change, self.open.batch.key_buffer())?;
+        let envelope =
+            Envelope { from_statement: true, has_values: false, ..envelope(origin, operation, route, spans) };
+        self.end_message(envelope, origin, &table.name)
     }
 
     #[inline]

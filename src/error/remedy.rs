@@ -66,6 +66,13 @@ pub enum Remedy {
     },
     MakeRoomForFetching,
 
+    // Loads.
+    GiveDatabase,
+    LoadFromWriterOfLog,
+    MakeSnapshotFile,
+    /// A dump's load can go on only with the same file.
+    KeepSnapshotFile,
+
     // Sinks.
     CheckDestination,
     TrustDestination,

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use super::writer::MessageWriter;
 use crate::binlog::Decoded;
-use crate::change::{DdlChange, Origin, RowChange, StatementChange, TablePlan};
+use crate::change::{DdlChange, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
 use crate::message::Encoding;
 
 /// Where a message stands among those of its transaction that have a position.
@@ -50,6 +50,10 @@ pub trait Format: Clone + Send + 'static {
 
     /// What a CREATE, ALTER, RENAME or DROP did to one table or database.
     fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter);
+
+    /// The start or the end of a table's load. Its rows come to `row`, with `origin.load` set.
+    fn load_marker(&mut self, _origin: &Origin, _table: &TablePlan, _marker: LoadMarker, _message: &mut MessageWriter) {
+    }
 
     /// Writes what goes where a message called [`MessageWriter::position`].
     fn write_position(&self, _position: TransactionPosition, _out: &mut Vec<u8>) {}

@@ -10,9 +10,12 @@ use super::{Format, MessageWriter, escape};
 use crate::binlog::Decoded;
 use crate::binlog::value::{Value, write_float};
 use crate::change::statement::Field;
-use crate::change::{DdlChange, Image, Operation, Origin, RowChange, StatementChange, TablePlan};
+use crate::change::{
+    DdlChange, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange, StatementChange, TablePlan,
+};
 use crate::message::Encoding;
 use crate::settings::value::{flag, size};
+use crate::sql::TableName;
 
 const KEYS: Keys = Keys { database: "Database", table: "Table", position: "Position", gtid: "Gtid", id: "Id" };
 
@@ -95,6 +98,9 @@ impl Format for Dumont {
             write_image(before, table, message)?;
         }
         self.write_query_and_time(origin, message);
+        if origin.load.is_some() {
+            message.push(b",\"Snapshot\":true");
+        }
         self.end(origin, message);
         Ok(())
     }
@@ -113,15 +119,34 @@ impl Format for Dumont {
     }
 
     fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter) {
-        write_opening(&change.effect.name, &KEYS, message.out);
-        self.open_data(change.kind, message);
-        open_old(message);
-        self.write_query_and_time(origin, message);
-        self.end(origin, message);
+        self.write_without_values(origin, &change.effect.name, change.kind, message);
+    }
+
+    fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker, message: &mut MessageWriter) {
+        let type_name = match marker.kind {
+            _ if marker.is_partial => return,
+            MarkerKind::Begin => "SNAPSHOT BEGIN",
+            MarkerKind::End => "SNAPSHOT END",
+        };
+        self.write_without_values(origin, &table.name, type_name, message);
     }
 }
 
 impl Dumont {
+    fn write_without_values(
+        &mut self,
+        origin: &Origin,
+        name: &TableName,
+        type_name: &str,
+        message: &mut MessageWriter,
+    ) {
+        write_opening(name, &KEYS, message.out);
+        self.open_data(type_name, message);
+        open_old(message);
+        self.write_query_and_time(origin, message);
+        self.end(origin, message);
+    }
+
     /// Writes `Type` and `Ts`, and opens `Data`.
     #[inline(always)]
     fn open_data(&mut self, type_name: &str, message: &mut MessageWriter) {
@@ -178,6 +203,7 @@ fn type_name(operation: Operation) -> &'static str {
         Operation::Delete => "DELETE",
         Operation::Truncate => "TRUNCATE",
         Operation::Ddl => "DDL",
+        Operation::Snapshot => "SNAPSHOT",
     }
 }
 
@@ -198,7 +224,7 @@ fn write_quoted(plain: &[u8], out: &mut Vec<u8>) {
 
 /// Writes the JSON string and a comma.
 #[inline(always)]
-fn write_literal(value: Value, out: &mut Vec<u8>) {
+pub fn write_literal(value: Value, out: &mut Vec<u8>) {
     out.push(b'"');
     match value {
         Value::Null => out.extend_from_slice(b"NULL"),

@@ -1,7 +1,7 @@
 //! The message formats. Each is a type that keeps the contract of [`Format`], and a line in [`FORMATS`].
 
 mod contract;
-mod dumont;
+pub mod dumont;
 pub mod escape;
 mod json;
 pub mod maxwell;

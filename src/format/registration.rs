@@ -5,7 +5,7 @@ use std::any::Any;
 use super::contract::{Format, TransactionPosition};
 use super::writer::MessageWriter;
 use crate::binlog::Decoded;
-use crate::change::{DdlChange, Origin, RowChange, StatementChange, TablePlan};
+use crate::change::{DdlChange, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
 use crate::error::Result;
 use crate::message::Encoding;
 use crate::settings::{Pairs, names_of};
@@ -33,6 +33,7 @@ pub trait AnyFormat: Send {
     -> Decoded<()>;
     fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter);
     fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter);
+    fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker, message: &mut MessageWriter);
     fn write_position(&self, position: TransactionPosition, out: &mut Vec<u8>);
 }
 
@@ -66,6 +67,10 @@ impl<F: Format> AnyFormat for F {
 
     fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter) {
         Format::ddl(self, origin, change, message);
+    }
+
+    fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker, message: &mut MessageWriter) {
+        Format::load_marker(self, origin, table, marker, message);
     }
 
     fn write_position(&self, position: TransactionPosition, out: &mut Vec<u8>) {

@@ -8,8 +8,10 @@ use crate::change::{ChangeId, Operation};
 pub struct Envelope {
     pub id: ChangeId,
     pub operation: Operation,
-    /// It came from SQL text, so it may concern any number of rows.
+    /// It came from SQL text or marks a load, so it may concern any number of rows.
     pub from_statement: bool,
+    /// It belongs to a load, so the log cannot give it again.
+    pub is_loaded: bool,
     /// It is the last message of its transaction.
     pub ends_transaction: bool,
     /// It gives values, so it still says what happened if its statement's text is cut.

@@ -13,8 +13,8 @@ pub struct BatchSlice {
     pub range: Range<usize>,
     /// How many messages this client has delivered before these. A repeat has the same number.
     pub sequence: u64,
-    /// DDL lies between these messages and the ones before.
-    pub follows_ddl: bool,
+    /// A row may have another route here than in the messages before, as after DDL.
+    pub routes_changed: bool,
 }
 
 impl BatchSlice {

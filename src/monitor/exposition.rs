@@ -39,6 +39,15 @@ fn register_all(monitor: &Monitor) -> prometheus::Result<Registry> {
     gauge("tables_without_names", "Tables published with numbered columns.", unnamed_tables as f64)?;
     gauge("healthy", "1 if the health check passes.", is_healthy.into())?;
     gauge("last_good_pass_timestamp_seconds", "When a pass last reached the end; 0 if none has.", last_good_pass)?;
+    let load = metrics.load.clone().unwrap_or_default();
+    let pending_loads = metrics.waiting_loads + usize::from(metrics.load.is_some());
+    counter("snapshot_rows_total", "Confirmed rows of loads.", metrics.loaded_rows)?;
+    counter("snapshot_failures_total", "Requested loads that were given up.", metrics.failed_loads)?;
+    gauge("snapshot_loads", "Loads that are under way or waiting.", pending_loads as f64)?;
+    gauge("snapshot_rows", "Rows that the load under way has read.", load.rows as f64)?;
+    gauge("snapshot_estimated_rows", "Rows that it is expected to have.", load.estimated_rows as f64)?;
+    gauge("snapshot_rows_per_second", "Its rate.", load.rate)?;
+    gauge("snapshot_seconds_left", "Its estimated time left; 0 if that is unknown.", load.seconds_left.unwrap_or(0.0))?;
     registry.register(Box::new(rows_by_table(&metrics)?))?;
     registry.register(Box::new(metrics.confirm_latency.0))?;
     Ok(registry)

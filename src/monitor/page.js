@@ -38,7 +38,19 @@ function setHealth(className, textContent, note) {
   show("note", note);
 }
 
+function showLoad({ load, waiting_loads: waiting }) {
+  element("load").hidden = !load;
+  if (!load) return;
+  show("load-name", `Loading ${load.name}`);
+  Object.assign(element("load-bar"), { max: Math.max(1, load.estimated_rows), value: load.rows });
+  const facts = [`${count(load.rows)} of about ${count(load.estimated_rows)} rows`, `${count(load.rate)} a second`];
+  if (load.seconds_left !== null) facts.push(`${span(load.seconds_left)} left`);
+  if (waiting) facts.push(`${count(waiting)} more waiting`);
+  show("load-facts", facts.join(" · "));
+}
+
 function render(stats) {
+  showLoad(stats);
   const last = samples.at(-1);
   const rate = last && stats.time > last.time ? Math.max(0, stats.rows - last.rows) / (stats.time - last.time) : 0;
   samples.push({ time: stats.time, rows: stats.rows, rate, lag: stats.lag_seconds });

@@ -47,6 +47,8 @@ impl Monitor {
             "confirm_latency": { "count": latency.get_sample_count(), "sum_seconds": latency.get_sample_sum() },
             "last_good_pass": metrics.last_good_pass,
             "position": metrics.position.as_ref().map(ToString::to_string),
+            "load": metrics.load,
+            "waiting_loads": metrics.waiting_loads,
             "files": unread_files(&metrics),
             "tables": metrics.by_table.iter().map(|(name, counts)| table(name, counts)).collect::<Value>(),
             "tables_without_names": self.warnings.unnamed_tables().iter().map(ToString::to_string).collect::<Value>(),

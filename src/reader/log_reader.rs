@@ -128,6 +128,11 @@ impl<'a> LogReader<'a> {
         &self.bookmark
     }
 
+    /// The server that wrote the open file.
+    pub fn server_id(&self) -> Option<u32> {
+        self.file.as_ref().map(|file| file.description.server_id)
+    }
+
     /// The segment in which the transaction that was returned last ends.
     pub fn segment(&self) -> &Arc<Segment> {
         &self.open_file().segment

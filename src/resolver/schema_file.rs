@@ -49,7 +49,7 @@ impl SchemaFile<'_> {
         let input =
             File::open(self.path).and_then(archive::decompressing).map_err(|error| self.unusable(error.into()))?;
         let database = self.options.policy.filter.only_database.as_deref();
-        Dump::read(input, database, name_case).map_err(|problem| self.unusable(problem))
+        Dump::read(input, database, name_case, |_, _| {}).map_err(|problem| self.unusable(problem))
     }
 
     /// The definitions, with those that hold latest first. The scan is at `here`.

@@ -3,15 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::change::Transaction;
+use crate::change::{LoadMarker, LoadOrigin, PrintedRows, TablePlan, Transaction};
 use crate::error::Result;
 use crate::schema::{Effect, Schema};
 use crate::source::Segment;
 use crate::state::ResumePoint;
 
 /// A chunk, or a point to resume from once all before it is confirmed, or one followed by the other.
+#[derive(Default)]
 pub struct ScanItem {
     pub chunk: Option<Chunk>,
+    /// Only a load gives one, in an item without a chunk of the log.
+    pub loaded: Option<LoadedChunk>,
     pub resume_point: Option<ResumePoint>,
     /// There was DDL in the log just before this item, published or not.
     pub follows_ddl: bool,
@@ -25,6 +28,23 @@ pub struct Chunk {
     pub schema: Arc<Schema>,
     pub transactions: Vec<TransactionSlice>,
     pub part: Option<TransactionPart>,
+}
+
+/// A worker's unit of work in a load.
+pub struct LoadedChunk {
+    pub table: Arc<TablePlan>,
+    /// It ends where the stream stands, and has a stamp of its own.
+    pub transaction: Transaction,
+    pub file: String,
+    /// Takes the place of an event's index in ids.
+    pub number: u32,
+    pub origin: LoadOrigin,
+    pub content: LoadedContent,
+}
+
+pub enum LoadedContent {
+    Marker(LoadMarker),
+    Rows(PrintedRows),
 }
 
 /// The events that one transaction has in a chunk.

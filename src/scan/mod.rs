@@ -2,6 +2,7 @@
 
 pub mod chunk;
 mod lineage_tracer;
+mod load_tracker;
 mod scanner;
 mod sizer;
 mod splitter;
@@ -9,5 +10,5 @@ mod start_check;
 mod xa;
 
 pub use chunk::{Chunk, EmitScanItem, ScanItem};
-pub use scanner::{ScanRequest, scan};
+pub use scanner::{ScanEnd, ScanRequest, scan};
 pub use sizer::ChunkSizer;

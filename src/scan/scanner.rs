@@ -4,15 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, EmitScanItem, ScanItem, TransactionSlice};
-use super::lineage_tracer;
 use super::sizer::ChunkSizer;
 use super::splitter::Splitter;
 use super::start_check::check_start;
 use super::xa::PreparedTransactions;
+use super::{lineage_tracer, load_tracker};
 use crate::binlog::gtid::Gtid;
 use crate::change::Transaction;
 use crate::error::{Error, ErrorKind, Result};
-use crate::position::{Bound, Side, StartSide};
+use crate::position::{Bound, Coordinates, Side, StartSide};
 use crate::read_options::ReadOptions;
 use crate::reader::transaction_events::each_ddl;
 use crate::reader::{Boundary, LogReader, Outcome, ScannedTransaction, Step};
@@ -31,6 +31,13 @@ pub struct ScanRequest<'a> {
     pub sizer: &'a ChunkSizer,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ScanEnd {
+    /// The next transaction lies past the request's end, or must wait for a dump's rows.
+    AtBound,
+    EndOfLog,
+}
+
 /// All that was committed before a failure is emitted before the failure is returned.
 pub fn scan(
     source: &mut dyn Source,
@@ -38,8 +45,8 @@ pub fn scan(
     options: &ReadOptions,
     request: ScanRequest,
     emit: EmitScanItem,
-) -> Result<()> {
-    let ResumePoint { mut progress, schema, prepared, .. } = request.from;
+) -> Result<ScanEnd> {
+    let ResumePoint { mut progress, schema, prepared, last_xa_commit, .. } = request.from;
     let bookmark = std::mem::take(&mut progress.bookmark);
     let is_first_start = bookmark.position.is_none();
     if is_first_start {
@@ -58,6 +65,7 @@ pub fn scan(
         progress,
         history: SchemaHistory::new(Schema::clone(&schema)),
         prepared: PreparedTransactions(prepared),
+        last_xa_commit,
         open_chunk: None,
         bytes_since_flush: 0,
         chunk_bytes: request.sizer.chunk_bytes(),
@@ -94,6 +102,7 @@ struct Scanner<'a> {
     progress: Progress,
     history: SchemaHistory,
     prepared: PreparedTransactions,
+    last_xa_commit: Option<Coordinates>,
     open_chunk: Option<Chunk>,
     bytes_since_flush: u64,
     /// How many of those make the next flush due.
@@ -105,16 +114,16 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    fn run(&mut self) -> Result<()> {
+    fn run(&mut self) -> Result<ScanEnd> {
         let mut scanned = ScannedTransaction::default();
         loop {
             match self.reader.next(&mut scanned)? {
-                Step::End => return Ok(()),
+                Step::End => return Ok(ScanEnd::EndOfLog),
                 Step::Boundary(boundary) => self.cross(&boundary)?,
                 Step::Transaction => {
                     let side = self.until.map_or(Side::Within, |until| until.as_end(self.reader.extent(&scanned)));
-                    if side == Side::Past {
-                        return Ok(());
+                    if side == Side::Past || self.progress.loads.dump.is_some() && self.has_started(&scanned) {
+                        return Ok(ScanEnd::AtBound);
                     }
                     self.take_transaction(&scanned, side)?;
                 }
@@ -138,7 +147,15 @@ impl Scanner<'_> {
         } else if boundary.server_restarted && self.history.schema().has_temporaries() {
             self.history.record(Record::DropTemporaries);
         }
+        if let Some(load) = &mut self.progress.loads.active {
+            if boundary.follows_gap {
+                load.start_over();
+            } else if boundary.is_new_history {
+                load.revision += 1;
+            }
+        }
         if boundary.follows_gap || boundary.is_new_history {
+            self.last_xa_commit = None;
             self.resolver.forget();
         }
         if boundary.is_new_history {
@@ -266,6 +283,11 @@ impl Scanner<'_> {
         if scanned.has_ddl {
             each_ddl(ranges, &scanned.transaction, |ddl, context| {
                 self.resolver.note_ddl(&ddl.action);
+                let filter = is_published.then_some(&self.options.policy.filter);
+                load_tracker::track_completeness(&ddl.action, context, filter, &mut self.history);
+                if let Some(load) = &mut self.progress.loads.active {
+                    load_tracker::track_active_load(&ddl.action, load, &self.history);
+                }
                 if !is_published {
                     self.history.apply(&ddl.action, context);
                 }
@@ -279,7 +301,7 @@ impl Scanner<'_> {
                 return Err(Error::stopped());
             }
             let follows_ddl = std::mem::take(&mut self.follows_ddl);
-            (self.emit)(ScanItem { chunk: Some(chunk), resume_point: None, follows_ddl })
+            (self.emit)(ScanItem { chunk: Some(chunk), follows_ddl, ..ScanItem::default() })
         };
         Splitter::new(scanned, undone, completions, self.sizer, &mut self.history, &mut emit).run(ranges)
     }
@@ -296,6 +318,7 @@ impl Scanner<'_> {
     }
 
     fn commit_prepared(&mut self, xid: &str, scanned: &ScannedTransaction, is_published: bool) -> Result<()> {
+        self.last_xa_commit = Some(scanned.transaction.end);
         if let Some(prepared) = self.prepared.find(xid) {
             self.split(&prepared.ranges, &prepared.undone, scanned, is_published)?;
             self.prepared.remove(xid);
@@ -321,9 +344,15 @@ impl Scanner<'_> {
             records: self.history.collect(),
             prepared: self.prepared.0.clone(),
             is_new_history: self.is_new_history,
+            server_id: self.reader.server_id(),
+            last_xa_commit: self.last_xa_commit,
         };
-        let item =
-            ScanItem { chunk: self.open_chunk.take(), resume_point: Some(resume_point), follows_ddl: self.follows_ddl };
+        let item = ScanItem {
+            chunk: self.open_chunk.take(),
+            loaded: None,
+            resume_point: Some(resume_point),
+            follows_ddl: self.follows_ddl,
+        };
         self.is_new_history = false;
         self.follows_ddl = false;
         self.bytes_since_flush = 0;

@@ -10,7 +10,7 @@ use crate::binlog::charset::Charset;
 use crate::sql::ddl::{Action, Ddl};
 use crate::sql::script::{self, ScriptItem};
 use crate::sql::statement::Statement;
-use crate::sql::{Cursor, Dialect};
+use crate::sql::{Cursor, Dialect, TableName};
 
 pub struct Dump {
     pub schema: Schema,
@@ -18,7 +18,7 @@ pub struct Dump {
     pub position: Option<String>,
 }
 
-/// Its text completes the sentence "the schema file ...".
+/// Its text completes a sentence that starts with the file's name.
 #[derive(Debug, thiserror::Error)]
 pub enum DumpError {
     #[error("cannot be read: {0}")]
@@ -46,34 +46,35 @@ static MYSQL_GTID_POSITION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^[-\s/*]*SET @@GLOBAL.GTID_PURGED=(?:/\*!80000 '\+'\*/)?\s*'([^']+)'"));
 static SET_NAMES: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:/\*![0-9]+ )?SET NAMES '?([a-z0-9]+)"));
 
-struct DumpReader {
+/// Follows a dump's statements as a session would.
+pub struct DumpReader {
     history: SchemaHistory,
-    database: String,
-    names: Charset,
+    pub database: String,
+    /// What `SET NAMES` has chosen.
+    pub names: Charset,
     file_position: Option<String>,
     gtid_position: Option<String>,
     problem: Option<DumpError>,
 }
 
 impl Dump {
-    /// `database` is for tables that the dump puts in none.
-    pub fn read(mut input: impl BufRead, database: Option<&str>, name_case: NameCase) -> Result<Self, DumpError> {
+    /// `database` is for tables that the dump puts in none. `inspect` sees every item, without the data.
+    pub fn read(
+        mut input: impl BufRead,
+        database: Option<&str>,
+        name_case: NameCase,
+        mut inspect: impl FnMut(&ScriptItem, &DumpReader),
+    ) -> Result<Self, DumpError> {
         if matches!(input.fill_buf()?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
             return Err(DumpError::Utf16);
         }
-        let mut reader = DumpReader {
-            history: SchemaHistory::new(Schema::new(name_case)),
-            database: database.unwrap_or_default().to_owned(),
-            names: Charset::Latin1,
-            file_position: None,
-            gtid_position: None,
-            problem: None,
-        };
-        script::split(input, |item| match item {
-            ScriptItem::Comment(text) => reader.note_position(text),
-            ScriptItem::Statement(sql, line) => reader.run(sql, line),
+        let mut reader = DumpReader::new(database, name_case);
+        script::split(input, false, |item| {
+            reader.take(&item);
+            inspect(&item, &reader);
+            Ok::<_, DumpError>(())
         })?;
-        let schema = Schema::clone(reader.history.schema());
+        let schema = reader.schema().clone();
         let has_tables = schema.records().any(|record| matches!(record, Record::Table { .. }));
         match reader.problem {
             Some(problem) => Err(problem),
@@ -84,6 +85,31 @@ impl Dump {
 }
 
 impl DumpReader {
+    pub fn new(database: Option<&str>, name_case: NameCase) -> Self {
+        Self {
+            history: SchemaHistory::new(Schema::new(name_case)),
+            database: database.unwrap_or_default().to_owned(),
+            names: Charset::Latin1,
+            file_position: None,
+            gtid_position: None,
+            problem: None,
+        }
+    }
+
+    pub fn schema(&self) -> &Schema {
+        self.history.schema()
+    }
+
+    /// Returns the table that the item creates, if it creates one.
+    pub fn take(&mut self, item: &ScriptItem) -> Option<TableName> {
+        match *item {
+            ScriptItem::Statement(sql, line) => return self.run(sql, line),
+            ScriptItem::Comment(text) => self.note_position(text),
+            ScriptItem::Data(..) => {}
+        }
+        None
+    }
+
     fn note_position(&mut self, text: &[u8]) {
         let part = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         if let Some(found) = FILE_POSITION.captures(text) {
@@ -93,7 +119,7 @@ impl DumpReader {
         }
     }
 
-    fn run(&mut self, sql: &[u8], line: usize) {
+    fn run(&mut self, sql: &[u8], line: usize) -> Option<TableName> {
         self.note_position(sql);
         if let Some(found) = SET_NAMES.captures(sql) {
             self.names = Charset::named(&String::from_utf8_lossy(&found[1])).unwrap_or(self.names);
@@ -106,18 +132,20 @@ impl DumpReader {
         if let Some(used) = cursor.used_database() {
             self.database = used;
         }
-        let Statement::Definition(cursor) = Statement::classify(cursor) else { return };
-        let Some(ddl) = Ddl::parse(cursor) else { return };
+        let Statement::Definition(cursor) = Statement::classify(cursor) else { return None };
+        let ddl = Ddl::parse(cursor)?;
         match &ddl.action {
             Action::CreateTable(create) if create.name.database.is_empty() => {
                 self.problem.get_or_insert(DumpError::NoDatabase { table: create.name.table.clone(), line });
             }
             Action::Unreadable(name) => {
-                log::warn!("the statement about {name} that ends on line {line} of the schema file cannot be read")
+                log::warn!("the statement about {name} that ends on line {line} of the dump cannot be read")
             }
             _ => {}
         }
         self.history.apply(&ddl.action, &Context::outside_log(dialect));
         self.history.collect();
+        let Action::CreateTable(create) = ddl.action else { return None };
+        Some(create.name)
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::snapshot::{DatabaseDef, Record, Schema};
+use crate::sql::TableName;
 
 /// A schema that is being moved along the log, with the records that nobody has collected yet.
 #[derive(Clone, Default)]
@@ -24,6 +25,12 @@ impl SchemaHistory {
     pub fn record(&mut self, record: Record) {
         Arc::make_mut(&mut self.schema).replay(&record);
         self.uncollected.push(record);
+    }
+
+    pub fn set_complete(&mut self, name: &TableName, is_complete: bool) {
+        if self.schema.is_complete(name) != is_complete {
+            self.record(Record::Complete { name: name.clone(), is_complete });
+        }
     }
 
     pub fn collect(&mut self) -> Vec<Record> {

@@ -65,6 +65,8 @@ pub struct Schema {
     tables: SharedMap<TableName, Arc<TableDef>>,
     lineages: SharedMap<TableName, Lineage>,
     temporary: SharedMap<(Connection, TableName), ()>,
+    /// The tables whose every row has been published: they were loaded, or followed from their creation.
+    complete: SharedMap<TableName, ()>,
     name_case: NameCase,
 }
 
@@ -91,6 +93,10 @@ pub enum Record {
         owner: Connection,
         name: TableName,
         exists: bool,
+    },
+    Complete {
+        name: TableName,
+        is_complete: bool,
     },
     /// The server restarted.
     DropTemporaries,
@@ -150,6 +156,15 @@ impl Schema {
         DefaultCharset { charset: known.charset, is_assumed: known.assumed_charset }
     }
 
+    /// Whether every row of the table has been published.
+    pub fn is_complete(&self, name: &TableName) -> bool {
+        self.complete.contains_key(&*self.key(name))
+    }
+
+    pub fn complete_tables(&self) -> impl Iterator<Item = &TableName> {
+        self.complete.keys()
+    }
+
     pub fn has_temporaries(&self) -> bool {
         !self.temporary.is_empty()
     }
@@ -159,7 +174,7 @@ impl Schema {
     }
 
     pub fn record_count(&self) -> usize {
-        self.databases.size() + self.tables.size() + self.lineages.size() + self.temporary.size()
+        self.databases.size() + self.tables.size() + self.lineages.size() + self.temporary.size() + self.complete.size()
     }
 
     /// The shortest list of records that builds this schema.
@@ -177,7 +192,8 @@ impl Schema {
             .lineages
             .iter()
             .map(|(name, lineage)| Record::Lineage { name: name.clone(), lineage: lineage.clone() });
-        databases.chain(tables).chain(lineages).chain(temporary)
+        let complete = self.complete.keys().map(|name| Record::Complete { name: name.clone(), is_complete: true });
+        databases.chain(tables).chain(lineages).chain(temporary).chain(complete)
     }
 
     pub fn replay(&mut self, record: &Record) {
@@ -211,8 +227,14 @@ impl Schema {
                     self.temporary.remove_mut(&key);
                 }
             }
+            Record::Complete { name, is_complete: true } => self.complete.insert_mut(self.key(name).into_owned(), ()),
+            Record::Complete { name, is_complete: false } => _ = self.complete.remove_mut(&*self.key(name)),
             Record::DropTemporaries => self.temporary = SharedMap::default(),
-            Record::Forget => *self = Self { lineages: self.lineages.clone(), ..Self::new(self.name_case) },
+            Record::Forget => {
+                self.databases = SharedMap::default();
+                self.tables = SharedMap::default();
+                self.temporary = SharedMap::default();
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The further contract of a sink that knows how far its receiver has come, and so can deliver exactly once.
 
 use crate::error::Result;
+use crate::message::BatchSlice;
 use crate::state::SinkPosition;
 
 /// Its position is saved in the checkpoint, together with the log's.
@@ -12,7 +13,7 @@ pub trait PositionedSink {
     fn sync(&mut self) -> Result<Option<SinkPosition>>;
 
     /// Called before each `send`. Returns whether the position changed, so that it must be saved first.
-    fn begin_writes(&mut self) -> bool;
+    fn begin_write(&mut self, slice: &BatchSlice) -> bool;
 
     /// No more will be sent in this run. A last checkpoint follows.
     fn end_writes(&mut self);

@@ -221,6 +221,16 @@ impl<'a> Cursor<'a> {
         Some(TableName::new(database.unwrap_or(self.database.into()), table))
     }
 
+    /// Whether the text can stand in parentheses without closing them.
+    pub fn is_balanced(mut self) -> bool {
+        let mut depth = 0;
+        while !self.at_end() && depth >= 0 {
+            depth += i64::from(self.at(b'(')) - i64::from(self.at(b')'));
+            self.advance();
+        }
+        depth == 0 && self.token.kind == Kind::End
+    }
+
     /// The database of a `USE` statement.
     pub fn used_database(mut self) -> Option<String> {
         self.eat("USE").then(|| self.name())?.map(String::from)

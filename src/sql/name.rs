@@ -14,6 +14,23 @@ impl TableName {
     pub fn new(database: impl Into<String>, table: impl Into<String>) -> Self {
         Self { database: database.into(), table: table.into() }
     }
+
+    /// `db.table` as a user types it. Either part may be in backticks, and must be if it has a dot.
+    pub fn from_typed(text: &str) -> Option<Self> {
+        let pattern =
+            regex::Regex::new(r"^(`(?:[^`]|``)+`|[^.`]+)\.(`(?:[^`]|``)+`|[^.`]+)$").expect("the pattern is valid");
+        let (_, parts) = pattern.captures(text.trim())?.extract();
+        let [database, table] = parts.map(|part| match part.strip_prefix('`') {
+            Some(rest) => rest[..rest.len() - 1].replace("``", "`"),
+            None => part.to_owned(),
+        });
+        Some(Self { database, table })
+    }
+
+    /// The name as SQL takes it.
+    pub fn quoted(&self) -> String {
+        format!("{}.{}", quote_identifier(&self.database), quote_identifier(&self.table))
+    }
 }
 
 impl fmt::Display for TableName {
@@ -34,4 +51,9 @@ pub fn same_name(a: &str, b: &str) -> bool {
 
 pub fn quote_identifier(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
+}
+
+/// A literal of this text, which means the same in every `sql_mode`.
+pub fn quote_text(text: &str) -> String {
+    format!("_utf8mb4 X'{}'", const_hex::encode(text))
 }

@@ -1,10 +1,12 @@
-//! Splits a dump into statements as the command-line client does, without ever holding its data.
+//! Splits a dump into statements as the command-line client does, holding one at a time.
 
 use std::io::{self, BufRead};
 
 pub enum ScriptItem<'a> {
     /// A statement that is not an INSERT or a REPLACE, with the line on which it ends.
     Statement(&'a [u8], usize),
+    /// An INSERT or a REPLACE, with its last line. Unless the data is wanted, the text has only its first words.
+    Data(&'a [u8], usize),
     /// A `--` comment between statements.
     Comment(&'a [u8]),
 }
@@ -16,7 +18,11 @@ enum Inside {
     Comment,
 }
 
-pub fn split(mut input: impl BufRead, mut visit: impl FnMut(ScriptItem)) -> io::Result<()> {
+pub fn split<E: From<io::Error>>(
+    mut input: impl BufRead,
+    wants_data: bool,
+    mut visit: impl FnMut(ScriptItem) -> Result<(), E>,
+) -> Result<(), E> {
     let mut line = Vec::new();
     let mut statement = Vec::new();
     let mut delimiter = b";".to_vec();
@@ -31,7 +37,7 @@ pub fn split(mut input: impl BufRead, mut visit: impl FnMut(ScriptItem)) -> io::
                 rest = rest.trim_ascii_start();
                 let starts = |word: &[u8]| rest.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
                 if starts(b"--") || starts(b"#") {
-                    visit(ScriptItem::Comment(rest));
+                    visit(ScriptItem::Comment(rest))?;
                     break;
                 } else if starts(b"DELIMITER ") && !rest[10..].trim_ascii().is_empty() {
                     delimiter = rest[10..].trim_ascii().to_vec();
@@ -40,12 +46,18 @@ pub fn split(mut input: impl BufRead, mut visit: impl FnMut(ScriptItem)) -> io::
                 is_data = starts(b"INSERT") || starts(b"REPLACE");
             }
             let (length, ends) = up_to_delimiter(rest, &delimiter, &mut inside);
-            if !is_data {
+            if !is_data || wants_data {
                 statement.extend_from_slice(&rest[..length]);
+            } else if statement.is_empty() {
+                statement.extend_from_slice(&rest[..length.min("INSERT  IGNORE ".len())]);
             }
             rest = &rest[length..];
             if ends {
-                visit(ScriptItem::Statement(&statement, number));
+                visit(if is_data {
+                    ScriptItem::Data(&statement, number)
+                } else {
+                    ScriptItem::Statement(&statement, number)
+                })?;
                 statement.clear();
                 is_data = false;
                 rest = &rest[delimiter.len()..];
@@ -55,8 +67,7 @@ pub fn split(mut input: impl BufRead, mut visit: impl FnMut(ScriptItem)) -> io::
         }
         line.clear();
     }
-    visit(ScriptItem::Statement(&statement, number));
-    Ok(())
+    if is_data { Ok(()) } else { visit(ScriptItem::Statement(&statement, number)) }
 }
 
 fn is_only_comment(statement: &[u8]) -> bool {

@@ -3,12 +3,15 @@
 mod checkpoint;
 mod disk;
 mod journal;
+pub mod loads;
 mod migration;
 mod prepared;
 mod progress;
+mod requests;
 mod store;
 
 pub use checkpoint::Checkpoint;
 pub use prepared::Prepared;
 pub use progress::{Delivered, Progress, ResumePoint, SinkPosition};
+pub use requests::RequestFolder;
 pub use store::Store;

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::loads::Loads;
 use super::prepared::Prepared;
 use crate::change::ChangeId;
-use crate::position::{Bookmark, Bound, GtidSet, Position};
+use crate::position::{Bookmark, Bound, Coordinates, GtidSet, Position};
 use crate::resolver::ResolverProgress;
 use crate::schema::{NameCase, Record, Schema};
 
@@ -20,6 +21,8 @@ pub struct Progress {
     pub sent_elsewhere: GtidSet,
     #[serde(flatten)]
     pub resolver: ResolverProgress,
+    #[serde(default, skip_serializing_if = "Loads::is_empty")]
+    pub loads: Loads,
 }
 
 impl Progress {
@@ -40,6 +43,10 @@ pub struct ResumePoint {
     pub prepared: Vec<Arc<Prepared>>,
     /// The log before this point is of another history, whose ids say nothing about later ones.
     pub is_new_history: bool,
+    /// The server that wrote the position's file, once that has been opened. It is not saved.
+    pub server_id: Option<u32>,
+    /// Where the last XA COMMIT that this run has read ends. It is not saved.
+    pub last_xa_commit: Option<Coordinates>,
 }
 
 impl ResumePoint {

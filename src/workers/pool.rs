@@ -17,7 +17,8 @@ use crate::error::{Error, Remedy, Result};
 use crate::format::AnyFormat;
 use crate::read_options::ReadOptions;
 use crate::routing::Routing;
-use crate::scan::{Chunk, ChunkSizer, EmitScanItem, ScanItem};
+use crate::scan::chunk::TransactionPart;
+use crate::scan::{ChunkSizer, EmitScanItem, ScanItem};
 
 pub enum PassError {
     /// The scan failed. All that it gave before has been handed to the consumer.
@@ -95,20 +96,32 @@ struct Dispatcher<'a> {
 impl Dispatcher<'_> {
     /// Waits while as many chunks as are allowed are under way.
     fn dispatch(&self, item: ScanItem) -> Result<()> {
-        let chunk = item.chunk.map(|chunk| self.start(chunk));
+        let chunk = match (item.chunk, item.loaded) {
+            (Some(chunk), _) => {
+                let part = chunk.part.clone();
+                Some(self.start(part, move |worker, queue, sizer| worker.run(&chunk, queue, sizer)))
+            }
+            (None, Some(chunk)) => {
+                Some(self.start(None, move |worker, queue, sizer| worker.run_loaded(&chunk, queue, sizer)))
+            }
+            (None, None) => None,
+        };
         let dispatched = DispatchedItem { chunk, resume_point: item.resume_point, follows_ddl: item.follows_ddl };
         self.sender.send(dispatched).map_err(|_| Error::stopped())
     }
 
-    fn start(&self, chunk: Chunk) -> DispatchedChunk {
+    fn start(
+        &self,
+        part: Option<TransactionPart>,
+        work: impl FnOnce(&mut Worker, &SyncSender<WorkerOutput>, &ChunkSizer) -> Result<()> + Send + 'static,
+    ) -> DispatchedChunk {
         let (sender, queue) = mpsc::sync_channel(self.sizer.batches_per_chunk());
-        let part = chunk.part.clone();
         let workers = self.workers.clone();
         let sizer = self.sizer.clone();
         self.threads.spawn_fifo(move || {
             let thread = rayon::current_thread_index().unwrap_or(0);
             let mut worker = workers[thread].lock().unwrap_or_else(PoisonError::into_inner);
-            let outcome = worker.run(&chunk, &sender, &sizer);
+            let outcome = work(&mut worker, &sender, &sizer);
             // The collector has gone only if the pass has failed already.
             let _ = sender.send(WorkerOutput::End(outcome));
         });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::decoded::Value;
 use super::spelling::{write_inet4, write_inet6, write_uuid};
-use super::{Temporal, decimal, json};
+use super::{Printed, Temporal, decimal, json};
 use crate::binlog::charset::Charset;
 use crate::binlog::{Decoded, Malformed, big_endian, compress, little_endian};
 
@@ -53,6 +53,7 @@ pub enum Codec {
     Inet4,
     Inet6,
     BinaryJson,
+    Printed(Printed),
 }
 
 /// Reused room for the values that are not stored as they are shown.
@@ -171,6 +172,7 @@ impl Codec {
                 write_inet6(padded(raw)?, out);
                 Value::Text(out)
             }
+            Self::Printed(printed) => printed.decode(raw, text)?,
             Self::BinaryJson => {
                 json::write(raw, &[], out)?;
                 Value::Json(out)

@@ -4,11 +4,13 @@ mod codec;
 pub mod decimal;
 mod decoded;
 pub mod json;
+mod printed;
 mod spelling;
 mod temporal;
 
 pub use codec::{Codec, LOST_CHARACTER, Labels, Scratch, Width};
 pub use decoded::Value;
+pub use printed::Printed;
 use spelling::write_digits;
 pub use spelling::{write_float, write_uuid};
 pub use temporal::Temporal;

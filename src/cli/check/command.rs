@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::tables;
+use super::{loads, tables};
 use crate::cli::config::{self, PollerConfig, Producer};
 use crate::cli::output::say;
 use crate::cli::runtime;
+use crate::driver::Beginning;
 use crate::driver::dry_run::{self, DryRun};
+use crate::driver::poller::Schedule;
 use crate::error::{Error, Result};
 use crate::metrics::SharedMetrics;
 use crate::read_options::ReadOptions;
@@ -49,14 +51,24 @@ pub fn check(pairs: &Pairs) -> Result<()> {
     report.line("state", saved.as_ref().map(|saved| describe_state(&saved.progress)).map_err(Error::clone))?;
 
     let options = config::read_options(pairs);
-    let dry_run = options.clone().and_then(|options| try_source(pairs, options, &saved.unwrap_or_default()));
-    report.line("source", dry_run.as_ref().map(describe_source).map_err(Error::clone))?;
+    let tried = options.clone().and_then(|options| try_source(pairs, options, &saved.unwrap_or_default()));
+    let dry_run = tried.as_ref().map(|tried| &tried.dry_run).map_err(Error::clone);
+    report.line("source", dry_run.clone().map(describe_source))?;
 
-    let findings =
-        options.and_then(|options| tables::examine(&options, config::source_settings(pairs), dry_run.as_ref().ok()));
+    let findings = options.and_then(|options| tables::examine(&options, config::source_settings(pairs), dry_run.ok()));
     report.line("schema", findings.as_ref().map(|findings| findings.facts.join("; ")).map_err(Error::clone))?;
     for warning in findings.iter().flat_map(|findings| &findings.warnings) {
         say(format!("warn  {:9} {warning}", "schema"))?;
+    }
+
+    if let Ok(TriedSource { schedule, options, beginning, dry_run }) = &tried {
+        let mut costs = Vec::new();
+        if let Some(outcome) = loads::examine(schedule, options, beginning, dry_run, &mut costs).transpose() {
+            report.line("snapshot", outcome)?;
+        }
+        for cost in costs {
+            say(format!("warn  {:9} {cost}", "snapshot"))?;
+        }
     }
 
     report.line("producer", try_producer(pairs))?;
@@ -114,14 +126,26 @@ fn describe_state(saved: &Progress) -> String {
     }
 }
 
-fn try_source(pairs: &Pairs, mut options: ReadOptions, saved: &Checkpoint) -> Result<DryRun> {
+struct TriedSource {
+    schedule: Schedule,
+    options: ReadOptions,
+    beginning: Beginning,
+    dry_run: DryRun,
+}
+
+fn try_source(pairs: &Pairs, mut options: ReadOptions, saved: &Checkpoint) -> Result<TriedSource> {
     options.reader.requires_start = true;
     let schedule = config::schedule(pairs, true, false)?;
+    let name_case = options.schema.name_case()?;
     let resume_point = match &schedule.state_folder {
-        Some(folder) => saved.resume_point(folder, &options.reader.keys, options.schema.name_case()?)?,
+        Some(folder) => saved.resume_point(folder, &options.reader.keys, name_case)?,
         None => None,
     };
-    dry_run::run(&schedule.source, &options, schedule.start.as_ref(), resume_point, &saved.delivered)
+    let dump = schedule.loads.dump.as_deref();
+    let beginning =
+        Beginning::find(resume_point, &saved.delivered, schedule.start.as_ref(), dump, &options, name_case)?;
+    let dry_run = dry_run::run(&schedule.source, &options, &beginning)?;
+    Ok(TriedSource { schedule, options, beginning, dry_run })
 }
 
 fn describe_source(dry_run: &DryRun) -> String {

@@ -13,12 +13,13 @@ pub struct Loaded {
     pub warnings: Vec<String>,
 }
 
-pub fn load(maxwell_config: Option<&Path>) -> Result<Loaded> {
+/// `maxwell_flags` are Maxwell's options as a command of Maxwell's was given them.
+pub fn load(maxwell_config: Option<&Path>, maxwell_flags: Option<Values>) -> Result<Loaded> {
     let mut warnings = Vec::new();
-    let mut values = match maxwell_config {
-        Some(path) => maxwell_config::read(path, &mut warnings)?,
-        None => Values::new(),
-    };
+    let mut values = Values::new();
+    if maxwell_config.is_some() || maxwell_flags.is_some() {
+        values = maxwell_config::read(maxwell_config, maxwell_flags.unwrap_or_default(), &mut warnings)?;
+    }
     let mut other_names = Vec::new();
     let from_environment = read_environment(&mut other_names)?;
     let from_file = env_file::read(Path::new(".env"), &mut other_names, &mut warnings)?;

@@ -13,7 +13,7 @@ use crate::settings::url::parse_url;
 use crate::settings::value::parse_flag;
 
 /// Options that are settings of the same name.
-const SAME: &str = "client_id log_level replay include_dbs exclude_dbs include_tables exclude_tables blacklist_dbs \
+const SAME: &str = "bootstrapper client_id log_level replay include_dbs exclude_dbs include_tables exclude_tables blacklist_dbs \
     blacklist_tables output_ddl output_binlog_position output_gtid_position output_commit_info output_xoffset output_nulls \
     output_null_zerodates output_server_id output_thread_id output_row_query row_query_max_length output_push_timestamp \
     output_primary_keys output_primary_key_columns kafka_key_format kafka_partition_hash producer_partition_by \
@@ -43,6 +43,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("STATEMENT_EVENTS", "skip"),
     ("OUTPUT_TRUNCATE", "false"),
     ("START_FROM", "latest"),
+    ("BOOTSTRAPPER", "async"),
     ("CLIENT_ID", "maxwell"),
     ("PRODUCER_QUEUE_NAME", "maxwell"),
     ("RABBITMQ_EXCHANGE", "maxwell"),
@@ -54,7 +55,6 @@ const RABBITMQ_ADDRESS: [&str; 6] =
 
 /// Options for what binferry lacks, which are honoured only at the value that turns them off.
 const OFF: &[(&str, &str)] = &[
-    ("bootstrapper", "none"),
     ("encrypt", "none"),
     ("output_schema_id", "false"),
     ("master_recovery", "false"),
@@ -62,14 +62,17 @@ const OFF: &[(&str, &str)] = &[
     ("ignore_producer_error", "false"),
 ];
 
-pub fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Values> {
-    let wrong = |problem: String| Error::usage(format!("--config {}: {problem}", path.display()));
-    let bytes = std::fs::read(path).map_err(|error| wrong(error.to_string()))?;
+/// `flags` are options from the command line, which win over the file's.
+pub fn read(path: Option<&Path>, flags: Values, warnings: &mut Vec<String>) -> Result<Values> {
+    let wrong =
+        |problem: String| Error::usage(format!("--config {}: {problem}", path.unwrap_or("".as_ref()).display()));
+    let bytes = path.map_or(Ok(Vec::new()), std::fs::read).map_err(|error| wrong(error.to_string()))?;
     // Java reads these files as latin1.
     let text = env_file::decode(&bytes).unwrap_or_else(|| encoding_rs::mem::decode_latin1(&bytes).into_owned());
+    let mut options = java_properties::parse(&text);
+    options.extend(flags);
     let defaults = DEFAULTS.iter().map(|(name, value)| (name.to_string(), value.to_string()));
-    let translation = Translation { options: java_properties::parse(&text), settings: defaults.collect() };
-    translation.run(warnings).map_err(wrong)
+    Translation { options, settings: defaults.collect() }.run(warnings).map_err(wrong)
 }
 
 /// Each step takes the options that it knows, so whatever is left at the end cannot be honoured.
@@ -88,6 +91,7 @@ impl Translation {
         }
         if self.options.contains_key("replication_host") {
             self.options.entry("replication_port".into()).or_insert("3306".into());
+            self.keep_own_server();
         }
         for (option, name) in RENAMED {
             self.rename(option, name);
@@ -113,9 +117,23 @@ impl Translation {
         }
     }
 
+    /// Beside a replication server, `host` is the one that has Maxwell's own tables.
+    fn keep_own_server(&mut self) {
+        if self.options.contains_key("host") {
+            self.set("BOOTSTRAP_PORT", "3306");
+            for option in ["host", "port", "user", "password"] {
+                if let Some(value) = self.options.get(option).cloned() {
+                    self.set(&format!("BOOTSTRAP_{}", option.to_uppercase()), value);
+                }
+            }
+        }
+    }
+
     fn take_filters(&mut self) {
+        let own_database = self.options.remove("schema_database").unwrap_or("maxwell".into());
         // Maxwell never publishes its own tables, or the heartbeats that it writes there.
-        let own = format!("blacklist: `{}`.*", self.options.remove("schema_database").unwrap_or("maxwell".into()));
+        let own = format!("blacklist: `{own_database}`.*");
+        self.set("BOOTSTRAP_DATABASE", own_database);
         match self.options.remove("filter") {
             Some(rules) => self.set("FILTER", format!("{}, {own}", respelled_filter(&rules))),
             None => self.set("FILTER", own),
@@ -243,7 +261,7 @@ mod tests {
     fn setting(properties: &str, name: &str) -> String {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, properties.replace(';', "\n")).unwrap();
-        read(file.path(), &mut Vec::new()).unwrap()[name].clone()
+        read(Some(file.path()), Values::new(), &mut Vec::new()).unwrap()[name].clone()
     }
 
     #[test]

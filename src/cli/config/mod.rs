@@ -12,6 +12,7 @@ mod options;
 mod output;
 mod poller;
 mod producer;
+mod snapshot;
 mod source;
 mod typos;
 
@@ -19,6 +20,7 @@ pub use load::{Loaded, load};
 pub use monitoring::{LogFormat, LogSettings, MonitorSettings};
 pub use options::read_options;
 pub use output::{output_format, worker_pool};
-pub use poller::{PollerConfig, schedule, state_folder};
+pub use poller::{PollerConfig, client_id, schedule, state_folder};
 pub use producer::Producer;
+pub use snapshot::bootstrap_settings;
 pub use source::{SourceChoice, source_settings};

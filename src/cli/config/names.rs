@@ -8,9 +8,11 @@ use super::options::{FilterSettings, ReaderSettings, SchemaSettings};
 use super::output::{FormatChoice, WorkerSettings};
 use super::poller::{ScheduleSettings, StateSettings};
 use super::producer::ProducerChoice;
+use super::snapshot::BootstrapAddress;
 use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SourceChoice, SshSettings};
 use crate::delivery::DeliverySettings;
 use crate::format::FORMATS;
+use crate::load::LoadSettings;
 use crate::settings::{is_secret, names_of};
 use crate::sink::{SINKS, SinkSettings};
 
@@ -20,12 +22,14 @@ pub type Values = BTreeMap<String, String>;
 /// In upper case.
 pub static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
     let mut names = [
+        names_of::<BootstrapAddress>(),
         names_of::<DatabaseAccess>(),
         names_of::<DatabaseAddress>(),
         names_of::<DeliverySettings>(),
         names_of::<FetchSettings>(),
         names_of::<FilterSettings>(),
         names_of::<FormatChoice>(),
+        names_of::<LoadSettings>(),
         names_of::<LogSettings>(),
         names_of::<MonitorSettings>(),
         names_of::<ProducerChoice>(),

@@ -9,11 +9,13 @@ use super::monitoring::MonitorSettings;
 use super::options::read_options;
 use super::output::output_format;
 use super::producer::Producer;
+use super::snapshot::{bootstrap_settings, load_settings};
 use super::source::source_settings;
 use crate::driver::Start;
 use crate::driver::poller::Schedule;
 use crate::error::Result;
 use crate::format::AnyFormat;
+use crate::load::{Bootstrapper, Snapshot};
 use crate::read_options::ReadOptions;
 use crate::retry::RetryPolicy;
 use crate::settings::Pairs;
@@ -73,20 +75,30 @@ pub fn state_folder(pairs: &Pairs) -> Result<PathBuf> {
     Ok(settings.state_dir.join(settings.client_id))
 }
 
+pub fn client_id(pairs: &Pairs) -> Result<String> {
+    Ok(pairs.parse::<StateSettings>()?.client_id)
+}
+
 /// `once` and `replay` are the flags.
 pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
     let settings: ScheduleSettings = pairs.parse()?;
     let source = source_settings(pairs)?;
     let state_folder = state_folder(pairs)?;
+    let saves_state = !replay && !settings.replay;
+    let loads = load_settings(pairs)?;
     Ok(Schedule {
         source,
-        state_folder: (!replay && !settings.replay).then_some(state_folder),
-        start: settings.start_from,
+        state_folder: saves_state.then_some(state_folder),
+        start: settings.start_from.or((loads.snapshot == Snapshot::Initial).then_some(Start::Latest)),
         interval: (!once).then_some(settings.execute_interval),
         // The poller waits for ever. A single pass must end, so that the next one can start.
         retry: RetryPolicy { timeout: once.then_some(settings.retry_timeout), fixed_pause: None },
         is_monitored: false,
         delivery: pairs.parse()?,
+        // A replay must not mark another run's requests as done.
+        bootstrap: bootstrap_settings(pairs, client_id(pairs)?)?
+            .filter(|_| saves_state && loads.bootstrapper != Bootstrapper::None),
+        loads,
     })
 }
 

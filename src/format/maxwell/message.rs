@@ -5,7 +5,9 @@ use super::{ddl, value};
 use crate::binlog::Decoded;
 use crate::binlog::value::Value;
 use crate::change::statement::Field;
-use crate::change::{DdlChange, Image, Operation, Origin, RowChange, StatementChange, TablePlan};
+use crate::change::{
+    DdlChange, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange, StatementChange, TablePlan,
+};
 use crate::format::json::{JsonColumn, JsonTable, Keys, OriginKeys, close, write_number, write_opening};
 use crate::format::statement_text::Limit;
 use crate::format::{Format, MessageWriter, TransactionPosition, escape};
@@ -55,7 +57,11 @@ impl Format for Maxwell {
         if self.settings.output_row_query && !origin.sql.bytes.is_empty() {
             self.write_query(origin, message);
         }
-        self.write_context(origin, change.operation().name(), message);
+        if origin.load.is_some() {
+            self.write_load_context(origin, "bootstrap-insert", message);
+        } else {
+            self.write_context(origin, change.operation().name(), message);
+        }
         self.write_primary_key(change, message)?;
         self.write_data(change, table, message)?;
         self.write_old(change, table, message)?;
@@ -88,6 +94,21 @@ impl Format for Maxwell {
         message.out.pop();
         self.origin_keys.write(origin, &KEYS, message.out);
         message.push(b"}");
+    }
+
+    /// As in Maxwell, the start names the key's columns, and neither marker has its values.
+    fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker, message: &mut MessageWriter) {
+        let is_start = marker.kind == MarkerKind::Begin;
+        write_opening(&table.name, &KEYS, message.out);
+        self.write_load_context(origin, if is_start { "bootstrap-start" } else { "bootstrap-complete" }, message);
+        let key: Vec<_> = table.published_key().filter(|_| is_start).collect();
+        if self.settings.output_primary_keys {
+            message.push(b",\"primary_key\":[");
+            message.push(&b"null,".repeat(key.len()));
+            close(b']', message.out);
+        }
+        self.write_key_columns(table, key.into_iter(), message);
+        message.push(b",\"data\":{}}");
     }
 
     #[inline]
@@ -132,6 +153,25 @@ impl Maxwell {
             message.push(b",\"thread_id\":");
             write_number(thread_id, message.out);
         }
+        self.write_push_time(message);
+    }
+
+    /// The same for a load, whose messages have no transaction and no position.
+    fn write_load_context(&self, origin: &Origin, type_name: &str, message: &mut MessageWriter) {
+        message.push(b",\"type\":\"");
+        message.push(type_name.as_bytes());
+        message.push(b"\",\"ts\":");
+        write_number(origin.timestamp, message.out);
+        OriginKeys { position: false, gtid: false, ..self.origin_keys }.write(origin, &KEYS, message.out);
+        self.write_push_time(message);
+        if let Some(comment) = origin.load.and_then(|load| load.comment.as_ref()) {
+            message.push(b",\"comment\":");
+            escape::json_string(comment, message.out);
+        }
+    }
+
+    #[inline]
+    fn write_push_time(&self, message: &mut MessageWriter) {
         if self.settings.output_push_timestamp {
             message.push(b",\"push_ts\":");
             message.clock(format!("{}.{:06}", message.now.as_secs(), message.now.subsec_micros()).as_bytes());
@@ -152,15 +192,20 @@ impl Maxwell {
             }
             close(b']', message.out);
         }
+        self.write_key_columns(change.table, change.table.published_key(), message);
+        Ok(())
+    }
+
+    #[inline]
+    fn write_key_columns(&self, table: &TablePlan, key: impl Iterator<Item = usize>, message: &mut MessageWriter) {
         if self.settings.output_primary_key_columns {
             message.push(b",\"primary_key_columns\":[");
-            for column in change.table.published_key() {
-                escape::json_string(&change.table.layout.columns[column].name, message.out);
+            for column in key {
+                escape::json_string(&table.layout.columns[column].name, message.out);
                 message.push(b",");
             }
             close(b']', message.out);
         }
-        Ok(())
     }
 
     /// The newest image. Where that of an update is partial, the columns that only the old image has follow it.

@@ -1,5 +1,10 @@
 //! Tells whether bytes that a crashed run left in the file are a message that is now sent again.
 
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
 use crate::message::Span;
 
 /// How much longer than the message its earlier copy can be.
@@ -28,6 +33,32 @@ pub fn compare(found: &[u8], line: &[u8], clock: Span) -> Leftover {
         None if after_clock.starts_with(rest) => Leftover::CutShort,
         None => Leftover::Other,
     }
+}
+
+/// The start of a message up to its second comma, where the formats have named its database and its table.
+pub fn opening(message: &[u8]) -> &[u8] {
+    const LONGEST: usize = 512;
+    let end = memchr::memchr_iter(b',', message).nth(1).unwrap_or(message.len());
+    &message[..end.min(LONGEST)]
+}
+
+/// Where the last line of these bytes starts, if it is unfinished and has this opening.
+pub fn cut_line(file: &File, range: Range<u64>, opening: &[u8]) -> io::Result<Option<u64>> {
+    let mut start = range.end;
+    let mut buffer = vec![0; 64 << 10];
+    while start > range.start {
+        let length = (start - range.start).min(buffer.len() as u64);
+        start -= length;
+        let block = &mut buffer[..length as usize];
+        file.read_exact_at(block, start)?;
+        if let Some(newline) = memchr::memrchr(b'\n', block) {
+            start += newline as u64 + 1;
+            break;
+        }
+    }
+    let found = &mut buffer[..(range.end - start).min(opening.len() as u64) as usize];
+    file.read_exact_at(found, start)?;
+    Ok((start < range.end && opening.starts_with(found)).then_some(start))
 }
 
 #[cfg(test)]

@@ -24,6 +24,9 @@ struct FilePosition {
     /// Nothing of this client's lies past the length. State format 1 lacks the key, and so never says that.
     #[serde(default)]
     is_settled: bool,
+    /// Only a load's messages lie past the length, and each starts with these bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    load_opening: Option<Vec<u8>>,
 }
 
 pub struct FileSink {
@@ -38,6 +41,7 @@ pub struct FileSink {
     /// Where the next of the lines past the confirmed length starts, while they may be this client's own.
     leftover_offset: Option<u64>,
     is_settled: bool,
+    load_opening: Option<Vec<u8>>,
     needs_sync: bool,
 }
 
@@ -52,6 +56,7 @@ impl FileSink {
             unconfirmed: None,
             leftover_offset: None,
             is_settled: true,
+            load_opening: None,
             needs_sync: false,
         }
     }
@@ -87,6 +92,16 @@ impl FileSink {
         sync_folder_of(path)?;
         let found = file.metadata()?.len();
         match self.confirmed {
+            Some(confirmed)
+                if confirmed < found
+                    && !self.is_settled
+                    && let Some(opening) = &self.load_opening =>
+            {
+                // A load reads its rows anew, so the whole lines stay, and are not met again.
+                let length = leftover::cut_line(&file, confirmed..found, opening)?.unwrap_or(found);
+                file.set_len(length)?;
+                self.confirmed = Some(length);
+            }
             Some(confirmed) if confirmed < found && !self.is_settled => self.leftover_offset = Some(confirmed),
             confirmed => {
                 if found > 0 && Some(found) < confirmed {
@@ -139,7 +154,7 @@ impl FileSink {
                         self.leftover_offset = Some(offset + length as u64);
                     }
                 }
-                // The one thing that is ever removed: the start of this very line, which a crash cut short.
+                // Nothing else is removed than the start of this very line, which a crash cut short.
                 Leftover::CutShort if remaining > 0 => self.file()?.set_len(offset)?,
                 Leftover::CutShort | Leftover::Other => {}
             }
@@ -237,21 +252,29 @@ impl PositionedSink for FileSink {
             self.rotations = saved.rotations;
             self.confirmed = Some(saved.length);
             self.is_settled = saved.is_settled;
+            self.load_opening = saved.load_opening;
         }
     }
 
     fn sync(&mut self) -> Result<Option<SinkPosition>> {
         self.sync_data().map_err(|error| self.failure(&error))?;
         let Some(length) = self.confirmed else { return Ok(None) };
-        let position =
-            FilePosition { path: self.path.clone(), rotations: self.rotations, length, is_settled: self.is_settled };
+        let position = FilePosition {
+            path: self.path.clone(),
+            rotations: self.rotations,
+            length,
+            is_settled: self.is_settled,
+            load_opening: self.load_opening.clone(),
+        };
         serde_json::to_value(position).map(Some).map_err(|error| self.failure(&error.into()))
     }
 
-    fn begin_writes(&mut self) -> bool {
-        let was_settled = self.is_settled;
+    fn begin_write(&mut self, slice: &BatchSlice) -> bool {
+        let load_opening = slice.first().is_loaded.then(|| leftover::opening(slice.first_body()).to_vec());
+        let has_changed = self.is_settled || load_opening != self.load_opening;
         self.is_settled = false;
-        was_settled
+        self.load_opening = load_opening;
+        has_changed
     }
 
     fn needs_checkpoint(&self) -> bool {

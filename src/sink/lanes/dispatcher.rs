@@ -116,7 +116,7 @@ async fn dispatch(
         };
         let envelope = slice.first();
         let lane = lane_of(envelope.route.hash);
-        let goes_alone = envelope.from_statement || slice.follows_ddl || lane != lane_of(envelope.route.former_hash);
+        let goes_alone = envelope.from_statement || slice.routes_changed || lane != lane_of(envelope.route.former_hash);
         let needed = if goes_alone { ALL_PERMITS } else { 1 };
         let Ok(permit) = permits.clone().acquire_many_owned(needed).await else { return };
         // A lane that has ended has replied with its error, which the caller meets before this job's reply.

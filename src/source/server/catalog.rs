@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::connection::{Answer, Connection};
+use super::connection::{Answer, Connection, row_values};
 use super::listing::show_binary_logs;
 use super::{Settings, login};
 use crate::binlog::charset::Charset;
@@ -16,6 +16,7 @@ use crate::sql::{Cursor, Dialect, TableName, quote_identifier};
 
 pub struct Catalog(Connection);
 
+#[derive(Clone)]
 pub struct LogEnd {
     pub log: BinlogName,
     pub offset: u64,
@@ -24,10 +25,18 @@ pub struct LogEnd {
 impl Catalog {
     /// Runs `work` on a connection of its own.
     pub fn with<T>(settings: &Settings, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut catalog = Self(login::connect(settings)?);
+        let mut catalog = Self::connect(settings)?;
         let result = work(&mut catalog)?;
         catalog.0.quit();
         Ok(result)
+    }
+
+    pub fn connect(settings: &Settings) -> Result<Self> {
+        login::connect(settings).map(Self)
+    }
+
+    pub fn connection(&mut self) -> &mut Connection {
+        &mut self.0
     }
 
     pub fn variable(&mut self, name: &str) -> Result<String> {
@@ -66,7 +75,7 @@ impl Catalog {
     pub fn table(&mut self, name: &TableName) -> Result<Option<Record>> {
         const NO_SUCH_DATABASE: u16 = 1049;
         const NO_SUCH_TABLE: u16 = 1146;
-        let quoted = format!("{}.{}", quote_identifier(&name.database), quote_identifier(&name.table));
+        let quoted = name.quoted();
         let rows = match self.0.ask(&format!("SHOW CREATE TABLE {quoted}"))? {
             Answer::Given(rows) => rows,
             Answer::Refused(refusal) if refusal.lacks_privilege() => {
@@ -128,7 +137,23 @@ impl Catalog {
         Ok(())
     }
 
-    /// Where the binlog ends now; `None` if the server writes none.
+    /// The ids of the prepared XA transactions, as the log spells them. `None` if the account may not see them.
+    pub fn prepared_xa(&mut self) -> Result<Option<Vec<String>>> {
+        let mut xids = Vec::new();
+        let garbled = self.0.broken("its list of XA transactions is garbled");
+        let answer = self.0.each_row("XA RECOVER", |packet| {
+            xids.push(recovered_xid(packet).ok_or_else(|| garbled.clone())?);
+            Ok(())
+        })?;
+        match answer {
+            Answer::Given(()) => Ok(Some(xids)),
+            // MySQL gives its general XA error to an account without XA_RECOVER_ADMIN.
+            Answer::Refused(refusal) if refusal.lacks_privilege() || refusal.code == 1401 => Ok(None),
+            Answer::Refused(refusal) => Err(refusal.into_error(&self.0.address)),
+        }
+    }
+
+    /// Where the binlog ends now, or where a snapshot of MariaDB's was taken; `None` if the server writes none.
     pub fn log_end(&mut self) -> Result<Option<LogEnd>> {
         if self.0.flavour == Flavour::MySql {
             return Ok(show_binary_logs(&mut self.0)?
@@ -143,4 +168,10 @@ impl Catalog {
         let offset = value("position").and_then(|offset| offset.parse().ok());
         Ok(log.zip(offset).map(|(log, offset)| LogEnd { log, offset }))
     }
+}
+
+fn recovered_xid(packet: &[u8]) -> Option<String> {
+    let [format, global_length, _, data] = row_values(packet)?[..] else { return None };
+    let (global, branch) = data.split_at_checked(str::from_utf8(global_length).ok()?.parse().ok()?)?;
+    Some(format!("X'{}',X'{}',{}", const_hex::encode(global), const_hex::encode(branch), str::from_utf8(format).ok()?))
 }

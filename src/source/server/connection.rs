@@ -9,7 +9,7 @@ use mysql_common::proto::codec::error::PacketCodecError;
 use mysql_common::proto::sync_framed::MySyncFramed;
 
 use crate::binlog::format::Flavour;
-use crate::binlog::{Parsed, packed, packed_bytes};
+use crate::binlog::packed_bytes;
 use crate::error::{Error, Remedy, Result};
 
 pub trait Stream: Read + Write + Send {}
@@ -19,7 +19,7 @@ pub struct Connection {
     pub(super) framed: MySyncFramed<Box<dyn Stream>>,
     pub(super) packet: Vec<u8>,
     pub flavour: Flavour,
-    pub(super) address: String,
+    pub address: String,
 }
 
 /// An error packet.
@@ -119,27 +119,37 @@ impl Connection {
 
     /// The rows of a query, with NULL as the empty string.
     pub fn ask(&mut self, sql: &str) -> Result<Answer<Rows>> {
+        let garbled = self.broken("its answer is garbled");
+        let mut rows = Vec::new();
+        let answer = self.each_row(sql, |packet| {
+            let values = row_values(packet).ok_or_else(|| garbled.clone())?;
+            rows.push(values.into_iter().map(|value| String::from_utf8_lossy(value).into_owned()).collect());
+            Ok(())
+        })?;
+        Ok(match answer {
+            Answer::Given(()) => Answer::Given(rows),
+            Answer::Refused(refusal) => Answer::Refused(refusal),
+        })
+    }
+
+    /// Gives `visit` the packet of each row as it arrives. If that fails, the connection is of no further use.
+    pub fn each_row(&mut self, sql: &str, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<Answer<()>> {
         const COM_QUERY: u8 = 3;
         self.command(&[&[COM_QUERY], sql.as_bytes()].concat())?;
-        let mut rows = Vec::new();
         let mut expected = Expected::ColumnCount;
         loop {
             if let Answer::Refused(refusal) = self.receive()? {
                 return Ok(Answer::Refused(refusal));
             }
-            let garbled = |_| self.broken("its answer is garbled");
             match expected {
-                Expected::ColumnCount if self.packet.first() == Some(&0) => return Ok(Answer::Given(rows)),
-                Expected::ColumnCount => {
-                    let (_, columns) = packed(&self.packet).map_err(garbled)?;
-                    expected = Expected::Column { columns };
-                }
-                Expected::Column { columns } if self.is_at_eof() => expected = Expected::Row { columns },
-                Expected::Column { .. } => {}
+                Expected::ColumnCount if self.packet.first() == Some(&0) => return Ok(Answer::Given(())),
+                Expected::ColumnCount => expected = Expected::Column,
+                Expected::Column if self.is_at_eof() => expected = Expected::Row,
+                Expected::Column => {}
                 // A compound statement ends in a result of its own.
-                Expected::Row { .. } if self.is_at_eof() && self.has_more_results() => expected = Expected::ColumnCount,
-                Expected::Row { .. } if self.is_at_eof() => return Ok(Answer::Given(rows)),
-                Expected::Row { columns } => rows.push(text_row(&self.packet, columns).map_err(garbled)?.1),
+                Expected::Row if self.is_at_eof() && self.has_more_results() => expected = Expected::ColumnCount,
+                Expected::Row if self.is_at_eof() => return Ok(Answer::Given(())),
+                Expected::Row => visit(&self.packet)?,
             }
         }
     }
@@ -180,7 +190,7 @@ impl Connection {
     }
 
     /// Ends the session politely, or the server logs an aborted connection.
-    pub fn quit(mut self) {
+    pub fn quit(&mut self) {
         const COM_QUIT: u8 = 1;
         let _ = self.command(&[COM_QUIT]);
     }
@@ -190,20 +200,21 @@ impl Connection {
 #[derive(Clone, Copy)]
 enum Expected {
     ColumnCount,
-    Column { columns: u64 },
-    Row { columns: u64 },
+    Column,
+    Row,
 }
 
-fn text_row(mut packet: &[u8], columns: u64) -> Parsed<'_, Vec<String>> {
+/// The values in a row's packet, with NULL as no bytes. `None` if it is garbled.
+pub fn row_values(mut packet: &[u8]) -> Option<Vec<&[u8]>> {
     const NULL: u8 = 0xFB;
-    let mut row = Vec::new();
-    for _ in 0..columns {
+    let mut values = Vec::new();
+    while !packet.is_empty() {
         let (rest, value) = match packet {
             [NULL, rest @ ..] => (rest, &[][..]),
-            _ => packed_bytes(packet)?,
+            _ => packed_bytes(packet).ok()?,
         };
-        row.push(String::from_utf8_lossy(value).into_owned());
+        values.push(value);
         packet = rest;
     }
-    Ok((packet, row))
+    Some(values)
 }

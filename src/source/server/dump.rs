@@ -121,7 +121,7 @@ impl Source for ServerSource {
 
 impl Drop for ServerSource {
     fn drop(&mut self) {
-        if let Some(connection) = self.lister.take() {
+        if let Some(mut connection) = self.lister.take() {
             connection.quit();
         }
     }

@@ -23,8 +23,10 @@ const MAX_PACKET: u32 = 1 << 30;
 /// A session in which names and definitions are shown the same way on every server.
 pub fn connect(settings: &Settings) -> Result<Connection> {
     let mut connection = log_in(settings)?;
-    connection
-        .rows("SET NAMES utf8mb4, SESSION sql_mode = '', SESSION sql_quote_show_create = 1, SESSION autocommit = 1")?;
+    connection.rows(
+        "SET NAMES utf8mb4, SESSION sql_mode = '', SESSION sql_quote_show_create = 1, SESSION autocommit = 1, \
+         SESSION sql_select_limit = 18446744073709551615, SESSION sql_big_selects = 1",
+    )?;
     Ok(connection)
 }
 

@@ -11,5 +11,6 @@ mod tls;
 mod transfer;
 
 pub use catalog::{Catalog, LogEnd};
+pub use connection::{Answer, Refusal, Rows};
 pub use dump::ServerSource;
 pub use settings::{Settings, SslMode};

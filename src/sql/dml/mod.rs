@@ -7,7 +7,7 @@ mod literal;
 mod parser;
 mod targets;
 
-pub use detail::{Detail, Pairs};
+pub use detail::{Detail, Pairs, Tuples};
 pub use literal::{Literal, Term};
 pub use parser::{Dml, Verb};
 pub use targets::Target;

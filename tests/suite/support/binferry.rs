@@ -187,7 +187,7 @@ impl Binferry {
     }
 
     #[track_caller]
-    fn assert_no_error(&self) -> bool {
+    pub fn assert_no_error(&self) -> bool {
         assert!(!self.text("log").contains("ERROR"), "{}", self.text("log"));
         false
     }

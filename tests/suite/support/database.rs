@@ -236,6 +236,11 @@ impl Database {
         ))
     }
 
+    /// A binferry that reads this server's log and loads its tables.
+    pub fn loader(&self) -> Binferry {
+        self.reach(&Binferry::on("server")).with_all("SNAPSHOT=initial; OUTPUT_ID=1")
+    }
+
     /// The output of the dump program with these options.
     pub fn dump(&self, options: &str) -> String {
         output_of(self.client("mariadb-dump").args(options.split(' ')))

@@ -1,6 +1,7 @@
 //! Real servers on free loopback ports, and the program under test.
 
 pub mod binferry;
+pub mod consumer;
 pub mod database;
 pub mod http;
 pub mod oracle;

@@ -1,0 +1,82 @@
+//! `binferry maxwell-bootstrap`: puts a request into Maxwell's table, and follows it there.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use super::arguments::BootstrapArguments;
+use super::config::{bootstrap_settings, client_id};
+use super::progress::Bar;
+use super::snapshot::try_requests;
+use crate::error::{Error, Result};
+use crate::load::BootstrapTable;
+use crate::metrics::LoadStatus;
+use crate::settings::Pairs;
+use crate::sql::TableName;
+use crate::state::loads::{Request, RequestId};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Maxwell's options from `--env_config` and the flags, of which the flags win.
+pub fn options(arguments: &BootstrapArguments) -> Result<BTreeMap<String, String>> {
+    let mut given = Map::new();
+    if let Some(name) = &arguments.env_config {
+        let parsed = std::env::var(name).ok().and_then(|text| serde_json::from_str(&text).ok());
+        given =
+            parsed.ok_or_else(|| Error::usage(format!("--env_config {name}: that variable holds no JSON object")))?;
+    }
+    let flags = serde_json::to_value(&arguments.options).expect("the flags are plain text");
+    let all = given.iter().chain(flags.as_object().into_iter().flatten()).filter(|(_, value)| !value.is_null());
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Ok(all.map(|(name, value)| (name.to_lowercase(), text(value))).collect())
+}
+
+pub fn bootstrap(pairs: &Pairs, arguments: BootstrapArguments) -> Result<()> {
+    let settings = bootstrap_settings(pairs, client_id(pairs)?)?
+        .ok_or_else(|| Error::usage("give the server with --host, --config or DATABASE_HOST"))?;
+    let mut table = BootstrapTable::connect(&settings)?;
+    if let Some(id) = arguments.abort {
+        table.progress(id)?.ok_or_else(|| no_such_request(id))?;
+        return table.remove(id);
+    } else if let Some(id) = arguments.monitor {
+        return follow(&mut table, id);
+    }
+    let name = TableName::new(arguments.database.unwrap_or_default(), arguments.table.unwrap_or_default());
+    let request = Request {
+        condition: arguments.condition,
+        comment: arguments.comment,
+        ..Request::new(RequestId::Initial, name)
+    };
+    let trials = try_requests(pairs, std::slice::from_ref(&request))?;
+    let id = table.add(&request, trials.iter().map(|trial| trial.estimated_rows).sum())?;
+    log::info!(
+        "request {id} waits for the binferry with the client id {}; it stays if this command is stopped",
+        settings.client_id
+    );
+    follow(&mut table, id)
+}
+
+fn follow(table: &mut BootstrapTable, id: u64) -> Result<()> {
+    let mut bar = Bar::new(false);
+    loop {
+        let progress = table.progress(id)?.ok_or_else(|| no_such_request(id))?;
+        if progress.is_complete {
+            bar.clear();
+            log::info!("request {id} has ended: rows={}", progress.rows);
+            return Ok(());
+        }
+        let estimated_rows = progress.total_rows.max(progress.rows);
+        bar.show_load(&LoadStatus {
+            name: format!("request {id}"),
+            rows: progress.rows,
+            estimated_rows,
+            ..LoadStatus::default()
+        });
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}
+
+fn no_such_request(id: u64) -> Error {
+    Error::usage(format!("the bootstrap table has no request {id}"))
+}

@@ -1,0 +1,156 @@
+//! The unique key by which a table is cut into ranges, and the SQL that compares with it.
+//!
+//! The server does all comparing. Ranges that meet at a literal cover each row once in any collation.
+
+use crate::binlog::format::Flavour;
+use crate::schema::{ColumnDef, TableDef};
+use crate::sql::ddl::DataType;
+use crate::sql::quote_identifier;
+
+pub struct Key {
+    /// Quoted.
+    pub index: String,
+    parts: Vec<KeyPart>,
+}
+
+struct KeyPart {
+    position: usize,
+    column: ColumnDef,
+    is_descending: bool,
+    /// The index holds only the start of a value, so it cannot serve an ORDER BY.
+    is_prefix: bool,
+}
+
+/// The columns of `SHOW INDEX`.
+mod shown {
+    pub const NON_UNIQUE: usize = 1;
+    pub const INDEX: usize = 2;
+    pub const COLUMN: usize = 4;
+    pub const DIRECTION: usize = 5;
+    pub const PREFIX: usize = 7;
+    pub const NULLABLE: usize = 9;
+    pub const KIND: usize = 10;
+    /// `Ignored` on MariaDB, and `Visible` on MySQL.
+    pub const USE: usize = 13;
+}
+
+impl Key {
+    /// The first index in the rows of `SHOW INDEX` that tells all rows apart and keeps them in order.
+    pub fn choose(indexes: &[Vec<String>], table: &TableDef, flavour: Flavour) -> Option<Self> {
+        let cell = |row: &[String], column: usize| row.get(column).cloned().unwrap_or_default();
+        let part = |row: &Vec<String>| {
+            let is_unused = cell(row, shown::USE) == if flavour == Flavour::MariaDb { "YES" } else { "NO" };
+            let is_unique = cell(row, shown::NON_UNIQUE) == "0" && cell(row, shown::NULLABLE) != "YES";
+            let position = table.position(&cell(row, shown::COLUMN))?;
+            let column = table.columns[position].clone();
+            // The server reads a two-digit year back as another number.
+            let is_comparable =
+                !matches!(column.data_type, DataType::Year { two_digits: true } | DataType::Geometry(_));
+            (is_unique && !is_unused && is_comparable && cell(row, shown::KIND) == "BTREE").then(|| KeyPart {
+                position,
+                column,
+                is_descending: cell(row, shown::DIRECTION) == "D",
+                is_prefix: !cell(row, shown::PREFIX).is_empty(),
+            })
+        };
+        let is_hidden = |row: &&Vec<String>| table.has_implicit_period() && cell(row, shown::COLUMN) == "row_end";
+        indexes.chunk_by(|a, b| a.get(shown::INDEX) == b.get(shown::INDEX)).find_map(|rows| {
+            let parts = rows.iter().filter(|row| !is_hidden(row)).map(part).collect::<Option<_>>()?;
+            Some(Self { index: quote_identifier(&cell(&rows[0], shown::INDEX)), parts })
+        })
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.parts.iter().map(|part| part.column.name.clone()).collect()
+    }
+
+    pub fn positions(&self) -> Vec<usize> {
+        self.parts.iter().map(|part| part.position).collect()
+    }
+
+    /// Empty if it would make the server sort. The index's own order then serves.
+    pub fn order_by(&self) -> String {
+        if self.parts.iter().any(|part| part.is_prefix) {
+            return String::new();
+        }
+        let term = |part: &KeyPart| format!("{}{}", part.name(), if part.is_descending { " DESC" } else { "" });
+        format!("ORDER BY {}", self.parts.iter().map(term).collect::<Vec<_>>().join(", "))
+    }
+
+    /// What to select for [`Self::literals`].
+    pub fn select_list(&self) -> String {
+        self.parts.iter().map(KeyPart::selected).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn literals(&self, selected: Vec<String>) -> Vec<String> {
+        let literal = |(part, text): (&KeyPart, String)| match part.column.data_type {
+            // Without an exponent it would be a DECIMAL.
+            DataType::Float | DataType::Double if !text.contains('e') => format!("{text}e0"),
+            _ => text,
+        };
+        self.parts.iter().zip(selected).map(literal).collect()
+    }
+
+    /// The rows that follow the one with these literals.
+    pub fn after(&self, literals: &[String]) -> String {
+        self.alternatives(literals, true).join(" OR ")
+    }
+
+    /// The rows up to the one with these literals, and that one.
+    pub fn through(&self, literals: &[String]) -> String {
+        let mut alternatives = self.alternatives(literals, false);
+        alternatives.push(self.equalities(literals).join(" AND "));
+        alternatives.join(" OR ")
+    }
+
+    /// They are spelled out, because `(a, b) > (x, y)` makes the server scan from the start.
+    fn alternatives(&self, literals: &[String], is_later: bool) -> Vec<String> {
+        let alternative = |(index, (part, literal)): (usize, (&KeyPart, &String))| {
+            let mut terms = self.equalities(&literals[..index]);
+            terms.push(part.beyond(literal, is_later != part.is_descending));
+            terms.join(" AND ")
+        };
+        self.parts.iter().zip(literals).enumerate().map(alternative).collect()
+    }
+
+    fn equalities(&self, literals: &[String]) -> Vec<String> {
+        self.parts.iter().zip(literals).map(|(part, literal)| format!("{} = {literal}", part.compared())).collect()
+    }
+}
+
+impl KeyPart {
+    fn name(&self) -> String {
+        quote_identifier(&self.column.name)
+    }
+
+    fn compared(&self) -> String {
+        match self.column.data_type {
+            DataType::Set(_) => format!("CAST({} AS UNSIGNED)", self.name()),
+            _ => self.name(),
+        }
+    }
+
+    fn selected(&self) -> String {
+        use DataType::*;
+        let name = self.name();
+        match self.column.data_type {
+            Set(_) => self.compared(),
+            Integer { .. } | Decimal | Bit | Year { .. } | Enum(_) => format!("{name} + 0"),
+            Float | Double => format!("{name} * 1e0"),
+            Date | Time { .. } | DateTime { .. } | Timestamp { .. } | Uuid | Inet4 | Inet6 => {
+                format!("QUOTE(CAST({name} AS CHAR))")
+            }
+            _ => format!("CONCAT('_', CHARSET({name}), ' X''', HEX({name}), '''')"),
+        }
+    }
+
+    fn beyond(&self, literal: &str, is_greater: bool) -> String {
+        // An index on an ENUM serves equalities only.
+        if let (DataType::Enum(labels), Ok(number)) = (&self.column.data_type, literal.parse::<usize>()) {
+            let numbers = if is_greater { number + 1..labels.len() + 1 } else { 0..number };
+            let list: Vec<_> = numbers.map(|number| number.to_string()).collect();
+            return if list.is_empty() { "FALSE".into() } else { format!("{} IN ({})", self.name(), list.join(", ")) };
+        }
+        format!("{} {} {literal}", self.compared(), if is_greater { '>' } else { '<' })
+    }
+}

@@ -1,0 +1,100 @@
+//! Loads from a dump, with no server.
+
+use rustix::process::Signal;
+
+use crate::support::binferry::{Binferry, json_lines};
+use crate::support::consumer::{Consumer, count_of};
+use crate::support::database::{Database, WITH_GTIDS, is_mysql};
+use crate::support::oracle::{assert_equal_to_select, select};
+use crate::support::{shell, wait_until};
+
+fn with_position() -> &'static str {
+    if is_mysql() {
+        "--single-transaction --source-data=2 --databases d"
+    } else {
+        "--single-transaction --master-data=2 --databases d"
+    }
+}
+
+#[test]
+fn a_dumps_rows_come_first_and_then_the_log_from_its_position() {
+    let mut database = Database::start(WITH_GTIDS);
+    database.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, s TEXT); INSERT t SELECT seq, REPEAT('x;\n', 30) FROM seq_1_to_30000;
+         CREATE TABLE keyless (n INT); INSERT keyless VALUES (1), (1); CREATE TABLE `empty` (n INT); CREATE VIEW v AS SELECT 1;
+         CREATE TABLE hidden (ssn TEXT); INSERT hidden VALUES ('secret')",
+    );
+    database.purge();
+    database.run("UPDATE t SET s = 'before' WHERE id = 1");
+    let binferry =
+        Binferry::on(database.logs()).with_all("SNAPSHOT_FILE=dump.sql.gz; OUTPUT_ID=1; MASK_COLUMNS=d.hidden.ssn");
+    binferry.write("dump.sql", database.dump(with_position()));
+    shell(&binferry.path(""), "gzip -k dump.sql");
+    database.run("UPDATE t SET s = 'after' WHERE id = 2; DELETE FROM keyless LIMIT 1; FLUSH BINARY LOGS");
+    let mut sources = vec![binferry.with("SNAPSHOT_FILE", "dump.sql")];
+    if is_mysql() {
+        shell(&binferry.path(""), "grep -v SOURCE_LOG_FILE dump.sql > gtids.sql");
+        sources.push(binferry.with("SNAPSHOT_FILE", "gtids.sql"));
+    }
+    assert!(binferry.run(["check"]).ok().stdout.contains("the dump is whole, with 4 tables"));
+    for source in sources {
+        let messages = source.run(["--once", "--replay"]).messages();
+        assert_eq!(["SNAPSHOT BEGIN", "SNAPSHOT END", "UPDATE"].map(|kind| count_of(&messages, kind)), [4, 4, 1]);
+        assert_equal_to_select(&messages, &mut database, "t");
+        assert_equal_to_select(&messages, &mut database, "keyless");
+    }
+
+    let mut poller = binferry.with("SNAPSHOT_ROWS_PER_SECOND", "5000").start();
+    wait_until("some rows", || {
+        binferry.checkpoint().contains("\"rows\": 1") && binferry.delivered() > 12_000 || binferry.assert_no_error()
+    });
+    poller.end(Signal::TERM);
+    binferry.with("SNAPSHOT_FILE", "").once().fails(2, &["unfinished", "SNAPSHOT_FILE"]);
+    binferry.write("other.sql", binferry.text("dump.sql").replace("before", "BEFORE"));
+    binferry.with("SNAPSHOT_FILE", "other.sql").once().fails(2, &["is not the one"]);
+    let rest = binferry.once().ok().stdout;
+    assert!((1..25_000).contains(&rest.lines().count()));
+    let output = binferry.text("out") + &rest;
+    let mut messages = json_lines(&output);
+    assert!(Consumer::of(&messages).rows("t", 2) == select(&mut database, "t") && !output.contains("secret"));
+    messages.sort_by_key(|message| message["Id"].to_string());
+    messages.dedup_by_key(|message| message["Id"].to_string());
+    assert_eq!(count_of(&messages, "INSERT"), 30_003);
+
+    std::fs::remove_file(binferry.path("dump.sql.gz")).unwrap();
+    database.run("DELETE FROM t WHERE id = 1");
+    let later = database.reach(&binferry).with("SNAPSHOT", "initial").once().messages();
+    assert!(later.len() == 1 && later[0]["Old"]["s"] == "'before'");
+}
+
+#[test]
+fn a_dump_that_cannot_be_trusted_is_refused_before_any_row() {
+    let mut database = Database::start("");
+    database.run("CREATE TABLE t (id INT, at TIMESTAMP NULL); INSERT t SELECT seq, NOW() FROM seq_1_to_500");
+    let binferry = Binferry::on(database.logs()).with("SNAPSHOT_FILE", "dump.sql");
+    let whole = database.dump(with_position());
+    let with = |option: &str| database.dump(&format!("{} {option}", with_position())).into_bytes();
+    binferry.write("dump.sql", &whole);
+    shell(&binferry.path(""), "gzip -c dump.sql | head -c -200 > cut.gz");
+    for (content, phrase) in [
+        (database.dump("--databases d").into_bytes(), "does not say where in the log"),
+        (whole[..whole.find("(250,").unwrap()].into(), "is cut short"),
+        (whole[..whole.find("UNLOCK TABLES").unwrap()].into(), "is cut short"),
+        (std::fs::read(binferry.path("cut.gz")).unwrap(), "is cut short"),
+        (with("--no-data"), "has no rows"),
+        (with("--skip-tz-utc"), "unknown zone"),
+        (with("--compact"), "--compact"),
+        (with("--default-character-set=latin1"), "in latin1"),
+        (with("--no-create-info"), "has no CREATE TABLE"),
+        (with("--insert-ignore"), "--insert-ignore"),
+    ] {
+        binferry.write("dump.sql", content);
+        assert!(binferry.run(["check"]).fails(2, &[]).stdout.contains(phrase), "{phrase}");
+        assert_eq!(binferry.once().fails(2, &[phrase, "SNAPSHOT_FILE"]).stdout, "");
+    }
+    binferry.write("dump.sql", database.dump("--databases d"));
+    assert_eq!(binferry.with("START_FROM", database.position()).run(["--once", "--replay"]).messages().len(), 502);
+    binferry.write("dump.sql", &whole);
+    database.purge();
+    assert_eq!(binferry.once().fails(2, &["reading cannot start in mariadb-bin.000001"]).stdout, "");
+}
