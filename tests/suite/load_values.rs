@@ -26,7 +26,7 @@ fn rows(output: &str) -> BTreeMap<String, Vec<String>> {
             rows.entry(found[1].to_owned()).or_default().push(row);
         }
     }
-    
+
     rows
 }
 
@@ -79,8 +79,6 @@ fn assert_same(loaded: &BTreeMap<String, Vec<String>>, streamed: &BTreeMap<Strin
         for (loaded, streamed) in compared(&loaded[table]).into_iter().zip(compared(rows)) {
             assert_eq!(loaded, streamed, "{table}");
         }
-    }");
-        loaded[table].iter().zip(rows).for_each(|(loaded, streamed)| assert_eq!(loaded, streamed, "{table}"));
     }
 }
 
