@@ -97,9 +97,9 @@ fn every_recorded_value_loads_as_it_streams_on_mariadb() {
         let sql = std::fs::read_to_string(format!("testdata/{case}/case.sql")).unwrap();
         let mut database = Database::start(sql.lines().find_map(|line| line.strip_prefix("-- server: ")).unwrap_or(""));
         // The cases end by deleting some of their rows, and all are wanted here.
-        let kept: Vec<_> =
-            sql.lines().filter(|line| !line.starts_with("DELETE") && !line.starts_with("CREATE DATABASE d;")).collect();
-        database.run_encoded("utf8mb4", kept.join("\n").as_bytes());
+        let kept: Vec<_> = sql.lines().filter(|line| !line.starts_with("DELETE")).collect();
+        let script = kept.join("\n").replace("CREATE DATABASE d", "CREATE OR REPLACE DATABASE d");
+        database.run_encoded("utf8mb4", script.as_bytes());
         compare_with_stream(&mut database, if case == "values-people" { "example-db" } else { "d" }, undumpable);
     }
 }

@@ -170,7 +170,7 @@ fn a_deployment_switches_over_with_no_gap_and_no_replay() {
         3
     );
     binferry.write("config.properties", configuration + "javascript=f.js\nbootstrapper=async\nencrypt=none");
-    run(&binferry).fails(2, &["honour bootstrapper, javascript;"]);
+    run(&binferry).fails(2, &["honour javascript;"]);
 
     // An initial load: the dump has the rows up to its position, and binferry goes on from there.
     database.run("SET binlog_format = ROW; INSERT t VALUES (4, 'd')");
