@@ -7,11 +7,12 @@ use futures_util::StreamExt;
 use lapin::options::{BasicConsumeOptions, BasicPublishOptions};
 use lapin::types::FieldTable;
 
+use crate::measure::table;
 use crate::support::binferry::Binferry;
 use crate::support::database::Database;
 use crate::support::http::Receiver;
 use crate::support::rabbit::{Rabbit, Received};
-use crate::table;
+
 use crate::workloads::Workloads;
 
 /// Changes a second, by the wall clock of a whole run.

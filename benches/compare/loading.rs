@@ -1,10 +1,9 @@
 //! An initial load against mariadb-dump, on tables of sysbench's shape.
 
-use crate::reading::peak_mib;
+use crate::measure::{Race, command, peak_mib, table};
 use crate::support::database::Database;
 use crate::support::knob;
 use crate::workloads::Workloads;
-use crate::{best_of, table};
 
 const LOAD: &[&str] = &["--once", "--replay"];
 
@@ -16,25 +15,14 @@ pub fn speed(_: &Workloads) {
     for (name, rows) in [("small", rows), ("large", rows * 10)] {
         fill(&mut database, name, rows);
         let binferry = database.loader().with_all("OUTPUT_ID=0; MAX_CONSUMERS=2").with("INCLUDE_TABLES", name);
-        let load = |format: &str| {
-            let mut command = binferry.with("OUTPUT_FORMAT", format).command(&[]);
-            command.args(LOAD);
-            command
-        };
-        let dump = || {
-            let mut command = database.client("mariadb-dump");
-            command.args(["--single-transaction", "d", name]);
-            command
-        };
-        // They take turns, so that a slow spell of the machine hits all alike.
-        let mut best = [f64::MAX; 3];
-        for _ in 0..5 {
-            let times = [best_of(1, dump), best_of(1, || load("dumont")), best_of(1, || load("maxwell"))];
-            best = std::array::from_fn(|index| best[index].min(times[index]));
-        }
-        let [peer, ours, maxwell] = best;
+        let load = |format: &str| command(&binferry.with("OUTPUT_FORMAT", format), LOAD);
+        let mut dump = database.client("mariadb-dump");
+        dump.args(["--single-transaction", "d", name]);
+        let race = Race::run(5, [dump, load("dumont"), load("maxwell")]);
+        let [peer, ours, _] = race.median_times();
+        let [_, ratio, maxwell] = race.ratios();
         let peak = peak_mib(&binferry, LOAD);
-        println!("| {rows} | {peer:.2} s | {ours:.2} s | {:.2} | {:.2} | {peak} |", ours / peer, maxwell / peer);
+        println!("| {rows} | {peer:.2} s | {ours:.2} s | {ratio:.2} | {maxwell:.2} | {peak} |");
     }
 }
 

@@ -177,6 +177,10 @@ impl Database {
         connection
     }
 
+    pub fn error_log(&self) -> String {
+        std::fs::read_to_string(self.home.path().join("error.log")).unwrap()
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.home.path().join("logs")
     }
