@@ -1,6 +1,7 @@
 //! Entry points that feed arbitrary bytes to each parser. The fuzz targets and the property tests share them.
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
 
 use crate::binlog::event::{HEADER_LEN, Header, crc32};
 use crate::binlog::format::Flavour;
@@ -10,7 +11,7 @@ use crate::binlog::table_map::TableMap;
 use crate::binlog::value::{Scratch, Value, json};
 use crate::change::Policy;
 use crate::decode::Decoder;
-use crate::encode::Encoder;
+use crate::encode::{BatchOutput, EncodedBatch, Encoder};
 use crate::error::Result;
 use crate::format::FORMATS;
 use crate::position::BinlogName;
@@ -53,6 +54,18 @@ impl Source for InMemory<'_> {
     }
 }
 
+struct Lines(Sender<Vec<u8>>);
+
+impl BatchOutput for Lines {
+    fn send(&mut self, EncodedBatch { batch, .. }: EncodedBatch) -> Result<()> {
+        self.0.send(batch.lines(0..batch.len()).to_vec()).map_err(|_| crate::Error::stopped())
+    }
+
+    fn make_room(&mut self, _input_bytes: u64) -> Result<()> {
+        Ok(())
+    }
+}
+
 /// Reads `file` as a binlog. Returns the messages, with `Ts` left out by Maxwell's format, and how the read ended.
 pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
     let options =
@@ -61,14 +74,10 @@ pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
     let settings = Pairs::from_iter([("OUTPUT_ROW_QUERY", "true"), ("OUTPUT_COMMIT_INFO", "false")]);
     let mut encoder = Encoder::new((maxwell.configure)(&settings).expect("the settings are valid"), Routing::None);
     let mut decoder = Decoder::new(&options);
-    let (sender, batches) = std::sync::mpsc::channel::<Vec<u8>>();
+    let (sender, batches) = mpsc::channel();
     let mut emit = |item: ScanItem| {
         let Some(chunk) = item.chunk else { return Ok(()) };
-        let sender = sender.clone();
-        let send = move |encoded: crate::encode::EncodedBatch| {
-            sender.send(encoded.batch.lines(0..encoded.batch.len()).to_vec()).map_err(|_| crate::Error::stopped())
-        };
-        encoder.begin_chunk(&chunk, Box::new(send));
+        encoder.begin_chunk(&chunk, Box::new(Lines(sender.clone())));
         let decoded = decoder.run(&chunk, &mut encoder);
         encoder.end_chunk().and(decoded)
     };

@@ -1,16 +1,22 @@
 //! Decryption of the events that follow a Start_encryption event.
 
+use std::ops::Range;
+use std::sync::Arc;
+
+use aes::cipher::consts::U16;
+use aes::cipher::inout::InOutBuf;
+use aes::cipher::{BlockCipher, BlockDecrypt, BlockDecryptMut, BlockEncrypt, InnerIvInit, KeyInit, StreamCipherCore};
+use aes::{Aes128, Aes192, Aes256};
 use nom::Parser;
 use nom::number::complete::{le_u8, le_u32};
-use openssl::cipher::{Cipher as Aes, CipherRef};
-use openssl::cipher_ctx::CipherCtx;
-use openssl::error::ErrorStack;
 use serde::{Deserialize, Serialize};
 
-use super::event::HEADER_LEN;
+use super::event::{HEADER_LEN, Header};
 use super::{Decoded, Malformed, bytes};
 
 const BLOCK: usize = 16;
+/// Encryption starts after this many bytes of an event.
+const CLEAR_LEN: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -43,55 +49,79 @@ impl Encryption {
 #[derive(Clone)]
 pub struct Cipher {
     pub encryption: Encryption,
-    /// 16, 24 or 32 bytes.
-    pub key: Vec<u8>,
+    schedule: KeySchedule,
+}
+
+#[derive(Clone)]
+enum KeySchedule {
+    Bits128(Arc<Aes128>),
+    Bits192(Arc<Aes192>),
+    Bits256(Arc<Aes256>),
 }
 
 impl Cipher {
+    /// `None` unless the key has 16, 24 or 32 bytes.
+    pub fn new(encryption: Encryption, key: &[u8]) -> Option<Self> {
+        let schedule = match key.len() {
+            16 => KeySchedule::Bits128(Aes128::new(key.into()).into()),
+            24 => KeySchedule::Bits192(Aes192::new(key.into()).into()),
+            32 => KeySchedule::Bits256(Aes256::new(key.into()).into()),
+            _ => return None,
+        };
+        Some(Self { encryption, schedule })
+    }
+
     /// Restores the event stored at file offset `offset` into `out`.
     pub fn decrypt(&self, stored: &[u8], offset: u64, out: &mut Vec<u8>) -> Decoded<()> {
         if stored.len() < HEADER_LEN {
             return Err(Malformed::TOO_SHORT);
         }
-        let mut iv = [0; BLOCK];
-        iv[..12].copy_from_slice(&self.encryption.nonce);
-        iv[12..].copy_from_slice(&(offset as u32).to_le_bytes());
-        // The length stays in clear, so the server moves the timestamp into its place before encrypting.
         out.clear();
         out.extend_from_slice(stored);
-        out.copy_within(0..4, 9);
-        out.extend_from_slice(&[0; BLOCK]);
-        self.transform(&iv, &mut out[4..]).map_err(|error| Malformed::library("AES", error))?;
-        out.truncate(stored.len());
-        out.copy_within(9..13, 0);
-        out[9..13].copy_from_slice(&stored[9..13]);
+        self.decrypt_in_place(out, offset);
         Ok(())
     }
 
-    /// `buffer` has one spare block at its end, which OpenSSL's in-place interface asks for.
-    fn transform(&self, iv: &[u8; BLOCK], buffer: &mut [u8]) -> Result<(), ErrorStack> {
-        let (cbc, ctr): (&CipherRef, &CipherRef) = match self.key.len() {
-            16 => (Aes::aes_128_cbc(), Aes::aes_128_ctr()),
-            24 => (Aes::aes_192_cbc(), Aes::aes_192_ctr()),
-            _ => (Aes::aes_256_cbc(), Aes::aes_256_ctr()),
-        };
-        let length = buffer.len() - BLOCK;
-        let in_blocks = if self.encryption.mode == Mode::Cbc { length - length % BLOCK } else { 0 };
-        // CBC's last partial block is masked with the encrypted IV, which is what the first block of CTR does.
-        for (algorithm, mut range) in [(cbc, 0..in_blocks), (ctr, in_blocks..length)] {
-            if range.is_empty() {
-                continue;
-            }
-            let mut context = CipherCtx::new()?;
-            context.decrypt_init(Some(algorithm), Some(&self.key), Some(iv))?;
-            context.set_padding(false);
-            while !range.is_empty() {
-                // OpenSSL counts in a C int.
-                let step = range.len().min(1 << 30);
-                context.cipher_update_inplace(&mut buffer[range.start..range.start + step + BLOCK], step)?;
-                range.start += step;
-            }
+    /// The same for the header alone, which lies in the first block.
+    pub fn decrypt_header(&self, stored: &[u8], offset: u64) -> Option<Header> {
+        let mut start = [0; CLEAR_LEN + BLOCK];
+        let length = stored.len().min(start.len());
+        start[..length].copy_from_slice(&stored[..length]);
+        self.decrypt_in_place(start.get_mut(..length.max(HEADER_LEN))?, offset);
+        Header::parse(&start[..length])
+    }
+
+    fn decrypt_in_place(&self, event: &mut [u8], offset: u64) {
+        const LENGTH: Range<usize> = 9..13;
+        let mut iv = [0; BLOCK];
+        iv[..12].copy_from_slice(&self.encryption.nonce);
+        iv[12..].copy_from_slice(&(offset as u32).to_le_bytes());
+        // The length stays in clear, so the server moves the timestamp out of its way before encrypting.
+        let (clear, encrypted) = event.split_at_mut(CLEAR_LEN);
+        let displaced = LENGTH.start - CLEAR_LEN..LENGTH.end - CLEAR_LEN;
+        clear.swap_with_slice(&mut encrypted[displaced.clone()]);
+        match &self.schedule {
+            KeySchedule::Bits128(aes) => transform(&**aes, self.encryption.mode, &iv, encrypted),
+            KeySchedule::Bits192(aes) => transform(&**aes, self.encryption.mode, &iv, encrypted),
+            KeySchedule::Bits256(aes) => transform(&**aes, self.encryption.mode, &iv, encrypted),
         }
-        Ok(())
+        clear.swap_with_slice(&mut encrypted[displaced]);
+    }
+}
+
+#[inline]
+fn transform<Aes>(aes: &Aes, mode: Mode, iv: &[u8; BLOCK], bytes: &mut [u8])
+where
+    Aes: BlockCipher<BlockSize = U16> + BlockEncrypt + BlockDecrypt,
+{
+    let mut rest = InOutBuf::from(bytes);
+    if mode == Mode::Cbc {
+        let (blocks, partial) = rest.into_chunks();
+        cbc::Decryptor::inner_iv_init(aes, iv.into()).decrypt_blocks_inout_mut(blocks);
+        rest = partial;
+    }
+    // CBC's last partial block is masked with the encrypted IV, which is what the first block of CTR does.
+    if !rest.is_empty() {
+        ctr::CtrCore::<_, ctr::flavors::Ctr128BE>::inner_iv_init(aes, iv.into()).apply_keystream_partial(rest);
     }
 }

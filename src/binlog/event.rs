@@ -192,6 +192,12 @@ impl<'a> Event<'a> {
     /// Checks the CRC, if the log has them. A format description has its own rule and is checked when parsed.
     #[inline]
     pub fn verify(&self) -> Decoded<()> {
+        self.verify_with(crc32)
+    }
+
+    /// The same, where the caller computes the CRC.
+    #[inline]
+    pub fn verify_with(&self, crc32: impl FnOnce(&[u8]) -> u32) -> Decoded<()> {
         let (covered, stored) = self.raw.split_at(HEADER_LEN + self.body.len());
         if stored.is_empty()
             || u64::from(crc32(covered)) == little_endian(stored)

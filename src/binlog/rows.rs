@@ -71,6 +71,12 @@ impl<'a> Rows<'a> {
         self.tail.is_empty() && self.table_id & 0xFF_FFFF == 0xFF_FFFF
     }
 
+    /// The size of the images, as the event states it.
+    #[inline]
+    pub fn images_len(&self) -> u64 {
+        if self.compressed { compress::claimed_len(self.tail) } else { self.tail.len() as u64 }
+    }
+
     /// The images, back to back. `inflated` receives those of a compressed event.
     #[inline]
     pub fn images<'b>(&self, inflated: &'b mut Vec<u8>) -> Decoded<&'b [u8]>

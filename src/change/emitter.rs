@@ -43,6 +43,10 @@ pub trait Emitter {
     type Prepared;
 
     fn prepare(&self, table: &Arc<TablePlan>) -> Self::Prepared;
+    /// A large event or row comes next. An emitter that shares memory with others waits here until there is enough.
+    fn make_room(&mut self, _input_bytes: u64) -> Result<(), Error> {
+        Ok(())
+    }
     fn row(&mut self, origin: &Origin, change: &RowChange, prepared: &Self::Prepared) -> EmitResult;
     fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult;
     fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult;

@@ -28,10 +28,48 @@ impl ChangeId {
     pub(crate) fn transaction_end(self) -> Coordinates {
         Coordinates::new(self.file, self.offset)
     }
+
+    /// Appends its text. Every message to a broker has one, so this goes without the formatting machinery.
+    #[inline]
+    pub(crate) fn write(self, out: &mut Vec<u8>) {
+        write_padded::<10>(self.file, out);
+        out.push(b'-');
+        write_padded::<13>(self.offset, out);
+        let mut tail = [b'-'; 27];
+        for (text, number) in tail.as_chunks_mut::<9>().0.iter_mut().zip([self.event, self.row, self.stamp]) {
+            let digits = const_hex::Buffer::<4>::new().const_format(&number.to_be_bytes());
+            text[1..].copy_from_slice(digits.as_bytes());
+        }
+        out.extend_from_slice(&tail);
+    }
+}
+
+/// With zeros before it, if it has fewer than `WIDTH` digits.
+#[inline]
+fn write_padded<const WIDTH: usize>(number: u64, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number).as_bytes();
+    out.extend_from_slice(&[b'0'; WIDTH]);
+    out.truncate(out.len() - digits.len().min(WIDTH));
+    out.extend_from_slice(digits);
 }
 
 impl fmt::Display for ChangeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:010}-{:013}-{:08x}-{:08x}-{:08x}", self.file, self.offset, self.event, self.row, self.stamp)
+        let mut text = Vec::with_capacity(Self::TEXT_LEN);
+        self.write(&mut text);
+        f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_text_has_each_part_in_its_width_or_more() {
+        let text = |file, offset| ChangeId::new(Coordinates::new(file, offset), 1, 0xAB, u32::MAX).to_string();
+        assert_eq!(text(0, 345), "0000000000-0000000000345-00000001-000000ab-ffffffff");
+        assert_eq!(text(12345678901, 1234567890123), "12345678901-1234567890123-00000001-000000ab-ffffffff");
     }
 }

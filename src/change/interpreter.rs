@@ -8,7 +8,6 @@ use super::mask::Mask;
 use super::statement::{Field, StatementChange};
 use super::variables::Variables;
 use super::{EmitResult, Operation, Policy, Warnings};
-use crate::binlog::Decoded;
 use crate::binlog::query::Session;
 use crate::schema::layout::TableUncertainty;
 use crate::schema::{Schema, TableDef};
@@ -76,8 +75,8 @@ impl<'a> Interpreter<'a> {
             if !self.passes(data, old) {
                 return Ok(());
             }
-            self.mask(data)?;
-            self.mask(old)?;
+            self.mask(data);
+            self.mask(old);
             emit(row, &StatementChange { name: self.name, definition, operation: self.operation, data, old })
         };
         match detail {
@@ -172,23 +171,22 @@ impl<'a> Interpreter<'a> {
         self.filter.passes(cell_of).unwrap_or(true)
     }
 
-    fn mask(&self, fields: &mut Vec<Field<'a>>) -> Decoded<()> {
+    fn mask(&self, fields: &mut Vec<Field<'a>>) {
         if self.policy.masks.is_empty() {
-            return Ok(());
+            return;
         }
         for mut field in std::mem::take(fields) {
             match self.policy.masks.of(self.name, &field.name, self.schema) {
                 Some(Mask::Drop) => continue,
                 Some(mask) => {
-                    field.literal = mask
-                        .replacement(field.literal.value())?
-                        .map_or(Literal::Null, |text| Literal::Text(text.into()))
+                    let replacement = mask.replacement(field.literal.value());
+                    field.literal =
+                        replacement.map_or(Literal::Null, |text| Literal::Text(text.as_str().to_owned().into()));
                 }
                 None => {}
             }
             fields.push(field);
         }
-        Ok(())
     }
 }
 

@@ -2,10 +2,12 @@
 
 mod emitter;
 pub mod filter;
+mod former_names;
 mod id;
 pub mod interpreter;
 mod load;
 pub mod mask;
+pub mod masks;
 mod operation;
 mod origin;
 pub mod pattern;

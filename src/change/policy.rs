@@ -1,7 +1,7 @@
 //! The settings that decide what is published.
 
 use super::filter::{Filter, RowFilter};
-use super::mask::Masks;
+use super::masks::Masks;
 use super::warnings::Warnings;
 use crate::error::{Error, Remedy, Result};
 use crate::schema::layout::TableUncertainty;

@@ -1,7 +1,6 @@
 //! A row change, borrowed from its event, and the per-table plan that reads it.
 
 use super::filter::FilteredCell;
-use super::mask::Mask;
 use super::plan::TablePlan;
 use super::{Operation, Policy};
 use crate::binlog::Decoded;
@@ -40,8 +39,10 @@ impl<'a> Image<'a> {
         'a: 'b,
     {
         let Some(mask) = &self.table.masks[column] else { return self.true_value(column, scratch) };
-        let replacement = mask.replacement(self.true_value(column, scratch)?)?;
-        Ok(Mask::as_value(replacement, scratch))
+        let Some(replacement) = mask.replacement(self.true_value(column, scratch)?) else { return Ok(Value::Null) };
+        let buffer = scratch.buffer();
+        buffer.extend_from_slice(replacement.as_str().as_bytes());
+        Ok(Value::Text(buffer))
     }
 
     #[inline(always)]

@@ -1,22 +1,26 @@
 //! The user variables and the first generated id, which a server logs before a statement.
 
+use std::collections::HashMap;
+
 use crate::binlog::query::UserValue;
 use crate::binlog::value::{decimal, write_float};
 use crate::binlog::{Decoded, query};
 use crate::sql::dml::{Literal, Term};
-use crate::sql::same_name;
+use crate::sql::name_key;
 
 /// What the events before a statement say about it.
 #[derive(Default)]
 pub struct Variables {
     pub insert_id: Option<u64>,
-    user: Vec<(String, Literal<'static>)>,
+    user: HashMap<String, Literal<'static>>,
 }
 
 impl Variables {
     pub fn clear(&mut self) {
         self.insert_id = None;
-        self.user.clear();
+        if self.has_user_variables() {
+            self.forget_user_variables();
+        }
     }
 
     pub fn has_user_variables(&self) -> bool {
@@ -25,7 +29,7 @@ impl Variables {
 
     /// For a statement that assigns to variables as it runs.
     pub fn forget_user_variables(&mut self) {
-        self.user.clear();
+        self.user = HashMap::new();
     }
 
     pub fn read_user_variable(&mut self, body: &[u8]) -> Decoded<()> {
@@ -47,13 +51,12 @@ impl Variables {
             }
             _ => Literal::Number(String::from_utf8_lossy(&digits).into_owned().into()),
         };
-        self.user.push((String::from_utf8_lossy(name).into_owned(), literal));
+        self.user.entry(name_key(&String::from_utf8_lossy(name))).or_insert(literal);
         Ok(())
     }
 
     pub(super) fn resolve<'a>(&self, term: Term<'a>) -> Term<'a> {
         let Term::Variable(wanted) = &term else { return term };
-        let found = self.user.iter().find(|(name, _)| same_name(name, wanted));
-        found.map_or(Term::Expression, |(_, literal)| Term::Literal(literal.clone()))
+        self.user.get(&name_key(wanted)).map_or(Term::Expression, |literal| Term::Literal(literal.clone()))
     }
 }

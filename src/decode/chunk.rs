@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::context::{EventContext, OpenStatement};
 use super::decoder::Decoder;
-use super::plans::Tables;
 use crate::binlog::event::{Event, HEADER_LEN, Role, kind};
 use crate::binlog::rows::Fragment;
-use crate::binlog::{Malformed, query};
+use crate::binlog::{Malformed, query, shrink_buffer};
 use crate::change::{EmitResult, Emitter};
 use crate::error::Result;
 use crate::scan::chunk::{Chunk, TransactionSlice};
@@ -17,14 +16,16 @@ impl<E: Emitter> Decoder<E> {
     pub fn run(&mut self, chunk: &Chunk, emitter: &mut E) -> Result<()> {
         if !Arc::ptr_eq(&self.schema, &chunk.schema) {
             self.schema = chunk.schema.clone();
-            self.tables = Tables::default();
+            self.schema_number += 1;
         }
         let mut decrypted = Vec::new();
         for events in &chunk.transactions {
             self.take_transaction(chunk, events, &mut decrypted, emitter)?;
             emitter.end_slice();
         }
-        self.inflated.shrink_to(1 << 20);
+        shrink_buffer(&mut decrypted);
+        shrink_buffer(&mut self.inflated);
+        self.buffers.shrink();
         Ok(())
     }
 
@@ -56,21 +57,13 @@ impl<E: Emitter> Decoder<E> {
                 let event = earlier.segment.whole_event(earlier.offset, decrypted)?;
                 self.take_event(&event, &context, &mut statement, emitter).map_err(|fault| context.locate(fault))?;
             }
+            statement.is_continued = true;
         }
-        while context.offset < events.range.end {
-            let event = chunk.segment.whole_event(context.offset, decrypted)?;
-            let role = event.header.role();
-            context.bytes = self.leading_bytes + u64::from(event.header.length);
-            self.leading_bytes = if matches!(role, Role::Rows | Role::Query | Role::Xid) { 0 } else { context.bytes };
-            // The scan has verified these two, as it acted on them.
-            if !matches!(role, Role::Gtid | Role::Xid) {
-                event.verify().map_err(|reason| context.locate(reason.into()))?;
-                self.take_event(&event, &context, &mut statement, emitter).map_err(|fault| context.locate(fault))?;
-            }
-            if role != Role::Housekeeping {
-                context.event += 1;
-            }
-            context.offset += u64::from(event.header.length);
+        self.take_events(&mut context, events.range.end, &mut statement, decrypted, emitter)?;
+        if let Some(unpacked) = &events.unpacked {
+            context.segment = &unpacked.segment;
+            context.offset = unpacked.range.start;
+            self.take_events(&mut context, unpacked.range.end, &mut statement, decrypted, emitter)?;
         }
         if statement.fragment_count > 0 && chunk.part.as_ref().is_none_or(|part| part.is_last) {
             return Err(chunk
@@ -80,11 +73,40 @@ impl<E: Emitter> Decoder<E> {
         Ok(())
     }
 
+    /// From the context's offset up to `end`.
+    fn take_events<'a>(
+        &mut self,
+        context: &mut EventContext<'a>,
+        end: u64,
+        statement: &mut OpenStatement<'a>,
+        decrypted: &mut Vec<u8>,
+        emitter: &mut E,
+    ) -> Result<()> {
+        let segment = context.segment;
+        while context.offset < end {
+            let event = segment.whole_event(context.offset, decrypted)?;
+            let role = event.header.role();
+            context.bytes = self.leading_bytes + u64::from(event.header.length);
+            self.leading_bytes = if matches!(role, Role::Rows | Role::Query | Role::Xid) { 0 } else { context.bytes };
+            // The scan has verified these two, as it acted on them.
+            if !matches!(role, Role::Gtid | Role::Xid) {
+                segment.verify(&event).map_err(|reason| context.locate(reason.into()))?;
+                self.take_event(&event, context, statement, emitter).map_err(|fault| context.locate(fault))?;
+            }
+            if role != Role::Housekeeping {
+                context.event += 1;
+            }
+            context.offset += u64::from(event.header.length);
+        }
+        Ok(())
+    }
+
     #[inline]
     fn end_statement(&mut self, statement: &mut OpenStatement) {
         statement.first_event = None;
         statement.text = Cow::default();
         statement.is_screened = false;
+        statement.is_continued = false;
         self.tables.end_statement();
         self.variables.clear();
     }

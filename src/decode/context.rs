@@ -15,9 +15,19 @@ pub(super) struct OpenStatement<'a> {
     pub text: Cow<'a, [u8]>,
     /// Whether the text has been held against the masking rules.
     pub is_screened: bool,
+    /// It began in an earlier part of the transaction.
+    pub is_continued: bool,
     /// The fragments of a rows event so far.
     pub fragments: Vec<u8>,
     pub fragment_count: u32,
+}
+
+impl OpenStatement<'_> {
+    /// Only a statement's first message has its whole text.
+    #[inline]
+    pub fn unsent_text_bytes(&self) -> u64 {
+        if self.is_screened || self.is_continued { 0 } else { self.text.len() as u64 }
+    }
 }
 
 /// Where the event being decoded is.

@@ -2,17 +2,32 @@
 
 use std::sync::Arc;
 
-use super::plans::Tables;
+use super::tables::Tables;
 use crate::change::variables::Variables;
-use crate::change::{Emitter, Policy, Warnings};
+use crate::change::{EmitResult, Emitter, Policy, Warnings};
 use crate::decode::row_reader::Buffers;
 use crate::read_options::ReadOptions;
 use crate::schema::Schema;
+
+/// What the plans of all workers may take.
+const PLAN_BUDGET: usize = 24 << 20;
+/// An event or a row of this size needs room of its own. Smaller ones fit the batch that every worker has.
+const LARGE_BYTES: u64 = 128 << 10;
+
+#[inline]
+pub(super) fn make_room(emitter: &mut impl Emitter, input_bytes: u64) -> EmitResult {
+    if input_bytes >= LARGE_BYTES {
+        emitter.make_room(input_bytes)?;
+    }
+    Ok(())
+}
 
 pub struct Decoder<E: Emitter> {
     pub(super) policy: Arc<Policy>,
     pub(super) warnings: Arc<Warnings>,
     pub(super) schema: Arc<Schema>,
+    /// Counts the changes of the schema.
+    pub(super) schema_number: u64,
     pub(super) tables: Tables<E::Prepared>,
     pub(super) buffers: Buffers,
     pub(super) variables: Variables,
@@ -23,11 +38,17 @@ pub struct Decoder<E: Emitter> {
 
 impl<E: Emitter> Decoder<E> {
     pub fn new(options: &ReadOptions) -> Self {
+        Self::one_of(1, options)
+    }
+
+    /// It shares the memory for plans with the other workers.
+    pub fn one_of(workers: usize, options: &ReadOptions) -> Self {
         Self {
             policy: options.policy.clone(),
             warnings: options.warnings.clone(),
             schema: Arc::default(),
-            tables: Tables::default(),
+            schema_number: 0,
+            tables: Tables::new(PLAN_BUDGET / workers),
             buffers: Buffers::default(),
             variables: Variables::default(),
             inflated: Vec::new(),

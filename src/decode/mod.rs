@@ -4,10 +4,11 @@ mod chunk;
 mod context;
 mod decoder;
 mod loaded;
-mod plans;
+mod plan;
 mod query;
 mod row_reader;
 mod rows;
+mod tables;
 
 pub use decoder::Decoder;
 

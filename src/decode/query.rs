@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::context::EventContext;
-use super::decoder::Decoder;
+use super::decoder::{Decoder, make_room};
 use crate::binlog::event::Event;
 use crate::binlog::query::{Query, Session};
 use crate::change::filter::is_grant_table;
@@ -31,6 +31,7 @@ impl<E: Emitter> Decoder<E> {
     pub(super) fn query(&mut self, event: &Event, context: &EventContext, emitter: &mut E) -> EmitResult {
         let mut inflated = Vec::new();
         let query = Query::parse(event, &mut inflated)?;
+        make_room(emitter, query.sql.len() as u64)?;
         let session = query.session();
         let dialect =
             Dialect::of(&query, &session, context.segment.format.flavour, context.transaction.creates_from_query);

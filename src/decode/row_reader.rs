@@ -2,7 +2,7 @@
 
 use crate::binlog::rows::{Cell, PresentColumns, Rows, RowsKind};
 use crate::binlog::value::{Codec, Scratch, json};
-use crate::binlog::{Decoded, Malformed, rows};
+use crate::binlog::{Decoded, Malformed, rows, shrink_buffer};
 use crate::change::{EmitResult, Image, RowChange, TablePlan, Warnings};
 use crate::error::{Error, Remedy};
 
@@ -12,6 +12,13 @@ pub(super) struct Buffers {
     second: Vec<Cell>,
     rebuilt: Vec<u8>,
     scratch: Scratch,
+}
+
+impl Buffers {
+    pub fn shrink(&mut self) {
+        shrink_buffer(&mut self.rebuilt);
+        self.scratch.shrink();
+    }
 }
 
 pub(super) struct RowReader<'a> {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::context::{EventContext, OpenStatement};
-use super::decoder::Decoder;
-use super::plans::{MappedTable, Plan, Tables};
+use super::decoder::{Decoder, make_room};
+use super::plan::Plan;
 use super::row_reader::RowReader;
+use super::tables::{MappedTable, Tables};
 use crate::binlog::event::Event;
 use crate::binlog::format::Flavour;
 use crate::binlog::rows::Rows;
@@ -20,22 +21,38 @@ impl<E: Emitter> Decoder<E> {
     #[inline]
     pub(super) fn map_table(&mut self, event: &Event, flavour: Flavour, emitter: &E) -> Decoded<()> {
         let (id, description) = table_map::split_id(event.body)?;
-        let plan = match self.tables.find(id, description) {
-            Some(known) => known,
-            None => self.plan(id, description, flavour, emitter)?,
+        let plan = match self.tables.find(description) {
+            Some(known) if self.tables.plans[known].checked_under == self.schema_number => known,
+            known => self.renew_plan(known, description, flavour, emitter)?,
         };
         self.tables.mapped.push(MappedTable { id, plan });
         Ok(())
     }
 
+    /// For a table map that is new, or that was last seen under another schema.
     #[cold]
-    fn plan(&mut self, id: u64, description: &[u8], flavour: Flavour, emitter: &E) -> Decoded<usize> {
+    fn renew_plan(
+        &mut self,
+        known: Option<usize>,
+        description: &[u8],
+        flavour: Flavour,
+        emitter: &E,
+    ) -> Decoded<usize> {
+        let index = match known {
+            Some(index) if self.tables.plans[index].revalidate(flavour, &self.policy, &self.schema) => index,
+            _ => self.tables.insert(self.plan(description, flavour, emitter)?),
+        };
+        self.tables.plans[index].checked_under = self.schema_number;
+        Ok(index)
+    }
+
+    fn plan(&self, description: &[u8], flavour: Flavour, emitter: &E) -> Decoded<Plan<E::Prepared>> {
         let map = TableMap::parse(description, flavour)?;
         let name = TableName::new(&map.database, &map.table);
         let layout = RowLayout::new(&map, self.schema.table(&name), flavour);
         let table = Arc::new(TablePlan::new(name, layout, &self.policy, &self.schema, &self.warnings));
         let prepared = emitter.prepare(&table);
-        Ok(self.tables.add(id, Plan::new(description, table, prepared, &self.policy, &self.schema)))
+        Ok(Plan::new(description, flavour, table, prepared, &self.policy, &self.schema))
     }
 
     #[inline]
@@ -54,6 +71,7 @@ impl<E: Emitter> Decoder<E> {
                 let plan = &mut self.tables.plans[index];
                 plan.admit(&self.policy, &self.schema, &self.warnings)?;
                 plan.note_absent_columns(&rows, &self.warnings);
+                make_room(emitter, rows.images_len() + statement.unsent_text_bytes())?;
                 self.screen_text(statement);
                 self.emit_rows(index, &rows, event, context, statement, emitter).map_err(|error| match error {
                     EmitError::Damaged(Malformed::UnknownLabel) => {
@@ -108,6 +126,7 @@ impl<E: Emitter> Decoder<E> {
         let mut origin = context.origin(event, statement.first_event.unwrap_or(context.event), sql);
         origin.skips_foreign_keys = rows.skips_foreign_keys;
         reader.each_row(&mut self.buffers, |mut change, scratch| {
+            make_room(emitter, plan.inflated_bytes(&change))?;
             if change.screen(&self.policy, scratch)? {
                 plan.check_uncertain_values(&change, scratch, &self.policy, &self.warnings)?;
                 emitter.row(&origin, &change, prepared)?;

@@ -37,9 +37,10 @@ struct Refresh {
 impl Driver {
     /// Connects to nothing yet.
     pub fn new(settings: &SourceSettings, options: &ReadOptions, start: Option<Start>) -> Self {
+        let (source, for_lookahead) = settings.open_with_lookahead();
         Self {
-            source: settings.open(),
-            resolver: SchemaResolver::new(options, settings),
+            source,
+            resolver: SchemaResolver::new(options, &for_lookahead),
             options: options.clone(),
             start,
             until: None,

@@ -105,7 +105,7 @@ impl<'a> Poller<'a> {
         options: &'a ReadOptions,
         pool: &'a WorkerPool,
         sink: Box<dyn Sink>,
-        store: Option<Store>,
+        mut store: Option<Store>,
         metrics: &'a SharedMetrics,
     ) -> Result<Self> {
         let new_waiter = || Waiter::new(schedule.retry, &options.stop, metrics);
@@ -121,7 +121,7 @@ impl<'a> Poller<'a> {
         let mut source = schedule.source.clone();
         let mut saved = None;
         let mut delivered = Delivered::default();
-        if let Some(store) = &store {
+        if let Some(store) = &mut store {
             source.spool.folder = store.spool_folder();
             saved = store.resume_point(&options.reader.keys, name_case)?;
             delivered = store.delivered();
@@ -133,9 +133,11 @@ impl<'a> Poller<'a> {
         let spool = source.spool.folder.clone();
         let mut loader = Loader::new(&schedule.loads, options, metrics, spool, requests, schedule.bootstrap.clone());
         loader.dump = dump;
+        let described_start = describe_start(first.position(), start.as_ref());
+        let mut driver = Driver::new(&source, options, start);
         if schedule.interval.is_some() {
-            let start = describe_start(first.position(), start.as_ref());
-            log::info!("following {} from {start}, to {}", source.describe(), sink.describe());
+            log::info!("following {} from {described_start}, to {}", source.describe(), sink.describe());
+            driver.source().follow();
         }
         metrics.lock().position = first.position().cloned();
         metrics.lock().event_time = delivered.event_time;
@@ -147,7 +149,7 @@ impl<'a> Poller<'a> {
             options,
             pool,
             metrics,
-            driver: Driver::new(&source, options, start),
+            driver,
             loader,
             delivery: Delivery::new(sink, checkpointer, settings, new_waiter(), metrics.clone(), options.stop.clone()),
             source_waiter,

@@ -23,7 +23,15 @@ pub struct EncodedBatch {
     pub starts_with_short_text: bool,
 }
 
-type Output = Box<dyn FnMut(EncodedBatch) -> Result<()> + Send>;
+/// Where one chunk's batches go. Both methods may wait for memory.
+pub trait BatchOutput: Send {
+    fn send(&mut self, encoded: EncodedBatch) -> Result<()>;
+
+    /// As in [`Emitter::make_room`].
+    fn make_room(&mut self, input_bytes: u64) -> Result<()>;
+}
+
+type Output = Box<dyn BatchOutput>;
 
 pub struct Encoder {
     format: Box<dyn AnyFormat>,
@@ -94,6 +102,7 @@ impl Encoder {
         let last = self.take_open();
         let sent = self.send_full().and_then(|()| self.send(last));
         self.output = None;
+        self.scratch.shrink();
         let output_bytes = std::mem::take(&mut self.output_bytes);
         sent.map(|()| output_bytes)
     }
@@ -119,7 +128,7 @@ impl Encoder {
     fn send(&mut self, encoded: EncodedBatch) -> Result<()> {
         self.output_bytes += encoded.batch.used_bytes() as u64;
         match &mut self.output {
-            Some(output) if !encoded.batch.is_empty() => output(encoded),
+            Some(output) if !encoded.batch.is_empty() => output.send(encoded),
             _ => Ok(()),
         }
     }
@@ -177,6 +186,10 @@ impl Emitter for Encoder {
 
     fn prepare(&self, table: &Arc<TablePlan>) -> Self::Prepared {
         self.format.prepare(table)
+    }
+
+    fn make_room(&mut self, input_bytes: u64) -> Result<()> {
+        self.output.as_mut().map_or(Ok(()), |output| output.make_room(input_bytes))
     }
 
     #[inline]

@@ -3,5 +3,5 @@
 mod encoder;
 mod sequencer;
 
-pub use encoder::{EncodedBatch, Encoder};
+pub use encoder::{BatchOutput, EncodedBatch, Encoder};
 pub use sequencer::Sequencer;

@@ -4,7 +4,8 @@ use chrono::{Local, TimeZone};
 
 use serde::Deserialize;
 
-use super::json::{JsonTable, Keys, OriginKeys, close, write_number, write_opening};
+use super::json::{JsonTable, Keys, close, write_number, write_opening};
+use super::origin_keys::{OriginKeys, Wanted};
 use super::statement_text::Limit;
 use super::{Format, MessageWriter, escape};
 use crate::binlog::Decoded;
@@ -64,13 +65,14 @@ impl Format for Dumont {
     type Table = JsonTable;
 
     fn new(settings: Settings) -> Self {
+        let wanted = Wanted {
+            position: settings.output_binlog_position,
+            gtid: settings.output_gtid_position,
+            id: settings.output_id,
+        };
         Self {
             text_limit: Limit::later_bytes(settings.raw_query_max_bytes),
-            origin_keys: OriginKeys {
-                position: settings.output_binlog_position,
-                gtid: settings.output_gtid_position,
-                id: settings.output_id,
-            },
+            origin_keys: OriginKeys::new(wanted, &KEYS),
             processed_at: CachedTime::default(),
             logged_at: CachedTime::default(),
         }
@@ -171,8 +173,8 @@ impl Dumont {
     }
 
     #[inline(always)]
-    fn end(&self, origin: &Origin, message: &mut MessageWriter) {
-        self.origin_keys.write(origin, &KEYS, message.out);
+    fn end(&mut self, origin: &Origin, message: &mut MessageWriter) {
+        self.origin_keys.write(origin, message.out);
         message.push(b"}");
     }
 }

@@ -2,7 +2,7 @@
 
 use super::escape;
 use crate::binlog::value::Codec;
-use crate::change::{Origin, TablePlan};
+use crate::change::TablePlan;
 use crate::sql::TableName;
 
 /// The escaped text that every message of a table shares.
@@ -29,15 +29,8 @@ pub struct Keys {
     pub id: &'static str,
 }
 
-/// Which keys say where in the log a change is.
-#[derive(Clone, Copy)]
-pub struct OriginKeys {
-    pub position: bool,
-    pub gtid: bool,
-    pub id: bool,
-}
-
 /// Short text, padded so that it can be copied with one move of fixed size.
+#[derive(Clone)]
 pub struct Snippet {
     padded: Box<[u8]>,
     length: usize,
@@ -63,25 +56,10 @@ impl JsonColumn {
     }
 }
 
-impl OriginKeys {
-    #[inline]
-    pub fn write(self, origin: &Origin, keys: &Keys, out: &mut Vec<u8>) {
-        if self.position {
-            write_member(keys.position, Some(&format!("{}:{}", origin.file, origin.offset)), out);
-        }
-        if self.gtid {
-            write_member(keys.gtid, origin.transaction.gtid.as_ref().map(ToString::to_string).as_deref(), out);
-        }
-        if self.id {
-            write_member(keys.id, Some(&origin.id().to_string()), out);
-        }
-    }
-}
-
 impl Snippet {
     const MOVE: usize = 32;
 
-    fn new(mut text: Vec<u8>) -> Self {
+    pub fn new(mut text: Vec<u8>) -> Self {
         let length = text.len();
         text.resize(length.max(Self::MOVE), 0);
         Self { padded: text.into(), length }
@@ -104,18 +82,15 @@ pub fn write_opening(name: &TableName, keys: &Keys, out: &mut Vec<u8>) {
     escape::json_string(keys.database, out);
     out.push(b':');
     escape::json_string(&name.database, out);
-    write_member(keys.table, Some(&name.table), out);
+    write_key(keys.table, out);
+    escape::json_string(&name.table, out);
 }
 
-/// A comma, and a member that is a string or null.
-fn write_member(key: &str, value: Option<&str>, out: &mut Vec<u8>) {
+/// A comma, the key and a colon.
+pub fn write_key(key: &str, out: &mut Vec<u8>) {
     out.push(b',');
     escape::json_string(key, out);
     out.push(b':');
-    match value {
-        Some(text) => escape::json_string(text, out),
-        None => out.extend_from_slice(b"null"),
-    }
 }
 
 #[inline]

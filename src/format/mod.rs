@@ -5,6 +5,7 @@ pub mod dumont;
 pub mod escape;
 mod json;
 pub mod maxwell;
+mod origin_keys;
 mod registration;
 mod statement_text;
 mod writer;

@@ -86,7 +86,7 @@ impl View {
         match &self.exception {
             Exception::None => None,
             Exception::XaCommit { settled, prepared } => {
-                let is_still_prepared = |xid: &String| stream.prepared.iter().any(|held| held.xid == *xid);
+                let is_still_prepared = |xid: &String| stream.prepared.contains_key(xid);
                 let may_be_unseen = stream.last_xa_commit? > *settled || !prepared.iter().all(is_still_prepared);
                 may_be_unseen.then_some("an XA transaction may have been committing while it was read")
             }

@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Encoding, Envelope, Span};
+use crate::binlog::shrink_buffer;
 use crate::change::{OperationCounts, Transaction};
 use crate::sql::TableName;
 
@@ -46,6 +47,8 @@ impl Drop for Batch {
             if spare.len() < MOST_SPARE {
                 spare.push(std::mem::take(&mut self.buffers));
             }
+        } else {
+            shrink_buffer(&mut self.buffers.bytes);
         }
     }
 }

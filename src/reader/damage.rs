@@ -28,7 +28,7 @@ impl LogReader<'_> {
         while let Ok(Some(event)) = segment.event(offset, &mut self.decrypted)
             && offset <= self.offset
         {
-            if let Err(reason) = event.verify() {
+            if let Err(reason) = segment.verify(&event) {
                 return Some(segment.damage(offset, &reason));
             }
             offset += u64::from(event.header.length);

@@ -17,11 +17,20 @@ use crate::source::Segment;
 enum Met {
     EndOfTransaction,
     EndOfBytes,
-    UnknownEvent { code: u8 },
-    Format { description: FormatDescription, event: SkippedEvent },
+    UnknownEvent {
+        code: u8,
+    },
+    Format {
+        description: FormatDescription,
+        event: SkippedEvent,
+    },
     Incident(SkippedEvent),
-    GtidList { list: GtidSet, end: u64 },
-    CompressedTransaction { end: u64 },
+    GtidList {
+        list: GtidSet,
+        end: u64,
+    },
+    /// With its events, if they have been inflated ahead.
+    CompressedTransaction(Option<Arc<Segment>>),
 }
 
 /// An event that belongs to no transaction.
@@ -46,8 +55,8 @@ impl LogReader<'_> {
             }
             arrival = match self.read_events(scanned) {
                 Ok(Met::EndOfTransaction) => return Ok(Step::Transaction),
-                Ok(Met::CompressedTransaction { end }) => {
-                    self.read_compressed(scanned, end)?;
+                Ok(Met::CompressedTransaction(inflated)) => {
+                    self.read_compressed(scanned, inflated)?;
                     return Ok(Step::Transaction);
                 }
                 Ok(Met::EndOfBytes) => self.at_end_of_bytes(scanned)?,
@@ -77,51 +86,60 @@ impl LogReader<'_> {
         let Some(file) = &self.file else { return Ok(Met::EndOfBytes) };
         let segment = &*file.segment;
         let is_relay = file.description.relay;
-        while let Some(event) = segment.event(self.offset, &mut self.decrypted)? {
-            let role = event.header.role();
-            let end = self.offset + u64::from(event.header.length);
+        let reports_maps = self.reported_maps.is_some();
+        while let Some(header) = segment.header(self.offset)? {
+            let role = header.role();
+            let end = self.offset + u64::from(header.length);
             self.pages.follow(&segment.mapping, self.offset);
             self.pages.look_ahead(&segment.mapping, self.offset);
-            let is_plain_data = scanned.is_open && matches!(role, Role::Rows | Role::Annotation);
-            if !is_plain_data {
-                if !matches!(role, Role::TableMap | Role::Query | Role::Xid) {
+            let is_only_data = matches!(role, Role::Rows | Role::Annotation) || role == Role::TableMap && !reports_maps;
+            if is_only_data && scanned.is_open {
+                scanned.count_event()?;
+                self.offset = end;
+                continue;
+            }
+            let Some(event) = segment.event(self.offset, &mut self.decrypted)? else { break };
+            if !matches!(role, Role::TableMap | Role::Query | Role::Xid | Role::Payload) {
+                event.verify()?;
+            }
+            let skipped = || SkippedEvent { fingerprint: event.fingerprint(), end };
+            match role {
+                Role::Housekeeping => {
+                    if !is_relay && let Some(list) = GtidSet::listed_in(&event)? {
+                        return Ok(Met::GtidList { list, end });
+                    }
+                    self.has_closing_event |= matches!(event.header.kind, kind::ROTATE | kind::STOP);
+                    self.offset = end;
+                    continue;
+                }
+                Role::Format => {
+                    return Ok(Met::Format { description: FormatDescription::parse(event.raw)?, event: skipped() });
+                }
+                Role::Incident => return Ok(Met::Incident(skipped())),
+                Role::Unknown => return Ok(Met::UnknownEvent { code: event.header.kind }),
+                // A replica that lost its connection fetches the transaction again from its start.
+                Role::Gtid if scanned.is_open && !is_relay => {
+                    return Err(Malformed::new("a transaction begins before the one before it has ended"));
+                }
+                Role::Gtid => scanned.begin(segment.log.at(self.offset), GtidEvent::parse(&event)?),
+                _ if scanned.is_open => {}
+                _ => {
+                    let opening = implied_opening(&event, segment, is_relay, &self.bookmark.gtids)?;
+                    scanned.begin(segment.log.at(self.offset), opening);
+                }
+            }
+            if role == Role::Payload {
+                let inflated = self.inflater.take(&file.segment, self.offset);
+                if inflated.is_none() {
+                    segment.verify(&event)?;
+                }
+                return Ok(Met::CompressedTransaction(inflated));
+            }
+            if let (Role::TableMap, Some(reported)) = (role, &mut self.reported_maps) {
+                let (id, description) = table_map::split_id(event.body)?;
+                if reported.insert(id) {
                     event.verify()?;
-                }
-                let skipped = || SkippedEvent { fingerprint: event.fingerprint(), end };
-                match role {
-                    Role::Housekeeping => {
-                        if !is_relay && let Some(list) = GtidSet::listed_in(&event)? {
-                            return Ok(Met::GtidList { list, end });
-                        }
-                        self.has_closing_event |= matches!(event.header.kind, kind::ROTATE | kind::STOP);
-                        self.offset = end;
-                        continue;
-                    }
-                    Role::Format => {
-                        return Ok(Met::Format { description: FormatDescription::parse(event.raw)?, event: skipped() });
-                    }
-                    Role::Incident => return Ok(Met::Incident(skipped())),
-                    Role::Unknown => return Ok(Met::UnknownEvent { code: event.header.kind }),
-                    // A replica that lost its connection fetches the transaction again from its start.
-                    Role::Gtid if scanned.is_open && !is_relay => {
-                        return Err(Malformed::new("a transaction begins before the one before it has ended"));
-                    }
-                    Role::Gtid => scanned.begin(segment.log.at(self.offset), GtidEvent::parse(&event)?),
-                    _ if scanned.is_open => {}
-                    _ => {
-                        let opening = implied_opening(&event, segment, is_relay, &self.bookmark.gtids)?;
-                        scanned.begin(segment.log.at(self.offset), opening);
-                    }
-                }
-                if role == Role::Payload {
-                    return Ok(Met::CompressedTransaction { end });
-                }
-                if let (Role::TableMap, Some(reported)) = (role, &mut self.reported_maps) {
-                    let (id, description) = table_map::split_id(event.body)?;
-                    if reported.insert(id) {
-                        event.verify()?;
-                        scanned.new_maps.push(description.to_vec());
-                    }
+                    scanned.new_maps.push(description.to_vec());
                 }
             }
             if scanned.feed(&event, role, file.server(), &mut self.inflated)? {

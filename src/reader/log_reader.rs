@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use rayon::ThreadPool;
 use rustc_hash::FxHashSet;
 
+use super::inflater::Inflater;
 use super::options::ReaderOptions;
 use super::transaction::{ScannedTransaction, Server};
 use crate::binlog::format::FormatDescription;
@@ -87,6 +89,7 @@ pub struct LogReader<'a> {
     pub(super) pages: PageCursor,
     pub(super) decrypted: Vec<u8>,
     pub(super) inflated: Vec<u8>,
+    pub(super) inflater: Inflater,
 }
 
 impl<'a> LogReader<'a> {
@@ -111,6 +114,7 @@ impl<'a> LogReader<'a> {
             pages: PageCursor::default(),
             decrypted: Vec::new(),
             inflated: Vec::new(),
+            inflater: Inflater::default(),
         }
     }
 
@@ -122,6 +126,11 @@ impl<'a> LogReader<'a> {
     /// Has transactions report the table maps that are new since the last DDL.
     pub fn reporting_new_maps(self, is_wanted: bool) -> Self {
         Self { reported_maps: is_wanted.then(FxHashSet::default), ..self }
+    }
+
+    /// Has these threads inflate compressed transactions ahead.
+    pub fn helped_by(self, threads: Option<Arc<ThreadPool>>) -> Self {
+        Self { inflater: Inflater::new(threads), ..self }
     }
 
     pub fn bookmark(&self) -> &Bookmark {
@@ -141,7 +150,8 @@ impl<'a> LogReader<'a> {
     /// All the events of the transaction that was returned last.
     pub fn ranges(&self, scanned: &ScannedTransaction) -> Vec<SegmentRange> {
         let last = SegmentRange { segment: self.segment().clone(), range: scanned.range.clone() };
-        scanned.earlier.iter().cloned().chain([last]).filter(|events| !events.range.is_empty()).collect()
+        let all = scanned.earlier.iter().cloned().chain([last]).chain(scanned.unpacked.clone());
+        all.filter(|events| !events.range.is_empty()).collect()
     }
 
     /// The transaction must not have been passed yet.

@@ -9,6 +9,7 @@ mod events;
 mod failover;
 mod file_end;
 mod files;
+mod inflater;
 mod log_reader;
 mod options;
 mod payload;

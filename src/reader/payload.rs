@@ -1,16 +1,16 @@
 //! MySQL's compressed transactions. Each is inflated into a segment of its own, which then reads like any other.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::sync::Arc;
 
 use super::log_reader::LogReader;
 use super::transaction::ScannedTransaction;
-use crate::binlog::event::Role;
-use crate::binlog::format::EventFormat;
-use crate::binlog::{Malformed, compress, table_map};
+use crate::binlog::compress::Payload;
+use crate::binlog::event::{Event, Role};
+use crate::binlog::{Malformed, table_map};
 use crate::error::{Error, Result};
 use crate::position::Anchor;
-use crate::source::{Mapping, PageCursor, Segment, SegmentRange};
+use crate::source::{Mapping, PageCursor, ReleasingReader, Segment, SegmentRange};
 
 /// A larger transaction is inflated to a temporary file.
 const IN_MEMORY_BYTES: u64 = 1 << 20;
@@ -37,28 +37,32 @@ fn inflate(stream: impl Read, corrupt: impl Fn(io::Error) -> Error) -> Result<Ma
     Mapping::map(Arc::new(file), 0, 0).map_err(no_room)
 }
 
+/// Inflates the Transaction_payload event at `offset`, whatever its size.
+fn unpack(outer: &Segment, offset: u64, event: &Event) -> Result<Arc<Segment>> {
+    let damage = |reason: Malformed| outer.undecodable(offset, &reason);
+    let corrupt = |error| damage(Malformed::because(format!("the compressed transaction does not inflate ({error})")));
+    let payload = Payload::parse(event.body).map_err(damage)?;
+    let stream = BufReader::with_capacity(128 << 10, ReleasingReader::new(&outer.mapping, payload.stream));
+    let events = inflate(payload.events(stream).map_err(damage)?, corrupt)?;
+    Ok(Arc::new(outer.unpacked(offset, events)))
+}
+
 impl LogReader<'_> {
-    /// Reads the whole of the open transaction from the event that ends at `end`.
-    pub(super) fn read_compressed(&mut self, scanned: &mut ScannedTransaction, end: u64) -> Result<()> {
+    /// Reads the whole of the open transaction from the next event. `inflated` has its events if they are at hand.
+    pub(super) fn read_compressed(
+        &mut self,
+        scanned: &mut ScannedTransaction,
+        inflated: Option<Arc<Segment>>,
+    ) -> Result<()> {
         let outer = self.segment().clone();
         let at = self.offset;
         let damage = |reason: Malformed| outer.undecodable(at, &reason);
         let server = self.open_file().server();
         let event = outer.whole_event(at, &mut self.decrypted)?;
-        let corrupt =
-            |error| damage(Malformed::because(format!("the compressed transaction does not inflate ({error})")));
-        let mapping = inflate(compress::payload(event.body).map_err(damage)?, corrupt)?;
+        let inner = inflated.map_or_else(|| unpack(&outer, at, &event), Ok)?;
+        let end = at + u64::from(event.header.length);
         self.last_event = Anchor { offset: at, fingerprint: event.fingerprint() };
         scanned.transaction.timestamp = event.header.timestamp;
-        let format = EventFormat { checksummed: false, ..outer.format };
-        let inner = Segment {
-            end: mapping.end(),
-            mapping: Arc::new(mapping),
-            format,
-            cipher: None,
-            packed_at: Some(at),
-            ..Segment::clone(&outer)
-        };
 
         let mut offset = 0;
         let mut pages = PageCursor::default();
@@ -80,10 +84,10 @@ impl LogReader<'_> {
                 break;
             }
         }
-        self.end_range(scanned, end);
-        scanned.earlier.push(SegmentRange { segment: Arc::new(inner), range: 0..offset });
         self.offset = end;
         self.close(scanned);
+        scanned.range.end = at;
+        scanned.unpacked = Some(SegmentRange { segment: inner, range: 0..offset });
         Ok(())
     }
 }

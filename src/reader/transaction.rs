@@ -36,6 +36,8 @@ pub struct ScannedTransaction {
     pub earlier: Vec<SegmentRange>,
     /// Its events in the present segment.
     pub range: Range<u64>,
+    /// The events that follow those, if it was compressed.
+    pub unpacked: Option<SegmentRange>,
     pub transaction: Transaction,
     /// The server on which it first ran.
     pub server_id: u32,
@@ -43,6 +45,8 @@ pub struct ScannedTransaction {
     /// In order, and not overlapping.
     pub undone: Vec<Range<u32>>,
     pub has_ddl: bool,
+    /// Some of its changes are logged as text.
+    pub has_statements: bool,
     /// The descriptions of table maps that no earlier transaction had, if the reader looks for them.
     pub new_maps: Vec<Vec<u8>>,
     events: u32,
@@ -80,6 +84,7 @@ impl ScannedTransaction {
     #[inline]
     pub fn begin(&mut self, start: Coordinates, opening: GtidEvent) {
         self.earlier.clear();
+        self.unpacked = None;
         self.undone.clear();
         self.new_maps.clear();
         self.savepoints.clear();
@@ -88,6 +93,7 @@ impl ScannedTransaction {
         self.range = start.offset..start.offset;
         self.events = 0;
         self.has_ddl = false;
+        self.has_statements = false;
         self.transaction = Transaction { gtid: opening.gtid, thread_id: opening.thread_id, ..Transaction::default() };
         self.outcome = if opening.without_effect { Outcome::Void } else { Outcome::Committed };
         self.standalone = opening.standalone;
@@ -97,7 +103,7 @@ impl ScannedTransaction {
     /// verified here; the workers verify the rest.
     #[inline(always)]
     pub fn feed(&mut self, event: &Event, role: Role, server: Server, inflated: &mut Vec<u8>) -> Decoded<bool> {
-        self.events = self.events.checked_add(1).ok_or(Malformed::new("a transaction has over four billion events"))?;
+        self.count_event()?;
         match role {
             Role::Xid => {
                 event.verify()?;
@@ -115,6 +121,19 @@ impl ScannedTransaction {
             Role::Query => self.feed_query(event, server, inflated),
             _ => Ok(false),
         }
+    }
+
+    /// For an event that decides nothing.
+    #[inline(always)]
+    pub fn count_event(&mut self) -> Decoded<()> {
+        self.events = self.events.checked_add(1).ok_or(Malformed::new("a transaction has over four billion events"))?;
+        Ok(())
+    }
+
+    /// Of its events in the present segment, inflated.
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.range.end - self.range.start + self.unpacked.as_ref().map_or(0, SegmentRange::bytes)
     }
 
     fn end_as(&mut self, outcome: Outcome) {
@@ -169,7 +188,8 @@ impl ScannedTransaction {
                 self.has_ddl = true;
                 self.transaction.creates_from_query = !self.standalone;
             }
-            Statement::Change(_) | Statement::Inert => {}
+            Statement::Change(_) => self.has_statements = true,
+            Statement::Inert => {}
         }
         Ok(self.standalone)
     }

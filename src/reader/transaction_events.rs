@@ -37,7 +37,9 @@ pub fn each_event(
 }
 
 pub fn verify(ranges: &[SegmentRange]) -> Result<()> {
-    each_event(ranges, |events, offset, event| event.verify().map_err(|reason| events.segment.damage(offset, &reason)))
+    each_event(ranges, |events, offset, event| {
+        events.segment.verify(event).map_err(|reason| events.segment.damage(offset, &reason))
+    })
 }
 
 pub fn each_ddl(

@@ -27,6 +27,19 @@ pub struct Lookup<'a> {
     pub folds_case: bool,
 }
 
+/// What the server showed, and where its log ended just afterwards.
+pub struct Answer {
+    records: Vec<Record>,
+    log_end: Option<LogEnd>,
+}
+
+impl Answer {
+    /// The scan has passed it, and so may have passed DDL that it does not show.
+    pub fn is_outdated(&self, lookup: Lookup) -> bool {
+        self.log_end.as_ref().is_some_and(|end| end.log.at(end.offset) < lookup.at)
+    }
+}
+
 impl<'a> Lookup<'a> {
     /// `None` before the first file is open.
     pub fn at(bookmark: &'a Bookmark, schema: &Schema) -> Option<Self> {
@@ -48,9 +61,9 @@ impl LiveServer {
         Catalog::with(&self.settings, Catalog::tables)
     }
 
-    /// Every database, and these tables by their present names, as far as they hold at the lookup's position.
-    pub fn everything(&mut self, tables: &[TableName], lookup: Lookup) -> Result<Vec<Record>> {
-        Ok(self.ask(tables, true, lookup)?.unwrap_or_default())
+    /// Every database, and these tables by their present names.
+    pub fn everything(&self, tables: &[TableName]) -> Result<Answer> {
+        self.ask(tables, true)
     }
 
     /// The tables that have these names at the lookup's position. For each that cannot be had, the reason is left with the
@@ -65,7 +78,7 @@ impl LiveServer {
             if wanted.is_empty() {
                 break;
             }
-            let Some(answer) = self.ask(&wanted, false, lookup)? else { break };
+            let Some(answer) = self.take_back(self.ask(&wanted, false)?, lookup)? else { break };
             records.extend(answer);
             asked.extend(wanted);
         }
@@ -92,8 +105,7 @@ impl LiveServer {
         }
     }
 
-    /// `None` if the log between the lookup's position and the server's present position cannot be read.
-    fn ask(&mut self, tables: &[TableName], with_databases: bool, lookup: Lookup) -> Result<Option<Vec<Record>>> {
+    fn ask(&self, tables: &[TableName], with_databases: bool) -> Result<Answer> {
         let mut records = Vec::new();
         let log_end = Catalog::with(&self.settings, |catalog| {
             if with_databases {
@@ -105,8 +117,13 @@ impl LiveServer {
             // The position is taken last, so DDL that ran in the meantime counts as lying between.
             catalog.log_end()
         })?;
+        Ok(Answer { records, log_end })
+    }
+
+    /// As much of an answer as holds at the lookup's position. `None` if the log between the two cannot be read.
+    pub fn take_back(&mut self, Answer { records, log_end }: Answer, lookup: Lookup) -> Result<Option<Vec<Record>>> {
         let mut lookahead = match self.lookahead.take() {
-            Some(lookahead) if lookahead.coordinates() >= lookup.position.coordinates() => lookahead,
+            Some(lookahead) if lookahead.covers(lookup.position.coordinates()) => lookahead,
             _ => Lookahead::starting_at(lookup.bookmark.clone(), lookup.folds_case),
         };
         let has_reached_end = self.read_up_to(&mut lookahead, log_end, lookup);
@@ -136,7 +153,8 @@ impl LiveServer {
         }
         let until = Bound::Offset(log, offset);
         // Files that were picked by hand have their successors beside them, and the server has the latest of all.
-        let from_server = SourceSettings { location: Location::Server(self.settings.clone()), ..self.source.clone() };
+        let location = Location::Server(self.settings.clone());
+        let from_server = SourceSettings { location, shared: None, ..self.source.clone() };
         for source in [self.source.whole_series(), from_server] {
             if lookahead.advance(&source, &self.options, Some(&until), |_, _| {})? {
                 return Ok(true);

@@ -11,6 +11,7 @@ use crate::source::SourceSettings;
 use crate::sql::ddl::Ddl;
 
 pub struct Lookahead {
+    start: Coordinates,
     bookmark: Bookmark,
     /// The first file that it opened.
     pub first_file: Option<FileStart>,
@@ -21,11 +22,17 @@ pub struct Lookahead {
 
 impl Lookahead {
     pub fn starting_at(bookmark: Bookmark, folds_case: bool) -> Self {
-        Self { bookmark, first_file: None, timeline: Timeline::new(folds_case), failure: None }
+        let start = coordinates_of(&bookmark);
+        Self { start, bookmark, first_file: None, timeline: Timeline::new(folds_case), failure: None }
+    }
+
+    /// Whether its timeline has all DDL from there on, as far as it has read.
+    pub fn covers(&self, place: Coordinates) -> bool {
+        (self.start..=self.coordinates()).contains(&place)
     }
 
     pub fn coordinates(&self) -> Coordinates {
-        self.bookmark.position.as_ref().map_or(Coordinates::ORIGIN, Position::coordinates)
+        coordinates_of(&self.bookmark)
     }
 
     /// Reads on to `until`, or to the end, and returns whether it got there.
@@ -62,6 +69,18 @@ impl Lookahead {
         let mut source = settings.open();
         let listing = source.list(self.bookmark.log())?;
         let mut reader = LogReader::new(&mut *source, &listing, &strict, self.bookmark.clone());
+        let outcome = self.note_ddl(&mut reader, options, until, visit);
+        self.bookmark = reader.bookmark().clone();
+        outcome
+    }
+
+    fn note_ddl(
+        &mut self,
+        reader: &mut LogReader,
+        options: &ReadOptions,
+        until: Option<&Bound>,
+        visit: &mut dyn FnMut(&Ddl, &Context),
+    ) -> Result<bool> {
         let mut scanned = ScannedTransaction::default();
         loop {
             let step = reader.next(&mut scanned)?;
@@ -80,22 +99,25 @@ impl Lookahead {
                 }
                 reader.pass(&scanned);
             }
-            self.bookmark.clone_from(reader.bookmark());
             match (step, until) {
                 (Step::Transaction, _) => {}
-                (Step::Boundary(boundary), _) => self.cross(boundary),
+                (Step::Boundary(boundary), _) => self.cross(boundary, reader.bookmark()),
                 (Step::End, None | Some(Bound::Time(_))) => return Ok(true),
-                (Step::End, Some(until)) => return Ok(until.is_reached_by(&self.bookmark)),
+                (Step::End, Some(until)) => return Ok(until.is_reached_by(reader.bookmark())),
             }
         }
     }
 
-    fn cross(&mut self, boundary: Boundary) {
+    fn cross(&mut self, boundary: Boundary, bookmark: &Bookmark) {
         if self.first_file.is_none() {
             self.first_file = boundary.opened;
         }
         if boundary.follows_gap {
-            self.timeline.last_gap = self.coordinates();
+            self.timeline.last_gap = coordinates_of(bookmark);
         }
     }
+}
+
+fn coordinates_of(bookmark: &Bookmark) -> Coordinates {
+    bookmark.position.as_ref().map_or(Coordinates::ORIGIN, Position::coordinates)
 }

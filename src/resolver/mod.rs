@@ -3,6 +3,7 @@
 
 mod live_server;
 mod lookahead;
+mod need;
 mod schema_file;
 mod schema_resolver;
 mod timeline;

@@ -4,15 +4,17 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::live_server::{LiveServer, Lookup};
+use super::live_server::{Answer, LiveServer, Lookup};
+use super::need::{may_lack_something, needs_older_definitions};
 use super::schema_file::SchemaFile;
 use super::timeline::DatedRecord;
 use crate::binlog::table_map::TableMap;
 use crate::error::Result;
 use crate::position::{Bookmark, Coordinates};
 use crate::read_options::ReadOptions;
+use crate::reader::ScannedTransaction;
 use crate::schema::{Effect, Record, Schema, SchemaHistory, fit};
-use crate::source::SourceSettings;
+use crate::source::{SegmentRange, SourceSettings};
 use crate::sql::TableName;
 use crate::sql::ddl::Action;
 
@@ -37,6 +39,9 @@ pub struct SchemaResolver {
     source: SourceSettings,
     file: FilePhase,
     server: Option<LiveServer>,
+    /// All that the server showed at the first start. To use it takes a read of the whole backlog, so it waits until the
+    /// scan needs it or has caught up.
+    first_answer: Option<Answer>,
     /// For each table, the last table map that the server was asked about since the last DDL on it.
     asked: HashMap<TableName, Vec<u8>>,
     /// Tables that DDL has touched, or whose definition has proved stale.
@@ -50,6 +55,7 @@ impl SchemaResolver {
             source: source.clone(),
             file: FilePhase::Unread,
             server: options.schema.server.clone().map(|settings| LiveServer::new(settings, options, source)),
+            first_answer: None,
             asked: HashMap::new(),
             touched: Vec::new(),
         }
@@ -67,6 +73,7 @@ impl SchemaResolver {
         if let Some(server) = &mut self.server {
             server.forget();
         }
+        self.first_answer = None;
         self.asked.clear();
     }
 
@@ -128,21 +135,65 @@ impl SchemaResolver {
         progress: &mut ResolverProgress,
         lookup: Lookup,
     ) -> Result<()> {
-        let Some(server) = &mut self.server else { return Ok(()) };
         // All tables are asked for at the first start, since one that is altered before its first row is read is out
         // of reach by then.
-        let mut wanted = if progress.server_asked { self.touched.clone() } else { server.table_names()? };
-        wanted.retain(|name| {
-            // Labels can be added outside the log, and no table map shows that.
-            let may_lack = history.schema().table(name).is_none_or(|table| table.is_uncertain() || table.has_labels());
-            may_lack && self.options.policy.filter.for_table(name, lookup.folds_case).is_some()
-        });
-        let records =
-            if progress.server_asked { server.tables(&wanted, lookup)? } else { server.everything(&wanted, lookup)? };
-        for record in records {
+        if !progress.server_asked && self.first_answer.is_none() {
+            self.first_answer = self.ask_for_everything(history.schema())?;
+        }
+        // Any statement may copy a masked column of any table.
+        if !self.options.policy.masks.is_empty() {
+            self.take_first_answer(history, progress, lookup.bookmark)?;
+        }
+        let wanted = self.lacking(self.touched.clone(), history.schema());
+        let Some(server) = &mut self.server else { return Ok(()) };
+        for record in server.tables(&wanted, lookup)? {
             history.complete_with(record);
         }
         self.touched.clear();
+        Ok(())
+    }
+
+    /// Those of the tables that are published, and to whose definitions the server may add.
+    fn lacking(&self, mut names: Vec<TableName>, schema: &Schema) -> Vec<TableName> {
+        names.retain(|name| may_lack_something(name, schema, &self.options.policy.filter));
+        names
+    }
+
+    fn ask_for_everything(&self, schema: &Schema) -> Result<Option<Answer>> {
+        let Some(server) = &self.server else { return Ok(None) };
+        server.everything(&self.lacking(server.table_names()?, schema)).map(Some)
+    }
+
+    /// Whether [`Self::take_first_answer`] must come before this transaction.
+    #[inline]
+    pub fn needs_first_answer(
+        &self,
+        scanned: &ScannedTransaction,
+        ranges: impl FnOnce() -> Vec<SegmentRange>,
+        schema: &Schema,
+    ) -> Result<bool> {
+        if self.first_answer.is_none() || !scanned.has_ddl && !scanned.has_statements && scanned.new_maps.is_empty() {
+            return Ok(false);
+        }
+        needs_older_definitions(scanned, &ranges(), schema, &self.options.policy.filter)
+    }
+
+    /// Adds the server's first answer to the schema at the bookmark, if it is still waiting.
+    pub fn take_first_answer(
+        &mut self,
+        history: &mut SchemaHistory,
+        progress: &mut ResolverProgress,
+        bookmark: &Bookmark,
+    ) -> Result<()> {
+        let Some(lookup) = Lookup::at(bookmark, history.schema()) else { return Ok(()) };
+        let mut answer = self.first_answer.take();
+        if answer.as_ref().is_some_and(|answer| answer.is_outdated(lookup)) {
+            answer = self.ask_for_everything(history.schema())?;
+        }
+        let (Some(server), Some(answer)) = (&mut self.server, answer) else { return Ok(()) };
+        for record in server.take_back(answer, lookup)?.into_iter().flatten() {
+            history.complete_with(record);
+        }
         progress.server_asked = true;
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::change::{LoadMarker, LoadOrigin, PrintedRows, TablePlan, Transaction};
 use crate::error::Result;
 use crate::schema::{Effect, Schema};
-use crate::source::Segment;
+use crate::source::{Segment, SegmentRange};
 use crate::state::ResumePoint;
 
 /// A chunk, or a point to resume from once all before it is confirmed, or one followed by the other.
@@ -50,6 +50,8 @@ pub enum LoadedContent {
 /// The events that one transaction has in a chunk.
 pub struct TransactionSlice {
     pub range: Range<u64>,
+    /// The events that follow those, if the transaction was compressed.
+    pub unpacked: Option<SegmentRange>,
     /// The index of the first of them in the transaction.
     pub first_event: u32,
     pub transaction: Transaction,
@@ -89,10 +91,21 @@ impl Chunk {
     pub fn bytes(&self) -> u64 {
         self.transactions.iter().map(TransactionSlice::bytes).sum()
     }
+
+    /// The scan releases pages too, but only far behind it, and at the cost of its own time.
+    pub fn release_pages(&self) {
+        /// A release interrupts every thread, so a small one does not pay.
+        const LEAST_BYTES: u64 = 128 << 10;
+        if let (Some(first), Some(last)) = (self.transactions.first(), self.transactions.last())
+            && last.range.end - first.range.start >= LEAST_BYTES
+        {
+            self.segment.mapping.release(first.range.start, last.range.end);
+        }
+    }
 }
 
 impl TransactionSlice {
     pub fn bytes(&self) -> u64 {
-        self.range.end - self.range.start
+        self.range.end - self.range.start + self.unpacked.as_ref().map_or(0, SegmentRange::bytes)
     }
 }

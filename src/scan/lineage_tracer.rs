@@ -9,7 +9,7 @@ use crate::binlog::event::{Event, Role};
 use crate::binlog::query::{self, Query};
 use crate::binlog::table_map::{self, TableMap};
 use crate::change::Transaction;
-use crate::change::mask::Masks;
+use crate::change::masks::Masks;
 use crate::error::Result;
 use crate::reader::transaction_events::{ddl_in, each_event};
 use crate::schema::{Lineage, Schema, SchemaHistory};

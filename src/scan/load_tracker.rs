@@ -23,7 +23,7 @@ pub fn track_completeness(action: &Action, context: &Context, filter: Option<&Fi
             }
         }
         Action::DropDatabase(database) | Action::CreateDatabase { name: database, or_replace: true, .. } => {
-            for name in schema.complete_tables().filter(|name| name.database == schema.database_key(database)) {
+            for name in schema.complete_tables_of(database) {
                 history.set_complete(name, false);
             }
         }

@@ -54,6 +54,7 @@ pub fn scan(
     }
     let reader = LogReader::new(source, request.listing, &options.reader, bookmark)
         .starting_with(request.first_index)
+        .helped_by(request.sizer.threads.clone())
         .reporting_new_maps(resolver.has_server());
     let mut scanner = Scanner {
         reader,
@@ -118,7 +119,7 @@ impl Scanner<'_> {
         let mut scanned = ScannedTransaction::default();
         loop {
             match self.reader.next(&mut scanned)? {
-                Step::End => return Ok(ScanEnd::EndOfLog),
+                Step::End => return self.take_first_answer().map(|()| ScanEnd::EndOfLog),
                 Step::Boundary(boundary) => self.cross(&boundary)?,
                 Step::Transaction => {
                     let side = self.until.map_or(Side::Within, |until| until.as_end(self.reader.extent(&scanned)));
@@ -173,13 +174,20 @@ impl Scanner<'_> {
         self.resolver.resolve(&mut self.history, &mut self.progress.resolver, self.reader.bookmark())
     }
 
+    fn take_first_answer(&mut self) -> Result<()> {
+        self.resolver.take_first_answer(&mut self.history, &mut self.progress.resolver, self.reader.bookmark())
+    }
+
     #[inline]
     fn take_transaction(&mut self, scanned: &ScannedTransaction, side_of_end: Side) -> Result<()> {
+        if self.resolver.needs_first_answer(scanned, || self.reader.ranges(scanned), self.history.schema())? {
+            self.take_first_answer()?;
+        }
         let gtid = scanned.transaction.gtid.as_ref();
         let is_repeat = self.reader.was_read_elsewhere(scanned)?;
         let was_sent = gtid.is_some_and(|gtid| self.progress.sent_elsewhere.includes(gtid));
         let is_published = self.has_started(scanned) && side_of_end == Side::Within && !was_sent;
-        let bytes = scanned.range.end - scanned.range.start;
+        let bytes = scanned.bytes();
         let stays_whole = scanned.earlier.is_empty() && !scanned.has_ddl && self.sizer.keeps_whole(bytes);
         if !is_repeat {
             self.prepare_schema_for(scanned, is_published)?;
@@ -259,6 +267,7 @@ impl Scanner<'_> {
         });
         chunk.transactions.push(TransactionSlice {
             range: scanned.range.clone(),
+            unpacked: scanned.unpacked.clone(),
             first_event: 0,
             transaction: scanned.transaction.clone(),
             undone: scanned.undone.clone(),

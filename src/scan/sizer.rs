@@ -1,15 +1,19 @@
-//! Shares one memory budget among the chunks that are under way.
+//! Sizes chunks so that all that are under way fit the budgets of memory.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rayon::ThreadPool;
+
 const INPUT_BUDGET: u64 = 16 << 20;
-const OUTPUT_BUDGET: usize = 24 << 20;
 const MOST_IN_FLIGHT: usize = 48;
 /// The expansion is counted for this many bytes of input.
 const EXPANSION_UNIT: u64 = 16;
 
 pub struct ChunkSizer {
     workers: usize,
+    /// Those of the workers, if they have any of their own.
+    pub threads: Option<Arc<ThreadPool>>,
     fixed_bytes: Option<u64>,
     /// The bytes of output for a unit of input, as lately seen.
     expansion: AtomicU64,
@@ -17,10 +21,17 @@ pub struct ChunkSizer {
 
 impl ChunkSizer {
     pub const BATCH_BYTES: usize = 256 << 10;
+    /// For all that the workers have made and the sink has not yet taken.
+    pub const OUTPUT_BUDGET: u64 = 24 << 20;
 
     /// `fixed_bytes` turns off the fitting of chunks to their output.
     pub fn new(workers: usize, fixed_bytes: Option<u64>) -> Self {
-        Self { workers: workers.min(MOST_IN_FLIGHT), fixed_bytes, expansion: AtomicU64::new(4 * EXPANSION_UNIT) }
+        Self {
+            workers: workers.min(MOST_IN_FLIGHT),
+            threads: None,
+            fixed_bytes,
+            expansion: AtomicU64::new(4 * EXPANSION_UNIT),
+        }
     }
 
     /// For decoding on the scan's own thread.
@@ -37,14 +48,9 @@ impl ChunkSizer {
         (2 * self.workers + 2).min(MOST_IN_FLIGHT)
     }
 
-    /// A worker that has this many batches waiting stops until they are taken.
-    pub fn batches_per_chunk(&self) -> usize {
-        (OUTPUT_BUDGET / self.shares() / Self::BATCH_BYTES).max(1)
-    }
-
     /// A chunk's output should fill half its share. If it overflowed, workers would wait for their turn.
     pub fn chunk_bytes(&self) -> u64 {
-        let share = (self.batches_per_chunk() * Self::BATCH_BYTES) as u64;
+        let share = Self::OUTPUT_BUDGET / self.shares() as u64;
         let fitted = share / 2 * EXPANSION_UNIT / self.expansion.load(Ordering::Relaxed).max(1);
         self.fixed_bytes.unwrap_or(fitted.min(self.input_share() / 2).clamp(8 << 10, 1 << 20))
     }

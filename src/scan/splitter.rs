@@ -104,6 +104,7 @@ impl<'a> Splitter<'a> {
         }
         let events = TransactionSlice {
             range: offset..offset,
+            unpacked: None,
             first_event: self.event_index,
             transaction: self.scanned.transaction.clone(),
             undone: self.undone.to_vec(),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::reader::{ScannedTransaction, transaction_events};
 use crate::source::SegmentRange;
-use crate::state::Prepared;
+use crate::state::{Prepared, PreparedByXid};
 
-pub struct PreparedTransactions(pub Vec<Arc<Prepared>>);
+pub struct PreparedTransactions(pub PreparedByXid);
 
 impl PreparedTransactions {
     pub fn add(&mut self, xid: &str, scanned: &ScannedTransaction, ranges: Vec<SegmentRange>) -> Result<()> {
@@ -16,16 +16,16 @@ impl PreparedTransactions {
         let ranges = ranges.into_iter().map(Prepared::hold).collect::<Result<_>>()?;
         let end = scanned.transaction.end;
         let label = format!("{}-{}-{:08x}", end.file, end.offset, scanned.transaction.stamp);
-        self.remove(xid);
-        self.0.push(Arc::new(Prepared { xid: xid.to_owned(), label, ranges, undone: scanned.undone.clone() }));
+        let prepared = Prepared { xid: xid.to_owned(), label, ranges, undone: scanned.undone.clone() };
+        self.0.insert_mut(xid.to_owned(), Arc::new(prepared));
         Ok(())
     }
 
     pub fn find(&self, xid: &str) -> Option<Arc<Prepared>> {
-        self.0.iter().find(|prepared| prepared.xid == xid).cloned()
+        self.0.get(xid).cloned()
     }
 
     pub fn remove(&mut self, xid: &str) {
-        self.0.retain(|prepared| prepared.xid != xid);
+        self.0.remove_mut(xid);
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::snapshot::{DatabaseDef, Record, Schema};
+use super::record::{DatabaseDef, Record};
+use super::snapshot::Schema;
 use crate::sql::TableName;
 
 /// A schema that is being moved along the log, with the records that nobody has collected yet.

@@ -2,14 +2,13 @@
 //!
 //! It is kept apart from definitions, since a rename can be followed even when the table's columns are unknown.
 
-use serde::{Deserialize, Serialize};
-
+use super::ancestors::Ancestors;
 use crate::sql::ddl::{Alter, Alteration};
 use crate::sql::{TableName, same_name};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Lineage {
-    pub tables: Vec<TableName>,
+    pub tables: Ancestors,
     /// Pairs of a present name and a former one.
     pub columns: Vec<(String, String)>,
 }
@@ -27,13 +26,12 @@ impl Lineage {
         self.columns.extend(other.columns);
         self.columns.sort();
         self.columns.dedup();
-        other.tables.iter().fold(self, Self::descended_from)
+        self.tables.add_all(&other.tables);
+        self
     }
 
     pub fn descended_from(mut self, table: &TableName) -> Self {
-        if !self.tables.contains(table) {
-            self.tables.push(table.clone());
-        }
+        self.tables.add(table);
         self
     }
 

@@ -2,6 +2,7 @@
 
 mod alter;
 mod alter_keys;
+mod ancestors;
 mod apply;
 mod charset_conversion;
 mod codec_choice;
@@ -13,15 +14,20 @@ mod history;
 pub mod layout;
 mod lineage;
 mod printed_layout;
+mod record;
+mod shared_map;
 mod snapshot;
 pub mod sql_type;
 mod table;
 pub mod uncertainty;
 
+pub use ancestors::{Ancestors, Fingerprint};
 pub use apply::Effect;
 pub use context::Context;
 pub use history::SchemaHistory;
 pub use lineage::Lineage;
 pub use printed_layout::Printer;
-pub use snapshot::{Connection, DatabaseDef, NameCase, Record, Schema};
+pub use record::{Connection, DatabaseDef, Record};
+pub use shared_map::SharedMap;
+pub use snapshot::{NameCase, Schema};
 pub use table::{ColumnDef, TableDef};

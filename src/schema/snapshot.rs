@@ -1,36 +1,14 @@
-//! The schema at one point in the log, and the steps from one to the next.
+//! The schema at one point in the log.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+use super::record::{Connection, DatabaseDef, Record};
+use super::shared_map::{ByTable, SharedMap};
 use super::{Lineage, TableDef};
-use crate::binlog::charset::Charset;
-use crate::sql::TableName;
 use crate::sql::ddl::DefaultCharset;
-
-type SharedMap<K, V> = rpds::HashTrieMap<K, V, archery::ArcTK, rustc_hash::FxBuildHasher>;
-
-/// A connection to the server, which owns temporary tables. It is stored as a pair.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(from = "[u32; 2]", into = "[u32; 2]")]
-pub struct Connection {
-    pub server_id: u32,
-    pub thread_id: u32,
-}
-
-impl From<[u32; 2]> for Connection {
-    fn from([server_id, thread_id]: [u32; 2]) -> Self {
-        Self { server_id, thread_id }
-    }
-}
-
-impl From<Connection> for [u32; 2] {
-    fn from(connection: Connection) -> Self {
-        [connection.server_id, connection.thread_id]
-    }
-}
+use crate::sql::{TableName, name_key};
 
 /// What is known of the server's `lower_case_table_names`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -42,66 +20,18 @@ pub enum NameCase {
     Folded,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DatabaseDef {
-    pub charset: Option<Charset>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub assumed_charset: bool,
-    /// It has been followed from its creation, so a table that the schema lacks does not exist.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_all_tables: bool,
-}
-
-impl DatabaseDef {
-    pub fn with_charset(charset: DefaultCharset) -> Self {
-        Self { charset: charset.charset, assumed_charset: charset.is_assumed, has_all_tables: false }
-    }
-}
-
 /// An immutable snapshot. Clones share their structure, so neither a snapshot nor a change copies the whole.
 #[derive(Clone, Default)]
 pub struct Schema {
     databases: SharedMap<String, DatabaseDef>,
-    tables: SharedMap<TableName, Arc<TableDef>>,
+    tables: ByTable<Arc<TableDef>>,
     lineages: SharedMap<TableName, Lineage>,
+    /// For each present name of a column, its former names in all lineages, and how many lineages have each.
+    former_columns: SharedMap<String, BTreeMap<String, usize>>,
     temporary: SharedMap<(Connection, TableName), ()>,
     /// The tables whose every row has been published: they were loaded, or followed from their creation.
-    complete: SharedMap<TableName, ()>,
+    complete: ByTable<()>,
     name_case: NameCase,
-}
-
-/// One step from a schema to the next. The state folder's journal is a list of these, so they are a stored format.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Record {
-    Database {
-        name: String,
-        #[serde(flatten)]
-        definition: DatabaseDef,
-    },
-    DropDatabase(String),
-    Table {
-        name: TableName,
-        definition: Arc<TableDef>,
-    },
-    DropTable(TableName),
-    Lineage {
-        name: TableName,
-        lineage: Lineage,
-    },
-    Temporary {
-        owner: Connection,
-        name: TableName,
-        exists: bool,
-    },
-    Complete {
-        name: TableName,
-        is_complete: bool,
-    },
-    /// The server restarted.
-    DropTemporaries,
-    /// Part of the log was skipped, so no definition known before still holds.
-    Forget,
 }
 
 impl Schema {
@@ -135,16 +65,21 @@ impl Schema {
     }
 
     pub fn table(&self, name: &TableName) -> Option<&Arc<TableDef>> {
-        self.tables.get(&*self.key(name))
+        self.tables.get(&self.key(name))
     }
 
     pub fn lineage(&self, name: &TableName) -> Option<&Lineage> {
         self.lineages.get(&*self.key(name))
     }
 
+    pub fn lineages(&self) -> impl Iterator<Item = &Lineage> {
+        self.lineages.values()
+    }
+
     /// The former names of every column that now has this name, in any table.
-    pub fn former_column_names<'a>(&'a self, column: &'a str) -> impl Iterator<Item = &'a str> {
-        self.lineages.values().flat_map(move |lineage| lineage.former_names(column))
+    pub fn former_column_names(&self, column: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let formers = if self.former_columns.is_empty() { None } else { self.former_columns.get(&name_key(column)) };
+        formers.into_iter().flat_map(BTreeMap::keys).map(String::as_str)
     }
 
     pub fn database(&self, name: &str) -> Option<DatabaseDef> {
@@ -158,11 +93,15 @@ impl Schema {
 
     /// Whether every row of the table has been published.
     pub fn is_complete(&self, name: &TableName) -> bool {
-        self.complete.contains_key(&*self.key(name))
+        self.complete.get(&self.key(name)).is_some()
     }
 
     pub fn complete_tables(&self) -> impl Iterator<Item = &TableName> {
-        self.complete.keys()
+        self.complete.iter().map(|(name, ())| name)
+    }
+
+    pub fn complete_tables_of(&self, database: &str) -> impl Iterator<Item = &TableName> {
+        self.complete.names_in(&self.database_key(database))
     }
 
     pub fn has_temporaries(&self) -> bool {
@@ -174,7 +113,11 @@ impl Schema {
     }
 
     pub fn record_count(&self) -> usize {
-        self.databases.size() + self.tables.size() + self.lineages.size() + self.temporary.size() + self.complete.size()
+        self.databases.size()
+            + self.tables.count()
+            + self.lineages.size()
+            + self.temporary.size()
+            + self.complete.count()
     }
 
     /// The shortest list of records that builds this schema.
@@ -192,7 +135,7 @@ impl Schema {
             .lineages
             .iter()
             .map(|(name, lineage)| Record::Lineage { name: name.clone(), lineage: lineage.clone() });
-        let complete = self.complete.keys().map(|name| Record::Complete { name: name.clone(), is_complete: true });
+        let complete = self.complete_tables().map(|name| Record::Complete { name: name.clone(), is_complete: true });
         databases.chain(tables).chain(lineages).chain(temporary).chain(complete)
     }
 
@@ -201,24 +144,12 @@ impl Schema {
             Record::Database { name, definition } => self.databases.insert_mut(self.database_key(name), *definition),
             Record::DropDatabase(name) => {
                 let name = self.database_key(name);
-                let dropped: Vec<_> = self.tables.keys().filter(|table| table.database == name).cloned().collect();
-                for table in dropped {
-                    self.tables.remove_mut(&table);
-                }
+                self.tables.remove_database(&name);
                 self.databases.remove_mut(&name);
             }
-            Record::Table { name, definition } => {
-                self.tables.insert_mut(self.key(name).into_owned(), definition.clone())
-            }
-            Record::DropTable(name) => _ = self.tables.remove_mut(&*self.key(name)),
-            Record::Lineage { name, lineage } => {
-                let key = self.key(name).into_owned();
-                if lineage.is_empty() {
-                    self.lineages.remove_mut(&key);
-                } else {
-                    self.lineages.insert_mut(key, lineage.clone())
-                }
-            }
+            Record::Table { name, definition } => self.tables.insert(self.key(name).into_owned(), definition.clone()),
+            Record::DropTable(name) => self.tables.remove(&self.key(name)),
+            Record::Lineage { name, lineage } => self.set_lineage(self.key(name).into_owned(), lineage),
             Record::Temporary { owner, name, exists } => {
                 let key = (*owner, self.key(name).into_owned());
                 if *exists {
@@ -227,13 +158,39 @@ impl Schema {
                     self.temporary.remove_mut(&key);
                 }
             }
-            Record::Complete { name, is_complete: true } => self.complete.insert_mut(self.key(name).into_owned(), ()),
-            Record::Complete { name, is_complete: false } => _ = self.complete.remove_mut(&*self.key(name)),
+            Record::Complete { name, is_complete: true } => self.complete.insert(self.key(name).into_owned(), ()),
+            Record::Complete { name, is_complete: false } => self.complete.remove(&self.key(name)),
             Record::DropTemporaries => self.temporary = SharedMap::default(),
             Record::Forget => {
                 self.databases = SharedMap::default();
-                self.tables = SharedMap::default();
+                self.tables = ByTable::default();
                 self.temporary = SharedMap::default();
+            }
+        }
+    }
+
+    fn set_lineage(&mut self, key: TableName, lineage: &Lineage) {
+        let before = self.lineages.get(&key).cloned().unwrap_or_default();
+        self.count_former_columns(&before, -1);
+        self.count_former_columns(lineage, 1);
+        if lineage.is_empty() {
+            self.lineages.remove_mut(&key);
+        } else {
+            self.lineages.insert_mut(key, lineage.clone());
+        }
+    }
+
+    fn count_former_columns(&mut self, lineage: &Lineage, change: isize) {
+        for (present, former) in &lineage.columns {
+            let key = name_key(present);
+            let mut counts = self.former_columns.get(&key).cloned().unwrap_or_default();
+            let count = counts.entry(former.clone()).or_default();
+            *count = count.saturating_add_signed(change);
+            counts.retain(|_, count| *count > 0);
+            if counts.is_empty() {
+                self.former_columns.remove_mut(&key);
+            } else {
+                self.former_columns.insert_mut(key, counts);
             }
         }
     }

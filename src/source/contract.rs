@@ -29,6 +29,7 @@ impl Listing {
     }
 }
 
+#[derive(Clone)]
 pub struct Fetched {
     /// The start of the file, enough for [`FileHeader`].
     pub head: Vec<u8>,
@@ -68,6 +69,9 @@ pub trait Source: Send {
     fn server_gtids(&mut self) -> Result<Option<ServerGtids>> {
         Ok(None)
     }
+
+    /// More passes will come, so a source that is sent what is new may stay connected for it.
+    fn follow(&mut self) {}
 
     /// A pass has read all there is, so what was fetched for it can go.
     fn release(&mut self) {}

@@ -89,8 +89,8 @@ fn wrong_keys(message: String) -> Error {
 
 pub fn cipher_for(encryption: Encryption, keys: &Keys, name: &str) -> Result<Cipher> {
     let version = encryption.key_version;
-    match keys.version(version) {
-        Some(key) => Ok(Cipher { encryption, key: key.to_vec() }),
+    match keys.version(version).and_then(|key| Cipher::new(encryption, key)) {
+        Some(cipher) => Ok(cipher),
         None if keys.is_empty() => Err(wrong_keys(format!("{name} is encrypted and the key is missing"))),
         None => {
             Err(wrong_keys(format!("{name} is encrypted with version {version} of key 1, which the key file lacks")))

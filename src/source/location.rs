@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::contract::{Listing, Source};
 use super::file_error::file_error;
+use super::shared::SharedSource;
 use super::{SpoolSettings, folder, server, sftp};
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::position::BinlogName;
@@ -18,18 +19,20 @@ pub enum Location {
     Server(server::Settings),
 }
 
-/// All it takes to open a source. Looking ahead for DDL opens a second one.
+/// All it takes to open a source.
 #[derive(Clone)]
 pub struct SourceSettings {
     pub location: Location,
     /// Chooses among several series in one folder.
     pub basename: Option<String>,
     pub spool: SpoolSettings,
+    /// A source that is open already, which opening then gives.
+    pub shared: Option<SharedSource>,
 }
 
 impl SourceSettings {
     pub fn local(location: Location) -> Self {
-        Self { location, basename: None, spool: SpoolSettings::default() }
+        Self { location, basename: None, spool: SpoolSettings::default(), shared: None }
     }
 
     /// Sorts the paths of a command line into series: each folder is one, and so are files that share a base name.
@@ -53,7 +56,7 @@ impl SourceSettings {
         Self {
             location: Location::Folder(folder_of(path).to_owned()),
             basename: Some(log.stem().to_owned()),
-            spool: self.spool.clone(),
+            ..self.clone()
         }
     }
 
@@ -76,8 +79,21 @@ impl SourceSettings {
         Error::new(kind, message).with_remedy(Remedy::CheckSourceFolder)
     }
 
+    /// Opens the scan's source, and gives the settings with which to look ahead in it.
+    pub fn open_with_lookahead(&self) -> (Box<dyn Source>, Self) {
+        if matches!(self.location, Location::Folder(_) | Location::Files(_)) {
+            return (self.open(), self.clone());
+        }
+        let source = SharedSource::new(self.open(), self.spool.clone());
+        let for_lookahead = Self { shared: Some(source.for_lookahead()), ..self.clone() };
+        (Box::new(source), for_lookahead)
+    }
+
     /// Connects to nothing yet.
     pub fn open(&self) -> Box<dyn Source> {
+        if let Some(shared) = &self.shared {
+            return Box::new(shared.clone());
+        }
         let basename = self.basename.clone();
         let spool = self.spool.clone();
         match self.location.clone() {

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
 
-const CACHE_LINE: u64 = 64;
+pub(super) const CACHE_LINE: u64 = 64;
 
 /// Some bytes of a log, addressed by their offsets in it.
 pub struct Mapping {
@@ -68,8 +68,20 @@ impl Mapping {
         }
     }
 
+    pub fn start(&self) -> u64 {
+        self.base
+    }
+
     pub fn end(&self) -> u64 {
-        self.base + self.bytes().len() as u64
+        self.base + self.bytes_len()
+    }
+
+    pub fn bytes_len(&self) -> u64 {
+        self.bytes().len() as u64
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.backing, Backing::Owned(_))
     }
 
     /// Empty if the range is not wholly inside.
@@ -89,7 +101,7 @@ impl Mapping {
 
     /// Starts loading these bytes into the processor's cache.
     #[inline]
-    fn prefetch(&self, offsets: std::ops::Range<u64>) {
+    pub(super) fn prefetch(&self, offsets: std::ops::Range<u64>) {
         #[cfg(target_arch = "x86_64")]
         for line in self.range(offsets.start, offsets.end).chunks(CACHE_LINE as usize) {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
@@ -100,50 +112,22 @@ impl Mapping {
         let _ = offsets;
     }
 
-    fn release(&self, start: u64, end: u64) {
+    /// The same as [`Self::release`] for a slice of the map. Any other slice, such as a decrypted copy, is left alone.
+    pub fn release_bytes(&self, bytes: &[u8]) {
+        if let Some(index) = bytes.first().and_then(|first| self.bytes().element_offset(first)) {
+            let start = self.base + index as u64;
+            self.release(start, start + bytes.len() as u64);
+        }
+    }
+
+    /// Stops these pages from counting as resident. They can still be read.
+    pub fn release(&self, start: u64, end: u64) {
         let Backing::Mapped { map, .. } = &self.backing else { return };
         let inside = |offset: u64| (offset.saturating_sub(self.base) as usize).min(map.len());
         // SAFETY: the map is shared and read-only, so a released page comes back from the file with the same bytes.
         let _ = unsafe {
             map.unchecked_advise_range(UncheckedAdvice::DontNeed, inside(start), inside(end) - inside(start))
         };
-    }
-}
-
-/// Releases the pages that a reader has left behind, so that they do not count as resident, and loads those ahead.
-#[derive(Default)]
-pub struct PageCursor {
-    released: u64,
-    steps: u32,
-    prefetched: u64,
-}
-
-impl PageCursor {
-    /// More than the workers can be behind the scan.
-    const LAG: u64 = 16 << 20;
-    const STEP: u64 = 4 << 20;
-
-    pub fn starting_at(offset: u64) -> Self {
-        Self { released: offset, steps: 0, prefetched: 0 }
-    }
-
-    /// Each event's length leads to the next, so without this the scan waits on memory for most of its time.
-    #[inline]
-    pub fn look_ahead(&mut self, mapping: &Mapping, at: u64) {
-        const DISTANCE: u64 = 2048;
-        let end = (at + DISTANCE).next_multiple_of(CACHE_LINE);
-        mapping.prefetch(std::mem::replace(&mut self.prefetched, end).max(end - DISTANCE)..end);
-    }
-
-    #[inline]
-    pub fn follow(&mut self, mapping: &Mapping, at: u64) {
-        if at < self.released + Self::LAG + Self::STEP {
-            return;
-        }
-        // A worker that looks back at a statement's text maps pages again, so now and then all are swept.
-        self.steps += 1;
-        mapping.release(if self.steps.is_multiple_of(16) { 0 } else { self.released }, at - Self::LAG);
-        self.released = at - Self::LAG;
     }
 }
 

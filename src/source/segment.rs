@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Mapping;
+use super::{Mapping, ReleasingReader};
 use crate::binlog::cipher::Cipher;
 use crate::binlog::event::{Event, HEADER_LEN, Header, MAX_EVENT_LEN};
 use crate::binlog::format::EventFormat;
@@ -39,23 +39,64 @@ pub struct SegmentRange {
     pub range: Range<u64>,
 }
 
+impl SegmentRange {
+    pub fn bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+}
+
 impl Segment {
+    /// The header of the event at `offset`; `None` if the bytes end before the event does.
+    #[inline(always)]
+    pub fn header(&self, offset: u64) -> Decoded<Option<Header>> {
+        let Some(stored) = self.stored(offset)? else { return Ok(None) };
+        Ok(match self.cipher_at(offset) {
+            Some(cipher) => cipher.decrypt_header(stored, offset),
+            None => Header::parse(stored),
+        })
+    }
+
     /// The event at `offset`, not yet verified; `None` if the bytes end before it does.
     #[inline(always)]
     pub fn event<'a>(&'a self, offset: u64, decrypted: &'a mut Vec<u8>) -> Decoded<Option<Event<'a>>> {
+        let Some(mut raw) = self.stored(offset)? else { return Ok(None) };
+        if let Some(cipher) = self.cipher_at(offset) {
+            cipher.decrypt(raw, offset, decrypted)?;
+            raw = decrypted;
+        }
+        Event::new(raw, self.format.checksummed).map(Some)
+    }
+
+    /// An event's bytes as the file has them. Its length is in clear even if the rest is not.
+    #[inline(always)]
+    fn stored(&self, offset: u64) -> Decoded<Option<&[u8]>> {
         let rest = self.mapping.range(offset, self.end);
         let Some(Header { length, .. }) = Header::parse(rest) else { return Ok(None) };
         if length < HEADER_LEN as u32 || length > MAX_EVENT_LEN {
             return Err(impossible_length(length));
         }
-        let Some(mut raw) = rest.get(..length as usize) else { return Ok(None) };
-        if let Some(FileCipher { start, cipher }) = &self.cipher
-            && offset >= *start
-        {
-            cipher.decrypt(raw, offset, decrypted)?;
-            raw = decrypted;
+        Ok(rest.get(..length as usize))
+    }
+
+    #[inline(always)]
+    fn cipher_at(&self, offset: u64) -> Option<&Cipher> {
+        self.cipher.as_ref().filter(|file| offset >= file.start).map(|file| &file.cipher)
+    }
+
+    /// Verifies one of its events. A large one's pages are released as they are passed, since nobody may need them again.
+    #[inline(always)]
+    pub fn verify(&self, event: &Event) -> Decoded<()> {
+        if event.raw.len() <= ReleasingReader::STEP {
+            return event.verify();
         }
-        Event::new(raw, self.format.checksummed).map(Some)
+        event.verify_with(|covered| {
+            let mut hasher = crc32fast::Hasher::new();
+            for step in covered.chunks(ReleasingReader::STEP) {
+                hasher.update(step);
+                self.mapping.release_bytes(step);
+            }
+            hasher.finalize()
+        })
     }
 
     /// An event that the scan has found to be there.
@@ -98,6 +139,19 @@ impl Segment {
         }
         let message = format!("{} cannot be decoded at offset {}: {reason}", self.name, self.file_offset(offset));
         Error::lasting(message).caused_by(Cause::UnreadableLog).with_remedy(Remedy::Upgrade)
+    }
+
+    /// The segment for the inflated events of the compressed transaction at `offset`.
+    pub fn unpacked(&self, offset: u64, events: Mapping) -> Self {
+        Self {
+            log: self.log.clone(),
+            name: self.name.clone(),
+            end: events.end(),
+            mapping: Arc::new(events),
+            format: EventFormat { checksummed: false, ..self.format },
+            cipher: None,
+            packed_at: Some(offset),
+        }
     }
 
     /// A copy of a range in memory, which keeps no file open.

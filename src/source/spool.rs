@@ -1,8 +1,10 @@
-//! Local room for fetched bytes: one private file for each fetch, deleted when its last reader is done.
+//! Local room for fetched bytes: one private file for each fetch, deleted when its last reader is done. A small fetch
+//! stays in memory.
 //!
 //! Nothing here has to survive a crash, since all of it can be fetched again from the checkpoint.
 
-use std::io::{self, BufWriter, Write};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,16 +14,20 @@ use super::{Fetched, FileHeader, Mapping};
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::position::BinlogName;
 
+const BUFFER_BYTES: usize = 128 << 10;
+
 #[derive(Clone)]
 pub struct SpoolSettings {
     pub folder: PathBuf,
     /// How much is fetched at a time. Only a transaction that is larger makes a fetch larger.
     pub fetch_bytes: u64,
+    /// For all fetches together.
+    pub most_bytes: u64,
 }
 
 impl Default for SpoolSettings {
     fn default() -> Self {
-        Self { folder: std::env::temp_dir(), fetch_bytes: 16 << 20 }
+        Self { folder: std::env::temp_dir(), fetch_bytes: 16 << 20, most_bytes: 256 << 20 }
     }
 }
 
@@ -32,8 +38,10 @@ pub struct SpoolFile {
     pub end: u64,
     /// The start of the remote file when these bytes were fetched.
     pub head: Vec<u8>,
-    file: Arc<NamedTempFile>,
-    writer: BufWriter<std::fs::File>,
+    /// `None` until the buffer has first been full.
+    file: Option<Arc<NamedTempFile>>,
+    /// The last bytes, which are not in the file yet.
+    buffer: Vec<u8>,
 }
 
 pub struct Spool {
@@ -53,18 +61,16 @@ impl Spool {
     }
 
     /// The part that an earlier fetch from the same place left, or a new one.
-    pub fn take(&mut self, log: &BinlogName, from: u64) -> Result<SpoolFile> {
-        if let Some(spooled) = self.unfinished.take().filter(|spooled| spooled.log == *log && spooled.base == from) {
-            return Ok(spooled);
-        }
-        let create = || {
-            let file = tempfile::Builder::new()
-                .prefix(&format!("{}@{from}.", log.number))
-                .tempfile_in(&self.settings.folder)?;
-            let writer = BufWriter::with_capacity(256 << 10, file.as_file().try_clone()?);
-            Ok(SpoolFile { log: log.clone(), base: from, end: from, head: Vec::new(), file: Arc::new(file), writer })
-        };
-        create().map_err(|error| self.full(&error))
+    pub fn take(&mut self, log: &BinlogName, from: u64) -> SpoolFile {
+        let earlier = self.unfinished.take().filter(|spooled| spooled.log == *log && spooled.base == from);
+        earlier.unwrap_or_else(|| SpoolFile {
+            log: log.clone(),
+            base: from,
+            end: from,
+            head: Vec::new(),
+            file: None,
+            buffer: Vec::new(),
+        })
     }
 
     /// Ends a fetch that failed. If it got past `beyond`, its bytes are handed on, so that a link that keeps
@@ -87,12 +93,39 @@ impl Spool {
 
     pub fn append(&self, spooled: &mut SpoolFile, bytes: &[u8]) -> Result<()> {
         spooled.end += bytes.len() as u64;
-        spooled.writer.write_all(bytes).map_err(|error| self.full(&error))
+        spooled.buffer.extend_from_slice(bytes);
+        if spooled.buffer.len() >= BUFFER_BYTES {
+            self.flush(spooled).map_err(|error| self.full(&error))?;
+        }
+        Ok(())
+    }
+
+    /// Takes back what was appended past `end` in this fetch.
+    pub fn cut(&self, spooled: &mut SpoolFile, end: u64) -> Result<()> {
+        let file = self.flush(spooled).map_err(|error| self.full(&error))?;
+        spooled.end = end;
+        file.as_file().set_len(end - spooled.base).map_err(|error| self.full(&error))
+    }
+
+    fn flush(&self, spooled: &mut SpoolFile) -> io::Result<Arc<NamedTempFile>> {
+        let create = || {
+            let prefix = format!("{}@{}.", spooled.log.number, spooled.base);
+            tempfile::Builder::new().prefix(&prefix).tempfile_in(&self.settings.folder).map(Arc::new)
+        };
+        let file = spooled.file.clone().map_or_else(create, Ok)?;
+        file.as_file().write_all_at(&spooled.buffer, spooled.end - spooled.base - spooled.buffer.len() as u64)?;
+        spooled.buffer.clear();
+        spooled.file = Some(file.clone());
+        Ok(file)
     }
 
     pub fn finish(&mut self, mut spooled: SpoolFile, reaches_end: bool, damage: Option<String>) -> Result<Fetched> {
-        spooled.writer.flush().map_err(|error| self.full(&error))?;
-        let mapping = Mapping::map(spooled.file.clone(), 0, spooled.base).map_err(|error| self.full(&error))?;
+        let mapping = if spooled.file.is_none() {
+            Mapping::owned(spooled.base, spooled.buffer.clone())
+        } else {
+            let mapped = self.flush(&mut spooled).and_then(|file| Mapping::map(file, 0, spooled.base));
+            mapped.map_err(|error| self.full(&error))?
+        };
         let fetched = Fetched { head: spooled.head.clone(), mapping: Arc::new(mapping), reaches_end, damage };
         self.unfinished = (!reaches_end).then_some(spooled);
         Ok(fetched)

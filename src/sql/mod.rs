@@ -16,4 +16,4 @@ pub mod statement;
 
 pub use cursor::Cursor;
 pub use dialect::{Author, Dialect, mode};
-pub use name::{TableName, quote_identifier, quote_text, same_name};
+pub use name::{TableName, name_key, quote_identifier, quote_text, same_name};

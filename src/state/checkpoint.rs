@@ -67,7 +67,7 @@ impl Checkpoint {
             prepared: self
                 .prepared
                 .iter()
-                .map(|transaction| transaction.load(folder, keys).map(Arc::new))
+                .map(|transaction| transaction.load(folder, keys).map(|loaded| (loaded.xid.clone(), Arc::new(loaded))))
                 .collect::<Result<_>>()?,
             ..ResumePoint::default()
         };

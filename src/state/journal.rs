@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::disk;
+use super::stored_lineage::{ReadLists, StoredLineage, WrittenLists};
 use crate::error::Result;
 use crate::schema::{NameCase, Record, Schema};
 
@@ -40,8 +41,9 @@ impl JournalPoint {
         self.crc32 = hasher.finalize();
     }
 
-    fn write(&mut self, record: &Record, out: &mut impl Write) -> io::Result<()> {
-        let mut line = serde_json::to_vec(record)?;
+    fn write(&mut self, record: Record, written: &mut WrittenLists, out: &mut impl Write) -> io::Result<()> {
+        let stored = record.map_lineage(|lineage| io::Result::Ok(written.store(&lineage)))?;
+        let mut line = serde_json::to_vec(&stored)?;
         line.push(b'\n');
         self.count(&line);
         out.write_all(&line)
@@ -60,25 +62,26 @@ impl JournalPoint {
         let mut input = BufReader::new(File::open(path)?.take(self.length));
         let mut found = Self { generation: self.generation, ..Self::default() };
         let mut line = Vec::new();
+        let mut lists = ReadLists::default();
+        let invalid = |reason| io::Error::new(io::ErrorKind::InvalidData, reason);
         while input.read_until(b'\n', &mut line)? > 0 {
             found.count(&line);
-            schema.replay(&serde_json::from_slice(&line)?);
+            let stored: Record<StoredLineage> = serde_json::from_slice(&line)?;
+            let restore = |lineage| lists.restore(lineage).ok_or_else(|| invalid("a line refers to one that it lacks"));
+            schema.replay(&stored.map_lineage(restore)?);
             line.clear();
         }
         if found != *self {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                "its length or checksum does not match the checkpoint",
-            ));
+            return Err(invalid("its length or checksum does not match the checkpoint"));
         }
         Ok(())
     }
 
-    fn append(&mut self, folder: &Path, records: &[Record]) -> io::Result<()> {
+    fn append(&mut self, folder: &Path, records: &[Record], written: &mut WrittenLists) -> io::Result<()> {
         let start = self.length;
         let mut lines = Vec::new();
         for record in records {
-            self.write(record, &mut lines)?;
+            self.write(record.clone(), written, &mut lines)?;
         }
         let file = disk::private().open(self.path(folder))?;
         file.write_all_at(&lines, start)?;
@@ -88,15 +91,24 @@ impl JournalPoint {
 
     /// Adds `records`, which lead to `schema`, and syncs them. A journal that is mostly history is replaced by a new
     /// one, and the old one stays valid until a checkpoint says otherwise.
-    pub fn extended(mut self, folder: &Path, records: &[Record], schema: &Schema) -> Result<Self> {
-        let written = if records.is_empty() {
+    pub fn extended(
+        mut self,
+        folder: &Path,
+        records: &[Record],
+        schema: &Schema,
+        written: &mut WrittenLists,
+    ) -> Result<Self> {
+        let outcome = if records.is_empty() {
             Ok(())
         } else if self.generation == 0 || self.records + records.len() > 2 * schema.record_count() + 256 {
             self = Self { generation: self.generation + 1, ..Self::default() };
-            disk::replace(&self.path(folder), |out| schema.records().try_for_each(|record| self.write(&record, out)))
+            *written = WrittenLists::default();
+            disk::replace(&self.path(folder), |out| {
+                schema.records().try_for_each(|record| self.write(record, written, out))
+            })
         } else {
-            self.append(folder, records)
+            self.append(folder, records, written)
         };
-        written.map(|()| self).map_err(|error| disk::unwritable(&self.path(folder), &error))
+        outcome.map(|()| self).map_err(|error| disk::unwritable(&self.path(folder), &error))
     }
 }

@@ -9,9 +9,10 @@ mod prepared;
 mod progress;
 mod requests;
 mod store;
+mod stored_lineage;
 
 pub use checkpoint::Checkpoint;
-pub use prepared::Prepared;
+pub use prepared::{Prepared, PreparedByXid};
 pub use progress::{Delivered, Progress, ResumePoint, SinkPosition};
 pub use requests::RequestFolder;
 pub use store::Store;

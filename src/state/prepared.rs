@@ -2,7 +2,7 @@
 //! may be purged before the commit comes. Encrypted events stay encrypted.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -15,7 +15,11 @@ use crate::binlog::format::EventFormat;
 use crate::binlog::key_file::Keys;
 use crate::error::Result;
 use crate::position::BinlogName;
+use crate::schema::SharedMap;
 use crate::source::{FileCipher, Mapping, PageCursor, Segment, SegmentRange, cipher_for};
+
+/// By xid. Every resume point has a clone, which costs nothing.
+pub type PreparedByXid = SharedMap<String, Arc<Prepared>>;
 
 pub struct Prepared {
     pub xid: String,
@@ -81,16 +85,14 @@ impl SavedTransaction {
         (0..self.ranges.len()).map(|index| Self::file_name(&self.label, index))
     }
 
-    pub fn save(transaction: &Prepared, folder: &Path) -> Result<Self> {
+    /// The caller must sync the files before a checkpoint names them.
+    pub fn write(transaction: &Prepared, folder: &Path) -> Result<Self> {
         let mut ranges = Vec::new();
         for (index, SegmentRange { segment, range }) in transaction.ranges.iter().enumerate() {
             let path = folder.join(Self::file_name(&transaction.label, index));
-            let mut crc32 = 0;
-            let copy = |out: &mut BufWriter<&File>| {
-                crc32 = visit(&segment.mapping, range, |bytes| out.write_all(bytes))?;
-                Ok(())
-            };
-            disk::replace(&path, copy).map_err(|error| disk::unwritable(&path, &error))?;
+            let copy = |mut file: File| visit(&segment.mapping, range, |bytes| file.write_all(bytes));
+            let copied = disk::private().truncate(true).open(&path).and_then(copy);
+            let crc32 = copied.map_err(|error| disk::unwritable(&path, &error))?;
             segment.check_intact()?;
             let encryption = segment.cipher.as_ref().map(|file| file.cipher.encryption);
             ranges.push(SavedRange {

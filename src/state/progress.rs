@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::loads::Loads;
-use super::prepared::Prepared;
+use super::prepared::PreparedByXid;
 use crate::change::ChangeId;
 use crate::position::{Bookmark, Bound, Coordinates, GtidSet, Position};
 use crate::resolver::ResolverProgress;
@@ -40,7 +40,7 @@ pub struct ResumePoint {
     pub schema: Arc<Schema>,
     /// The steps from the schema of the resume point before.
     pub records: Vec<Record>,
-    pub prepared: Vec<Arc<Prepared>>,
+    pub prepared: PreparedByXid,
     /// The log before this point is of another history, whose ids say nothing about later ones.
     pub is_new_history: bool,
     /// The server that wrote the position's file, once that has been opened. It is not saved.

@@ -1,11 +1,12 @@
 //! One client's folder in STATE_DIR, held under a lock.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::journal::JournalPoint;
 use super::prepared::SavedTransaction;
+use super::stored_lineage::WrittenLists;
 use super::{Checkpoint, Delivered, ResumePoint, disk};
 use crate::binlog::key_file::Keys;
 use crate::error::{Error, Remedy, Result};
@@ -14,6 +15,8 @@ use crate::schema::NameCase;
 pub struct Store {
     folder: PathBuf,
     saved: Option<Checkpoint>,
+    /// What the saved checkpoint's journal holds.
+    written_lists: WrittenLists,
     /// The kernel releases it when the process ends, however it ends.
     _lock: File,
 }
@@ -31,7 +34,12 @@ impl Store {
             }
             TryLockError::Error(error) => disk::unwritable(&lock_path, &error),
         })?;
-        let store = Self { folder: folder.to_owned(), saved: Checkpoint::load(folder)?, _lock: lock };
+        let store = Self {
+            folder: folder.to_owned(),
+            saved: Checkpoint::load(folder)?,
+            written_lists: WrittenLists::default(),
+            _lock: lock,
+        };
         // A checkpoint is always written before anything that it would refer to.
         if store.saved.is_none() && store.parts().next().is_some() {
             return Err(disk::damaged(&Checkpoint::path(folder), "it is missing, though other state files are there"));
@@ -49,8 +57,11 @@ impl Store {
     }
 
     /// Where the last run ended; `None` if none got as far as a position.
-    pub fn resume_point(&self, keys: &Keys, name_case: NameCase) -> Result<Option<ResumePoint>> {
-        self.saved.as_ref().map_or(Ok(None), |saved| saved.resume_point(&self.folder, keys, name_case))
+    pub fn resume_point(&mut self, keys: &Keys, name_case: NameCase) -> Result<Option<ResumePoint>> {
+        let Some(saved) = &self.saved else { return Ok(None) };
+        let Some(point) = saved.resume_point(&self.folder, keys, name_case)? else { return Ok(None) };
+        self.written_lists = WrittenLists::of(&point.schema);
+        Ok(Some(point))
     }
 
     pub fn delivered(&self) -> Delivered {
@@ -64,30 +75,46 @@ impl Store {
             self.commit(Checkpoint::default())?;
         }
         let before = self.saved.clone().unwrap_or_default();
-        let copy = |prepared: &Arc<super::Prepared>| match before
-            .prepared
-            .iter()
-            .find(|saved| saved.label == prepared.label)
-        {
-            Some(saved) => Ok(saved.clone()),
-            None => SavedTransaction::save(prepared, &self.folder),
-        };
+        // After a failure the next save starts from the former journal again, which lacks what is added here.
+        let mut written_lists = std::mem::take(&mut self.written_lists);
         let checkpoint = Checkpoint {
             progress: point.progress.clone(),
             delivered: delivered.clone(),
-            schema: before.schema.extended(&self.folder, &point.records, &point.schema)?,
-            prepared: point.prepared.iter().map(copy).collect::<Result<_>>()?,
+            schema: before.schema.extended(&self.folder, &point.records, &point.schema, &mut written_lists)?,
+            prepared: self.save_prepared(point, &before.prepared)?,
         };
         if checkpoint != before {
             self.commit(checkpoint)?;
         }
+        self.written_lists = written_lists;
         point.records.clear();
         Ok(())
     }
 
+    /// All new files are written before any is synced, so that the disk can take them together.
+    fn save_prepared(&self, point: &ResumePoint, before: &[SavedTransaction]) -> Result<Vec<SavedTransaction>> {
+        let before: HashMap<_, _> = before.iter().map(|saved| (&saved.label, saved)).collect();
+        let mut all = Vec::new();
+        let mut new_files = Vec::new();
+        for prepared in point.prepared.values() {
+            if let Some(&saved) = before.get(&prepared.label) {
+                all.push(saved.clone());
+            } else {
+                let saved = SavedTransaction::write(prepared, &self.folder)?;
+                new_files.extend(saved.file_names().map(|name| self.folder.join(name)));
+                all.push(saved);
+            }
+        }
+        let folder = (!new_files.is_empty()).then_some(&self.folder);
+        for path in new_files.iter().chain(folder) {
+            File::open(path).and_then(|file| file.sync_all()).map_err(|error| disk::unwritable(path, &error))?;
+        }
+        Ok(all)
+    }
+
     fn commit(&mut self, checkpoint: Checkpoint) -> Result<()> {
         checkpoint.save(&self.folder)?;
-        let needed: Vec<_> = checkpoint
+        let needed: HashSet<_> = checkpoint
             .prepared
             .iter()
             .flat_map(SavedTransaction::file_names)

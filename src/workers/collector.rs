@@ -3,6 +3,7 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use super::budget::Account;
 use super::worker::WorkerOutput;
 use crate::encode::Sequencer;
 use crate::error::{Error, Result};
@@ -36,6 +37,7 @@ pub struct DispatchedItem {
 
 pub struct DispatchedChunk {
     pub queue: Receiver<WorkerOutput>,
+    pub account: Account,
     pub part: Option<TransactionPart>,
 }
 
@@ -45,7 +47,7 @@ pub struct Collector<'a> {
 }
 
 impl Collector<'_> {
-    /// Returning drops the queues, which is what ends the scan and the workers after a failure.
+    /// Returning drops the queues, which is what ends the scan after a failure.
     pub fn run(mut self, items: Receiver<DispatchedItem>) -> Result<()> {
         while let Some(item) = self.receive(&items)? {
             if item.follows_ddl {
@@ -65,9 +67,9 @@ impl Collector<'_> {
 
     fn collect_chunk(&mut self, chunk: &DispatchedChunk) -> Result<()> {
         loop {
-            match (self.receive(&chunk.queue)?, &chunk.part) {
-                (Some(WorkerOutput::Batch(encoded)), None) => self.consumer.batch(encoded.batch)?,
-                (Some(WorkerOutput::Batch(encoded)), Some(part)) => {
+            match (self.next_output(chunk)?, &chunk.part) {
+                (Some(WorkerOutput::Batch(encoded, _reserved)), None) => self.consumer.batch(encoded.batch)?,
+                (Some(WorkerOutput::Batch(encoded, _reserved)), Some(part)) => {
                     let earlier = self.sequencer.push(part, encoded)?;
                     self.hand_on(earlier)?;
                 }
@@ -84,6 +86,14 @@ impl Collector<'_> {
                 (None, _) => return Err(Error::lasting("a worker ended without a result")),
             }
         }
+    }
+
+    fn next_output(&mut self, chunk: &DispatchedChunk) -> Result<Option<WorkerOutput>> {
+        if let Ok(output) = chunk.queue.try_recv() {
+            return Ok(Some(output));
+        }
+        chunk.account.allow_overdraft();
+        self.receive(&chunk.queue)
     }
 
     fn hand_on(&mut self, batch: Option<Batch>) -> Result<()> {

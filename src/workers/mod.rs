@@ -1,5 +1,6 @@
 //! The parallel step: workers decode and encode chunks, and their output is put back in the log's order.
 
+mod budget;
 mod collector;
 mod pool;
 mod worker;

@@ -1,16 +1,17 @@
 //! The threads of one pass: the scan's, the workers', and the caller's own, which collects.
 //!
-//! Each chunk has a short queue of its own for its batches, and the queues are read in the order of the chunks. Workers
-//! take chunks in that order too. So the chunk that is waited for is always running, and a full queue only holds back
-//! a worker that is ahead. That bounds memory, whatever a chunk expands to.
+//! Each chunk has a queue of its own for its batches, and the queues are read in the order of the chunks. Workers take
+//! chunks in that order too. So the chunk that is waited for is always running, and a spent budget only holds back the
+//! workers that are ahead.
 
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::time::{ClockId, clock_gettime};
 
+use super::budget::Budget;
 use super::collector::{BatchConsumer, Collector, DispatchedChunk, DispatchedItem};
-use super::worker::{Worker, WorkerOutput};
+use super::worker::{Queue, Worker, WorkerOutput};
 use crate::decode::Decoder;
 use crate::encode::{Encoder, Sequencer};
 use crate::error::{Error, Remedy, Result};
@@ -35,7 +36,7 @@ impl From<PassError> for Error {
 }
 
 pub struct WorkerPool {
-    threads: rayon::ThreadPool,
+    threads: Arc<rayon::ThreadPool>,
     /// One for each thread.
     workers: Arc<Vec<Mutex<Worker>>>,
     format: Box<dyn AnyFormat>,
@@ -47,16 +48,17 @@ impl WorkerPool {
         options: &ReadOptions,
         format: Box<dyn AnyFormat>,
         routing: &Routing,
-        sizer: ChunkSizer,
+        mut sizer: ChunkSizer,
     ) -> Result<Self> {
         let count = sizer.workers();
         let builder = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("worker-{index}"));
-        let threads = builder.build().map_err(|error| {
+        let threads = builder.build().map(Arc::new).map_err(|error| {
             Error::lasting(format!("cannot start {count} workers: {error}")).with_remedy(Remedy::UseFewerWorkers)
         })?;
+        sizer.threads = Some(threads.clone());
         let new_worker = || {
             let encoder = Encoder::new(format.boxed_clone(), routing.clone());
-            Mutex::new(Worker { decoder: Decoder::new(options), encoder })
+            Mutex::new(Worker { decoder: Decoder::one_of(count, options), encoder })
         };
         let workers = std::iter::repeat_with(new_worker).take(count).collect();
         Ok(Self { threads, workers: Arc::new(workers), format, sizer: Arc::new(sizer) })
@@ -68,7 +70,9 @@ impl WorkerPool {
         consumer: &mut dyn BatchConsumer,
     ) -> Result<(), PassError> {
         let (sender, items) = mpsc::sync_channel(self.sizer.in_flight());
-        let dispatcher = Dispatcher { threads: &self.threads, workers: &self.workers, sizer: &self.sizer, sender };
+        let budget = &Budget::new(ChunkSizer::OUTPUT_BUDGET);
+        let dispatcher =
+            Dispatcher { threads: &self.threads, workers: &self.workers, sizer: &self.sizer, budget, sender };
         let collector = Collector { sequencer: Sequencer::new(self.format.boxed_clone()), consumer };
         std::thread::scope(|scope| {
             let scan_thread = scope.spawn(move || {
@@ -78,6 +82,7 @@ impl WorkerPool {
                 outcome
             });
             let collected = collector.run(items);
+            budget.close();
             let scanned = scan_thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             collected.map_err(PassError::Downstream)?;
             scanned.map_err(PassError::Scan)
@@ -90,6 +95,7 @@ struct Dispatcher<'a> {
     threads: &'a rayon::ThreadPool,
     workers: &'a Arc<Vec<Mutex<Worker>>>,
     sizer: &'a Arc<ChunkSizer>,
+    budget: &'a Arc<Budget>,
     sender: SyncSender<DispatchedItem>,
 }
 
@@ -113,18 +119,20 @@ impl Dispatcher<'_> {
     fn start(
         &self,
         part: Option<TransactionPart>,
-        work: impl FnOnce(&mut Worker, &SyncSender<WorkerOutput>, &ChunkSizer) -> Result<()> + Send + 'static,
+        work: impl FnOnce(&mut Worker, Queue, &ChunkSizer) -> Result<()> + Send + 'static,
     ) -> DispatchedChunk {
-        let (sender, queue) = mpsc::sync_channel(self.sizer.batches_per_chunk());
+        let (sender, queue) = mpsc::channel();
+        let account = self.budget.open_account();
+        let output = Queue::new(sender.clone(), account.clone());
         let workers = self.workers.clone();
         let sizer = self.sizer.clone();
         self.threads.spawn_fifo(move || {
             let thread = rayon::current_thread_index().unwrap_or(0);
             let mut worker = workers[thread].lock().unwrap_or_else(PoisonError::into_inner);
-            let outcome = work(&mut worker, &sender, &sizer);
+            let outcome = work(&mut worker, output, &sizer);
             // The collector has gone only if the pass has failed already.
             let _ = sender.send(WorkerOutput::End(outcome));
         });
-        DispatchedChunk { queue, part }
+        DispatchedChunk { queue, account, part }
     }
 }

@@ -1,17 +1,54 @@
 //! One worker: a chunk in, batches out.
 
-use std::sync::mpsc::SyncSender;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
+use super::budget::{Account, Reservation};
 use crate::decode::{Decoder, emit_loaded};
-use crate::encode::{EncodedBatch, Encoder};
+use crate::encode::{BatchOutput, EncodedBatch, Encoder};
 use crate::error::{Error, Result};
 use crate::scan::chunk::{LoadedChunk, LoadedContent};
 use crate::scan::{Chunk, ChunkSizer};
+use crate::source::Segment;
 
 /// What a worker sends for one chunk: any number of batches, and then how it ended.
 pub enum WorkerOutput {
-    Batch(EncodedBatch),
+    Batch(EncodedBatch, Reservation),
     End(Result<()>),
+}
+
+/// The sending end of one chunk's queue.
+pub struct Queue {
+    sender: Sender<WorkerOutput>,
+    account: Account,
+    /// Where the chunk's events are.
+    segment: Option<Arc<Segment>>,
+    /// For the large event that is being worked on.
+    room: Option<Reservation>,
+}
+
+impl Queue {
+    pub fn new(sender: Sender<WorkerOutput>, account: Account) -> Self {
+        Self { sender, account, segment: None, room: None }
+    }
+}
+
+impl BatchOutput for Queue {
+    fn send(&mut self, encoded: EncodedBatch) -> Result<()> {
+        // Pages of a file that has shrunk read as zeros, and nothing made from them may go out.
+        if let Some(segment) = &self.segment {
+            segment.check_intact()?;
+        }
+        let reservation = self.account.reserve_for_batch(encoded.batch.footprint() as u64)?;
+        self.sender.send(WorkerOutput::Batch(encoded, reservation)).map_err(|_| Error::stopped())
+    }
+
+    fn make_room(&mut self, input_bytes: u64) -> Result<()> {
+        /// The input, and a message in which each of its bytes takes two.
+        const EXPANSION: u64 = 3;
+        self.room = Some(self.account.reserve(input_bytes.saturating_mul(EXPANSION))?);
+        Ok(())
+    }
 }
 
 pub struct Worker {
@@ -20,31 +57,18 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn run(&mut self, chunk: &Chunk, queue: &SyncSender<WorkerOutput>, sizer: &ChunkSizer) -> Result<()> {
-        let segment = chunk.segment.clone();
-        let queue = queue.clone();
-        let send = move |batch| {
-            // Pages of a file that has shrunk read as zeros, and nothing made from them may go out.
-            segment.check_intact()?;
-            queue.send(WorkerOutput::Batch(batch)).map_err(|_| Error::stopped())
-        };
-        self.encoder.begin_chunk(chunk, Box::new(send));
+    pub fn run(&mut self, chunk: &Chunk, queue: Queue, sizer: &ChunkSizer) -> Result<()> {
+        self.encoder.begin_chunk(chunk, Box::new(Queue { segment: Some(chunk.segment.clone()), ..queue }));
         let decoded = self.decoder.run(chunk, &mut self.encoder);
+        chunk.release_pages();
         let output_bytes = self.encoder.end_chunk()?;
         sizer.observe(chunk.bytes(), output_bytes);
         decoded?;
         chunk.segment.check_intact()
     }
 
-    pub fn run_loaded(
-        &mut self,
-        chunk: &LoadedChunk,
-        queue: &SyncSender<WorkerOutput>,
-        sizer: &ChunkSizer,
-    ) -> Result<()> {
-        let queue = queue.clone();
-        let send = move |batch| queue.send(WorkerOutput::Batch(batch)).map_err(|_| Error::stopped());
-        self.encoder.begin_loaded_chunk(Box::new(send));
+    pub fn run_loaded(&mut self, chunk: &LoadedChunk, queue: Queue, sizer: &ChunkSizer) -> Result<()> {
+        self.encoder.begin_loaded_chunk(Box::new(queue));
         let emitted = emit_loaded(chunk, &mut self.encoder);
         let output_bytes = self.encoder.end_chunk()?;
         if let LoadedContent::Rows(rows) = &chunk.content {

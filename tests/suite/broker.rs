@@ -153,6 +153,7 @@ fn alarms_nacks_and_a_deleted_queue_lose_nothing() {
     database.run("INSERT t VALUES (6)");
     assert_eq!(ids(gather(&rabbit, "dumont", 1)), ["6"]);
 
+    let mut received = Vec::new();
     for (id, raise, lift) in [
         ("7", "set_vm_memory_high_watermark 0", "set_vm_memory_high_watermark 0.4"),
         ("8", "set_disk_free_limit 100000GB", "set_disk_free_limit 1MB"),
@@ -165,7 +166,12 @@ fn alarms_nacks_and_a_deleted_queue_lose_nothing() {
             .fails(75, &["alarm"]);
         database.run(&format!("INSERT t VALUES ({id}); DO SLEEP(0.5)"));
         rabbit.control(lift);
-        assert_eq!(ids(gather(&rabbit, "dumont", 1)), [id]);
+        // A confirm that an alarm holds up for too long makes a repeat.
+        while received.last().is_none_or(|last| last != id) {
+            received.extend(ids(gather(&rabbit, "dumont", 1)));
+        }
     }
+    received.dedup();
+    assert_eq!(received, ["7", "8"]);
     binferry.await_log("alarm");
 }

@@ -6,7 +6,7 @@ use super::decoded::Value;
 use super::spelling::{write_inet4, write_inet6, write_uuid};
 use super::{Printed, Temporal, decimal, json};
 use crate::binlog::charset::Charset;
-use crate::binlog::{Decoded, Malformed, big_endian, compress, little_endian};
+use crate::binlog::{Decoded, KEPT_BUFFER_BYTES, Malformed, big_endian, compress, little_endian, shrink_buffer};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Width {
@@ -74,6 +74,14 @@ impl Scratch {
     pub fn buffer(&mut self) -> &mut Vec<u8> {
         self.spelled.bytes.clear();
         &mut self.spelled.bytes
+    }
+
+    /// Gives back what a large value has taken.
+    pub fn shrink(&mut self) {
+        shrink_buffer(&mut self.inflated);
+        shrink_buffer(&mut self.spelled.bytes);
+        self.spelled.text.clear();
+        self.spelled.text.shrink_to(KEPT_BUFFER_BYTES);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Holds the filters and the masks against the tables that are known, and looks at the server's settings.
 
-use crate::change::mask::Masks;
+use crate::change::masks::Masks;
 use crate::driver::dry_run::DryRun;
 use crate::error::{Error, Remedy, Result};
 use crate::read_options::ReadOptions;

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use openssl::pkey::PKey;
 use serde::{Deserialize, Deserializer};
 
 use super::source::database;
 use crate::binlog::key_file::{Keys, Protection};
 use crate::change::filter::{Filter, NameLists, Rule};
-use crate::change::mask::{Mask, Masks};
+use crate::change::mask::Mask;
+use crate::change::masks::Masks;
 use crate::change::pattern::{ColumnPattern, Pattern};
 use crate::change::{Operation, Policy, Statements};
 use crate::error::Result;
@@ -137,8 +137,7 @@ fn policy(pairs: &Pairs) -> Result<Policy> {
         let Some(key) = settings.hash_key else {
             return Err(pairs.invalid("HASH_KEY", "HASH_COLUMNS needs it; expected a long random text"));
         };
-        let key = PKey::hmac(key.expose().as_bytes()).map_err(|error| pairs.invalid("HASH_KEY", error))?;
-        masks.add(settings.hash_columns, &Mask::Hash(key));
+        masks.add(settings.hash_columns, &Mask::hash(key.expose().as_bytes()));
     }
     let filter = Filter {
         only_database: settings.database_name,

@@ -108,6 +108,7 @@ pub fn source_settings(pairs: &Pairs) -> Result<SourceSettings> {
         location: location(&choice.binlog_source, pairs)?,
         basename: choice.binlog_basename,
         spool: spool(pairs)?,
+        shared: None,
     })
 }
 
@@ -135,7 +136,8 @@ fn spool(pairs: &Pairs) -> Result<SpoolSettings> {
     // A fetch also repeats the unfinished transaction of the one before, so each counts twice.
     let shares = 2 * (pairs.parse::<WorkerSettings>()?.sizer().in_flight() + 4);
     let most_bytes = pairs.parse::<FetchSettings>()?.spool_max_bytes.unwrap_or(256 << 20);
-    Ok(SpoolSettings { fetch_bytes: (most_bytes / shares).min(LARGEST_FETCH) as u64, ..SpoolSettings::default() })
+    let fetch_bytes = (most_bytes / shares).min(LARGEST_FETCH) as u64;
+    Ok(SpoolSettings { fetch_bytes, most_bytes: most_bytes as u64, ..SpoolSettings::default() })
 }
 
 /// `None` if no host is set.

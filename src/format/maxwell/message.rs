@@ -8,7 +8,8 @@ use crate::change::statement::Field;
 use crate::change::{
     DdlChange, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange, StatementChange, TablePlan,
 };
-use crate::format::json::{JsonColumn, JsonTable, Keys, OriginKeys, close, write_number, write_opening};
+use crate::format::json::{JsonColumn, JsonTable, Keys, close, write_number, write_opening};
+use crate::format::origin_keys::{OriginKeys, Wanted};
 use crate::format::statement_text::Limit;
 use crate::format::{Format, MessageWriter, TransactionPosition, escape};
 use crate::message::Encoding;
@@ -33,12 +34,12 @@ impl Format for Maxwell {
             0 => Limit::Characters(usize::MAX),
             length => Limit::Characters(length),
         };
-        let origin_keys = OriginKeys {
+        let wanted = Wanted {
             position: settings.output_binlog_position,
             gtid: settings.output_gtid_position,
             id: settings.output_id,
         };
-        Self { settings, origin_keys, text_limit }
+        Self { settings, origin_keys: OriginKeys::new(wanted, &KEYS), text_limit }
     }
 
     fn prepare(&self, table: &TablePlan) -> JsonTable {
@@ -92,7 +93,7 @@ impl Format for Maxwell {
         message.push(object.to_string().as_bytes());
         // The origin's keys go inside the closing brace.
         message.out.pop();
-        self.origin_keys.write(origin, &KEYS, message.out);
+        self.origin_keys.write(origin, message.out);
         message.push(b"}");
     }
 
@@ -130,7 +131,7 @@ impl Maxwell {
 
     /// The keys from `type` to `push_ts`.
     #[inline(always)]
-    fn write_context(&self, origin: &Origin, type_name: &str, message: &mut MessageWriter) {
+    fn write_context(&mut self, origin: &Origin, type_name: &str, message: &mut MessageWriter) {
         message.push(b",\"type\":\"");
         message.push(type_name.as_bytes());
         message.push(b"\",\"ts\":");
@@ -142,7 +143,7 @@ impl Maxwell {
             }
             message.position(|index, out| self.write_position(TransactionPosition { index, is_last: false }, out));
         }
-        self.origin_keys.write(origin, &KEYS, message.out);
+        self.origin_keys.write(origin, message.out);
         if self.settings.output_server_id {
             message.push(b",\"server_id\":");
             write_number(origin.server_id, message.out);
@@ -162,7 +163,7 @@ impl Maxwell {
         message.push(type_name.as_bytes());
         message.push(b"\",\"ts\":");
         write_number(origin.timestamp, message.out);
-        OriginKeys { position: false, gtid: false, ..self.origin_keys }.write(origin, &KEYS, message.out);
+        self.origin_keys.write_id(origin, message.out);
         self.write_push_time(message);
         if let Some(comment) = origin.load.and_then(|load| load.comment.as_ref()) {
             message.push(b",\"comment\":");

@@ -81,8 +81,13 @@ fn properties(slice: &BatchSlice, broker: &Broker, as_lines: bool) -> BasicPrope
         headers.insert("gtid".into(), AMQPValue::LongString(gtid.into()));
     }
     if as_lines {
-        let ids: Vec<_> = slice.envelopes().map(|envelope| envelope.id.to_string()).collect();
-        headers.insert("ids".into(), AMQPValue::LongString(ids.join(",").into()));
+        let mut ids = Vec::new();
+        for envelope in slice.envelopes() {
+            envelope.id.write(&mut ids);
+            ids.push(b',');
+        }
+        ids.pop();
+        headers.insert("ids".into(), AMQPValue::LongString(ids.into()));
     }
     let encoding = slice.batch.encoding();
     let content_type = if as_lines { encoding.lines_media_type } else { encoding.media_type };

@@ -3,7 +3,7 @@
 //! The `mysql` client crates build on the same codec, but they clear the flag that asks MariaDB for Annotate_rows
 //! events and do not hand out an event's own bytes.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 
 use mysql_common::proto::codec::error::PacketCodecError;
 use mysql_common::proto::sync_framed::MySyncFramed;
@@ -41,6 +41,18 @@ impl Refusal {
         matches!(self.code, 1044 | 1045 | 1142 | 1143 | 1227)
     }
 
+    /// For a command that reads binlogs. `account` is as GRANT spells it.
+    pub fn into_replication_error(self, address: &str, account: &str) -> Error {
+        if !self.lacks_privilege() {
+            return self.into_error(address);
+        }
+        Error::usage(format!(
+            "the database server {address} does not let {account} read its binlogs ({}); run there: GRANT REPLICATION \
+             SLAVE, REPLICATION CLIENT ON *.* TO {account};",
+            self.message
+        ))
+    }
+
     pub fn into_error(self, address: &str) -> Error {
         let Self { code, message } = self;
         match code {
@@ -76,7 +88,7 @@ impl Refusal {
 
 impl Connection {
     pub(super) fn broken(&self, reason: impl std::fmt::Display) -> Error {
-        Error::unavailable(format!("the connection to the database server {} broke: {reason}", self.address))
+        broken(&self.address, reason)
     }
 
     pub(super) fn send(&mut self, mut bytes: &[u8]) -> Result<()> {
@@ -92,24 +104,17 @@ impl Connection {
     pub fn receive(&mut self) -> Result<Answer<()>> {
         self.packet.clear();
         let is_open = self.framed.next_packet(&mut self.packet).map_err(|error| match error {
-            PacketCodecError::Io(error) if error.kind() == ErrorKind::WouldBlock => {
-                self.broken("it was silent for too long").with_remedy(Remedy::WaitLongerForSource)
-            }
+            PacketCodecError::Io(error) => broken_by(&self.address, &error),
             error => self.broken(error),
         })?;
         if !is_open {
             return Err(self.broken("it was closed"));
         }
-        let [0xFF, low, high, ref text @ ..] = self.packet[..] else { return Ok(Answer::Given(())) };
-        let message = text.strip_prefix(b"#").and_then(|stated| stated.get(5..)).unwrap_or(text);
-        Ok(Answer::Refused(Refusal {
-            code: u16::from_le_bytes([low, high]),
-            message: String::from_utf8_lossy(message).into_owned(),
-        }))
+        Ok(refusal_in(&self.packet).map_or(Answer::Given(()), Answer::Refused))
     }
 
-    pub fn is_at_eof(&self) -> bool {
-        self.packet.first() == Some(&0xFE) && self.packet.len() < 9
+    fn is_at_eof(&self) -> bool {
+        is_eof(&self.packet)
     }
 
     fn has_more_results(&self) -> bool {
@@ -178,22 +183,33 @@ impl Connection {
         Ok(format!("'{}'@'{}'", user.replace('\'', "''"), host.replace('\'', "''")))
     }
 
-    pub fn replication_refused(&self, account: &str, refusal: Refusal) -> Error {
-        if !refusal.lacks_privilege() {
-            return refusal.into_error(&self.address);
-        }
-        Error::usage(format!(
-            "the database server {} does not let {account} read its binlogs ({}); run there: GRANT REPLICATION SLAVE, \
-             REPLICATION CLIENT ON *.* TO {account};",
-            self.address, refusal.message
-        ))
-    }
-
     /// Ends the session politely, or the server logs an aborted connection.
     pub fn quit(&mut self) {
         const COM_QUIT: u8 = 1;
         let _ = self.command(&[COM_QUIT]);
     }
+}
+
+fn broken(address: &str, reason: impl std::fmt::Display) -> Error {
+    Error::unavailable(format!("the connection to the database server {address} broke: {reason}"))
+}
+
+pub(super) fn broken_by(address: &str, error: &io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::WouldBlock => broken(address, "it was silent for too long").with_remedy(Remedy::WaitLongerForSource),
+        ErrorKind::UnexpectedEof => broken(address, "it was closed"),
+        _ => broken(address, error),
+    }
+}
+
+pub(super) fn refusal_in(packet: &[u8]) -> Option<Refusal> {
+    let [0xFF, low, high, ref text @ ..] = *packet else { return None };
+    let message = text.strip_prefix(b"#").and_then(|stated| stated.get(5..)).unwrap_or(text);
+    Some(Refusal { code: u16::from_le_bytes([low, high]), message: String::from_utf8_lossy(message).into_owned() })
+}
+
+pub(super) fn is_eof(packet: &[u8]) -> bool {
+    packet.first() == Some(&0xFE) && packet.len() < 9
 }
 
 /// The next packet of a query's result.

@@ -1,128 +1,142 @@
-//! The server as a source: it lists the binlogs, and fetches them over the replication protocol.
+//! One binlog dump: a connection on which the server sends one file after another.
 
-use std::time::{Duration, Instant};
+use std::io;
 
-use super::connection::Connection;
-use super::listing::show_binary_logs;
-use super::transfer::{Ending, Transfer};
+use super::connection::{Answer, Refusal, broken_by, is_eof, refusal_in};
+use super::packets::Packets;
 use super::{Settings, login};
+use crate::binlog::event::{CHECKSUM_LEN, HEADER_LEN, Header, flag, kind};
 use crate::binlog::format::{FIRST_EVENT, Flavour};
 use crate::error::{Error, Result};
-use crate::position::{BinlogName, GtidSet};
-use crate::source::spool::{Spool, SpoolFile};
-use crate::source::{Fetched, Listing, ServerGtids, SizedLog, Source, SpoolSettings, innodb_refusal, is_innodb_log};
+use crate::position::BinlogName;
 
-pub struct ServerSource {
-    settings: Settings,
-    spool: Spool,
-    /// For listing. A dump uses up its connection, so each has a new one.
-    lister: Option<Connection>,
-    listed: Vec<SizedLog>,
+pub struct Dump {
+    packets: Packets,
+    address: String,
+    account: String,
+    /// At the end of the log the server waits for more, and does not end the dump.
+    pub is_following: bool,
+    pub file: DumpedFile,
 }
 
-impl ServerSource {
-    pub fn new(settings: Settings, spool: SpoolSettings) -> Self {
-        Self { settings, spool: Spool::new(spool), lister: None, listed: Vec::new() }
-    }
+/// How far the dump has come in its present file.
+pub struct DumpedFile {
+    pub log: BinlogName,
+    /// The next event's offset.
+    pub offset: u64,
+    /// `None` until the format description has come.
+    pub is_checksummed: Option<bool>,
+    pub has_ended: bool,
+    /// The body of the event that names the next file, once that has come.
+    pub announcement: Option<Vec<u8>>,
+}
 
-    fn listed_size(&self, log: &BinlogName) -> u64 {
-        self.listed.iter().rev().find(|listed| listed.log == *log).map_or(0, |listed| listed.size)
-    }
+/// What the server has sent.
+pub enum Sent {
+    /// [`Dump::start_of_event`] has its first bytes.
+    Event(Header),
+    /// The server has nothing new, or had nothing when it sent this.
+    Heartbeat,
+    /// It goes on with another file.
+    Announcement,
+    End,
+}
 
-    /// Runs `work` on the connection that is kept between passes, and gives it up if the work fails.
-    fn with_lister<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        let mut connection = self.lister.take().map_or_else(|| login::connect(&self.settings), Ok)?;
-        let result = work(&mut connection)?;
-        self.lister = Some(connection);
-        Ok(result)
-    }
-
-    /// MySQL lists what it has written, but sends only what it has synced, which a group commit can delay by a
-    /// second. A server that is shutting down also ends a stream early.
-    fn stream_all_listed(&self, log: &BinlogName, spooled: &mut SpoolFile, target: u64) -> Result<Ending> {
-        let deadline = Instant::now() + Duration::from_secs(3);
-        loop {
-            let listed_size = self.listed_size(log);
-            let transfer =
-                Transfer { log, name: self.describe(log), listed_size, target, spool: &self.spool, file: spooled };
-            let ending = transfer.run(&self.settings)?;
-            let is_short = spooled.head.is_empty() || spooled.end < self.listed_size(log).min(target);
-            if !matches!(ending, Ending::FileEnded) || !is_short {
-                return Ok(ending);
-            }
-            if Instant::now() > deadline {
-                return Err(Error::unavailable(format!("the database server stopped in the middle of {log}")));
-            }
-            std::thread::sleep(Duration::from_millis(100));
-        }
+impl DumpedFile {
+    fn new(log: &BinlogName, offset: u64) -> Self {
+        Self { log: log.clone(), offset, is_checksummed: None, has_ended: false, announcement: None }
     }
 }
 
-impl Source for ServerSource {
-    fn list(&mut self, saved: Option<&BinlogName>) -> Result<Listing> {
-        self.listed = self.with_lister(show_binary_logs)?;
-        let Some(newest) = self.listed.last() else { return Ok(Listing::default()) };
-        // After a change of the base name, the index can hold both series.
-        let saved = saved.filter(|saved| self.listed.iter().any(|listed| listed.log.stem() == saved.stem()));
-        let stem = saved.unwrap_or(&newest.log).stem();
-        if saved.is_none() && is_innodb_log(&newest.log.name) {
-            return Err(innodb_refusal(&self.describe(&newest.log)));
+impl Dump {
+    pub fn request(settings: &Settings, log: &BinlogName, offset: u32, is_following: bool) -> Result<Self> {
+        const COM_BINLOG_DUMP: u8 = 0x12;
+        const NON_BLOCK: u16 = 1;
+        const SEND_ANNOTATE_ROWS: u16 = 2;
+        let mut connection = login::connect(settings)?;
+        let account = connection.account()?;
+        // Capability 4 has MariaDB send its own events as they are. Nothing is read while the sink is held up, and the
+        // server must not give up meanwhile. Heartbeats, one a second, show it a client that has gone.
+        connection.rows(
+            "SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = 4, \
+             net_write_timeout = 86400, @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000",
+        )?;
+        let mut replica_id = settings.replica_id;
+        // MySQL does not wait for a reader with the id 0. One with a UUID of its own displaces no other, whatever its id.
+        if is_following && replica_id == 0 && connection.flavour == Flavour::MySql {
+            connection.rows("SET @replica_uuid = UUID(), @slave_uuid = @replica_uuid")?;
+            replica_id = u32::MAX;
         }
-        let series: Vec<_> = self.listed.iter().filter(|listed| listed.log.stem() == stem).collect();
-        Ok(Listing {
-            logs: series.iter().map(|listed| listed.log.clone()).collect(),
-            newest_size: series.last().map_or(0, |listed| listed.size),
-            others: (newest.log.stem() != stem).then(|| newest.log.clone()).into_iter().collect(),
-        })
-    }
-
-    fn fetch(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched> {
-        let mut spooled = self.spool.take(log, from)?;
-        let target = self.spool.target(from, beyond);
-        // A file that is empty, or in the index but not on the disk, has nothing to send.
-        if self.listed_size(log) <= FIRST_EVENT {
-            return self.spool.finish(spooled, true, None);
+        let mut flags = if is_following { 0 } else { NON_BLOCK };
+        if connection.flavour == Flavour::MariaDb {
+            flags |= SEND_ANNOTATE_ROWS;
         }
-        let ending =
-            if spooled.end >= target { Ok(Ending::Enough) } else { self.stream_all_listed(log, &mut spooled, target) };
-        match ending {
-            Ok(Ending::Enough) => self.spool.finish(spooled, false, None),
-            Ok(Ending::FileEnded | Ending::CutTail) => self.spool.finish(spooled, true, None),
-            Ok(Ending::Damage(damage)) => self.spool.finish(spooled, true, Some(damage)),
-            Err(error) => self.spool.salvage(spooled, beyond, error),
+        let mut command = vec![COM_BINLOG_DUMP];
+        command.extend(offset.to_le_bytes());
+        command.extend(flags.to_le_bytes());
+        command.extend(replica_id.to_le_bytes());
+        command.extend(log.name.bytes());
+        connection.command(&command)?;
+        let (.., stream) = connection.framed.destruct();
+        let file = DumpedFile::new(log, offset.into());
+        Ok(Self { packets: Packets::new(stream), address: connection.address, account, is_following, file })
+    }
+
+    pub fn receive(&mut self) -> Result<Answer<Sent>> {
+        self.packets.next_packet().map_err(|error| self.broken(&error))?;
+        if let Some(refusal) = refusal_in(&self.packets.piece) {
+            return Ok(Answer::Refused(refusal));
         }
-    }
-
-    fn server_gtids(&mut self) -> Result<Option<ServerGtids>> {
-        self.with_lister(|connection| {
-            if connection.flavour != Flavour::MySql {
-                return Ok(None);
-            }
-            let mut ask = |name: &str| {
-                let text = connection.value(&format!("SELECT @@GLOBAL.{name}"))?;
-                GtidSet::parse_mysql(&text).ok_or_else(|| connection.broken(format!("its {name} is garbled")))
-            };
-            Ok(Some(ServerGtids { executed: ask("gtid_executed")?, purged: ask("gtid_purged")? }))
-        })
-    }
-
-    fn size(&mut self, log: &BinlogName) -> Result<u64> {
-        Ok(self.listed_size(log))
-    }
-
-    fn describe(&self, log: &BinlogName) -> String {
-        format!("{log} on {}", self.settings.address())
-    }
-
-    fn release(&mut self) {
-        self.spool.clear();
-    }
-}
-
-impl Drop for ServerSource {
-    fn drop(&mut self) {
-        if let Some(mut connection) = self.lister.take() {
-            connection.quit();
+        if is_eof(&self.packets.piece) {
+            return Ok(Answer::Given(Sent::End));
         }
+        let Some(header) = Header::parse(self.start_of_event()) else {
+            return Err(self.broken(&io::Error::other("it sent a packet that is no event")));
+        };
+        let is_announcement =
+            header.kind == kind::ROTATE && (header.flags & flag::ARTIFICIAL != 0 || header.timestamp == 0);
+        // One also comes before the first file.
+        let sent = if is_announcement && self.file.is_checksummed.is_some() {
+            self.file.has_ended = true;
+            self.file.announcement = Some(self.start_of_event()[HEADER_LEN..].to_vec());
+            Sent::Announcement
+        } else if matches!(header.kind, kind::HEARTBEAT | kind::HEARTBEAT_V2) {
+            Sent::Heartbeat
+        } else {
+            Sent::Event(header)
+        };
+        Ok(Answer::Given(sent))
+    }
+
+    pub fn start_of_event(&self) -> &[u8] {
+        self.packets.piece.get(1..).unwrap_or_default()
+    }
+
+    /// The next bytes of the event; `None` at its end.
+    pub fn more_of_event(&mut self) -> Result<Option<&[u8]>> {
+        let has_more = self.packets.next_piece().map_err(|error| self.broken(&error))?;
+        Ok(has_more.then_some(&self.packets.piece))
+    }
+
+    /// Goes on from a file that has ended. Returns whether this log is what the server sends next.
+    pub fn enter(&mut self, log: &BinlogName) -> Result<bool> {
+        const OFFSET_LEN: usize = 8;
+        if self.file.announcement.is_none() {
+            // Anything else that comes here is met again, and reported, by the new dump that follows.
+            self.receive()?;
+        }
+        let announced = self.file.announcement.as_ref().and_then(|body| body.get(OFFSET_LEN..));
+        let after_name = announced.and_then(|name| name.strip_prefix(log.name.as_bytes()));
+        let is_next = after_name.is_some_and(|rest| matches!(rest.len(), 0 | CHECKSUM_LEN));
+        self.file = DumpedFile::new(log, FIRST_EVENT);
+        Ok(is_next)
+    }
+
+    pub fn refused(&self, refusal: Refusal) -> Error {
+        refusal.into_replication_error(&self.address, &self.account)
+    }
+
+    fn broken(&self, error: &io::Error) -> Error {
+        broken_by(&self.address, error)
     }
 }

@@ -16,7 +16,7 @@ pub fn show_binary_logs(connection: &mut Connection) -> Result<Vec<SizedLog>> {
         }
         Answer::Refused(refusal) => {
             let account = connection.account()?;
-            return Err(connection.replication_refused(&account, refusal));
+            return Err(refusal.into_replication_error(&connection.address, &account));
         }
     };
     rows.iter().map(|row| listed_log(row).ok_or_else(|| connection.broken("its list of logs is garbled"))).collect()

@@ -5,12 +5,14 @@ mod connection;
 mod dump;
 mod listing;
 mod login;
+mod packets;
 mod proof;
 mod settings;
+mod source;
 mod tls;
 mod transfer;
 
 pub use catalog::{Catalog, LogEnd};
 pub use connection::{Answer, Refusal, Rows};
-pub use dump::ServerSource;
 pub use settings::{Settings, SslMode};
+pub use source::ServerSource;

@@ -96,10 +96,10 @@ impl Source for Sftp {
         let fetched = self.connected(|this, session| {
             let (mut file, head) = this.open(session, &log.name)?;
             let size = file.stat().map_err(|error| this.settings.failure(&log.name, &error))?.size.unwrap_or(0);
-            let mut spooled = this.spool.take(log, from)?;
+            let mut spooled = this.spool.take(log, from);
             // What an earlier try left is of another file. Taking again gives an empty one.
             if !spooled.is_of(&head) || size < spooled.end {
-                spooled = this.spool.take(log, from)?;
+                spooled = this.spool.take(log, from);
             }
             spooled.head = head;
             if let Err(error) = this.download(&mut file, &mut spooled, this.spool.target(from, beyond).min(size)) {

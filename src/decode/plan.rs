@@ -3,19 +3,16 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
+use crate::binlog::compress::claimed_len;
+use crate::binlog::format::Flavour;
 use crate::binlog::rows::Rows;
-use crate::binlog::value::Scratch;
+use crate::binlog::value::{Codec, Scratch};
 use crate::binlog::{self};
 use crate::change::{EmitResult, Policy, RowChange, TablePlan, Warnings, filter};
 use crate::error::{Remedy, Result};
-use crate::schema::Schema;
 use crate::schema::layout::TableUncertainty;
 use crate::schema::uncertainty::ColumnUncertainty;
-
-/// Plans are dropped wholesale beyond this many, so that memory does not grow with the number of tables.
-const MOST_PLANS: usize = 1024;
+use crate::schema::{Schema, TableDef};
 
 struct UncertainColumn {
     index: usize,
@@ -24,7 +21,12 @@ struct UncertainColumn {
 }
 
 pub struct Plan<P> {
-    pub description: Vec<u8>,
+    pub description: Arc<[u8]>,
+    /// These two and the description are what it was made from.
+    flavour: Flavour,
+    definition: Option<Arc<TableDef>>,
+    /// The decoder's number for the last schema that it was found to hold under.
+    pub checked_under: u64,
     pub table: Arc<TablePlan>,
     pub prepared: P,
     /// Its statements' text may show a masked value or a password.
@@ -33,19 +35,31 @@ pub struct Plan<P> {
     uncertain_columns: Vec<UncertainColumn>,
     /// The columns whose absence from an image has not been told yet, and would surprise.
     expected: Vec<usize>,
+    compressed_columns: Vec<usize>,
 }
 
 impl<P> Plan<P> {
-    pub fn new(description: &[u8], table: Arc<TablePlan>, prepared: P, policy: &Policy, schema: &Schema) -> Self {
+    pub fn new(
+        description: &[u8],
+        flavour: Flavour,
+        table: Arc<TablePlan>,
+        prepared: P,
+        policy: &Policy,
+        schema: &Schema,
+    ) -> Self {
         let columns = &table.layout.columns;
         let is_used = |index: usize| table.masks[index].is_none() || table.is_filtered_by(index);
         let uncertain_columns = (0..columns.len()).filter(|&index| is_used(index)).filter_map(|index| {
             Some(UncertainColumn { index, uncertainty: columns[index].uncertainty?, is_told: Cell::new(false) })
         });
-        let may_be_masked = !table.layout.has_names() && policy.masks.concern(&table.name, schema);
+        let is_compressed = |index: &usize| matches!(columns[*index].codec, Codec::Compressed(_));
         Self {
-            description: description.to_vec(),
-            withholds_text: table.has_masks() || may_be_masked || filter::is_grant_table(&table.name),
+            description: description.into(),
+            flavour,
+            definition: schema.table(&table.name).cloned(),
+            checked_under: 0,
+            withholds_text: withholds_text(&table, policy, schema),
+            compressed_columns: (0..columns.len()).filter(is_compressed).collect(),
             is_admitted: false,
             uncertain_columns: uncertain_columns.collect(),
             expected: (0..columns.len())
@@ -54,6 +68,31 @@ impl<P> Plan<P> {
             prepared,
             table,
         }
+    }
+
+    /// Roughly, with what the format has prepared.
+    pub fn bytes(&self) -> usize {
+        900 + 250 * self.table.layout.columns.len() + self.description.len()
+    }
+
+    /// Whether it is still right after a change of the schema. If so, it must be admitted again.
+    pub fn revalidate(&mut self, flavour: Flavour, policy: &Policy, schema: &Schema) -> bool {
+        let TablePlan { name, layout, masks, .. } = &*self.table;
+        self.is_admitted = false;
+        let mut columns = layout.columns.iter().zip(masks);
+        flavour == self.flavour
+            && schema.table(name).map(Arc::as_ptr) == self.definition.as_ref().map(Arc::as_ptr)
+            && columns.all(|(column, mask)| policy.masks.of(name, &column.name, schema) == *mask)
+            && withholds_text(&self.table, policy, schema) == self.withholds_text
+    }
+
+    /// The size that the row's compressed values state for themselves.
+    #[inline]
+    pub fn inflated_bytes(&self, change: &RowChange) -> u64 {
+        let of_column = |&column: &usize| -> u64 {
+            change.before.iter().chain(&change.after).filter_map(|image| image.raw(column)).map(claimed_len).sum()
+        };
+        self.compressed_columns.iter().map(of_column).sum()
     }
 
     /// Runs before the table's first row goes out.
@@ -118,43 +157,7 @@ impl<P> Plan<P> {
     }
 }
 
-/// The plans of the table maps seen under one schema.
-pub struct Tables<P> {
-    pub plans: Vec<Plan<P>>,
-    by_id: FxHashMap<u64, usize>,
-    /// The tables of the statement under way.
-    pub mapped: Vec<MappedTable>,
-}
-
-pub struct MappedTable {
-    pub id: u64,
-    /// The index of its plan.
-    pub plan: usize,
-}
-
-impl<P> Default for Tables<P> {
-    fn default() -> Self {
-        Self { plans: Vec::new(), by_id: FxHashMap::default(), mapped: Vec::new() }
-    }
-}
-
-impl<P> Tables<P> {
-    #[inline]
-    pub fn find(&self, id: u64, description: &[u8]) -> Option<usize> {
-        self.by_id.get(&id).copied().filter(|&at| self.plans[at].description == description)
-    }
-
-    pub fn add(&mut self, id: u64, plan: Plan<P>) -> usize {
-        if self.plans.len() >= MOST_PLANS && self.mapped.is_empty() {
-            *self = Self::default();
-        }
-        self.by_id.insert(id, self.plans.len());
-        self.plans.push(plan);
-        self.plans.len() - 1
-    }
-
-    #[inline]
-    pub fn end_statement(&mut self) {
-        self.mapped.clear();
-    }
+fn withholds_text(table: &TablePlan, policy: &Policy, schema: &Schema) -> bool {
+    let may_be_masked = !table.layout.has_names() && policy.masks.concern(&table.name, schema);
+    table.has_masks() || may_be_masked || filter::is_grant_table(&table.name)
 }
