@@ -145,7 +145,7 @@ impl Header {
         raw
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn role(&self) -> Role {
         use kind::*;
         match self.kind {
@@ -196,7 +196,7 @@ impl<'a> Event<'a> {
     }
 
     /// The same, where the caller computes the CRC.
-    #[inline]
+    #[inline(always)]
     pub fn verify_with(&self, crc32: impl FnOnce(&[u8]) -> u32) -> Decoded<()> {
         let (covered, stored) = self.raw.split_at(HEADER_LEN + self.body.len());
         if stored.is_empty()

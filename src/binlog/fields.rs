@@ -45,7 +45,9 @@ pub fn little_endian(raw: &[u8]) -> u64 {
     match *raw {
         [a] => a.into(),
         [a, b] => u16::from_le_bytes([a, b]).into(),
+        [a, b, c] => u32::from_le_bytes([a, b, c, 0]).into(),
         [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e, f] => u64::from_le_bytes([a, b, c, d, e, f, 0, 0]),
         [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
         _ => raw.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)),
     }
@@ -53,7 +55,12 @@ pub fn little_endian(raw: &[u8]) -> u64 {
 
 #[inline]
 pub fn big_endian(raw: &[u8]) -> u64 {
-    raw.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
+    match *raw {
+        [a, b, c] => u32::from_be_bytes([0, a, b, c]).into(),
+        [a, b, c, d] => u32::from_be_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e] => u64::from_be_bytes([0, 0, 0, a, b, c, d, e]),
+        _ => raw.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte)),
+    }
 }
 
 /// Bit `index` of a bitmap that starts with the low bit.

@@ -53,6 +53,7 @@ pub struct Query<'a> {
 
 impl<'a> Query<'a> {
     /// `inflated` receives the text of a compressed event.
+    #[inline]
     pub fn parse(event: &Event<'a>, inflated: &'a mut Vec<u8>) -> Decoded<Self> {
         let (mut rest, (thread_id, _seconds, database_len, error_code, status_len)) =
             (le_u32, le_u32, le_u8, le_u16, le_u16).parse(event.body)?;
@@ -109,6 +110,7 @@ mod status {
 }
 
 /// Reads one variable into the session, and gives whether its code is known.
+#[inline(always)]
 fn status_variable<'a>(input: &'a [u8], session: &mut Session) -> Parsed<'a, bool> {
     use status::*;
     let (mut rest, code) = le_u8(input)?;

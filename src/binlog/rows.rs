@@ -33,7 +33,7 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(event: &Event<'a>) -> Decoded<Self> {
         use kind::*;
         let code = event.header.kind;
@@ -133,29 +133,34 @@ pub fn split_image(
     const OVERRUN: Malformed = Malformed::new("a row runs past the end of its event");
     let nulls = images.get(offset..offset + present.count.div_ceil(8)).ok_or(OVERRUN)?;
     offset += nulls.len();
-    cells.clear();
     cells.resize(widths.len(), Cell::Absent);
-    let whole = present.count == widths.len();
-    let mut seen = 0;
-    for (column, (cell, width)) in cells.iter_mut().zip(widths).enumerate() {
-        if !whole && !bit(present.bitmap, column) {
-            continue;
-        }
-        seen += 1;
-        if bit(nulls, seen - 1) {
-            *cell = Cell::Null;
-            continue;
-        }
-        let length = match *width {
+    let mut stored = |width: Width| {
+        let length = match width {
             Width::Fixed(length) => usize::from(length),
             Width::Prefixed(size) => {
-                let prefix = images.get(offset..offset + usize::from(size)).ok_or(OVERRUN)?;
+                let prefix = images.get(offset..offset + usize::from(size))?;
                 offset += prefix.len();
                 little_endian(prefix) as usize
             }
         };
-        *cell = Cell::Stored(offset, offset + length);
         offset += length;
+        Some(Cell::Stored(offset - length, offset))
+    };
+    let is_whole = present.count == widths.len();
+    let mut seen = 0;
+    for (column, (cell, &width)) in cells.iter_mut().zip(widths).enumerate() {
+        if !is_whole && !bit(present.bitmap, column) {
+            *cell = Cell::Absent;
+            continue;
+        }
+        *cell = if bit(nulls, seen) {
+            Cell::Null
+        } else if let Some(cell) = stored(width) {
+            cell
+        } else {
+            return Err(OVERRUN);
+        };
+        seen += 1;
     }
     if offset > images.len() { Err(OVERRUN) } else { Ok(offset) }
 }

@@ -50,8 +50,10 @@ impl AutoIncrement {
 pub struct Interpreter<'a> {
     pub name: &'a Arc<TableName>,
     pub definition: Option<&'a TableDef>,
+    /// One for each column of the definition.
+    pub masks: &'a [Option<Mask>],
     pub operation: Operation,
-    pub filter: RowFilter,
+    pub filter: &'a RowFilter,
     pub policy: &'a Policy,
     pub warnings: &'a Warnings,
     pub schema: &'a Schema,
@@ -176,7 +178,11 @@ impl<'a> Interpreter<'a> {
             return;
         }
         for mut field in std::mem::take(fields) {
-            match self.policy.masks.of(self.name, &field.name, self.schema) {
+            let mask = match field.position {
+                Some(position) => self.masks[position].clone(),
+                None => self.policy.masks.of(self.name, &field.name, self.schema),
+            };
+            match mask {
                 Some(Mask::Drop) => continue,
                 Some(mask) => {
                     let replacement = mask.replacement(field.literal.value());

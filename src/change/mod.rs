@@ -16,6 +16,7 @@ mod plan;
 mod policy;
 mod row;
 pub mod statement;
+mod statement_plan;
 pub mod variables;
 mod warnings;
 
@@ -29,4 +30,5 @@ pub use plan::TablePlan;
 pub use policy::{Policy, Statements};
 pub use row::{Image, RowChange};
 pub use statement::StatementChange;
+pub use statement_plan::StatementPlan;
 pub use warnings::Warnings;

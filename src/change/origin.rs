@@ -33,6 +33,12 @@ pub struct SqlText<'a> {
 }
 
 impl<'a> SqlText<'a> {
+    /// Then its bytes are its text.
+    #[inline]
+    pub fn is_ascii(self) -> bool {
+        self.charset.is_none_or(Charset::extends_ascii) && self.bytes.is_ascii()
+    }
+
     /// Bytes that are no text in the statement's charset, or in UTF-8 where that is unknown, are read as latin1:
     /// it is the commonest other charset, and it has a character for every byte of a binary literal.
     pub fn to_utf8(self) -> Cow<'a, str> {

@@ -55,6 +55,7 @@ impl Variables {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn resolve<'a>(&self, term: Term<'a>) -> Term<'a> {
         let Term::Variable(wanted) = &term else { return term };
         self.user.get(&name_key(wanted)).map_or(Term::Expression, |literal| Term::Literal(literal.clone()))

@@ -1,7 +1,6 @@
 //! Goes through a chunk's events, verifies each, and hands it to the code for its kind.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use super::context::{EventContext, OpenStatement};
 use super::decoder::Decoder;
@@ -14,10 +13,7 @@ use crate::scan::chunk::{Chunk, TransactionSlice};
 
 impl<E: Emitter> Decoder<E> {
     pub fn run(&mut self, chunk: &Chunk, emitter: &mut E) -> Result<()> {
-        if !Arc::ptr_eq(&self.schema, &chunk.schema) {
-            self.schema = chunk.schema.clone();
-            self.schema_number += 1;
-        }
+        self.use_schema(&chunk.schema);
         let mut decrypted = Vec::new();
         for events in &chunk.transactions {
             self.take_transaction(chunk, events, &mut decrypted, emitter)?;

@@ -1,13 +1,17 @@
 //! The decoder's state, which it keeps from chunk to chunk. Its work starts in `chunk`.
 
+use std::cell::RefCell;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::tables::Tables;
 use crate::change::variables::Variables;
-use crate::change::{EmitResult, Emitter, Policy, Warnings};
+use crate::change::{EmitResult, Emitter, Policy, StatementPlan, Warnings};
 use crate::decode::row_reader::Buffers;
 use crate::read_options::ReadOptions;
 use crate::schema::Schema;
+use crate::sql::TableName;
 
 /// What the plans of all workers may take.
 const PLAN_BUDGET: usize = 24 << 20;
@@ -29,6 +33,8 @@ pub struct Decoder<E: Emitter> {
     /// Counts the changes of the schema.
     pub(super) schema_number: u64,
     pub(super) tables: Tables<E::Prepared>,
+    /// Under the present schema, by names as statements write them.
+    statement_plans: RefCell<FxHashMap<TableName, Arc<StatementPlan>>>,
     pub(super) buffers: Buffers,
     pub(super) variables: Variables,
     pub(super) inflated: Vec<u8>,
@@ -49,10 +55,33 @@ impl<E: Emitter> Decoder<E> {
             schema: Arc::default(),
             schema_number: 0,
             tables: Tables::new(PLAN_BUDGET / workers),
+            statement_plans: RefCell::default(),
             buffers: Buffers::default(),
             variables: Variables::default(),
             inflated: Vec::new(),
             leading_bytes: 0,
         }
+    }
+
+    pub(super) fn use_schema(&mut self, schema: &Arc<Schema>) {
+        if !Arc::ptr_eq(&self.schema, schema) {
+            self.schema = schema.clone();
+            self.schema_number += 1;
+            *self.statement_plans.get_mut() = FxHashMap::default();
+        }
+    }
+
+    pub(super) fn statement_plan(&self, name: &TableName) -> Arc<StatementPlan> {
+        const MOST_PLANS: usize = 2048;
+        let mut plans = self.statement_plans.borrow_mut();
+        if let Some(plan) = plans.get(name) {
+            return plan.clone();
+        }
+        if plans.len() >= MOST_PLANS {
+            plans.clear();
+        }
+        let plan = Arc::new(StatementPlan::new(name, &self.policy, &self.schema, &self.warnings));
+        plans.insert(name.clone(), plan.clone());
+        plan
     }
 }

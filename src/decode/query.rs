@@ -1,15 +1,13 @@
 //! Query events: changes that were logged as text, and DDL.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use super::context::EventContext;
 use super::decoder::{Decoder, make_room};
 use crate::binlog::event::Event;
 use crate::binlog::query::{Query, Session};
-use crate::change::filter::is_grant_table;
 use crate::change::interpreter::Interpreter;
-use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, SqlText, Statements};
+use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, SqlText, StatementPlan, Statements};
 use crate::error::{Error, Remedy};
 use crate::scan::chunk::AppliedDdl;
 use crate::schema::{Connection, TableDef};
@@ -56,24 +54,13 @@ impl<E: Emitter> Decoder<E> {
         emitter: &mut E,
     ) -> EmitResult {
         let Logged { query, origin, .. } = logged;
-        let lacks = |target: &Target| {
-            let table = self.schema.table(&target.table).filter(|_| !target.if_it_has.is_empty());
-            table.is_some_and(|table| target.if_it_has.iter().all(|column| table.position(column).is_none()))
-        };
-        if !targets.iter().all(lacks) {
-            targets.retain(|target| !lacks(target));
-        }
-        if targets.is_empty() {
-            targets.push(Target { table: TableName::new(query.database, ""), if_it_has: Vec::new() });
-        } else if targets.len() > 1 {
-            let mut seen = HashSet::new();
-            targets.retain(|target| seen.insert(target.table.clone()));
+        if targets.len() != 1 {
+            self.narrow(&mut targets, query.database);
         }
         let mut origin = *origin;
         let connection = Connection { server_id: origin.server_id, thread_id: query.thread_id };
-        // What has no known definition may be a view of a masked table, under any column names.
-        let may_be_view = |name: &TableName| !self.policy.masks.is_empty() && self.schema.table(name).is_none();
-        if targets.iter().any(|target| may_be_view(&target.table)) || self.may_show_secret(&targets, logged.cursor) {
+        let withholds_text = |target: &Target| self.statement_plan(&target.table).withholds_text;
+        if targets.iter().any(withholds_text) || self.may_show_masked_value(logged.cursor) {
             origin.sql.bytes = &[];
         }
         let operation = match verb {
@@ -84,37 +71,57 @@ impl<E: Emitter> Decoder<E> {
         };
         let mut detail = Some(detail).filter(|_| query.error_code == 0);
         for (index, target) in targets.into_iter().enumerate() {
-            let name = target.table;
             let origin = Origin { row: index as u32, ..origin };
-            if self.schema.is_temporary(connection, &name) {
+            if self.schema.is_temporary(connection, &target.table) {
                 continue;
             }
+            let plan = self.statement_plan(&target.table);
             let mut detail = detail.take().unwrap_or(Detail::Opaque);
-            if may_be_view(&name)
-                && !matches!(detail, Detail::Opaque)
-                && !self.policy.masks.single_out_by_name(&name, &self.schema)
-            {
-                if self.policy.filter.for_table(&name, self.schema.folds_case()).is_some() {
-                    self.warnings.warn_once("view", &name, || {
-                        format!("{name}: it is no known table, and may be a view of a masked one, so the values in its statements are withheld")
-                    });
-                }
+            if !matches!(detail, Detail::Opaque) && self.may_be_masked_view(&target.table, &plan) {
                 detail = Detail::Opaque;
             }
-            self.change(name, operation, detail, origin, logged, emitter)?;
+            self.change(&plan, operation, detail, origin, logged, emitter)?;
         }
         Ok(())
     }
 
-    fn may_show_secret(&self, targets: &[Target], statement: Cursor) -> bool {
-        let masks = &self.policy.masks;
-        if targets.iter().any(|target| is_grant_table(&target.table)) {
-            return true;
+    /// Leaves each table that a statement may change once, or one with no name if it does not say.
+    fn narrow(&self, targets: &mut Vec<Target>, database: &str) {
+        let lacks = |target: &Target| {
+            let table = self.schema.table(&target.table).filter(|_| !target.if_it_has.is_empty());
+            table.is_some_and(|table| target.if_it_has.iter().all(|column| table.position(column).is_none()))
+        };
+        if !targets.iter().all(lacks) {
+            targets.retain(|target| !lacks(target));
         }
+        let mut seen = HashSet::new();
+        targets.retain(|target| seen.insert(target.table.clone()));
+        if targets.is_empty() {
+            targets.push(Target { table: TableName::new(database, ""), if_it_has: Vec::new() });
+        }
+    }
+
+    fn may_show_masked_value(&self, statement: Cursor) -> bool {
+        let masks = &self.policy.masks;
         !masks.is_empty()
-            && (targets.iter().any(|target| masks.touch(&target.table, &self.schema))
-                || masks.are_named_in(statement, &self.schema)
-                || disclosure::may_call_stored_function(statement))
+            && (masks.are_named_in(statement, &self.schema) || disclosure::may_call_stored_function(statement))
+    }
+
+    /// Warns if it may.
+    fn may_be_masked_view(&self, name: &TableName, plan: &StatementPlan) -> bool {
+        let masks = &self.policy.masks;
+        if masks.is_empty() || plan.definition.is_some() || masks.single_out_by_name(name, &self.schema) {
+            return false;
+        }
+        if plan.filter.is_some() {
+            self.warnings.warn_once("view", name, || {
+                format!(
+                    "{name}: it is no known table, and may be a view of a masked one, so the values in its statements \
+                     are withheld"
+                )
+            });
+        }
+        true
     }
 
     /// A statement in a transaction that was rolled back holds only if its table has no transactions.
@@ -133,7 +140,7 @@ impl<E: Emitter> Decoder<E> {
 
     fn change<'a>(
         &'a self,
-        name: TableName,
+        plan: &'a StatementPlan,
         operation: Operation,
         detail: Detail<'a>,
         origin: Origin,
@@ -142,17 +149,13 @@ impl<E: Emitter> Decoder<E> {
     ) -> EmitResult {
         let policy = &*self.policy;
         let schema = &*self.schema;
-        let name = Arc::new(if schema.folds_case() { schema.key(&name).into_owned() } else { name });
-        let Some(filter) =
-            policy.filter_for(&name, schema, &self.warnings).filter(|_| policy.filter.passes_operation(operation))
-        else {
-            return Ok(());
-        };
-        let definition = schema.table(&name);
+        let StatementPlan { name, definition, filter, .. } = plan;
+        let Some(filter) = filter.as_ref().filter(|_| policy.filter.passes_operation(operation)) else { return Ok(()) };
+        let definition = definition.as_deref();
         if definition.is_some_and(|table| table.sequence) {
             return Ok(());
         }
-        if logged.context.is_undone() && !self.survives_rollback(&name, definition.map(Arc::as_ref)) {
+        if logged.context.is_undone() && !self.survives_rollback(name, definition) {
             return Ok(());
         }
         let handling = match operation {
@@ -170,20 +173,18 @@ impl<E: Emitter> Decoder<E> {
         } else if operation != Operation::Truncate {
             self.warnings.statements(handling == Statements::Skip);
         } else if handling == Statements::Skip {
-            self.warnings.warn_once("truncate", &name, || {
+            self.warnings.warn_once("truncate", name, || {
                 Remedy::PublishTruncates.after(&format!("{name}: a TRUNCATE is not published"))
             });
         }
         if handling == Statements::Skip {
             return Ok(());
         }
-        if let Some(table) = definition.filter(|_| !policy.masks.is_empty()) {
-            let columns = table.columns.iter().map(|column| column.name.as_str());
-            policy.masks.check_spelling(&name, columns, schema, &self.warnings)?;
-        }
+        plan.check_spelling(policy, schema, &self.warnings)?;
         let interpreter = Interpreter {
-            name: &name,
-            definition: definition.map(Arc::as_ref),
+            name,
+            definition,
+            masks: &plan.masks,
             operation,
             filter,
             policy,
@@ -232,7 +233,7 @@ impl<E: Emitter> Decoder<E> {
             }
             if effect.fills {
                 self.change(
-                    effect.name.clone(),
+                    &self.statement_plan(&effect.name),
                     Operation::Insert,
                     Detail::Opaque,
                     Origin { row: origin.row + 1, ..origin },

@@ -5,6 +5,8 @@
 use wide::u8x16;
 
 const LANES: usize = 16;
+/// As many bytes as a word has bits.
+const SEGMENT: usize = 64;
 
 /// A bit for each byte that is a control character, a quote of either kind or a backslash.
 #[inline(always)]
@@ -68,43 +70,66 @@ const fn replacements(sql_literal: bool) -> Replacements {
 static JSON: Replacements = replacements(false);
 static SQL_IN_JSON: Replacements = replacements(true);
 
-/// Copies the runs between special bytes whole. `ignored` is a special byte that this table leaves as it is.
+/// A bit for each byte of the segment that must be replaced. `ignored` is a special byte that is left as it is.
+#[inline(always)]
+fn replaced_bits(segment: &[u8], ignored: Option<u8>) -> u64 {
+    let bits_of = |block: [u8; LANES]| {
+        let left = ignored.map_or(0, |byte| u8x16::from(block).cmp_eq(u8x16::splat(byte)).move_mask() as u32);
+        u64::from(special_bits(block) & !left)
+    };
+    let Some(&last) = segment.last_chunk() else {
+        return segment.iter().rev().fold(0, |bits, &byte| bits << 1 | u64::from(is_special(byte)));
+    };
+    let blocks = segment.as_chunks().0.iter().enumerate();
+    blocks.fold(bits_of(last) << (segment.len() - LANES), |bits, (index, &block)| {
+        bits | bits_of(block) << (index * LANES)
+    })
+}
+
+/// Copies the runs between special bytes whole.
 #[inline(always)]
 fn escape(text: &[u8], table: &Replacements, ignored: Option<u8>, out: &mut Vec<u8>) {
     let mut copied = 0;
-    let mut replace = |position: usize| {
-        // Copies of fixed size compile to single moves, which matters when the runs are short.
-        let end = out.len() + position - copied;
-        match text[copied..].first_chunk::<32>() {
-            Some(run) if position - copied <= 32 => out.extend_from_slice(run),
-            _ => out.extend_from_slice(&text[copied..position]),
+    for (index, segment) in text.chunks(SEGMENT).enumerate() {
+        let bits = replaced_bits(segment, ignored);
+        if bits != 0 {
+            let start = index * SEGMENT;
+            if copied < start {
+                out.extend_from_slice(&text[copied..start]);
+            }
+            replace_in(segment, bits, table, out);
+            copied = start + segment.len();
         }
-        out.truncate(end);
-        let replacement = &table[usize::from(text[position] & 0x7F)];
-        out.extend_from_slice(replacement);
-        out.truncate(end + usize::from(replacement[7]));
-        copied = position + 1;
-    };
-    let bits_of = |block: [u8; LANES]| {
-        let left = ignored.map_or(0, |byte| u8x16::from(block).cmp_eq(u8x16::splat(byte)).move_mask() as u32);
-        special_bits(block) & !left
-    };
-    let (blocks, rest) = text.as_chunks::<LANES>();
-    let rest_bits = match text.last_chunk() {
-        Some(&last) => bits_of(last) >> (LANES - rest.len()),
-        None => rest.iter().rev().fold(0, |bits, &byte| bits << 1 | u32::from(is_special(byte))),
-    };
-    let mut visit = |start: usize, mut bits: u32| {
-        while bits != 0 {
-            replace(start + bits.trailing_zeros() as usize);
-            bits &= bits - 1;
-        }
-    };
-    for (index, &block) in blocks.iter().enumerate() {
-        visit(index * LANES, bits_of(block));
     }
-    visit(blocks.len() * LANES, rest_bits);
     out.extend_from_slice(&text[copied..]);
+}
+
+/// Appends a segment. Every copy has a fixed size and is then partly written over, so it compiles to a few moves.
+#[inline]
+fn replace_in(segment: &[u8], mut bits: u64, table: &Replacements, out: &mut Vec<u8>) {
+    const LONGEST_REPLACEMENT: usize = 6;
+    let mut padded = [0; 2 * SEGMENT];
+    padded[..segment.len()].copy_from_slice(segment);
+    let start = out.len();
+    out.resize(start + 2 * SEGMENT + LONGEST_REPLACEMENT * bits.count_ones() as usize, 0);
+    let room = &mut out[start..];
+    room[..SEGMENT].copy_from_slice(&padded[..SEGMENT]);
+    let mut growth = 0;
+    while bits != 0 {
+        let position = bits.trailing_zeros() as usize;
+        bits &= bits - 1;
+        let replacement = &table[usize::from(padded[position] & 0x7F)];
+        room[position + growth..][..8].copy_from_slice(replacement);
+        growth += usize::from(replacement[7]) - 1;
+        let run = &padded[position + 1..];
+        let after = &mut room[position + 1 + growth..];
+        if (bits.trailing_zeros() as usize) <= position + 1 + LANES {
+            after[..LANES].copy_from_slice(&run[..LANES]);
+        } else {
+            after[..SEGMENT].copy_from_slice(&run[..SEGMENT]);
+        }
+    }
+    out.truncate(start + segment.len() + growth);
 }
 
 /// The inside of a JSON string.
@@ -112,9 +137,16 @@ pub fn json(text: &[u8], out: &mut Vec<u8>) {
     escape(text, &JSON, Some(b'\''), out);
 }
 
+#[inline]
 pub fn json_string(text: impl AsRef<[u8]>, out: &mut Vec<u8>) {
+    let text = text.as_ref();
     out.push(b'"');
-    json(text.as_ref(), out);
+    // Most are short names.
+    if text.len() < LANES && is_plain(text) {
+        out.extend(text.iter().copied())
+    } else {
+        json(text, out)
+    }
     out.push(b'"');
 }
 
@@ -148,7 +180,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn the_vector_paths_agree_with_plain_ones(text in "([a-z ~]{0,40}[\\x00-\\x22'\\\\\\x7Fé😀]?){0,4}") {
+        fn the_vector_paths_agree_with_plain_ones(text in "([a-z ~]{0,40}[\\x00-\\x22'\\\\\\x7Fé😀]{0,30}){0,6}") {
             let bytes = text.as_bytes();
             let quoted = text.replace('\\', r"\\").replace('\'', r"\'").replace('\0', r"\0").replace('\x1A', r"\Z");
             prop_assert_eq!(read_back(|out| json(bytes, out)), text.clone());

@@ -20,7 +20,7 @@ pub struct JsonColumn {
     pub is_ascii_text: bool,
 }
 
-/// What a format calls the keys that all JSON formats have.
+/// What a format calls the keys that all JSON formats have. They need no escaping.
 pub struct Keys {
     pub database: &'static str,
     pub table: &'static str,
@@ -79,8 +79,7 @@ impl Snippet {
 
 pub fn write_opening(name: &TableName, keys: &Keys, out: &mut Vec<u8>) {
     out.push(b'{');
-    escape::json_string(keys.database, out);
-    out.push(b':');
+    write_plain_key(keys.database, out);
     escape::json_string(&name.database, out);
     write_key(keys.table, out);
     escape::json_string(&name.table, out);
@@ -89,8 +88,14 @@ pub fn write_opening(name: &TableName, keys: &Keys, out: &mut Vec<u8>) {
 /// A comma, the key and a colon.
 pub fn write_key(key: &str, out: &mut Vec<u8>) {
     out.push(b',');
-    escape::json_string(key, out);
-    out.push(b':');
+    write_plain_key(key, out);
+}
+
+#[inline]
+fn write_plain_key(key: &str, out: &mut Vec<u8>) {
+    out.push(b'"');
+    out.extend_from_slice(key.as_bytes());
+    out.extend_from_slice(b"\":");
 }
 
 #[inline]

@@ -76,7 +76,7 @@ impl StatementText {
     }
 
     pub fn write_whole(sql: SqlText, out: &mut Vec<u8>) {
-        escape::json(sql.to_utf8().as_bytes(), out);
+        if sql.is_ascii() { escape::json(sql.bytes, out) } else { escape::json(sql.to_utf8().as_bytes(), out) }
     }
 }
 

@@ -36,15 +36,15 @@ struct Entry {
 
 /// Buffers of dropped batches. The allocator would hand ones this large back to the kernel and fault them in again.
 static SPARE: Mutex<Vec<Buffers>> = Mutex::new(Vec::new());
-const MOST_SPARE: usize = 64;
-const SPARE_CAPACITY: RangeInclusive<usize> = 64 << 10..=300 << 10;
+const MOST_SPARE_BYTES: usize = 16 << 20;
+const SPARE_CAPACITY: RangeInclusive<usize> = 64 << 10..=2 << 20;
 
 impl Drop for Batch {
     fn drop(&mut self) {
         if SPARE_CAPACITY.contains(&self.buffers.bytes.capacity()) {
             self.truncate(0);
             let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
-            if spare.len() < MOST_SPARE {
+            if spare.iter().map(|buffers| buffers.bytes.capacity()).sum::<usize>() < MOST_SPARE_BYTES {
                 spare.push(std::mem::take(&mut self.buffers));
             }
         } else {

@@ -92,14 +92,18 @@ impl Chunk {
         self.transactions.iter().map(TransactionSlice::bytes).sum()
     }
 
-    /// The scan releases pages too, but only far behind it, and at the cost of its own time.
+    /// Call this once it is decoded. The scan releases pages too, but only far behind it, and on the one serial thread.
     pub fn release_pages(&self) {
-        /// A release interrupts every thread, so a small one does not pay.
-        const LEAST_BYTES: u64 = 128 << 10;
-        if let (Some(first), Some(last)) = (self.transactions.first(), self.transactions.last())
-            && last.range.end - first.range.start >= LEAST_BYTES
-        {
-            self.segment.mapping.release(first.range.start, last.range.end);
+        /// A release interrupts every thread, so small chunks leave it to the one that completes a block.
+        const BLOCK: u64 = 4 << 20;
+        let (Some(first), Some(last)) = (self.transactions.first(), self.transactions.last()) else { return };
+        let Range { start, end } = first.range.start..last.range.end;
+        if end - start >= BLOCK / 2 {
+            self.segment.mapping.release(start, end);
+        } else if start / BLOCK < end / BLOCK {
+            // Other workers may still be in the block that this chunk completes.
+            let passed = start - start % BLOCK;
+            self.segment.mapping.release(passed.saturating_sub(BLOCK), passed);
         }
     }
 }

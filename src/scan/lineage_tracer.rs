@@ -19,8 +19,11 @@ use crate::sql::ddl::Action;
 use crate::sql::{Cursor, Dialect, TableName};
 
 /// Rules out most statements before they are parsed.
-static MAY_COPY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i-u)\b(select|table|update)\b").expect("the pattern is valid"));
+fn may_copy(sql: &[u8], dialect: Dialect) -> bool {
+    static KEYWORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i-u)\b(select|table|update)\b").expect("the pattern is valid"));
+    !copy::copies_nothing(Cursor::new(sql, dialect, "")) && KEYWORD.is_match(sql)
+}
 
 struct Tracer<'a> {
     masks: &'a Masks,
@@ -73,7 +76,7 @@ impl Tracer<'_> {
         match event.header.role() {
             Role::Annotation => {
                 self.annotation.clear();
-                if MAY_COPY.is_match(query::annotation(event)) {
+                if may_copy(query::annotation(event), Dialect::PLAIN) {
                     self.annotation.extend_from_slice(query::annotation(event));
                 }
             }
@@ -91,8 +94,8 @@ impl Tracer<'_> {
                 }
                 let mut inflated = Vec::new();
                 let query = Query::parse(event, &mut inflated)?;
-                if MAY_COPY.is_match(query.sql) {
-                    let dialect = Dialect::of(&query, &query.session(), flavour, self.transaction.creates_from_query);
+                let dialect = Dialect::of(&query, &query.session(), flavour, self.transaction.creates_from_query);
+                if may_copy(query.sql, dialect) {
                     for copy in copy::copies_in(Cursor::new(query.sql, dialect, query.database), self.schema(), &[]) {
                         self.follow(&copy);
                     }

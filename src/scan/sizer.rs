@@ -20,7 +20,7 @@ pub struct ChunkSizer {
 }
 
 impl ChunkSizer {
-    pub const BATCH_BYTES: usize = 256 << 10;
+    pub const BATCH_BYTES: usize = 512 << 10;
     /// For all that the workers have made and the sink has not yet taken.
     pub const OUTPUT_BUDGET: u64 = 24 << 20;
 

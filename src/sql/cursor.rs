@@ -24,6 +24,7 @@ impl<'a> Cursor<'a> {
         self.lexer.dialect
     }
 
+    #[inline(always)]
     pub(super) fn advance(&mut self) -> Token<'a> {
         std::mem::replace(&mut self.token, self.lexer.next_token())
     }
@@ -59,14 +60,14 @@ impl<'a> Cursor<'a> {
         self.take(symbol).then_some(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is(&self, keyword: &str) -> bool {
         self.token.kind == Kind::Word && self.token.text.eq_ignore_ascii_case(keyword.as_bytes())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_any(&self, keywords: &[&str]) -> bool {
-        keywords.iter().any(|keyword| self.is(keyword))
+        self.token.kind == Kind::Word && keywords.iter().any(|keyword| self.is(keyword))
     }
 
     #[inline]
@@ -176,6 +177,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Text in `charset`, which the binary charset leaves as it is if it is UTF-8; otherwise the bytes come back.
+    #[inline]
     pub(super) fn decode(raw: Cow<'a, [u8]>, charset: Charset) -> Result<Cow<'a, str>, Cow<'a, [u8]>> {
         let is_utf8 = charset.is_utf8() || charset == Charset::Binary;
         if !(is_utf8 || charset.extends_ascii() && raw.is_ascii()) {

@@ -35,8 +35,18 @@ pub struct Lexer<'a> {
     pub dialect: Dialect,
 }
 
+#[inline(always)]
 fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || byte >= 0x80
+    static TABLE: [bool; 256] = {
+        let mut table = [true; 256];
+        let mut byte = 0u8;
+        while byte < 0x80 {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$';
+            byte += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)]
 }
 
 impl<'a> Lexer<'a> {
@@ -82,6 +92,7 @@ impl<'a> Lexer<'a> {
         if text[0] >= 0x80 && charset.hides_ascii() && charset.starts_with_pair(text) { 2 } else { 1 }
     }
 
+    #[inline(always)]
     fn skip_blanks(&mut self) {
         loop {
             let rest = &self.sql[self.offset..];
@@ -135,7 +146,11 @@ impl<'a> Lexer<'a> {
         text.len()
     }
 
+    #[inline(always)]
     fn word_length(&self, text: &[u8]) -> usize {
+        if !self.dialect.charset.hides_ascii() {
+            return text.iter().position(|&byte| !is_word_byte(byte)).unwrap_or(text.len());
+        }
         let mut offset = 0;
         while text.get(offset).is_some_and(|&byte| is_word_byte(byte)) {
             offset += self.char_length(&text[offset..]);
@@ -170,6 +185,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// The bytes that a token stands for, still in the client's charset.
+    #[inline]
     pub fn content(&self, token: Token<'a>) -> Cow<'a, [u8]> {
         match token.kind {
             Kind::Text | Kind::QuotedName => self.unquote(token.text, token.kind == Kind::Text && self.has_escapes()),

@@ -42,10 +42,17 @@ impl fmt::Display for TableName {
 }
 
 /// Whether two column or index names are the same to the server.
+#[inline]
 pub fn same_name(a: &str, b: &str) -> bool {
-    if a.is_ascii() && b.is_ascii() {
-        return a.eq_ignore_ascii_case(b);
+    let mut pairs = a.bytes().zip(b.bytes());
+    match pairs.find(|(a, b)| !a.eq_ignore_ascii_case(b)) {
+        None => a.len() == b.len(),
+        Some((a, b)) if a.is_ascii() && b.is_ascii() => false,
+        Some(_) => same_in_lower_case(a, b),
     }
+}
+
+fn same_in_lower_case(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 

@@ -14,7 +14,9 @@ fn a_chain_of_copies_stores_each_name_once_and_keeps_its_mask_from_run_to_run() 
             database.run(&format!("CREATE TABLE log{} LIKE log{day}", day + 1));
         }
         let last = (run + 1) * 50;
-        database.run(&format!("INSERT log{last} VALUES (1, 'a'); INSERT log1 VALUES (2, 'b'); INSERT other VALUES (3, 'c')"));
+        database.run(&format!(
+            "INSERT log{last} VALUES (1, 'a'); INSERT log1 VALUES (2, 'b'); INSERT other VALUES (3, 'c')"
+        ));
         assert_eq!(column(&binferry.once().messages(), "secret"), ["'***'", "'***'", "'c'"]);
         sizes.push(binferry.text("binferry-state/default/schema-1.jsonl").len());
     }
@@ -47,10 +49,12 @@ fn large_rows_arrive_whole_and_in_order_from_many_workers_and_through_the_server
     database.run("CREATE TABLE t (id INT, body LONGTEXT); CREATE TABLE skipped (body LONGTEXT)");
     let sizes = [17_000_000, 10, 9_000_000, 200_000, 5_000_000, 5_000_000];
     for (id, size) in sizes.iter().enumerate() {
-        database.run(&format!("INSERT t VALUES ({id}, REPEAT('x', {size})); INSERT skipped VALUES (REPEAT('y', {size}))"));
+        database
+            .run(&format!("INSERT t VALUES ({id}, REPEAT('x', {size})); INSERT skipped VALUES (REPEAT('y', {size}))"));
     }
     for source in [Binferry::on(database.logs()), database.reach(&Binferry::on("server"))] {
-        let messages = source.with_all("MAX_CONSUMERS=8; EXCLUDE_TABLES=skipped; MAX_MESSAGE_BYTES=20M").once().messages();
+        let messages =
+            source.with_all("MAX_CONSUMERS=8; EXCLUDE_TABLES=skipped; MAX_MESSAGE_BYTES=20M").once().messages();
         let lengths: Vec<_> = column(&messages, "body").iter().map(|quoted| quoted.len() - 2).collect();
         assert_eq!(lengths, sizes);
     }

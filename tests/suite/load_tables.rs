@@ -56,7 +56,11 @@ fn every_kind_of_key_is_read_in_ranges_with_each_row_once_and_no_lock() {
         ("swedish", "k CHAR(20) COLLATE latin1_swedish_ci PRIMARY KEY", text),
         ("wide", "k VARCHAR(20) COLLATE utf16_unicode_ci PRIMARY KEY", text),
         ("prefix", "k TEXT, PRIMARY KEY (k(9))", text),
-        ("bytes", "k VARBINARY(20) PRIMARY KEY", "CONCAT(UNHEX(LEFT(SHA2(seq DIV 2, 256), 32)), REPEAT(X'00', seq % 2))"),
+        (
+            "bytes",
+            "k VARBINARY(20) PRIMARY KEY",
+            "CONCAT(UNHEX(LEFT(SHA2(seq DIV 2, 256), 32)), REPEAT(X'00', seq % 2))",
+        ),
         ("labels", "k ENUM('z', '2', 'a'), PRIMARY KEY (k, n)", "seq % 4"),
         ("flags", "k SET('z', 'a'), PRIMARY KEY (k, n)", "seq % 4"),
         ("bits", "k BIT(64) PRIMARY KEY", "IF(seq % 2, seq, ~seq)"),

@@ -70,7 +70,7 @@ fn the_spool_stays_within_its_bound_but_for_one_larger_transaction() {
     database.run("CREATE TABLE t (s TEXT)");
     (0..400).for_each(|_| database.run("INSERT t VALUES (REPEAT('x', 20000))"));
     let readers = [over_sftp(&sshd, sshd.port, &database.logs()), database.reach(&Binferry::on("server"))]
-        .map(|binferry| binferry.with_all("SPOOL_MAX_BYTES=1M; MAX_CONSUMERS=2"));
+        .map(|binferry| binferry.with_all("SPOOL_MAX_BYTES=4M; MAX_CONSUMERS=2"));
     for binferry in &readers {
         let mut most = 0;
         std::thread::scope(|scope| {
@@ -80,10 +80,10 @@ fn the_spool_stays_within_its_bound_but_for_one_larger_transaction() {
             }
             assert_eq!(run.join().unwrap(), 400);
         });
-        assert!((1..=1 << 20).contains(&most), "{most}");
+        assert!((1..=4 << 20).contains(&most), "{most}");
     }
-    database.run("INSERT t SELECT REPEAT('y', 20000) FROM seq_1_to_150");
-    readers.iter().for_each(|binferry| assert_eq!(binferry.once().messages().len(), 150));
+    database.run("INSERT t SELECT REPEAT('y', 20000) FROM seq_1_to_250");
+    readers.iter().for_each(|binferry| assert_eq!(binferry.once().messages().len(), 250));
 }
 
 #[test]

@@ -26,6 +26,10 @@ pub fn general_ci_weight(character: char) -> char {
     char::from_u32(u32::from(character) ^ u32::from(difference)).unwrap_or(character)
 }
 
+fn character(point: u16) -> char {
+    char::from_u32(point.into()).unwrap_or('?')
+}
+
 pub struct Table {
     points: Vec<u16>,
     /// The code points that have more than one spelling, in order.
@@ -73,10 +77,13 @@ impl Table {
     }
 
     pub fn convert(&self, mut raw: &[u8], out: &mut String) {
-        out.reserve(raw.len());
+        out.reserve(2 * raw.len());
+        if self.points.len() == SINGLES {
+            return out.extend(raw.iter().map(|&byte| character(self.points[usize::from(byte)])));
+        }
         while let Some(&first) = raw.first() {
             let longer = match *raw {
-                _ if first < 0x80 || self.points.len() == SINGLES => None,
+                _ if first < 0x80 => None,
                 [THIRD_PLANE, second, third, ..] if self.points.len() > SINGLES + PAIRS => {
                     self.pair_in(SINGLES + PAIRS, second, third).map(|point| (point, 3))
                 }
@@ -84,7 +91,7 @@ impl Table {
                 _ => None,
             };
             let (point, length) = longer.unwrap_or((self.points[usize::from(first)], 1));
-            out.push(char::from_u32(point.into()).unwrap_or('?'));
+            out.push(character(point));
             raw = &raw[length..];
         }
     }

@@ -95,19 +95,27 @@ impl Codec {
                 Ok(Value::Signed((little_endian(raw) << unused).cast_signed() >> unused))
             }
             Self::Unsigned => Ok(Value::Unsigned(little_endian(raw))),
-            Self::Compressed(inner) => {
-                inner.spell(compress::inflate_column(raw, &mut scratch.inflated)?, &mut scratch.spelled)
-            }
-            Self::PartlyLabelled(inner) => Ok(match inner.spell(raw, &mut scratch.spelled)? {
-                Value::Text(text) | Value::Set(text) if String::from_utf8_lossy(text).contains(LOST_CHARACTER) => {
-                    Value::Unsigned(little_endian(raw))
-                }
-                value => value,
-            }),
+            Self::Compressed(inner) => inner.spell_compressed(raw, scratch),
+            Self::PartlyLabelled(inner) => inner.spell_if_labelled(raw, &mut scratch.spelled),
             _ => self.spell(raw, &mut scratch.spelled),
         }
     }
 
+    fn spell_compressed<'a>(&'a self, raw: &'a [u8], scratch: &'a mut Scratch) -> Decoded<Value<'a>> {
+        self.spell(compress::inflate_column(raw, &mut scratch.inflated)?, &mut scratch.spelled)
+    }
+
+    #[cold]
+    fn spell_if_labelled<'a>(&'a self, raw: &'a [u8], spelled: &'a mut Spelled) -> Decoded<Value<'a>> {
+        Ok(match self.spell(raw, spelled)? {
+            Value::Text(text) | Value::Set(text) if String::from_utf8_lossy(text).contains(LOST_CHARACTER) => {
+                Value::Unsigned(little_endian(raw))
+            }
+            value => value,
+        })
+    }
+
+    #[inline(always)]
     fn spell<'a>(&'a self, raw: &'a [u8], Spelled { bytes: out, text }: &'a mut Spelled) -> Decoded<Value<'a>> {
         const NOT_FINITE: Malformed = Malformed::new("a floating-point value is not finite");
         out.clear();

@@ -1,6 +1,6 @@
 //! The server's packed DECIMAL: groups of nine digits in four bytes, with shorter groups at both ends.
 
-use super::write_digits;
+use super::{POWERS_OF_TEN, write_digits};
 use crate::binlog::{Decoded, Malformed, big_endian};
 
 const GROUP_BYTES: [u8; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
@@ -10,30 +10,45 @@ pub fn size(precision: u8, scale: u8) -> u8 {
     side(precision.saturating_sub(scale)) + side(scale)
 }
 
-pub fn write(raw: &[u8], precision: u8, scale: u8, out: &mut Vec<u8>) -> Decoded<()> {
-    const INVALID: Malformed = Malformed::new("a DECIMAL value is not valid");
-    let whole = precision.checked_sub(scale).ok_or(INVALID)?;
-    let raw = raw.get(..usize::from(size(precision, scale))).ok_or(INVALID)?;
-    let negative = raw.first().ok_or(INVALID)? & 0x80 == 0;
-    let mut offset = 0;
-    let mut group = |digits: u8| {
-        let length = usize::from(GROUP_BYTES[usize::from(digits)]);
-        let all_bits = (1u64 << (8 * length)) - 1;
-        let sign_bit = if offset == 0 { all_bits - (all_bits >> 1) } else { 0 };
-        let number = big_endian(&raw[offset..offset + length]) ^ sign_bit ^ if negative { all_bits } else { 0 };
-        offset += length;
-        if number < 10u64.pow(digits.into()) { Ok(number as u32) } else { Err(INVALID) }
-    };
+const INVALID: Malformed = Malformed::new("a DECIMAL value is not valid");
 
-    if negative {
+/// The groups of digits that are still to be read.
+struct Groups<'a> {
+    rest: &'a [u8],
+    /// A negative number has all its bits inverted.
+    inverted: u64,
+    is_first: bool,
+}
+
+impl Groups<'_> {
+    /// `digits` is from 1 to 9.
+    #[inline(always)]
+    fn next(&mut self, digits: u8) -> Decoded<u32> {
+        let length = usize::from(GROUP_BYTES[usize::from(digits)]);
+        let bytes = self.rest.split_off(..length).ok_or(INVALID)?;
+        let all_bits = (1u64 << (8 * length)) - 1;
+        let sign_bit = if self.is_first { all_bits - (all_bits >> 1) } else { 0 };
+        self.is_first = false;
+        let number = (big_endian(bytes) ^ sign_bit ^ (self.inverted & all_bits)) as u32;
+        if number < POWERS_OF_TEN[usize::from(digits)] { Ok(number) } else { Err(INVALID) }
+    }
+}
+
+pub fn write(raw: &[u8], precision: u8, scale: u8, out: &mut Vec<u8>) -> Decoded<()> {
+    let mut whole = precision.checked_sub(scale).filter(|_| precision > 0).ok_or(INVALID)?;
+    let is_negative = raw.first().ok_or(INVALID)? & 0x80 == 0;
+    let mut groups = Groups { rest: raw, inverted: if is_negative { u64::MAX } else { 0 }, is_first: true };
+    if is_negative {
         out.push(b'-');
     }
     let start = out.len();
-    for digits in std::iter::once(whole % 9).chain(std::iter::repeat_n(9, usize::from(whole / 9))) {
-        match group(digits)? {
+    while whole > 0 {
+        let digits = (whole - 1) % 9 + 1;
+        whole -= digits;
+        match groups.next(digits)? {
             number if out.len() > start => write_digits(number, digits.into(), out),
             0 => {}
-            number => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+            number => write_digits(number, number.ilog10() as usize + 1, out),
         }
     }
     if out.len() == start {
@@ -41,9 +56,12 @@ pub fn write(raw: &[u8], precision: u8, scale: u8, out: &mut Vec<u8>) -> Decoded
     }
     if scale > 0 {
         out.push(b'.');
-        for digits in std::iter::repeat_n(9, usize::from(scale / 9)).chain(std::iter::once(scale % 9)) {
-            write_digits(group(digits)?, digits.into(), out);
-        }
+    }
+    let mut fraction = scale;
+    while fraction > 0 {
+        let digits = fraction.min(9);
+        fraction -= digits;
+        write_digits(groups.next(digits)?, digits.into(), out);
     }
     Ok(())
 }

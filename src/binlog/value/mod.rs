@@ -11,6 +11,6 @@ mod temporal;
 pub use codec::{Codec, LOST_CHARACTER, Labels, Scratch, Width};
 pub use decoded::Value;
 pub use printed::Printed;
-use spelling::write_digits;
+use spelling::{POWERS_OF_TEN, two_digits, write_digits};
 pub use spelling::{write_float, write_uuid};
 pub use temporal::Temporal;

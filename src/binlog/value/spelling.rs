@@ -30,17 +30,34 @@ pub(super) fn write_inet6(address: [u8; 16], out: &mut Vec<u8>) {
     }
 }
 
-/// Appends the last `count` decimal digits of `number`; `count` is at most 9.
-#[inline]
-pub(super) fn write_digits(mut number: u32, count: usize, out: &mut Vec<u8>) {
-    let mut digits = [b'0'; 9];
-    for digit in digits[..count].iter_mut().rev() {
-        *digit += (number % 10) as u8;
-        number /= 10;
-    }
-    // A copy of fixed size is cheaper than a call to memcpy.
+pub(super) const POWERS_OF_TEN: [u32; 10] =
+    [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+
+/// Its last two decimal digits.
+#[inline(always)]
+pub(super) fn two_digits(number: u32) -> [u8; 2] {
+    static PAIRS: [[u8; 2]; 100] = {
+        let mut pairs = [[0; 2]; 100];
+        let mut number = 0;
+        while number < 100 {
+            pairs[number as usize] = [b'0' + number / 10, b'0' + number % 10];
+            number += 1;
+        }
+        pairs
+    };
+    PAIRS[number as usize % 100]
+}
+
+/// Appends `number` as `count` digits. It must have no more than that, and `count` is at most 9.
+#[inline(always)]
+pub(super) fn write_digits(number: u32, count: usize, out: &mut Vec<u8>) {
+    // Nine digits are always made and copied, which takes no loop and no call to memcpy.
+    let number = number * POWERS_OF_TEN[9 - count];
+    let pair = |unit: u32| two_digits(number / unit);
+    let pairs = [pair(10_000_000), pair(100_000), pair(1000), pair(10)];
     let end = out.len() + count;
-    out.extend_from_slice(&digits);
+    out.extend_from_slice(pairs.as_flattened());
+    out.push(b'0' + (number % 10) as u8);
     out.truncate(end);
 }
 

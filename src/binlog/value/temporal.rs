@@ -2,7 +2,7 @@
 
 use chrono::{Datelike, Timelike};
 
-use super::write_digits;
+use super::{POWERS_OF_TEN, two_digits, write_digits};
 use crate::binlog::{Decoded, Malformed, big_endian, little_endian};
 
 /// A temporal format with its number of fraction digits, at most 6.
@@ -45,6 +45,7 @@ impl Temporal {
         self.write_fields(&self.fields(raw), out)
     }
 
+    #[inline(always)]
     fn fields(self, raw: &[u8]) -> TimeFields {
         // The current formats store an even number of fraction digits.
         let shown = |fraction: u64, digits: u8| if digits % 2 == 1 { fraction / 10 } else { fraction };
@@ -99,6 +100,7 @@ impl Temporal {
         }
     }
 
+    #[inline(always)]
     pub(super) fn write_fields(self, fields: &TimeFields, out: &mut Vec<u8>) -> Decoded<()> {
         let [year, month, day] = fields.date;
         let [hour, minute, second] = fields.clock;
@@ -113,15 +115,13 @@ impl Temporal {
         let last_hour = if has_date { 23 } else { 838 };
         let valid_date = year <= 9999 && month <= 12 && day <= 31;
         let valid_clock = hour <= last_hour && minute <= 59 && second <= 59;
-        if !valid_date || !valid_clock || fields.fraction >= 10u64.pow(digits.unwrap_or(0).into()) {
+        if !valid_date || !valid_clock || fields.fraction >= POWERS_OF_TEN[usize::from(digits.unwrap_or(0))].into() {
             return Err(INVALID);
         }
-        let tens = |number: u64| b'0' + (number / 10 % 10) as u8;
-        let ones = |number: u64| b'0' + (number % 10) as u8;
+        let pair = |part: u64| two_digits(part as u32);
         if has_date {
-            let century = year / 100;
-            out.extend_from_slice(&[tens(century), ones(century), tens(year), ones(year)]);
-            out.extend_from_slice(&[b'-', tens(month), ones(month), b'-', tens(day), ones(day)]);
+            let [[c1, c2], [y1, y2], [m1, m2], [d1, d2]] = [pair(year / 100), pair(year), pair(month), pair(day)];
+            out.extend_from_slice(&[c1, c2, y1, y2, b'-', m1, m2, b'-', d1, d2]);
         }
         let Some(digits) = digits else { return Ok(()) };
         if has_date {
@@ -132,16 +132,8 @@ impl Temporal {
         if hour >= 100 {
             out.push(b'0' + (hour / 100) as u8);
         }
-        out.extend_from_slice(&[
-            tens(hour),
-            ones(hour),
-            b':',
-            tens(minute),
-            ones(minute),
-            b':',
-            tens(second),
-            ones(second),
-        ]);
+        let [[h1, h2], [m1, m2], [s1, s2]] = [pair(hour), pair(minute), pair(second)];
+        out.extend_from_slice(&[h1, h2, b':', m1, m2, b':', s1, s2]);
         if digits > 0 {
             out.push(b'.');
             write_digits(fields.fraction as u32, digits.into(), out);

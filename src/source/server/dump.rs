@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::connection::{Answer, Refusal, broken_by, is_eof, refusal_in};
+use super::connection::{Answer, Connection, Refusal, broken_by, is_eof, refusal_in};
 use super::packets::Packets;
 use super::{Settings, login};
 use crate::binlog::event::{CHECKSUM_LEN, HEADER_LEN, Header, flag, kind};
@@ -61,12 +61,10 @@ impl Dump {
             "SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = 4, \
              net_write_timeout = 86400, @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000",
         )?;
-        let mut replica_id = settings.replica_id;
-        // MySQL does not wait for a reader with the id 0. One with a UUID of its own displaces no other, whatever its id.
-        if is_following && replica_id == 0 && connection.flavour == Flavour::MySql {
-            connection.rows("SET @replica_uuid = UUID(), @slave_uuid = @replica_uuid")?;
-            replica_id = u32::MAX;
-        }
+        let replica_id = match settings.replica_id {
+            0 if is_following => unused_replica_id(&mut connection)?,
+            given => given,
+        };
         let mut flags = if is_following { 0 } else { NON_BLOCK };
         if connection.flavour == Flavour::MariaDb {
             flags |= SEND_ANNOTATE_ROWS;
@@ -139,4 +137,11 @@ impl Dump {
     fn broken(&self, error: &io::Error) -> Error {
         broken_by(&self.address, error)
     }
+}
+
+/// A server does not wait for a reader with the id 0, and drops an earlier reader that has the same id as a new one. So
+/// the id is made from the connection's, in a range that no IP address gives, as server ids are often made from those.
+fn unused_replica_id(connection: &mut Connection) -> Result<u32> {
+    let id = connection.value("SELECT (15 << 28) + CONNECTION_ID() % (1 << 28)")?;
+    id.parse().map_err(|_| connection.broken("its connection id is garbled"))
 }

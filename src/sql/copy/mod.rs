@@ -2,7 +2,9 @@
 
 mod query;
 mod relation;
+mod shortcut;
 mod statement;
 
 pub use relation::{Catalog, Column};
+pub use shortcut::copies_nothing;
 pub use statement::{Copy, copies_in};

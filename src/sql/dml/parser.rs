@@ -28,7 +28,8 @@ impl<'a> Dml<'a> {
                 cursor.skip();
             }
         }
-        let keyword = cursor.keyword();
+        const VERBS: [&str; 7] = ["UPDATE", "INSERT", "DELETE", "REPLACE", "TRUNCATE", "LOAD", "SELECT"];
+        let keyword = VERBS.into_iter().find(|verb| cursor.is(verb)).unwrap_or_default();
         cursor.advance();
         let has_modifier =
             |cursor: &Cursor| cursor.is_any(&["LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE"]);
@@ -37,14 +38,14 @@ impl<'a> Dml<'a> {
             ignores |= cursor.is("IGNORE");
             cursor.advance();
         }
-        let verb = match keyword.as_str() {
+        let verb = match keyword {
             "INSERT" | "REPLACE" | "LOAD" => Verb::Insert,
             "DELETE" if cursor.eat_all(&["HISTORY", "FROM"]) => return None,
             "DELETE" => Verb::Delete,
             "TRUNCATE" => Verb::Truncate,
             _ => Verb::Update,
         };
-        let body = match keyword.as_str() {
+        let body = match keyword {
             "INSERT" | "REPLACE" => insert(cursor),
             "UPDATE" => update(cursor),
             "DELETE" => delete(cursor),
