@@ -32,6 +32,15 @@ impl<'a> Image<'a> {
         }
     }
 
+    /// Whether both images have the same bytes in this column, and so the same value. NULL has no bytes.
+    #[inline]
+    pub fn stores_same_as(&self, other: &Self, column: usize) -> bool {
+        match (self.cells[column], other.cells[column]) {
+            (Cell::Stored(start, end), Cell::Stored(from, to)) => self.images[start..end] == other.images[from..to],
+            _ => false,
+        }
+    }
+
     /// The value as it is published, so masked if a rule says so. The column must be present.
     #[inline(always)]
     pub fn value<'b>(&self, column: usize, scratch: &'b mut Scratch) -> Decoded<Value<'b>>

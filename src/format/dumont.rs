@@ -4,7 +4,7 @@ use chrono::{Local, TimeZone};
 
 use serde::Deserialize;
 
-use super::json::{JsonTable, Keys, close, write_number, write_opening};
+use super::json::{JsonColumn, JsonTable, Keys, close, write_number, write_opening};
 use super::origin_keys::{OriginKeys, Wanted};
 use super::statement_text::Limit;
 use super::{Format, MessageWriter, escape};
@@ -39,6 +39,8 @@ pub struct Dumont {
     origin_keys: OriginKeys,
     processed_at: CachedTime,
     logged_at: CachedTime,
+    /// Where each column of an update's `Data` starts, and where the last ends.
+    member_starts: Vec<usize>,
 }
 
 /// A time as text. Nearly every message has the same second as the one before.
@@ -75,6 +77,7 @@ impl Format for Dumont {
             origin_keys: OriginKeys::new(wanted, &KEYS),
             processed_at: CachedTime::default(),
             logged_at: CachedTime::default(),
+            member_starts: Vec::new(),
         }
     }
 
@@ -92,12 +95,12 @@ impl Format for Dumont {
     ) -> Decoded<()> {
         message.push(&table.opening);
         self.open_data(type_name(change.operation()), message);
-        if let Some(after) = &change.after {
-            write_image(after, table, message)?;
-        }
-        open_old(message);
-        if let Some(before) = &change.before {
-            write_image(before, table, message)?;
+        if let (Some(before), Some(after)) = (&change.before, &change.after) {
+            self.write_update(before, after, table, message)?;
+        } else {
+            write_image(change.after.as_ref(), table, message)?;
+            open_old(message);
+            write_image(change.before.as_ref(), table, message)?;
         }
         self.write_query_and_time(origin, message);
         if origin.load.is_some() {
@@ -135,6 +138,33 @@ impl Format for Dumont {
 }
 
 impl Dumont {
+    /// Most columns of an update stay as they were, and `Old` gets a copy of their text in `Data`.
+    fn write_update(
+        &mut self,
+        before: &Image,
+        after: &Image,
+        table: &JsonTable,
+        message: &mut MessageWriter,
+    ) -> Decoded<()> {
+        self.member_starts.clear();
+        for column in &table.columns {
+            self.member_starts.push(message.out.len());
+            write_member(after, column, message)?;
+        }
+        self.member_starts.push(message.out.len());
+        open_old(message);
+        for (column, &[start, end]) in table.columns.iter().zip(self.member_starts.array_windows()) {
+            if before.stores_same_as(after, column.index) {
+                // The last member's comma has become a brace.
+                message.out.extend_from_within(start..end - 1);
+                message.out.push(b',');
+            } else {
+                write_member(before, column, message)?;
+            }
+        }
+        Ok(())
+    }
+
     fn write_without_values(
         &mut self,
         origin: &Origin,
@@ -186,9 +216,19 @@ fn open_old(message: &mut MessageWriter) {
     message.push(b",\"Old\":{");
 }
 
-fn write_image(image: &Image, table: &JsonTable, message: &mut MessageWriter) -> Decoded<()> {
+fn write_image(image: Option<&Image>, table: &JsonTable, message: &mut MessageWriter) -> Decoded<()> {
+    let Some(image) = image else { return Ok(()) };
+    for column in &table.columns {
+        write_member(image, column, message)?;
+    }
+    Ok(())
+}
+
+/// Writes nothing for a column that the image lacks.
+#[inline(always)]
+fn write_member(image: &Image, column: &JsonColumn, message: &mut MessageWriter) -> Decoded<()> {
     let out = &mut *message.out;
-    for column in table.columns.iter().filter(|column| image.has(column.index)) {
+    if image.has(column.index) {
         column.key.write(out);
         match image.raw(column.index) {
             Some(text) if column.is_ascii_text && escape::is_plain(text) => write_quoted(text, out),
