@@ -20,23 +20,24 @@ pub fn first_start(_: &Workloads) {
     database.run("GRANT ALL ON d.* TO cdc");
     sysbench(&database, "prepare", 0);
     sysbench(&database, "run", 75_000);
-    compare("bulk and half of oltp, with their DDL", &mut database);
+    compare("bulk and half of oltp, with their DDL", "", &mut database);
     database.purge();
     sysbench(&database, "run", 150_000);
-    compare("oltp, with tables older than the log", &mut database);
+    compare("oltp, with tables older than the log", "", &mut database);
+    compare("The same with `SPOOL_MAX_BYTES=1G`", "SPOOL_MAX_BYTES=1G", &mut database);
     database.run("RESET MASTER; CREATE TABLE ticks (id INT) ENGINE=MyISAM");
     for (first, last) in [(0, 2000), (2000, 20_000)] {
         for id in first..last {
             database.run(&format!("INSERT ticks VALUES ({id}); FLUSH BINARY LOGS"));
         }
-        compare(&format!("{last} files"), &mut database);
+        compare(&format!("{last} files"), "", &mut database);
     }
 }
 
-fn compare(title: &str, database: &mut Database) {
+fn compare(title: &str, settings: &str, database: &mut Database) {
     let logs = database.rows("SHOW BINARY LOGS");
     let backlog: f64 = logs.iter().map(|log| log[1].parse::<f64>().unwrap()).sum();
-    let binferry = database.reach(&Binferry::on("server")).with("MAX_CONSUMERS", "2");
+    let binferry = database.reach(&Binferry::on("server")).with("MAX_CONSUMERS", "2").with_all(settings);
     let copies = tempfile::tempdir().unwrap();
     let mut raw = Command::new("mariadb-binlog");
     raw.args([
@@ -49,7 +50,7 @@ fn compare(title: &str, database: &mut Database) {
     ]);
     raw.arg("--password=p@ss $word").arg(format!("--port={}", database.port)).arg(&logs[0][0]);
     raw.current_dir(copies.path());
-    let race = Race::run(7, [raw, command(&binferry, FIRST_START)]);
+    let race = Race::run(5, [raw, command(&binferry, FIRST_START)]);
     let [peer, ours] = race.median_times();
     let [_, ratio] = race.ratios();
 

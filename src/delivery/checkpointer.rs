@@ -11,6 +11,8 @@ use crate::state::{Delivered, ResumePoint, SinkPosition, Store};
 
 /// Saving syncs the disk twice, so under load it is done only this often.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
+/// A slow save, as of thousands of prepared transactions, is followed by this many times as long without one.
+const PAUSE_FACTOR: u32 = 4;
 
 pub struct Checkpointer {
     /// `None` when replaying.
@@ -21,11 +23,19 @@ pub struct Checkpointer {
     /// Messages up to here were confirmed before this pass began, and are not sent again.
     skip_through: Option<ChangeId>,
     unsaved_since: Option<Instant>,
+    save_interval: Duration,
 }
 
 impl Checkpointer {
     pub fn new(store: Option<Store>, confirmed: ResumePoint, delivered: Delivered) -> Self {
-        Self { store, confirmed, skip_through: delivered.through, delivered, unsaved_since: None }
+        Self {
+            store,
+            confirmed,
+            skip_through: delivered.through,
+            delivered,
+            unsaved_since: None,
+            save_interval: SAVE_INTERVAL,
+        }
     }
 
     /// How many messages this client has ever delivered.
@@ -93,7 +103,7 @@ impl Checkpointer {
     }
 
     pub fn is_due(&self) -> bool {
-        self.unsaved_since.is_some_and(|since| since.elapsed() >= SAVE_INTERVAL)
+        self.unsaved_since.is_some_and(|since| since.elapsed() >= self.save_interval)
     }
 
     /// A sink that holds its own position syncs first, so the checkpoint never covers more than the sink holds.
@@ -108,6 +118,7 @@ impl Checkpointer {
     }
 
     fn save_with(&mut self, sink_position: Option<SinkPosition>) -> Result<()> {
+        let started = Instant::now();
         self.delivered.sink = sink_position;
         let has_any_position = self.confirmed.position().is_some() || self.delivered.sink.is_some();
         match &mut self.store {
@@ -116,6 +127,7 @@ impl Checkpointer {
             None => self.confirmed.records.clear(),
         }
         self.unsaved_since = None;
+        self.save_interval = SAVE_INTERVAL.max(started.elapsed() * PAUSE_FACTOR);
         Ok(())
     }
 }

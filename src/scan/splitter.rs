@@ -27,8 +27,8 @@ pub struct Splitter<'a> {
     /// The next event's index in the transaction.
     event_index: u32,
     open: Option<Chunk>,
-    /// The open part ends in a statement's text or table maps, whose rows are still to come.
-    awaits_rows: bool,
+    /// The open part ends in what leads up to a change, such as a statement's text, table maps or variables.
+    awaits_change: bool,
     /// The first bytes of the rows event whose fragments are being passed.
     fragmented_start: Vec<u8>,
 }
@@ -52,7 +52,7 @@ impl<'a> Splitter<'a> {
             statement: TransactionPart::default(),
             event_index: 0,
             open: None,
-            awaits_rows: false,
+            awaits_change: false,
             fragmented_start: Vec::new(),
         }
     }
@@ -83,15 +83,16 @@ impl<'a> Splitter<'a> {
         };
         chunk.transactions[0].range.end = offset + u64::from(event.header.length);
         self.open = Some(chunk);
-        self.awaits_rows = matches!(event.header.role(), Role::Annotation | Role::TableMap);
+        self.awaits_change =
+            matches!(event.header.role(), Role::Annotation | Role::TableMap) || event.header.kind == kind::USER_VAR;
         self.follow_statement(segment, offset, event).map_err(undecodable)
     }
 
     fn is_open_part_complete(&self, next: &Event) -> bool {
         let Some(chunk) = &self.open else { return false };
         let is_ddl = chunk.part.as_ref().is_some_and(|part| part.ddl.is_some());
-        // A long text stays with its first rows, so that a worker escapes it and not the sequencer.
-        let must_stay = self.awaits_rows || next.header.role() == Role::RowsFragment;
+        // The next part would have to read all that again, and the sequencer would have to escape the text.
+        let must_stay = self.awaits_change || next.header.role() == Role::RowsFragment;
         is_ddl || chunk.bytes() >= self.sizer.chunk_bytes() && !must_stay
     }
 

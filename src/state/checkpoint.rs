@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::journal::JournalPoint;
 use super::prepared::SavedTransaction;
@@ -50,7 +50,7 @@ impl Checkpoint {
             )));
         }
         let mut state = file["state"].take();
-        if file["crc32"] != checksum(&state) {
+        if !checksum(&state).is_ok_and(|found| file["crc32"] == found) {
             return Err(disk::damaged(&path, "its checksum does not match"));
         }
         if version == 1 {
@@ -77,17 +77,20 @@ impl Checkpoint {
     pub(super) fn save(&self, folder: &Path) -> Result<()> {
         let path = Self::path(folder);
         let write = |out: &mut io::BufWriter<&std::fs::File>| {
-            let state = serde_json::to_value(self)?;
-            Ok(serde_json::to_writer_pretty(
-                out,
-                &json!({ "version": VERSION, "crc32": checksum(&state), "state": state }),
-            )?)
+            Ok(serde_json::to_writer_pretty(out, &Stored { version: VERSION, crc32: checksum(self)?, state: self })?)
         };
         disk::replace(&path, write).map_err(|error| disk::unwritable(&path, &error))
     }
 }
 
+#[derive(Serialize)]
+struct Stored<'a> {
+    version: u64,
+    crc32: u32,
+    state: &'a Checkpoint,
+}
+
 /// Of the compact text, so that white space does not count.
-fn checksum(state: &Value) -> u32 {
-    crc32fast::hash(state.to_string().as_bytes())
+fn checksum(state: &impl Serialize) -> serde_json::Result<u32> {
+    Ok(crc32fast::hash(&serde_json::to_vec(state)?))
 }
