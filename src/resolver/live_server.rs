@@ -3,7 +3,7 @@
 use super::lookahead::Lookahead;
 use super::timeline::BlockingChange;
 use crate::error::Result;
-use crate::position::{Bookmark, Bound, Coordinates, Position};
+use crate::position::{BinlogName, Bookmark, Bound, Coordinates, Position};
 use crate::read_options::ReadOptions;
 use crate::schema::{Record, Schema};
 use crate::source::server::{self, Catalog, LogEnd};
@@ -29,14 +29,19 @@ pub struct Lookup<'a> {
 
 /// What the server showed, and where its log ended just afterwards.
 pub struct Answer {
-    records: Vec<Record>,
+    pub records: Vec<Record>,
     log_end: Option<LogEnd>,
 }
 
 impl Answer {
-    /// The scan has passed it, and so may have passed DDL that it does not show.
-    pub fn is_outdated(&self, lookup: Lookup) -> bool {
-        self.log_end.as_ref().is_some_and(|end| end.log.at(end.offset) < lookup.at)
+    /// Whether it was given at or after this place of the same series.
+    pub fn is_from_after(&self, place: Coordinates, series: &BinlogName) -> bool {
+        self.log_end.as_ref().is_some_and(|end| end.log.stem() == series.stem() && end.log.at(end.offset) >= place)
+    }
+
+    #[inline]
+    pub fn is_from_before(&self, place: Coordinates) -> bool {
+        self.log_end.as_ref().is_some_and(|end| end.log.at(end.offset) < place)
     }
 }
 
@@ -78,7 +83,7 @@ impl LiveServer {
             if wanted.is_empty() {
                 break;
             }
-            let Some(answer) = self.take_back(self.ask(&wanted, false)?, lookup)? else { break };
+            let Some(answer) = self.take_back(&self.ask(&wanted, false)?, lookup)? else { break };
             records.extend(answer);
             asked.extend(wanted);
         }
@@ -120,13 +125,14 @@ impl LiveServer {
         Ok(Answer { records, log_end })
     }
 
-    /// As much of an answer as holds at the lookup's position. `None` if the log between the two cannot be read.
-    pub fn take_back(&mut self, Answer { records, log_end }: Answer, lookup: Lookup) -> Result<Option<Vec<Record>>> {
+    /// As much of an answer as holds at the lookup's position. `None` if the log between the two cannot be read. No later
+    /// answer may have been taken back, as the lookahead would then have DDL that this one does not show.
+    pub fn take_back(&mut self, answer: &Answer, lookup: Lookup) -> Result<Option<Vec<Record>>> {
         let mut lookahead = match self.lookahead.take() {
             Some(lookahead) if lookahead.covers(lookup.position.coordinates()) => lookahead,
             _ => Lookahead::starting_at(lookup.bookmark.clone(), lookup.folds_case),
         };
-        let has_reached_end = self.read_up_to(&mut lookahead, log_end, lookup);
+        let has_reached_end = self.read_up_to(&mut lookahead, answer, lookup);
         let lookahead = self.lookahead.insert(lookahead);
         if !has_reached_end? {
             self.options.warnings.warn_once("lookahead", &TableName::default(), || {
@@ -141,17 +147,15 @@ impl LiveServer {
             });
             return Ok(None);
         }
-        let dated = records.into_iter().map(|record| lookahead.timeline.take_back(record, lookup.at, true));
+        let dated = answer.records.iter().map(|record| lookahead.timeline.take_back(record.clone(), lookup.at, true));
         Ok(Some(dated.filter(|dated| dated.holds_from <= lookup.at).map(|dated| dated.record).collect()))
     }
 
     /// Returns whether the lookahead got there.
-    fn read_up_to(&self, lookahead: &mut Lookahead, end: Option<LogEnd>, lookup: Lookup) -> Result<bool> {
+    fn read_up_to(&self, lookahead: &mut Lookahead, answer: &Answer, lookup: Lookup) -> Result<bool> {
+        let end = answer.log_end.as_ref().filter(|_| answer.is_from_after(lookup.at, &lookup.position.log));
         let Some(LogEnd { log, offset }) = end else { return Ok(false) };
-        if log.stem() != lookup.position.log.stem() || log.at(offset) < lookup.at {
-            return Ok(false);
-        }
-        let until = Bound::Offset(log, offset);
+        let until = Bound::Offset(log.clone(), *offset);
         // Files that were picked by hand have their successors beside them, and the server has the latest of all.
         let location = Location::Server(self.settings.clone());
         let from_server = SourceSettings { location, shared: None, ..self.source.clone() };

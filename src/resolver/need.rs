@@ -5,7 +5,7 @@ use crate::change::filter::Filter;
 use crate::error::Result;
 use crate::reader::ScannedTransaction;
 use crate::reader::transaction_events::each_ddl;
-use crate::schema::Schema;
+use crate::schema::{Schema, fit};
 use crate::source::SegmentRange;
 use crate::sql::TableName;
 use crate::sql::ddl::{Action, ColumnSource};
@@ -16,7 +16,8 @@ pub fn may_lack_something(name: &TableName, schema: &Schema, filter: &Filter) ->
     may_lack && filter.for_table(name, schema.folds_case()).is_some()
 }
 
-/// Whether the transaction may concern a table or a database that is older than the log.
+/// Whether the transaction may concern a table or a database that is older than the log, or lead to another
+/// question to the server.
 pub fn needs_older_definitions(
     scanned: &ScannedTransaction,
     ranges: &[SegmentRange],
@@ -25,8 +26,11 @@ pub fn needs_older_definitions(
 ) -> Result<bool> {
     let flavour = ranges.first().map(|events| events.segment.format.flavour).unwrap_or_default();
     let mut maps = scanned.new_maps.iter().filter_map(|description| TableMap::parse(description, flavour).ok());
-    let mut is_needed = scanned.has_statements
-        || maps.any(|map| may_lack_something(&TableName::new(map.database, map.table), schema, filter));
+    let is_in_doubt = |map: TableMap| {
+        let name = TableName::new(&map.database, &map.table);
+        may_lack_something(&name, schema, filter) || schema.table(&name).is_some_and(|table| !fit::fits(table, &map))
+    };
+    let mut is_needed = scanned.has_statements || scanned.transaction.creates_from_query || maps.any(is_in_doubt);
     if scanned.has_ddl {
         each_ddl(ranges, &scanned.transaction, |ddl, _| is_needed |= !is_self_contained(&ddl.action, schema))?;
     }

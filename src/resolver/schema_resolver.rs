@@ -135,16 +135,13 @@ impl SchemaResolver {
         progress: &mut ResolverProgress,
         lookup: Lookup,
     ) -> Result<()> {
-        // All tables are asked for at the first start, since one that is altered before its first row is read is out
-        // of reach by then.
         if !progress.server_asked && self.first_answer.is_none() {
-            self.first_answer = self.ask_for_everything(history.schema())?;
-        }
-        // Any statement may copy a masked column of any table.
-        if !self.options.policy.masks.is_empty() {
-            self.take_first_answer(history, progress, lookup.bookmark)?;
+            self.ask_for_everything(history, progress, lookup)?;
         }
         let wanted = self.lacking(self.touched.clone(), history.schema());
+        if !wanted.is_empty() {
+            self.take_first_answer(history, progress, lookup.bookmark)?;
+        }
         let Some(server) = &mut self.server else { return Ok(()) };
         for record in server.tables(&wanted, lookup)? {
             history.complete_with(record);
@@ -159,9 +156,26 @@ impl SchemaResolver {
         names
     }
 
-    fn ask_for_everything(&self, schema: &Schema) -> Result<Option<Answer>> {
-        let Some(server) = &self.server else { return Ok(None) };
-        server.everything(&self.lacking(server.table_names()?, schema)).map(Some)
+    /// All tables are asked for at the first start, since one that is altered before its first row is read is out of
+    /// reach by then.
+    fn ask_for_everything(
+        &mut self,
+        history: &mut SchemaHistory,
+        progress: &mut ResolverProgress,
+        lookup: Lookup,
+    ) -> Result<()> {
+        let Some(server) = &self.server else { return Ok(()) };
+        let answer = server.everything(&self.lacking(server.table_names()?, history.schema()))?;
+        // Any statement may copy a masked column of any table.
+        if self.options.policy.masks.is_empty() && answer.is_from_after(lookup.at, &lookup.position.log) {
+            self.first_answer = Some(answer);
+        } else if let Some(server) = &mut self.server {
+            for record in server.take_back(&answer, lookup)?.into_iter().flatten() {
+                history.complete_with(record);
+            }
+            progress.server_asked = true;
+        }
+        Ok(())
     }
 
     /// Whether [`Self::take_first_answer`] must come before this transaction.
@@ -172,7 +186,11 @@ impl SchemaResolver {
         ranges: impl FnOnce() -> Vec<SegmentRange>,
         schema: &Schema,
     ) -> Result<bool> {
-        if self.first_answer.is_none() || !scanned.has_ddl && !scanned.has_statements && scanned.new_maps.is_empty() {
+        let Some(answer) = &self.first_answer else { return Ok(false) };
+        if answer.is_from_before(scanned.transaction.end) {
+            return Ok(true);
+        }
+        if !scanned.has_ddl && !scanned.has_statements && scanned.new_maps.is_empty() {
             return Ok(false);
         }
         needs_older_definitions(scanned, &ranges(), schema, &self.options.policy.filter)
@@ -185,15 +203,20 @@ impl SchemaResolver {
         progress: &mut ResolverProgress,
         bookmark: &Bookmark,
     ) -> Result<()> {
-        let Some(lookup) = Lookup::at(bookmark, history.schema()) else { return Ok(()) };
-        let mut answer = self.first_answer.take();
-        if answer.as_ref().is_some_and(|answer| answer.is_outdated(lookup)) {
-            answer = self.ask_for_everything(history.schema())?;
-        }
-        let (Some(server), Some(answer)) = (&mut self.server, answer) else { return Ok(()) };
-        for record in server.take_back(answer, lookup)?.into_iter().flatten() {
+        let lookup = Lookup::at(bookmark, history.schema());
+        let (Some(server), Some(answer), Some(lookup)) = (&mut self.server, &self.first_answer, lookup) else {
+            return Ok(());
+        };
+        // It is taken before the first transaction that follows it, so only the start of a file can lie between.
+        let records = if answer.is_from_before(lookup.at) {
+            Some(answer.records.clone())
+        } else {
+            server.take_back(answer, lookup)?
+        };
+        for record in records.into_iter().flatten() {
             history.complete_with(record);
         }
+        self.first_answer = None;
         progress.server_asked = true;
         Ok(())
     }

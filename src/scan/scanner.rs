@@ -123,8 +123,11 @@ impl Scanner<'_> {
                 Step::Boundary(boundary) => self.cross(&boundary)?,
                 Step::Transaction => {
                     let side = self.until.map_or(Side::Within, |until| until.as_end(self.reader.extent(&scanned)));
-                    if side == Side::Past || self.progress.loads.dump.is_some() && self.has_started(&scanned) {
+                    if side == Side::Past {
                         return Ok(ScanEnd::AtBound);
+                    }
+                    if self.progress.loads.dump.is_some() && self.has_started(&scanned) {
+                        return self.take_first_answer().map(|()| ScanEnd::AtBound);
                     }
                     self.take_transaction(&scanned, side)?;
                 }

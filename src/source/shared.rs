@@ -28,6 +28,8 @@ struct Shared {
     /// The scan's present window and those ahead of it, by where they end.
     kept: BTreeMap<Coordinates, Window>,
     kept_memory: u64,
+    /// Where the scan's last window ends. It does not always move on from there: after a failover it searches backwards.
+    scan_window: Option<Coordinates>,
     /// The windows that may still take room in the spool, kept or not.
     on_disk: Vec<Weak<Mapping>>,
 }
@@ -39,7 +41,15 @@ struct Window {
 
 impl SharedSource {
     pub fn new(source: Box<dyn Source>, spool: SpoolSettings) -> Self {
-        let shared = Shared { source, spool, newest: None, kept: BTreeMap::new(), kept_memory: 0, on_disk: Vec::new() };
+        let shared = Shared {
+            source,
+            spool,
+            newest: None,
+            kept: BTreeMap::new(),
+            kept_memory: 0,
+            scan_window: None,
+            on_disk: Vec::new(),
+        };
         Self { shared: Arc::new(Mutex::new(shared)), is_lookahead: false }
     }
 
@@ -74,8 +84,14 @@ impl Shared {
             window.fetched.damage = None;
         }
         self.kept_memory += window.memory();
-        if let Some(replaced) = self.kept.insert(log.at(fetched.mapping.end()), window) {
-            self.kept_memory -= replaced.memory();
+        let end = log.at(fetched.mapping.end());
+        self.forget(end);
+        self.kept.insert(end, window);
+    }
+
+    fn forget(&mut self, end: Coordinates) {
+        if let Some(window) = self.kept.remove(&end) {
+            self.kept_memory -= window.memory();
         }
     }
 
@@ -131,7 +147,15 @@ impl Source for SharedSource {
         if let Some(fetched) = shared.find(log, from, beyond) {
             return Ok(fetched);
         }
+        if !self.is_lookahead
+            && let Some(end) = shared.scan_window.take()
+        {
+            shared.forget(end);
+        }
         let fetched = shared.fetch_anew(log, from, beyond)?;
+        if !self.is_lookahead {
+            shared.scan_window = Some(log.at(fetched.mapping.end()));
+        }
         if !self.is_lookahead || shared.has_room() {
             shared.keep(log, &fetched);
         }

@@ -17,6 +17,8 @@ pub struct Store {
     saved: Option<Checkpoint>,
     /// What the saved checkpoint's journal holds.
     written_lists: WrittenLists,
+    /// After a failed save it is not known which checkpoint is on the disk, so another could write over what it names.
+    failure: Option<Error>,
     /// The kernel releases it when the process ends, however it ends.
     _lock: File,
 }
@@ -38,6 +40,7 @@ impl Store {
             folder: folder.to_owned(),
             saved: Checkpoint::load(folder)?,
             written_lists: WrittenLists::default(),
+            failure: None,
             _lock: lock,
         };
         // A checkpoint is always written before anything that it would refer to.
@@ -71,22 +74,26 @@ impl Store {
     /// Saves a resume point, taking its records, unless nothing has changed. A crash at any point leaves the former state or
     /// this one: new files are complete before the checkpoint names them, and old ones go only after it has.
     pub fn save(&mut self, point: &mut ResumePoint, delivered: &Delivered) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        self.try_save(point, delivered).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn try_save(&mut self, point: &mut ResumePoint, delivered: &Delivered) -> Result<()> {
         if self.saved.is_none() {
             self.commit(Checkpoint::default())?;
         }
         let before = self.saved.clone().unwrap_or_default();
-        // After a failure the next save starts from the former journal again, which lacks what is added here.
-        let mut written_lists = std::mem::take(&mut self.written_lists);
         let checkpoint = Checkpoint {
             progress: point.progress.clone(),
             delivered: delivered.clone(),
-            schema: before.schema.extended(&self.folder, &point.records, &point.schema, &mut written_lists)?,
+            schema: before.schema.extended(&self.folder, &point.records, &point.schema, &mut self.written_lists)?,
             prepared: self.save_prepared(point, &before.prepared)?,
         };
         if checkpoint != before {
             self.commit(checkpoint)?;
         }
-        self.written_lists = written_lists;
         point.records.clear();
         Ok(())
     }

@@ -117,3 +117,28 @@ fn a_table_with_no_rows_in_the_first_backlog_is_still_learnt_then() {
     database.run("INSERT old VALUES (2); ALTER TABLE old RENAME COLUMN id TO number");
     assert_eq!(column(&binferry.once().messages(), "id"), ["2"]);
 }
+
+#[test]
+fn ddl_while_the_first_backlog_is_fetched_changes_no_name_in_it() {
+    for (early, late) in [
+        ("CREATE TABLE fresh.labelled (e ENUM('x'))", "RENAME TABLE a TO x, b TO a, x TO b"),
+        ("CREATE TABLE fresh.copied SELECT * FROM fresh.t", "ALTER TABLE a RENAME COLUMN of_a TO other"),
+    ] {
+        let mut database = Database::start("");
+        database.run("CREATE TABLE a (of_a INT); CREATE TABLE b (of_b INT)");
+        database.purge();
+        database.run("CREATE DATABASE fresh; CREATE TABLE fresh.t (id INT, s TEXT); USE fresh");
+        write_backlog(&mut database);
+        database.run(&format!("USE d; {early}; INSERT a VALUES (1)"));
+        let proxy = Proxy::to(database.port);
+        let binferry = database.reach(&Binferry::on("server")).with("DATABASE_PORT", proxy.port.to_string());
+        let binferry = binferry.with_all("SPOOL_MAX_BYTES=12M; MAX_CONSUMERS=2; EXCLUDE_TABLES=copied");
+        proxy.hold_after(2_000_000);
+        let _poller = binferry.start();
+        binferry.await_lines(1);
+        database.run(late);
+        proxy.hold_after(0);
+        binferry.await_lines(201);
+        assert_eq!(column(&json_lines(&binferry.text("out"))[200..], "of_a"), ["1"]);
+    }
+}
