@@ -124,7 +124,8 @@ fn a_kill_inside_a_large_transaction_repeats_only_its_latest_rows() {
     let resent: Vec<_> = rabbit.take("dumont").iter().map(Received::id).collect();
     // The broker may still have been taking in the killed run's last messages, so these can hold some twice.
     assert_eq!(resent.iter().collect::<BTreeSet<_>>().len(), 60_000 - saved);
-    ids.truncate(saved);
     ids.extend(resent);
-    assert!(ids.is_sorted_by(|a, b| a < b));
+    let mut seen = BTreeSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    assert!(ids.len() == 60_000 && ids.is_sorted());
 }
