@@ -22,6 +22,10 @@ impl<const N: usize> Race<N> {
         std::array::from_fn(|rival| median(self.rounds.iter().map(|times| times[rival])))
     }
 
+    pub fn best_times(&self) -> [f64; N] {
+        std::array::from_fn(|rival| self.rounds.iter().map(|times| times[rival]).fold(f64::MAX, f64::min))
+    }
+
     /// Each rival's time over the first's, as the median of the rounds.
     pub fn ratios(&self) -> [f64; N] {
         std::array::from_fn(|rival| median(self.rounds.iter().map(|times| times[rival] / times[0])))

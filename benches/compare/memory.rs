@@ -11,8 +11,8 @@ pub fn peaks(workloads: &Workloads) {
     for (title, name, copies) in [
         ("oltp", "oltp", 1),
         ("oltp ten times over", "oltp", 10),
-        ("One transaction of 5 million rows", "huge", 1),
         ("A MySQL transaction of 260 MB compressed", "huge-compressed", 1),
+        ("One transaction of 5 million rows", "huge", 1),
     ] {
         let binferry = workloads.binferry(name, copies);
         println!("| {title} | {:.3} s | {} |", best_of(5, command(&binferry, READ)), peak_mib(&binferry, READ));

@@ -15,7 +15,7 @@ const ROUNDS_WITH_PEER: usize = 7;
 
 pub fn speed(workloads: &Workloads) {
     table(
-        "Workload | MB | mariadb-binlog | binferry | Ratio | Over release 7f901ad | Two workers over one | Maxwell format's time \
+        "Workload | MB | mariadb-binlog | binferry | Ratio | Of the best times | Over release 7f901ad | Two workers over one | Maxwell format's time \
          | Scan's share | Peak MiB",
     );
     for name in ["oltp", "bulk", "wide", "mixed"] {
@@ -30,12 +30,14 @@ pub fn speed(workloads: &Workloads) {
         let [_, ratio] = against_peer.ratios();
         let with = |settings| command(&binferry.with_all(settings), READ);
         let rivals = [with(""), earlier_release(&with("")), with("MAX_CONSUMERS=1"), with("OUTPUT_FORMAT=maxwell")];
-        let [_, earlier, one, maxwell] = Race::run(ROUNDS, rivals).ratios();
+        let against_itself = Race::run(ROUNDS, rivals);
+        let [_, earlier, one, maxwell] = against_itself.ratios();
+        let best = against_peer.best_times()[1] / against_itself.best_times()[0];
         let share = median((0..9).map(|_| share_of_scan(&binferry)));
         let megabytes = file.metadata().unwrap().len() / 1_000_000;
         let peak = peak_mib(&binferry, READ);
         println!(
-            "| {name} | {megabytes} | {peer:.2} s | {ours:.3} s | {ratio:.1} | {earlier:.2} | {one:.2} | {maxwell:.2} \
+            "| {name} | {megabytes} | {peer:.2} s | {ours:.3} s | {ratio:.1} | {best:.1} | {earlier:.2} | {one:.2} | {maxwell:.2} \
              | {share:.0} % | {peak} |"
         );
     }
