@@ -21,7 +21,7 @@ const SHAPES: &[Shape] = &[
     Shape { title: "Tables, each LIKE the last", size: 3650, settings: "", write: chain },
     Shape { title: "The same with a mask", size: 3650, settings: UNRELATED_MASK, write: chain },
     Shape { title: "Table swaps", size: 5000, settings: "", write: swaps },
-    Shape { title: "XA transactions, all prepared at once", size: 10_000, settings: "", write: prepared_xa },
+    Shape { title: "Prepared XA transactions, half committed", size: 10_000, settings: "", write: prepared_xa },
     Shape { title: "User variables in one statement", size: 100_000, settings: "", write: user_variables },
 ];
 
@@ -126,7 +126,8 @@ fn prepared_xa(log: &mut LogWriter, count: u64) {
     for xid in 0..count as u32 {
         log.prepare_xa(xid, "t");
     }
-    for xid in 0..count as u32 {
+    // The rest must be saved, however fast the pass is.
+    for xid in 0..count as u32 / 2 {
         log.commit_xa(xid);
     }
 }
