@@ -38,7 +38,8 @@ fn compare(title: &str, settings: &str, database: &mut Database) {
     let logs = database.rows("SHOW BINARY LOGS");
     let backlog: f64 = logs.iter().map(|log| log[1].parse::<f64>().unwrap()).sum();
     let binferry = database.reach(&Binferry::on("server")).with("MAX_CONSUMERS", "2").with_all(settings);
-    let copies = tempfile::tempdir().unwrap();
+    // On a disk, the peer spends most of its time creating and writing its copies.
+    let copies = tempfile::tempdir_in("/dev/shm").unwrap();
     let mut raw = Command::new("mariadb-binlog");
     raw.args([
         "--no-defaults",
