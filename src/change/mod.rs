@@ -26,7 +26,7 @@ pub use load::{LoadMarker, MarkerKind, PrintedRows};
 pub use operation::{Operation, OperationCounts};
 pub use origin::{LoadOrigin, Origin, SqlText, Transaction};
 pub use plain_text::plain_text;
-pub use plan::TablePlan;
+pub use plan::{KeyColumns, TablePlan};
 pub use policy::{Policy, Statements};
 pub use row::{Image, RowChange};
 pub use statement::StatementChange;

@@ -9,12 +9,38 @@ use crate::schema::Schema;
 use crate::schema::layout::RowLayout;
 use crate::sql::{TableName, same_name};
 
+/// The names of the columns by which a consumer finds a row. It is empty if the published values cannot tell rows
+/// apart: the table has no primary key, or a part of it is dropped or blanked.
+#[derive(Debug, PartialEq, Eq)]
+pub struct KeyColumns(pub Vec<String>);
+
+impl KeyColumns {
+    /// `None` if the table's definition is not known.
+    fn of(layout: &RowLayout, masks: &[Option<Mask>]) -> Option<Self> {
+        if !layout.has_names() {
+            return None;
+        }
+        let is_hidden = |&index: &usize| matches!(masks[index], Some(Mask::Drop | Mask::Blank));
+        if layout.primary_key.iter().any(is_hidden) {
+            return Some(Self(Vec::new()));
+        }
+        Some(Self(layout.primary_key.iter().map(|&index| layout.columns[index].name.clone()).collect()))
+    }
+
+    /// As a JSON array.
+    pub fn to_json(&self) -> String {
+        serde_json::Value::from(self.0.as_slice()).to_string()
+    }
+}
+
 /// Everything about a table that does not depend on the row.
 pub struct TablePlan {
     pub name: Arc<TableName>,
     pub layout: RowLayout,
     /// The columns that are published, in table order.
     pub published: Vec<usize>,
+    /// `None` if they are not known.
+    pub key_columns: Option<Arc<KeyColumns>>,
     /// One for each column of the layout.
     pub masks: Vec<Option<Mask>>,
     /// `None` if the table is filtered out.
@@ -33,6 +59,7 @@ impl TablePlan {
         let watches = policy.filter.watches(&name, schema.folds_case()).filter(|_| layout.has_names());
         Self {
             published: (0..masks.len()).filter(|&index| !matches!(masks[index], Some(Mask::Drop))).collect(),
+            key_columns: KeyColumns::of(&layout, &masks).map(Arc::new),
             filter_columns: filter.iter().flat_map(RowFilter::columns).map(position).collect(),
             watched: watches
                 .map(|watches| (0..masks.len()).filter(|&index| watches(&layout.columns[index].name)).collect()),

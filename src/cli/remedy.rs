@@ -84,7 +84,27 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::CheckBrokerAccount => {
             "Check the user, the password and the vhost in PRODUCER_HOST, and the user's permissions".into()
         }
-        Remedy::UseBrokerTlsPort => "Set PRODUCER_HOST to its TLS port, usually 5671, or to amqp://".into(),
+        Remedy::UseBrokerTlsPort => {
+            "Set PRODUCER_HOST to its TLS port, usually 5671 or for streams 5551, or to a scheme without TLS".into()
+        }
+        Remedy::GiveClientCertificate => "Check PRODUCER_CERT_FILE and PRODUCER_KEY_FILE".into(),
+        Remedy::GrantOrDoNotDeclare => "Give the user the configure permission on it, or create it yourself and set \
+            RABBITMQ_DECLARE=false"
+            .into(),
+        Remedy::CreateQueue => "Create it, check PRODUCER_QUEUE_NAME, or set RABBITMQ_DECLARE=true".into(),
+        Remedy::EnableStreamPlugin => {
+            "Check that it runs, that `rabbitmq-plugins enable rabbitmq_stream` was run, and \
+            that PRODUCER_HOST has the plugin's port: usually 5552, or 5551 with rabbitmq-stream+tls://"
+                .into()
+        }
+        Remedy::ChooseStreamName => {
+            "Check PRODUCER_QUEUE_NAME, which must not be the name of a queue of another type, \
+            and RABBITMQ_QUEUE_ARGUMENTS"
+                .into()
+        }
+        Remedy::ReachStreamLeader => {
+            "List every node in PRODUCER_HOST, or have the load balancer take them in turn".into()
+        }
         Remedy::BindQueue => "Bind one, or set RABBITMQ_UNROUTABLE=drop".into(),
         #[cfg(feature = "kafka")]
         Remedy::CheckKafkaAccess => "Check PRODUCER_QUEUE_NAME, the KAFKA_PROPERTY_* settings and the ACLs".into(),

@@ -34,8 +34,12 @@ pub fn poll(pairs: &Pairs, flags: Flags, metrics: &SharedMetrics) -> Result<()> 
     let runtime = runtime::start()?;
     stop_on_signals(&runtime, options.stop.clone(), schedule.delivery.shutdown_timeout, flags.once)?;
     show_progress(&runtime, Bar::new(producer.is_stdout), metrics.clone());
-    let context =
-        SinkContext { settings: producer.settings, runtime: runtime.handle().clone(), metrics: metrics.clone() };
+    let context = SinkContext {
+        settings: producer.settings,
+        runtime: runtime.handle().clone(),
+        metrics: metrics.clone(),
+        state_folder: schedule.state_folder.clone(),
+    };
     let sink = producer.config.build(&context)?;
     // The lock comes first, so that a second run is told of the first, and not of a port that is in use.
     let store = schedule.state_folder.as_deref().map(Store::open).transpose()?;

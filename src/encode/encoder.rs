@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use crate::binlog::Decoded;
 use crate::binlog::value::Scratch;
 use crate::change::{
-    DdlChange, EmitResult, Emitter, LoadMarker, Operation, Origin, RowChange, StatementChange, TablePlan,
+    DdlChange, EmitResult, Emitter, KeyColumns, LoadMarker, Operation, Origin, RowChange, StatementChange, TablePlan,
 };
 use crate::error::Result;
 use crate::format::{AnyFormat, MessageWriter, StatementText, TransactionPosition};
@@ -150,14 +150,20 @@ impl Encoder {
     }
 
     #[inline(always)]
-    fn end_message(&mut self, envelope: Envelope, origin: &Origin, table: &Arc<TableName>) -> EmitResult {
+    fn end_message(
+        &mut self,
+        envelope: Envelope,
+        origin: &Origin,
+        table: &Arc<TableName>,
+        key_columns: Option<&Arc<KeyColumns>>,
+    ) -> EmitResult {
         if let (Some(_), Some(index)) = (envelope.spans.position, &mut self.position_index) {
             *index += 1;
         }
         if self.continued_statement.take() == Some(origin.statement) {
             self.open.starts_with_short_text = self.text.was_whole_text_left_out() && !origin.sql.bytes.is_empty();
         }
-        self.open.batch.end_message(envelope, table, origin.transaction);
+        self.open.batch.end_message(envelope, table, key_columns, origin.transaction);
         if self.full.is_some() {
             self.send_full()?;
         }
@@ -197,7 +203,8 @@ impl Emitter for Encoder {
         let written = self.write_message(|format, message| format.row(origin, change, &**table, message))?;
         let Some(spans) = written else { return Ok(()) };
         let route = self.routing.of_row(origin, change, &mut self.scratch, self.open.batch.key_buffer())?;
-        self.end_message(envelope(origin, change.operation(), route, spans), origin, &change.table.name)
+        let envelope = envelope(origin, change.operation(), route, spans);
+        self.end_message(envelope, origin, &change.table.name, change.table.key_columns.as_ref())
     }
 
     fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
@@ -212,7 +219,7 @@ impl Emitter for Encoder {
             has_values: change.operation == Operation::Insert && !change.data.is_empty(),
             ..envelope(origin, change.operation, route, spans)
         };
-        self.end_message(envelope, origin, change.name)
+        self.end_message(envelope, origin, change.name, None)
     }
 
     fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
@@ -224,7 +231,7 @@ impl Emitter for Encoder {
         let route = self.routing.of_ddl(origin, &change.effect.name, self.open.batch.key_buffer());
         let envelope =
             Envelope { from_statement: true, has_values: false, ..envelope(origin, Operation::Ddl, route, spans) };
-        self.end_message(envelope, origin, &Arc::new(change.effect.name.clone()))
+        self.end_message(envelope, origin, &Arc::new(change.effect.name.clone()), None)
     }
 
     fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker) -> EmitResult {
@@ -239,7 +246,7 @@ impl Emitter for Encoder {
         let route = self.routing.of_statement(origin, &change, self.open.batch.key_buffer())?;
         let envelope =
             Envelope { from_statement: true, has_values: false, ..envelope(origin, operation, route, spans) };
-        self.end_message(envelope, origin, &table.name)
+        self.end_message(envelope, origin, &table.name, None)
     }
 
     #[inline]

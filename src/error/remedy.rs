@@ -79,7 +79,15 @@ pub enum Remedy {
     UseWritableDestination,
     CheckBrokerAccount,
     UseBrokerTlsPort,
+    GiveClientCertificate,
+    /// The account may not declare, or even look for, the queue.
+    GrantOrDoNotDeclare,
+    CreateQueue,
     BindQueue,
+    /// Nothing speaks the stream protocol at that address.
+    EnableStreamPlugin,
+    ChooseStreamName,
+    ReachStreamLeader,
     #[cfg(feature = "kafka")]
     CheckKafkaAccess,
     #[cfg(feature = "kafka")]

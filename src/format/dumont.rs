@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::json::{JsonColumn, JsonTable, Keys, close, write_number, write_opening};
 use super::origin_keys::{OriginKeys, Wanted};
 use super::statement_text::Limit;
-use super::{Format, MessageWriter, escape};
+use super::{Format, MessageWriter, TransactionPosition, escape};
 use crate::binlog::Decoded;
 use crate::binlog::value::{Value, write_float};
 use crate::change::statement::Field;
@@ -31,12 +31,24 @@ pub struct Settings {
     output_gtid_position: bool,
     #[serde(deserialize_with = "flag")]
     output_id: bool,
+    #[serde(deserialize_with = "flag")]
+    output_primary_key_columns: bool,
+    #[serde(deserialize_with = "flag")]
+    output_commit_info: bool,
+}
+
+pub struct Table {
+    json: JsonTable,
+    /// `PrimaryKey` with its comma, or nothing if it is not asked for.
+    key_member: Vec<u8>,
 }
 
 #[derive(Clone)]
 pub struct Dumont {
     text_limit: Limit,
     origin_keys: OriginKeys,
+    names_key_columns: bool,
+    marks_commits: bool,
     processed_at: CachedTime,
     logged_at: CachedTime,
     /// Where each column of an update's `Data` starts, and where the last ends.
@@ -64,7 +76,7 @@ impl CachedTime {
 impl Format for Dumont {
     const ENCODING: Encoding = Encoding::JSON;
     type Settings = Settings;
-    type Table = JsonTable;
+    type Table = Table;
 
     fn new(settings: Settings) -> Self {
         let wanted = Wanted {
@@ -75,36 +87,40 @@ impl Format for Dumont {
         Self {
             text_limit: Limit::later_bytes(settings.raw_query_max_bytes),
             origin_keys: OriginKeys::new(wanted, &KEYS),
+            names_key_columns: settings.output_primary_key_columns,
+            marks_commits: settings.output_commit_info,
             processed_at: CachedTime::default(),
             logged_at: CachedTime::default(),
             member_starts: Vec::new(),
         }
     }
 
-    fn prepare(&self, table: &TablePlan) -> JsonTable {
-        JsonTable::new(table, &KEYS)
+    fn prepare(&self, table: &TablePlan) -> Table {
+        let mut key_member = String::new();
+        if self.names_key_columns {
+            let names = table.key_columns.as_ref().map_or("null".into(), |columns| columns.to_json());
+            key_member = format!(",\"PrimaryKey\":{names}");
+        }
+        Table { json: JsonTable::new(table, &KEYS), key_member: key_member.into() }
     }
 
     #[inline]
-    fn row(
-        &mut self,
-        origin: &Origin,
-        change: &RowChange,
-        table: &JsonTable,
-        message: &mut MessageWriter,
-    ) -> Decoded<()> {
-        message.push(&table.opening);
+    fn row(&mut self, origin: &Origin, change: &RowChange, table: &Table, message: &mut MessageWriter) -> Decoded<()> {
+        message.push(&table.json.opening);
         self.open_data(type_name(change.operation()), message);
         if let (Some(before), Some(after)) = (&change.before, &change.after) {
-            self.write_update(before, after, table, message)?;
+            self.write_update(before, after, &table.json, message)?;
         } else {
-            write_image(change.after.as_ref(), table, message)?;
+            write_image(change.after.as_ref(), &table.json, message)?;
             open_old(message);
-            write_image(change.before.as_ref(), table, message)?;
+            write_image(change.before.as_ref(), &table.json, message)?;
         }
         self.write_query_and_time(origin, message);
         if origin.load.is_some() {
             message.push(b",\"Snapshot\":true");
+        }
+        if self.names_key_columns {
+            message.push(&table.key_member);
         }
         self.end(origin, message);
         Ok(())
@@ -134,6 +150,12 @@ impl Format for Dumont {
             MarkerKind::End => "SNAPSHOT END",
         };
         self.write_without_values(origin, &table.name, type_name, message);
+    }
+
+    fn write_position(&self, position: TransactionPosition, out: &mut Vec<u8>) {
+        if position.is_last {
+            out.extend_from_slice(b",\"Commit\":true");
+        }
     }
 }
 
@@ -205,6 +227,10 @@ impl Dumont {
     #[inline(always)]
     fn end(&mut self, origin: &Origin, message: &mut MessageWriter) {
         self.origin_keys.write(origin, message.out);
+        if self.marks_commits {
+            // Only a transaction's last message has anything here.
+            message.position(|_, _| {});
+        }
         message.push(b"}");
     }
 }

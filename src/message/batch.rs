@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Encoding, Envelope, Span};
 use crate::binlog::shrink_buffer;
-use crate::change::{OperationCounts, Transaction};
+use crate::change::{KeyColumns, OperationCounts, Transaction};
 use crate::sql::TableName;
 
 /// Messages back to back, each followed by a newline, so that any run of them can be written as it is.
@@ -13,8 +13,13 @@ pub struct Batch {
     encoding: Encoding,
     buffers: Buffers,
     keys: Vec<u8>,
-    tables: Vec<Arc<TableName>>,
+    tables: Vec<Table>,
     transactions: Vec<Transaction>,
+}
+
+struct Table {
+    name: Arc<TableName>,
+    key_columns: Option<Arc<KeyColumns>>,
 }
 
 #[derive(Default)]
@@ -111,7 +116,12 @@ impl Batch {
     }
 
     pub fn table(&self, index: usize) -> &Arc<TableName> {
-        &self.tables[self.buffers.entries[index].table as usize]
+        &self.tables[self.buffers.entries[index].table as usize].name
+    }
+
+    /// `None` unless the message is a row of a table whose definition is known.
+    pub fn key_columns(&self, index: usize) -> Option<&Arc<KeyColumns>> {
+        self.tables[self.buffers.entries[index].table as usize].key_columns.as_ref()
     }
 
     pub fn transaction(&self, index: usize) -> &Transaction {
@@ -127,7 +137,7 @@ impl Batch {
         for entry in entries {
             counts[entry.table as usize - first][entry.envelope.operation] += 1;
         }
-        self.tables[first..end].iter().zip(counts)
+        self.tables[first..end].iter().map(|table| &table.name).zip(counts)
     }
 
     /// The next message is written at the end of this buffer, and then closed by [`Self::end_message`].
@@ -143,13 +153,19 @@ impl Batch {
     }
 
     #[inline]
-    pub fn end_message(&mut self, envelope: Envelope, table: &Arc<TableName>, transaction: &Transaction) {
+    pub fn end_message(
+        &mut self,
+        envelope: Envelope,
+        table: &Arc<TableName>,
+        key_columns: Option<&Arc<KeyColumns>>,
+        transaction: &Transaction,
+    ) {
         self.buffers.bytes.push(b'\n');
         let entry = Entry {
             envelope,
             line_end: self.buffers.bytes.len(),
             key_end: self.keys.len(),
-            table: self.table_index(table),
+            table: self.table_index(table, key_columns),
             transaction: self.transaction_index(transaction),
         };
         self.buffers.entries.push(entry);
@@ -206,7 +222,12 @@ impl Batch {
     pub fn push_copy(&mut self, other: &Self, index: usize) {
         self.buffers.bytes.extend_from_slice(other.body(index));
         self.keys.extend_from_slice(other.key(index));
-        self.end_message(*other.envelope(index), other.table(index), other.transaction(index));
+        self.end_message(
+            *other.envelope(index),
+            other.table(index),
+            other.key_columns(index),
+            other.transaction(index),
+        );
     }
 
     fn line_start(&self, index: usize) -> usize {
@@ -219,15 +240,17 @@ impl Batch {
 
     /// Only the latest tables are searched, so a table may be listed twice.
     #[inline]
-    fn table_index(&mut self, name: &Arc<TableName>) -> u32 {
+    fn table_index(&mut self, name: &Arc<TableName>, key_columns: Option<&Arc<KeyColumns>>) -> u32 {
         const SEARCHED: usize = 16;
         let first = self.tables.len().saturating_sub(SEARCHED);
         let recent = &self.tables[first..];
-        let by_pointer = recent.iter().rposition(|known| Arc::ptr_eq(known, name));
-        if let Some(found) = by_pointer.or_else(|| recent.iter().rposition(|known| known == name)) {
+        let has_same_key = |known: &Table| known.key_columns.as_ref() == key_columns;
+        let by_pointer = recent.iter().rposition(|known| Arc::ptr_eq(&known.name, name) && has_same_key(known));
+        let by_name = || recent.iter().rposition(|known| known.name == *name && has_same_key(known));
+        if let Some(found) = by_pointer.or_else(by_name) {
             return (first + found) as u32;
         }
-        self.tables.push(name.clone());
+        self.tables.push(Table { name: name.clone(), key_columns: key_columns.cloned() });
         (self.tables.len() - 1) as u32
     }
 

@@ -17,6 +17,7 @@ const SECRETS: &[&str] = &[
     "SSH_PASSWORD",
     "SSH_KEY_PASSPHRASE",
     "BINLOG_KEY_PASSWORD",
+    "PRODUCER_KEY_PASSWORD",
     "HASH_KEY",
     "HTTP_HEADERS",
 ];

@@ -14,7 +14,7 @@ use crate::metrics::SharedMetrics;
 use crate::routing::Routing;
 use crate::settings::Pairs;
 use crate::settings::url::parse_url;
-use crate::settings::value::{duration, number, path, short_text, size};
+use crate::settings::value::{duration, number, short_text, size};
 
 /// The settings that all sinks share.
 #[derive(Clone, Deserialize)]
@@ -32,8 +32,6 @@ pub struct SinkSettings {
     pub window: usize,
     #[serde(rename = "producer_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
-    #[serde(rename = "producer_ca_file", deserialize_with = "path")]
-    ca_file: Option<PathBuf>,
 }
 
 impl Default for SinkSettings {
@@ -44,7 +42,6 @@ impl Default for SinkSettings {
             batch_bytes: 128 << 10,
             window: 4096,
             timeout: Duration::from_secs(30),
-            ca_file: None,
         }
     }
 }
@@ -73,17 +70,6 @@ impl Destination<'_> {
     pub fn invalid(&self, problem: impl std::fmt::Display) -> Error {
         self.pairs.invalid("PRODUCER_HOST", problem)
     }
-
-    /// Certificates in PEM to trust beside the system's.
-    pub fn authority(&self) -> Result<Option<String>> {
-        let Some(path) = &self.settings.ca_file else { return Ok(None) };
-        let invalid = |problem: String| self.pairs.invalid("PRODUCER_CA_FILE", problem);
-        let pem = std::fs::read_to_string(path).map_err(|error| invalid(error.to_string()))?;
-        match openssl::x509::X509::stack_from_pem(pem.as_bytes()) {
-            Ok(certificates) if !certificates.is_empty() => Ok(Some(pem)),
-            _ => Err(invalid("expected certificates in PEM".into())),
-        }
-    }
 }
 
 /// What a sink is given when it is built.
@@ -92,6 +78,8 @@ pub struct SinkContext {
     pub settings: SinkSettings,
     pub runtime: Handle,
     pub metrics: SharedMetrics,
+    /// The client's folder, whose lock is held from the sink's first `open` on. `None` if the run saves nothing.
+    pub state_folder: Option<PathBuf>,
 }
 
 /// A destination whose settings are valid.

@@ -1,6 +1,5 @@
 //! Where messages go. Each sink is a type that keeps the contract of [`Sink`], and a line in [`SINKS`].
 
-mod amqp;
 mod config;
 mod contract;
 mod file;
@@ -9,9 +8,11 @@ mod http;
 mod kafka;
 mod lanes;
 mod positioned;
+mod rabbitmq;
 mod stdout;
 mod task;
 mod template;
+mod tls;
 
 pub use config::{Destination, SinkConfig, SinkContext, SinkKind, SinkSettings};
 pub use contract::{Limits, Reply, Sink};
@@ -19,7 +20,8 @@ pub use positioned::PositionedSink;
 pub use stdout::{Stdout, StdoutConfig};
 
 pub const SINKS: &[SinkKind] = &[
-    SinkKind::of::<amqp::AmqpConfig>(&["amqp", "amqps"]),
+    SinkKind::of::<rabbitmq::AmqpConfig>(&["amqp", "amqps"]),
+    SinkKind::of::<rabbitmq::StreamConfig>(&["rabbitmq-stream", "rabbitmq-stream+tls"]),
     SinkKind::of::<file::FileConfig>(&["file"]),
     SinkKind::of::<http::HttpConfig>(&["http", "https"]),
     #[cfg(feature = "kafka")]

@@ -13,13 +13,17 @@ pub trait PositionedSink {
     fn sync(&mut self) -> Result<Option<SinkPosition>>;
 
     /// Called before each `send`. Returns whether the position changed, so that it must be saved first.
-    fn begin_write(&mut self, slice: &BatchSlice) -> bool;
+    fn begin_write(&mut self, _slice: &BatchSlice) -> bool {
+        false
+    }
 
     /// No more will be sent in this run. A last checkpoint follows.
-    fn end_writes(&mut self);
+    fn end_writes(&mut self) {}
 
     /// Whether the sink must see a checkpoint before it takes more.
-    fn needs_checkpoint(&self) -> bool;
+    fn needs_checkpoint(&self) -> bool {
+        false
+    }
 
     /// The checkpoint has been saved. Returns whether the position changed, so that it must be saved again.
     fn after_checkpoint(&mut self) -> Result<bool>;

@@ -8,6 +8,7 @@ mod migration;
 mod prepared;
 mod progress;
 mod requests;
+mod sent;
 mod store;
 mod stored_lineage;
 
@@ -15,4 +16,5 @@ pub use checkpoint::Checkpoint;
 pub use prepared::{Prepared, PreparedByXid};
 pub use progress::{Delivered, Progress, ResumePoint, SinkPosition};
 pub use requests::RequestFolder;
+pub use sent::{ProducerName, SentFile, SentMessage};
 pub use store::Store;

@@ -1,65 +1,34 @@
 //! Kills and cuts at seeded moments under a write load. SEED and FAULTS choose a longer run.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use mysql::prelude::Queryable;
 use rustix::process::Signal;
+use serde_json::Value;
 
 use crate::support::binferry::Binferry;
 use crate::support::database::Database;
-use crate::support::oracle::{select, upsert};
+use crate::support::oracle::{replay, select, upsert};
 use crate::support::proxy::Proxy;
 use crate::support::rabbit::{Rabbit, Received};
+use crate::support::writer::while_writing;
 use crate::support::{knob, wait_until};
 
-/// Ends the load on a failure too, which would else wait for it for ever.
-struct EndsOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for EndsOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
-fn write_until(done: &AtomicBool, mut connection: mysql::Conn, seed: u64) {
-    let mut random = fastrand::Rng::with_seed(seed);
-    while !done.load(Ordering::Relaxed) {
-        let id = random.u32(..500);
-        let n = random.u32(..);
-        connection.query_drop(match random.u8(..100) {
-            0 => "FLUSH BINARY LOGS".into(),
-            1 => format!("UPDATE t SET n = {n}"),
-            2..=4 => format!("XA START 'x'; REPLACE t VALUES ({id}, {n}); XA END 'x'; XA PREPARE 'x'; DO SLEEP(0.05); XA COMMIT 'x'"),
-            5..=9 => format!("BEGIN; REPLACE t VALUES ({id}, 0); ROLLBACK"),
-            10..=29 => format!("DELETE FROM t WHERE id = {id}"),
-            _ => format!("REPLACE t VALUES ({id}, {n}), ({id} + 1, {n})"),
-        }).unwrap();
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
-#[test]
-fn no_fault_loses_a_change() {
-    let mut database = Database::start("");
-    let mut rabbit = Rabbit::start("");
-    let proxy = Proxy::to(rabbit.port);
-    let done = AtomicBool::new(false);
+/// Returns the changes that were written, once the poller has delivered them all.
+fn endure_faults(database: &mut Database, rabbit: &mut Rabbit, proxy: &Proxy, url: String) -> Vec<Value> {
     let seed = knob("SEED", 1);
-    let faults = knob("FAULTS", 25);
-    database.run("CREATE TABLE t (id INT PRIMARY KEY, n INT UNSIGNED)");
-    let binferry =
-        Binferry::on(database.logs()).with("PRODUCER_HOST", Rabbit::url_at(proxy.port)).with("PRODUCER_TIMEOUT", "1");
+    let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", url).with("PRODUCER_TIMEOUT", "1");
     let mut random = fastrand::Rng::with_seed(seed);
     let mut counts = BTreeMap::new();
-    let connection = database.another_connection();
     let mut poller = binferry.start();
-    std::thread::scope(|scope| {
-        scope.spawn(|| write_until(&done, connection, seed));
-        let _load = EndsOnDrop(&done);
-        for turn in 0..faults {
+    while_writing(database, seed, || {
+        for turn in 0..knob("FAULTS", 25) {
             std::thread::sleep(Duration::from_millis(random.u64(50..700)));
+            // Messages that have arrived and are not confirmed are the ones that could come twice.
+            if random.bool() {
+                proxy.swallow_answers();
+                std::thread::sleep(Duration::from_millis(100));
+            }
             let fault = if turn % 25 == 12 {
                 "broker killed"
             } else {
@@ -86,12 +55,36 @@ fn no_fault_loses_a_change() {
     wait_until("the poller to catch up", || binferry.delivered() >= logged.len() as u64);
     assert_eq!((poller.end(Signal::TERM), binferry.delivered()), (Some(0), logged.len() as u64));
     assert!(!binferry.text("log").contains("ERROR"), "{}", binferry.text("log"));
+    println!("{counts:?}");
+    logged
+}
+
+#[test]
+fn a_stream_has_each_change_once_and_in_order_after_any_faults() {
+    let mut database = Database::start("");
+    let mut rabbit = Rabbit::with_plugins("");
+    let proxy = Proxy::to(rabbit.stream_port);
+    let logged = endure_faults(&mut database, &mut rabbit, &proxy, Rabbit::stream_url_at(proxy.port));
+    let received = rabbit.read_stream("dumont");
+    println!("{} changes, {} in the stream", logged.len(), received.len());
+    assert!(logged.len() > 500);
+    assert!(received.iter().map(Received::id).eq(logged.iter().map(|message| message["Id"].as_str().unwrap())));
+    let messages: Vec<_> = received.iter().map(Received::json).collect();
+    assert_eq!(replay(&messages), select(&mut database, "t"));
+}
+
+#[test]
+fn no_fault_loses_a_change() {
+    let mut database = Database::start("");
+    let mut rabbit = Rabbit::start("");
+    let proxy = Proxy::to(rabbit.port);
+    let logged = endure_faults(&mut database, &mut rabbit, &proxy, Rabbit::url_at(proxy.port));
     let received = rabbit.take("dumont");
     let expected: BTreeMap<_, _> =
         logged.iter().map(|message| (message["Id"].as_str().unwrap().to_owned(), message)).collect();
     let arrived: BTreeSet<_> = received.iter().map(Received::id).collect();
     let lost = expected.keys().filter(|id| !arrived.contains(*id)).count();
-    println!("{counts:?}: {} changes, {lost} lost, {} repeats", expected.len(), received.len() - arrived.len());
+    println!("{} changes, {lost} lost, {} repeats", expected.len(), received.len() - arrived.len());
     assert!(lost == 0 && expected.len() > 500);
     let mut seen = BTreeSet::new();
     let first_copies: Vec<_> = received.iter().map(Received::id).filter(|id| seen.insert(id.clone())).collect();

@@ -5,6 +5,8 @@
 
 mod bad_input;
 mod broker;
+mod broker_access;
+mod clusters;
 mod ddl_generator;
 mod definitions;
 mod endurance;
@@ -17,6 +19,7 @@ mod gaps;
 mod generated;
 mod growth;
 mod inspection;
+mod keys_and_commits;
 mod load_dumps;
 mod load_races;
 mod load_requests;
@@ -34,6 +37,8 @@ mod remote;
 mod sinks;
 mod slips;
 mod statements;
+mod stream_repeats;
+mod streams;
 mod support;
 mod undo;
 mod values;

@@ -98,7 +98,12 @@ fn try_producer(pairs: &Pairs) -> Result<String> {
     let Producer { config, mut settings, .. } = Producer::new(pairs)?;
     settings.timeout = settings.timeout.min(LONGEST_PRODUCER_WAIT);
     let runtime = runtime::start()?;
-    let context = SinkContext { settings, runtime: runtime.handle().clone(), metrics: SharedMetrics::default() };
+    let context = SinkContext {
+        settings,
+        runtime: runtime.handle().clone(),
+        metrics: SharedMetrics::default(),
+        state_folder: None,
+    };
     let mut sink = config.build(&context)?;
     let outcome = config.check(&mut *sink, context.settings.timeout);
     sink.close();

@@ -4,7 +4,7 @@ use std::error::Error as _;
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Certificate, Client, Identity, RequestBuilder, Response, StatusCode, Url, redirect};
 
 use super::request::{Request, idempotency_key};
 use super::settings::{Method, Settings, Style};
@@ -12,6 +12,7 @@ use crate::error::{Error, Remedy, Result};
 use crate::message::BatchSlice;
 use crate::sink::SinkSettings;
 use crate::sink::lanes::{Attempt, Distribution, Transport};
+use crate::sink::tls::Tls;
 
 const MOST_REDIRECTS: usize = 5;
 
@@ -23,8 +24,8 @@ pub struct HttpTransport {
 }
 
 impl HttpTransport {
-    pub fn new(url: &Url, settings: &Settings, authority: Option<&str>, common: &SinkSettings) -> Result<Self> {
-        let client = build_client(url, authority, common.timeout).map_err(|error| {
+    pub fn new(url: &Url, settings: &Settings, tls: &Tls, common: &SinkSettings) -> Result<Self> {
+        let client = build_client(url, tls, common.timeout).map_err(|error| {
             Error::usage(format!("HTTP cannot be set up: {}", reason(error))).with_remedy(Remedy::TrustDestination)
         })?;
         Ok(Self { client, url: url.clone(), settings: settings.clone(), common: common.clone() })
@@ -95,7 +96,7 @@ impl Transport for HttpTransport {
     }
 }
 
-fn build_client(url: &Url, authority: Option<&str>, timeout: Duration) -> reqwest::Result<Client> {
+fn build_client(url: &Url, tls: &Tls, timeout: Duration) -> reqwest::Result<Client> {
     let origin = url.origin();
     // Any other redirect would turn the POST into a GET, or take the changes and the headers to another host.
     let redirects = redirect::Policy::custom(move |attempt| {
@@ -106,11 +107,15 @@ fn build_client(url: &Url, authority: Option<&str>, timeout: Duration) -> reqwes
             attempt.stop()
         }
     });
-    let certificates = match authority {
+    let certificates = match &tls.authority {
         Some(pem) => Certificate::from_pem_bundle(pem.as_bytes())?,
         None => Vec::new(),
     };
-    Client::builder()
+    let mut builder = Client::builder();
+    if let Some(identity) = &tls.identity {
+        builder = builder.identity(Identity::from_pkcs8_pem(&identity.chain, &identity.key)?);
+    }
+    builder
         .user_agent(concat!("binferry/", env!("CARGO_PKG_VERSION")))
         .timeout(timeout)
         .redirect(redirects)

@@ -12,13 +12,14 @@ use crate::retry::RetryPolicy;
 use crate::routing::Routing;
 use crate::settings::names_of;
 use crate::sink::lanes::{LaneOptions, Lanes};
+use crate::sink::tls::{Tls, TlsSettings};
 use crate::sink::{Destination, Sink, SinkConfig, SinkContext};
 use crate::system::net;
 
 pub struct HttpConfig {
     url: Url,
     settings: Settings,
-    authority: Option<String>,
+    tls: Tls,
 }
 
 impl SinkConfig for HttpConfig {
@@ -28,15 +29,15 @@ impl SinkConfig for HttpConfig {
         if !settings.http_dead_letter_statuses.is_empty() && !destination.pairs.is_set("DEAD_LETTER_FILE") {
             return Err(destination.pairs.invalid("DEAD_LETTER_FILE", "HTTP_DEAD_LETTER_STATUSES needs it"));
         }
-        Ok(Self { url, settings, authority: destination.authority()? })
+        Ok(Self { url, settings, tls: Tls::load(destination.pairs)? })
     }
 
     fn setting_names() -> Vec<&'static str> {
-        names_of::<Settings>().to_vec()
+        [names_of::<Settings>(), names_of::<TlsSettings>()].concat()
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
-        let transport = HttpTransport::new(&self.url, &self.settings, self.authority.as_deref(), &context.settings)?;
+        let transport = HttpTransport::new(&self.url, &self.settings, &self.tls, &context.settings)?;
         let options = LaneOptions {
             count: self.settings.http_lanes.unwrap_or(8),
             distribution: self.settings.http_distribution,

@@ -8,6 +8,7 @@ pub mod oracle;
 pub mod proxy;
 pub mod rabbit;
 pub mod sshd;
+pub mod writer;
 
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
@@ -65,7 +66,7 @@ pub fn shell(folder: &Path, script: &str) -> String {
     output_of(Command::new("bash").current_dir(folder).args(["-euc", script]))
 }
 
-/// Makes `ca.pem`, and `server.pem` with `server.key` for the name localhost.
+/// Makes `ca.pem`, `server.pem` with `server.key` for the name localhost, and `client.pem` with `client.key` for admin.
 pub fn make_certificates(folder: &Path) {
     let request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2";
     shell(
@@ -73,7 +74,9 @@ pub fn make_certificates(folder: &Path) {
         &format!(
             "{request} -subj /CN=authority -keyout ca.key -out ca.pem
          {request} -subj /CN=localhost -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
-            -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
+            -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
+         {request} -subj /CN=admin -keyout client.key -out client.pem -CA ca.pem -CAkey ca.key \
+            -addext basicConstraints=CA:FALSE"
         ),
     );
 }

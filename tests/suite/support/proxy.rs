@@ -1,4 +1,4 @@
-//! A TCP proxy that can cut its connections, or swallow their bytes in silence.
+//! A TCP proxy, or load balancer, that can cut its connections, or swallow their bytes in silence.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -7,14 +7,20 @@ use std::sync::{Arc, Mutex};
 
 #[derive(Default)]
 struct Shared {
-    /// Each connection's client side, and whether it is stalled.
-    open: Mutex<Vec<(TcpStream, Arc<AtomicBool>)>>,
+    open: Mutex<Vec<Link>>,
     is_down: AtomicBool,
     downloaded: AtomicU64,
     /// A connection is cut once the server has sent it this much, unless this is 0.
     allowance: AtomicU64,
     /// The same for a pause, which lasts until this is 0 again.
     pause_after: AtomicU64,
+}
+
+/// One connection. A direction that is stalled swallows its bytes.
+struct Link {
+    client: TcpStream,
+    is_upload_stalled: Arc<AtomicBool>,
+    is_download_stalled: Arc<AtomicBool>,
 }
 
 pub struct Proxy {
@@ -24,19 +30,29 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn to(target: u16) -> Self {
+        Self::balancing(vec![target])
+    }
+
+    /// Gives each connection to the next of the ports.
+    pub fn balancing(targets: Vec<u16>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let shared = Arc::<Shared>::default();
         let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
         std::thread::spawn(move || {
-            for client in listener.incoming().flatten().filter(|_| !shared.is_down.load(SeqCst)) {
+            let clients = listener.incoming().flatten().filter(|_| !shared.is_down.load(SeqCst));
+            for (client, target) in clients.zip(targets.into_iter().cycle()) {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { continue };
-                let stalled = Arc::<AtomicBool>::default();
-                shared.open.lock().unwrap().push((client.try_clone().unwrap(), stalled.clone()));
-                for (from, to, is_download) in
-                    [(client.try_clone().unwrap(), server.try_clone().unwrap(), false), (server, client, true)]
-                {
+                let link = Link {
+                    client: client.try_clone().unwrap(),
+                    is_upload_stalled: Arc::default(),
+                    is_download_stalled: Arc::default(),
+                };
+                let upload =
+                    (client.try_clone().unwrap(), server.try_clone().unwrap(), false, link.is_upload_stalled.clone());
+                let download = (server, client, true, link.is_download_stalled.clone());
+                shared.open.lock().unwrap().push(link);
+                for (from, to, is_download, stalled) in [upload, download] {
                     let shared = shared.clone();
-                    let stalled = stalled.clone();
                     std::thread::spawn(move || relay(from, to, is_download.then_some(&shared), &stalled));
                 }
             }
@@ -45,11 +61,17 @@ impl Proxy {
     }
 
     pub fn cut(&self) {
-        self.shared.open.lock().unwrap().drain(..).for_each(|(stream, _)| _ = stream.shutdown(Shutdown::Both));
+        self.shared.open.lock().unwrap().drain(..).for_each(|link| _ = link.client.shutdown(Shutdown::Both));
     }
 
     pub fn stall(&self) {
-        self.shared.open.lock().unwrap().iter().for_each(|(_, stalled)| stalled.store(true, SeqCst));
+        self.swallow_answers();
+        self.shared.open.lock().unwrap().iter().for_each(|link| link.is_upload_stalled.store(true, SeqCst));
+    }
+
+    /// The present connections go on to deliver what their clients send, and nothing comes back.
+    pub fn swallow_answers(&self) {
+        self.shared.open.lock().unwrap().iter().for_each(|link| link.is_download_stalled.store(true, SeqCst));
     }
 
     pub fn set_down(&self, is_down: bool) {

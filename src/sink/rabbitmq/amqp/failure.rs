@@ -3,6 +3,7 @@
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 
 use crate::error::{Error, Remedy};
+use crate::sink::rabbitmq::tls_failure::classify_tls;
 
 pub fn reply_code(error: &lapin::Error) -> Option<&AMQPErrorKind> {
     match error.kind() {
@@ -27,6 +28,9 @@ pub fn classify(error: &lapin::Error, broker: &str) -> Error {
         Some(Hard(AMQPHardError::NOTALLOWED)) if reason.contains("limit") => {
             Error::unavailable(format!("{broker} takes no more connections for now: {reason}"))
         }
+        Some(Soft(AMQPSoftError::ACCESSREFUSED)) if reason.contains("access to queue") => {
+            Error::usage(format!("{broker} refused: {reason}")).with_remedy(Remedy::GrantOrDoNotDeclare)
+        }
         Some(Soft(AMQPSoftError::ACCESSREFUSED) | Hard(AMQPHardError::NOTALLOWED | AMQPHardError::COMMANDINVALID)) => {
             Error::usage(format!("{broker} refused: {reason}")).with_remedy(Remedy::CheckBrokerAccount)
         }
@@ -37,16 +41,12 @@ pub fn classify(error: &lapin::Error, broker: &str) -> Error {
     }
 }
 
-/// The client passes OpenSSL's errors on as text.
 fn classify_transport(error: &lapin::Error, reason: &str, broker: &str) -> Error {
     use lapin::ErrorKind::{InvalidChannelState, InvalidConnectionState};
     if matches!(error.kind(), InvalidChannelState(..) | InvalidConnectionState(..)) {
         Error::unavailable(format!("{broker} is not available: the connection was closed"))
-    } else if reason.contains("certificate verify failed") {
-        let message = format!("the certificate of {broker} is not trusted: {reason}");
-        Error::usage(message).with_remedy(Remedy::TrustDestination)
-    } else if reason.contains("wrong version number") {
-        Error::unavailable(format!("{broker} does not speak TLS on that port")).with_remedy(Remedy::UseBrokerTlsPort)
+    } else if let Some(error) = classify_tls(reason, broker) {
+        error
     } else {
         Error::unavailable(format!("{broker} is not available: {reason}")).with_remedy(Remedy::CheckDestination)
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lapin::uri::AMQPUri;
 use lapin::{Confirmation, Connection, PublisherConfirm};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -11,10 +12,12 @@ use super::{channel, failure};
 use crate::change::ChangeId;
 use crate::error::{Error, Remedy, Result};
 use crate::message::BatchSlice;
+use crate::sink::rabbitmq::nodes::Nodes;
 use crate::sink::task::{Task, wait_for};
 use crate::sink::{Limits, Reply, Sink, SinkContext, SinkSettings};
 
 pub struct Publisher {
+    nodes: Nodes<AMQPUri>,
     broker: Broker,
     settings: SinkSettings,
     runtime: Handle,
@@ -34,8 +37,8 @@ struct Session {
 }
 
 impl Session {
-    async fn start(broker: Broker, settings: SinkSettings) -> lapin::Result<Self> {
-        let connection = channel::connect(&broker).await?;
+    async fn start(uri: &AMQPUri, broker: Broker, settings: SinkSettings) -> lapin::Result<Self> {
+        let connection = channel::connect(uri, &broker).await?;
         let channel = channel::open_channel(&connection, &broker, &settings.queue).await?;
         let (slices, mut unpublished) = mpsc::unbounded_channel();
         let (published, confirms) = mpsc::unbounded_channel();
@@ -67,8 +70,9 @@ impl Session {
 }
 
 impl Publisher {
-    pub fn new(broker: Broker, context: &SinkContext) -> Self {
+    pub fn new(nodes: Nodes<AMQPUri>, broker: Broker, context: &SinkContext) -> Self {
         Self {
+            nodes,
             broker,
             settings: context.settings.clone(),
             runtime: context.runtime.clone(),
@@ -97,24 +101,33 @@ impl Publisher {
     }
 }
 
+fn describe(uri: &AMQPUri, broker: &Broker, settings: &SinkSettings) -> String {
+    let destination = match &broker.exchange {
+        Some(exchange) => format!("exchange {}", exchange.name),
+        None => format!("queue {}", settings.queue),
+    };
+    format!("RabbitMQ at {}:{} ({destination})", uri.authority.host, uri.authority.port)
+}
+
 impl Sink for Publisher {
     fn describe(&self) -> String {
-        let authority = &self.broker.uri.authority;
-        let destination = match &self.broker.exchange {
-            Some(exchange) => format!("exchange {}", exchange.name),
-            None => format!("queue {}", self.settings.queue),
-        };
-        format!("RabbitMQ at {}:{} ({destination})", authority.host, authority.port)
+        describe(self.nodes.current(), &self.broker, &self.settings)
     }
 
     fn open(&mut self) -> Result<()> {
         self.close();
-        let start = Session::start(self.broker.clone(), self.settings.clone());
-        let Ok(started) = self.runtime.block_on(async { tokio::time::timeout(self.settings.timeout, start).await })
-        else {
-            return Err(self.unavailable("does not answer").with_remedy(Remedy::CheckDestination));
-        };
-        self.session = Some(started.map_err(|error| self.failure(&error))?);
+        let Self { nodes, broker, settings, runtime, .. } = self;
+        let session = nodes.connect(|uri| {
+            let node = describe(uri, broker, settings);
+            let start = Session::start(uri, broker.clone(), settings.clone());
+            match runtime.block_on(async { tokio::time::timeout(settings.timeout, start).await }) {
+                Ok(started) => started.map_err(|error| failure::classify(&error, &node)),
+                Err(_) => {
+                    Err(Error::unavailable(format!("{node} does not answer")).with_remedy(Remedy::CheckDestination))
+                }
+            }
+        })?;
+        self.session = Some(session);
         Ok(())
     }
 
@@ -139,6 +152,9 @@ impl Sink for Publisher {
             Confirmation::Ack(Some(_)) if self.broker.exchange.is_some() => {
                 Err(self.unavailable("has no queue bound for a message").with_remedy(Remedy::BindQueue))
             }
+            Confirmation::Ack(Some(_)) if !self.broker.declaration.is_allowed => Err(self
+                .unavailable("returned a message because there is no such queue")
+                .with_remedy(Remedy::CreateQueue)),
             Confirmation::Ack(Some(_)) => Err(self.unavailable("returned a message because the queue is gone")),
             _ => Err(self.unavailable("did not take a message (nack); the queue may be full")),
         }

@@ -2,14 +2,17 @@
 
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
-use lapin::tcp::OwnedTLSConfig;
+use lapin::tcp::{OwnedIdentity, OwnedTLSConfig};
 use lapin::types::{AMQPValue, FieldTable};
+use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties, ExchangeKind, PublisherConfirm};
 
 use super::failure::reply_code;
 use super::settings::{Broker, Unroutable};
 use crate::message::BatchSlice;
 use crate::sink::SinkSettings;
+use crate::sink::rabbitmq::header;
+use crate::sink::rabbitmq::queue::{Argument, Declaration};
 use crate::sink::template::fill_template;
 
 /// The protocol's limit.
@@ -17,16 +20,20 @@ const MAX_ROUTING_KEY_BYTES: usize = 255;
 const TRANSIENT: u8 = 1;
 const PERSISTENT: u8 = 2;
 
-pub async fn connect(broker: &Broker) -> lapin::Result<Connection> {
-    let tls = OwnedTLSConfig { identity: None, cert_chain: broker.authority.clone() };
+pub async fn connect(uri: &AMQPUri, broker: &Broker) -> lapin::Result<Connection> {
+    let identity =
+        broker.tls.identity.clone().map(|identity| OwnedIdentity::PKCS8 { pem: identity.chain, key: identity.key });
+    let tls = OwnedTLSConfig { identity, cert_chain: broker.tls.authority.clone() };
     let properties = ConnectionProperties::default().with_connection_name("binferry".into());
-    Connection::connect_uri_with_config(broker.uri.clone(), properties, tls, lapin::runtime::default_runtime()?).await
+    Connection::connect_uri_with_config(uri.clone(), properties, tls, lapin::runtime::default_runtime()?).await
 }
 
 /// A channel in confirm mode. A queue or exchange that exists is used as it is, and one that does not is made.
 pub async fn open_channel(connection: &Connection, broker: &Broker, queue: &str) -> lapin::Result<Channel> {
     let mut channel = connection.create_channel().await?;
-    if let Err(error) = declare(&channel, broker, queue, true).await {
+    if broker.declaration.is_allowed
+        && let Err(error) = declare(&channel, broker, queue, true).await
+    {
         let may_declare = broker.exchange.as_ref().is_none_or(|exchange| exchange.declare);
         if !may_declare || reply_code(&error) != Some(&AMQPErrorKind::Soft(AMQPSoftError::NOTFOUND)) {
             return Err(error);
@@ -42,7 +49,8 @@ pub async fn open_channel(connection: &Connection, broker: &Broker, queue: &str)
 async fn declare(channel: &Channel, broker: &Broker, queue: &str, passive: bool) -> lapin::Result<()> {
     let Some(exchange) = &broker.exchange else {
         let options = QueueDeclareOptions { passive, durable: true, ..Default::default() };
-        channel.queue_declare(queue.into(), options, FieldTable::default()).await?;
+        let arguments = if passive { FieldTable::default() } else { queue_arguments(&broker.declaration) };
+        channel.queue_declare(queue.into(), options, arguments).await?;
         return Ok(());
     };
     let options = ExchangeDeclareOptions {
@@ -53,6 +61,19 @@ async fn declare(channel: &Channel, broker: &Broker, queue: &str, passive: bool)
     };
     let kind = ExchangeKind::Custom(exchange.kind.clone());
     channel.exchange_declare(exchange.name.as_str().into(), kind, options, FieldTable::default()).await
+}
+
+fn queue_arguments(declaration: &Declaration) -> FieldTable {
+    let mut table = FieldTable::default();
+    for (name, argument) in &declaration.arguments {
+        let value = match argument {
+            Argument::Flag(flag) => AMQPValue::Boolean(*flag),
+            Argument::Number(number) => AMQPValue::LongLongInt(*number),
+            Argument::Text(text) => AMQPValue::LongString(text.as_str().into()),
+        };
+        table.insert(name.as_str().into(), value);
+    }
+    table
 }
 
 pub async fn publish(
@@ -78,7 +99,7 @@ pub async fn publish(
 fn properties(slice: &BatchSlice, broker: &Broker, as_lines: bool) -> BasicProperties {
     let mut headers = FieldTable::default();
     if let Some(gtid) = slice.first_gtid() {
-        headers.insert("gtid".into(), AMQPValue::LongString(gtid.into()));
+        headers.insert(header::GTID.into(), AMQPValue::LongString(gtid.into()));
     }
     if as_lines {
         let mut ids = Vec::new();
@@ -87,8 +108,12 @@ fn properties(slice: &BatchSlice, broker: &Broker, as_lines: bool) -> BasicPrope
             ids.push(b',');
         }
         ids.pop();
-        headers.insert("ids".into(), AMQPValue::LongString(ids.into()));
+        headers.insert(header::IDS.into(), AMQPValue::LongString(ids.into()));
+    } else if let Some(columns) = slice.batch.key_columns(slice.range.start) {
+        headers.insert(header::PRIMARY_KEY.into(), AMQPValue::LongString(columns.to_json().into()));
     }
+    let last = slice.batch.envelope(slice.range.end - 1);
+    headers.insert(header::COMMIT.into(), AMQPValue::Boolean(last.ends_transaction));
     let encoding = slice.batch.encoding();
     let content_type = if as_lines { encoding.lines_media_type } else { encoding.media_type };
     BasicProperties::default()

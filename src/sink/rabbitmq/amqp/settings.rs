@@ -1,15 +1,15 @@
 //! Which broker, and which of its queues or exchanges.
 
-use lapin::uri::AMQPUri;
 use serde::Deserialize;
 
 use crate::settings::value::{Choice, choice, flag, short_text, text};
+use crate::sink::rabbitmq::queue::Declaration;
+use crate::sink::tls::Tls;
 
 #[derive(Clone)]
 pub struct Broker {
-    pub uri: AMQPUri,
-    /// Certificates in PEM to trust beside the system's.
-    pub authority: Option<String>,
+    pub tls: Tls,
+    pub declaration: Declaration,
     pub is_persistent: bool,
     /// `None` publishes straight to the queue.
     pub exchange: Option<Exchange>,

@@ -1,0 +1,16 @@
+//! The stream protocol: one message for each change, numbered so that the broker drops what is sent twice.
+
+mod config;
+mod connection;
+mod failure;
+mod fingerprint;
+mod leader;
+mod message;
+mod numbering;
+mod outbox;
+mod protocol;
+mod publisher;
+mod session;
+mod settings;
+
+pub use config::StreamConfig;

@@ -1,0 +1,191 @@
+//! The file `sent`: the messages that went to a stream since about the last checkpoint, each under its number.
+//!
+//! A message is on record before it leaves. A record that is lost makes its messages come twice, and loses none.
+
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
+
+use super::disk;
+use crate::error::Result;
+
+const HEAD: &[u8] = b"binferry sent 1\n";
+const MESSAGE_BYTES: usize = 16;
+/// Once this much has been appended, the file is written anew without what checkpoints have passed.
+const MOST_APPENDED_BYTES: usize = 8 << 20;
+
+/// The name by which a stream tells whose numbers it counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ProducerName(u64);
+
+impl ProducerName {
+    pub fn random() -> Self {
+        Self(RandomState::new().hash_one(0))
+    }
+}
+
+impl fmt::Display for ProducerName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "binferry-{:016x}", self.0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SentMessage {
+    pub producer: ProducerName,
+    pub fingerprint: u64,
+}
+
+/// Messages with numbers from `first` on. It takes the place of all that earlier records say of those numbers.
+struct Record {
+    first: u64,
+    messages: Vec<SentMessage>,
+}
+
+pub struct SentFile {
+    path: PathBuf,
+    /// `None` until this run has written it, since a crash may have left half a record at its end.
+    file: Option<File>,
+    appended_bytes: usize,
+}
+
+impl SentFile {
+    pub fn of(state_folder: &Path) -> Self {
+        Self { path: state_folder.join("sent"), file: None, appended_bytes: 0 }
+    }
+
+    /// The messages from this number on.
+    pub fn read_from(&self, number: u64) -> Result<Vec<SentMessage>> {
+        let content = match fs::read(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            read => read.map_err(|error| disk::unreadable(&self.path, &error))?,
+        };
+        let mut rest = content.strip_prefix(HEAD).unwrap_or(&content);
+        let mut known = Record { first: 0, messages: Vec::new() };
+        while !rest.is_empty() {
+            let Some(record) = Record::parse(&mut rest) else {
+                log::warn!("{} is cut short or damaged, so the stream may get some changes twice", self.path.display());
+                break;
+            };
+            match known.index_of(record.first) {
+                Some(index) => _ = known.messages.splice(index.., record.messages),
+                None => known = record,
+            }
+        }
+        Ok(known.index_of(number).map_or(Vec::new(), |index| known.messages.split_off(index)))
+    }
+
+    /// If true, the next write must begin with the first message that a checkpoint can still lead to.
+    pub fn starts_anew(&self) -> bool {
+        self.file.is_none() || self.appended_bytes > MOST_APPENDED_BYTES
+    }
+
+    /// The messages are on disk when this returns.
+    pub fn write<'a>(&mut self, first: u64, messages: impl ExactSizeIterator<Item = &'a SentMessage>) -> Result<()> {
+        let record = Record::encode(first, messages);
+        self.try_write(&record).map_err(|error| disk::unwritable(&self.path, &error))
+    }
+
+    fn try_write(&mut self, record: &[u8]) -> io::Result<()> {
+        let starts_anew = self.starts_anew();
+        let file = match self.file.take() {
+            Some(mut file) if !starts_anew => {
+                file.write_all(record)?;
+                file.sync_data()?;
+                self.appended_bytes += record.len();
+                file
+            }
+            _ => {
+                disk::replace(&self.path, |out| out.write_all(HEAD).and_then(|()| out.write_all(record)))?;
+                self.appended_bytes = 0;
+                disk::private().append(true).open(&self.path)?
+            }
+        };
+        self.file = Some(file);
+        Ok(())
+    }
+}
+
+impl Record {
+    fn encode<'a>(first: u64, messages: impl ExactSizeIterator<Item = &'a SentMessage>) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        bytes.put_u64(first);
+        bytes.put_u32(messages.len() as u32);
+        for message in messages {
+            bytes.put_u64(message.producer.0);
+            bytes.put_u64(message.fingerprint);
+        }
+        bytes.put_u32(crc32fast::hash(&bytes));
+        bytes
+    }
+
+    /// Takes one record off the input. `None` if it is cut short or damaged.
+    fn parse(input: &mut &[u8]) -> Option<Self> {
+        let start = *input;
+        let first = input.try_get_u64().ok()?;
+        let count = input.try_get_u32().ok()? as usize;
+        let messages = input.split_off(..count.checked_mul(MESSAGE_BYTES)?)?;
+        let checksum = crc32fast::hash(&start[..start.len() - input.len()]);
+        if input.try_get_u32().ok()? != checksum {
+            return None;
+        }
+        let message =
+            |mut bytes: &[u8]| SentMessage { producer: ProducerName(bytes.get_u64()), fingerprint: bytes.get_u64() };
+        Some(Self { first, messages: messages.chunks(MESSAGE_BYTES).map(message).collect() })
+    }
+
+    /// `None` unless the number is one of its own, or the next.
+    fn index_of(&self, number: u64) -> Option<usize> {
+        let index = usize::try_from(number.checked_sub(self.first)?).ok()?;
+        (index <= self.messages.len()).then_some(index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(file: &mut SentFile, first: u64, fingerprints: &[u64]) {
+        let message = |&fingerprint| SentMessage { producer: ProducerName(7), fingerprint };
+        file.write(first, fingerprints.iter().map(message).collect::<Vec<_>>().iter()).unwrap();
+    }
+
+    fn read(folder: &Path, number: u64) -> Vec<u64> {
+        SentFile::of(folder).read_from(number).unwrap().iter().map(|message| message.fingerprint).collect()
+    }
+
+    #[test]
+    fn a_later_record_replaces_the_numbers_from_its_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut file = SentFile::of(folder.path());
+        write(&mut file, 5, &[50, 60, 70]);
+        write(&mut file, 8, &[80]);
+        write(&mut file, 7, &[71]);
+        for (number, expected) in [(4, &[][..]), (5, &[50, 60, 71]), (7, &[71]), (8, &[]), (9, &[])] {
+            assert_eq!(read(folder.path(), number), expected);
+        }
+    }
+
+    #[test]
+    fn a_cut_or_a_flipped_bit_costs_only_the_records_from_there_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut file = SentFile::of(folder.path());
+        write(&mut file, 1, &[10]);
+        let first_end = fs::read(&file.path).unwrap().len();
+        write(&mut file, 2, &[20]);
+        let whole = fs::read(&file.path).unwrap();
+        for offset in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[offset] ^= 0x10;
+            for damaged in [&whole[..offset], &flipped] {
+                fs::write(&file.path, damaged).unwrap();
+                assert_eq!(read(folder.path(), 1), if offset < first_end { &[][..] } else { &[10] });
+            }
+        }
+    }
+}
