@@ -16,7 +16,7 @@ use crate::support::rabbit::{Rabbit, Received};
 use crate::workloads::Workloads;
 
 /// Changes a second, by the wall clock of a whole run.
-fn rate(binferry: &Binferry) -> f64 {
+pub fn rate(binferry: &Binferry) -> f64 {
     let started = Instant::now();
     let said = binferry.once().ok().stderr;
     let seconds = started.elapsed().as_secs_f64();

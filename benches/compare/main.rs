@@ -9,6 +9,7 @@ mod log_writer;
 mod measure;
 mod memory;
 mod reading;
+mod streams;
 #[path = "../../tests/suite/support/mod.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod support;
@@ -28,6 +29,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("fetch", fetching::first_start),
     ("load", loading::speed),
     ("sinks", delivery::sinks),
+    ("streams", streams::speed),
     ("latency", delivery::latency),
 ];
 

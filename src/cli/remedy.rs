@@ -88,6 +88,7 @@ pub fn wording(remedy: &Remedy) -> String {
             "Set PRODUCER_HOST to its TLS port, usually 5671 or for streams 5551, or to a scheme without TLS".into()
         }
         Remedy::GiveClientCertificate => "Check PRODUCER_CERT_FILE and PRODUCER_KEY_FILE".into(),
+        Remedy::GiveBrokerUser => "Upgrade RabbitMQ, or put a user and a password in PRODUCER_HOST".into(),
         Remedy::GrantOrDoNotDeclare => "Give the user the configure permission on it, or create it yourself and set \
             RABBITMQ_DECLARE=false"
             .into(),

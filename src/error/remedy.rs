@@ -80,6 +80,7 @@ pub enum Remedy {
     CheckBrokerAccount,
     UseBrokerTlsPort,
     GiveClientCertificate,
+    GiveBrokerUser,
     /// The account may not declare, or even look for, the queue.
     GrantOrDoNotDeclare,
     CreateQueue,

@@ -34,7 +34,11 @@ fn a_certificate_from_a_private_authority_logs_in() {
         let to = |address: &str| {
             trusting.with("PRODUCER_HOST", format!("{scheme}://{address}:{port}")).with("PRODUCER_QUEUE_NAME", name)
         };
-        let binferry = to("localhost");
+        let mut binferry = to("localhost");
+        if name == "stream" && rabbit.control("version").starts_with("3.10.") {
+            binferry.with_all(certificate).once().fails(75, &["login by certificate", "Upgrade RabbitMQ"]);
+            binferry = to("admin:s3cret@localhost");
+        }
         binferry.with_all(certificate).once().ok();
         binferry.with("PRODUCER_CERT_FILE", "both.pem").once().ok();
         let locked = binferry.with_all("PRODUCER_CERT_FILE=client.pem; PRODUCER_KEY_FILE=locked.key");

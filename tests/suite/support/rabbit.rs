@@ -287,7 +287,8 @@ impl Rabbit {
             let mut taken = Vec::new();
             for left in (0..count).rev() {
                 let delivery = consumer.next().await.unwrap()?;
-                if left == 0 {
+                // A quorum queue gives out no more than 2,000 messages that are not acknowledged.
+                if left % 1000 == 0 {
                     delivery.ack(lapin::options::BasicAckOptions { multiple: true }).await?;
                 }
                 taken.push(Received::from(delivery));

@@ -135,7 +135,10 @@ impl Connection {
         {
             return Err(Failure::Mechanism { wanted: mechanism, offered });
         }
-        self.ask(Request::SaslAuthenticate { mechanism, data: data.as_bytes() }, Step::Login).await.map(drop)
+        match self.ask(Request::SaslAuthenticate { mechanism, data: data.as_bytes() }, Step::Login).await {
+            Err(Failure::Broken(_)) if matches!(login, Login::Certificate) => Err(Failure::ClosedAtCertificateLogin),
+            answer => answer.map(drop),
+        }
     }
 
     async fn tune(&mut self) -> Result<(), Failure> {

@@ -19,6 +19,7 @@ pub enum Failure {
         wanted: &'static str,
         offered: Vec<String>,
     },
+    ClosedAtCertificateLogin,
     Refused(Step, Code),
     /// The stream is missing, and must not be made.
     NoStream,
@@ -60,6 +61,10 @@ impl Failure {
                 let offered = offered.join(", ");
                 Error::usage(format!("{broker} has no login by {wanted}; its auth_mechanisms are {offered}"))
                     .with_remedy(Remedy::CheckBrokerAccount)
+            }
+            Self::ClosedAtCertificateLogin => {
+                passing("closed the connection at the login by certificate, which releases before 3.12.1 may not take")
+                    .with_remedy(Remedy::GiveBrokerUser)
             }
             Self::Refused(step, code) => refusal(*step, *code, broker),
             Self::NoStream => passing("has no such stream").with_remedy(Remedy::CreateQueue),
