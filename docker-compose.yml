@@ -30,10 +30,15 @@ services:
     environment:
       RABBITMQ_DEFAULT_USER: admin
       RABBITMQ_DEFAULT_PASS: ${RABBITMQ_PASSWORD:-admin}
+      # A stream client connects to the address that the broker gives for itself, and yours runs outside the stack.
+      RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: >-
+        -rabbitmq_stream advertised_host <<"localhost">> advertised_port ${RABBITMQ_STREAM_PORT:-5552}
     volumes:
       - rabbitmq:/var/lib/rabbitmq
+      - ./deploy/enabled_plugins:/etc/rabbitmq/enabled_plugins:ro,z
     ports:
       - 127.0.0.1:${RABBITMQ_PORT:-5672}:5672
+      - 127.0.0.1:${RABBITMQ_STREAM_PORT:-5552}:5552
       - 127.0.0.1:${RABBITMQ_MANAGEMENT_PORT:-15672}:15672
     healthcheck:
       # rabbitmq-diagnostics, run as root before the server has started, would leave a cookie that the server cannot read.
@@ -52,7 +57,8 @@ services:
     environment:
       BINLOG_SOURCE: /var/lib/mysql
       BINLOG_BASENAME: mariadb-bin
-      PRODUCER_HOST: amqp://admin:${RABBITMQ_PASSWORD:-admin}@rabbitmq:5672/
+      # RABBITMQ_SCHEME=rabbitmq-stream publishes to a stream.
+      PRODUCER_HOST: ${RABBITMQ_SCHEME:-amqp}://admin:${RABBITMQ_PASSWORD:-admin}@rabbitmq/
       PRODUCER_QUEUE_NAME: ${PRODUCER_QUEUE_NAME:-dumont}
       EXECUTE_INTERVAL: ${EXECUTE_INTERVAL:-1}
       MONITOR_ADDR: 0.0.0.0:9090

@@ -1,12 +1,17 @@
 //! RabbitMQ's streams: what they get, how they are made, and what the broker can refuse.
 
+use std::process::Command;
+use std::time::Duration;
+
 use lapin::types::{AMQPValue, FieldTable};
 use rustix::process::Signal;
 
 use crate::support::binferry::{Binferry, column, fixture, json_lines};
 use crate::support::database::{Database, WITH_GTIDS};
 use crate::support::rabbit::{Rabbit, Received};
-use crate::support::wait_until;
+use crate::support::oracle::{replay, select};
+use crate::support::writer::while_writing;
+use crate::support::{Process, output_of, shell, wait_until};
 
 fn ids_in(rabbit: &Rabbit, stream: &str) -> Vec<String> {
     column(&rabbit.read_stream(stream).iter().map(Received::json).collect::<Vec<_>>(), "id")
@@ -140,4 +145,38 @@ fn an_alarm_a_withdrawn_permission_and_a_deleted_stream_lose_nothing() {
     binferry.await_log("has no record of the last change");
     wait_until("the last change", || binferry.delivered() == 6);
     assert_eq!(ids_in(&rabbit, "dumont"), ["6"]);
+}
+
+#[test]
+#[ignore = "needs PyPI's rstream; scripts/test-servers runs it"]
+fn the_manuals_consumer_resumes_from_its_offset() {
+    let mut database = Database::start("");
+    let rabbit = Rabbit::with_plugins("");
+    let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.stream_url());
+    let manual = include_str!("../../docs/rabbitmq.md");
+    let (program, _) = manual.split_once("```python\n").unwrap().1.split_once("```").unwrap();
+    let program = program.replace("5552", &rabbit.stream_port.to_string()).replace("password=\"admin", "password=\"s3cret");
+    binferry.write("consumer.py", program);
+    let home = binferry.path("");
+    shell(&home, "python3 -m pip install --quiet --target . rstream");
+    binferry.run(["check"]).ok();
+
+    let _poller = binferry.start();
+    let consume = || Process::start(Command::new("python3").arg("consumer.py").current_dir(&home));
+    while_writing(&mut database, 1, || {
+        for _ in 0..4 {
+            let _consumer = consume();
+            std::thread::sleep(Duration::from_secs(2));
+        }
+    });
+    let count = binferry.read(database.logs()).messages().len();
+    let ask = |sql: &str| {
+        let script = "import sqlite3, sys; [print(*row) for row in sqlite3.connect('copy.db').execute(sys.argv[1])]";
+        output_of(Command::new("python3").args(["-c", script, sql]).current_dir(&home))
+    };
+    assert_ne!(ask("SELECT * FROM progress"), "0\n");
+    let _consumer = consume();
+    wait_until("the consumer", || ask("SELECT * FROM progress") == format!("{count}\n"));
+    let copied = json_lines(&ask("SELECT json_object('Table', 't', 'Data', json(row)) FROM copy"));
+    assert_eq!(replay(&copied), select(&mut database, "t"));
 }
