@@ -85,8 +85,14 @@ pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
     let mut resolver = SchemaResolver::new(&options, &SourceSettings::local(Location::Files(Vec::new())));
     let sizer = ChunkSizer::new(1, Some(600));
     let outcome = source.list(None).and_then(|listing| {
-        let request =
-            ScanRequest { listing: &listing, from: ResumePoint::default(), first_index: 0, until: None, sizer: &sizer };
+        let request = ScanRequest {
+            listing: &listing,
+            from: ResumePoint::default(),
+            first_index: 0,
+            until: None,
+            stops_at_start: false,
+            sizer: &sizer,
+        };
         scan::scan(&mut source, &mut resolver, &options, request, &mut emit).map(drop)
     });
     (batches.try_iter().flatten().collect(), outcome)

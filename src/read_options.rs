@@ -7,7 +7,7 @@ use crate::change::{Policy, Warnings};
 use crate::error::Result;
 use crate::position::Bound;
 use crate::reader::ReaderOptions;
-use crate::schema::NameCase;
+use crate::schema::{NameCase, SchemaArchive};
 use crate::source::server::{self, Catalog};
 use crate::stop::Stop;
 
@@ -26,8 +26,17 @@ pub struct SchemaSources {
     pub file: Option<PathBuf>,
     pub file_at: Option<DumpTime>,
     pub server: Option<server::Settings>,
+    pub past: Option<PastSchemas>,
     /// Whether the server folds the case of table names, if the user has said.
     pub fold_case: Option<bool>,
+}
+
+/// The schemas that a state has had.
+#[derive(Clone)]
+pub struct PastSchemas {
+    pub archive: Arc<dyn SchemaArchive>,
+    /// The run belongs to that state, so the tables that it has loaded count as loaded.
+    pub restores_loads: bool,
 }
 
 /// When the schema file was taken.

@@ -65,7 +65,7 @@ impl Reader {
     pub fn changes(self) -> Changes {
         Changes::spawn(move |send| {
             let options = self.options()?;
-            self.log_range()?.emit_to(&options, &mut OwningEmitter(send), |_, _| {})
+            self.log_range()?.emit_to(&options, &mut OwningEmitter(send), |_, _| {}).map(drop)
         })
     }
 

@@ -7,6 +7,7 @@ use super::{LoadMarker, RowChange, StatementChange, TablePlan};
 use crate::binlog::Malformed;
 use crate::error::Error;
 use crate::schema::Effect;
+use crate::sql::TableName;
 
 pub struct DdlChange<'a> {
     /// Such as `CREATE TABLE`.
@@ -50,6 +51,8 @@ pub trait Emitter {
     fn row(&mut self, origin: &Origin, change: &RowChange, prepared: &Self::Prepared) -> EmitResult;
     fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult;
     fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult;
+    /// The filters have kept back one or more changes of this table.
+    fn left_out(&mut self, _table: &Arc<TableName>) {}
     /// Only the poller loads tables, so the emitters of commands never get one.
     fn load_marker(&mut self, _origin: &Origin, _table: &TablePlan, _marker: LoadMarker) -> EmitResult {
         Ok(())

@@ -136,6 +136,23 @@ impl FilteredCell {
 }
 
 impl Filter {
+    /// Passes every change of these tables.
+    pub fn of_tables(names: &[&TableName]) -> Self {
+        let include = |name: &&TableName| Rule {
+            verb: Verb::Include,
+            database: Pattern::Exact(name.database.clone()),
+            table: Pattern::Exact(name.table.clone()),
+            condition: None,
+        };
+        let exclude_all = Rule { verb: Verb::Exclude, database: Pattern::Any, table: Pattern::Any, condition: None };
+        Self {
+            // The system's databases pass only where they are asked for, and then alone.
+            only_database: names.iter().map(|name| name.database.clone()).find(|name| is_system_database(name)),
+            rules: [exclude_all].into_iter().chain(names.iter().map(include)).collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn passes_operation(&self, operation: Operation) -> bool {
         self.operations.is_empty() || self.operations.contains(&operation) || operation == Operation::Ddl
     }

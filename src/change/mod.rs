@@ -25,7 +25,7 @@ pub use id::ChangeId;
 pub use load::{LoadMarker, MarkerKind, PrintedRows};
 pub use operation::{Operation, OperationCounts};
 pub use origin::{LoadOrigin, Origin, SqlText, Transaction};
-pub use plain_text::plain_text;
+pub use plain_text::{plain_bytes, plain_text};
 pub use plan::{KeyColumns, TablePlan};
 pub use policy::{Policy, Statements};
 pub use row::{Image, RowChange};

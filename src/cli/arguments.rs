@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use super::config::SourceChoice;
+use super::config::{SourceChoice, inspected_source};
 use crate::driver::LogRange;
 use crate::error::{Error, Result};
-use crate::position::Bound;
+use crate::position::{Bound, parse_gtid};
 use crate::settings::Pairs;
 use crate::source::SourceSettings;
 
@@ -19,8 +19,10 @@ Examples:
       Follow the folder and publish to RabbitMQ until stopped.
   DATABASE_HOST=db DATABASE_USER=cdc DATABASE_PASSWORD=secret PRODUCER_HOST=stdout binferry --once
       Fetch what is new from a server, print it, and exit.
-  binferry sql --undo --from '2026-01-31 23:30' --to '2026-01-31 23:35' /var/lib/mysql
-      Print the SQL that takes back five minutes of changes.
+  binferry history shop.orders --key id=5 /var/lib/mysql
+      Show each change of one row, with its statement and its GTID.
+  binferry sql --undo --transaction 0-1-4712 /var/lib/mysql
+      Print the SQL that takes back one transaction.
 
 Settings are environment variables, or lines of a .env file in the working folder; docs/settings.md lists them.
 Exit codes: 0 done, 1 bad data or another lasting failure, 2 wrong usage or settings, 75 try again later.";
@@ -44,7 +46,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Print the changes in files or folders as JSON lines, with no state and no broker
+    /// Print the changes in binlogs as JSON lines, saving no position
     #[command(
         after_help = "Examples:\n  binferry read /var/lib/mysql\n  INCLUDE_TABLES=orders binferry read --from 0-1-500 mariadb-bin.0000*"
     )]
@@ -62,7 +64,7 @@ pub enum Command {
     MaxwellBootstrap(Box<BootstrapArguments>),
     /// List binlogs with their time spans, GTIDs and server versions
     Files {
-        /// Files or folders [default: the folder in BINLOG_SOURCE]
+        /// Files or folders [default: BINLOG_SOURCE]
         paths: Vec<PathBuf>,
         #[command(flatten)]
         output: Json,
@@ -94,6 +96,37 @@ pub enum Command {
         /// Print the reverse of the changes, newest first
         #[arg(long)]
         undo: bool,
+        /// Leave rows that have changed since as they are, and undo the others
+        #[arg(long, requires = "undo", conflicts_with = "overwrite_conflicts")]
+        skip_conflicts: bool,
+        /// Undo rows that have changed since too, giving up those later changes
+        #[arg(long, requires = "undo")]
+        overwrite_conflicts: bool,
+    },
+    /// Show each change of one row: when, which columns from what to what, and by which statement
+    #[command(
+        after_help = "Examples:\n  binferry history shop.people --key id=5\n  binferry history shop.items --key order_id=7 --key line=2 /var/lib/mysql"
+    )]
+    History {
+        /// The row's table; put a name that has a dot in backticks
+        #[arg(value_name = "DB.TABLE")]
+        table: String,
+        /// One column of the primary key, with its value; give each of them
+        #[arg(long, value_name = "COLUMN=VALUE", required = true)]
+        key: Vec<String>,
+        #[command(flatten)]
+        range: Range,
+        #[command(flatten)]
+        output: Json,
+    },
+    /// Move the saved position back, so that changes are sent again under the names that they had
+    #[command(after_help = "Examples:\n  binferry rewind '2026-01-31 23:30' --dry-run\n  binferry rewind 0-1-4711")]
+    Rewind {
+        /// FILE:OFFSET, a GTID to go on after, a date and time, or earliest
+        place: String,
+        /// Only say what it would do
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Ask a running binferry at MONITOR_ADDR whether it is healthy
     Health,
@@ -182,9 +215,9 @@ pub struct Json {
     pub json: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Range {
-    /// Binlog files, .gz or .zst archives, or folders [default: the folder in BINLOG_SOURCE]
+    /// Binlog files, .gz or .zst archives, or folders [default: BINLOG_SOURCE]
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// Start at FILE:OFFSET, after a GTID, or at a date and time
@@ -193,26 +226,40 @@ pub struct Range {
     /// End before FILE:OFFSET, with a GTID, or at a date and time
     #[arg(long, value_name = "PLACE")]
     pub to: Option<String>,
+    /// Take exactly this transaction
+    #[arg(long, value_name = "GTID", conflicts_with_all = ["from", "to"])]
+    pub transaction: Option<String>,
 }
 
 impl Range {
     pub fn log_range(&self, pairs: &Pairs) -> Result<LogRange> {
-        let source: SourceChoice = pairs.parse()?;
-        let mut paths = self.paths.clone();
-        if paths.is_empty() {
-            let folder = source.folder().filter(|path| path.is_dir());
-            paths.push(folder.ok_or_else(|| Error::usage("give files or a folder, or set BINLOG_SOURCE to a folder"))?);
-        }
+        let paths = &self.paths;
         if let Some(clock) = paths.iter().find(|path| is_time_of_day(path)) {
             return Err(Error::usage(format!("{} is no file; put a date and its time in quotes", clock.display())));
         }
+        let only = self.transaction.as_deref().map(transaction).transpose()?;
         Ok(LogRange {
-            from: self.from.as_deref().map(|text| bound("--from", text, &paths)).transpose()?,
-            to: self.to.as_deref().map(|text| bound("--to", text, &paths)).transpose()?,
-            sources: SourceSettings::of_paths(&paths, source.binlog_basename.as_deref())?,
+            from: self.from.as_deref().map(|text| bound("--from", text, paths)).transpose()?.or(only.clone()),
+            to: self.to.as_deref().map(|text| bound("--to", text, paths)).transpose()?.or(only),
+            sources: self.sources(pairs)?,
             is_exact: false,
         })
     }
+
+    fn sources(&self, pairs: &Pairs) -> Result<Vec<SourceSettings>> {
+        if !self.paths.is_empty() {
+            return SourceSettings::of_paths(&self.paths, pairs.parse::<SourceChoice>()?.binlog_basename.as_deref());
+        }
+        if !pairs.is_set("BINLOG_SOURCE") && !pairs.is_set("DATABASE_HOST") {
+            return Err(Error::usage("give files or a folder, or set BINLOG_SOURCE"));
+        }
+        Ok(vec![inspected_source(pairs)?])
+    }
+}
+
+fn transaction(text: &str) -> Result<Bound> {
+    let wrong = || Error::usage(format!("--transaction {text}: expected one GTID, such as 0-1-4712 or UUID:4712"));
+    parse_gtid(text).map(Bound::Transaction).ok_or_else(wrong)
 }
 
 /// Without quotes, the shell makes a path of the second half of `2026-01-31 23:30`.

@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range};
-use super::config::{self, read_options};
-use super::{check, health, inspect, logging, maxwell_bootstrap, read, remedy, run, snapshot, status};
+use super::config::{self, inspection_options};
+use super::inspect::OnConflict;
+use super::{check, health, inspect, logging, maxwell_bootstrap, read, remedy, rewind, run, snapshot, status};
 use crate::error::{Error, ErrorKind, Result, set_wording};
 use crate::metrics::SharedMetrics;
 use crate::settings::Pairs;
@@ -57,18 +58,29 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::MaxwellBootstrap(arguments) => maxwell_bootstrap::bootstrap(pairs, *arguments),
         Command::Health => health::health(pairs),
         Command::Files { paths, output } => {
-            let range = Range { paths, from: None, to: None };
-            inspect::files(&read_options(pairs)?, &range.log_range(pairs)?, output.json)
+            let range = Range { paths, ..Range::default() };
+            inspect::files(&inspection_options(pairs)?, &range.log_range(pairs)?, output.json)
         }
         Command::Events { range, skip, limit, output } => {
             let wanted = skip..skip.saturating_add(limit.unwrap_or(u64::MAX));
-            inspect::events(&read_options(pairs)?, &range.log_range(pairs)?, wanted, output.json)
+            inspect::events(&inspection_options(pairs)?, &range.log_range(pairs)?, wanted, output.json)
         }
         Command::Stats { range, output } => {
-            inspect::stats(&read_options(pairs)?, &range.log_range(pairs)?, output.json)
+            inspect::stats(&inspection_options(pairs)?, &range.log_range(pairs)?, output.json)
         }
-        Command::Sql { range, undo: false } => inspect::sql(&read_options(pairs)?, &range.log_range(pairs)?),
-        Command::Sql { range, undo: true } => inspect::undo(read_options(pairs)?, range.log_range(pairs)?),
+        Command::Sql { range, undo: false, .. } => inspect::sql(&inspection_options(pairs)?, &range.log_range(pairs)?),
+        Command::Sql { range, undo: true, skip_conflicts, overwrite_conflicts } => {
+            let on_conflict = match (skip_conflicts, overwrite_conflicts) {
+                (true, _) => OnConflict::Skip,
+                (_, true) => OnConflict::Overwrite,
+                _ => OnConflict::Stop,
+            };
+            inspect::undo(inspection_options(pairs)?, range.log_range(pairs)?, on_conflict)
+        }
+        Command::History { table, key, range, output } => {
+            inspect::history(inspection_options(pairs)?, range.log_range(pairs)?, &table, &key, output.json)
+        }
+        Command::Rewind { place, dry_run } => rewind::rewind(pairs, &place, dry_run),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "binferry", &mut script);

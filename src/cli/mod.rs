@@ -12,6 +12,7 @@ mod output;
 mod progress;
 mod read;
 mod remedy;
+mod rewind;
 mod run;
 mod runtime;
 mod snapshot;

@@ -5,7 +5,11 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::error::Result;
 use crate::metrics::LoadStatus;
+use crate::position::BinlogName;
+use crate::scan::ScanItem;
+use crate::source::{Backlog, SourceSettings};
 
 pub struct Bar {
     started: Instant,
@@ -66,5 +70,38 @@ impl Bar {
 impl Drop for Bar {
     fn drop(&mut self) {
         self.clear();
+    }
+}
+
+/// The bar of a command that reads through whole sources.
+pub struct LogBar {
+    bar: Bar,
+    files: Backlog,
+}
+
+impl LogBar {
+    pub fn new(sources: &[SourceSettings], prints_messages: bool) -> Result<Self> {
+        let bar = Bar::new(prints_messages);
+        let mut files = Backlog::default();
+        for settings in sources.iter().filter(|_| bar.is_wanted()) {
+            let mut source = settings.open();
+            let listing = source.list(None)?;
+            files.files.extend(Backlog::measure(&mut *source, &listing, None)?.files);
+        }
+        Ok(Self { bar, files })
+    }
+
+    pub fn show(&mut self, log: &BinlogName, offset: u64) {
+        self.bar.show(self.files.files.iter().map(|file| file.bytes_past_offset(log, offset)).sum());
+    }
+
+    pub fn follow(&mut self, item: &ScanItem) {
+        if let Some(position) = item.resume_point.as_ref().and_then(|point| point.position()) {
+            self.show(&position.log, position.offset);
+        } else if let Some(chunk) = &item.chunk
+            && let Some(last) = chunk.transactions.last()
+        {
+            self.show(&chunk.segment.log, chunk.segment.file_offset(last.range.start));
+        }
     }
 }

@@ -150,7 +150,10 @@ impl<E: Emitter> Decoder<E> {
         let policy = &*self.policy;
         let schema = &*self.schema;
         let StatementPlan { name, definition, filter, .. } = plan;
-        let Some(filter) = filter.as_ref().filter(|_| policy.filter.passes_operation(operation)) else { return Ok(()) };
+        let Some(filter) = filter.as_ref().filter(|_| policy.filter.passes_operation(operation)) else {
+            emitter.left_out(name);
+            return Ok(());
+        };
         let definition = definition.as_deref();
         if definition.is_some_and(|table| table.sequence) {
             return Ok(());

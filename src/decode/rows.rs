@@ -79,6 +79,8 @@ impl<E: Emitter> Decoder<E> {
                     }
                     other => other,
                 })?;
+            } else if !self.tables.plans[index].table.layout.sequence {
+                emitter.left_out(&self.tables.plans[index].table.name);
             }
         }
         // The text stays: a statement that draws on a sequence ends twice.
@@ -130,6 +132,8 @@ impl<E: Emitter> Decoder<E> {
             if change.screen(&self.policy, scratch)? {
                 plan.check_uncertain_values(&change, scratch, &self.policy, &self.warnings)?;
                 emitter.row(&origin, &change, prepared)?;
+            } else if change.before.is_some() || change.after.is_some() {
+                emitter.left_out(&table.name);
             }
             origin.row += 1;
             Ok(())

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use crate::change::ChangeId;
 use crate::error::Result;
 use crate::message::{Batch, BatchSlice};
-use crate::position::GtidSet;
+use crate::position::{BinlogName, GtidSet};
+use crate::schema::{Mark, SchemaStep};
 use crate::sink::PositionedSink;
 use crate::state::{Delivered, ResumePoint, SinkPosition, Store};
 
@@ -17,8 +18,10 @@ const PAUSE_FACTOR: u32 = 4;
 pub struct Checkpointer {
     /// `None` when replaying.
     store: Option<Store>,
-    /// The last resume point that is confirmed, with all schema records since the last save.
+    /// The last resume point that is confirmed. It has no records.
     confirmed: ResumePoint,
+    /// These lead from the saved schema to that of the confirmed point.
+    unsaved_steps: Vec<SchemaStep>,
     delivered: Delivered,
     /// Messages up to here were confirmed before this pass began, and are not sent again.
     skip_through: Option<ChangeId>,
@@ -27,8 +30,9 @@ pub struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub fn new(store: Option<Store>, confirmed: ResumePoint, delivered: Delivered) -> Self {
+    pub fn new(store: Option<Store>, mut confirmed: ResumePoint, delivered: Delivered) -> Self {
         Self {
+            unsaved_steps: vec![take_step(&mut confirmed)],
             store,
             confirmed,
             skip_through: delivered.through,
@@ -54,7 +58,7 @@ impl Checkpointer {
     /// Returns where the pass starts. One that may go on by GTID must also know what was delivered past that point.
     pub fn begin_pass(&mut self, resumes_by_gtid: bool) -> ResumePoint {
         self.skip_through = self.delivered.through;
-        let mut start = ResumePoint { records: Vec::new(), ..self.confirmed.clone() };
+        let mut start = self.confirmed.clone();
         if resumes_by_gtid {
             start.progress.sent_elsewhere.merge(&self.delivered.gtids);
         }
@@ -96,10 +100,18 @@ impl Checkpointer {
             self.delivered.through = None;
             self.delivered.gtids = GtidSet::default();
         }
-        let mut records = std::mem::take(&mut self.confirmed.records);
-        records.append(&mut point.records);
-        self.confirmed = ResumePoint { records, ..point };
+        let step = take_step(&mut point);
+        let file_of = |mark: Option<Mark>| mark.map(|mark| mark.file);
+        if !step.records.is_empty() || file_of(step.mark) != file_of(self.confirmed.mark()) {
+            self.unsaved_steps.push(step);
+        }
+        self.confirmed = point;
         self.unsaved_since.get_or_insert_with(Instant::now);
+    }
+
+    /// Lets go of the past schemas that none of these binlogs needs.
+    pub fn prune_past(&self, logs: &[BinlogName]) -> Result<()> {
+        self.store.as_ref().map_or(Ok(()), |store| store.prune_past(logs))
     }
 
     pub fn is_due(&self) -> bool {
@@ -122,12 +134,17 @@ impl Checkpointer {
         self.delivered.sink = sink_position;
         let has_any_position = self.confirmed.position().is_some() || self.delivered.sink.is_some();
         match &mut self.store {
-            Some(store) if has_any_position => store.save(&mut self.confirmed, &self.delivered)?,
-            Some(_) => {}
-            None => self.confirmed.records.clear(),
+            Some(store) if has_any_position => store.save(&self.confirmed, &self.unsaved_steps, &self.delivered)?,
+            Some(_) => return Ok(()),
+            None => {}
         }
+        self.unsaved_steps.clear();
         self.unsaved_since = None;
         self.save_interval = SAVE_INTERVAL.max(started.elapsed() * PAUSE_FACTOR);
         Ok(())
     }
+}
+
+fn take_step(point: &mut ResumePoint) -> SchemaStep {
+    SchemaStep { records: std::mem::take(&mut point.records), mark: point.mark() }
 }

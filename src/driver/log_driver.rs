@@ -20,6 +20,7 @@ pub struct Driver {
     /// Where reading starts while it has no position.
     start: Option<Start>,
     until: Option<Bound>,
+    stops_at_start: bool,
     /// A file of the series that the server went on in, until the position is there.
     successor: Option<BinlogName>,
     last_refresh: Option<Refresh>,
@@ -44,6 +45,7 @@ impl Driver {
             options: options.clone(),
             start,
             until: None,
+            stops_at_start: false,
             successor: None,
             last_refresh: None,
             may_skip_old_files: false,
@@ -52,6 +54,11 @@ impl Driver {
 
     pub fn until(self, until: Option<Bound>) -> Self {
         Self { until, ..self }
+    }
+
+    /// Its scans end before the first transaction that they would publish.
+    pub fn stopping_at_start(self) -> Self {
+        Self { stops_at_start: true, ..self }
     }
 
     pub fn source(&mut self) -> &mut dyn Source {
@@ -83,7 +90,14 @@ impl Driver {
                 first_index = listing.logs.len().saturating_sub(1);
             }
         }
-        let request = ScanRequest { listing, from, first_index, until: self.until.as_ref(), sizer };
+        let request = ScanRequest {
+            listing,
+            from,
+            first_index,
+            until: self.until.as_ref(),
+            stops_at_start: self.stops_at_start,
+            sizer,
+        };
         scan::scan(&mut *self.source, &mut self.resolver, &self.options, request, emit).map(drop)
     }
 
@@ -144,7 +158,8 @@ impl Driver {
 impl Log for Driver {
     fn scan_on(&mut self, from: ResumePoint, until: &Bound, sizer: &ChunkSizer, emit: EmitScanItem) -> Result<ScanEnd> {
         let listing = self.list(from.position())?;
-        let request = ScanRequest { listing: &listing, from, first_index: 0, until: Some(until), sizer };
+        let request =
+            ScanRequest { listing: &listing, from, first_index: 0, until: Some(until), stops_at_start: false, sizer };
         let end = scan::scan(&mut *self.source, &mut self.resolver, &self.options, request, emit)?;
         self.source.release();
         Ok(end)

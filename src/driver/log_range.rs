@@ -1,4 +1,4 @@
-//! A single read of files or folders, with no state.
+//! A single read of a part of the log, which saves nothing.
 
 use super::log_driver::Driver;
 use super::start::Start;
@@ -7,7 +7,7 @@ use crate::decode::Decoder;
 use crate::error::{Error, Result};
 use crate::position::{Bookmark, Bound};
 use crate::read_options::ReadOptions;
-use crate::scan::{Chunk, ChunkSizer, EmitScanItem, ScanItem};
+use crate::scan::{ChunkSizer, EmitScanItem, ScanItem};
 use crate::source::{Listing, Location, Source, SourceSettings};
 use crate::state::ResumePoint;
 
@@ -20,6 +20,42 @@ pub struct LogRange {
     pub is_exact: bool,
 }
 
+/// The part of a source that lies after a range.
+pub struct Remainder {
+    driver: Driver,
+    listing: Listing,
+    pub from: ResumePoint,
+}
+
+impl Remainder {
+    /// As [`LogRange::emit_to`]. Of the options, only those for decoding count.
+    pub fn emit_to<E: Emitter>(
+        mut self,
+        options: &ReadOptions,
+        emitter: &mut E,
+        inspect: impl FnMut(&ScanItem, &mut E),
+    ) -> Result<()> {
+        self.from.progress.start = None;
+        let sizer = ChunkSizer::single_threaded();
+        self.driver.until(None).scan(&self.listing, self.from, &sizer, &mut decoding(options, emitter, inspect))
+    }
+}
+
+fn decoding<E: Emitter>(
+    options: &ReadOptions,
+    emitter: &mut E,
+    mut inspect: impl FnMut(&ScanItem, &mut E),
+) -> impl FnMut(ScanItem) -> Result<()> {
+    let mut decoder = Decoder::new(options);
+    move |item| {
+        inspect(&item, emitter);
+        let Some(chunk) = item.chunk else { return Ok(()) };
+        decoder.run(&chunk, emitter)?;
+        chunk.release_pages();
+        chunk.segment.check_intact()
+    }
+}
+
 impl LogRange {
     /// Lists one of the sources, which must have binlogs and the file to start in.
     pub fn list(&self, settings: &SourceSettings, source: &mut dyn Source) -> Result<Listing> {
@@ -29,46 +65,56 @@ impl LogRange {
         Ok(listing)
     }
 
-    /// Scans each source in turn, each with a schema of its own.
-    pub fn scan(&self, options: &ReadOptions, sizer: &ChunkSizer, emit: EmitScanItem) -> Result<()> {
+    /// Scans each source in turn, each with a schema of its own. Returns what follows the range in the last.
+    pub fn scan(&self, options: &ReadOptions, sizer: &ChunkSizer, emit: EmitScanItem) -> Result<Option<Remainder>> {
         let name_case = options.schema.name_case()?;
+        let mut remainder = None;
+        let mut has_chunks = false;
         for settings in &self.sources {
             let mut options = options.clone();
             options.reader.ends_whole = true;
             options.reader.hand_picked = matches!(settings.location, Location::Files(_));
             let mut driver = Driver::new(settings, &options, self.from.clone().map(Start::At)).until(self.to.clone());
             let listing = self.list(settings, driver.source())?;
-            let mut reached = Bookmark::default();
-            driver.scan(&listing, ResumePoint::empty(name_case), sizer, &mut |item: ScanItem| {
+            let mut reached = ResumePoint::empty(name_case);
+            driver.scan(&listing, reached.clone(), sizer, &mut |item: ScanItem| {
+                has_chunks |= item.chunk.is_some();
                 if let Some(point) = &item.resume_point {
-                    reached.clone_from(&point.progress.bookmark);
+                    reached.clone_from(point);
                 }
                 emit(item)
             })?;
-            self.report_missed_bound(&listing, &reached)?;
+            self.report_missed_bound(&listing, &reached.progress.bookmark)?;
+            remainder = Some(Remainder { driver, listing, from: reached });
         }
-        Ok(())
+        self.require_transaction(has_chunks)?;
+        Ok(remainder)
     }
 
-    /// Decodes on the calling thread. `inspect` sees each chunk before its changes are emitted.
+    /// Decodes on the calling thread. `inspect` sees each item before its changes are emitted.
     pub fn emit_to<E: Emitter>(
         &self,
         options: &ReadOptions,
         emitter: &mut E,
-        mut inspect: impl FnMut(&Chunk, &mut E),
-    ) -> Result<()> {
-        let mut decoder = Decoder::new(options);
-        self.scan(options, &ChunkSizer::single_threaded(), &mut |item| {
-            let Some(chunk) = item.chunk else { return Ok(()) };
-            inspect(&chunk, emitter);
-            decoder.run(&chunk, emitter)?;
-            chunk.segment.check_intact()
-        })
+        inspect: impl FnMut(&ScanItem, &mut E),
+    ) -> Result<Option<Remainder>> {
+        self.scan(options, &ChunkSizer::single_threaded(), &mut decoding(options, emitter, inspect))
+    }
+
+    /// Fails if the range is one transaction, and that was not met.
+    pub fn require_transaction(&self, was_met: bool) -> Result<()> {
+        match &self.from {
+            Some(Bound::Transaction(gtid)) if !was_met => Err(Error::usage(format!(
+                "the logs have no committed transaction with the GTID {gtid}; `binferry files` shows what they cover"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// A mistyped bound would otherwise widen or empty the range in silence.
     fn report_missed_bound(&self, listing: &Listing, reached: &Bookmark) -> Result<()> {
         let missed = match (&self.from, &self.to) {
+            (Some(Bound::Transaction(_)), _) => return Ok(()),
             (Some(from), _) if from.is_ahead_of(reached) => format!("--from {from}"),
             (_, Some(to @ Bound::Offset(log, _))) if !listing.logs.contains(log) => format!("--to {to}"),
             (_, Some(to @ Bound::Gtids(_))) if to.is_ahead_of(reached) => format!("--to {to}"),

@@ -5,8 +5,9 @@ pub mod dry_run;
 mod log_driver;
 mod log_range;
 pub mod poller;
+pub mod rewind;
 mod start;
 
 pub use log_driver::Driver;
-pub use log_range::LogRange;
+pub use log_range::{LogRange, Remainder};
 pub use start::{Beginning, Start};

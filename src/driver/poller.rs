@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::backlog_watcher::BacklogWatcher;
 use super::log_driver::Driver;
+use super::rewind::with_past_if_rewound;
 use super::start::{Beginning, Start};
 use crate::delivery::{Checkpointer, Delivery, DeliverySettings};
 use crate::error::{Error, ErrorKind, Remedy, Result};
@@ -96,6 +97,8 @@ struct Poller<'a> {
     /// What the last pass that reached the end had listed.
     read_to: Option<EndOfLog>,
     has_checked_start: bool,
+    /// The oldest binlog at the last pruning of past schemas.
+    pruned_at: Option<BinlogName>,
     _backlog_watcher: Option<BacklogWatcher>,
 }
 
@@ -134,7 +137,8 @@ impl<'a> Poller<'a> {
         let mut loader = Loader::new(&schedule.loads, options, metrics, spool, requests, schedule.bootstrap.clone());
         loader.dump = dump;
         let described_start = describe_start(first.position(), start.as_ref());
-        let mut driver = Driver::new(&source, options, start);
+        let options_of_scan = with_past_if_rewound(options, &first.progress, schedule.state_folder.as_deref())?;
+        let mut driver = Driver::new(&source, &options_of_scan, start);
         if schedule.interval.is_some() {
             log::info!("following {} from {described_start}, to {}", source.describe(), sink.describe());
             driver.source().follow();
@@ -155,6 +159,7 @@ impl<'a> Poller<'a> {
             source_waiter,
             read_to: None,
             has_checked_start: false,
+            pruned_at: None,
             _backlog_watcher: schedule.is_monitored.then(|| BacklogWatcher::start(source, metrics.clone())),
         })
     }
@@ -227,6 +232,7 @@ impl<'a> Poller<'a> {
             self.read_to = Some(end);
             self.driver.source().release();
             self.warn_of_awaited_start();
+            self.prune_past(&listing);
         }
         // Until a dump's rows are sent, the stream stops short of the listing's end.
         let position_at_end = self.position().filter(|_| self.confirmed().progress.loads.dump.is_none());
@@ -311,6 +317,16 @@ impl<'a> Poller<'a> {
             self.delivery.drain().map_err(PassError::Downstream)?;
         }
         outcome
+    }
+
+    /// Delivery does not depend on past schemas, so a failure here does not stop it.
+    fn prune_past(&mut self, listing: &Listing) {
+        if listing.logs.first() != self.pruned_at.as_ref() {
+            self.pruned_at = listing.logs.first().cloned();
+            if let Err(error) = self.delivery.checkpointer.prune_past(&listing.logs) {
+                log::warn!("old schemas cannot be removed: {}", error.message());
+            }
+        }
     }
 
     /// Says once that changes are being passed over, since a mistyped start looks like a quiet database.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::binlog_name::BinlogName;
 use super::gtid_set::GtidSet;
+use crate::binlog::gtid::Gtid;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,6 +17,9 @@ pub enum Bound {
     Gtids(GtidSet),
     /// In Unix seconds.
     Time(i64),
+    /// As the start and the end of a range, it makes that this one transaction. No state holds it.
+    #[serde(skip)]
+    Transaction(Gtid),
 }
 
 impl FromStr for Bound {
@@ -46,6 +50,7 @@ impl std::fmt::Display for Bound {
         match self {
             Self::Offset(log, offset) => write!(f, "{log}:{offset}"),
             Self::Gtids(gtids) => gtids.fmt(f),
+            Self::Transaction(gtid) => gtid.fmt(f),
             Self::Time(seconds) => {
                 let time = DateTime::from_timestamp(*seconds, 0).unwrap_or_default().with_timezone(&Local);
                 time.format("%Y-%m-%d %H:%M:%S").fmt(f)

@@ -203,6 +203,18 @@ impl GtidSet {
     }
 }
 
+/// One GTID of either server.
+pub fn parse_gtid(text: &str) -> Option<Gtid> {
+    let text = text.trim();
+    if !text.contains(':') {
+        return parse_mariadb(text).map(Gtid::MariaDb);
+    }
+    let set = GtidSet::parse_mysql(text)?;
+    let [stream] = &set.mysql[..] else { return None };
+    let [only] = &stream.numbers.ranges().collect::<Vec<_>>()[..] else { return None };
+    (only.start + 1 == only.end).then(|| mysql_gtid(&stream.source, only.start))
+}
+
 fn has_same_origin(a: &MariaDbGtid, b: &MariaDbGtid) -> bool {
     a.domain == b.domain && a.server == b.server
 }

@@ -12,5 +12,5 @@ pub use binlog_name::BinlogName;
 pub use bookmark::{Anchor, Bookmark, GtidCoverage, Position};
 pub use bound::Bound;
 pub use coordinates::Coordinates;
-pub use gtid_set::GtidSet;
+pub use gtid_set::{GtidSet, parse_gtid};
 pub use range::{EventRange, Extent, Side, StartSide};

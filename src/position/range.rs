@@ -46,6 +46,8 @@ impl Bound {
             Self::Time(time) if i64::from(transaction.timestamp) < *time => StartSide::Before,
             Self::Gtids(start) if transaction.gtid.is_some_and(|gtid| start.covers(gtid)) => StartSide::Before,
             Self::Gtids(start) if !has_all(transaction.gtids_before, start) => StartSide::After,
+            Self::Transaction(gtid) if transaction.gtid == Some(gtid) => StartSide::After,
+            Self::Transaction(_) => StartSide::Before,
             _ => StartSide::AfterForGood,
         }
     }
@@ -56,6 +58,7 @@ impl Bound {
             Self::Offset(log, offset) if transaction.start >= log.at(*offset) => Side::Past,
             Self::Time(time) if i64::from(transaction.timestamp) > *time => Side::Past,
             Self::Gtids(last) if has_all(transaction.gtids_before, last) => Side::Past,
+            Self::Transaction(gtid) if transaction.gtids_before.includes(gtid) => Side::Past,
             Self::Gtids(last)
                 if transaction.gtid.is_some_and(|gtid| last.has_stream_of(gtid) && !last.covers(gtid)) =>
             {
@@ -72,6 +75,7 @@ impl Bound {
                 bookmark.position.as_ref().is_some_and(|position| position.coordinates() >= log.at(*offset))
             }
             Self::Gtids(gtids) => has_all(&bookmark.gtids, gtids),
+            Self::Transaction(gtid) => bookmark.gtids.includes(gtid),
             Self::Time(_) => false,
         }
     }
@@ -84,10 +88,10 @@ impl Bound {
         }
     }
 
-    /// Whether it lies before a file that began at this time, after these GTIDs. An offset names its own file.
+    /// Whether it lies before a file that began at this time, after these GTIDs. Other bounds are simply not met.
     pub fn is_before_file(&self, began: u32, gtids_before: Option<&GtidSet>) -> bool {
         match self {
-            Self::Offset(..) => false,
+            Self::Offset(..) | Self::Transaction(_) => false,
             Self::Gtids(gtids) => gtids_before.is_some_and(|before| !has_all(gtids, before)),
             Self::Time(time) => *time < i64::from(began),
         }
@@ -114,11 +118,25 @@ impl EventRange {
     /// Must be given every event, in order.
     pub fn side_of(&mut self, start: Coordinates, event: &Event) -> Side {
         let opens_transaction = event.header.role() == Role::Gtid;
+        let gtid = if opens_transaction { GtidEvent::parse(event).ok().and_then(|opening| opening.gtid) } else { None };
+        if let Some(Bound::Transaction(wanted)) = &self.to {
+            let is_between_transactions =
+                opens_transaction || matches!(event.header.role(), Role::Housekeeping | Role::Format);
+            return match &self.from {
+                None if is_between_transactions => Side::Past,
+                Some(_) if gtid.as_ref() != Some(wanted) => Side::Outside,
+                _ => {
+                    self.from = None;
+                    Side::Within
+                }
+            };
+        }
         let timestamp = i64::from(event.header.timestamp);
         let has_come_to = |bound: &Bound| match bound {
             Bound::Offset(log, offset) => start >= log.at(*offset),
             Bound::Time(time) => timestamp >= *time,
             Bound::Gtids(last) => opens_transaction && has_all(&self.gtids, last),
+            Bound::Transaction(_) => false,
         };
         if self.from.as_ref().is_some_and(has_come_to) {
             self.from = None;
@@ -131,7 +149,7 @@ impl EventRange {
         }
         if let Ok(Some(list)) = GtidSet::listed_in(event) {
             self.gtids.merge(&list);
-        } else if opens_transaction && let Ok(GtidEvent { gtid: Some(gtid), .. }) = GtidEvent::parse(event) {
+        } else if let Some(gtid) = gtid {
             self.gtids.record(&gtid);
         }
         if self.from.is_some() { Side::Outside } else { Side::Within }

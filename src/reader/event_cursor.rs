@@ -1,4 +1,6 @@
-//! The events of one local file, one after another, for looking inside it.
+//! The events of one file, one after another, for looking inside it.
+
+use std::sync::Arc;
 
 use crate::binlog::Malformed;
 use crate::binlog::event::{Event, kind};
@@ -9,16 +11,17 @@ use crate::position::BinlogName;
 use crate::source::{FileHeader, PageCursor, Segment, Source};
 
 pub struct EventCursor {
-    pub segment: Segment,
+    /// The bytes at hand, which hold the last event.
+    pub segment: Arc<Segment>,
     pub description: FormatDescription,
     offset: u64,
     pages: PageCursor,
     decrypted: Vec<u8>,
+    reaches_end: bool,
     damage: Option<String>,
 }
 
 impl EventCursor {
-    /// The source must give whole files, as a folder does.
     pub fn open(source: &mut dyn Source, log: &BinlogName, keys: &Keys) -> Result<Self> {
         let fetched = source.fetch(log, 0, 0)?;
         let name = source.describe(log);
@@ -38,13 +41,28 @@ impl EventCursor {
             packed_at: None,
         };
         Ok(Self {
-            segment,
+            segment: Arc::new(segment),
+            reaches_end: fetched.reaches_end,
             description: head.description,
             offset: FIRST_EVENT,
             pages: PageCursor::default(),
             decrypted: Vec::new(),
             damage: fetched.damage,
         })
+    }
+
+    /// Fetches until the next event is at hand, or the file has ended. A folder gives whole files and needs no call.
+    pub fn fetch_next(&mut self, source: &mut dyn Source) -> Result<()> {
+        while !self.reaches_end && self.damage.is_none() && matches!(self.segment.header(self.offset), Ok(None)) {
+            let fetched = source.fetch(&self.segment.log, self.offset, self.segment.end)?;
+            let segment = Arc::make_mut(&mut self.segment);
+            segment.end = fetched.mapping.end();
+            segment.mapping = fetched.mapping;
+            self.pages = PageCursor::starting_at(self.offset);
+            self.reaches_end = fetched.reaches_end;
+            self.damage = fetched.damage;
+        }
+        Ok(())
     }
 
     /// The next event, verified, with its offset. A file that is still open may end inside an event.
@@ -56,7 +74,7 @@ impl EventCursor {
             self.segment.event(offset, &mut self.decrypted).map_err(|reason| self.segment.damage(offset, &reason))?;
         match (found, &self.damage) {
             (Some(event), _) if event.header.kind == kind::FORMAT_DESCRIPTION => {
-                self.segment.format =
+                Arc::make_mut(&mut self.segment).format =
                     FormatDescription::parse(event.raw).map_err(|reason| self.segment.damage(offset, &reason))?.format;
             }
             (Some(_), _) => {}

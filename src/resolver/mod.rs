@@ -1,9 +1,10 @@
-//! Definitions from outside the log: a dump and the live server. Each holds as of one moment, and is good for an
-//! earlier row only if no DDL on that table lies between.
+//! Definitions from outside the log: a dump, the live server and a state's past. Each holds as of one moment, and is
+//! good for an earlier row only if no DDL on that table lies between.
 
 mod live_server;
 mod lookahead;
 mod need;
+mod past;
 mod schema_file;
 mod schema_resolver;
 mod timeline;

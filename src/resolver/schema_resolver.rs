@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::live_server::{Answer, LiveServer, Lookup};
 use super::need::{may_lack_something, needs_older_definitions};
+use super::past::PastCursor;
 use super::schema_file::SchemaFile;
 use super::timeline::DatedRecord;
 use crate::binlog::table_map::TableMap;
@@ -37,6 +38,7 @@ enum FilePhase {
 pub struct SchemaResolver {
     options: ReadOptions,
     source: SourceSettings,
+    past: Option<PastCursor>,
     file: FilePhase,
     server: Option<LiveServer>,
     /// All that the server showed at the first start. To use it takes a read of the whole backlog, so it waits until the
@@ -53,6 +55,7 @@ impl SchemaResolver {
         Self {
             options: options.clone(),
             source: source.clone(),
+            past: options.schema.past.clone().map(PastCursor::new),
             file: FilePhase::Unread,
             server: options.schema.server.clone().map(|settings| LiveServer::new(settings, options, source)),
             first_answer: None,
@@ -67,6 +70,9 @@ impl SchemaResolver {
 
     /// Part of the log was skipped, or another history begins.
     pub fn forget(&mut self) {
+        if let Some(past) = &mut self.past {
+            past.forget();
+        }
         if let FilePhase::Read { waiting, .. } = &mut self.file {
             waiting.clear();
         }
@@ -94,6 +100,15 @@ impl SchemaResolver {
         }
     }
 
+    /// Adds what a state had at the bookmark. It is called before each transaction.
+    #[inline]
+    pub fn recall(&mut self, history: &mut SchemaHistory, bookmark: &Bookmark) -> Result<()> {
+        match (&mut self.past, &bookmark.position) {
+            (Some(past), Some(position)) => past.recall(history, position),
+            _ => Ok(()),
+        }
+    }
+
     /// Completes the schema at the bookmark. It is called on opening a file, and after DDL.
     pub fn resolve(
         &mut self,
@@ -101,6 +116,7 @@ impl SchemaResolver {
         progress: &mut ResolverProgress,
         bookmark: &Bookmark,
     ) -> Result<()> {
+        self.recall(history, bookmark)?;
         let Some(lookup) = Lookup::at(bookmark, history.schema()) else { return Ok(()) };
         self.take_from_file(history, progress, lookup.at)?;
         self.take_from_server(history, progress, lookup)

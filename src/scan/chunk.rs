@@ -7,6 +7,7 @@ use crate::change::{LoadMarker, LoadOrigin, PrintedRows, TablePlan, Transaction}
 use crate::error::Result;
 use crate::schema::{Effect, Schema};
 use crate::source::{Segment, SegmentRange};
+use crate::sql::ddl::TriggerDdl;
 use crate::state::ResumePoint;
 
 /// A chunk, or a point to resume from once all before it is confirmed, or one followed by the other.
@@ -15,6 +16,8 @@ pub struct ScanItem {
     pub chunk: Option<Chunk>,
     /// Only a load gives one, in an item without a chunk of the log.
     pub loaded: Option<LoadedChunk>,
+    /// A trigger was made or dropped here, whether or not that is published.
+    pub trigger: Option<TriggerDdl>,
     pub resume_point: Option<ResumePoint>,
     /// There was DDL in the log just before this item, published or not.
     pub follows_ddl: bool,

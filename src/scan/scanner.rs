@@ -17,7 +17,7 @@ use crate::read_options::ReadOptions;
 use crate::reader::transaction_events::each_ddl;
 use crate::reader::{Boundary, LogReader, Outcome, ScannedTransaction, Step};
 use crate::resolver::SchemaResolver;
-use crate::schema::{Record, Schema, SchemaHistory};
+use crate::schema::{Mark, Record, Schema, SchemaHistory};
 use crate::source::{Listing, SegmentRange, Source};
 use crate::state::{Progress, ResumePoint};
 
@@ -28,12 +28,14 @@ pub struct ScanRequest<'a> {
     /// The file of the listing to start with, if `from` has no position.
     pub first_index: usize,
     pub until: Option<&'a Bound>,
+    /// The scan ends before the first transaction that it would publish.
+    pub stops_at_start: bool,
     pub sizer: &'a ChunkSizer,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ScanEnd {
-    /// The next transaction lies past the request's end, or must wait for a dump's rows.
+    /// The next transaction lies past the request's end, or is the first to publish and must wait.
     AtBound,
     EndOfLog,
 }
@@ -62,6 +64,7 @@ pub fn scan(
         options,
         sizer: request.sizer,
         until: request.until,
+        stops_at_start: request.stops_at_start || progress.loads.dump.is_some(),
         emit,
         progress,
         history: SchemaHistory::new(Schema::clone(&schema)),
@@ -98,6 +101,7 @@ struct Scanner<'a> {
     options: &'a ReadOptions,
     sizer: &'a ChunkSizer,
     until: Option<&'a Bound>,
+    stops_at_start: bool,
     emit: EmitScanItem<'a>,
     /// Without its bookmark, which the reader keeps.
     progress: Progress,
@@ -119,14 +123,18 @@ impl Scanner<'_> {
         let mut scanned = ScannedTransaction::default();
         loop {
             match self.reader.next(&mut scanned)? {
-                Step::End => return self.take_first_answer().map(|()| ScanEnd::EndOfLog),
+                Step::End => {
+                    self.resolver.recall(&mut self.history, self.reader.bookmark())?;
+                    return self.take_first_answer().map(|()| ScanEnd::EndOfLog);
+                }
                 Step::Boundary(boundary) => self.cross(&boundary)?,
                 Step::Transaction => {
+                    self.resolver.recall(&mut self.history, self.reader.bookmark())?;
                     let side = self.until.map_or(Side::Within, |until| until.as_end(self.reader.extent(&scanned)));
                     if side == Side::Past {
                         return Ok(ScanEnd::AtBound);
                     }
-                    if self.progress.loads.dump.is_some() && self.has_started(&scanned) {
+                    if self.stops_at_start && self.has_started(&scanned) {
                         return self.take_first_answer().map(|()| ScanEnd::AtBound);
                     }
                     self.take_transaction(&scanned, side)?;
@@ -164,6 +172,7 @@ impl Scanner<'_> {
         }
         if boundary.is_new_history {
             self.is_new_history = true;
+            self.progress.rewound_from = None;
             // An offset means nothing in another history.
             if matches!(self.progress.start, Some(Bound::Offset(..))) {
                 self.progress.start = None;
@@ -194,6 +203,10 @@ impl Scanner<'_> {
         let stays_whole = scanned.earlier.is_empty() && !scanned.has_ddl && self.sizer.keeps_whole(bytes);
         if !is_repeat {
             self.prepare_schema_for(scanned, is_published)?;
+            // The state remembers a schema for the place of the resume point that brings it.
+            if self.history.has_uncollected() {
+                self.flush()?;
+            }
             match &scanned.outcome {
                 Outcome::Committed if is_published && stays_whole => self.add_to_chunk(scanned)?,
                 Outcome::Committed => {
@@ -292,8 +305,10 @@ impl Scanner<'_> {
             self.flush()?;
         }
         self.phase = Phase::InsideTransaction;
+        let mut trigger = None;
         if scanned.has_ddl {
             each_ddl(ranges, &scanned.transaction, |ddl, context| {
+                trigger.clone_from(&ddl.trigger);
                 self.resolver.note_ddl(&ddl.action);
                 let filter = is_published.then_some(&self.options.policy.filter);
                 load_tracker::track_completeness(&ddl.action, context, filter, &mut self.history);
@@ -304,6 +319,9 @@ impl Scanner<'_> {
                     self.history.apply(&ddl.action, context);
                 }
             })?;
+        }
+        if trigger.is_some() {
+            (self.emit)(ScanItem { trigger, ..ScanItem::default() })?;
         }
         if !is_published {
             return Ok(());
@@ -350,6 +368,8 @@ impl Scanner<'_> {
     /// Emits the open chunk, with a resume point at the present position.
     fn flush(&mut self) -> Result<()> {
         self.drop_reached_gtids();
+        let here = self.reader.bookmark().position.as_ref().map(|position| Mark::of(position).coordinates());
+        self.progress.rewound_from.take_if(|mark| Some(mark.coordinates()) <= here);
         let resume_point = ResumePoint {
             progress: Progress { bookmark: self.reader.bookmark().clone(), ..self.progress.clone() },
             schema: self.history.schema().clone(),
@@ -362,6 +382,7 @@ impl Scanner<'_> {
         let item = ScanItem {
             chunk: self.open_chunk.take(),
             loaded: None,
+            trigger: None,
             resume_point: Some(resume_point),
             follows_ddl: self.follows_ddl,
         };

@@ -247,7 +247,14 @@ fn add_selected(table: &mut TableDef, source: &TableDef, items: &[Selected]) -> 
     }
     for column in selected {
         let declared = table.columns.iter().position(|declared| same_name(&declared.name, &column.name));
-        let plain = ColumnDef { auto_increment: false, invisible: false, generated: false, row_end: false, ..column };
+        let plain = ColumnDef {
+            auto_increment: false,
+            auto_updated: false,
+            invisible: false,
+            generated: false,
+            row_end: false,
+            ..column
+        };
         let column = declared.map_or(plain, |position| table.columns.remove(position));
         table.columns.push(column);
     }

@@ -34,6 +34,11 @@ impl SchemaHistory {
         }
     }
 
+    #[inline]
+    pub fn has_uncollected(&self) -> bool {
+        !self.uncollected.is_empty()
+    }
+
     pub fn collect(&mut self) -> Vec<Record> {
         std::mem::take(&mut self.uncollected)
     }

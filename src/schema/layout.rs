@@ -19,6 +19,7 @@ pub struct ColumnLayout {
     pub is_nullable: bool,
     pub codec: Codec,
     pub generated: bool,
+    pub auto_updated: bool,
     pub uncertainty: Option<ColumnUncertainty>,
 }
 
@@ -43,6 +44,8 @@ pub struct RowLayout {
     pub row_end: Option<usize>,
     pub sequence: bool,
     pub uncertainty: Option<TableUncertainty>,
+    /// Only MySQL minds a value for such a column, and its metadata does not show which they are.
+    pub may_hide_generated: bool,
     /// With no definition, it is taken for a system-versioned table by its columns' names.
     pub assumes_versioning: bool,
     /// Old temporal columns were taken to have no fraction, so rows must be proved to fit before they are used.
@@ -89,6 +92,7 @@ impl RowLayout {
                     is_nullable: mapped.is_nullable,
                     codec,
                     generated: defined.is_some_and(|column| column.generated),
+                    auto_updated: defined.is_some_and(|column| column.auto_updated),
                 });
             }
         }
@@ -114,6 +118,7 @@ impl RowLayout {
                 (false, None) => Some(TableUncertainty::Unknown),
             },
             sequence: known.is_some_and(|table| table.sequence) || has_sequence_names(map),
+            may_hide_generated: definition.is_none() && flavour == Flavour::MySql,
             assumes_no_fractions: definition.is_none() && flavour == Flavour::MariaDb && map.columns.iter().any(is_old),
             columns,
             widths,

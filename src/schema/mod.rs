@@ -4,6 +4,7 @@ mod alter;
 mod alter_keys;
 mod ancestors;
 mod apply;
+mod archive;
 mod charset_conversion;
 mod codec_choice;
 mod context;
@@ -23,6 +24,7 @@ pub mod uncertainty;
 
 pub use ancestors::{Ancestors, Fingerprint};
 pub use apply::Effect;
+pub use archive::{FileId, Mark, SchemaArchive, SchemaStep};
 pub use context::Context;
 pub use history::SchemaHistory;
 pub use lineage::Lineage;

@@ -24,6 +24,7 @@ impl RowLayout {
             is_nullable: !not_null.contains(&index),
             codec: printed_codec(column, printer),
             generated: column.generated,
+            auto_updated: column.auto_updated,
             uncertainty: None,
         };
         let mut primary_key = definition.primary_key();
@@ -35,6 +36,7 @@ impl RowLayout {
             row_end: None,
             sequence: definition.sequence,
             uncertainty: None,
+            may_hide_generated: false,
             assumes_versioning: false,
             assumes_no_fractions: false,
         }

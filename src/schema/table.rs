@@ -25,6 +25,9 @@ pub struct ColumnDef {
     pub derived_from: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auto_increment: bool,
+    /// `ON UPDATE CURRENT_TIMESTAMP`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auto_updated: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub invisible: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -64,6 +67,7 @@ impl ColumnDef {
             derived_from: spec.derived_from.clone(),
             data_type,
             auto_increment: spec.auto_increment,
+            auto_updated: spec.auto_updated,
             invisible: spec.invisible,
             generated: spec.generated,
             row_end: spec.row_end,

@@ -1,5 +1,7 @@
 //! How much of the log is still to be read.
 
+use std::cmp::Ordering;
+
 use super::contract::{Listing, Source};
 use crate::error::Result;
 use crate::position::{BinlogName, Position};
@@ -34,10 +36,15 @@ impl Backlog {
 
 impl SizedLog {
     pub fn bytes_past(&self, position: Option<&Position>) -> u64 {
-        match position.filter(|position| position.log.stem() == self.log.stem()) {
-            Some(position) if self.log.number < position.log.number => 0,
-            Some(position) if self.log.number == position.log.number => self.size.saturating_sub(position.offset),
-            _ => self.size,
+        position.map_or(self.size, |position| self.bytes_past_offset(&position.log, position.offset))
+    }
+
+    pub fn bytes_past_offset(&self, log: &BinlogName, offset: u64) -> u64 {
+        match self.log.number.cmp(&log.number) {
+            _ if self.log.stem() != log.stem() => self.size,
+            Ordering::Less => 0,
+            Ordering::Equal => self.size.saturating_sub(offset),
+            Ordering::Greater => self.size,
         }
     }
 }

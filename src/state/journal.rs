@@ -1,7 +1,8 @@
 //! `schema-N.jsonl`: the schema as a list of steps. A DDL statement appends a line, so it never costs a whole copy.
+//! Marks among the lines say where in the log the schema up to there held.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -10,16 +11,31 @@ use serde::{Deserialize, Serialize};
 use super::disk;
 use super::stored_lineage::{ReadLists, StoredLineage, WrittenLists};
 use crate::error::Result;
-use crate::schema::{NameCase, Record, Schema};
+use crate::schema::{FileId, Mark, NameCase, Record, Schema, SchemaStep};
+use crate::system::files::sync_folder_of;
 
 /// How much of which journal a checkpoint vouches for. Whatever a crash has left beyond it is written over.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JournalPoint {
     /// 0 while there is no journal.
-    generation: u64,
+    pub generation: u64,
     length: u64,
+    /// Counts the marks too.
     records: usize,
     crc32: u32,
+    /// The binlog of its last mark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    marked: Option<FileId>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct MarkLine {
+    at: Mark,
+}
+
+enum Line {
+    Record(Record),
+    Mark(Mark),
 }
 
 impl JournalPoint {
@@ -29,7 +45,7 @@ impl JournalPoint {
         format!("{}{}.jsonl", Self::PREFIX, self.generation)
     }
 
-    fn path(&self, folder: &Path) -> PathBuf {
+    pub fn path(&self, folder: &Path) -> PathBuf {
         folder.join(self.file_name())
     }
 
@@ -41,34 +57,76 @@ impl JournalPoint {
         self.crc32 = hasher.finalize();
     }
 
-    fn write(&mut self, record: Record, written: &mut WrittenLists, out: &mut impl Write) -> io::Result<()> {
-        let stored = record.map_lineage(|lineage| io::Result::Ok(written.store(&lineage)))?;
-        let mut line = serde_json::to_vec(&stored)?;
+    fn write_line(&mut self, content: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+        let mut line = serde_json::to_vec(content)?;
         line.push(b'\n');
         self.count(&line);
         out.write_all(&line)
+    }
+
+    fn write_step(
+        &mut self,
+        records: impl Iterator<Item = Record>,
+        mark: Option<Mark>,
+        written: &mut WrittenLists,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let records_before = self.records;
+        for record in records {
+            self.write_line(&record.map_lineage(|lineage| io::Result::Ok(written.store(&lineage)))?, out)?;
+        }
+        // Each binlog gets a mark even if nothing has changed, as reading can start with any of them.
+        if let Some(at) = mark.filter(|mark| self.records > records_before || self.marked != Some(mark.file)) {
+            self.write_line(&MarkLine { at }, out)?;
+            self.marked = Some(at.file);
+        }
+        Ok(())
     }
 
     pub fn load(&self, folder: &Path, name_case: NameCase) -> Result<Schema> {
         let mut schema = Schema::new(name_case);
         if self.generation > 0 {
             let path = self.path(folder);
-            self.replay(&path, &mut schema).map_err(|error| disk::unreadable(&path, &error))?;
+            let replay = |line| {
+                if let Line::Record(record) = line {
+                    schema.replay(&record);
+                }
+            };
+            let read = File::open(&path).and_then(|file| self.read(BufReader::new(file), replay));
+            read.map_err(|error| disk::unreadable(&path, &error))?;
         }
         Ok(schema)
     }
 
-    fn replay(&self, path: &Path, schema: &mut Schema) -> io::Result<()> {
-        let mut input = BufReader::new(File::open(path)?.take(self.length));
+    /// Each step has a mark. The records after the last one are left out.
+    pub fn read_steps(&self, input: impl BufRead) -> io::Result<Vec<SchemaStep>> {
+        let mut steps = Vec::new();
+        let mut records = Vec::new();
+        self.read(input, |line| match line {
+            Line::Record(record) => records.push(record),
+            Line::Mark(mark) => steps.push(SchemaStep { records: std::mem::take(&mut records), mark: Some(mark) }),
+        })?;
+        Ok(steps)
+    }
+
+    fn read(&self, input: impl BufRead, mut visit: impl FnMut(Line)) -> io::Result<()> {
+        let mut input = input.take(self.length);
         let mut found = Self { generation: self.generation, ..Self::default() };
         let mut line = Vec::new();
         let mut lists = ReadLists::default();
         let invalid = |reason| io::Error::new(io::ErrorKind::InvalidData, reason);
         while input.read_until(b'\n', &mut line)? > 0 {
             found.count(&line);
-            let stored: Record<StoredLineage> = serde_json::from_slice(&line)?;
-            let restore = |lineage| lists.restore(lineage).ok_or_else(|| invalid("a line refers to one that it lacks"));
-            schema.replay(&stored.map_lineage(restore)?);
+            if line.starts_with(b"{\"at\":") {
+                let MarkLine { at } = serde_json::from_slice(&line)?;
+                found.marked = Some(at.file);
+                visit(Line::Mark(at));
+            } else {
+                let stored: Record<StoredLineage> = serde_json::from_slice(&line)?;
+                let restore =
+                    |lineage| lists.restore(lineage).ok_or_else(|| invalid("a line refers to one that it lacks"));
+                visit(Line::Record(stored.map_lineage(restore)?));
+            }
             line.clear();
         }
         if found != *self {
@@ -77,38 +135,48 @@ impl JournalPoint {
         Ok(())
     }
 
-    fn append(&mut self, folder: &Path, records: &[Record], written: &mut WrittenLists) -> io::Result<()> {
-        let start = self.length;
-        let mut lines = Vec::new();
-        for record in records {
-            self.write(record.clone(), written, &mut lines)?;
-        }
-        let file = disk::private().open(self.path(folder))?;
-        file.write_all_at(&lines, start)?;
-        file.set_len(self.length)?;
-        file.sync_all()
+    /// Adds the steps, and syncs them.
+    pub fn extended(self, folder: &Path, steps: &[SchemaStep], written: &mut WrittenLists) -> Result<Self> {
+        let mut extended = Self { generation: self.generation.max(1), ..self };
+        let path = extended.path(folder);
+        let mut append = || {
+            let mut lines = Vec::new();
+            for step in steps {
+                extended.write_step(step.records.iter().cloned(), step.mark, written, &mut lines)?;
+            }
+            if lines.is_empty() {
+                return Ok(self);
+            }
+            let file = disk::private().open(&path)?;
+            file.write_all_at(&lines, self.length)?;
+            file.set_len(extended.length)?;
+            file.sync_all()?;
+            if self.generation == 0 {
+                sync_folder_of(&path)?;
+            }
+            Ok(extended)
+        };
+        append().map_err(|error| disk::unwritable(&path, &error))
     }
 
-    /// Adds `records`, which lead to `schema`, and syncs them. A journal that is mostly history is replaced by a new
-    /// one, and the old one stays valid until a checkpoint says otherwise.
-    pub fn extended(
-        mut self,
+    /// Then a start would spend most of its time on steps that no longer hold.
+    pub fn is_mostly_past(&self, schema: &Schema) -> bool {
+        self.records > 2 * schema.record_count() + 256
+    }
+
+    /// Writes the next journal, with only this schema. The old one stays valid until a checkpoint says otherwise.
+    pub fn begin_next(
+        &self,
         folder: &Path,
-        records: &[Record],
         schema: &Schema,
+        mark: Option<Mark>,
         written: &mut WrittenLists,
     ) -> Result<Self> {
-        let outcome = if records.is_empty() {
-            Ok(())
-        } else if self.generation == 0 || self.records + records.len() > 2 * schema.record_count() + 256 {
-            self = Self { generation: self.generation + 1, ..Self::default() };
-            *written = WrittenLists::default();
-            disk::replace(&self.path(folder), |out| {
-                schema.records().try_for_each(|record| self.write(record, written, out))
-            })
-        } else {
-            self.append(folder, records, written)
-        };
-        outcome.map(|()| self).map_err(|error| disk::unwritable(&self.path(folder), &error))
+        let mut next = Self { generation: self.generation + 1, ..Self::default() };
+        let path = next.path(folder);
+        *written = WrittenLists::default();
+        disk::replace(&path, |out| next.write_step(schema.records(), mark, written, out))
+            .map_err(|error| disk::unwritable(&path, &error))?;
+        Ok(next)
     }
 }

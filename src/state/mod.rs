@@ -5,6 +5,7 @@ mod disk;
 mod journal;
 pub mod loads;
 mod migration;
+mod past;
 mod prepared;
 mod progress;
 mod requests;
@@ -13,6 +14,7 @@ mod store;
 mod stored_lineage;
 
 pub use checkpoint::Checkpoint;
+pub use past::StoredArchive;
 pub use prepared::{Prepared, PreparedByXid};
 pub use progress::{Delivered, Progress, ResumePoint, SinkPosition};
 pub use requests::RequestFolder;

@@ -9,7 +9,7 @@ use super::prepared::PreparedByXid;
 use crate::change::ChangeId;
 use crate::position::{Bookmark, Bound, Coordinates, GtidSet, Position};
 use crate::resolver::ResolverProgress;
-use crate::schema::{NameCase, Record, Schema};
+use crate::schema::{Mark, NameCase, Record, Schema};
 
 /// How far the scan has come.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,9 @@ pub struct Progress {
     pub start: Option<Bound>,
     /// After a failover: the transactions that were delivered from the former server past its last resume point.
     pub sent_elsewhere: GtidSet,
+    /// Where the state stood before a rewind, until the scan is there again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewound_from: Option<Mark>,
     #[serde(flatten)]
     pub resolver: ResolverProgress,
     #[serde(default, skip_serializing_if = "Loads::is_empty")]
@@ -57,6 +60,13 @@ impl ResumePoint {
 
     pub fn position(&self) -> Option<&Position> {
         self.progress.bookmark.position.as_ref()
+    }
+
+    /// The place to remember its schema for. There is none where the log is being read a second time. After a rewind
+    /// that is on record already, and after a failover the schema is ahead of the position.
+    pub fn mark(&self) -> Option<Mark> {
+        let Progress { rewound_from, bookmark, .. } = &self.progress;
+        self.position().filter(|_| rewound_from.is_none() && bookmark.read_elsewhere.is_empty()).map(Mark::of)
     }
 
     /// Whether a scan from here cannot give this change again.

@@ -80,6 +80,14 @@ impl SentFile {
         Ok(known.index_of(number).map_or(Vec::new(), |index| known.messages.split_off(index)))
     }
 
+    /// No message that comes from now on passes for a repeat.
+    pub(super) fn remove(self) -> Result<()> {
+        match fs::remove_file(&self.path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(disk::unwritable(&self.path, &error)),
+            _ => Ok(()),
+        }
+    }
+
     /// If true, the next write must begin with the first message that a checkpoint can still lead to.
     pub fn starts_anew(&self) -> bool {
         self.file.is_none() || self.appended_bytes > MOST_APPENDED_BYTES

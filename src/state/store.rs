@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use super::journal::JournalPoint;
 use super::prepared::SavedTransaction;
 use super::stored_lineage::WrittenLists;
-use super::{Checkpoint, Delivered, ResumePoint, disk};
+use super::{Checkpoint, Delivered, ResumePoint, SentFile, disk, past};
 use crate::binlog::key_file::Keys;
 use crate::error::{Error, Remedy, Result};
-use crate::schema::NameCase;
+use crate::position::BinlogName;
+use crate::schema::{NameCase, SchemaStep};
 
 pub struct Store {
     folder: PathBuf,
@@ -71,31 +72,60 @@ impl Store {
         self.saved.as_ref().map(|saved| saved.delivered.clone()).unwrap_or_default()
     }
 
-    /// Saves a resume point, taking its records, unless nothing has changed. A crash at any point leaves the former state or
-    /// this one: new files are complete before the checkpoint names them, and old ones go only after it has.
-    pub fn save(&mut self, point: &mut ResumePoint, delivered: &Delivered) -> Result<()> {
+    /// Saves a resume point, unless nothing has changed. `steps` lead from the saved schema to its own. A crash at any
+    /// point leaves the former state or this one: new files are complete before the checkpoint names them, and old
+    /// ones go only after it has.
+    pub fn save(&mut self, point: &ResumePoint, steps: &[SchemaStep], delivered: &Delivered) -> Result<()> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        self.try_save(point, delivered).inspect_err(|error| self.failure = Some(error.clone()))
+        self.try_save(point, steps, delivered).inspect_err(|error| self.failure = Some(error.clone()))
     }
 
-    fn try_save(&mut self, point: &mut ResumePoint, delivered: &Delivered) -> Result<()> {
+    fn try_save(&mut self, point: &ResumePoint, steps: &[SchemaStep], delivered: &Delivered) -> Result<()> {
         if self.saved.is_none() {
             self.commit(Checkpoint::default())?;
         }
-        let before = self.saved.clone().unwrap_or_default();
+        let mut journal = self.journal().extended(&self.folder, steps, &mut self.written_lists)?;
+        if journal.is_mostly_past(&point.schema) {
+            journal = self.replace_journal(journal, point)?;
+        }
+        self.commit_if_changed(point, journal, delivered)
+    }
+
+    /// Goes back to an earlier point, whose schema owes nothing to the saved one. `from` is the saved point.
+    pub fn rewind(&mut self, from: &ResumePoint, to: &ResumePoint, delivered: &Delivered) -> Result<()> {
+        // A state of format 1 has no mark yet.
+        let last_step = SchemaStep { records: Vec::new(), mark: from.mark() };
+        let journal = self.journal().extended(&self.folder, &[last_step], &mut self.written_lists)?;
+        let journal = self.replace_journal(journal, to)?;
+        self.commit_if_changed(to, journal, delivered)?;
+        SentFile::of(&self.folder).remove()
+    }
+
+    /// Removes the past schemas that none of these binlogs needs.
+    pub fn prune_past(&self, logs: &[BinlogName]) -> Result<()> {
+        past::prune(&self.folder, self.journal().generation, logs)
+    }
+
+    fn journal(&self) -> JournalPoint {
+        self.saved.as_ref().map(|saved| saved.schema).unwrap_or_default()
+    }
+
+    fn replace_journal(&mut self, journal: JournalPoint, point: &ResumePoint) -> Result<JournalPoint> {
+        past::keep(&self.folder, journal)?;
+        journal.begin_next(&self.folder, &point.schema, point.mark(), &mut self.written_lists)
+    }
+
+    fn commit_if_changed(&mut self, point: &ResumePoint, journal: JournalPoint, delivered: &Delivered) -> Result<()> {
+        let prepared_before = self.saved.as_ref().map_or(&[][..], |saved| &saved.prepared);
         let checkpoint = Checkpoint {
             progress: point.progress.clone(),
             delivered: delivered.clone(),
-            schema: before.schema.extended(&self.folder, &point.records, &point.schema, &mut self.written_lists)?,
-            prepared: self.save_prepared(point, &before.prepared)?,
+            schema: journal,
+            prepared: self.save_prepared(point, prepared_before)?,
         };
-        if checkpoint != before {
-            self.commit(checkpoint)?;
-        }
-        point.records.clear();
-        Ok(())
+        if self.saved.as_ref() == Some(&checkpoint) { Ok(()) } else { self.commit(checkpoint) }
     }
 
     /// All new files are written before any is synced, so that the disk can take them together.

@@ -8,8 +8,8 @@ use rustix::process::Signal;
 
 use crate::support::binferry::{Binferry, column, fixture, json_lines};
 use crate::support::database::{Database, WITH_GTIDS};
-use crate::support::rabbit::{Rabbit, Received};
 use crate::support::oracle::{replay, select};
+use crate::support::rabbit::{Rabbit, Received};
 use crate::support::writer::while_writing;
 use crate::support::{Process, output_of, shell, wait_until};
 
@@ -155,7 +155,8 @@ fn the_manuals_consumer_resumes_from_its_offset() {
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.stream_url());
     let manual = include_str!("../../docs/rabbitmq.md");
     let (program, _) = manual.split_once("```python\n").unwrap().1.split_once("```").unwrap();
-    let program = program.replace("5552", &rabbit.stream_port.to_string()).replace("password=\"admin", "password=\"s3cret");
+    let program =
+        program.replace("5552", &rabbit.stream_port.to_string()).replace("password=\"admin", "password=\"s3cret");
     binferry.write("consumer.py", program);
     let home = binferry.path("");
     shell(&home, "python3 -m pip install --quiet --target . rstream");

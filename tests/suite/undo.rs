@@ -1,13 +1,21 @@
 //! `sql` and `sql --undo`, applied to the server that wrote the log.
 
 use crate::inspection::look;
-use crate::support::binferry::{Binferry, fixture};
-use crate::support::database::Database;
-use crate::support::output_of;
+use crate::support::binferry::{Binferry, Run, fixture};
+use crate::support::database::{Database, is_mysql};
 
-fn apply(database: &Database, sql: &str) {
+/// Runs a script in the server's own client, with these options.
+pub fn try_apply(database: &Database, sql: &str, options: &[&str]) -> Run {
     let home = Binferry::new();
-    output_of(database.client("mariadb").stdin(std::fs::File::open(home.write("script.sql", sql)).unwrap()));
+    let script = std::fs::File::open(home.write("script.sql", sql)).unwrap();
+    Run::of(database.client("mariadb").args(options).stdin(script))
+}
+
+#[track_caller]
+pub fn apply(database: &Database, sql: &str) -> Run {
+    let run = try_apply(database, sql, &[]);
+    assert!(run.code == Some(0), "{}{}", run.stderr, sql.chars().take(9000).collect::<String>());
+    run
 }
 
 /// Makes the changes, takes them back and makes them again, and holds the tables' checksums against each state.
@@ -130,4 +138,76 @@ fn a_range_that_cannot_be_undone_prints_nothing() {
             ""
         );
     }
+}
+
+#[test]
+#[ignore = "needs MySQL; scripts/test-servers runs it"]
+fn json_keeps_its_types_or_is_refused_on_mysql() {
+    let mut database = Database::start("");
+    database.run(
+        r#"CREATE TABLE t (id INT PRIMARY KEY, j JSON, p POINT, b BIT(3)); CREATE TABLE sources (at TIMESTAMP(2), b BLOB);
+           INSERT sources VALUES ('2020-01-02 03:04:05.6', 'x'); CREATE TABLE numbers (seq INT); INSERT numbers SELECT seq FROM seq_0_to_13;
+           INSERT t (id, j) VALUES (1, JSON_OBJECT('price', 105.10, 'at', TIMESTAMP'2020-01-02 03:04:05', 'é\'', JSON_ARRAY())),
+               (2, JSON_ARRAY(DATE'2020-01-02', TIME'-838:00:00.5', X'00FF', CAST(5 AS UNSIGNED), 5, 4294967295, 18446744073709551615,
+                   -9223372036854775808, 1e0 / 3, 1.7976931348623157e308, 2e0, NULL, TRUE, 'a"\\')),
+               (3, CAST(1.50 AS JSON)), (4, 'null'), (5, '{"plain": ["text", 1, false]}'), (6, (SELECT JSON_ARRAY(at) FROM sources));
+           UPDATE t SET p = ST_SRID(POINT(1, 2), 4326), b = 5"#,
+    );
+    let types = "SELECT id, j, JSON_TYPE(j), (SELECT GROUP_CONCAT(JSON_TYPE(JSON_EXTRACT(j, CONCAT('$[', seq, ']')))) FROM numbers),
+                 JSON_TYPE(j->'$.price'), JSON_TYPE(j->'$.at') FROM t";
+    let before = database.rows(types);
+    for mistake in [
+        "DELETE FROM t",
+        "UPDATE t SET j = JSON_ARRAY(j, 0.10), p = POINT(0, 0), b = 1",
+        "SET binlog_row_value_options = PARTIAL_JSON; UPDATE t SET j = JSON_REPLACE(j, '$.price', 1), b = 2",
+        "INSERT t SELECT -id, j, p, b FROM t",
+    ] {
+        let from = database.position();
+        database.run(mistake);
+        apply(&database, &look(&database, &format!("sql --undo --from {from}")).ok().stdout);
+        assert_eq!(database.rows(types), before, "{mistake}");
+    }
+
+    database.run("UPDATE t SET j = (SELECT JSON_ARRAY(b) FROM sources)");
+    let from = database.position();
+    database.run("DELETE FROM t");
+    assert_eq!(look(&database, &format!("sql --undo --from {from}")).fails(1, &["JSON value in j"]).stdout, "");
+}
+
+#[test]
+fn generated_columns_that_only_the_metadata_names_are_left_to_the_server() {
+    let mut database = Database::start("--binlog-row-metadata=FULL");
+    database.run(
+        r"CREATE TABLE t (twice INT AS (n * 2) STORED, id INT PRIMARY KEY, n INT, s VARCHAR(9), `half'` INT AS (n DIV 2) VIRTUAL);
+          INSERT t (id, n, s) SELECT seq, seq, 'it''s \\ é' FROM seq_1_to_3",
+    );
+    database.purge();
+    let before = database.rows("SELECT * FROM t");
+    let from = database.position();
+    database
+        .run("UPDATE t SET n = 50, s = NULL WHERE id = 1; DELETE FROM t WHERE id = 2; INSERT t (id, n) VALUES (9, 9)");
+    let undo = look(&database, &format!("sql --undo --from {from}"));
+    // MariaDB 11 leaves generated columns out of its images, and nothing then shows that they are no others.
+    if !is_mysql() && database.version() >= (11, 0) {
+        undo.fails(1, &["partial row images"]);
+        return;
+    }
+    apply(&database, &undo.ok().stdout);
+    assert_eq!(database.rows("SELECT * FROM t"), before);
+}
+
+#[test]
+fn a_key_with_a_period_finds_its_own_row_on_mariadb() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE p (id INT, s DATE, e DATE, PERIOD FOR v(s, e), PRIMARY KEY (id, v WITHOUT OVERLAPS));
+         INSERT p VALUES (1, '2020-01-01', '2020-02-01'), (1, '2020-03-01', '2020-04-01')",
+    );
+    assert_undone_and_redone(&mut database, "p", "INSERT p VALUES (1, '2020-02-01', '2020-03-01')");
+
+    database.run("CREATE TABLE v (id INT PRIMARY KEY, n INT) WITH SYSTEM VERSIONING; INSERT v VALUES (1, 1), (2, 2)");
+    let from = database.position();
+    database.run("UPDATE v SET n = 5 WHERE id = 1; DELETE FROM v WHERE id = 2; INSERT v VALUES (3, 3)");
+    apply(&database, &look(&database, &format!("sql --undo --from {from}")).ok().stdout);
+    assert_eq!(database.rows("SELECT * FROM v"), [["1", "1"], ["2", "2"]]);
 }

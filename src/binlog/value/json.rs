@@ -54,6 +54,28 @@ pub fn write(document: &[u8], mut changes: &[u8], out: &mut Vec<u8>) -> Decoded<
     root.print(0, limit, out)
 }
 
+/// A value of a document, with the type that its text would lose.
+pub enum Typed {
+    /// Text that reads back as the same value: a literal, a string, or a small integer.
+    Plain(String),
+    Signed(i64),
+    Unsigned(u64),
+    Double(f64),
+    /// A value of an SQL type, with its bytes as they are stored, and its text in the document.
+    Opaque {
+        column_type: u8,
+        data: Vec<u8>,
+        text: String,
+    },
+    Array(Vec<Typed>),
+    Object(Vec<(String, Typed)>),
+}
+
+/// The document must have been printed without an error, which bounds its depth and its size.
+pub fn typed(document: &[u8]) -> Decoded<Typed> {
+    Node::document(document).into_typed()
+}
+
 enum Step {
     Key(String),
     Index(usize),
@@ -167,6 +189,18 @@ impl<'a> Node<'a> {
         Ok(())
     }
 
+    fn into_typed(mut self) -> Decoded<Typed> {
+        self.open()?;
+        match self {
+            Self::Stored { kind, data } => typed_scalar(kind, data),
+            Self::Array(items) => items.into_iter().map(Self::into_typed).collect::<Decoded<_>>().map(Typed::Array),
+            Self::Object(members) => {
+                let typed = members.into_iter().map(|(key, value)| Ok((key, value.into_typed()?)));
+                typed.collect::<Decoded<_>>().map(Typed::Object)
+            }
+        }
+    }
+
     fn print(mut self, depth: usize, limit: usize, out: &mut Vec<u8>) -> Decoded<()> {
         if depth > MAX_DEPTH || out.len() > limit {
             return Err(Malformed::new("a JSON value nests deeper than 200 levels, or refers to itself"));
@@ -191,6 +225,22 @@ impl<'a> Node<'a> {
         out.push(brackets[1]);
         Ok(())
     }
+}
+
+fn typed_scalar(kind: u8, data: &[u8]) -> Decoded<Typed> {
+    let mut text = Vec::new();
+    print_scalar(kind, data, &mut text)?;
+    let text = String::from_utf8(text).map_err(|_| INVALID)?;
+    Ok(match kind {
+        kind::INT64 => Typed::Signed(text.parse().map_err(|_| INVALID)?),
+        kind::UINT16 | kind::UINT32 | kind::UINT64 => Typed::Unsigned(text.parse().map_err(|_| INVALID)?),
+        kind::DOUBLE => Typed::Double(f64::from_bits(uint(data, 8)?.1)),
+        kind::OPAQUE => {
+            let (rest, column_type) = le_u8(data)?;
+            Typed::Opaque { column_type, data: sized(rest)?.to_vec(), text }
+        }
+        _ => Typed::Plain(text),
+    })
 }
 
 fn print_string(text: &str, out: &mut Vec<u8>) -> Decoded<()> {

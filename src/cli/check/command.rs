@@ -10,6 +10,7 @@ use crate::cli::runtime;
 use crate::driver::Beginning;
 use crate::driver::dry_run::{self, DryRun};
 use crate::driver::poller::Schedule;
+use crate::driver::rewind::with_past_if_rewound;
 use crate::error::{Error, Result};
 use crate::metrics::SharedMetrics;
 use crate::read_options::ReadOptions;
@@ -149,6 +150,7 @@ fn try_source(pairs: &Pairs, mut options: ReadOptions, saved: &Checkpoint) -> Re
     let dump = schedule.loads.dump.as_deref();
     let beginning =
         Beginning::find(resume_point, &saved.delivered, schedule.start.as_ref(), dump, &options, name_case)?;
+    let options = with_past_if_rewound(&options, &saved.progress, schedule.state_folder.as_deref())?;
     let dry_run = dry_run::run(&schedule.source, &options, &beginning)?;
     Ok(TriedSource { schedule, options, beginning, dry_run })
 }

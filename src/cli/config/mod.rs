@@ -3,6 +3,7 @@
 //! A command reads only the groups that it uses, so a setting that is wrong for another command does not stop it.
 
 mod env_file;
+mod inspection;
 mod java_properties;
 mod load;
 mod maxwell_config;
@@ -14,13 +15,16 @@ mod poller;
 mod producer;
 mod snapshot;
 mod source;
+mod state;
 mod typos;
 
+pub use inspection::{inspected_source, inspection_options};
 pub use load::{Loaded, load};
 pub use monitoring::{LogFormat, LogSettings, MonitorSettings};
 pub use options::read_options;
 pub use output::{output_format, worker_pool};
-pub use poller::{PollerConfig, client_id, schedule, state_folder};
+pub use poller::{PollerConfig, schedule};
 pub use producer::Producer;
 pub use snapshot::bootstrap_settings;
 pub use source::{SourceChoice, source_settings};
+pub use state::{client_id, state_folder};

@@ -124,6 +124,7 @@ fn schema_sources(pairs: &Pairs) -> Result<SchemaSources> {
         file: settings.schema_file,
         file_at: settings.schema_file_at,
         server: database(pairs)?,
+        past: None,
         fold_case: settings.lower_case_table_names,
     })
 }

@@ -1,16 +1,17 @@
-//! The settings of the schedule and the state, and all that the poller needs in one piece.
+//! The settings of the schedule, and all that the poller needs in one piece.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
+use super::inspection::inspection_options;
 use super::monitoring::MonitorSettings;
 use super::options::read_options;
 use super::output::output_format;
 use super::producer::Producer;
 use super::snapshot::{bootstrap_settings, load_settings};
 use super::source::source_settings;
+use super::state::{client_id, state_folder};
 use crate::driver::Start;
 use crate::driver::poller::Schedule;
 use crate::error::Result;
@@ -19,7 +20,7 @@ use crate::load::{Bootstrapper, Snapshot};
 use crate::read_options::ReadOptions;
 use crate::retry::RetryPolicy;
 use crate::settings::Pairs;
-use crate::settings::value::{duration, flag, parsed, path, with};
+use crate::settings::value::{duration, flag, parsed};
 
 #[derive(Deserialize)]
 #[serde(default)]
@@ -43,40 +44,6 @@ impl Default for ScheduleSettings {
             retry_timeout: Duration::from_secs(30),
         }
     }
-}
-
-#[derive(Deserialize)]
-#[serde(default)]
-pub struct StateSettings {
-    #[serde(deserialize_with = "path")]
-    state_dir: PathBuf,
-    #[serde(deserialize_with = "folder_name")]
-    client_id: String,
-}
-
-impl Default for StateSettings {
-    fn default() -> Self {
-        Self { state_dir: "binferry-state".into(), client_id: "default".into() }
-    }
-}
-
-fn folder_name<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
-    with(input, |name| {
-        if name.starts_with('.') || !name.chars().all(is_plain) {
-            return Err("expected letters, digits, dots, dashes and underscores");
-        }
-        Ok(name.to_owned())
-    })
-}
-
-pub fn state_folder(pairs: &Pairs) -> Result<PathBuf> {
-    let settings: StateSettings = pairs.parse()?;
-    Ok(settings.state_dir.join(settings.client_id))
-}
-
-pub fn client_id(pairs: &Pairs) -> Result<String> {
-    Ok(pairs.parse::<StateSettings>()?.client_id)
 }
 
 /// `once` and `replay` are the flags.
@@ -114,9 +81,10 @@ pub struct PollerConfig {
 impl PollerConfig {
     pub fn new(pairs: &Pairs, once: bool, replay: bool) -> Result<Self> {
         let producer = Producer::new(pairs)?;
-        let options = read_options(pairs)?;
         let monitor: MonitorSettings = pairs.parse()?;
         let schedule = Schedule { is_monitored: monitor.monitor_addr.is_some(), ..schedule(pairs, once, replay)? };
+        let is_replay = schedule.state_folder.is_none();
+        let options = if is_replay { inspection_options(pairs)? } else { read_options(pairs)? };
         let format = output_format(pairs)?;
         if let Some(taken) = producer.config.encoding().filter(|taken| *taken != format.encoding()) {
             let problem = format!(

@@ -24,13 +24,6 @@ pub struct SourceChoice {
     pub binlog_basename: Option<String>,
 }
 
-impl SourceChoice {
-    /// The source, taken as a path.
-    pub fn folder(&self) -> Option<PathBuf> {
-        (!self.binlog_source.is_empty()).then(|| expand_home(&self.binlog_source))
-    }
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct FetchSettings {

@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 
 use serde_json::json;
 
-use super::each_file::each_file;
+use super::each_file::{FoundEvent, each_file};
 use super::table::Table;
 use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::{Flavour, FormatDescription};
@@ -16,6 +16,7 @@ use crate::binlog::{Decoded, little_endian};
 use crate::change::SqlText;
 use crate::change::filter::{is_grant_table, is_grant_table_name};
 use crate::cli::output::local_time;
+use crate::cli::progress::LogBar;
 use crate::driver::LogRange;
 use crate::error::Result;
 use crate::position::{EventRange, GtidSet, Side};
@@ -30,9 +31,8 @@ pub fn events(options: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, a
     let mut count = 0;
     let has_masks = !options.policy.masks.is_empty();
     let mut range = EventRange::new(log_range.from.clone(), log_range.to.clone());
-    let outcome = each_file(options, log_range, |mut cursor| {
-        let segment = cursor.segment.clone();
-        while let Some((offset, event)) = cursor.next_event()? {
+    let outcome = each_file(options, log_range, LogBar::new(&log_range.sources, true)?, |mut events| {
+        while let Some(FoundEvent { segment, offset, event }) = events.next()? {
             match range.side_of(segment.log.at(offset), &event) {
                 Side::Outside => continue,
                 Side::Within if count < wanted.end => count += 1,
@@ -56,7 +56,8 @@ pub fn events(options: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, a
         }
         Ok(ControlFlow::Continue(()))
     });
-    table.flush().and(outcome)
+    table.flush().and(outcome)?;
+    log_range.require_transaction(count > 0 || wanted.end == 0)
 }
 
 /// Whether one of the table maps that start at this offset is of a grant table.

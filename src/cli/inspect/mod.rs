@@ -1,10 +1,14 @@
-//! The commands that look inside binlogs, with no server.
+//! The commands that look inside binlogs. They change nothing.
 
 mod each_file;
 mod events;
 mod files;
+mod history;
+mod json_sql;
+mod literal;
 mod sql;
 mod sql_text;
+mod stack;
 mod stats;
 mod table;
 mod tally;
@@ -12,6 +16,7 @@ mod undo;
 
 pub use events::events;
 pub use files::files;
+pub use history::history;
 pub use sql::sql;
 pub use stats::stats;
-pub use undo::undo;
+pub use undo::{OnConflict, undo};

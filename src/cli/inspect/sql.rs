@@ -3,10 +3,10 @@
 use std::io::{BufWriter, Stdout, Write};
 use std::sync::Arc;
 
-use super::sql_text::{PREAMBLE, foreign_key_setting, write_statement};
+use super::sql_text::{PREAMBLE, comment, describe, foreign_key_setting, write_statement};
 use crate::binlog::value::Scratch;
 use crate::change::{DdlChange, EmitResult, Emitter, Origin, RowChange, StatementChange, TablePlan};
-use crate::cli::output::local_time;
+use crate::cli::progress::LogBar;
 use crate::driver::LogRange;
 use crate::error::{Error, Result};
 use crate::position::Coordinates;
@@ -23,21 +23,13 @@ struct Printer {
     skips_foreign_keys: bool,
 }
 
-/// A comment that says where a transaction is from.
-pub(super) fn heading(origin: &Origin) -> String {
-    let gtid = origin.transaction.gtid.as_ref().map(|gtid| format!(", GTID {gtid}")).unwrap_or_default();
-    format!("-- {}:{}, {}{gtid}", origin.file, origin.offset, local_time(origin.transaction.timestamp))
-        .replace(char::is_control, " ")
-        + "\n"
-}
-
 impl Printer {
     /// Opens the change's transaction if need be. Returns whether the change is its event's first.
     fn enter(&mut self, origin: &Origin) -> bool {
         self.line.clear();
         if self.last_transaction != Some(origin.transaction.end) {
             let before = if self.last_transaction.is_some() { "COMMIT;\n" } else { PREAMBLE };
-            self.line.extend(format!("{before}\n{}BEGIN;\n", heading(origin)).bytes());
+            self.line.extend(format!("{before}\n{}BEGIN;\n", comment(&describe(origin))).bytes());
             self.last_transaction = Some(origin.transaction.end);
             self.last_event = None;
         }
@@ -102,8 +94,9 @@ pub fn sql(options: &ReadOptions, log_range: &LogRange) -> Result<()> {
         last_event: None,
         skips_foreign_keys: false,
     };
+    let mut bar = LogBar::new(&log_range.sources, true)?;
     // After a failure the last transaction stays open, so that a server that is fed this rolls it back.
-    log_range.emit_to(options, &mut printer, |_, _| {})?;
+    log_range.emit_to(options, &mut printer, move |item, _| bar.follow(item))?;
     let ending = if printer.last_transaction.is_some() { "COMMIT;\n" } else { "" };
     printer.out.write_all(ending.as_bytes()).and_then(|()| printer.out.flush()).map_err(Error::output)
 }

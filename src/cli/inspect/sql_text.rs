@@ -1,14 +1,15 @@
-//! A row change as an SQL statement that makes it, or that takes it back.
+//! A row change as an SQL statement that makes it.
 
 use std::io::Write;
 
-use crate::binlog::value::{Codec, Scratch, Value};
-use crate::binlog::{Decoded, compress, little_endian};
-use crate::change::{Image, RowChange, TablePlan};
-use crate::format::escape;
+use super::literal::{Match, write_condition, write_stored};
+use crate::binlog::Decoded;
+use crate::binlog::value::Scratch;
+use crate::change::{Image, Origin, RowChange};
+use crate::cli::output::local_time;
 use crate::sql::quote_identifier;
 
-/// The session settings under which the literals below mean what they should. Outside strict mode the server takes
+/// The session settings under which the literals mean what they should. Outside strict mode the server takes
 /// back the values that it once stored: zero dates, zero ids and the empty ENUM value. A stored row may
 /// also be older than a CHECK, or have been let past it.
 pub const PREAMBLE: &str = "SET NAMES utf8mb4;
@@ -22,173 +23,67 @@ pub fn foreign_key_setting(skips_foreign_keys: bool) -> String {
     format!("SET SESSION foreign_key_checks = {};\n", u8::from(!skips_foreign_keys))
 }
 
+/// A line that no name or value in it can end early.
+pub fn comment(text: &str) -> String {
+    format!("-- {}\n", text.replace(char::is_control, " "))
+}
+
+/// Where and when a change was made.
+pub fn describe(origin: &Origin) -> String {
+    let gtid = origin.transaction.gtid.as_ref().map(|gtid| format!(", GTID {gtid}")).unwrap_or_default();
+    format!("{}:{}, {}{gtid}", origin.file, origin.offset, local_time(origin.transaction.timestamp))
+}
+
 /// Writes one statement, which takes the row from `before` to `after`, on one line unless a name has a line break.
 pub fn write_statement(change: &RowChange, scratch: &mut Scratch, out: &mut Vec<u8>) -> Decoded<()> {
-    let table = change.table;
-    let name = format!("{}.{}", quote_identifier(&table.name.database), quote_identifier(&table.name.table));
-    let mut writer = Writer { table, scratch, out };
+    let table = change.table.name.quoted();
+    let name_of = |column: usize| quote_identifier(&change.table.layout.columns[column].name);
+    let separator = |index| if index == 0 { "" } else { ", " };
     match (&change.before, &change.after) {
         (None, Some(after)) => {
-            writer.text(&format!("INSERT INTO {name} ("));
-            writer.each(&writable(table, after), ", ", Writer::name)?;
-            writer.text(") VALUES (");
-            writer.each(&writable(table, after), ", ", |writer, column| writer.literal(after, column))?;
-            writer.text(")");
+            let names: Vec<_> = writable(after).map(name_of).collect();
+            let _ = write!(out, "INSERT INTO {table} ({}) VALUES (", names.join(", "));
+            for (index, column) in writable(after).enumerate() {
+                out.extend_from_slice(separator(index).as_bytes());
+                write_stored(after, column, scratch, out)?;
+            }
+            out.push(b')');
         }
         (Some(before), Some(after)) => {
             // Unchanged columns are set too, or one with ON UPDATE CURRENT_TIMESTAMP would move.
-            writer.text(&format!("UPDATE {name} SET "));
-            writer.each(&writable(table, after), ", ", |writer, column| {
-                writer.name(column)?;
-                writer.text(" = ");
-                writer.literal(after, column)
-            })?;
-            writer.condition(before)?;
+            let _ = write!(out, "UPDATE {table} SET ");
+            for (index, column) in writable(after).enumerate() {
+                let _ = write!(out, "{}{} = ", separator(index), name_of(column));
+                write_stored(after, column, scratch, out)?;
+            }
+            write_where(before, scratch, out)?;
         }
         (Some(before), None) => {
-            writer.text(&format!("DELETE FROM {name}"));
-            writer.condition(before)?;
+            let _ = write!(out, "DELETE FROM {table}");
+            write_where(before, scratch, out)?;
         }
         (None, None) => {}
     }
-    writer.text(";\n");
+    out.extend_from_slice(b";\n");
     Ok(())
 }
 
-fn writable(table: &TablePlan, image: &Image) -> Vec<usize> {
-    table
-        .published
-        .iter()
-        .copied()
-        .filter(|&column| image.has(column) && !table.layout.columns[column].generated)
-        .collect()
+/// The columns that the image has, and that a statement can set.
+pub fn writable<'a>(image: &'a Image) -> impl Iterator<Item = usize> + 'a {
+    let table = image.table;
+    table.published.iter().copied().filter(move |&column| image.has(column) && !table.layout.columns[column].generated)
 }
 
-struct Writer<'a> {
-    table: &'a TablePlan,
-    scratch: &'a mut Scratch,
-    out: &'a mut Vec<u8>,
-}
-
-impl Writer<'_> {
-    fn text(&mut self, text: &str) {
-        self.out.extend_from_slice(text.as_bytes());
+/// Finds the row by its primary key; without one, finds one of the rows that are the same byte for byte.
+fn write_where(image: &Image, scratch: &mut Scratch, out: &mut Vec<u8>) -> Decoded<()> {
+    let key = &image.table.layout.primary_key;
+    let has_key =
+        !key.is_empty() && key.iter().all(|column| image.has(*column) && image.table.published.contains(column));
+    let (columns, how) = if has_key { (key.clone(), Match::Key) } else { (writable(image).collect(), Match::Exact) };
+    for (index, column) in columns.into_iter().enumerate() {
+        out.extend_from_slice(if index == 0 { b" WHERE " } else { b" AND " });
+        write_condition(image, column, how, scratch, out)?;
     }
-
-    fn name(&mut self, column: usize) -> Decoded<()> {
-        self.text(&quote_identifier(&self.table.layout.columns[column].name));
-        Ok(())
-    }
-
-    fn each(
-        &mut self,
-        columns: &[usize],
-        separator: &str,
-        mut write: impl FnMut(&mut Self, usize) -> Decoded<()>,
-    ) -> Decoded<()> {
-        for (index, &column) in columns.iter().enumerate() {
-            self.text(if index == 0 { "" } else { separator });
-            write(self, column)?;
-        }
-        Ok(())
-    }
-
-    fn codec(&self, column: usize) -> &Codec {
-        match &self.table.layout.columns[column].codec {
-            Codec::Compressed(inner) => inner,
-            codec => codec,
-        }
-    }
-
-    /// Finds the row by its primary key; without one, finds one of the rows that are the same byte for byte.
-    fn condition(&mut self, image: &Image) -> Decoded<()> {
-        let key = &self.table.layout.primary_key;
-        let by_key =
-            !key.is_empty() && key.iter().all(|column| image.has(*column) && self.table.published.contains(column));
-        let columns = if by_key { key.clone() } else { writable(self.table, image) };
-        self.text(if columns.is_empty() { "" } else { " WHERE " });
-        self.each(&columns, " AND ", |writer, column| {
-            let name = quote_identifier(&writer.table.layout.columns[column].name);
-            let left = match writer.codec(column) {
-                _ if image.raw(column).is_none() => format!("{name} IS "),
-                _ if !by_key && writer.unspellable_text(image, column)?.is_some() => {
-                    format!("CAST({name} AS BINARY) = ")
-                }
-                Codec::Text(_) | Codec::JsonText(_) | Codec::BinaryJson if !by_key => {
-                    format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) = ")
-                }
-                _ => format!("{name} = "),
-            };
-            writer.text(&left);
-            writer.literal(image, column)
-        })?;
-        self.text(" LIMIT 1");
-        Ok(())
-    }
-
-    /// The stored bytes of a text that the server would not get back from UTF-8.
-    fn unspellable_text(&self, image: &Image, column: usize) -> Decoded<Option<Vec<u8>>> {
-        let (&(Codec::Text(Some(charset)) | Codec::JsonText(charset)), Some(mut raw), None) =
-            (self.codec(column), image.raw(column), &self.table.masks[column])
-        else {
-            return Ok(None);
-        };
-        let mut inflated = Vec::new();
-        if let Codec::Compressed(_) = self.table.layout.columns[column].codec {
-            raw = compress::inflate_column(raw, &mut inflated)?;
-        }
-        Ok((!charset.round_trips(raw)).then(|| raw.to_vec()))
-    }
-
-    fn literal(&mut self, image: &Image, column: usize) -> Decoded<()> {
-        // As text, an empty label cannot be told from no label.
-        if let (Codec::Enum(labels) | Codec::Set(labels), Some(raw), None) =
-            (self.codec(column), image.raw(column), &self.table.masks[column])
-            && labels.iter().any(String::is_empty)
-        {
-            self.text(&little_endian(raw).to_string());
-            return Ok(());
-        }
-        let stored = self.unspellable_text(image, column)?;
-        let out = &mut *self.out;
-        let value = match &stored {
-            Some(bytes) => Value::Bytes(bytes),
-            None => image.value(column, self.scratch)?,
-        };
-        let _ = match value {
-            Value::Null => write!(out, "NULL"),
-            Value::NoLabel => write!(out, "0"),
-            Value::Signed(number) => write!(out, "{number}"),
-            Value::Unsigned(number) => write!(out, "{number}"),
-            // The server compares a FLOAT as a DOUBLE, so only its exact value finds it.
-            Value::Float(number) => write!(out, "{:e}", f64::from(number)),
-            Value::Double(number) => write!(out, "{number:e}"),
-            Value::Decimal(digits) => out.write_all(digits),
-            Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) => {
-                write_string(text, out);
-                Ok(())
-            }
-            Value::Bytes(bytes) | Value::Geometry(bytes) => {
-                out.extend_from_slice(b"X'");
-                escape::hex(bytes, out);
-                write!(out, "'")
-            }
-        };
-        Ok(())
-    }
-}
-
-fn write_string(text: &[u8], out: &mut Vec<u8>) {
-    out.push(b'\'');
-    for &byte in text {
-        match byte {
-            b'\'' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
-            0 => out.extend_from_slice(br"\0"),
-            b'\n' => out.extend_from_slice(br"\n"),
-            b'\r' => out.extend_from_slice(br"\r"),
-            0x1A => out.extend_from_slice(br"\Z"),
-            _ => out.push(byte),
-        }
-    }
-    out.push(b'\'');
+    out.extend_from_slice(b" LIMIT 1");
+    Ok(())
 }

@@ -8,6 +8,7 @@ use super::table::Table;
 use super::tally::{Histogram, Tally, TransactionStats};
 use crate::change::Operation;
 use crate::cli::output::{local_time, say};
+use crate::cli::progress::LogBar;
 use crate::driver::LogRange;
 use crate::error::Result;
 use crate::read_options::ReadOptions;
@@ -16,7 +17,13 @@ const LONGEST_BAR: u64 = 40;
 
 pub fn stats(options: &ReadOptions, log_range: &LogRange, as_json: bool) -> Result<()> {
     let mut tally = Tally::default();
-    log_range.emit_to(options, &mut tally, |chunk, tally| tally.begin_chunk(chunk))?;
+    let mut bar = LogBar::new(&log_range.sources, false)?;
+    log_range.emit_to(options, &mut tally, move |item, tally| {
+        bar.follow(item);
+        if let Some(chunk) = &item.chunk {
+            tally.begin_chunk(chunk);
+        }
+    })?;
     tally.end_transaction();
     let bucket_seconds = tally.histogram.bucket_seconds();
     if as_json {

@@ -20,6 +20,8 @@ pub struct ColumnSpec {
     /// It has `COLLATE` or `BINARY`.
     pub has_collation: bool,
     pub auto_increment: bool,
+    /// `ON UPDATE CURRENT_TIMESTAMP`.
+    pub auto_updated: bool,
     pub invisible: bool,
     pub generated: bool,
     /// The names in the expression of a generated column.
@@ -59,6 +61,7 @@ impl ColumnSpec {
             charset: charset.map_or(CharsetChoice::Unstated, CharsetChoice::Named),
             has_collation: false,
             auto_increment: serial,
+            auto_updated: false,
             invisible: false,
             generated: false,
             derived_from: Vec::new(),
@@ -101,6 +104,7 @@ impl ColumnSpec {
                 cursor.eat("KEY");
                 self.key.get_or_insert(IndexKind::Unique);
             }
+            "ON" => self.auto_updated |= cursor.eat("UPDATE") && !cursor.is_any(&["CASCADE", "SET", "RESTRICT", "NO"]),
             "INVISIBLE" => self.invisible = true,
             "WITH" => self.versioned |= cursor.eat_all(&["SYSTEM", "VERSIONING"]),
             "AS" => {
@@ -126,7 +130,7 @@ impl ColumnSpec {
                 cursor.eat_all(&["PREVIOUS", "VALUE", "FOR"]);
                 cursor.skip_operand();
             }
-            "REFERENCES" => self.cascade = Cascade::parse(String::new(), cursor),
+            "REFERENCES" => self.cascade = Cascade::parse(String::new(), vec![self.name.clone()], cursor),
             "CONSTRAINT" if !cursor.is_any(&["CHECK", "REFERENCES"]) => cursor.skip(),
             "FIRST" => self.placement = Some(Placement::First),
             "AFTER" => self.placement = Some(Placement::After(cursor.column_name()?)),
@@ -158,9 +162,12 @@ impl TableItem {
             cursor.eat("FOR");
             return Some(Self::Period { period: Period::parse(cursor)?, if_not_exists });
         }
+        let mut columns = Vec::new();
         while !cursor.at_item_end() {
             if cursor.eat("REFERENCES") {
-                return Cascade::parse(name, &mut cursor).map(Self::Cascade);
+                return Cascade::parse(name, columns, &mut cursor).map(Self::Cascade);
+            } else if cursor.at(b'(') {
+                columns = cursor.names_in_group();
             }
             cursor.skip();
         }

@@ -10,13 +10,20 @@ pub struct Cascade {
     /// Empty if the server chose it.
     pub name: String,
     pub parent: TableName,
+    /// As they were named when the key was made. Either list is empty if it is not known.
+    #[serde(default)]
+    pub columns: Vec<String>,
+    #[serde(default)]
+    pub parent_columns: Vec<String>,
 }
 
 impl Cascade {
     /// Reads from after `REFERENCES` to the end of the key's actions. `None` for a key that only restricts.
-    pub(super) fn parse(name: String, cursor: &mut Cursor) -> Option<Self> {
+    pub(super) fn parse(name: String, columns: Vec<String>, cursor: &mut Cursor) -> Option<Self> {
         let parent = cursor.table_name()?;
+        let mut parent_columns = Vec::new();
         if cursor.at(b'(') {
+            parent_columns = cursor.names_in_group();
             cursor.skip();
         }
         if cursor.eat("MATCH") {
@@ -28,7 +35,7 @@ impl Cascade {
             cursor.eat_any(&["SET", "NO"]);
             cursor.advance();
         }
-        cascades.then_some(Self { name, parent })
+        cascades.then_some(Self { name, parent, columns, parent_columns })
     }
 }
 

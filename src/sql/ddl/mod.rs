@@ -10,6 +10,7 @@ mod data_type;
 mod index;
 mod labels;
 mod parser;
+mod trigger;
 
 pub use action::Action;
 pub use alter::{Alter, Alteration};
@@ -20,3 +21,4 @@ pub use create::{ColumnSource, Create, Selected, TableOptions};
 pub use data_type::DataType;
 pub use index::{Index, IndexKind, KeyPart};
 pub use parser::Ddl;
+pub use trigger::{Trigger, TriggerDdl};

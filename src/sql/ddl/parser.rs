@@ -1,13 +1,14 @@
 //! Reads the first words of a DDL statement, and hands the rest to the parser for its kind.
 
 use super::action::Action;
-use super::{Alter, Create, TableOptions};
+use super::{Alter, Create, TableOptions, TriggerDdl};
 use crate::sql::{Cursor, TableName};
 
 pub struct Ddl {
     /// Such as `CREATE TABLE`.
     pub kind: String,
     pub action: Action,
+    pub trigger: Option<TriggerDdl>,
 }
 
 impl Ddl {
@@ -37,6 +38,7 @@ impl Ddl {
         }
         let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
         let if_exists = cursor.eat_all(&["IF", "EXISTS"]);
+        let trigger = if object == "TRIGGER" { TriggerDdl::parse(&verb, cursor) } else { None };
         let action = match (verb.as_str(), object.as_str()) {
             (_, "DATABASE") => database(&verb, cursor, if_not_exists, or_replace)?,
             ("CREATE", "TABLE" | "SEQUENCE") => {
@@ -62,7 +64,7 @@ impl Ddl {
             }
             _ => return None,
         };
-        Some(Self { kind: format!("{verb} {object}"), action })
+        Some(Self { kind: format!("{verb} {object}"), action, trigger })
     }
 }
 

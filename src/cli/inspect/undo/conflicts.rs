@@ -1,0 +1,246 @@
+//! Finds the range's changes whose rows and columns a later change has touched too.
+//!
+//! Both sides can be larger than memory. So they are spread over temporary files by a hash of the row, and each file
+//! is joined by itself.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+
+use bytes::Buf;
+use rustc_hash::FxHashMap;
+use twox_hash::XxHash3_64;
+
+use super::tables::UndoneTable;
+use crate::change::{Image, RowChange};
+use crate::cli::inspect::sql_text::writable;
+use crate::cli::inspect::stack::{no_room, temporary_file};
+use crate::error::Result;
+
+const PARTITIONS: u64 = 64;
+const MOST_EXAMPLES: usize = 100;
+
+/// Some columns of a row, as bits.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Columns(u64);
+
+impl Columns {
+    pub const ALL: Self = Self(u64::MAX);
+    /// Every later update has this bit. It meets only a change that needs the whole row as it was.
+    pub const ANY: Self = Self(1 << 63);
+
+    /// `index` is one of [`UndoneTable::updated_columns`]. From the 63rd on they share a bit.
+    pub fn with(self, index: usize) -> Self {
+        Self(self.0 | 1 << index.min(62))
+    }
+
+    fn meet(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+/// A row before and after a change, each known by a hash of its key, or of all its values if it has none.
+pub struct RowIds {
+    pub before: Option<u64>,
+    pub after: Option<u64>,
+}
+
+impl RowIds {
+    pub fn of(change: &RowChange, table: &UndoneTable) -> Self {
+        // A partial image lacks a key that has not changed.
+        let after = change.after.map(|after| row_id(&after, table, |column| change.latest(column)?.raw(column)));
+        Self { before: change.before.map(|before| row_id(&before, table, |column| before.raw(column))), after }
+    }
+}
+
+fn row_id<'a>(image: &Image, table: &UndoneTable, cell: impl Fn(usize) -> Option<&'a [u8]>) -> u64 {
+    let add = |hash: u64, column| {
+        cell(column).map_or(hash.rotate_left(1) ^ 1, |raw| XxHash3_64::oneshot_with_seed(hash, raw))
+    };
+    match &image.table.layout.primary_key[..] {
+        [] => writable(image).fold(table.number as u64, add),
+        key => key.iter().copied().fold(table.number as u64, add),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Touch {
+    row: u64,
+    columns: Columns,
+    /// The number of a change in the range, or where the description of a later transaction is.
+    source: u64,
+}
+
+struct Partition {
+    /// The range's touches, and then the later ones.
+    file: BufWriter<File>,
+    in_range: u64,
+    later: u64,
+}
+
+/// What the touches of one row come to.
+#[derive(Default)]
+struct Overlap {
+    in_range: Columns,
+    later: Columns,
+    first_later: Option<u64>,
+}
+
+pub struct Touches {
+    partitions: BTreeMap<u64, Partition>,
+    /// A line for each later transaction.
+    descriptions: BufWriter<File>,
+    description_start: u64,
+    description_end: u64,
+}
+
+#[derive(Default)]
+pub struct Conflicts {
+    /// A bit for each change of the range.
+    bits: Vec<u64>,
+    pub count: u64,
+    /// For the first few of them by their numbers, a later transaction that touched the row.
+    pub examples: BTreeMap<u64, String>,
+}
+
+impl Conflicts {
+    pub fn contains(&self, change: u64) -> bool {
+        self.bits.get(change as usize / 64).is_some_and(|word| word >> (change % 64) & 1 == 1)
+    }
+
+    fn insert(&mut self, change: u64) {
+        self.count += u64::from(!self.contains(change));
+        let word = change as usize / 64;
+        self.bits.resize(self.bits.len().max(word + 1), 0);
+        self.bits[word] |= 1 << (change % 64);
+    }
+}
+
+impl Touches {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            partitions: BTreeMap::new(),
+            descriptions: temporary_file()?,
+            description_start: 0,
+            description_end: 0,
+        })
+    }
+
+    /// All of these come before the first later touch.
+    pub fn add_in_range(&mut self, row: u64, columns: Columns, change: u64) -> Result<()> {
+        let partition = match self.partitions.entry(row % PARTITIONS) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Partition { file: temporary_file()?, in_range: 0, later: 0 }),
+        };
+        partition.in_range += 1;
+        Touch { row, columns, source: change }.write(&mut partition.file).map_err(no_room)
+    }
+
+    /// The later touches from now on are of this transaction.
+    pub fn begin_later_transaction(&mut self, description: &str) -> Result<()> {
+        let line = description.replace('\n', " ") + "\n";
+        self.description_start = self.description_end;
+        self.description_end += line.len() as u64;
+        self.descriptions.write_all(line.as_bytes()).map_err(no_room)
+    }
+
+    pub fn add_later(&mut self, row: u64, columns: Columns) -> Result<()> {
+        let Some(partition) = self.partitions.get_mut(&(row % PARTITIONS)) else { return Ok(()) };
+        partition.later += 1;
+        Touch { row, columns, source: self.description_start }.write(&mut partition.file).map_err(no_room)
+    }
+
+    pub fn into_conflicts(self) -> Result<Conflicts> {
+        self.join().map_err(no_room)
+    }
+
+    fn join(self) -> io::Result<Conflicts> {
+        let mut conflicts = Conflicts::default();
+        let mut examples = BTreeMap::new();
+        for partition in self.partitions.into_values().filter(|partition| partition.later > 0) {
+            partition.each_conflict(|change, description_start| {
+                conflicts.insert(change);
+                examples.insert(change, description_start);
+                if examples.len() > MOST_EXAMPLES {
+                    examples.pop_last();
+                }
+            })?;
+        }
+        let mut descriptions = BufReader::new(self.descriptions.into_inner()?);
+        for (change, start) in examples {
+            descriptions.seek(SeekFrom::Start(start))?;
+            let mut line = String::new();
+            descriptions.read_line(&mut line)?;
+            conflicts.examples.insert(change, line.trim_end().to_owned());
+        }
+        Ok(conflicts)
+    }
+}
+
+impl Partition {
+    /// `visit` gets the change's number, and where the later transaction is described.
+    fn each_conflict(self, mut visit: impl FnMut(u64, u64)) -> io::Result<()> {
+        let mut input = BufReader::new(self.file.into_inner()?);
+        let mut rows: FxHashMap<u64, Overlap> = FxHashMap::default();
+        input.rewind()?;
+        for _ in 0..self.in_range {
+            let touch = Touch::read(&mut input)?;
+            rows.entry(touch.row).or_default().in_range.0 |= touch.columns.0;
+        }
+        for _ in 0..self.later {
+            let touch = Touch::read(&mut input)?;
+            if let Some(row) = rows.get_mut(&touch.row).filter(|row| row.in_range.meet(touch.columns)) {
+                row.later.0 |= touch.columns.0;
+                row.first_later.get_or_insert(touch.source);
+            }
+        }
+        input.rewind()?;
+        for _ in 0..self.in_range {
+            let touch = Touch::read(&mut input)?;
+            let row = &rows[&touch.row];
+            if let Some(first_later) = row.first_later.filter(|_| row.later.meet(touch.columns)) {
+                visit(touch.source, first_later);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Touch {
+    fn write(self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all([self.row, self.columns.0, self.source].map(u64::to_le_bytes).as_flattened())
+    }
+
+    fn read(input: &mut impl Read) -> io::Result<Self> {
+        let mut bytes = [0; 24];
+        input.read_exact(&mut bytes)?;
+        let mut bytes = &bytes[..];
+        Ok(Self { row: bytes.get_u64_le(), columns: Columns(bytes.get_u64_le()), source: bytes.get_u64_le() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_conflict_needs_the_same_row_and_a_shared_column() {
+        let only = |index| Columns::default().with(index);
+        let mut touches = Touches::new().unwrap();
+        for (change, (row, columns)) in
+            (0..).zip([(1, only(0)), (1, only(1)), (65, only(0)), (2, Columns::ALL), (3, only(0))])
+        {
+            touches.add_in_range(row, columns, change).unwrap();
+        }
+        for (name, row, columns) in
+            [("a", 1, Columns::ANY), ("b", 1, Columns::ANY.with(1)), ("c", 2, Columns::ANY), ("d", 9, Columns::ALL)]
+        {
+            touches.begin_later_transaction(name).unwrap();
+            touches.add_later(row, columns).unwrap();
+        }
+        let conflicts = touches.into_conflicts().unwrap();
+        assert_eq!(conflicts.examples, BTreeMap::from([(1, "b".into()), (3, "c".into())]));
+        assert_eq!((0..70).filter(|&change| conflicts.contains(change)).collect::<Vec<_>>(), [1, 3]);
+    }
+}

@@ -1,0 +1,183 @@
+//! The head of the script: what it covers and what it cannot, and the checks that come before its first step.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{Display, Write};
+
+use super::steps::OnConflict;
+use super::tables::{Tables, UndoneTable};
+use crate::change::Operation;
+use crate::cli::inspect::literal::quoted;
+use crate::cli::inspect::sql_text::comment;
+use crate::schema::TableDef;
+use crate::sql::TableName;
+use crate::sql::ddl::Trigger;
+
+const STEP_KINDS: [Operation; 3] = [Operation::Insert, Operation::Update, Operation::Delete];
+/// The least that a server or a client takes by default.
+const SAFE_STATEMENT_BYTES: usize = 4 << 20;
+
+const GENERAL_CAUTION: &str = "triggers will fire again when this is applied, and rows that foreign keys deleted or \
+    changed in cascade are not in the log, so they are not restored";
+
+/// What is known once the whole log has been read.
+pub struct Findings<'a> {
+    /// The transactions, in words.
+    pub covered: String,
+    pub tables: &'a Tables,
+    pub on_conflict: OnConflict,
+    pub conflict_count: u64,
+    /// How far the log was searched for later changes.
+    pub searched_to: String,
+    /// The triggers that the log has shown, and that are still there.
+    pub triggers: &'a BTreeMap<TableName, Trigger>,
+    pub longest_statement: usize,
+    /// What the range and the later log have given cause to say.
+    pub cautions: Vec<String>,
+}
+
+pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// The statements that the script runs on the table.
+fn events_of(table: &UndoneTable) -> BTreeSet<String> {
+    STEP_KINDS.iter().filter(|&&kind| table.steps[kind] > 0).map(|kind| kind.name().to_uppercase()).collect()
+}
+
+fn way_round_trigger(table: &UndoneTable) -> String {
+    let companions = listed(&table.companions);
+    let setting = companions.replace(", ", ",");
+    format!(
+        "would fire again, while the script also undoes what it may have written to {companions}. Drop the trigger for \
+         the undo, or leave that work to it with EXCLUDE_TABLES={setting}"
+    )
+}
+
+impl Findings<'_> {
+    pub fn summary(&self) -> String {
+        let count = |table: &UndoneTable| STEP_KINDS.iter().map(|&kind| table.steps[kind]).sum::<u64>();
+        let changes = listed(self.tables.iter().map(|(name, table)| format!("{} in {name}", count(table))));
+        format!("this undoes {}; row changes: {changes}", self.covered)
+    }
+
+    /// None of them holds a row's value.
+    pub fn all_cautions(&self) -> Vec<String> {
+        let mut cautions: Vec<_> = self.conflict_caution().into_iter().chain(self.cautions.iter().cloned()).collect();
+        for (name, table) in self.tables {
+            self.add_cautions_of(name, table, &mut cautions);
+        }
+        if self.longest_statement > SAFE_STATEMENT_BYTES {
+            let bytes = self.longest_statement;
+            cautions.push(format!("both the client and the server need a max_allowed_packet above {bytes}"));
+        }
+        cautions.push(GENERAL_CAUTION.into());
+        cautions
+    }
+
+    fn conflict_caution(&self) -> Option<String> {
+        let consequence = match self.on_conflict {
+            OnConflict::Stop => {
+                "so the script will not go through; decide with --skip-conflicts or --overwrite-conflicts"
+            }
+            OnConflict::Skip => "and are skipped",
+            OnConflict::Overwrite => "which are overwritten",
+        };
+        let count = self.conflict_count;
+        (count > 0).then(|| {
+            format!("{count} of the row changes conflict with later ones, {consequence}. The script's head lists them")
+        })
+    }
+
+    fn add_cautions_of(&self, name: &TableName, table: &UndoneTable, cautions: &mut Vec<String>) {
+        let events = events_of(table);
+        let fires =
+            |trigger: &&Trigger| trigger.table == *name && trigger.events.iter().any(|event| events.contains(event));
+        for trigger in self.triggers.values().filter(fires) {
+            let effect = if table.companions.is_empty() { "will fire again".into() } else { way_round_trigger(table) };
+            cautions.push(format!("the trigger {} on {name} {effect}", trigger.name.table));
+        }
+        let children = listed(table.children.iter().map(|child| &child.table));
+        if !children.is_empty() && table.steps[Operation::Insert] > 0 {
+            cautions.push(format!(
+                "rows of {children} that a delete from {name} changed in cascade come back only if the log has them"
+            ));
+        }
+        let unchecked =
+            listed(table.children.iter().filter(|child| child.columns.is_empty()).map(|child| &child.table));
+        if !unchecked.is_empty() && table.steps[Operation::Delete] > 0 {
+            cautions.push(format!("deleting from {name} can cascade to newer rows of {unchecked}"));
+        }
+        if table.definition.as_deref().is_some_and(TableDef::ignores_rollback) {
+            cautions.push(format!("{name} cannot roll back, so its steps before one that fails stay done"));
+        }
+        if table.plan.layout.primary_key.is_empty() && table.steps[Operation::Insert] > 0 {
+            cautions.push(format!("{name} has no primary key, so a second run of the script would add its rows again"));
+        }
+    }
+
+    /// `conflicts` describe the first few.
+    pub fn comments(&self, conflicts: &[String]) -> String {
+        let searched_to = &self.searched_to;
+        let mut text = comment(&format!("binferry: {}.", self.summary()));
+        text += &comment(
+            "The range has no statement events, partial row images or masked columns in these tables, and no part of it is purged.",
+        );
+        text += &comment(&format!("Later changes were looked for in the log up to {searched_to}."));
+        text += &comment(match self.on_conflict {
+            OnConflict::Stop => {
+                "Each step checks that its row is as the range left it. If one is not, all is rolled back."
+            }
+            OnConflict::Skip => {
+                "A step whose row is not as the range left it is skipped. After an error all is rolled back."
+            }
+            OnConflict::Overwrite => {
+                "Rows are found by their keys alone, and one that is gone stays gone. After an error all is rolled back."
+            }
+        });
+        for caution in self.all_cautions() {
+            text += &comment(&format!("Caution: {caution}."));
+        }
+        for conflict in conflicts {
+            text += &comment(&format!("Conflict: {conflict}"));
+        }
+        if let more @ 1.. = self.conflict_count - conflicts.len() as u64 {
+            text += &comment(&format!("{more} more conflicts are marked below."));
+        }
+        text
+    }
+
+    /// Sets `@reason` if the script must not run.
+    pub fn checks(&self) -> String {
+        let has_conflicts = self.on_conflict == OnConflict::Stop && self.conflict_count > 0;
+        let reason = if has_conflicts {
+            quoted("the head of the script lists conflicts with later changes")
+        } else {
+            "NULL".into()
+        };
+        let mut sql = format!("SET @reason = {reason};\n");
+        for (name, table) in self.tables {
+            let [database, table_name] = [&name.database, &name.table].map(|part| quoted(part));
+            if !table.companions.is_empty() {
+                let events = listed(events_of(table).iter().map(|event| quoted(event)));
+                let rest = quoted(&format!(" on {name} {}", way_round_trigger(table)));
+                let _ = writeln!(
+                    sql,
+                    "SET @reason = COALESCE(@reason, (SELECT CONCAT('the trigger ', CONVERT(trigger_name USING utf8mb4), {rest}) \
+                     FROM information_schema.triggers WHERE event_object_schema = {database} AND \
+                     event_object_table = {table_name} AND event_manipulation IN ({events}) LIMIT 1));"
+                );
+            }
+            let layout = &table.plan.layout;
+            for (index, column) in layout.columns.iter().enumerate().filter(|_| layout.may_hide_generated) {
+                let _ = writeln!(
+                    sql,
+                    "SET {} = EXISTS (SELECT 1 FROM information_schema.columns WHERE table_schema = {database} AND \
+                     table_name = {table_name} AND column_name = {} AND generation_expression <> '');",
+                    table.generated_variable(index),
+                    quoted(&column.name)
+                );
+            }
+        }
+        sql
+    }
+}

@@ -1,0 +1,121 @@
+//! The body of the script: its lines as they wait on the stack, and the SQL that makes them all or nothing.
+//!
+//! A client may go on after an error, as it does under `source`. So the script does not count on being ended. The
+//! variable `@stop` is 0 until a step fails, every step depends on it, and so does the COMMIT.
+
+use std::io::{self, Write};
+
+use bytes::Buf;
+
+use super::conflicts::Conflicts;
+use super::steps::{OnConflict, Step};
+use crate::cli::inspect::stack::Stack;
+use crate::error::{Error, Result};
+
+/// The number of no change.
+const NO_CHANGE: u64 = u64::MAX;
+
+/// A record of the stack.
+pub struct Line<'a> {
+    /// The number of the change that it undoes. `None` for a comment or a setting.
+    pub change: Option<u64>,
+    is_alternative: bool,
+    /// The table and the key of its row.
+    pub row: &'a [u8],
+    sql: &'a [u8],
+}
+
+/// Lines are added in the order of the log, and so come out in the order of the script.
+pub struct Body {
+    stack: Stack,
+    pub longest_statement: usize,
+}
+
+impl Body {
+    pub fn new() -> Result<Self> {
+        Ok(Self { stack: Stack::new()?, longest_statement: 0 })
+    }
+
+    /// Whole lines.
+    pub fn push_text(&mut self, text: &str) -> Result<()> {
+        self.push(&Line { change: None, is_alternative: false, row: &[], sql: text.as_bytes() })
+    }
+
+    pub fn push_steps(&mut self, change: u64, row: &[u8], steps: &[Step]) -> Result<()> {
+        for Step { sql, is_alternative } in steps.iter().rev() {
+            self.longest_statement = self.longest_statement.max(sql.len());
+            self.push(&Line { change: Some(change), is_alternative: *is_alternative, row, sql })?;
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, line: &Line) -> Result<()> {
+        let change = line.change.unwrap_or(NO_CHANGE).to_le_bytes();
+        let row_length = (line.row.len() as u32).to_le_bytes();
+        self.stack.push(&[&change, &[line.is_alternative.into()], &row_length, line.row, line.sql])
+    }
+
+    pub fn each_line(&mut self, mut visit: impl FnMut(Line) -> Result<()>) -> Result<()> {
+        self.stack.each_newest_first(|mut record| {
+            let change = Some(record.get_u64_le()).filter(|&change| change != NO_CHANGE);
+            let is_alternative = record.get_u8() == 1;
+            let row_length = record.get_u32_le() as usize;
+            let (row, sql) = record.split_at(row_length);
+            visit(Line { change, is_alternative, row, sql })
+        })
+    }
+
+    pub fn print(&mut self, conflicts: &Conflicts, on_conflict: OnConflict, out: &mut impl Write) -> Result<()> {
+        out.write_all(b"SET @stop = @reason IS NOT NULL, @skipped = 0;\nBEGIN;\n").map_err(Error::output)?;
+        let mut step = 0;
+        self.each_line(|line| {
+            let Some(change) = line.change else { return out.write_all(line.sql).map_err(Error::output) };
+            step += 1;
+            print_step(&line, step, conflicts.contains(change), on_conflict, out).map_err(Error::output)
+        })?;
+        print_ending(step + 1, on_conflict, out).map_err(Error::output)
+    }
+}
+
+fn print_step(
+    line: &Line,
+    step: u64,
+    is_conflict: bool,
+    on_conflict: OnConflict,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if is_conflict {
+        out.write_all(b"-- Conflict: the log has a later change of this row.\n")?;
+    }
+    if is_conflict && on_conflict == OnConflict::Skip {
+        return out.write_all(b"SET @skipped = @skipped + 1;\n");
+    }
+    out.write_all(line.sql)?;
+    // After an error the count of rows is -1.
+    let least_rows = i32::from(on_conflict == OnConflict::Stop);
+    write!(out, " SET @stop = IF(@stop OR ROW_COUNT() >= {least_rows}, @stop, {step})")?;
+    if on_conflict != OnConflict::Stop && !line.is_alternative {
+        out.write_all(b", @skipped = @skipped + (ROW_COUNT() = 0)")?;
+    }
+    out.write_all(b";\n")
+}
+
+/// No statement raises an error on a condition in both servers, so a wrong value for sql_mode does it.
+fn print_ending(commit_step: u64, on_conflict: OnConflict, out: &mut impl Write) -> io::Result<()> {
+    let success = match on_conflict {
+        OnConflict::Stop => "'Undone.'",
+        OnConflict::Skip => "CONCAT('Undone. Row changes that were skipped as conflicts: ', @skipped)",
+        OnConflict::Overwrite => "CONCAT('Undone. Rows that were gone or had their old values already: ', @skipped)",
+    };
+    write!(
+        out,
+        "-- The end: COMMIT if every step went through, and else ROLLBACK and an error.
+SET @step = IF(@stop = 0, 'COMMIT', 'DO 0'); PREPARE step FROM @step;
+EXECUTE step; SET @stop = IF(@stop OR ROW_COUNT() >= 0, @stop, {commit_step});
+ROLLBACK; SET @outcome = IF(@@warning_count > 0, 'Undone only in tables that cannot roll back: ', 'Nothing was undone: ');
+SET @outcome = IF(@stop = 0, {success}, CONCAT(@outcome, COALESCE(@reason, CONCAT('step ', @stop, ' met a conflict or an error'))));
+SELECT @outcome AS binferry;
+SET SESSION sql_mode = IF(@stop = 0, @@sql_mode, REPLACE(@outcome, ',', ''));
+"
+    )
+}

@@ -1,0 +1,64 @@
+//! `binferry rewind`.
+
+use super::config::{read_options, source_settings, state_folder};
+use super::output::{local_time, say};
+use super::progress::LogBar;
+use crate::driver::Start;
+use crate::driver::rewind::{self, Rewind};
+use crate::error::{Error, ErrorKind, Result};
+use crate::position::GtidSet;
+use crate::settings::Pairs;
+use crate::state::{Checkpoint, Delivered, ResumePoint, Store};
+
+pub fn rewind(pairs: &Pairs, place: &str, is_dry_run: bool) -> Result<()> {
+    let place: Start = place.parse().map_err(|problem| Error::usage(format!("{place}: {problem}")))?;
+    let folder = state_folder(pairs)?;
+    let no_state = || {
+        let folder = folder.display();
+        Error::usage(format!(
+            "{folder} has no saved position; check STATE_DIR and CLIENT_ID, or set START_FROM for a first start"
+        ))
+    };
+    // Opening the store would make the folder.
+    Checkpoint::load(&folder)?.ok_or_else(no_state)?;
+    let mut store = Store::open(&folder).map_err(|error| match error.kind() {
+        ErrorKind::Unavailable => {
+            Error::unavailable(format!("nothing was rewound: {}; stop it first", error.message()))
+        }
+        _ => error,
+    })?;
+    let options = read_options(pairs)?;
+    let saved = store.resume_point(&options.reader.keys, options.schema.name_case()?)?.ok_or_else(no_state)?;
+
+    let source = source_settings(pairs)?;
+    let mut bar = LogBar::new(std::slice::from_ref(&source), false)?;
+    let found = rewind::find(&source, &options, &folder, &saved, place, |item| bar.follow(item))?;
+    drop(bar);
+    describe(&saved, &found)?;
+    if is_dry_run {
+        return say("This was a dry run, so the state is unchanged.");
+    }
+    // The count and the sink's position go on, since what is sent again is added to what the sink has.
+    let delivered = Delivered { through: None, gtids: GtidSet::default(), event_time: None, ..store.delivered() };
+    store.rewind(&saved, &found.point, &delivered)?;
+    say("The position is moved. Start binferry to send them.")
+}
+
+fn describe(saved: &ResumePoint, found: &Rewind) -> Result<()> {
+    for (label, point) in [("From", saved), ("To  ", &found.point)] {
+        let bookmark = &point.progress.bookmark;
+        let time = Some(bookmark.latest_time).filter(|&time| time > 0);
+        say(format!("{label} {bookmark}{}", time.map(|time| format!(", {}", local_time(time))).unwrap_or_default()))?;
+    }
+    say(format!(
+        "The changes in {} bytes of the log will be sent again. They keep their ids, so a consumer that drops repeats \
+         must forget those first.",
+        found.bytes
+    ))?;
+    if !found.has_past {
+        say(
+            "The state has no schema from that far back. Until it has, names come from the log, SCHEMA_FILE or the server.",
+        )?;
+    }
+    Ok(())
+}
