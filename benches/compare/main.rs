@@ -9,6 +9,7 @@ mod log_writer;
 mod measure;
 mod memory;
 mod reading;
+mod recovery;
 mod streams;
 #[path = "../../tests/suite/support/mod.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -28,6 +29,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("passes", reading::passes),
     ("fetch", fetching::first_start),
     ("load", loading::speed),
+    ("recovery", recovery::costs),
     ("sinks", delivery::sinks),
     ("streams", streams::speed),
     ("latency", delivery::latency),

@@ -77,7 +77,7 @@ fn changes_come_again_under_the_names_that_only_the_state_remembers() {
 
 #[test]
 fn past_schemas_last_as_long_as_their_logs() {
-    let mut database = Database::start("");
+    let mut database = Database::start(WITH_GTIDS);
     database.run("CREATE TABLE t (c0 INT, n INT)");
     database.purge();
     let offline = Binferry::on(database.logs());

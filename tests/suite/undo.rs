@@ -148,7 +148,7 @@ fn json_keeps_its_types_or_is_refused_on_mysql() {
         r#"CREATE TABLE t (id INT PRIMARY KEY, j JSON, p POINT, b BIT(3)); CREATE TABLE sources (at TIMESTAMP(2), b BLOB);
            INSERT sources VALUES ('2020-01-02 03:04:05.6', 'x'); CREATE TABLE numbers (seq INT); INSERT numbers SELECT seq FROM seq_0_to_13;
            INSERT t (id, j) VALUES (1, JSON_OBJECT('price', 105.10, 'at', TIMESTAMP'2020-01-02 03:04:05', 'é\'', JSON_ARRAY())),
-               (2, JSON_ARRAY(DATE'2020-01-02', TIME'-838:00:00.5', X'00FF', CAST(5 AS UNSIGNED), 5, 4294967295, 18446744073709551615,
+               (2, JSON_ARRAY(DATE'2020-01-02', TIME'-31:00:00.5', X'00FF', CAST(5 AS UNSIGNED), 5, 4294967295, 18446744073709551615,
                    -9223372036854775808, 1e0 / 3, 1.7976931348623157e308, 2e0, NULL, TRUE, 'a"\\')),
                (3, CAST(1.50 AS JSON)), (4, 'null'), (5, '{"plain": ["text", 1, false]}'), (6, (SELECT JSON_ARRAY(at) FROM sources));
            UPDATE t SET p = ST_SRID(POINT(1, 2), 4326), b = 5"#,
@@ -168,10 +168,12 @@ fn json_keeps_its_types_or_is_refused_on_mysql() {
         assert_eq!(database.rows(types), before, "{mistake}");
     }
 
-    database.run("UPDATE t SET j = (SELECT JSON_ARRAY(b) FROM sources)");
-    let from = database.position();
-    database.run("DELETE FROM t");
-    assert_eq!(look(&database, &format!("sql --undo --from {from}")).fails(1, &["JSON value in j"]).stdout, "");
+    for value in ["(SELECT JSON_ARRAY(b) FROM sources)", "JSON_ARRAY(TIME'100:00:00')"] {
+        database.run(&format!("INSERT t (id, j) VALUES (9, {value})"));
+        let from = database.position();
+        database.run("DELETE FROM t WHERE id = 9");
+        assert_eq!(look(&database, &format!("sql --undo --from {from}")).fails(1, &["JSON value in j"]).stdout, "");
+    }
 }
 
 #[test]

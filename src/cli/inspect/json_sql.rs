@@ -46,11 +46,15 @@ pub fn expression(value: &Typed, quote: fn(&str) -> String) -> Option<String> {
 fn opaque(column_type: u8, data: &[u8], text: &str) -> Option<String> {
     // CAST refuses a date with zeros in it.
     let has_zero_part = text.starts_with("0000-") || text.get(4..10).is_some_and(|rest| rest.contains("-00"));
+    // MySQL 8.4 stores another time than it is given from 32 hours on.
+    let is_long_time =
+        || text.trim_start_matches('-').split(':').next().and_then(|hours| hours.parse().ok()) >= Some(32);
     Some(match (column_type, data) {
         (DECIMAL, [precision, scale, ..]) if *precision <= 65 && *scale <= 30 => {
             format!("CAST({text} AS DECIMAL({precision}, {scale}))")
         }
         (DATE | DATETIME | TIMESTAMP, _) if has_zero_part => return None,
+        (TIME, _) if is_long_time() => return None,
         (DATE, _) => format!("CAST('{text}' AS DATE)"),
         (TIME, _) => format!("CAST('{text}' AS TIME(6))"),
         (DATETIME, _) => format!("CAST('{text}' AS DATETIME(6))"),

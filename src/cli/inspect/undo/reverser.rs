@@ -202,8 +202,9 @@ impl Emitter for Reverser {
         };
         if let Some(column) = writer.inexact_column {
             let column = plan.layout.columns[column].name.escape_debug();
-            let reason =
-                format!("has a JSON value in {column} of a type that no SQL can write, such as a BLOB or a BIT");
+            let reason = format!(
+                "has a JSON value in {column} that no SQL writes exactly, such as a BLOB, a BIT or a long TIME"
+            );
             return Err(refusal(name, &position(origin), &reason).into());
         }
         let mut row = [format!("{name} ").into_bytes(), writer.key_of(image)?].concat();
