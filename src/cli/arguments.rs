@@ -34,7 +34,7 @@ pub struct Cli {
     /// Make one pass over what is there now, then exit
     #[arg(long)]
     pub once: bool,
-    /// Read and save no state, and start at START_FROM
+    /// Start at START_FROM whatever position is saved, and save nothing
     #[arg(long)]
     pub replay: bool,
     /// Take settings from a Maxwell config.properties

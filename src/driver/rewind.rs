@@ -1,15 +1,16 @@
 //! Finds the resume point for an earlier place in the log, with the schema that the state had there.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::log_driver::Driver;
 use super::start::Start;
 use crate::error::{Error, ErrorKind, Result};
-use crate::position::{Bound, Position};
+use crate::position::{Bound, Coordinates, Position};
 use crate::read_options::{PastSchemas, ReadOptions};
 use crate::scan::{ChunkSizer, ScanItem};
-use crate::schema::{Mark, Record, Schema};
+use crate::schema::{Mark, Record, Schema, SchemaHistory};
 use crate::source::{Backlog, FileHeader, Listing, SourceSettings};
 use crate::state::{Progress, ResumePoint, StoredArchive};
 
@@ -17,7 +18,7 @@ pub struct Rewind {
     pub point: ResumePoint,
     /// How much of the log lies between it and the saved position.
     pub bytes: u64,
-    /// Whether the state has read that binlog, and so remembers a schema for it.
+    /// Whether the state has been there, and so remembers a schema for it.
     pub has_past: bool,
 }
 
@@ -75,16 +76,31 @@ pub fn find(
         Ok(())
     });
     scanned.map_err(|error| if error.kind() == ErrorKind::Usage { refusal(error.message()) } else { error })?;
-    let earlier = point.position().filter(|earlier| earlier.coordinates() < present.coordinates());
+    // A saved offset can lie past events that mean nothing, so offsets would take the same place for an earlier one.
+    let earlier = point.position().filter(|earlier| Mark::of(earlier).coordinates() < Mark::of(present).coordinates());
     let earlier = earlier.ok_or_else(not_earlier)?.clone();
 
     let backlog = Backlog::measure(driver.source(), &listing, Some(&earlier))?;
-    let past = options.schema.past.as_ref();
+    let has_past = remembers(&options, Mark::of(&earlier))?;
+    if !has_past && !options.policy.masks.is_empty() && saved.schema.lineages().next().is_some() {
+        return Err(refusal(
+            "the state has no schema from that far back, so masks could miss tables and columns that were renamed or \
+             copied before; choose a later place",
+        ));
+    }
     Ok(Rewind {
-        point: carry_over(saved, present, point),
+        point: carry_over(saved, point, earlier.coordinates()..present.coordinates(), Mark::of(present)),
         bytes: backlog.bytes_past(Some(&earlier)).saturating_sub(backlog.bytes_past(Some(present))),
-        has_past: past.is_some_and(|past| past.archive.first_volume_of(Mark::of(&earlier).file).is_some()),
+        has_past,
     })
+}
+
+/// Whether the state has a mark in that file, at the place or before it.
+fn remembers(options: &ReadOptions, place: Mark) -> Result<bool> {
+    let Some(PastSchemas { archive, .. }) = &options.schema.past else { return Ok(false) };
+    let Some(volume) = archive.first_volume_of(place.file) else { return Ok(false) };
+    let mut marks = archive.read_volume(volume)?.into_iter().flatten().filter_map(|step| step.mark);
+    Ok(marks.any(|mark| mark.file == place.file && mark.coordinates() <= place.coordinates()))
 }
 
 fn require_settled(progress: &Progress) -> Result<()> {
@@ -110,21 +126,24 @@ fn require_same_log(driver: &mut Driver, listing: &Listing, present: &Position, 
     Ok(())
 }
 
-/// Adds what the saved point has that the remaining binlogs cannot show.
-fn carry_over(saved: &ResumePoint, present: &Position, mut point: ResumePoint) -> ResumePoint {
+/// Adds what the saved point has that the remaining binlogs cannot show. `reread` lies between the two points.
+fn carry_over(saved: &ResumePoint, mut point: ResumePoint, reread: Range<Coordinates>, present: Mark) -> ResumePoint {
     point.progress.loads = saved.progress.loads.clone();
-    point.progress.rewound_from = saved.progress.rewound_from.or(Some(Mark::of(present)));
+    point.progress.rewound_from = saved.progress.rewound_from.or(Some(present));
     for (xid, prepared) in &saved.prepared {
-        if !point.prepared.contains_key(xid) {
+        let comes_again = prepared.ranges.last().is_some_and(|events| {
+            reread.contains(&events.segment.log.at(events.segment.file_offset(events.range.start)))
+        });
+        if !comes_again && !point.prepared.contains_key(xid) {
             point.prepared.insert_mut(xid.clone(), prepared.clone());
         }
     }
     // A lineage can only add masks, so one from too late a time does no harm.
-    let mut schema = Schema::clone(&point.schema);
+    let mut history = SchemaHistory::new(Schema::clone(&point.schema));
     for record in saved.schema.records() {
-        if matches!(&record, Record::Lineage { name, .. } if schema.lineage(name).is_none()) {
-            schema.replay(&record);
+        if let Record::Lineage { name, lineage } = record {
+            history.add_lineage(&name, lineage);
         }
     }
-    ResumePoint { schema: Arc::new(schema), ..point }
+    ResumePoint { schema: history.schema().clone(), ..point }
 }

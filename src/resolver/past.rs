@@ -1,8 +1,10 @@
 //! Definitions that a state had when it read this same log, each given at the place where it held.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
+use crate::change::Policy;
 use crate::error::Result;
 use crate::position::Position;
 use crate::read_options::PastSchemas;
@@ -11,6 +13,7 @@ use crate::schema::{FileId, Mark, Record, Schema, SchemaHistory, SchemaStep};
 /// Moves through the archive in step with the scan.
 pub struct PastCursor {
     past: PastSchemas,
+    policy: Arc<Policy>,
     volume: Option<usize>,
     /// What is left of the volume.
     steps: VecDeque<SchemaStep>,
@@ -19,22 +22,23 @@ pub struct PastCursor {
     remembered: Schema,
     /// What those steps have touched that the scan's schema has not taken in. `None` stands for everything.
     unadopted: Option<Vec<Record>>,
-    /// The scan's file, and the anchor in it before which no step is due.
+    /// The scan's file, and the offsets of the anchors in it at which there is no step to take.
     file: Option<FileId>,
-    next_due: u64,
+    settled: Range<u64>,
 }
 
 impl PastCursor {
-    pub fn new(past: PastSchemas) -> Self {
+    pub fn new(past: PastSchemas, policy: Arc<Policy>) -> Self {
         Self {
             past,
+            policy,
             volume: None,
             steps: VecDeque::new(),
             is_at_start_of_volume: false,
             remembered: Schema::default(),
             unadopted: None,
             file: None,
-            next_due: 0,
+            settled: 0..0,
         }
     }
 
@@ -47,20 +51,25 @@ impl PastCursor {
     #[inline]
     pub fn recall(&mut self, history: &mut SchemaHistory, position: &Position) -> Result<()> {
         let here = Mark::of(position);
-        if self.file == Some(here.file) && here.anchor.offset < self.next_due {
+        if self.file == Some(here.file) && self.settled.contains(&here.anchor.offset) {
             return Ok(());
         }
         self.take_due_steps(history, here)
     }
 
     fn take_due_steps(&mut self, history: &mut SchemaHistory, here: Mark) -> Result<()> {
-        self.next_due = u64::MAX;
+        // A scan that starts again from an earlier point has lost what it took in since.
+        if self.file == Some(here.file) && here.anchor.offset < self.settled.start {
+            self.file = None;
+            self.volume = None;
+        }
+        self.settled = here.anchor.offset..u64::MAX;
         if self.file.replace(here.file) != Some(here.file) && !self.go_to_file(here.file, history)? {
             return Ok(());
         }
         while let Some(mark) = self.next_mark()?.filter(|mark| mark.file == here.file) {
             if mark.anchor.offset > here.anchor.offset {
-                self.next_due = mark.anchor.offset;
+                self.settled.end = mark.anchor.offset;
                 break;
             }
             self.take_step(history);
@@ -142,17 +151,20 @@ impl PastCursor {
                     history.record(Record::Table { name, definition });
                 }
             }
-            // The scan's own lineage is traced for this run's masks, so it must not be replaced.
+            // The scan's own lineage is traced for this run's masks, so it is added to and not replaced.
             Record::Lineage { name, .. } => {
-                if let (Some(lineage), None) = (remembered.lineage(&name), history.schema().lineage(&name)) {
-                    history.record(Record::Lineage { name, lineage: lineage.clone() });
+                if let Some(lineage) =
+                    remembered.lineage(&name).filter(|past| history.schema().lineage(&name) != Some(past))
+                {
+                    history.add_lineage(&name, lineage.clone());
                 }
             }
             Record::Temporary { owner, name, .. } if remembered.is_temporary(owner, &name) => {
                 history.record(Record::Temporary { owner, name, exists: true });
             }
             Record::Complete { name, .. } if self.past.restores_loads => {
-                history.set_complete(&name, remembered.is_complete(&name));
+                let is_published = self.policy.filter.for_table(&name, remembered.folds_case()).is_some();
+                history.set_complete(&name, is_published && remembered.is_complete(&name));
             }
             _ => {}
         }

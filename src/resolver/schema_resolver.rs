@@ -55,7 +55,7 @@ impl SchemaResolver {
         Self {
             options: options.clone(),
             source: source.clone(),
-            past: options.schema.past.clone().map(PastCursor::new),
+            past: options.schema.past.clone().map(|past| PastCursor::new(past, options.policy.clone())),
             file: FilePhase::Unread,
             server: options.schema.server.clone().map(|settings| LiveServer::new(settings, options, source)),
             first_answer: None,

@@ -168,6 +168,11 @@ mod tests {
     }
 
     #[test]
+    fn the_sample_of_its_format_is_read() {
+        assert_eq!(read(Path::new("testdata/sent-v1"), 6), [60, 71]);
+    }
+
+    #[test]
     fn a_later_record_replaces_the_numbers_from_its_first() {
         let folder = tempfile::tempdir().unwrap();
         let mut file = SentFile::of(folder.path());

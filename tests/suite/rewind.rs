@@ -3,9 +3,10 @@
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::binferry::{Binferry, column, json_lines};
+use crate::support::binferry::{Binferry, column, fixture, json_lines};
 use crate::support::database::{Database, WITH_GTIDS};
 use crate::support::rabbit::Rabbit;
+use crate::support::shell;
 use crate::undo_conflicts::commit;
 
 /// Each message's column names and first value, such as `id,old=1`.
@@ -155,4 +156,42 @@ fn a_file_and_a_stream_get_the_changes_again() {
     for messages in [json_lines(&home.text("changes")), streamed] {
         assert_eq!(column(&messages, "id"), ["1", "2", "3", "2", "3"]);
     }
+}
+
+#[test]
+fn a_time_after_the_saved_position_is_no_rewind() {
+    let mut database = Database::start("");
+    database.run("CREATE TABLE t (id INT); INSERT t VALUES (1); FLUSH BINARY LOGS; DO SLEEP(1.2)");
+    let binferry = Binferry::on(database.logs());
+    binferry.once().ok();
+    database.run("INSERT t VALUES (2); DO SLEEP(2.1)");
+    let between = database.rows("SELECT UTC_TIMESTAMP() - INTERVAL 1 SECOND").remove(0).remove(0);
+    database.run("INSERT t VALUES (3)");
+    binferry.run(["rewind", &between]).fails(2, &["nothing was rewound"]);
+    assert_eq!(column(&binferry.once().messages(), "id"), ["2", "3"]);
+}
+
+#[test]
+fn masks_follow_a_rename_whose_log_is_purged_through_a_rewind() {
+    let mut database = Database::start(WITH_GTIDS);
+    let unmasked = Binferry::on(database.logs());
+    let binferry = unmasked.with("MASK_COLUMNS", "d.t.ssn");
+    database.run("CREATE TABLE t (ssn TEXT); RENAME TABLE t TO u");
+    binferry.once().ok();
+    database.purge();
+    database.run("INSERT u VALUES ('secret'); RENAME TABLE u TO v; INSERT v VALUES ('secret')");
+    binferry.once().ok();
+    unmasked.run(["rewind", "earliest"]).ok();
+    for run in [binferry.once(), binferry.run(["read"])] {
+        assert_eq!(column(&run.messages(), "ssn"), ["'***'"; 2]);
+    }
+}
+
+#[test]
+fn the_sample_state_with_a_past_is_rewound() {
+    let binferry = Binferry::on(fixture("values-people"));
+    let sample = fixture("state-v2-past").with_file_name("default");
+    shell(&binferry.path(""), &format!("mkdir binferry-state; cp -r {} binferry-state", sample.display()));
+    assert!(!binferry.run(["rewind", "earliest"]).ok().stdout.contains("no schema from that far back"));
+    assert_eq!(binferry.once().messages().len(), 7);
 }

@@ -130,11 +130,13 @@ fn undoing_an_insert_deletes_no_newer_child_in_cascade() {
              FOREIGN KEY (parent) REFERENCES posts (id) ON DELETE SET NULL)",
     );
     let mistake =
-        commit(&mut database, "BEGIN; INSERT users VALUES (4, 'd', 's'); INSERT posts VALUES (1, 4, NULL); COMMIT");
+        commit(&mut database, "BEGIN; INSERT users VALUES (4, 'd', 's'); INSERT posts VALUES (1, 4, 1); COMMIT");
     let script = undo(&database, &mistake, "", &[]).ok().stdout;
     for newer in ["(2, 4, NULL)", "(2, 1, 1)"] {
         database.run(&format!("INSERT posts VALUES {newer}"));
         try_apply(&database, &script, &[]).says(&["Nothing was undone"]);
+        apply(&database, &undo(&database, &mistake, "INCLUDE_TABLES=users", &["--overwrite-conflicts"]).ok().stdout);
+        assert_eq!(dump(&mut database, "SELECT id FROM posts ORDER BY id"), "1 2");
         database.run("DELETE FROM posts WHERE id = 2");
     }
     apply(&database, &script);
@@ -196,4 +198,34 @@ fn what_the_script_cannot_cover_is_said_or_refused() {
     assert_eq!(undo(&database, &mistake, "", &[]).fails(1, &["the column email"]).stdout, "");
     database.purge();
     undo(&database, &mistake, "", &[]).fails(2, &["no committed transaction"]);
+}
+
+#[test]
+fn skipping_never_leaves_a_row_half_undone() {
+    let mut database = users();
+    database.run("ALTER TABLE users ADD UNIQUE (email)");
+    let mistake =
+        commit(&mut database, "BEGIN; DELETE FROM users WHERE id = 1; INSERT users VALUES (1, 'z', 'z'); COMMIT");
+    database.run("INSERT users VALUES (5, 'a', '')");
+    let script = undo(&database, &mistake, "", &["--skip-conflicts"]).ok().stdout;
+    try_apply(&database, &script, &["--force"]).says(&["Duplicate", "Nothing was undone: step 2"]);
+    assert_eq!(dump(&mut database, "SELECT * FROM users WHERE id = 1"), "1,z,z");
+
+    let both = "BEGIN; UPDATE users SET email = 'x' WHERE id = 2; UPDATE users SET password = 'x' WHERE id > 1; COMMIT";
+    let mistake = commit(&mut database, both);
+    let early = undo(&database, &mistake, "", &["--skip-conflicts"]).ok().stdout;
+    database.run("UPDATE users SET email = 'y' WHERE id = 2");
+    try_apply(&database, &early, &[]).says(&["Nothing was undone"]);
+    apply(&database, &undo(&database, &mistake, "", &["--skip-conflicts"]).ok().stdout);
+    assert_eq!(dump(&mut database, "SELECT * FROM users WHERE id IN (2, 3)"), "2,y,x 3,c,r");
+}
+
+#[test]
+fn the_session_gets_its_settings_back() {
+    let mut database = users();
+    let mistake = commit(&mut database, "DELETE FROM users");
+    let show = "SELECT @@sql_mode, @@time_zone, @@foreign_key_checks;\n";
+    let script = undo(&database, &mistake, "", &[]).ok().stdout;
+    let shown = apply(&database, &format!("SET foreign_key_checks = 0;\n{show}{script}{show}")).stdout;
+    assert_eq!(shown.lines().nth(1), shown.lines().last());
 }

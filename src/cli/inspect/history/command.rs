@@ -17,6 +17,7 @@ use crate::driver::LogRange;
 use crate::error::{Error, Remedy, Result};
 use crate::read_options::ReadOptions;
 use crate::schema::{Schema, TableDef};
+use crate::sql::ddl::Cascade;
 use crate::sql::{TableName, same_name};
 
 pub fn history(
@@ -42,6 +43,9 @@ pub fn history(
         (finder, _) = search(&options, &log_range, &wanted, earlier_keys)?;
     }
     warn_of_blind_spots(&name, &finder);
+    if let Some(Cascade { parent, .. }) = schema.table(&name).and_then(|definition| definition.cascades.first()) {
+        log::warn!("a foreign key cascades from {parent} to {name}, and what it changed may not be in the log");
+    }
     print(finder, as_json)
 }
 

@@ -8,7 +8,7 @@ use super::conflicts::{Conflicts, Touches};
 use super::head::{Findings, listed};
 use super::later::LaterChanges;
 use super::reverser::{Covered, Reverser};
-use super::script::Body;
+use super::script::{Body, SAVE_SESSION};
 use super::steps::OnConflict;
 use super::tables::{Tables, refusal};
 use crate::change::filter::Filter;
@@ -79,7 +79,7 @@ pub fn undo(mut options: ReadOptions, log_range: LogRange, on_conflict: OnConfli
         covered,
         tables: &tables,
         on_conflict,
-        conflict_count: conflicts.count,
+        conflict_count: conflicts.changes.count,
         searched_to: reached,
         triggers: &triggers,
         longest_statement: body.longest_statement,
@@ -92,7 +92,7 @@ pub fn undo(mut options: ReadOptions, log_range: LogRange, on_conflict: OnConfli
     let comments = findings.comments(&describe_conflicts(&mut body, &conflicts)?);
     let setting = if skips_foreign_keys { foreign_key_setting(true) } else { String::new() };
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    write!(out, "{comments}{PREAMBLE}{setting}{}", findings.checks()).map_err(Error::output)?;
+    write!(out, "{comments}{SAVE_SESSION}{PREAMBLE}{setting}{}", findings.checks()).map_err(Error::output)?;
     body.print(&conflicts, on_conflict, &mut out)?;
     out.flush().map_err(Error::output)
 }
@@ -163,11 +163,11 @@ fn read_later_changes(
 
 fn describe_conflicts(body: &mut Body, conflicts: &Conflicts) -> Result<Vec<String>> {
     let mut described = BTreeMap::new();
-    if conflicts.count > 0 {
+    if conflicts.changes.count > 0 {
         body.each_line(|line| {
             if let Some((change, later)) = line.change.and_then(|change| conflicts.examples.get_key_value(&change)) {
                 let row = String::from_utf8_lossy(line.row);
-                described.insert(change, format!("{} was changed again at {later}", row.trim_end()));
+                described.insert(change, format!("{} is in conflict with the change at {later}", row.trim_end()));
             }
             Ok(())
         })?;

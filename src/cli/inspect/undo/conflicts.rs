@@ -83,7 +83,8 @@ struct Partition {
 #[derive(Default)]
 struct Overlap {
     in_range: Columns,
-    later: Columns,
+    touches_in_range: u64,
+    /// The first later transaction that touched one of those columns.
     first_later: Option<u64>,
 }
 
@@ -95,16 +96,24 @@ pub struct Touches {
     description_end: u64,
 }
 
+/// Some of the range's changes, by their numbers.
 #[derive(Default)]
-pub struct Conflicts {
-    /// A bit for each change of the range.
+pub struct ChangeSet {
     bits: Vec<u64>,
     pub count: u64,
-    /// For the first few of them by their numbers, a later transaction that touched the row.
-    pub examples: BTreeMap<u64, String>,
 }
 
-impl Conflicts {
+#[derive(Default)]
+pub struct Conflicts {
+    /// If one change of a row is in conflict, all are, so that no row is undone halfway.
+    pub changes: ChangeSet,
+    /// For the first few of them, a later transaction that touched the row.
+    pub examples: BTreeMap<u64, String>,
+    /// The changes whose row has another in the range.
+    pub chained: ChangeSet,
+}
+
+impl ChangeSet {
     pub fn contains(&self, change: u64) -> bool {
         self.bits.get(change as usize / 64).is_some_and(|word| word >> (change % 64) & 1 == 1)
     }
@@ -158,9 +167,13 @@ impl Touches {
     fn join(self) -> io::Result<Conflicts> {
         let mut conflicts = Conflicts::default();
         let mut examples = BTreeMap::new();
-        for partition in self.partitions.into_values().filter(|partition| partition.later > 0) {
-            partition.each_conflict(|change, description_start| {
-                conflicts.insert(change);
+        for partition in self.partitions.into_values() {
+            partition.each_change(|change, row| {
+                if row.touches_in_range > 1 {
+                    conflicts.chained.insert(change);
+                }
+                let Some(description_start) = row.first_later else { return };
+                conflicts.changes.insert(change);
                 examples.insert(change, description_start);
                 if examples.len() > MOST_EXAMPLES {
                     examples.pop_last();
@@ -179,29 +192,27 @@ impl Touches {
 }
 
 impl Partition {
-    /// `visit` gets the change's number, and where the later transaction is described.
-    fn each_conflict(self, mut visit: impl FnMut(u64, u64)) -> io::Result<()> {
+    /// `visit` gets the change's number, and what the touches of its row come to.
+    fn each_change(self, mut visit: impl FnMut(u64, &Overlap)) -> io::Result<()> {
         let mut input = BufReader::new(self.file.into_inner()?);
         let mut rows: FxHashMap<u64, Overlap> = FxHashMap::default();
         input.rewind()?;
         for _ in 0..self.in_range {
             let touch = Touch::read(&mut input)?;
-            rows.entry(touch.row).or_default().in_range.0 |= touch.columns.0;
+            let row = rows.entry(touch.row).or_default();
+            row.in_range.0 |= touch.columns.0;
+            row.touches_in_range += 1;
         }
         for _ in 0..self.later {
             let touch = Touch::read(&mut input)?;
             if let Some(row) = rows.get_mut(&touch.row).filter(|row| row.in_range.meet(touch.columns)) {
-                row.later.0 |= touch.columns.0;
                 row.first_later.get_or_insert(touch.source);
             }
         }
         input.rewind()?;
         for _ in 0..self.in_range {
             let touch = Touch::read(&mut input)?;
-            let row = &rows[&touch.row];
-            if let Some(first_later) = row.first_later.filter(|_| row.later.meet(touch.columns)) {
-                visit(touch.source, first_later);
-            }
+            visit(touch.source, &rows[&touch.row]);
         }
         Ok(())
     }
@@ -240,7 +251,8 @@ mod tests {
             touches.add_later(row, columns).unwrap();
         }
         let conflicts = touches.into_conflicts().unwrap();
-        assert_eq!(conflicts.examples, BTreeMap::from([(1, "b".into()), (3, "c".into())]));
-        assert_eq!((0..70).filter(|&change| conflicts.contains(change)).collect::<Vec<_>>(), [1, 3]);
+        assert_eq!(conflicts.examples, BTreeMap::from([(0, "b".into()), (1, "b".into()), (3, "c".into())]));
+        let members = |set: &ChangeSet| (0..70).filter(|&change| set.contains(change)).collect::<Vec<_>>();
+        assert_eq!((members(&conflicts.changes), members(&conflicts.chained)), (vec![0, 1, 3], vec![0, 1]));
     }
 }

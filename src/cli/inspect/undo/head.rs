@@ -110,8 +110,8 @@ impl Findings<'_> {
         if table.definition.as_deref().is_some_and(TableDef::ignores_rollback) {
             cautions.push(format!("{name} cannot roll back, so its steps before one that fails stay done"));
         }
-        if table.plan.layout.primary_key.is_empty() && table.steps[Operation::Insert] > 0 {
-            cautions.push(format!("{name} has no primary key, so a second run of the script would add its rows again"));
+        if table.plan.layout.primary_key.is_empty() {
+            cautions.push(format!("{name} has no primary key, so a second run of the script could change it again"));
         }
     }
 
@@ -123,15 +123,14 @@ impl Findings<'_> {
             "The range has no statement events, partial row images or masked columns in these tables, and no part of it is purged.",
         );
         text += &comment(&format!("Later changes were looked for in the log up to {searched_to}."));
+        text += &comment("Run it once. A step's number is the last on its line.");
         text += &comment(match self.on_conflict {
             OnConflict::Stop => {
                 "Each step checks that its row is as the range left it. If one is not, all is rolled back."
             }
-            OnConflict::Skip => {
-                "A step whose row is not as the range left it is skipped. After an error all is rolled back."
-            }
+            OnConflict::Skip => "A row that is not as the range left it is skipped. After an error all is rolled back.",
             OnConflict::Overwrite => {
-                "Rows are found by their keys alone, and one that is gone stays gone. After an error all is rolled back."
+                "Each step takes whichever row has its key now. After an error all is rolled back."
             }
         });
         for caution in self.all_cautions() {

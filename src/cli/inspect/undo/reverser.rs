@@ -155,13 +155,10 @@ fn add_touches(
     if let Some(after) = after {
         touches.add_in_range(after, if before.is_some() { columns } else { Columns::ALL }, number)?;
     }
-    // A key that the change has given up must still be free.
-    match before {
-        Some(before) if Some(before) != after && !layout.primary_key.is_empty() => {
-            touches.add_in_range(before, Columns::ALL, number)
-        }
-        _ => Ok(()),
-    }
+    let Some(given_up) = before.filter(|_| before != after) else { return Ok(()) };
+    // A key that was given up must still be free. With no key, this only links the changes of one row.
+    let needed = if layout.primary_key.is_empty() { Columns::default() } else { Columns::ALL };
+    touches.add_in_range(given_up, needed, number)
 }
 
 impl Emitter for Reverser {

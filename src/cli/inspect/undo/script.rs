@@ -15,6 +15,10 @@ use crate::error::{Error, Result};
 /// The number of no change.
 const NO_CHANGE: u64 = u64::MAX;
 
+/// Under `source`, the session goes on after the script.
+pub const SAVE_SESSION: &str = "SET @session_mode = @@sql_mode, @session_zone = @@time_zone, \
+    @session_keys = @@foreign_key_checks /*M!100201 , @session_checks = @@check_constraint_checks */;\n";
+
 /// A record of the stack.
 pub struct Line<'a> {
     /// The number of the change that it undoes. `None` for a comment or a setting.
@@ -71,7 +75,7 @@ impl Body {
         self.each_line(|line| {
             let Some(change) = line.change else { return out.write_all(line.sql).map_err(Error::output) };
             step += 1;
-            print_step(&line, step, conflicts.contains(change), on_conflict, out).map_err(Error::output)
+            print_step(&line, step, change, conflicts, on_conflict, out).map_err(Error::output)
         })?;
         print_ending(step + 1, on_conflict, out).map_err(Error::output)
     }
@@ -80,10 +84,12 @@ impl Body {
 fn print_step(
     line: &Line,
     step: u64,
-    is_conflict: bool,
+    change: u64,
+    conflicts: &Conflicts,
     on_conflict: OnConflict,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    let is_conflict = conflicts.changes.contains(change);
     if is_conflict {
         out.write_all(b"-- Conflict: the log has a later change of this row.\n")?;
     }
@@ -91,10 +97,16 @@ fn print_step(
         return out.write_all(b"SET @skipped = @skipped + 1;\n");
     }
     out.write_all(line.sql)?;
+    let must_find_row = match on_conflict {
+        OnConflict::Stop => true,
+        // To skip one of several steps for a row would leave it as it never should have been.
+        OnConflict::Skip => conflicts.chained.contains(change),
+        OnConflict::Overwrite => false,
+    };
     // After an error the count of rows is -1.
-    let least_rows = i32::from(on_conflict == OnConflict::Stop);
+    let least_rows = i32::from(must_find_row);
     write!(out, " SET @stop = IF(@stop OR ROW_COUNT() >= {least_rows}, @stop, {step})")?;
-    if on_conflict != OnConflict::Stop && !line.is_alternative {
+    if !must_find_row && !line.is_alternative {
         out.write_all(b", @skipped = @skipped + (ROW_COUNT() = 0)")?;
     }
     out.write_all(b";\n")
@@ -105,17 +117,21 @@ fn print_ending(commit_step: u64, on_conflict: OnConflict, out: &mut impl Write)
     let success = match on_conflict {
         OnConflict::Stop => "'Undone.'",
         OnConflict::Skip => "CONCAT('Undone. Row changes that were skipped as conflicts: ', @skipped)",
-        OnConflict::Overwrite => "CONCAT('Undone. Rows that were gone or had their old values already: ', @skipped)",
+        OnConflict::Overwrite => {
+            "CONCAT('Undone. Row changes that found nothing to do, or newer rows in the way: ', @skipped)"
+        }
     };
     write!(
         out,
         "-- The end: COMMIT if every step went through, and else ROLLBACK and an error.
 SET @step = IF(@stop = 0, 'COMMIT', 'DO 0'); PREPARE step FROM @step;
 EXECUTE step; SET @stop = IF(@stop OR ROW_COUNT() >= 0, @stop, {commit_step});
+DO (SELECT 1 FROM (SELECT 1) AS clears_warnings);
 ROLLBACK; SET @outcome = IF(@@warning_count > 0, 'Undone only in tables that cannot roll back: ', 'Nothing was undone: ');
 SET @outcome = IF(@stop = 0, {success}, CONCAT(@outcome, COALESCE(@reason, CONCAT('step ', @stop, ' met a conflict or an error'))));
 SELECT @outcome AS binferry;
-SET SESSION sql_mode = IF(@stop = 0, @@sql_mode, REPLACE(@outcome, ',', ''));
+SET SESSION sql_mode = @session_mode, time_zone = @session_zone, foreign_key_checks = @session_keys /*M!100201 , check_constraint_checks = @session_checks */;
+SET SESSION sql_mode = IF(@stop = 0, @session_mode, REPLACE(@outcome, ',', ''));
 "
     )
 }

@@ -100,7 +100,7 @@ impl<'a> StepWriter<'a> {
     /// The conditions that name the row by its key; nothing if it has none.
     pub fn key_of(&mut self, image: &Image) -> Decoded<Vec<u8>> {
         self.conditions(image, image.table.layout.primary_key.iter().copied(), Match::Key)?;
-        self.sql.truncate(self.sql.len().saturating_sub(" AND ".len()));
+        self.end_conditions("");
         Ok(std::mem::take(&mut self.sql))
     }
 
@@ -109,7 +109,7 @@ impl<'a> StepWriter<'a> {
         // A column that is set does not move by ON UPDATE CURRENT_TIMESTAMP, which the definition may not show.
         let may_move =
             |column: usize| matches!(layout.columns[column].sql_type.as_deref(), Some("timestamp" | "datetime"));
-        self.begin("UPDATE", " ");
+        self.begin("UPDATE");
         self.text(" SET ");
         let set = writable(after).filter(|column| changed.checked.contains(column) || may_move(*column));
         self.list(set, |writer, column| {
@@ -135,18 +135,27 @@ impl<'a> StepWriter<'a> {
 
     /// With `checks_children`, rows that have come to refer to it are a conflict, and are not deleted in cascade.
     pub fn undo_insert(&mut self, inserted: &Image, checks_children: bool) -> Decoded<()> {
-        self.begin("DELETE", " FROM ");
+        self.begin("DELETE FROM");
         self.find_row(inserted, writable(inserted))?;
-        let checks_children = checks_children && self.on_conflict != OnConflict::Overwrite;
         let is_checked = |columns: &[(String, usize)]| {
             checks_children && !columns.is_empty() && columns.iter().all(|(_, column)| inserted.has(*column))
         };
         for child in self.table.children.iter().filter(|child| is_checked(&child.columns)) {
             // The inner query lets MySQL take a table that is its own child.
             let _ = write!(self.sql, "NOT EXISTS (SELECT 1 FROM (SELECT 1 FROM {} WHERE ", child.table.quoted());
-            for (index, (name, column)) in child.columns.iter().enumerate() {
-                let _ = write!(self.sql, "{}{} = ", if index == 0 { "" } else { " AND " }, quote_identifier(name));
+            for (name, column) in &child.columns {
+                let _ = write!(self.sql, "{} = ", quote_identifier(name));
                 self.value(inserted, *column)?;
+                self.text(" AND ");
+            }
+            // A row may refer to itself.
+            let key = &inserted.table.layout.primary_key;
+            if child.table == *inserted.table.name && !key.is_empty() {
+                self.text("NOT (");
+                self.conditions(inserted, key.iter().copied(), Match::Key)?;
+                self.end_conditions(")");
+            } else {
+                self.end_conditions("");
             }
             self.text(" LIMIT 1 LOCK IN SHARE MODE) AS child) AND ");
         }
@@ -162,7 +171,7 @@ impl<'a> StepWriter<'a> {
             self.undo_update(deleted, deleted, &everything)?;
             self.steps.iter_mut().for_each(|step| step.is_alternative = true);
         }
-        self.begin("INSERT", " INTO ");
+        self.begin("INSERT INTO");
         self.text(" (");
         self.list(writable(deleted), |writer, column| {
             writer.text(&writer.name(column));
@@ -174,8 +183,7 @@ impl<'a> StepWriter<'a> {
         if !key.is_empty() {
             let _ = write!(self.sql, "NOT EXISTS (SELECT 1 FROM {} WHERE ", deleted.table.name.quoted());
             self.conditions(deleted, key.iter().copied(), Match::Key)?;
-            self.sql.truncate(self.sql.len() - " AND ".len());
-            self.text(") AND ");
+            self.end_conditions(") AND ");
         }
         self.end("", overwrites);
         Ok(())
@@ -196,10 +204,8 @@ impl<'a> StepWriter<'a> {
         Ok(())
     }
 
-    /// IGNORE turns a taken unique value, or a foreign key that objects, into a row that was not changed.
-    fn begin(&mut self, verb: &str, before_table: &str) {
-        let ignore = if self.on_conflict == OnConflict::Skip { " IGNORE" } else { "" };
-        let _ = write!(self.sql, "{verb}{ignore}{before_table}{}", self.table.plan.name.quoted());
+    fn begin(&mut self, verb: &str) {
+        let _ = write!(self.sql, "{verb} {}", self.table.plan.name.quoted());
     }
 
     fn list(
@@ -223,6 +229,12 @@ impl<'a> StepWriter<'a> {
             self.text(" AND ");
         }
         Ok(())
+    }
+
+    /// Puts this text in place of the last AND.
+    fn end_conditions(&mut self, text: &str) {
+        self.sql.truncate(self.sql.len().saturating_sub(" AND ".len()));
+        self.text(text);
     }
 
     /// By its key and the checked columns. With no key, it finds one of the rows that are the same byte for byte.

@@ -4,7 +4,8 @@ use twox_hash::XxHash3_64;
 
 use crate::message::BatchSlice;
 
-/// One for each message. It covers which change the message is, and all of its bytes but the time of processing.
+/// One for each message. It covers which change the message is, whether it ends its transaction, and all of its bytes
+/// but the time of processing.
 ///
 /// A change is known by its GTID where it has one, since that is the same on a replica, and its id is not.
 /// Fingerprints with different seeds have nothing in common.
@@ -27,6 +28,6 @@ pub fn fingerprints(slice: &BatchSlice, seed: u64) -> impl Iterator<Item = u64> 
         let body = batch.body(index);
         let clock = envelope.spans.clock;
         let parts = [&origin, &body[..clock.start], &body[clock.end..]];
-        parts.into_iter().fold(seed, XxHash3_64::oneshot_with_seed)
+        parts.into_iter().fold(seed ^ u64::from(envelope.ends_transaction), XxHash3_64::oneshot_with_seed)
     })
 }

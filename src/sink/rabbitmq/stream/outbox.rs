@@ -105,8 +105,8 @@ impl Outbox {
         for (index, fingerprint) in slice.range.clone().zip(fingerprints(slice, self.seed)) {
             if numbering.expects_another(fingerprint) {
                 log::warn!(
-                    "other messages come now than those that were sent and not seen confirmed, as after a change of \
-                     settings; the stream may hold both"
+                    "the messages that come now are not proved to be those that were sent and not seen confirmed, as \
+                     after a change of settings or with the leader out of reach; the stream may hold both"
                 );
             }
             let number = numbering.next();
@@ -138,11 +138,13 @@ impl Outbox {
         Ok(std::mem::take(&mut self.unrecorded))
     }
 
-    /// The broker has turned this message down. If it took a later one, it would drop this one's repeat.
+    /// The broker has turned this message down, and perhaps later ones. If it took one after those, it would drop
+    /// their repeats.
     pub fn burn_numbers_from(&mut self, number: u64) -> Result<()> {
-        if self.awaited.iter().any(|slice| slice.numbers.contains(&number)) {
-            let numbering = if number >= FIRST_LOADED_NUMBER { &mut self.loaded_rows } else { &mut self.changes };
-            numbering.forget_from(number);
+        for slice in self.awaited.iter().skip_while(|slice| !slice.numbers.contains(&number)) {
+            let first = if slice.numbers.contains(&number) { number } else { slice.numbers.start };
+            let numbering = if first >= FIRST_LOADED_NUMBER { &mut self.loaded_rows } else { &mut self.changes };
+            numbering.forget_from(first);
         }
         self.record().map(drop)
     }
