@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::support::binferry::Binferry;
-use crate::support::database::Database;
+use crate::support::database::{Database, WITH_GTIDS};
 use crate::support::oracle::{Rows, image, select};
 
 const OPTIONS: &str = "OUTPUT_PRIMARY_KEY_COLUMNS=true; OUTPUT_COMMIT_INFO=true";
@@ -48,7 +48,7 @@ fn a_consumer_that_knows_no_table_applies_whole_transactions() {
 
 #[test]
 fn a_key_that_cannot_tell_rows_apart_is_not_named() {
-    let mut database = Database::start("");
+    let mut database = Database::start(WITH_GTIDS);
     database.run("CREATE TABLE t (a INT, b INT, PRIMARY KEY (a, b)); INSERT t VALUES (1, 2)");
     let key_with = |database: &Database, settings: &str| -> Value {
         let messages = Binferry::new().with_all(OPTIONS).with_all(settings).read(database.logs()).messages();
