@@ -59,14 +59,21 @@ impl Writer {
     }
 }
 
-/// A write that failed or found no row is in no log, so the twin does not get it either.
+/// `None` if the write is refused.
+fn changed_rows(database: &mut Database, sql: &str) -> Option<u64> {
+    database.try_run(sql).ok()?;
+    database.rows("SELECT ROW_COUNT()")[0][0].parse().ok()
+}
+
+/// No log shows the rows that a write missed because of the mistake. So one that finds fewer than in the twin, or none
+/// at all, is left out of both.
 fn write_to_both(database: &mut Database, sql: &str) {
-    if database.try_run(sql).is_ok() && database.rows("SELECT ROW_COUNT()") != [["0"]] {
-        database.run("USE twin");
-        // If the twin refuses it, the undo has to meet a conflict.
-        let _ = database.try_run(sql);
-        database.run("USE d");
-    }
+    database.run("BEGIN");
+    let changed = changed_rows(database, sql).unwrap_or(0);
+    database.run("USE twin");
+    // If the twin refuses it, the undo has to meet a conflict.
+    let changed_in_twin = changed_rows(database, sql).unwrap_or(0);
+    database.run(if changed == 0 || changed < changed_in_twin { "ROLLBACK; USE d" } else { "COMMIT; USE d" });
 }
 
 fn contents(database: &mut Database, name: &str) -> Vec<Vec<Vec<String>>> {
