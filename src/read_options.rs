@@ -26,6 +26,8 @@ pub struct SchemaSources {
     pub file: Option<PathBuf>,
     pub file_at: Option<DumpTime>,
     pub server: Option<server::Settings>,
+    /// Asked for definitions in the place of `server`.
+    pub schema_host: Option<server::Settings>,
     pub past: Option<PastSchemas>,
     /// Whether the server folds the case of table names, if the user has said.
     pub fold_case: Option<bool>,

@@ -8,8 +8,10 @@ mod loading;
 mod log_writer;
 mod measure;
 mod memory;
+mod pipelines;
 mod reading;
 mod recovery;
+mod redis;
 mod streams;
 #[path = "../../tests/suite/support/mod.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -32,6 +34,8 @@ const SECTIONS: &[(&str, Section)] = &[
     ("recovery", recovery::costs),
     ("sinks", delivery::sinks),
     ("streams", streams::speed),
+    ("redis", redis::speed),
+    ("pipelines", pipelines::costs),
     ("latency", delivery::latency),
 ];
 

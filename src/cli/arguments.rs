@@ -40,6 +40,9 @@ pub struct Cli {
     /// Take settings from a Maxwell config.properties
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Run a pipeline for each NAME.env in this folder, or for this one file
+    #[arg(long, global = true, value_name = "FOLDER", conflicts_with = "config")]
+    pub pipelines: Option<PathBuf>,
     #[command(subcommand)]
     pub command: Option<Command>,
 }

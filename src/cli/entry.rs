@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range};
-use super::config::{self, inspection_options};
+use super::config::{self, NamedPairs, inspection_options};
 use super::inspect::OnConflict;
 use super::{check, health, inspect, logging, maxwell_bootstrap, read, remedy, rewind, run, snapshot, status};
 use crate::error::{Error, ErrorKind, Result, set_wording};
@@ -19,6 +19,10 @@ pub fn run_command_line() -> ExitCode {
     set_wording(remedy::wording);
     if cli.command.is_some() && (cli.once || cli.replay) {
         Cli::command().error(clap::error::ErrorKind::ArgumentConflict, "--once and --replay take no command").exit();
+    }
+    // The parser sees no conflict if one comes before the command and the other after it.
+    if cli.pipelines.is_some() && cli.config.is_some() {
+        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, "--pipelines does not go with --config").exit();
     }
     let Err(error) = start(cli) else { return ExitCode::SUCCESS };
     let code = match error.kind() {
@@ -43,9 +47,26 @@ fn start(cli: Cli) -> Result<()> {
     for warning in warnings {
         log::warn!("{warning}");
     }
-    match cli.command {
-        Some(command) => execute(command, &pairs),
-        None => run::poll(&pairs, run::Flags { once: cli.once, replay: cli.replay }, &metrics),
+    let flags = run::Flags { once: cli.once, replay: cli.replay };
+    let pipelines = cli.pipelines.map(|path| config::read_pipelines(&path, &pairs)).transpose()?;
+    match (cli.command, pipelines) {
+        (None, None) => run::poll(&pairs, flags, &metrics),
+        (None, Some(pipelines)) => run::poll_all(&pairs, &pipelines, flags),
+        (Some(command), None) => execute(command, &pairs),
+        (Some(command), Some(pipelines)) => execute_for(&pipelines, command, &pairs),
+    }
+}
+
+fn execute_for(pipelines: &[NamedPairs], command: Command, common: &Pairs) -> Result<()> {
+    match (command, pipelines) {
+        (Command::Check, _) => check::check_all(pipelines),
+        (Command::Status(output), _) => status::status_of_all(pipelines, output.json),
+        (command @ (Command::Health | Command::Completions { .. }), _) => execute(command, common),
+        (command, [only]) => execute(command, &only.pairs),
+        _ => Err(Error::usage(format!(
+            "this command is for one pipeline; give its file, as in --pipelines {}",
+            pipelines[0].file.display()
+        ))),
     }
 }
 

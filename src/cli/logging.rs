@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::config::{LogFormat, LogSettings};
 use crate::error::Result;
-use crate::metrics::SharedMetrics;
+use crate::metrics::{PipelineLabel, SharedMetrics};
 use crate::settings::Pairs;
 
 /// Logging is set up even if its settings are wrong or could not be loaded, so that the error can be told.
@@ -23,13 +23,21 @@ pub fn start(pairs: Option<&Pairs>, metrics: &SharedMetrics) -> Result<()> {
         let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
         let level = record.level();
         let text = record.args().to_string();
+        let label = PipelineLabel::current();
         if level == Level::Warn {
-            metrics.add_warning(text.clone());
+            label.metrics.as_ref().unwrap_or(&metrics).add_warning(text.clone());
         }
         match settings.log_format {
-            LogFormat::Text => writeln!(out, "{time} {level:5} {}", text.replace(char::is_control, " ")),
+            LogFormat::Text => {
+                let pipeline = label.name.map(|name| format!("[{name}] ")).unwrap_or_default();
+                writeln!(out, "{time} {level:5} {pipeline}{}", text.replace(char::is_control, " "))
+            }
             LogFormat::Json => {
-                writeln!(out, "{}", json!({ "time": time, "level": level.as_str().to_lowercase(), "message": text }))
+                let mut line = json!({ "time": time, "level": level.as_str().to_lowercase(), "message": text });
+                if let Some(name) = label.name {
+                    line["pipeline"] = name.into();
+                }
+                writeln!(out, "{line}")
             }
         }
     });

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde_json::{Map, Value};
-
 use super::arguments::BootstrapArguments;
-use super::config::{bootstrap_settings, client_id};
+use super::config::{bootstrap_settings, client_id, options_from_json};
 use super::progress::Bar;
 use super::snapshot::try_requests;
 use crate::error::{Error, Result};
@@ -20,16 +18,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Maxwell's options from `--env_config` and the flags, of which the flags win.
 pub fn options(arguments: &BootstrapArguments) -> Result<BTreeMap<String, String>> {
-    let mut given = Map::new();
+    let mut options = BTreeMap::new();
     if let Some(name) = &arguments.env_config {
-        let parsed = std::env::var(name).ok().and_then(|text| serde_json::from_str(&text).ok());
-        given =
-            parsed.ok_or_else(|| Error::usage(format!("--env_config {name}: that variable holds no JSON object")))?;
+        options = options_from_json(name).map_err(|problem| Error::usage(format!("--{problem}")))?;
     }
     let flags = serde_json::to_value(&arguments.options).expect("the flags are plain text");
-    let all = given.iter().chain(flags.as_object().into_iter().flatten()).filter(|(_, value)| !value.is_null());
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    Ok(all.map(|(name, value)| (name.to_lowercase(), text(value))).collect())
+    let given = flags.as_object().into_iter().flatten();
+    options.extend(given.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
+    Ok(options)
 }
 
 pub fn bootstrap(pairs: &Pairs, arguments: BootstrapArguments) -> Result<()> {

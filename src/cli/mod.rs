@@ -8,6 +8,7 @@ mod health;
 mod inspect;
 mod logging;
 mod maxwell_bootstrap;
+mod outcomes;
 mod output;
 mod progress;
 mod read;

@@ -61,6 +61,11 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::CheckDatabaseAddress => "Check that it runs, and DATABASE_HOST and DATABASE_PORT".into(),
         Remedy::CheckDatabaseLogin => "Check DATABASE_USER, DATABASE_PASSWORD and DATABASE_SSL_MODE".into(),
         Remedy::TrustDatabase => "Check DATABASE_SSL_MODE, DATABASE_SSL_CA and DATABASE_HOST".into(),
+        Remedy::CheckSchemaHost => {
+            "Check SCHEMA_HOST, SCHEMA_PORT, SCHEMA_USER, SCHEMA_PASSWORD and SCHEMA_SSL_MODE. It \
+            must be a primary or a replica of DATABASE_HOST, with GTIDs on both"
+                .into()
+        }
         Remedy::WaitLongerForSource => "SOURCE_TIMEOUT sets how long binferry waits for it".into(),
         Remedy::CheckSftpAddress => "Check that it runs, and the address and folder in BINLOG_SOURCE".into(),
         Remedy::CheckSshLogin => "Check SSH_KEY_FILE, SSH_KEY_PASSPHRASE or SSH_PASSWORD".into(),
@@ -84,8 +89,10 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::CheckBrokerAccount => {
             "Check the user, the password and the vhost in PRODUCER_HOST, and the user's permissions".into()
         }
-        Remedy::UseBrokerTlsPort => {
-            "Set PRODUCER_HOST to its TLS port, usually 5671 or for streams 5551, or to a scheme without TLS".into()
+        Remedy::UseTlsPort => {
+            "Set PRODUCER_HOST to its TLS port, on RabbitMQ usually 5671 or for streams 5551, or to a \
+            scheme without TLS"
+                .into()
         }
         Remedy::GiveClientCertificate => "Check PRODUCER_CERT_FILE and PRODUCER_KEY_FILE".into(),
         Remedy::GiveBrokerUser => "Upgrade RabbitMQ, or put a user and a password in PRODUCER_HOST".into(),
@@ -111,6 +118,24 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::CheckKafkaAccess => "Check PRODUCER_QUEUE_NAME, the KAFKA_PROPERTY_* settings and the ACLs".into(),
         #[cfg(feature = "kafka")]
         Remedy::TrustKafka => "Check KAFKA_PROPERTY_SSL_CA_LOCATION and PRODUCER_HOST".into(),
+        Remedy::CheckRedisAccount => "Check the user, the password and the database in PRODUCER_HOST. The user needs \
+            scripts and the keys binferry:ledger:* too, unless REDIS_EXACTLY_ONCE=false"
+            .into(),
+        Remedy::ChooseRedisKey => "Set another PRODUCER_QUEUE_NAME, or the REDIS_TYPE that fits the key".into(),
+        Remedy::AvoidRedisCluster => "PRODUCER_HOST must be a single Redis; Redis Cluster is not supported".into(),
+        Remedy::CheckSentinels => {
+            "Check REDIS_SENTINELS, REDIS_SENTINEL_MASTER_NAME and REDIS_SENTINEL_PASSWORD".into()
+        }
+        Remedy::MendRedisReplicas => "Bring the replicas back, or lower REDIS_WAIT_REPLICAS".into(),
+        Remedy::GiveAwsRegion => "Set AWS_REGION".into(),
+        Remedy::CheckAwsCredentials => "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or the \
+            machine's role, and that it may do kinesis:PutRecords on the stream in PRODUCER_HOST"
+            .into(),
+        Remedy::CheckAwsEndpoint => "Check the network, AWS_REGION and AWS_ENDPOINT_URL".into(),
+        Remedy::CreateKinesisStream => "Create it, or check PRODUCER_HOST and AWS_REGION".into(),
+        Remedy::SpreadKinesisKeys => {
+            "To go faster, set PRODUCER_PARTITION_BY=primary_key, or KINESIS_AGGREGATION to lines or kpl".into()
+        }
         Remedy::PutMessagesAside => {
             "Raise MAX_MESSAGE_BYTES or the receiver's own limit, or set DEAD_LETTER_FILE to put such messages aside"
                 .into()
@@ -123,6 +148,9 @@ pub fn wording(remedy: &Remedy) -> String {
         }
         Remedy::UseOwnClientId => "Wait for it to end, or give this one its own CLIENT_ID".into(),
         Remedy::ChangeMonitorAddress => "Set MONITOR_ADDR to a free address, or to off".into(),
+        Remedy::ChangeMaxwellPort => {
+            "Set http_port and http_bind_address to a free address, apart from MONITOR_ADDR".into()
+        }
         Remedy::UseFewerWorkers => "Lower MAX_CONSUMERS".into(),
         Remedy::RestoreState { folder } => format!(
             "Restore {} from a backup, or remove that folder and set START_FROM to where reading should go on",

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::config::{source_settings, state_folder};
+use super::config::{NamedPairs, source_settings, state_folder};
+use super::outcomes;
 use super::output::{local_time, say};
 use crate::error::Result;
 use crate::position::Position;
@@ -10,8 +11,16 @@ use crate::settings::Pairs;
 use crate::source::Backlog;
 use crate::state::Checkpoint;
 
-/// The state is shown even if the source cannot be reached. The command then fails after it.
 pub fn status(pairs: &Pairs, as_json: bool) -> Result<()> {
+    show(pairs, None, as_json)
+}
+
+pub fn status_of_all(pipelines: &[NamedPairs], as_json: bool) -> Result<()> {
+    outcomes::for_each(pipelines, |pipeline| show(&pipeline.pairs, Some(&pipeline.name), as_json))
+}
+
+/// The state is shown even if the source cannot be reached. The command then fails after it.
+fn show(pairs: &Pairs, pipeline: Option<&str>, as_json: bool) -> Result<()> {
     let folder = state_folder(pairs)?;
     let saved = Checkpoint::load(&folder)?.unwrap_or_default();
     let bookmark = &saved.progress.bookmark;
@@ -33,6 +42,9 @@ pub fn status(pairs: &Pairs, as_json: bool) -> Result<()> {
             bookmark.position.as_ref().filter(|position| backlog.files.iter().any(|file| file.log == position.log));
         facts["backlog_bytes"] = json!(backlog.bytes_past(read_to));
         facts["backlog_files"] = json!(backlog.files.iter().filter(|file| file.bytes_past(read_to) > 0).count());
+    }
+    if let (Some(name), Some(facts)) = (pipeline, facts.as_object_mut()) {
+        facts.shift_insert(0, "pipeline".into(), name.into());
     }
     if as_json {
         say(&facts)?;

@@ -12,9 +12,10 @@ use crate::decode::row_reader::Buffers;
 use crate::read_options::ReadOptions;
 use crate::schema::Schema;
 use crate::sql::TableName;
+use crate::system::memory;
 
 /// What the plans of all workers may take.
-const PLAN_BUDGET: usize = 24 << 20;
+const PLAN_BUDGET: u64 = 24 << 20;
 /// An event or a row of this size needs room of its own. Smaller ones fit the batch that every worker has.
 const LARGE_BYTES: u64 = 128 << 10;
 
@@ -54,7 +55,7 @@ impl<E: Emitter> Decoder<E> {
             warnings: options.warnings.clone(),
             schema: Arc::default(),
             schema_number: 0,
-            tables: Tables::new(PLAN_BUDGET / workers),
+            tables: Tables::new(memory::share(PLAN_BUDGET) as usize / workers),
             statement_plans: RefCell::default(),
             buffers: Buffers::default(),
             variables: Variables::default(),

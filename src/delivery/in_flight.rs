@@ -6,9 +6,10 @@ use std::time::Instant;
 use super::unsent::Entry;
 use crate::message::BatchSlice;
 use crate::sink::Limits;
+use crate::system::memory;
 
 /// Batches that wait for replies may hold this much. The sink's client keeps a copy of what it has not yet written.
-const MOST_BYTES: usize = 16 << 20;
+const MOST_BYTES: u64 = 16 << 20;
 
 pub struct Sent {
     pub entry: Entry,
@@ -36,7 +37,9 @@ impl InFlight {
 
     pub fn is_full(&self, limits: &Limits) -> bool {
         let window = limits.window.min(self.reopened_window.unwrap_or(usize::MAX));
-        self.slices >= window || self.bytes >= MOST_BYTES || self.messages >= limits.window_messages
+        self.slices >= window
+            || self.bytes as u64 >= memory::share(MOST_BYTES)
+            || self.messages >= limits.window_messages
     }
 
     pub fn push(&mut self, entry: Entry) {

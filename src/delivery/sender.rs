@@ -149,6 +149,7 @@ impl Delivery {
             }
             self.is_open = false;
             self.unsent.put_back(self.in_flight.abandon());
+            self.metrics.lock().in_flight = 0;
             self.save()?;
             self.waiter.pause_after(error)?;
         }
@@ -240,6 +241,7 @@ impl Delivery {
     /// `Pending` or `Blocked`, for what is left.
     fn collect_replies(&mut self, timeout: Duration) -> Result<Reply> {
         let outcome = self.take_replies(timeout);
+        self.metrics.lock().in_flight = self.in_flight.messages();
         if outcome.is_err() {
             // The sink's later replies no longer line up with the slices.
             self.is_open = false;
@@ -300,7 +302,7 @@ impl Delivery {
         };
         log::warn!("{problem}; it goes to {}", path.display());
         dead_letter::put_aside(path, slice, reason)?;
-        self.metrics.lock().dead_letters += slice.range.len() as u64;
+        self.metrics.lock().count_dead_letters(slice.range.len() as u64);
         self.checkpointer.confirm(slice);
         Ok(())
     }
@@ -318,7 +320,12 @@ impl BatchConsumer for Delivery {
             self.unsent.push(Entry::Messages(slice));
             self.follows_ddl = false;
         }
-        self.with_retries(Self::send_all)
+        let queued_at = Instant::now();
+        self.with_retries(Self::send_all)?;
+        if let Some(samples) = &mut self.metrics.lock().samples {
+            samples.queue_time.add(queued_at.elapsed().as_secs_f64());
+        }
+        Ok(())
     }
 
     fn resume_point(&mut self, point: ResumePoint) -> Result<()> {

@@ -42,6 +42,7 @@ pub struct Encoder {
     last_position: Vec<u8>,
     /// Read once for each batch.
     now: Duration,
+    batch_bytes: usize,
     open: EncodedBatch,
     /// How many of the open batch's messages belong to transactions that have ended.
     complete: usize,
@@ -67,6 +68,7 @@ impl Encoder {
             text: StatementText::default(),
             last_position: Vec::new(),
             now: Duration::ZERO,
+            batch_bytes: ChunkSizer::batch_bytes(),
             complete: 0,
             full: None,
             position_index: None,
@@ -111,7 +113,7 @@ impl Encoder {
         // This is room for the message that fills it, so that the buffer does not double.
         const SPARE_BYTES: usize = 8 << 10;
         self.open.batch = Batch::recycled(self.format.encoding());
-        self.open.batch.body_buffer().reserve(ChunkSizer::BATCH_BYTES + SPARE_BYTES);
+        self.open.batch.body_buffer().reserve(self.batch_bytes + SPARE_BYTES);
         self.complete = 0;
         self.now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     }
@@ -139,7 +141,7 @@ impl Encoder {
         &mut self,
         write: impl FnOnce(&mut dyn AnyFormat, &mut MessageWriter) -> Decoded<()>,
     ) -> Decoded<Option<Spans>> {
-        if self.open.batch.used_bytes() >= ChunkSizer::BATCH_BYTES {
+        if self.open.batch.used_bytes() >= self.batch_bytes {
             self.full = Some(self.take_open());
             self.begin_batch();
         }
@@ -183,6 +185,7 @@ fn envelope(origin: &Origin, operation: Operation, route: Route, spans: Spans) -
         has_values: true,
         route,
         statement: origin.statement,
+        timestamp: origin.timestamp,
         spans,
     }
 }

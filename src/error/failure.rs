@@ -82,6 +82,12 @@ impl Error {
         self
     }
 
+    /// Puts the name of what it is about before its message.
+    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.0.message = format!("{subject}: {}", self.0.message).into();
+        self
+    }
+
     /// Changes are missing from the log at hand.
     pub(crate) fn gap(message: impl Into<Box<str>>, remedy: Remedy) -> Self {
         Self::lasting(message).caused_by(Cause::UnreadableLog).with_remedy(remedy)

@@ -54,6 +54,7 @@ pub enum Remedy {
     CheckDatabaseAddress,
     CheckDatabaseLogin,
     TrustDatabase,
+    CheckSchemaHost,
     WaitLongerForSource,
     UseOwnReplicaId,
     CheckSftpAddress,
@@ -78,7 +79,7 @@ pub enum Remedy {
     TrustDestination,
     UseWritableDestination,
     CheckBrokerAccount,
-    UseBrokerTlsPort,
+    UseTlsPort,
     GiveClientCertificate,
     GiveBrokerUser,
     /// The account may not declare, or even look for, the queue.
@@ -93,6 +94,18 @@ pub enum Remedy {
     CheckKafkaAccess,
     #[cfg(feature = "kafka")]
     TrustKafka,
+    CheckRedisAccount,
+    /// The key holds another type of value.
+    ChooseRedisKey,
+    AvoidRedisCluster,
+    CheckSentinels,
+    MendRedisReplicas,
+    GiveAwsRegion,
+    CheckAwsCredentials,
+    CheckAwsEndpoint,
+    CreateKinesisStream,
+    /// One partition key holds most of the backlog.
+    SpreadKinesisKeys,
     PutMessagesAside,
     CheckDeadLetterFile,
     WaitLonger,
@@ -108,6 +121,7 @@ pub enum Remedy {
     MendStateDisk,
     UseOwnClientId,
     ChangeMonitorAddress,
+    ChangeMaxwellPort,
     UseFewerWorkers,
     MakeRoomForTemporaryFiles,
     RaiseOpenFileLimit,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use crate::settings::value::{Choice, choice, number, path};
+use crate::system::memory;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Snapshot {
@@ -64,7 +65,7 @@ impl Default for LoadSettings {
 impl LoadSettings {
     /// The bytes that one range should have. Beside those that are being read, one is being sent.
     pub(super) fn range_bytes(&self) -> usize {
-        const BUDGET: usize = 12 << 20;
-        BUDGET / (self.connections + 1).max(3)
+        const BUDGET: u64 = 12 << 20;
+        memory::share(BUDGET) as usize / (self.connections + 1).max(3)
     }
 }

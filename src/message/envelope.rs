@@ -19,6 +19,8 @@ pub struct Envelope {
     pub route: Route,
     /// The index in the transaction of its statement's first event.
     pub statement: u32,
+    /// When its statement began, in Unix seconds.
+    pub timestamp: u32,
     pub spans: Spans,
 }
 

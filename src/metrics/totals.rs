@@ -1,4 +1,4 @@
-//! What the poller has done so far, for its log lines and for monitoring.
+//! The counts and the condition of one pipeline.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use prometheus::{Histogram, HistogramOpts};
 
+use super::samples::Samples;
 use crate::change::{Operation, OperationCounts};
 use crate::message::BatchSlice;
 use crate::position::Position;
@@ -27,7 +28,12 @@ pub struct Metrics {
     pub rows: u64,
     pub bytes: u64,
     pub dead_letters: u64,
+    pub last_dead_letter: Option<Instant>,
     pub retries: u64,
+    /// Messages that wait for their confirms.
+    pub in_flight: u64,
+    /// `None` unless something shows them.
+    pub samples: Option<Samples>,
     /// Counting by table costs time, so it is done only if something shows it.
     pub counts_by_table: bool,
     pub by_table: BTreeMap<Arc<TableName>, OperationCounts>,
@@ -48,6 +54,8 @@ pub struct Metrics {
     /// When there was last a confirm, a move of the position, or nothing to do.
     pub last_progress: Option<Instant>,
     pub waiting_for: Option<String>,
+    /// What ended the pipeline, until it makes progress again.
+    pub failure: Option<String>,
     /// The load under way.
     pub load: Option<LoadStatus>,
     pub waiting_loads: usize,
@@ -105,6 +113,7 @@ impl Metrics {
     pub fn end_pass(&mut self, listed_at: f64) {
         self.caught_up = true;
         self.is_in_pass = false;
+        self.failure = None;
         self.complete_until = Some(listed_at);
         self.last_good_pass = Some(unix_now());
         self.last_progress = Some(Instant::now());
@@ -113,6 +122,7 @@ impl Metrics {
     pub fn note_position(&mut self, position: Option<&Position>) {
         if self.position.as_ref() != position {
             self.position = position.cloned();
+            self.failure = None;
             self.last_progress = Some(Instant::now());
         }
     }
@@ -126,11 +136,25 @@ impl Metrics {
         self.event_time = Some(slice.last_timestamp());
         self.last_progress = Some(confirmed_at);
         self.confirm_latency.0.observe((confirmed_at - sent_at).as_secs_f64());
+        if let Some(samples) = &mut self.samples {
+            samples.add_confirmed(slice, confirmed_at - sent_at, unix_now());
+        }
         if self.counts_by_table {
             for (table, counts) in slice.batch.counts_by_table(slice.range.clone()) {
                 self.count_for_table(table, counts);
             }
         }
+    }
+
+    pub fn count_dead_letters(&mut self, count: u64) {
+        self.dead_letters += count;
+        self.last_dead_letter = Some(Instant::now());
+    }
+
+    pub fn note_failure(&mut self, failure: String) {
+        self.failure = Some(failure);
+        self.waiting_for = None;
+        self.in_flight = 0;
     }
 
     fn count_for_table(&mut self, table: &Arc<TableName>, counts: OperationCounts) {
@@ -156,7 +180,7 @@ impl Metrics {
 
     pub fn lag_seconds(&self) -> f64 {
         // A source that cannot be listed may hold anything.
-        if (self.caught_up || self.lag_bytes() == 0) && self.waiting_for.is_none() {
+        if (self.caught_up || self.lag_bytes() == 0) && self.waiting_for.is_none() && self.failure.is_none() {
             return 0.0;
         }
         match [self.event_time.map(f64::from), self.complete_until].into_iter().flatten().reduce(f64::max) {
@@ -169,7 +193,7 @@ impl Metrics {
     /// A quiet database is healthy; a backlog that does not shrink, or a service that stays away, is not.
     pub fn is_healthy(&self, timeout: Duration) -> bool {
         let has_work = self.waiting_for.is_some() || !self.caught_up || self.is_in_pass;
-        !has_work || self.last_progress.is_none_or(|since| since.elapsed() < timeout)
+        self.failure.is_none() && (!has_work || self.last_progress.is_none_or(|since| since.elapsed() < timeout))
     }
 }
 

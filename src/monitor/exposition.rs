@@ -1,19 +1,37 @@
 //! The metrics in Prometheus's text format, which node_exporter's text files must have too.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use prometheus::proto::MetricFamily;
 use prometheus::{Gauge, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
 
 use super::report::Monitor;
 use crate::change::Operation;
 use crate::metrics::Metrics;
 
-pub fn prometheus_text(monitor: &Monitor) -> String {
-    let registry = register_all(monitor).expect("the names are valid and distinct");
-    TextEncoder::new().encode_to_string(&registry.gather()).expect("gathered families have names and samples")
+pub fn prometheus_text(monitors: &[Monitor]) -> String {
+    TextEncoder::new().encode_to_string(&families(monitors)).expect("gathered families have names and samples")
+}
+
+/// Each name comes once, with the samples of all pipelines.
+pub(super) fn families(monitors: &[Monitor]) -> Vec<MetricFamily> {
+    let mut by_name = BTreeMap::<String, MetricFamily>::new();
+    for monitor in monitors {
+        for mut family in register_all(monitor).expect("the names are valid and distinct").gather() {
+            match by_name.entry(family.name().to_owned()) {
+                Entry::Occupied(known) => known.into_mut().mut_metric().append(family.mut_metric()),
+                Entry::Vacant(place) => _ = place.insert(family),
+            }
+        }
+    }
+    by_name.into_values().collect()
 }
 
 fn register_all(monitor: &Monitor) -> prometheus::Result<Registry> {
     let metrics = monitor.metrics.lock().clone();
-    let registry = Registry::new_custom(Some("binferry".into()), None)?;
+    let labels = monitor.name.clone().map(|name| [("pipeline".to_owned(), name)].into());
+    let registry = Registry::new_custom(Some("binferry".into()), labels)?;
     let counter = |name: &str, help: &str, value: u64| {
         let counter = IntCounter::new(name, help)?;
         counter.inc_by(value);

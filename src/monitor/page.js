@@ -1,7 +1,7 @@
 // Names come from users, so all text goes in through textContent.
 "use strict";
 const MOST_SAMPLES = 300;
-const samples = [];
+const samplesByPipeline = new Map();
 const element = (id) => document.getElementById(id);
 const show = (id, text) => { element(id).textContent = text; };
 const count = (number) => Math.round(number).toLocaleString("en");
@@ -26,7 +26,7 @@ function fill(id, rows, whenEmpty) {
   }
 }
 
-function draw(key) {
+function draw(samples, key) {
   const top = Math.max(1, ...samples.map((sample) => sample[key]));
   const x = (index) => (100 * index) / Math.max(1, samples.length - 1);
   element(`${key}-line`).setAttribute("points", samples.map((sample, index) => `${x(index)},${98 - (96 * sample[key]) / top}`).join(" "));
@@ -49,15 +49,48 @@ function showLoad({ load, waiting_loads: waiting }) {
   show("load-facts", facts.join(" · "));
 }
 
-function render(stats) {
-  showLoad(stats);
+function condition(stats) {
+  if (stats.failure) return ["bad", "Failed"];
+  if (!stats.healthy) return ["bad", "Stuck"];
+  return stats.waiting_for ? ["waiting", "Waiting"] : ["good", "Healthy"];
+}
+
+function addSample(stats) {
+  const samples = samplesByPipeline.get(stats.name) ?? [];
   const last = samples.at(-1);
   const rate = last && stats.time > last.time ? Math.max(0, stats.rows - last.rows) / (stats.time - last.time) : 0;
   samples.push({ time: stats.time, rows: stats.rows, rate, lag: stats.lag_seconds });
-  samples.splice(0, samples.length - MOST_SAMPLES);
+  samplesByPipeline.set(stats.name, samples.slice(-MOST_SAMPLES));
+}
 
-  const [state, word] = !stats.healthy ? ["bad", "Stuck"] : stats.waiting_for ? ["waiting", "Waiting"] : ["good", "Healthy"];
-  setHealth(state, word, stats.waiting_for ?? (stats.position ? `at ${stats.position}` : "no position yet"));
+function listPipelines(pipelines, chosen) {
+  element("all").hidden = false;
+  fill("pipelines", pipelines.map((stats) => ["", condition(stats)[1], span(stats.lag_seconds), count(stats.rows)]));
+  pipelines.forEach((stats, index) => {
+    const link = Object.assign(document.createElement("a"), { href: `#${stats.name}`, textContent: stats.name });
+    if (stats === chosen) link.setAttribute("aria-current", "true");
+    const cells = element("pipelines").rows[index].cells;
+    cells[0].append(link);
+    cells[1].className = condition(stats)[0];
+  });
+}
+
+// Of several pipelines, the one in the address is shown in full, or else the first that is in trouble.
+function renderAll(answer) {
+  const pipelines = answer.pipelines ?? [answer];
+  pipelines.forEach(addSample);
+  const chosen = pipelines.find((stats) => `#${stats.name}` === location.hash) ?? pipelines.find((stats) => !stats.healthy) ?? pipelines[0];
+  if (answer.pipelines) listPipelines(pipelines, chosen);
+  render(chosen);
+}
+
+function render(stats) {
+  showLoad(stats);
+  const samples = samplesByPipeline.get(stats.name);
+  const { rate } = samples.at(-1);
+  const [state, word] = condition(stats);
+  const note = stats.failure ?? stats.waiting_for ?? (stats.position ? `at ${stats.position}` : "no position yet");
+  setHealth(state, stats.name ? `${stats.name}: ${word}` : word, note);
   show("lag", span(stats.lag_seconds));
   show("unread", `${size(stats.lag_bytes)} unread`);
   show("rate", count(rate));
@@ -65,7 +98,7 @@ function render(stats) {
   show("bytes", `changes, ${size(stats.bytes)}`);
   show("retries", count(stats.retries));
   show("dead", `${count(stats.dead_letters)} dead letters`);
-  ["rate", "lag"].forEach(draw);
+  ["rate", "lag"].forEach((key) => draw(samples, key));
   document.querySelectorAll(".since").forEach((label) => { label.textContent = `${span(stats.time - samples[0].time)} ago`; });
 
   const busiest = stats.tables.sort((a, b) => b.rows - a.rows).slice(0, 10);
@@ -77,7 +110,7 @@ function render(stats) {
 
 async function refresh() {
   try {
-    render(await (await fetch("stats", { signal: AbortSignal.timeout(5000) })).json());
+    renderAll(await (await fetch("stats", { signal: AbortSignal.timeout(5000) })).json());
   } catch {
     setHealth("bad", "Unreachable", "binferry does not answer; these are its last figures");
   }

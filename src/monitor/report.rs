@@ -11,8 +11,11 @@ use crate::sql::TableName;
 
 const MOST_FILES: usize = 50;
 
+/// What is shown of one pipeline.
 #[derive(Clone)]
 pub struct Monitor {
+    /// `None` for a process's only pipeline.
+    pub name: Option<String>,
     pub metrics: SharedMetrics,
     pub warnings: Arc<Warnings>,
     /// How long a backlog may stand still before the health check fails.
@@ -26,11 +29,14 @@ impl Monitor {
         if metrics.is_healthy(self.health_timeout) {
             return Ok(());
         }
+        if let Some(failure) = &metrics.failure {
+            return Err(format!("it has failed: {failure}"));
+        }
         let reason = metrics.waiting_for.clone().unwrap_or_else(|| format!("{} bytes are unread", metrics.lag_bytes()));
         Err(format!("no progress for over {} s: {reason}", self.health_timeout.as_secs()))
     }
 
-    pub(super) fn json(&self) -> Value {
+    fn json(&self) -> Value {
         let metrics = self.metrics.lock().clone();
         let latency = &metrics.confirm_latency.0;
         json!({
@@ -55,6 +61,32 @@ impl Monitor {
             "warnings": metrics.warnings,
         })
     }
+}
+
+/// The error has a line for each pipeline that is not healthy.
+pub(super) fn health(monitors: &[Monitor]) -> Result<(), String> {
+    let mut lines = Vec::new();
+    for monitor in monitors {
+        match (monitor.health(), &monitor.name) {
+            (Ok(()), _) => {}
+            (Err(reason), Some(name)) => lines.push(format!("{name}: {reason}")),
+            (Err(reason), None) => lines.push(reason),
+        }
+    }
+    if lines.is_empty() { Ok(()) } else { Err(lines.join("\n")) }
+}
+
+pub(super) fn stats(monitors: &[Monitor]) -> Value {
+    if let [only @ Monitor { name: None, .. }] = monitors {
+        return only.json();
+    }
+    let named = |monitor: &Monitor| {
+        let mut stats = monitor.json();
+        stats["name"] = json!(monitor.name);
+        stats["failure"] = json!(monitor.metrics.lock().failure);
+        stats
+    };
+    json!({ "healthy": health(monitors).is_ok(), "pipelines": monitors.iter().map(named).collect::<Value>() })
 }
 
 fn table(name: &TableName, counts: &OperationCounts) -> Value {

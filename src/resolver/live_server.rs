@@ -63,7 +63,10 @@ impl LiveServer {
     }
 
     pub fn table_names(&self) -> Result<Vec<TableName>> {
-        Catalog::with(&self.settings, Catalog::tables)
+        match &self.options.schema.schema_host {
+            Some(host) => server::connect_to_schema_host(host)?.run_and_quit(Catalog::tables),
+            None => Catalog::with(&self.settings, Catalog::tables),
+        }
     }
 
     /// Every database, and these tables by their present names.
@@ -92,7 +95,7 @@ impl LiveServer {
 
     fn present_name(&self, name: &TableName, lookup: Lookup) -> Option<TableName> {
         let Some(lookahead) = &self.lookahead else { return Some(name.clone()) };
-        let address = self.settings.address();
+        let address = self.options.schema.schema_host.as_ref().unwrap_or(&self.settings).address();
         match lookahead.timeline.name_at_end(name, lookup.at) {
             Ok(present_name) => {
                 let reason = format!("{address} shows no table that fits its rows");
@@ -112,16 +115,20 @@ impl LiveServer {
 
     fn ask(&self, tables: &[TableName], with_databases: bool) -> Result<Answer> {
         let mut records = Vec::new();
-        let log_end = Catalog::with(&self.settings, |catalog| {
+        let mut read = |catalog: &mut Catalog| {
             if with_databases {
                 records = catalog.databases()?;
             }
             for name in tables {
                 records.extend(catalog.table(name)?);
             }
-            // The position is taken last, so DDL that ran in the meantime counts as lying between.
-            catalog.log_end()
-        })?;
+            Ok(())
+        };
+        // The position is taken last, so DDL that ran in the meantime counts as lying between.
+        let log_end = match &self.options.schema.schema_host {
+            Some(host) => server::read_level_with_log(host, &self.settings, read)?,
+            None => Catalog::with(&self.settings, |catalog| read(catalog).and_then(|()| catalog.log_end()))?,
+        };
         Ok(Answer { records, log_end })
     }
 

@@ -3,5 +3,5 @@
 mod policy;
 mod waiter;
 
-pub use policy::{Decision, RetryPolicy};
+pub use policy::{Decision, Retries, RetryPolicy};
 pub use waiter::Waiter;

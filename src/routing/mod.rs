@@ -2,12 +2,13 @@
 
 mod columns;
 mod key;
-// Only Kafka has partitions.
-#[cfg_attr(not(feature = "kafka"), allow(dead_code))]
 mod partition;
 mod router;
+mod settings;
 
 pub use key::KeyFormat;
 #[cfg(feature = "kafka")]
-pub use partition::{PartitionBy, PartitionHash, Partitioning};
+pub use partition::PartitionHash;
+pub use partition::Partitioning;
 pub use router::Routing;
+pub use settings::PartitionSettings;

@@ -1,4 +1,4 @@
-//! Maxwell's way of choosing a Kafka partition.
+//! Maxwell's way of choosing a partition: some text of the change, which Kafka's sink hashes.
 
 use super::columns::Columns;
 use crate::binlog::Decoded;
@@ -48,24 +48,21 @@ pub struct Partitioning {
     pub columns: Vec<String>,
     /// For a change that has none of `columns`.
     pub fallback: PartitionBy,
-    pub hash: PartitionHash,
 }
 
 impl Partitioning {
-    pub(super) fn hash_of(&self, origin: &Origin, columns: &mut Columns) -> Decoded<u32> {
-        let mut text = self.text(self.by, origin, columns)?;
+    pub(super) fn text_of(&self, origin: &Origin, columns: &mut Columns) -> Decoded<String> {
+        let text = self.text(self.by, origin, columns)?;
         if text.is_empty() && self.by == PartitionBy::Column {
-            text = self.text(self.fallback, origin, columns)?;
+            return self.text(self.fallback, origin, columns);
         }
-        Ok(self.hash.of(&text))
+        Ok(text)
     }
 
-    pub(super) fn hash_of_ddl(&self, name: &TableName) -> u32 {
-        let by_table = self.by == PartitionBy::Table && !name.table.is_empty();
-        self.hash.of(if by_table { &name.table } else { &name.database })
+    pub(super) fn text_of_ddl<'a>(&self, name: &'a TableName) -> &'a str {
+        if self.by == PartitionBy::Table && !name.table.is_empty() { &name.table } else { &name.database }
     }
 
-    /// The text that is hashed.
     fn text(&self, by: PartitionBy, origin: &Origin, columns: &mut Columns) -> Decoded<String> {
         let number = |number: Option<u64>| number.map_or("null".into(), |number| number.to_string());
         Ok(match by {
@@ -99,7 +96,7 @@ fn joined_values(columns: &mut Columns, names: &[String]) -> Decoded<String> {
 }
 
 impl PartitionHash {
-    fn of(self, text: &str) -> u32 {
+    pub(super) fn of(self, text: &str) -> u32 {
         const MAXWELL_SEED: u32 = 25342;
         match self {
             Self::Java => {

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::columns::Columns;
 use super::key::{KeyFormat, write_stand_in_uuid};
-use super::partition::Partitioning;
+use super::partition::{PartitionHash, Partitioning};
 use crate::binlog::Decoded;
 use crate::binlog::value::Scratch;
 use crate::change::{Image, Origin, RowChange, StatementChange};
@@ -15,7 +15,9 @@ use crate::sql::TableName;
 pub enum Routing {
     None,
     #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
-    Partitions(Partitioning, KeyFormat),
+    Partitions(Partitioning, PartitionHash, KeyFormat),
+    /// The key is the text that chooses the partition, for a receiver that hashes it.
+    PartitionKeys(Partitioning),
     /// By table and primary key; with message keys if a format is given.
     Lanes(Option<KeyFormat>),
 }
@@ -32,7 +34,9 @@ impl Routing {
     ) -> Decoded<Route> {
         match self {
             Self::None => Ok(Route::default()),
-            Self::Partitions(..) => self.of_columns(origin, &mut Columns::Row(change, scratch), key),
+            Self::Partitions(..) | Self::PartitionKeys(_) => {
+                self.of_columns(origin, &mut Columns::Row(change, scratch), key)
+            }
             Self::Lanes(_) => {
                 self.of_columns(origin, &mut Columns::Row(change, scratch), key)?;
                 let hash = lane_hash(change, |column| change.latest(column));
@@ -51,7 +55,11 @@ impl Routing {
             write_stand_in_uuid(origin, key);
         }
         match self {
-            Self::Partitions(partitioning, _) => Route::to(partitioning.hash_of_ddl(name)),
+            Self::Partitions(partitioning, hash, _) => Route::to(hash.of(partitioning.text_of_ddl(name))),
+            Self::PartitionKeys(partitioning) => {
+                key.extend_from_slice(partitioning.text_of_ddl(name).as_bytes());
+                Route::default()
+            }
             _ => Route::default(),
         }
     }
@@ -61,15 +69,19 @@ impl Routing {
             format.write(origin, columns, key)?;
         }
         match self {
-            Self::Partitions(partitioning, _) => partitioning.hash_of(origin, columns).map(Route::to),
+            Self::Partitions(partitioning, hash, _) => Ok(Route::to(hash.of(&partitioning.text_of(origin, columns)?))),
+            Self::PartitionKeys(partitioning) => {
+                key.extend_from_slice(partitioning.text_of(origin, columns)?.as_bytes());
+                Ok(Route::default())
+            }
             _ => Ok(Route::default()),
         }
     }
 
     fn key_format(&self) -> Option<KeyFormat> {
         match self {
-            Self::None => None,
-            Self::Partitions(_, format) => Some(*format),
+            Self::None | Self::PartitionKeys(_) => None,
+            Self::Partitions(_, _, format) => Some(*format),
             Self::Lanes(format) => *format,
         }
     }

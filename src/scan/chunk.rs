@@ -9,6 +9,7 @@ use crate::schema::{Effect, Schema};
 use crate::source::{Segment, SegmentRange};
 use crate::sql::ddl::TriggerDdl;
 use crate::state::ResumePoint;
+use crate::system::memory;
 
 /// A chunk, or a point to resume from once all before it is confirmed, or one followed by the other.
 #[derive(Default)]
@@ -97,16 +98,16 @@ impl Chunk {
 
     /// Call this once it is decoded. The scan releases pages too, but only far behind it, and on the one serial thread.
     pub fn release_pages(&self) {
-        /// A release interrupts every thread, so small chunks leave it to the one that completes a block.
-        const BLOCK: u64 = 4 << 20;
+        // A release interrupts every thread, so small chunks leave it to the one that completes a block.
+        let block = memory::share(4 << 20).max(256 << 10);
         let (Some(first), Some(last)) = (self.transactions.first(), self.transactions.last()) else { return };
         let Range { start, end } = first.range.start..last.range.end;
-        if end - start >= BLOCK / 2 {
+        if end - start >= block / 2 {
             self.segment.mapping.release(start, end);
-        } else if start / BLOCK < end / BLOCK {
+        } else if start / block < end / block {
             // Other workers may still be in the block that this chunk completes.
-            let passed = start - start % BLOCK;
-            self.segment.mapping.release(passed.saturating_sub(BLOCK), passed);
+            let passed = start - start % block;
+            self.segment.mapping.release(passed.saturating_sub(block), passed);
         }
     }
 }

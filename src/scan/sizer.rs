@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::ThreadPool;
 
+use crate::system::memory;
+
 const INPUT_BUDGET: u64 = 16 << 20;
 const MOST_IN_FLIGHT: usize = 48;
 /// The expansion is counted for this many bytes of input.
@@ -20,14 +22,20 @@ pub struct ChunkSizer {
 }
 
 impl ChunkSizer {
-    pub const BATCH_BYTES: usize = 512 << 10;
     /// For all that the workers have made and the sink has not yet taken.
-    pub const OUTPUT_BUDGET: u64 = 24 << 20;
+    pub fn output_budget() -> u64 {
+        memory::share(24 << 20)
+    }
+
+    pub fn batch_bytes() -> usize {
+        (Self::output_budget() / 24).clamp(64 << 10, 512 << 10) as usize
+    }
 
     /// `fixed_bytes` turns off the fitting of chunks to their output.
     pub fn new(workers: usize, fixed_bytes: Option<u64>) -> Self {
         Self {
-            workers: workers.min(MOST_IN_FLIGHT),
+            // Each worker holds two batches beside the budget.
+            workers: workers.min(memory::share(MOST_IN_FLIGHT as u64).max(2) as usize),
             threads: None,
             fixed_bytes,
             expansion: AtomicU64::new(4 * EXPANSION_UNIT),
@@ -50,7 +58,7 @@ impl ChunkSizer {
 
     /// A chunk's output should fill half its share. If it overflowed, workers would wait for their turn.
     pub fn chunk_bytes(&self) -> u64 {
-        let share = Self::OUTPUT_BUDGET / self.shares() as u64;
+        let share = Self::output_budget() / self.shares() as u64;
         let fitted = share / 2 * EXPANSION_UNIT / self.expansion.load(Ordering::Relaxed).max(1);
         self.fixed_bytes.unwrap_or(fitted.min(self.input_share() / 2).clamp(8 << 10, 1 << 20))
     }
@@ -76,6 +84,6 @@ impl ChunkSizer {
     }
 
     fn input_share(&self) -> u64 {
-        INPUT_BUDGET / self.shares() as u64
+        memory::share(INPUT_BUDGET) / self.shares() as u64
     }
 }

@@ -8,5 +8,5 @@ mod secret;
 pub mod url;
 pub mod value;
 
-pub use pairs::{KAFKA_PREFIX, Pairs, is_secret, names_of};
+pub use pairs::{AWS_PREFIX, KAFKA_PREFIX, Pairs, is_secret, names_of};
 pub use secret::Secret;

@@ -9,6 +9,9 @@ use crate::error::{Error, Result};
 
 pub const KAFKA_PREFIX: &str = "KAFKA_PROPERTY_";
 
+/// AWS's own variables. Their values are never shown, and those that end in `_FILE` are AWS's to read.
+pub const AWS_PREFIX: &str = "AWS_";
+
 const SECRETS: &[&str] = &[
     "PRODUCER_HOST",
     "BINLOG_SOURCE",
@@ -20,6 +23,9 @@ const SECRETS: &[&str] = &[
     "PRODUCER_KEY_PASSWORD",
     "HASH_KEY",
     "HTTP_HEADERS",
+    "REDIS_SENTINEL_PASSWORD",
+    "SCHEMA_PASSWORD",
+    "METRICS_DATADOG_APIKEY",
 ];
 
 /// No message shows a secret's value, and it may also come from `NAME_FILE`.
@@ -65,12 +71,19 @@ impl Pairs {
         })
     }
 
+    pub fn to_map(&self) -> BTreeMap<String, String> {
+        self.0.clone()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
     pub fn is_set(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }
 
     /// The pairs whose names start with the prefix, without it.
-    #[cfg(feature = "kafka")]
     pub fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value.as_str())))
     }
@@ -78,7 +91,9 @@ impl Pairs {
     /// The error for a setting that is wrong or missing.
     pub fn invalid(&self, name: &str, problem: impl Display) -> Error {
         match self.0.get(name) {
-            Some(value) if !is_secret(name) => Error::usage(format!("{name} is {value:?}: {problem}")),
+            Some(value) if !is_secret(name) && !name.starts_with(AWS_PREFIX) => {
+                Error::usage(format!("{name} is {value:?}: {problem}"))
+            }
             _ => Error::usage(format!("{name}: {problem}")),
         }
     }

@@ -1,6 +1,6 @@
 //! From settings to a sink.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -108,6 +108,11 @@ pub trait SinkConfig {
     /// The keys and hashes that it needs in envelopes.
     fn routing(&self) -> Routing {
         Routing::None
+    }
+
+    /// The file that it writes, if it does.
+    fn file(&self) -> Option<&Path> {
+        None
     }
 
     /// Tries the destination for `binferry check`. It must send no message.

@@ -33,6 +33,8 @@ impl Stdout {
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        // The lock keeps the lines of several pipelines apart.
+        let _locked = io::stdout().lock();
         self.unbuffered.write_all(bytes).map_err(Error::output)
     }
 }

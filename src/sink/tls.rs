@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 use serde::Deserialize;
+use tokio_native_tls::native_tls::{self, TlsConnector};
 
-use crate::error::Result;
+use crate::error::{Error, Remedy, Result};
 use crate::settings::value::{path, secret};
 use crate::settings::{Pairs, Secret};
 
@@ -57,6 +58,24 @@ impl Tls {
         }
         Ok(Self { authority, identity: Identity::load(pairs, &settings)? })
     }
+
+    pub fn connector(&self) -> Result<TlsConnector> {
+        self.build_connector().map_err(|error| {
+            Error::usage(format!("TLS cannot be set up: {error}")).with_remedy(Remedy::TrustDestination)
+        })
+    }
+
+    fn build_connector(&self) -> native_tls::Result<TlsConnector> {
+        let mut builder = TlsConnector::builder();
+        for certificate in native_tls::Certificate::stack_from_pem(self.authority.as_deref().unwrap_or("").as_bytes())?
+        {
+            builder.add_root_certificate(certificate);
+        }
+        if let Some(identity) = &self.identity {
+            builder.identity(native_tls::Identity::from_pkcs8(&identity.chain, &identity.key)?);
+        }
+        builder.build()
+    }
 }
 
 impl Identity {
@@ -90,7 +109,7 @@ impl<'a> PemFile<'a> {
         Ok(Self { pairs, setting, content })
     }
 
-    fn invalid(&self, problem: impl std::fmt::Display) -> crate::Error {
+    fn invalid(&self, problem: impl std::fmt::Display) -> Error {
         self.pairs.invalid(self.setting, problem)
     }
 

@@ -1,4 +1,4 @@
-//! Names the cause of a failure in TLS. Both clients pass OpenSSL's errors on as text.
+//! Names the cause of a failure in TLS. The clients pass OpenSSL's errors on as text.
 
 use crate::error::{Error, Remedy};
 
@@ -12,16 +12,16 @@ const CLIENT_REFUSALS: &[&str] = &[
 ];
 
 /// `None` if the failure is not known to be of TLS.
-pub fn classify_tls(reason: &str, broker: &str) -> Option<Error> {
+pub fn classify_tls(reason: &str, receiver: &str) -> Option<Error> {
     if reason.contains("certificate verify failed") {
-        let message = format!("the certificate of {broker} is not trusted: {reason}");
+        let message = format!("the certificate of {receiver} is not trusted: {reason}");
         Some(Error::usage(message).with_remedy(Remedy::TrustDestination))
     } else if CLIENT_REFUSALS.iter().any(|alert| reason.contains(alert)) {
-        let message = format!("{broker} wants a client certificate that it trusts: {reason}");
+        let message = format!("{receiver} wants a client certificate that it trusts: {reason}");
         Some(Error::usage(message).with_remedy(Remedy::GiveClientCertificate))
     } else if reason.contains("wrong version number") {
-        let message = format!("{broker} does not speak TLS on that port");
-        Some(Error::unavailable(message).with_remedy(Remedy::UseBrokerTlsPort))
+        let message = format!("{receiver} does not speak TLS on that port");
+        Some(Error::unavailable(message).with_remedy(Remedy::UseTlsPort))
     } else {
         None
     }

@@ -3,22 +3,29 @@
 use std::io::{self, Read};
 
 use super::mapping::{CACHE_LINE, Mapping};
+use crate::system::memory;
 
 /// Releases the pages that a reader has left behind, so that they do not count as resident, and loads those ahead.
-#[derive(Default)]
 pub struct PageCursor {
+    /// More than the workers can be behind the scan.
+    lag: u64,
+    /// How far the reader is past the released pages when more are released.
+    most_behind: u64,
     released: u64,
     steps: u32,
     prefetched: u64,
 }
 
-impl PageCursor {
-    /// More than the workers can be behind the scan.
-    const LAG: u64 = 16 << 20;
-    const STEP: u64 = 4 << 20;
+impl Default for PageCursor {
+    fn default() -> Self {
+        Self::starting_at(0)
+    }
+}
 
+impl PageCursor {
     pub fn starting_at(offset: u64) -> Self {
-        Self { released: offset, steps: 0, prefetched: 0 }
+        let lag = memory::share(16 << 20).max(512 << 10);
+        Self { lag, most_behind: lag + lag / 4, released: offset, steps: 0, prefetched: 0 }
     }
 
     /// Each event's length leads to the next, so without this the scan waits on memory for most of its time.
@@ -31,13 +38,13 @@ impl PageCursor {
 
     #[inline]
     pub fn follow(&mut self, mapping: &Mapping, at: u64) {
-        if at < self.released + Self::LAG + Self::STEP {
+        if at < self.released + self.most_behind {
             return;
         }
         // A worker that looks back at a statement's text maps pages again, so now and then all are swept.
         self.steps += 1;
-        mapping.release(if self.steps.is_multiple_of(16) { 0 } else { self.released }, at - Self::LAG);
-        self.released = at - Self::LAG;
+        mapping.release(if self.steps.is_multiple_of(16) { 0 } else { self.released }, at - self.lag);
+        self.released = at - self.lag;
     }
 }
 

@@ -8,6 +8,7 @@ use super::mapping::Mapping;
 use super::spool::SpoolSettings;
 use crate::error::Result;
 use crate::position::{BinlogName, Coordinates};
+use crate::system::memory;
 
 /// Each holds a file open.
 const MOST_KEPT_FILES: usize = 256;
@@ -111,7 +112,7 @@ impl Shared {
         let disk_bytes: u64 = self.on_disk.iter().filter_map(Weak::upgrade).map(|mapping| mapping.bytes_len()).sum();
         disk_bytes + 3 * self.spool.fetch_bytes <= self.spool.most_bytes
             && self.on_disk.len() < MOST_KEPT_FILES
-            && self.kept_memory < MOST_KEPT_MEMORY
+            && self.kept_memory < memory::share(MOST_KEPT_MEMORY)
     }
 
     fn fetch_anew(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched> {

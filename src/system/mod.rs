@@ -1,4 +1,5 @@
-//! Small helpers over the file system and the network, which several folders need.
+//! Small helpers over the file system, memory and the network, which several folders need.
 
 pub mod files;
+pub mod memory;
 pub mod net;

@@ -1,5 +1,6 @@
-//! TCP connections on which nothing waits for ever.
+//! TCP connections on which nothing waits for ever, and the words for an HTTP request that failed.
 
+use std::error::Error as _;
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
@@ -18,4 +19,16 @@ pub fn connect(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream
         }
     }
     Err(last_error)
+}
+
+/// The whole chain of causes, without the URL, which can hold credentials and row keys.
+pub fn reason(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        if !text.contains(&cause.to_string()) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
 }

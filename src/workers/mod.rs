@@ -3,7 +3,9 @@
 mod budget;
 mod collector;
 mod pool;
+mod turns;
 mod worker;
 
 pub use collector::BatchConsumer;
 pub use pool::{PassError, WorkerPool};
+pub use turns::Turns;

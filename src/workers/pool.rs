@@ -11,11 +11,13 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::budget::Budget;
 use super::collector::{BatchConsumer, Collector, DispatchedChunk, DispatchedItem};
+use super::turns::Turns;
 use super::worker::{Queue, Worker, WorkerOutput};
 use crate::decode::Decoder;
 use crate::encode::{Encoder, Sequencer};
 use crate::error::{Error, Remedy, Result};
 use crate::format::AnyFormat;
+use crate::metrics::PipelineLabel;
 use crate::read_options::ReadOptions;
 use crate::routing::Routing;
 use crate::scan::chunk::TransactionPart;
@@ -41,6 +43,7 @@ pub struct WorkerPool {
     workers: Arc<Vec<Mutex<Worker>>>,
     format: Box<dyn AnyFormat>,
     sizer: Arc<ChunkSizer>,
+    turns: Arc<Turns>,
 }
 
 impl WorkerPool {
@@ -52,7 +55,8 @@ impl WorkerPool {
     ) -> Result<Self> {
         let count = sizer.workers();
         let builder = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("worker-{index}"));
-        let threads = builder.build().map(Arc::new).map_err(|error| {
+        let label = PipelineLabel::current();
+        let threads = builder.start_handler(move |_| label.apply()).build().map(Arc::new).map_err(|error| {
             Error::lasting(format!("cannot start {count} workers: {error}")).with_remedy(Remedy::UseFewerWorkers)
         })?;
         sizer.threads = Some(threads.clone());
@@ -61,7 +65,12 @@ impl WorkerPool {
             Mutex::new(Worker { decoder: Decoder::one_of(count, options), encoder })
         };
         let workers = std::iter::repeat_with(new_worker).take(count).collect();
-        Ok(Self { threads, workers: Arc::new(workers), format, sizer: Arc::new(sizer) })
+        Ok(Self { threads, workers: Arc::new(workers), format, sizer: Arc::new(sizer), turns: Turns::new(count) })
+    }
+
+    /// Its workers take turns with those of other pools.
+    pub fn sharing(self, turns: Arc<Turns>) -> Self {
+        Self { turns, ..self }
     }
 
     pub fn run(
@@ -70,12 +79,20 @@ impl WorkerPool {
         consumer: &mut dyn BatchConsumer,
     ) -> Result<(), PassError> {
         let (sender, items) = mpsc::sync_channel(self.sizer.in_flight());
-        let budget = &Budget::new(ChunkSizer::OUTPUT_BUDGET);
-        let dispatcher =
-            Dispatcher { threads: &self.threads, workers: &self.workers, sizer: &self.sizer, budget, sender };
+        let budget = &Budget::new(ChunkSizer::output_budget());
+        let dispatcher = Dispatcher {
+            threads: &self.threads,
+            workers: &self.workers,
+            sizer: &self.sizer,
+            turns: &self.turns,
+            budget,
+            sender,
+        };
         let collector = Collector { sequencer: Sequencer::new(self.format.boxed_clone()), consumer };
+        let label = PipelineLabel::current();
         std::thread::scope(|scope| {
             let scan_thread = scope.spawn(move || {
+                label.apply();
                 let outcome = scan(dispatcher.sizer, &mut |item| dispatcher.dispatch(item));
                 let spent = clock_gettime(ClockId::ThreadCPUTime);
                 log::debug!("the scan took {}.{:06} s of processor time", spent.tv_sec, spent.tv_nsec / 1000);
@@ -95,6 +112,7 @@ struct Dispatcher<'a> {
     threads: &'a rayon::ThreadPool,
     workers: &'a Arc<Vec<Mutex<Worker>>>,
     sizer: &'a Arc<ChunkSizer>,
+    turns: &'a Arc<Turns>,
     budget: &'a Arc<Budget>,
     sender: SyncSender<DispatchedItem>,
 }
@@ -123,12 +141,14 @@ impl Dispatcher<'_> {
     ) -> DispatchedChunk {
         let (sender, queue) = mpsc::channel();
         let account = self.budget.open_account();
-        let output = Queue::new(sender.clone(), account.clone());
+        let worker_account = account.clone();
+        let turns = self.turns.clone();
         let workers = self.workers.clone();
         let sizer = self.sizer.clone();
         self.threads.spawn_fifo(move || {
             let thread = rayon::current_thread_index().unwrap_or(0);
             let mut worker = workers[thread].lock().unwrap_or_else(PoisonError::into_inner);
+            let output = Queue::new(sender.clone(), worker_account, turns.take());
             let outcome = work(&mut worker, output, &sizer);
             // The collector has gone only if the pass has failed already.
             let _ = sender.send(WorkerOutput::End(outcome));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use super::budget::{Account, Reservation};
+use super::turns::Turn;
 use crate::decode::{Decoder, emit_loaded};
 use crate::encode::{BatchOutput, EncodedBatch, Encoder};
 use crate::error::{Error, Result};
@@ -21,6 +22,7 @@ pub enum WorkerOutput {
 pub struct Queue {
     sender: Sender<WorkerOutput>,
     account: Account,
+    turn: Turn,
     /// Where the chunk's events are.
     segment: Option<Arc<Segment>>,
     /// For the large event that is being worked on.
@@ -28,8 +30,8 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(sender: Sender<WorkerOutput>, account: Account) -> Self {
-        Self { sender, account, segment: None, room: None }
+    pub fn new(sender: Sender<WorkerOutput>, account: Account, turn: Turn) -> Self {
+        Self { sender, account, turn, segment: None, room: None }
     }
 }
 
@@ -39,14 +41,16 @@ impl BatchOutput for Queue {
         if let Some(segment) = &self.segment {
             segment.check_intact()?;
         }
-        let reservation = self.account.reserve_for_batch(encoded.batch.footprint() as u64)?;
-        self.sender.send(WorkerOutput::Batch(encoded, reservation)).map_err(|_| Error::stopped())
+        self.turn.pause(|| {
+            let reservation = self.account.reserve_for_batch(encoded.batch.footprint() as u64)?;
+            self.sender.send(WorkerOutput::Batch(encoded, reservation)).map_err(|_| Error::stopped())
+        })
     }
 
     fn make_room(&mut self, input_bytes: u64) -> Result<()> {
         /// The input, and a message in which each of its bytes takes two.
         const EXPANSION: u64 = 3;
-        self.room = Some(self.account.reserve(input_bytes.saturating_mul(EXPANSION))?);
+        self.room = Some(self.turn.pause(|| self.account.reserve(input_bytes.saturating_mul(EXPANSION)))?);
         Ok(())
     }
 }

@@ -14,8 +14,18 @@ use crate::support::rabbit::{Rabbit, Received};
 use crate::support::writer::while_writing;
 use crate::support::{knob, wait_until};
 
+fn crash(rabbit: &mut Rabbit) {
+    rabbit.kill();
+    rabbit.resume();
+}
+
 /// Returns the changes that were written, once the poller has delivered them all.
-fn endure_faults(database: &mut Database, rabbit: &mut Rabbit, proxy: &Proxy, url: String) -> Vec<Value> {
+pub fn endure_faults(
+    database: &mut Database,
+    mut crash_broker: impl FnMut(),
+    proxy: &Proxy,
+    url: String,
+) -> Vec<Value> {
     let seed = knob("SEED", 1);
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", url).with("PRODUCER_TIMEOUT", "1");
     let mut random = fastrand::Rng::with_seed(seed);
@@ -42,10 +52,7 @@ fn endure_faults(database: &mut Database, rabbit: &mut Rabbit, proxy: &Proxy, ur
                 }
                 "cut" => proxy.cut(),
                 "stalled" => proxy.stall(),
-                _ => {
-                    rabbit.kill();
-                    rabbit.resume();
-                }
+                _ => crash_broker(),
             }
         }
     });
@@ -64,7 +71,7 @@ fn a_stream_has_each_change_once_and_in_order_after_any_faults() {
     let mut database = Database::start("");
     let mut rabbit = Rabbit::with_plugins("");
     let proxy = Proxy::to(rabbit.stream_port);
-    let logged = endure_faults(&mut database, &mut rabbit, &proxy, Rabbit::stream_url_at(proxy.port));
+    let logged = endure_faults(&mut database, || crash(&mut rabbit), &proxy, Rabbit::stream_url_at(proxy.port));
     let received = rabbit.read_stream("dumont");
     println!("{} changes, {} in the stream", logged.len(), received.len());
     assert!(logged.len() > 500);
@@ -78,7 +85,7 @@ fn no_fault_loses_a_change() {
     let mut database = Database::start("");
     let mut rabbit = Rabbit::start("");
     let proxy = Proxy::to(rabbit.port);
-    let logged = endure_faults(&mut database, &mut rabbit, &proxy, Rabbit::url_at(proxy.port));
+    let logged = endure_faults(&mut database, || crash(&mut rabbit), &proxy, Rabbit::url_at(proxy.port));
     let received = rabbit.take("dumont");
     let expected: BTreeMap<_, _> =
         logged.iter().map(|message| (message["Id"].as_str().unwrap().to_owned(), message)).collect();

@@ -1,14 +1,14 @@
 //! Metrics, health, the status page, `check` and `status`.
 
-use std::process::Command;
+use std::net::UdpSocket;
 
 use serde_json::Value;
 
 use crate::support::binferry::{Binferry, fixture, json_lines};
 use crate::support::database::Database;
-use crate::support::http::{Receiver, get};
+use crate::support::http::{Receiver, get, rendered_page};
 use crate::support::proxy::Proxy;
-use crate::support::{free_port, output_of, shell, wait_for, wait_until};
+use crate::support::{free_port, shell, wait_for, wait_until};
 
 #[test]
 fn the_page_and_the_metrics_show_names_as_text_and_no_values() {
@@ -33,25 +33,7 @@ fn the_page_and_the_metrics_show_names_as_text_and_no_values() {
     );
     assert!(std::net::TcpStream::connect(("127.0.0.2", port)).is_err());
 
-    let profile = format!("--user-data-dir={}", binferry.path("browser").display());
-    let offline = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--no-proxy-server",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ];
-    let page = output_of(
-        Command::new("chromium")
-            .args([
-                "--headless",
-                "--no-sandbox",
-                "--virtual-time-budget=1500",
-                "--dump-dom",
-                &profile,
-                &format!("http://127.0.0.1:{port}/"),
-            ])
-            .args(offline),
-    );
+    let page = rendered_page(port, "");
     for shown in ["<title>binferry</title>", ">Healthy<", "d.&lt;script&gt;", "mariadb-bin.000001", "numbered @1"] {
         assert!(page.contains(shown), "{shown} in {page}");
     }
@@ -112,4 +94,35 @@ fn check_status_completions_and_the_metrics_file() {
     binferry.write("completion", binferry.run(["completions", "bash"]).ok().stdout);
     assert!(shell(&binferry.path(""), "source completion; complete -p binferry").contains("_binferry"));
     assert!(binferry.run(["--help"]).ok().stdout.contains("Examples:"));
+}
+
+#[test]
+fn statsd_gets_what_was_added_since_the_last_push() {
+    let mut database = Database::start("");
+    let agent = UdpSocket::bind("127.0.0.1:0").unwrap();
+    agent.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    let mut datagram = [0; 2000];
+    let mut lines = std::iter::repeat_with(|| {
+        let length = agent.recv(&mut datagram).unwrap();
+        assert!(length <= 1432);
+        String::from_utf8_lossy(&datagram[..length]).lines().map(str::to_owned).collect::<Vec<_>>()
+    })
+    .flatten();
+    database.run("CREATE TABLE `a|b,#c` (n INT); INSERT `a|b,#c` VALUES (1), (2)");
+    let binferry = Binferry::on(database.logs())
+        .with("STATSD_ADDR", agent.local_addr().unwrap().to_string())
+        .with("STATSD_TAGS", "env:test");
+    // A run that is shorter than the interval pushes as it ends.
+    binferry.once().ok();
+    assert!(lines.any(|line| line == "binferry.healthy:1|g|#env:test"));
+    assert!(lines.any(|line| line == "binferry.rows_total:2|c|#database:d,table:a_b__c,type:insert,env:test"));
+
+    let _poller = binferry.with("STATSD_INTERVAL", "0.05").start();
+    let mut added =
+        lines.filter_map(|line| Some(line.strip_prefix("binferry.rows_total:")?.split('|').next()?.to_owned()));
+    for count in [3, 4] {
+        database.run(&format!("INSERT `a|b,#c` SELECT seq FROM seq_1_to_{count}"));
+        assert_eq!(added.find(|added| added != "0"), Some(count.to_string()));
+    }
+    binferry.with("STATSD_ADDR", "a:b").once().fails(2, &["STATSD_ADDR", "host:port"]);
 }

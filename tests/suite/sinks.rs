@@ -17,14 +17,14 @@ use crate::support::rabbit::{Rabbit, Received};
 use crate::support::{make_certificates, wait_until};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mood {
+pub enum Mood {
     Willing,
     Away,
     Refusing,
 }
 
 /// `arrived` gives all that the receiver has, in the order in which it came for each key.
-fn keeps_the_contract(binferry: Binferry, set_mood: impl Fn(Mood), mut arrived: impl FnMut() -> Vec<Value>) {
+pub fn keeps_the_contract(binferry: Binferry, set_mood: impl Fn(Mood), mut arrived: impl FnMut() -> Vec<Value>) {
     let mut database = Database::start("");
     let binferry = binferry
         .with("BINLOG_SOURCE", database.logs())

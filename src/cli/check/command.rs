@@ -4,9 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{loads, tables};
-use crate::cli::config::{self, PollerConfig, Producer};
+use crate::cli::config::{self, NamedPairs, PollerConfig, Producer, Resources};
 use crate::cli::output::say;
-use crate::cli::runtime;
+use crate::cli::{outcomes, runtime};
 use crate::driver::Beginning;
 use crate::driver::dry_run::{self, DryRun};
 use crate::driver::poller::Schedule;
@@ -43,10 +43,22 @@ impl Report {
     }
 }
 
-/// Each part reads the settings that it needs, so a wrong one does not keep the other parts from being tried.
 pub fn check(pairs: &Pairs) -> Result<()> {
+    check_parts(pairs, |_| Ok(()))
+}
+
+pub fn check_all(pipelines: &[NamedPairs]) -> Result<()> {
+    let mut resources = Resources::default();
+    outcomes::for_each(pipelines, |pipeline| {
+        say(format!("[{}]", pipeline.name))?;
+        check_parts(&pipeline.pairs, |config| resources.claim(&pipeline.name, config))
+    })
+}
+
+/// Each part reads the settings that it needs, so a wrong one does not keep the other parts from being tried.
+fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -> Result<()> {
     let mut report = Report::default();
-    report.line("settings", try_settings(pairs).map(|()| "all are valid".into()))?;
+    report.line("settings", try_settings(pairs, claim).map(|()| "all are valid".into()))?;
 
     let saved = config::state_folder(pairs).and_then(|folder| try_state(&folder));
     report.line("state", saved.as_ref().map(|saved| describe_state(&saved.progress)).map_err(Error::clone))?;
@@ -79,11 +91,12 @@ pub fn check(pairs: &Pairs) -> Result<()> {
     }
 }
 
-fn try_settings(pairs: &Pairs) -> Result<()> {
+fn try_settings(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -> Result<()> {
     let config = PollerConfig::new(pairs, true, false)?;
+    claim(&config)?;
     config::worker_pool(pairs, &config.options, config.format, &Routing::None)?;
     let files = [
-        ("METRICS_FILE", config.monitor.metrics_file),
+        ("METRICS_FILE", config.monitoring.own.metrics_file),
         ("DEAD_LETTER_FILE", config.schedule.delivery.dead_letter_file),
     ];
     for (name, path) in files {

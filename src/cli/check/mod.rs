@@ -4,4 +4,4 @@ mod command;
 mod loads;
 mod tables;
 
-pub use command::check;
+pub use command::{check, check_all};

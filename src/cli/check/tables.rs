@@ -55,10 +55,13 @@ pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: O
         inventory.is_complete = true;
     }
     if let Some(server) = &options.schema.server {
-        Catalog::with(server, |catalog| {
-            inventory.take_from(catalog, server, options, &mut findings)?;
-            examine_settings(catalog, &mut findings)
-        })?;
+        let shown_by = options.schema.schema_host.as_ref().unwrap_or(server);
+        let read = |catalog: &mut Catalog| inventory.take_from(catalog, shown_by, options, &mut findings);
+        match &options.schema.schema_host {
+            Some(host) => _ = server::read_level_with_log(host, server, read)?,
+            None => Catalog::with(server, read)?,
+        }
+        Catalog::with(server, |catalog| examine_settings(catalog, &mut findings))?;
     }
     for (name, table) in inventory.schema.tables() {
         let columns = table.columns.iter().map(|column| column.name.clone()).collect();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::names::{Values, is_setting};
 use crate::error::{Error, Result};
-use crate::settings::is_secret;
+use crate::settings::{AWS_PREFIX, is_secret};
 
 /// Text in UTF-8, or in UTF-16 if it has a byte order mark that says so.
 pub fn decode(bytes: &[u8]) -> Option<String> {
@@ -22,7 +22,11 @@ pub fn read(path: &Path, other_names: &mut Vec<String>, warnings: &mut Vec<Strin
         std::fs::read(path).map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
     let text =
         decode(&bytes).ok_or_else(|| Error::usage(format!("{} is not UTF-8; save it as UTF-8", path.display())))?;
-    parse(&text, other_names, warnings).map_err(|problem| Error::usage(format!("{}, {problem}", path.display())))
+    let in_file = |remark: String| format!("{}, {remark}", path.display());
+    let mut remarks = Vec::new();
+    let values = parse(&text, other_names, &mut remarks).map_err(|problem| Error::usage(in_file(problem)))?;
+    warnings.extend(remarks.into_iter().map(in_file));
+    Ok(values)
 }
 
 /// Lines for other programs are passed over, whatever they hold.
@@ -40,10 +44,14 @@ fn parse(text: &str, other_names: &mut Vec<String>, warnings: &mut Vec<String>) 
                 .strip_prefix('=')
                 .ok_or("has no = after the name")
                 .and_then(|value| parse_value(value, is_secret(name)));
-            values.insert(name.to_owned(), value.map_err(|problem| format!("line {number}: {name} {problem}"))?);
+            match value.map_err(|problem| format!("line {number}: {name} {problem}")) {
+                Ok(value) => _ = values.insert(name.to_owned(), value),
+                // The line may be meant for another program.
+                Err(problem) if name.starts_with(AWS_PREFIX) => warnings.push(format!("{problem}; it is passed over")),
+                Err(problem) => return Err(problem),
+            }
         } else if is_setting(&name.to_uppercase()) {
-            warnings
-                .push(format!(".env, line {number}: {name} is passed over, since settings are named in upper case"));
+            warnings.push(format!("line {number}: {name} is passed over, since settings are named in upper case"));
         } else if rest.trim_start().starts_with('=') {
             other_names.push(name.to_owned());
         }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::names::{Values, is_setting, secret_in_file};
-use super::{env_file, maxwell_config, typos};
+use super::{env_file, maxwell, typos};
 use crate::error::{Error, Result};
 use crate::settings::Pairs;
 
@@ -18,19 +18,23 @@ pub fn load(maxwell_config: Option<&Path>, maxwell_flags: Option<Values>) -> Res
     let mut warnings = Vec::new();
     let mut values = Values::new();
     if maxwell_config.is_some() || maxwell_flags.is_some() {
-        values = maxwell_config::read(maxwell_config, maxwell_flags.unwrap_or_default(), &mut warnings)?;
+        values = maxwell::read(maxwell_config, maxwell_flags.unwrap_or_default(), &mut warnings)?;
     }
     let mut other_names = Vec::new();
     let from_environment = read_environment(&mut other_names)?;
     let from_file = env_file::read(Path::new(".env"), &mut other_names, &mut warnings)?;
-    for mut layer in [from_file, from_environment] {
-        layer.retain(|_, value| !value.is_empty());
-        read_secret_files(&mut layer)?;
-        values.extend(layer);
-    }
+    lay_over(&mut values, from_file)?;
+    lay_over(&mut values, from_environment)?;
     warnings.extend(other_names.iter().filter_map(|name| typos::near_miss(name, &values)));
     warnings.extend(typos::unknown_zone());
     Ok(Loaded { pairs: values.into_iter().collect(), warnings })
+}
+
+pub(super) fn lay_over(values: &mut Values, mut layer: Values) -> Result<()> {
+    layer.retain(|_, value| !value.is_empty());
+    read_secret_files(&mut layer)?;
+    values.extend(layer);
+    Ok(())
 }
 
 fn read_environment(other_names: &mut Vec<String>) -> Result<Values> {

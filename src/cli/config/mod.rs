@@ -4,15 +4,16 @@
 
 mod env_file;
 mod inspection;
-mod java_properties;
 mod load;
-mod maxwell_config;
+mod maxwell;
 mod monitoring;
 mod names;
 mod options;
 mod output;
+mod pipelines;
 mod poller;
 mod producer;
+mod resources;
 mod snapshot;
 mod source;
 mod state;
@@ -20,11 +21,14 @@ mod typos;
 
 pub use inspection::{inspected_source, inspection_options};
 pub use load::{Loaded, load};
-pub use monitoring::{LogFormat, LogSettings, MonitorSettings};
+pub use maxwell::options_from_json;
+pub use monitoring::{LogFormat, LogSettings, MonitorSettings, Monitoring};
 pub use options::read_options;
-pub use output::{output_format, worker_pool};
+pub use output::{output_format, worker_count, worker_pool};
+pub use pipelines::{NamedPairs, read_pipelines};
 pub use poller::{PollerConfig, schedule};
 pub use producer::Producer;
+pub use resources::Resources;
 pub use snapshot::bootstrap_settings;
 pub use source::{SourceChoice, source_settings};
 pub use state::{client_id, state_folder};

@@ -7,6 +7,9 @@ use std::time::Duration;
 use log::LevelFilter;
 use serde::{Deserialize, Deserializer};
 
+use crate::error::Result;
+use crate::monitor::{StatsdSettings, maxwell};
+use crate::settings::Pairs;
 use crate::settings::value::{Choice, choice, duration, parse_flag, path, with};
 
 #[derive(Clone, Copy, Deserialize)]
@@ -39,7 +42,30 @@ impl Choice for LogFormat {
     const WORDS: &[(&str, Self)] = &[("text", Self::Text), ("json", Self::Json)];
 }
 
-#[derive(Deserialize)]
+/// All ways in which the metrics are shown.
+#[derive(Clone)]
+pub struct Monitoring {
+    pub own: MonitorSettings,
+    pub statsd: StatsdSettings,
+    pub maxwell: maxwell::Settings,
+}
+
+impl Monitoring {
+    pub fn new(pairs: &Pairs) -> Result<Self> {
+        Ok(Self { own: pairs.parse()?, statsd: pairs.parse()?, maxwell: maxwell::Settings::read(pairs)? })
+    }
+
+    /// Whether they are shown while the run goes on.
+    pub fn is_live(&self) -> bool {
+        self.own.monitor_addr.is_some() || self.statsd.statsd_addr.is_some() || self.maxwell.is_on()
+    }
+
+    pub fn shows_tables(&self) -> bool {
+        self.own.monitor_addr.is_some() || self.statsd.statsd_addr.is_some() || self.own.metrics_file.is_some()
+    }
+}
+
+#[derive(Clone, Deserialize)]
 #[serde(default)]
 pub struct MonitorSettings {
     #[serde(deserialize_with = "address")]

@@ -9,12 +9,13 @@ use super::output::{FormatChoice, WorkerSettings};
 use super::poller::ScheduleSettings;
 use super::producer::ProducerChoice;
 use super::snapshot::BootstrapAddress;
-use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SourceChoice, SshSettings};
+use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SchemaHost, SourceChoice, SshSettings};
 use super::state::StateSettings;
 use crate::delivery::DeliverySettings;
 use crate::format::FORMATS;
 use crate::load::LoadSettings;
-use crate::settings::{is_secret, names_of};
+use crate::monitor::StatsdSettings;
+use crate::settings::{AWS_PREFIX, is_secret, names_of};
 use crate::sink::{SINKS, SinkSettings};
 
 /// Settings as they are found in one place, by name.
@@ -41,6 +42,8 @@ pub static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
         names_of::<SourceChoice>(),
         names_of::<SshSettings>(),
         names_of::<StateSettings>(),
+        names_of::<StatsdSettings>(),
+        names_of::<SchemaHost>(),
         names_of::<WorkerSettings>(),
     ]
     .concat();
@@ -55,7 +58,7 @@ pub fn secret_in_file(name: &str) -> Option<&str> {
 }
 
 pub fn is_setting(name: &str) -> bool {
-    NAMES.contains(name) || is_secret(name) || secret_in_file(name).is_some()
+    NAMES.contains(name) || name.starts_with(AWS_PREFIX) || is_secret(name) || secret_in_file(name).is_some()
 }
 
 #[cfg(test)]

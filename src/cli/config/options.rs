@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer};
 
-use super::source::database;
+use super::source::{database, schema_host};
 use crate::binlog::key_file::{Keys, Protection};
 use crate::change::filter::{Filter, NameLists, Rule};
 use crate::change::mask::Mask;
@@ -124,6 +124,7 @@ fn schema_sources(pairs: &Pairs) -> Result<SchemaSources> {
         file: settings.schema_file,
         file_at: settings.schema_file_at,
         server: database(pairs)?,
+        schema_host: schema_host(pairs)?,
         past: None,
         fold_case: settings.lower_case_table_names,
     })

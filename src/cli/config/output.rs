@@ -34,9 +34,16 @@ pub struct WorkerSettings {
 
 impl WorkerSettings {
     pub fn sizer(&self) -> ChunkSizer {
-        let workers = self.max_consumers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        ChunkSizer::new(workers, self.chunk_bytes.map(|bytes| bytes as u64))
+        ChunkSizer::new(self.count(), self.chunk_bytes.map(|bytes| bytes as u64))
     }
+
+    fn count(&self) -> usize {
+        self.max_consumers.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+}
+
+pub fn worker_count(pairs: &Pairs) -> Result<usize> {
+    Ok(pairs.parse::<WorkerSettings>()?.count())
 }
 
 pub fn output_format(pairs: &Pairs) -> Result<Box<dyn AnyFormat>> {

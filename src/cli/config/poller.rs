@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::inspection::inspection_options;
-use super::monitoring::MonitorSettings;
+use super::monitoring::Monitoring;
 use super::options::read_options;
 use super::output::output_format;
 use super::producer::Producer;
@@ -75,14 +75,14 @@ pub struct PollerConfig {
     pub options: ReadOptions,
     pub format: Box<dyn AnyFormat>,
     pub schedule: Schedule,
-    pub monitor: MonitorSettings,
+    pub monitoring: Monitoring,
 }
 
 impl PollerConfig {
     pub fn new(pairs: &Pairs, once: bool, replay: bool) -> Result<Self> {
         let producer = Producer::new(pairs)?;
-        let monitor: MonitorSettings = pairs.parse()?;
-        let schedule = Schedule { is_monitored: monitor.monitor_addr.is_some(), ..schedule(pairs, once, replay)? };
+        let monitoring = Monitoring::new(pairs)?;
+        let schedule = Schedule { is_monitored: monitoring.is_live(), ..schedule(pairs, once, replay)? };
         let is_replay = schedule.state_folder.is_none();
         let options = if is_replay { inspection_options(pairs)? } else { read_options(pairs)? };
         let format = output_format(pairs)?;
@@ -94,6 +94,6 @@ impl PollerConfig {
             );
             return Err(pairs.invalid("OUTPUT_FORMAT", problem));
         }
-        Ok(Self { producer, options, format, schedule, monitor })
+        Ok(Self { producer, options, format, schedule, monitoring })
     }
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::error::Result;
 use crate::settings::Pairs;
 use crate::settings::value::text;
-use crate::sink::{Destination, SINKS, SinkConfig, SinkSettings, StdoutConfig};
+use crate::sink::{Destination, ProfilerConfig, SINKS, SinkConfig, SinkSettings, StdoutConfig};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -26,7 +26,11 @@ impl Producer {
         let settings = pairs.parse()?;
         let is_stdout = text.eq_ignore_ascii_case("stdout");
         let destination = Destination { text: &text, settings: &settings, pairs };
-        let config = if is_stdout { Box::new(StdoutConfig) } else { by_scheme(&destination)? };
+        let config: Box<dyn SinkConfig> = match text.to_lowercase().as_str() {
+            "stdout" => Box::new(StdoutConfig),
+            "profiler" => Box::new(ProfilerConfig),
+            _ => by_scheme(&destination)?,
+        };
         Ok(Self { config, settings, is_stdout })
     }
 }

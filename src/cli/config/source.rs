@@ -58,6 +58,26 @@ pub struct DatabaseAccess {
     source_timeout: Option<Duration>,
 }
 
+/// What is not set is as for the database server.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct SchemaHost {
+    #[serde(deserialize_with = "text")]
+    schema_host: Option<String>,
+    #[serde(deserialize_with = "number::<1, 65535, _, _>")]
+    schema_port: Option<usize>,
+    #[serde(deserialize_with = "text")]
+    schema_user: Option<String>,
+    #[serde(deserialize_with = "secret")]
+    schema_password: Option<Secret>,
+    #[serde(deserialize_with = "ssl_mode")]
+    schema_ssl_mode: Option<SslMode>,
+}
+
+fn ssl_mode<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SslMode>, D::Error> {
+    choice(input).map(Some)
+}
+
 impl Choice for SslMode {
     const WORDS: &[(&str, Self)] = &[
         ("disabled", Self::Disabled),
@@ -137,16 +157,9 @@ fn spool(pairs: &Pairs) -> Result<SpoolSettings> {
 pub fn database(pairs: &Pairs) -> Result<Option<server::Settings>> {
     let address: DatabaseAddress = pairs.parse()?;
     let Some(host) = address.database_host else { return Ok(None) };
-    // The value is not shown, as it may be a URL with a password.
-    if host.contains(['/', '@']) || host.matches(':').count() == 1 {
-        return Err(Error::usage(
-            "DATABASE_HOST must be a host name or an address alone; the rest goes in DATABASE_PORT, DATABASE_USER and \
-             DATABASE_PASSWORD",
-        ));
-    }
     let access: DatabaseAccess = pairs.parse()?;
     Ok(Some(server::Settings {
-        host: host.trim_matches(['[', ']']).to_owned(),
+        host: bare_host(&host, "DATABASE")?,
         port: address.database_port.unwrap_or(3306) as u16,
         user: access.database_user.ok_or_else(|| pairs.invalid("DATABASE_USER", "DATABASE_HOST needs it"))?,
         password: access.database_password,
@@ -155,6 +168,33 @@ pub fn database(pairs: &Pairs) -> Result<Option<server::Settings>> {
         replica_id: access.database_replica_id as u32,
         timeout: access.source_timeout.unwrap_or(DEFAULT_TIMEOUT),
     }))
+}
+
+/// `None` if no such host is set.
+pub fn schema_host(pairs: &Pairs) -> Result<Option<server::Settings>> {
+    let given: SchemaHost = pairs.parse()?;
+    let Some(host) = given.schema_host else { return Ok(None) };
+    let host = bare_host(&host, "SCHEMA")?;
+    let database = database(pairs)?.ok_or_else(|| pairs.invalid("DATABASE_HOST", "SCHEMA_HOST needs it"))?;
+    Ok(Some(server::Settings {
+        host,
+        port: given.schema_port.map_or(database.port, |port| port as u16),
+        user: given.schema_user.unwrap_or(database.user),
+        password: given.schema_password.unwrap_or(database.password),
+        ssl_mode: given.schema_ssl_mode.unwrap_or(database.ssl_mode),
+        ..database
+    }))
+}
+
+/// A wrong value is not shown, as it may be a URL with a password.
+fn bare_host(host: &str, prefix: &str) -> Result<String> {
+    if host.contains(['/', '@']) || host.matches(':').count() == 1 {
+        return Err(Error::usage(format!(
+            "{prefix}_HOST must be a host name or an address alone; the rest goes in {prefix}_PORT, {prefix}_USER and \
+             {prefix}_PASSWORD"
+        )));
+    }
+    Ok(host.trim_matches(['[', ']']).to_owned())
 }
 
 fn sftp(source: &str, pairs: &Pairs) -> Result<sftp::Settings> {

@@ -24,13 +24,18 @@ impl Default for StateSettings {
 }
 
 fn folder_name<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
     with(input, |name| {
-        if name.starts_with('.') || !name.chars().all(is_plain) {
-            return Err("expected letters, digits, dots, dashes and underscores");
+        if is_folder_name(name) {
+            Ok(name.to_owned())
+        } else {
+            Err("expected letters, digits, dots, dashes and underscores")
         }
-        Ok(name.to_owned())
     })
+}
+
+pub(super) fn is_folder_name(name: &str) -> bool {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
+    !name.starts_with('.') && name.chars().all(is_plain)
 }
 
 pub fn state_folder(pairs: &Pairs) -> Result<PathBuf> {

@@ -1,6 +1,6 @@
 //! From a `file://` URL to the sink.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -41,6 +41,10 @@ impl SinkConfig for FileConfig {
 
     fn build(&self, _context: &SinkContext) -> Result<Box<dyn Sink>> {
         Ok(Box::new(FileSink::new(self.path.clone(), self.rotate_bytes)))
+    }
+
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
     }
 
     /// Opening the sink would make the file, and would wait for a running poller's lock.

@@ -1,18 +1,19 @@
 //! Makes one request, and reads what its answer means.
 
-use std::error::Error as _;
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{Certificate, Client, Identity, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
 
 use super::request::{Request, idempotency_key};
 use super::settings::{Method, Settings, Style};
 use crate::error::{Error, Remedy, Result};
 use crate::message::BatchSlice;
 use crate::sink::SinkSettings;
+use crate::sink::http_client::new_client;
 use crate::sink::lanes::{Attempt, Distribution, Transport};
 use crate::sink::tls::Tls;
+use crate::system::net::reason;
 
 const MOST_REDIRECTS: usize = 5;
 
@@ -25,9 +26,7 @@ pub struct HttpTransport {
 
 impl HttpTransport {
     pub fn new(url: &Url, settings: &Settings, tls: &Tls, common: &SinkSettings) -> Result<Self> {
-        let client = build_client(url, tls, common.timeout).map_err(|error| {
-            Error::usage(format!("HTTP cannot be set up: {}", reason(error))).with_remedy(Remedy::TrustDestination)
-        })?;
+        let client = new_client(tls, common.timeout, redirects(url))?;
         Ok(Self { client, url: url.clone(), settings: settings.clone(), common: common.clone() })
     }
 
@@ -96,32 +95,17 @@ impl Transport for HttpTransport {
     }
 }
 
-fn build_client(url: &Url, tls: &Tls, timeout: Duration) -> reqwest::Result<Client> {
+fn redirects(url: &Url) -> redirect::Policy {
     let origin = url.origin();
     // Any other redirect would turn the POST into a GET, or take the changes and the headers to another host.
-    let redirects = redirect::Policy::custom(move |attempt| {
+    redirect::Policy::custom(move |attempt| {
         let keeps_method = matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
         if keeps_method && attempt.url().origin() == origin && attempt.previous().len() < MOST_REDIRECTS {
             attempt.follow()
         } else {
             attempt.stop()
         }
-    });
-    let certificates = match &tls.authority {
-        Some(pem) => Certificate::from_pem_bundle(pem.as_bytes())?,
-        None => Vec::new(),
-    };
-    let mut builder = Client::builder();
-    if let Some(identity) = &tls.identity {
-        builder = builder.identity(Identity::from_pkcs8_pem(&identity.chain, &identity.key)?);
-    }
-    builder
-        .user_agent(concat!("binferry/", env!("CARGO_PKG_VERSION")))
-        .timeout(timeout)
-        .redirect(redirects)
-        .referer(false)
-        .tls_certs_merge(certificates)
-        .build()
+    })
 }
 
 /// The header holds seconds or a date.
@@ -132,16 +116,4 @@ fn retry_after(response: &Response) -> Option<Duration> {
     }
     let date = chrono::DateTime::parse_from_rfc2822(text).ok()?;
     (date.to_utc() - chrono::Utc::now()).to_std().ok()
-}
-
-/// The whole chain of causes, without the URL, which can hold credentials and row keys.
-fn reason(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
-        if !text.contains(&cause.to_string()) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
 }

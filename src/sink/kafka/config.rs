@@ -1,11 +1,11 @@
 //! From a `kafka://` URL to the sink.
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::producer::{Cluster, KafkaSink};
 use crate::error::{Error, Result};
-use crate::routing::{KeyFormat, PartitionBy, PartitionHash, Partitioning, Routing};
-use crate::settings::value::{Choice, choice, choose, list, short_text, with};
+use crate::routing::{KeyFormat, PartitionHash, PartitionSettings, Routing};
+use crate::settings::value::{choice, short_text};
 use crate::settings::{KAFKA_PREFIX, Secret, names_of};
 use crate::sink::{Destination, Sink, SinkConfig, SinkContext};
 
@@ -18,21 +18,6 @@ struct Settings {
     kafka_key_format: KeyFormat,
     #[serde(deserialize_with = "choice")]
     kafka_partition_hash: PartitionHash,
-    #[serde(deserialize_with = "choice")]
-    producer_partition_by: PartitionBy,
-    #[serde(deserialize_with = "names")]
-    producer_partition_columns: Vec<String>,
-    #[serde(deserialize_with = "fallback")]
-    producer_partition_by_fallback: PartitionBy,
-}
-
-fn names<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    list(input, str::parse)
-}
-
-fn fallback<'de, D: Deserializer<'de>>(input: D) -> Result<PartitionBy, D::Error> {
-    let words: Vec<_> = PartitionBy::WORDS.iter().copied().filter(|(_, by)| *by != PartitionBy::Column).collect();
-    with(input, |text| choose(text, &words))
 }
 
 pub struct KafkaConfig {
@@ -53,23 +38,15 @@ impl SinkConfig for KafkaConfig {
         let properties =
             pairs.with_prefix(KAFKA_PREFIX).map(|(name, value)| property(name, value)).collect::<Result<_>>()?;
         let settings: Settings = pairs.parse()?;
-        if settings.producer_partition_by == PartitionBy::Column && settings.producer_partition_columns.is_empty() {
-            return Err(pairs.invalid("PRODUCER_PARTITION_COLUMNS", "PRODUCER_PARTITION_BY=column needs it"));
-        }
-        let partitioning = Partitioning {
-            by: settings.producer_partition_by,
-            columns: settings.producer_partition_columns,
-            fallback: settings.producer_partition_by_fallback,
-            hash: settings.kafka_partition_hash,
-        };
+        let partitioning = PartitionSettings::read(pairs)?;
         Ok(Self {
             cluster: Cluster { brokers: brokers.to_owned(), ddl_topic: settings.kafka_ddl_topic, properties },
-            routing: Routing::Partitions(partitioning, settings.kafka_key_format),
+            routing: Routing::Partitions(partitioning, settings.kafka_partition_hash, settings.kafka_key_format),
         })
     }
 
     fn setting_names() -> Vec<&'static str> {
-        names_of::<Settings>().to_vec()
+        [names_of::<Settings>(), names_of::<PartitionSettings>()].concat()
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {

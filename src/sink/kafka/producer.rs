@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::message::BatchSlice;
 use crate::settings::Secret;
 use crate::sink::task::wait_for;
-use crate::sink::template::fill_template;
+use crate::sink::template::fill_topic;
 use crate::sink::{Limits, Reply, Sink, SinkContext, SinkSettings};
 
 /// As often as Java's client looks for new partitions.
@@ -93,10 +93,7 @@ impl KafkaSink {
             Some(ddl_topic) if operation == Operation::Ddl => ddl_topic,
             _ => &self.settings.queue,
         };
-        let topic = fill_template(
-            template,
-            &[("%{database}", &name.database), ("%{table}", &name.table), ("%{type}", operation.name())],
-        );
+        let topic = fill_topic(template, name, operation);
         topic.replace(|character: char| !character.is_ascii_alphanumeric() && !"._-".contains(character), "_")
     }
 

@@ -5,7 +5,6 @@ mod header;
 mod nodes;
 mod queue;
 mod stream;
-mod tls_failure;
 
 pub use amqp::AmqpConfig;
 pub use stream::StreamConfig;

@@ -25,9 +25,12 @@ pub struct LogEnd {
 impl Catalog {
     /// Runs `work` on a connection of its own.
     pub fn with<T>(settings: &Settings, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let mut catalog = Self::connect(settings)?;
-        let result = work(&mut catalog)?;
-        catalog.0.quit();
+        Self::connect(settings)?.run_and_quit(work)
+    }
+
+    pub fn run_and_quit<T>(mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let result = work(&mut self)?;
+        self.0.quit();
         Ok(result)
     }
 

@@ -7,6 +7,7 @@ mod listing;
 mod login;
 mod packets;
 mod proof;
+mod schema_host;
 mod settings;
 mod source;
 mod tls;
@@ -14,5 +15,6 @@ mod transfer;
 
 pub use catalog::{Catalog, LogEnd};
 pub use connection::{Answer, Refusal, Rows};
+pub use schema_host::{connect_to_schema_host, read_level_with_log};
 pub use settings::{Settings, SslMode};
 pub use source::ServerSource;

@@ -17,7 +17,7 @@ pub struct Request {
     pub body: Vec<u8>,
     pub began: Instant,
     pub ended: Instant,
-    /// The status, and any header lines after it.
+    /// The status, any header lines after it, and perhaps an empty line and a body.
     pub answer: String,
 }
 
@@ -78,10 +78,10 @@ fn serve(stream: impl Read + Write, answer: &dyn Fn(&Request) -> String, request
             .filter_map(|line| line.split_once(": "))
             .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
             .collect();
-        let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
+        let mut body = vec![0; headers.get("content-length").map_or(Ok(0), |length| length.parse()).ok()?];
         stream.read_exact(&mut body).ok()?;
         let mut request = Request {
-            target: head[0].split(' ').nth(1)?.to_owned(),
+            target: head.first()?.split(' ').nth(1)?.to_owned(),
             headers,
             body,
             began: Instant::now(),
@@ -90,7 +90,8 @@ fn serve(stream: impl Read + Write, answer: &dyn Fn(&Request) -> String, request
         };
         request.answer = answer(&request);
         request.ended = Instant::now();
-        let response = format!("HTTP/1.1 {}\r\nContent-Length: 0\r\n\r\n", request.answer);
+        let (head, body) = request.answer.split_once("\r\n\r\n").unwrap_or((&request.answer, ""));
+        let response = format!("HTTP/1.1 {head}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
         requests.lock().unwrap().push(request);
         stream.get_mut().write_all(response.as_bytes()).ok()?;
     }
@@ -105,4 +106,19 @@ pub fn get(port: u16, path: &str) -> Option<(u16, String)> {
         .and_then(|()| stream.read_to_string(&mut response))
         .ok()?;
     Some((response.split(' ').nth(1)?.parse().ok()?, response.split_once("\r\n\r\n")?.1.to_owned()))
+}
+
+/// The page on this port, once a browser has run its script.
+pub fn rendered_page(port: u16, fragment: &str) -> String {
+    let profile = tempfile::tempdir().unwrap();
+    let offline = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ];
+    let mut browser = std::process::Command::new("chromium");
+    browser.args(["--headless", "--no-sandbox", "--virtual-time-budget=1500", "--dump-dom"]).args(offline);
+    browser.arg(format!("--user-data-dir={}", profile.path().display()));
+    super::output_of(browser.arg(format!("http://127.0.0.1:{port}/{fragment}")))
 }

@@ -4,9 +4,11 @@ pub mod binferry;
 pub mod consumer;
 pub mod database;
 pub mod http;
+pub mod moto;
 pub mod oracle;
 pub mod proxy;
 pub mod rabbit;
+pub mod redis;
 pub mod sshd;
 pub mod writer;
 

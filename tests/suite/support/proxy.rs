@@ -2,13 +2,15 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 #[derive(Default)]
 struct Shared {
     open: Mutex<Vec<Link>>,
     is_down: AtomicBool,
+    /// New connections go to this port, unless it is 0.
+    diverted_to: AtomicU16,
     downloaded: AtomicU64,
     /// A connection is cut once the server has sent it this much, unless this is 0.
     allowance: AtomicU64,
@@ -41,6 +43,7 @@ impl Proxy {
         std::thread::spawn(move || {
             let clients = listener.incoming().flatten().filter(|_| !shared.is_down.load(SeqCst));
             for (client, target) in clients.zip(targets.into_iter().cycle()) {
+                let target = Some(shared.diverted_to.load(SeqCst)).filter(|&port| port != 0).unwrap_or(target);
                 let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { continue };
                 let link = Link {
                     client: client.try_clone().unwrap(),
@@ -77,6 +80,10 @@ impl Proxy {
     pub fn set_down(&self, is_down: bool) {
         self.shared.is_down.store(is_down, SeqCst);
         self.cut();
+    }
+
+    pub fn divert(&self, port: u16) {
+        self.shared.diverted_to.store(port, SeqCst);
     }
 
     pub fn cut_after(&self, bytes: u64) {

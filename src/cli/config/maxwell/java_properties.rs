@@ -2,7 +2,7 @@
 //!
 //! The `java-properties` crate refuses a surrogate pair, which is how Java escapes a character such as an emoji.
 
-use super::names::Values;
+use crate::cli::config::names::Values;
 
 /// Values are trimmed, and empty ones are left out.
 pub fn parse(text: &str) -> Values {

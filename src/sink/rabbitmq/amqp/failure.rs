@@ -3,7 +3,7 @@
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 
 use crate::error::{Error, Remedy};
-use crate::sink::rabbitmq::tls_failure::classify_tls;
+use crate::sink::tls_failure::classify_tls;
 
 pub fn reply_code(error: &lapin::Error) -> Option<&AMQPErrorKind> {
     match error.kind() {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use tokio_native_tls::{TlsConnector, native_tls};
 use url::Url;
 
 use super::publisher::StreamPublisher;
@@ -48,13 +47,12 @@ impl SinkConfig for StreamConfig {
         if tls.identity.is_some() && !uses_tls {
             return Err(destination.invalid("PRODUCER_CERT_FILE needs rabbitmq-stream+tls://"));
         }
-        let connector = uses_tls.then(|| connector(&tls)).transpose();
         let vhost = unescaped(url.path().strip_prefix('/').unwrap_or_default());
         let stream = Stream {
             name: destination.settings.queue.clone(),
             vhost: if vhost.is_empty() { "/".into() } else { vhost },
             login: login(url, &tls),
-            tls: connector.map_err(|error| destination.invalid(format!("TLS cannot be set up: {error}")))?,
+            tls: if uses_tls { Some(tls.connector()?.into()) } else { None },
             arguments: arguments(pairs)?,
             timeout: destination.settings.timeout,
         };
@@ -97,17 +95,6 @@ fn login(url: &Url, tls: &Tls) -> Login {
     }
     let user = if url.username().is_empty() { GUEST } else { url.username() };
     Login::Password { user: unescaped(user), password: Secret::new(unescaped(url.password().unwrap_or(GUEST))) }
-}
-
-fn connector(tls: &Tls) -> native_tls::Result<TlsConnector> {
-    let mut builder = native_tls::TlsConnector::builder();
-    for certificate in native_tls::Certificate::stack_from_pem(tls.authority.as_deref().unwrap_or("").as_bytes())? {
-        builder.add_root_certificate(certificate);
-    }
-    if let Some(identity) = &tls.identity {
-        builder.identity(native_tls::Identity::from_pkcs8(&identity.chain, &identity.key)?);
-    }
-    builder.build().map(TlsConnector::from)
 }
 
 /// The stream protocol has AMQP's arguments as text, and without their `x-`.

@@ -4,7 +4,7 @@ use std::io;
 
 use super::protocol::{Code, Frame};
 use crate::error::{Error, Remedy};
-use crate::sink::rabbitmq::tls_failure::classify_tls;
+use crate::sink::tls_failure::classify_tls;
 
 #[derive(Debug)]
 pub enum Failure {

@@ -3,7 +3,6 @@
 mod config;
 mod connection;
 mod failure;
-mod fingerprint;
 mod leader;
 mod message;
 mod numbering;

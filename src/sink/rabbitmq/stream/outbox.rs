@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint::fingerprints;
 use super::numbering::Numbering;
 use super::session::Run;
 use crate::error::Result;
 use crate::message::BatchSlice;
+use crate::sink::fingerprint::fingerprints;
 use crate::state::{ProducerName, SentFile};
 
 /// Loaded rows have numbers of their own, since a later run reads other rows at other places between the changes.

@@ -1,0 +1,9 @@
+//! What a pipeline has done so far, for its log lines and for monitoring.
+
+mod label;
+mod samples;
+mod totals;
+
+pub use label::PipelineLabel;
+pub use samples::{Distribution, Samples};
+pub use totals::{LoadStatus, Metrics, SharedMetrics, unix_now};

@@ -1,0 +1,10 @@
+//! Amazon Kinesis Data Streams.
+
+mod aws;
+mod client;
+mod config;
+mod producer;
+mod queue;
+mod record;
+
+pub use config::KinesisConfig;

@@ -1,0 +1,134 @@
+//! A list in Redis that says which messages it has, beyond those that the checkpoint counts.
+//!
+//! One script adds a slice's messages and their record, so after any failure both are there or neither is. A message
+//! is left out only if the ledger has its fingerprint under its number, and had those of all before it.
+//!
+//! A record is a token, the number of its first message, and a fingerprint for each, all big-endian and of 64 bits. The
+//! script runs only if the last record has the token that it expects. So no slice passes one that was refused, and
+//! none that an earlier connection still had under way comes after the ledger is read.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use crate::message::BatchSlice;
+use crate::sink::fingerprint::fingerprints;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct LedgerPosition {
+    /// Made up for each state, so that a replay or a new state finds no ledger.
+    redis_ledger: u64,
+    /// The number after the last confirmed message.
+    confirmed: u64,
+}
+
+pub struct Ledger {
+    position: LedgerPosition,
+    /// Stands for the keys and the form of the entries. What went elsewhere is in another ledger.
+    destination: u64,
+    /// The number after the last message that a checkpoint counts.
+    checkpointed: u64,
+    /// The fingerprints of messages that Redis has and that may come again, by their numbers.
+    present: BTreeMap<u64, u64>,
+    /// For each record that is still needed, the number after its last message.
+    record_ends: VecDeque<u64>,
+    last_token: u64,
+}
+
+/// What the script needs for one slice.
+pub struct Entry {
+    /// How many of its first messages Redis has already.
+    pub present: usize,
+    pub expected_token: [u8; 8],
+    pub record: Vec<u8>,
+    /// How many of the latest records to keep.
+    pub kept_records: usize,
+}
+
+fn random() -> u64 {
+    RandomState::new().hash_one(0)
+}
+
+impl Ledger {
+    pub fn new(destination: &str) -> Self {
+        Self {
+            position: LedgerPosition { redis_ledger: random(), confirmed: 0 },
+            destination: XxHash3_64::oneshot(destination.as_bytes()),
+            checkpointed: 0,
+            present: BTreeMap::new(),
+            record_ends: VecDeque::new(),
+            last_token: 0,
+        }
+    }
+
+    pub fn key(&self) -> String {
+        format!("binferry:ledger:{:016x}", self.position.redis_ledger ^ self.destination)
+    }
+
+    pub fn position(&self) -> LedgerPosition {
+        self.position
+    }
+
+    pub fn restore(&mut self, position: LedgerPosition) {
+        self.position = position;
+        self.note_checkpoint();
+    }
+
+    /// The record that a connection adds before it reads the ledger. It has a new token and no message.
+    pub fn opening_record(&mut self) -> [u8; 8] {
+        self.last_token = random();
+        self.last_token.to_be_bytes()
+    }
+
+    /// A record takes the place of all that earlier ones say from its first number on.
+    pub fn read<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) {
+        self.present.clear();
+        self.record_ends.clear();
+        for record in records {
+            let mut words = record.as_chunks().0.iter().skip(1).copied().map(u64::from_be_bytes);
+            let mut number = 0;
+            if let Some(first) = words.next() {
+                number = first;
+                self.present.split_off(&first);
+            }
+            for fingerprint in words {
+                self.present.insert(number, fingerprint);
+                number = number.saturating_add(1);
+            }
+            self.record_ends.push_back(number);
+        }
+    }
+
+    /// `None` if Redis has all of the slice.
+    pub fn enter(&mut self, slice: &BatchSlice) -> Option<Entry> {
+        let fingerprints: Vec<_> = fingerprints(slice, 0).collect();
+        let is_present = |(fingerprint, number): &(&u64, u64)| self.present.get(number) == Some(fingerprint);
+        let present = fingerprints.iter().zip(slice.sequence..).take_while(is_present).count();
+        if present == fingerprints.len() {
+            return None;
+        }
+        self.present.clear();
+        let expected_token = self.last_token.to_be_bytes();
+        self.last_token = self.last_token.wrapping_add(1);
+        let head = [self.last_token, slice.sequence + present as u64];
+        let record = head.iter().chain(&fingerprints[present..]).flat_map(|word| word.to_be_bytes()).collect();
+        while self.record_ends.pop_front_if(|end| *end <= self.checkpointed).is_some() {}
+        self.record_ends.push_back(slice.sequence + fingerprints.len() as u64);
+        Some(Entry { present, expected_token, record, kept_records: self.record_ends.len() })
+    }
+
+    pub fn confirm_up_to(&mut self, number: u64) {
+        self.position.confirmed = number;
+    }
+
+    pub fn note_checkpoint(&mut self) {
+        self.checkpointed = self.position.confirmed;
+    }
+
+    /// Whether the checkpoint says all that the ledger does.
+    pub fn is_spent(&self) -> bool {
+        self.record_ends.iter().all(|&end| end <= self.checkpointed)
+    }
+}

@@ -1,0 +1,204 @@
+//! The sink: slices go out one behind the other, and each is confirmed by the answers to its commands.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::commands::{Composer, LEDGER_SECONDS, MOST_KEYS, is_template};
+use super::connection::Connection;
+use super::failure::Failure;
+use super::ledger::{Ledger, LedgerPosition};
+use super::resp::{Answer, Commands};
+use super::server::Server;
+use super::settings::{Command, Settings};
+use crate::error::{Error, Remedy, Result};
+use crate::message::BatchSlice;
+use crate::sink::{Limits, PositionedSink, Reply, Sink, SinkSettings};
+use crate::state::SinkPosition;
+
+pub struct RedisPublisher {
+    server: Server,
+    settings: Settings,
+    key_template: String,
+    timeout: Duration,
+    ledger: Ledger,
+    connection: Option<Connection>,
+    unanswered: VecDeque<SentSlice>,
+    message_limit: usize,
+    has_warned_of_no_subscriber: bool,
+}
+
+struct SentSlice {
+    missing_answers: usize,
+    /// The number after its last message.
+    end: u64,
+}
+
+impl RedisPublisher {
+    pub fn new(server: Server, settings: Settings, common: &SinkSettings) -> Self {
+        Self {
+            ledger: Ledger::new(&[settings.command.name(), &settings.field, &common.queue].join("\n")),
+            server,
+            settings,
+            key_template: common.queue.clone(),
+            timeout: common.timeout,
+            connection: None,
+            unanswered: VecDeque::new(),
+            message_limit: usize::MAX,
+            has_warned_of_no_subscriber: false,
+        }
+    }
+
+    fn prepare(&mut self, connection: &mut Connection) -> Result<(), Failure> {
+        // A longer message would end the connection. Managed services keep their settings to themselves.
+        match connection.ask(&[b"CONFIG", b"GET", b"proto-max-bulk-len"]) {
+            Ok(answer) => {
+                let limit = answer.items().last().and_then(|bytes| bytes.text()?.parse().ok());
+                self.message_limit = limit.unwrap_or(usize::MAX);
+            }
+            Err(Failure::Refusal(reason)) => log::debug!("the size limit of Redis is not known: {reason}"),
+            Err(failure) => return Err(failure),
+        }
+        if self.settings.keeps_ledger() {
+            let key = self.ledger.key();
+            let record = self.ledger.opening_record();
+            let script = include_bytes!("open.lua");
+            let records = connection.ask(&[b"EVAL", script, b"1", key.as_bytes(), &record, LEDGER_SECONDS])?;
+            self.ledger.read(records.items().iter().filter_map(Answer::bytes));
+        }
+        Ok(())
+    }
+
+    fn commands_for(&mut self, slice: &BatchSlice) -> Commands {
+        let mut commands = Commands { bytes: Vec::with_capacity(slice.lines().len() * 9 / 8 + 4096), count: 0 };
+        let mut composer = Composer { settings: &self.settings, key_template: &self.key_template, out: &mut commands };
+        if !self.settings.keeps_ledger() {
+            composer.without_ledger(slice);
+        } else if let Some(entry) = self.ledger.enter(slice) {
+            composer.with_ledger(slice, &self.ledger.key(), &entry);
+        }
+        // It waits for this connection's last write, and so for all that the ledger showed before that.
+        if self.settings.replicas > 0 {
+            let milliseconds = (self.timeout / 2).as_millis().max(1).to_string();
+            commands.push(&[b"WAIT", self.settings.replicas.to_string().as_bytes(), milliseconds.as_bytes()]);
+        }
+        commands
+    }
+
+    fn connection(&mut self) -> Result<&mut Connection, Failure> {
+        self.connection.as_mut().ok_or_else(|| std::io::Error::other("there is no connection").into())
+    }
+
+    fn failed(&mut self, failure: Failure) -> Error {
+        self.connection = None;
+        failure.into_error(&self.server.describe())
+    }
+
+    /// Looks at the answer to a slice's last command.
+    fn check_replicas(&self, answer: &Answer) -> Result<()> {
+        let wanted = self.settings.replicas as i64;
+        match answer {
+            Answer::Integer(reached) if *reached < wanted => {
+                let message =
+                    format!("{} has passed changes to {reached} of {wanted} replicas", self.server.describe());
+                Err(Error::unavailable(message).with_remedy(Remedy::MendRedisReplicas))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_subscribers(&mut self, answer: &Answer) {
+        let is_unheard = self.settings.command == Command::Publish && answer.items().contains(&Answer::Integer(0));
+        if is_unheard && !self.has_warned_of_no_subscriber {
+            self.has_warned_of_no_subscriber = true;
+            log::warn!("{} has no subscriber for some changes, and pub/sub does not keep them", self.describe());
+        }
+    }
+}
+
+impl Sink for RedisPublisher {
+    fn describe(&self) -> String {
+        format!("{} ({} {})", self.server.describe(), self.settings.command.name(), self.key_template)
+    }
+
+    fn open(&mut self) -> Result<()> {
+        self.connection = None;
+        self.unanswered.clear();
+        let mut connection = self.server.connect(self.timeout)?;
+        self.prepare(&mut connection).map_err(|failure| self.failed(failure))?;
+        self.connection = Some(connection);
+        Ok(())
+    }
+
+    fn send(&mut self, slice: BatchSlice) -> Result<()> {
+        let commands = self.commands_for(&slice);
+        let end = slice.sequence + slice.range.len() as u64;
+        self.unanswered.push_back(SentSlice { missing_answers: commands.count, end });
+        let sent = self.connection().and_then(|connection| Ok(connection.send(&commands)?));
+        sent.map_err(|failure| self.failed(failure))
+    }
+
+    fn reply(&mut self, timeout: Duration) -> Result<Reply> {
+        while self.unanswered.front().is_some_and(|oldest| oldest.missing_answers > 0) {
+            let received = self.connection().and_then(|connection| connection.receive(timeout));
+            let Some(answer) = received.map_err(|failure| self.failed(failure))? else { return Ok(Reply::Pending) };
+            self.check_subscribers(&answer);
+            if self.unanswered[0].missing_answers == 1 {
+                self.check_replicas(&answer)?;
+            }
+            self.unanswered[0].missing_answers -= 1;
+        }
+        let Some(confirmed) = self.unanswered.pop_front() else { return Ok(Reply::Pending) };
+        self.ledger.confirm_up_to(confirmed.end);
+        Ok(Reply::Confirmed)
+    }
+
+    fn limits(&self) -> Limits {
+        // Without the ledger, a slice could get into a key behind one that was refused.
+        let may_overlap = self.settings.keeps_ledger() || self.settings.command == Command::Publish;
+        Limits {
+            window: if may_overlap { 16 } else { 1 },
+            // Redis does nothing else while it adds a slice.
+            slice_messages: if is_template(&self.key_template) { MOST_KEYS } else { 500 },
+            slice_bytes: 256 << 10,
+            message_bytes: self.message_limit,
+            reply_timeout: Some(self.timeout),
+            ..Limits::default()
+        }
+    }
+
+    fn is_connected(&self) -> bool {
+        self.connection.as_ref().is_some_and(|connection| !self.unanswered.is_empty() || connection.is_quiet())
+    }
+
+    fn close(&mut self) {
+        let is_ledger_spent = self.settings.keeps_ledger() && self.unanswered.is_empty() && self.ledger.is_spent();
+        if let Some(mut connection) = self.connection.take().filter(|_| is_ledger_spent) {
+            // A ledger that stays does no harm, and expires.
+            let _ = connection.ask(&[b"DEL", self.ledger.key().as_bytes()]);
+        }
+    }
+
+    fn as_positioned(&mut self) -> Option<&mut dyn PositionedSink> {
+        if self.settings.keeps_ledger() { Some(self) } else { None }
+    }
+}
+
+impl PositionedSink for RedisPublisher {
+    /// The position of another kind of sink says nothing about this one.
+    fn restore(&mut self, position: &SinkPosition) {
+        if let Ok(saved) = LedgerPosition::deserialize(position) {
+            self.ledger.restore(saved);
+        }
+    }
+
+    fn sync(&mut self) -> Result<Option<SinkPosition>> {
+        Ok(Some(serde_json::to_value(self.ledger.position()).expect("it is made of numbers")))
+    }
+
+    fn after_checkpoint(&mut self) -> Result<bool> {
+        self.ledger.note_checkpoint();
+        Ok(false)
+    }
+}
