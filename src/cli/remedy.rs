@@ -127,6 +127,11 @@ pub fn wording(remedy: &Remedy) -> String {
             "Check REDIS_SENTINELS, REDIS_SENTINEL_MASTER_NAME and REDIS_SENTINEL_PASSWORD".into()
         }
         Remedy::MendRedisReplicas => "Bring the replicas back, or lower REDIS_WAIT_REPLICAS".into(),
+        Remedy::SendToRedisAgain => {
+            "`binferry rewind` sends them again. To prevent it, set appendfsync to always there, \
+            and REDIS_WAIT_REPLICAS here"
+                .into()
+        }
         Remedy::GiveAwsRegion => "Set AWS_REGION".into(),
         Remedy::CheckAwsCredentials => "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or the \
             machine's role, and that it may do kinesis:PutRecords on the stream in PRODUCER_HOST"

@@ -109,6 +109,12 @@ impl Encoder {
         sent.map(|()| output_bytes)
     }
 
+    /// Sends nothing more of the chunk.
+    pub fn abandon_chunk(&mut self) {
+        self.full = None;
+        self.output = None;
+    }
+
     fn begin_batch(&mut self) {
         // This is room for the message that fills it, so that the buffer does not double.
         const SPARE_BYTES: usize = 8 << 10;

@@ -100,6 +100,7 @@ pub enum Remedy {
     AvoidRedisCluster,
     CheckSentinels,
     MendRedisReplicas,
+    SendToRedisAgain,
     GiveAwsRegion,
     CheckAwsCredentials,
     CheckAwsEndpoint,

@@ -111,6 +111,20 @@ impl GtidSet {
         other.mariadb.iter().all(|gtid| self.includes(&Gtid::MariaDb(*gtid))) && self.first_missing(other).is_none()
     }
 
+    /// For each server and domain, or UUID and tag, of which `other` has more, a GTID that this set does not include.
+    pub fn not_included<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Gtid> + 'a {
+        let mariadb = other.mariadb.iter().copied().map(Gtid::MariaDb).filter(|gtid| !self.includes(gtid));
+        mariadb.chain(self.missing(other).filter(|gtid| matches!(gtid, Gtid::MySql(_))))
+    }
+
+    /// Whether it has any transaction that first ran on the same server as this one.
+    pub fn has_server_of(&self, gtid: &Gtid) -> bool {
+        match gtid {
+            Gtid::MariaDb(gtid) => self.mariadb.iter().any(|known| known.server == gtid.server),
+            Gtid::MySql(gtid) => self.mysql.iter().any(|stream| stream.source.uuid == gtid.source.uuid),
+        }
+    }
+
     /// Whether the GTID is the next one of its stream.
     pub fn is_followed_by(&self, gtid: &Gtid) -> bool {
         let previous = match gtid {

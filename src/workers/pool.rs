@@ -4,6 +4,7 @@
 //! chunks in that order too. So the chunk that is waited for is always running, and a spent budget only holds back the
 //! workers that are ahead.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -149,7 +150,11 @@ impl Dispatcher<'_> {
             let thread = rayon::current_thread_index().unwrap_or(0);
             let mut worker = workers[thread].lock().unwrap_or_else(PoisonError::into_inner);
             let output = Queue::new(sender.clone(), worker_account, turns.take());
-            let outcome = work(&mut worker, output, &sizer);
+            // A panic that left this thread would end the process, and all of its pipelines.
+            let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut worker, output, &sizer))).unwrap_or_else(|_| {
+                worker.encoder.abandon_chunk();
+                Err(Error::lasting("a worker has crashed; please report the lines before this one"))
+            });
             // The collector has gone only if the pass has failed already.
             let _ = sender.send(WorkerOutput::End(outcome));
         });

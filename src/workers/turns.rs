@@ -2,7 +2,11 @@
 //!
 //! A worker gives its turn up for each batch, and whenever it waits for memory. So one whose receiver is away holds none.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// A worker can hang in a read of a network mount. If no turn is passed on for this long, another is lent out.
+const LONGEST_TURN: Duration = Duration::from_secs(1);
 
 pub struct Turns {
     tickets: Mutex<Tickets>,
@@ -14,57 +18,92 @@ struct Tickets {
     issued: u64,
     /// The tickets below this have had their turn, or may have it now.
     admitted: u64,
+    lent: usize,
 }
 
 /// It ends when this is dropped.
-pub struct Turn(Arc<Turns>);
+pub struct Turn {
+    turns: Arc<Turns>,
+    since: Instant,
+}
 
 impl Turns {
     pub fn new(at_once: usize) -> Arc<Self> {
-        let tickets = Tickets { issued: 0, admitted: at_once as u64 };
+        let tickets = Tickets { issued: 0, admitted: at_once as u64, lent: 0 };
         Arc::new(Self { tickets: Mutex::new(tickets), changed: Condvar::new() })
     }
 
     pub fn take(self: Arc<Self>) -> Turn {
         self.wait();
-        Turn(self)
+        Turn { turns: self, since: Instant::now() }
     }
 
     fn wait(&self) {
-        let mut tickets = self.tickets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tickets = self.lock();
         let own = tickets.issued;
         tickets.issued += 1;
-        drop(self.changed.wait_while(tickets, |tickets| own >= tickets.admitted));
+        while own >= tickets.admitted {
+            let before = tickets.admitted;
+            let waited = self.changed.wait_timeout_while(tickets, LONGEST_TURN, |tickets| tickets.admitted == before);
+            tickets = waited.unwrap_or_else(PoisonError::into_inner).0;
+            if tickets.admitted == before {
+                tickets.lent += 1;
+                self.admit_one(&mut tickets);
+            }
+        }
     }
 
-    fn pass_on(&self) {
-        let mut tickets = self.tickets.lock().unwrap_or_else(PoisonError::into_inner);
+    fn pass_on(&self, held_since: Instant) {
+        let mut tickets = self.lock();
+        if tickets.lent > 0 && held_since.elapsed() >= LONGEST_TURN {
+            tickets.lent -= 1;
+        } else {
+            self.admit_one(&mut tickets);
+        }
+    }
+
+    fn admit_one(&self, tickets: &mut Tickets) {
         if tickets.issued > tickets.admitted {
             self.changed.notify_all();
         }
         tickets.admitted += 1;
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Tickets> {
+        self.tickets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Turn {
     /// Lets others work during `wait`, and then waits for another turn.
     pub fn pause<T>(&mut self, wait: impl FnOnce() -> T) -> T {
-        self.0.pass_on();
+        self.turns.pass_on(self.since);
         let outcome = wait();
-        self.0.wait();
+        self.turns.wait();
+        self.since = Instant::now();
         outcome
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.0.pass_on();
+        self.turns.pass_on(self.since);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_turn_that_hangs_is_replaced_until_it_ends() {
+        let turns = Turns::new(1);
+        let hanging = turns.clone().take();
+        drop(turns.clone().take());
+        drop(hanging);
+        let tickets = turns.lock();
+        assert_eq!([tickets.admitted - tickets.issued, tickets.lent as u64], [1, 0]);
+    }
 
     #[test]
     fn turns_go_round_in_order() {

@@ -1,6 +1,7 @@
 //! The Kinesis sink, against moto, and against a server here that fails in part as the service does.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
@@ -256,4 +257,23 @@ fn a_containers_credentials_are_renewed_and_an_account_may_be_write_only() {
     let requests = service.accepted();
     assert!(requests.len() == 7 && issuer.requests().len() > before + 1);
     assert!(requests.iter().all(|request| request.headers["x-amz-security-token"] == "token"));
+}
+
+#[test]
+fn keys_that_expire_during_a_run_are_read_again() {
+    let home = Binferry::new();
+    let profile = |id: &str| format!("[default]\naws_access_key_id = {id}\naws_secret_access_key = s");
+    let file = home.write("credentials", profile("old"));
+    let renewed = file.clone();
+    let accepted = AtomicU32::new(0);
+    let service = Receiver::start(None, move |request| {
+        let is_put = request.json()["Records"].is_array();
+        if is_put && accepted.fetch_add(1, SeqCst) >= 2 && request.headers["authorization"].contains("=old/") {
+            std::fs::write(&renewed, profile("new")).unwrap();
+            return refusal("ExpiredTokenException");
+        }
+        format!("200 OK\r\n\r\n{}", json!({ "Records": [{ "SequenceNumber": "1" }] }))
+    });
+    people_to(service.port).with("AWS_SHARED_CREDENTIALS_FILE", file).once().ok().says(&["ExpiredTokenException"]);
+    assert_eq!(service.accepted().iter().filter(|request| request.json()["Records"].is_array()).count(), 7);
 }

@@ -47,7 +47,7 @@ fn an_option_that_would_change_what_is_delivered_is_refused() {
 
 #[test]
 fn options_come_from_the_environment_too_and_old_ones_work() {
-    let binferry = Binferry::new().with_all(r#"MX_Output_Server_Id=true; ALL={"output_xoffset": false}"#);
+    let binferry = Binferry::new().with_all(r#"MX_Output_Server_Id=true; MX_PRODUCER=; ALL={"output_xoffset": false}"#);
     let options = "env_config_prefix=mx_ env_config=ALL output_server_id=false producer_ack_timeout=5000";
     let messages = once_with(&binferry, options).messages();
     assert!(

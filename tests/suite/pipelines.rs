@@ -34,7 +34,8 @@ fn each_has_its_own_source_filters_sink_and_state() {
     database.run(
         "CREATE TABLE a (id INT, s TEXT); CREATE TABLE b (id INT); INSERT a VALUES (1, 'hunter2'); INSERT b VALUES (2)",
     );
-    let binferry = Binferry::on(fixture("values-people")).with_all("CLIENT_ID=unused; METRICS_FILE=metrics");
+    let binferry = Binferry::on(fixture("values-people"))
+        .with_all("CLIENT_ID=unused; METRICS_FILE=metrics; EXCLUDE_TABLES=people");
     let server = format!(
         "BINLOG_SOURCE=server; DATABASE_HOST=127.0.0.1; DATABASE_PORT={}; DATABASE_USER=cdc; DATABASE_PASSWORD_FILE=password",
         database.port
@@ -50,7 +51,7 @@ fn each_has_its_own_source_filters_sink_and_state() {
         "maxwell",
         &format!("{server}; INCLUDE_TABLES=b; OUTPUT_FORMAT=maxwell; {}", to_file(&binferry, "b")),
     );
-    define(&binferry, "people", "");
+    define(&binferry, "people", "EXCLUDE_TABLES=");
     binferry.write("pipelines/README", "");
     binferry.write("pipelines/.people.env", "PRODUCER_HOST=wrong");
 
@@ -107,6 +108,8 @@ fn wrong_or_clashing_settings_start_nothing() {
     }
     define(&binferry, "b", "MASK_COLUMN=d.t.c; COLOUR=red");
     run(&binferry, "--once").ok().says(&["b.env: MASK_COLUMN", "did you mean MASK_COLUMNS", "COLOUR is no setting"]);
+    define(&binferry, "b", "MASK_COLUMNS=");
+    run(&binferry.with("MASK_COLUMNS", "*.*.name"), "--once").ok().says(&["b.env: its MASK_COLUMNS takes the place"]);
     define(&binferry, "c d", "");
     run(&binferry, "--once").fails(2, &["c d.env", "rename"]);
 }

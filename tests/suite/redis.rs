@@ -121,6 +121,31 @@ fn the_ledger_holds_back_only_the_very_messages_that_redis_has() {
 }
 
 #[test]
+fn changes_among_loaded_rows_come_once_after_a_kill() {
+    let mut database = Database::start("");
+    database.run("CREATE TABLE big (id INT PRIMARY KEY); INSERT big SELECT seq FROM seq_1_to_6000");
+    database.purge();
+    let redis = Redis::start("");
+    let binferry = database
+        .loader()
+        .with("PRODUCER_HOST", redis.url())
+        .with_all("SNAPSHOT_CHUNK_ROWS=20; SNAPSHOT_ROWS_PER_SECOND=1000");
+    let mut poller = binferry.start();
+    wait_until("the load", || binferry.delivered() > 0);
+    while_writing(&mut database, 1, || {
+        for _ in 0..8 {
+            std::thread::sleep(Duration::from_millis(500));
+            poller.end(Signal::KILL);
+            poller = binferry.start();
+        }
+    });
+    poller.end(Signal::KILL);
+    binferry.once().ok();
+    let changes = redis.stream("dumont").into_iter().filter(|message| message["Table"] == "t").collect::<Vec<_>>();
+    assert!(changes.len() > 100 && changes.is_sorted_by(|a, b| a["Id"].as_str() < b["Id"].as_str()));
+}
+
+#[test]
 fn keys_follow_the_template_and_are_trimmed() {
     let redis = Redis::start("");
     let binferry = people_to(format!("{}/2", redis.url())).with("REPLAY", "1");
@@ -218,36 +243,50 @@ fn a_message_above_the_servers_limit_is_a_dead_letter_and_an_idle_poller_notices
     assert_eq!(column(&redis.stream("dumont"), "id"), ["1", "3"]);
     redis.kill();
     wait_until("the health check to fail", || get(port, "/healthz").unwrap().0 == 503);
+    // It has kept nothing on disk.
+    redis.resume();
+    binferry.await_log("may have lost changes that it had confirmed");
 }
 
 #[test]
 fn sentinel_leads_to_the_new_primary_with_each_change_once() {
     let mut database = Database::start("");
     let mut first = Redis::start("");
-    let replicas = [(); 2].map(|()| Redis::start(&format!("replicaof 127.0.0.1 {}", first.port)));
-    wait_until("the replicas", || first.ask("ROLE")[2].as_array().unwrap().len() == 2);
+    let replica = Redis::start(&format!("replicaof 127.0.0.1 {}", first.port));
+    wait_until("the replica", || replica.ask("ROLE")[3] == "connected");
     let sentinel = Redis::sentinel_of(&first);
-    wait_until("Sentinel to know them", || {
-        sentinel.ask("SENTINEL REPLICAS main").to_string().matches("\"ok\"").count() == 2
-    });
+    wait_until("Sentinel to know it", || sentinel.ask("SENTINEL REPLICAS main").to_string().contains("\"ok\""));
     let binferry = Binferry::on(database.logs())
         .with_all("PRODUCER_HOST=redis://sentinel; REDIS_SENTINEL_MASTER_NAME=main; REDIS_WAIT_REPLICAS=1; PRODUCER_TIMEOUT=4")
         .with("REDIS_SENTINELS", format!("127.0.0.1:{}, 127.0.0.1:{}", free_port(), sentinel.port));
     let alone = binferry.with("REDIS_SENTINELS", format!("127.0.0.1:{}", sentinel.port));
     alone.with("REDIS_SENTINEL_MASTER_NAME", "other").once().fails(2, &["knows no primary other"]);
 
+    alone
+        .with("REDIS_SENTINELS", ":hunter2@a:1")
+        .once()
+        .fails(2, &["REDIS_SENTINEL_PASSWORD"])
+        .never_says(&["hunter2"]);
+    alone.with("REDIS_WAIT_REPLICAS", "0").run(["check"]).ok().says(&["REDIS_WAIT_REPLICAS=1"]);
+
     let _poller = binferry.start();
     while_writing(&mut database, 1, || {
         wait_until("some changes", || binferry.delivered() > 50);
+        // The old primary goes on taking writes for some seconds, and none of those may count.
+        wait_until("a planned failover", || {
+            sentinel.client().args(["SENTINEL", "FAILOVER", "main"]).output().unwrap().stdout == b"OK\n"
+        });
+        wait_until("the old primary to be alone", || first.ask("ROLE")[2] == json!([]));
+        std::thread::sleep(Duration::from_secs(1));
         first.kill();
-        std::thread::sleep(Duration::from_secs(2));
+        std::thread::sleep(Duration::from_secs(1));
     });
+    let _new_replica = Redis::start(&format!("replicaof 127.0.0.1 {}", replica.port));
     let logged = database.changes();
     wait_until("all changes", || binferry.delivered() == logged.len() as u64 || binferry.assert_no_error());
-    let primary = replicas.iter().find(|replica| replica.ask("ROLE")[0] == "master").unwrap();
-    assert!(primary.stream("dumont") == logged);
+    assert!(replica.stream("dumont") == logged);
 
-    let demanding = people_to(primary.url()).with_all("REDIS_WAIT_REPLICAS=2; PRODUCER_TIMEOUT=0.5");
+    let demanding = people_to(replica.url()).with_all("REDIS_WAIT_REPLICAS=2; PRODUCER_TIMEOUT=0.5");
     demanding.once().fails(75, &["of 2 replicas", "REDIS_WAIT_REPLICAS"]);
     assert_eq!(demanding.delivered(), 0);
 }

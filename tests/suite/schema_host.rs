@@ -52,7 +52,8 @@ fn a_server_that_is_behind_the_other_gives_no_wrong_name() {
     let [mut primary, mut replica] = primary_and_replica();
     primary.run("INSERT t VALUES (1, 2)");
     replica.await_replication(&mut primary);
-    replica.run("STOP REPLICA");
+    // Its own writes take its numbers past the primary's, and never get there.
+    replica.run("STOP REPLICA; CREATE USER a; CREATE USER b; CREATE USER c; CREATE USER d");
     primary.run("ALTER TABLE t RENAME COLUMN b TO c; INSERT t VALUES (3, 4)");
     // The first would name the later row by the old definition, and the second the earlier row by the new one.
     let readers = [reader(&primary, &replica), reader(&replica, &primary)];

@@ -90,7 +90,27 @@ fn read_one(name: &str, file: &Path, common: &Pairs) -> Result<NamedPairs> {
         log::warn!("{warning}");
     }
     let mut values = common.to_map();
+    drop_overruled(&mut values, &own, file);
     values.insert("CLIENT_ID".into(), name.to_owned());
     lay_over(&mut values, own).map_err(|error| error.about(file.display()))?;
     Ok(NamedPairs { name: name.to_owned(), file: file.to_owned(), pairs: values.into_iter().collect() })
+}
+
+/// Removes the common settings that the file clears with an empty value, and credentials that would mix with its own.
+fn drop_overruled(common: &mut Values, own: &Values, file: &Path) {
+    const MASKS: [&str; 3] = ["EXCLUDE_COLUMNS", "HASH_COLUMNS", "MASK_COLUMNS"];
+    const AWS_ACCOUNT: [&str; 4] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"];
+    for (setting, value) in own {
+        if MASKS.contains(&setting.as_str()) && common.get(setting).is_some_and(|inherited| inherited != value) {
+            log::warn!(
+                "{}: its {setting} takes the place of the common one, which does not apply to it",
+                file.display()
+            );
+        }
+        if AWS_ACCOUNT.contains(&setting.as_str()) {
+            common.retain(|name, _| !AWS_ACCOUNT.contains(&name.as_str()));
+        } else if value.is_empty() {
+            common.remove(setting);
+        }
+    }
 }

@@ -89,7 +89,7 @@ impl Figures {
     pub fn all(&self) -> Vec<Figure> {
         let metrics = self.monitor.metrics.lock().clone();
         let samples = metrics.samples.clone().unwrap_or_default();
-        let read = metrics.rows + metrics.dead_letters + metrics.in_flight;
+        let read = metrics.rows + metrics.dead_letters;
         let figure = |name, value| Figure { name: self.name(name), value };
         let meter = |name, count| figure(name, Value::Meter(self.rates(name, count)));
         let timer =

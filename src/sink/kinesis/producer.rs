@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::client::{KinesisClient, Stream};
 use super::queue::Queue;
 use super::record::{Aggregation, MOST_MESSAGE_BYTES, RecordForm};
-use crate::error::{Error, Remedy, Result};
+use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::message::BatchSlice;
 use crate::retry::{Decision, Retries, RetryPolicy};
 use crate::sink::task::{Task, wait_for};
@@ -32,6 +32,8 @@ pub struct KinesisSink {
     /// Why the oldest message is not through.
     setback: Option<Setback>,
     crowded_requests: u32,
+    /// Kinesis has accepted a record in this run.
+    has_worked: bool,
 }
 
 struct SentRequest {
@@ -58,6 +60,7 @@ impl KinesisSink {
             next_request_at: Instant::now(),
             setback: None,
             crowded_requests: 0,
+            has_worked: false,
         }
     }
 
@@ -92,6 +95,7 @@ impl KinesisSink {
     fn settle(&mut self, numbers: &[Vec<usize>], outcome: Result<Vec<Option<String>>>) -> Result<()> {
         let failures = match outcome {
             Ok(failures) => failures,
+            Err(error) if error.kind() == ErrorKind::Usage => return Err(self.passing_if_it_has_worked(error)),
             Err(error) => {
                 self.note_setback(error.to_string());
                 return self.pause_after(error);
@@ -99,6 +103,7 @@ impl KinesisSink {
         };
         for (numbers, _) in numbers.iter().zip(&failures).filter(|(_, failure)| failure.is_none()) {
             numbers.iter().for_each(|&number| self.queue.accept(number));
+            self.has_worked = true;
             self.retries = RetryPolicy::default().start();
         }
         // The first record has the oldest message.
@@ -111,6 +116,11 @@ impl KinesisSink {
             self.note_setback(reason.clone());
         }
         self.pause_after(Error::unavailable(reason))
+    }
+
+    /// Credentials that were good can be renewed from outside. Opening the sink again asks the chain anew.
+    fn passing_if_it_has_worked(&self, error: Error) -> Error {
+        if self.has_worked { Error::unavailable(error.to_string()) } else { error }
     }
 
     fn note_setback(&mut self, reason: String) {
@@ -143,8 +153,9 @@ impl Sink for KinesisSink {
 
     fn open(&mut self) -> Result<()> {
         self.close();
-        let client =
-            self.context.runtime.block_on(KinesisClient::connect(&self.stream, self.context.settings.timeout))?;
+        let connected =
+            self.context.runtime.block_on(KinesisClient::connect(&self.stream, self.context.settings.timeout));
+        let client = connected.map_err(|error| self.passing_if_it_has_worked(error))?;
         self.client = Some(Arc::new(client));
         Ok(())
     }

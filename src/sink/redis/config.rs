@@ -46,6 +46,12 @@ impl SinkConfig for RedisConfig {
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
+        if !self.settings.sentinels.is_empty()
+            && self.settings.replicas == 0
+            && self.settings.command != Command::Publish
+        {
+            log::warn!("a failover of Redis can lose the latest changes; to prevent that, set REDIS_WAIT_REPLICAS=1");
+        }
         Ok(Box::new(RedisPublisher::new(self.server.clone(), self.settings.clone(), &context.settings)))
     }
 }

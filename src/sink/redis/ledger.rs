@@ -1,7 +1,8 @@
 //! A list in Redis that says which messages it has, beyond those that the checkpoint counts.
 //!
 //! One script adds a slice's messages and their record, so after any failure both are there or neither is. A message
-//! is left out only if the ledger has its fingerprint under its number, and had those of all before it.
+//! is left out only if the ledger has its fingerprint under its number, and had those of all before it. Loaded rows have
+//! no numbers, since a restart sends the log's changes without them.
 //!
 //! A record is a token, the number of its first message, and a fingerprint for each, all big-endian and of 64 bits. The
 //! script runs only if the last record has the token that it expects. So no slice passes one that was refused, and
@@ -30,6 +31,10 @@ pub struct Ledger {
     destination: u64,
     /// The number after the last message that a checkpoint counts.
     checkpointed: u64,
+    /// The number that the next message gets.
+    next: u64,
+    /// This run has had a record confirmed, so the list must be there.
+    is_expected: bool,
     /// The fingerprints of messages that Redis has and that may come again, by their numbers.
     present: BTreeMap<u64, u64>,
     /// For each record that is still needed, the number after its last message.
@@ -57,6 +62,8 @@ impl Ledger {
             position: LedgerPosition { redis_ledger: random(), confirmed: 0 },
             destination: XxHash3_64::oneshot(destination.as_bytes()),
             checkpointed: 0,
+            next: 0,
+            is_expected: false,
             present: BTreeMap::new(),
             record_ends: VecDeque::new(),
             last_token: 0,
@@ -82,8 +89,10 @@ impl Ledger {
         self.last_token.to_be_bytes()
     }
 
-    /// A record takes the place of all that earlier ones say from its first number on.
-    pub fn read<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) {
+    /// A record takes the place of all that earlier ones say from its first number on. Returns whether the ledger lacks
+    /// messages that were confirmed.
+    pub fn read<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) -> bool {
+        self.next = self.position.confirmed;
         self.present.clear();
         self.record_ends.clear();
         for record in records {
@@ -99,28 +108,40 @@ impl Ledger {
             }
             self.record_ends.push_back(number);
         }
+        let end = self.record_ends.iter().copied().max().unwrap_or(0);
+        end < self.position.confirmed && (std::mem::take(&mut self.is_expected) || end > 0)
+    }
+
+    /// The number after the last message that was entered.
+    pub fn next(&self) -> u64 {
+        self.next
     }
 
     /// `None` if Redis has all of the slice.
     pub fn enter(&mut self, slice: &BatchSlice) -> Option<Entry> {
-        let fingerprints: Vec<_> = fingerprints(slice, 0).collect();
+        let is_loaded = slice.first().is_loaded;
+        let fingerprints: Vec<_> = if is_loaded { Vec::new() } else { fingerprints(slice, 0).collect() };
+        let first = self.next;
+        self.next += fingerprints.len() as u64;
         let is_present = |(fingerprint, number): &(&u64, u64)| self.present.get(number) == Some(fingerprint);
-        let present = fingerprints.iter().zip(slice.sequence..).take_while(is_present).count();
-        if present == fingerprints.len() {
+        let present = fingerprints.iter().zip(first..).take_while(is_present).count();
+        if present == slice.range.len() {
             return None;
         }
+        // What follows is new to Redis. After loaded rows, a change that was left out could leave an older row standing.
         self.present.clear();
         let expected_token = self.last_token.to_be_bytes();
         self.last_token = self.last_token.wrapping_add(1);
-        let head = [self.last_token, slice.sequence + present as u64];
+        let head = [self.last_token, first + present as u64];
         let record = head.iter().chain(&fingerprints[present..]).flat_map(|word| word.to_be_bytes()).collect();
         while self.record_ends.pop_front_if(|end| *end <= self.checkpointed).is_some() {}
-        self.record_ends.push_back(slice.sequence + fingerprints.len() as u64);
+        self.record_ends.push_back(self.next);
         Some(Entry { present, expected_token, record, kept_records: self.record_ends.len() })
     }
 
     pub fn confirm_up_to(&mut self, number: u64) {
         self.position.confirmed = number;
+        self.is_expected = true;
     }
 
     pub fn note_checkpoint(&mut self) {

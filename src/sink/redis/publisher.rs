@@ -31,8 +31,9 @@ pub struct RedisPublisher {
 
 struct SentSlice {
     missing_answers: usize,
-    /// The number after its last message.
+    /// The ledger's number after its last message.
     end: u64,
+    is_loaded: bool,
 }
 
 impl RedisPublisher {
@@ -65,7 +66,17 @@ impl RedisPublisher {
             let record = self.ledger.opening_record();
             let script = include_bytes!("open.lua");
             let records = connection.ask(&[b"EVAL", script, b"1", key.as_bytes(), &record, LEDGER_SECONDS])?;
-            self.ledger.read(records.items().iter().filter_map(Answer::bytes));
+            if self.ledger.read(records.items().iter().filter_map(Answer::bytes)) {
+                let problem = format!(
+                    "{} may have lost changes that it had confirmed, as in a restart or a failover",
+                    self.describe()
+                );
+                log::warn!("{}", Remedy::SendToRedisAgain.after(&problem));
+            }
+        } else {
+            // If only MULTI were refused, the commands behind it would still run.
+            connection.ask(&[b"MULTI"])?;
+            connection.ask(&[b"EXEC"])?;
         }
         Ok(())
     }
@@ -133,8 +144,11 @@ impl Sink for RedisPublisher {
 
     fn send(&mut self, slice: BatchSlice) -> Result<()> {
         let commands = self.commands_for(&slice);
-        let end = slice.sequence + slice.range.len() as u64;
-        self.unanswered.push_back(SentSlice { missing_answers: commands.count, end });
+        self.unanswered.push_back(SentSlice {
+            missing_answers: commands.count,
+            end: self.ledger.next(),
+            is_loaded: slice.first().is_loaded,
+        });
         let sent = self.connection().and_then(|connection| Ok(connection.send(&commands)?));
         sent.map_err(|failure| self.failed(failure))
     }
@@ -157,8 +171,10 @@ impl Sink for RedisPublisher {
     fn limits(&self) -> Limits {
         // Without the ledger, a slice could get into a key behind one that was refused.
         let may_overlap = self.settings.keeps_ledger() || self.settings.command == Command::Publish;
+        // Loaded rows are sent again after a failure, and whatever had followed them would have to be too.
+        let awaits_load = self.unanswered.back().is_some_and(|last| last.is_loaded);
         Limits {
-            window: if may_overlap { 16 } else { 1 },
+            window: if may_overlap && !awaits_load { 16 } else { 1 },
             // Redis does nothing else while it adds a slice.
             slice_messages: if is_template(&self.key_template) { MOST_KEYS } else { 500 },
             slice_bytes: 256 << 10,

@@ -97,7 +97,8 @@ impl fmt::Display for Address {
 
 fn sentinels<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Address>, D::Error> {
     list(input, |text| {
-        let url = parse_url(&format!("redis://{text}")).ok().filter(|url| url.path().is_empty());
-        url.and_then(|url| Address::of(&url, 26379)).ok_or("expected host:port,host:port")
+        let url = parse_url(&format!("redis://{text}")).ok().filter(|url| url.path().is_empty() && !text.contains('@'));
+        url.and_then(|url| Address::of(&url, 26379))
+            .ok_or("expected host:port,host:port; a password goes in REDIS_SENTINEL_PASSWORD")
     })
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::Settings;
 use super::catalog::{Catalog, LogEnd};
 use crate::binlog::format::Flavour;
+use crate::binlog::gtid::Gtid;
 use crate::error::{Error, Remedy, Result};
 use crate::position::GtidSet;
 
@@ -25,15 +26,9 @@ pub fn read_level_with_log(
                 return read(definitions);
             }
             require_gtids(log, log_server)?;
-            let logged = executed(log)?;
-            wait_until_level(schema_host, log_server, || Ok(executed(definitions)?.first_missing(&logged).is_none()))?;
+            wait_until_level(definitions, log, schema_host.timeout)?;
             read(definitions)?;
-            let seen = executed(definitions)?;
-            // What was written on the schema host alone will never be in the log.
-            wait_until_level(log_server, schema_host, || {
-                let logged = executed(log)?;
-                Ok(!logged.missing(&seen).any(|gtid| logged.has_stream_of(&gtid)))
-            })
+            wait_until_level(log, definitions, log_server.timeout)
         })?;
         log.log_end()
     })
@@ -44,38 +39,58 @@ pub fn connect_to_schema_host(settings: &Settings) -> Result<Catalog> {
 }
 
 fn require_gtids(log: &mut Catalog, server: &Settings) -> Result<()> {
-    if log.connection().flavour == Flavour::MariaDb || log.variable("gtid_mode")? == "ON" {
+    if !is_mysql(log) || log.variable("gtid_mode")? == "ON" {
         return Ok(());
     }
     let message = format!("{} has no GTIDs, so another server's definitions cannot be dated", server.address());
     Err(Error::usage(message).with_remedy(Remedy::CheckSchemaHost))
 }
 
-fn executed(server: &mut Catalog) -> Result<GtidSet> {
+/// Waits until `behind` has all that `ahead` has now, but for what was written on that one alone.
+fn wait_until_level(behind: &mut Catalog, ahead: &mut Catalog, timeout: Duration) -> Result<()> {
+    let wanted = gtids(ahead, "gtid_binlog_pos")?;
+    let id_variable = if is_mysql(ahead) { "server_uuid" } else { "server_id" };
+    let own_id = ahead.variable(id_variable)?;
+    let started = Instant::now();
+    loop {
+        let present = gtids(behind, "gtid_binlog_state")?;
+        // A replica's own writes never reach a server that has had none from it.
+        let is_local = |gtid: &Gtid| first_server(gtid) == own_id && !present.has_server_of(gtid);
+        if present.not_included(&wanted).all(|gtid| is_local(&gtid)) {
+            return Ok(());
+        }
+        if started.elapsed() > timeout {
+            let [behind, ahead] = [behind, ahead].map(|server| server.connection().address.clone());
+            let message = format!("{behind} is behind {ahead}, so table definitions cannot be dated");
+            return Err(Error::unavailable(message).with_remedy(Remedy::CheckSchemaHost));
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+fn first_server(gtid: &Gtid) -> String {
+    match gtid {
+        Gtid::MariaDb(gtid) => gtid.server.to_string(),
+        Gtid::MySql(gtid) => gtid.source.uuid.to_string(),
+    }
+}
+
+fn is_mysql(server: &mut Catalog) -> bool {
+    server.connection().flavour == Flavour::MySql
+}
+
+/// What a server has executed. `logged` is MariaDB's variable for those in its own log.
+fn gtids(server: &mut Catalog, logged: &str) -> Result<GtidSet> {
     let garbled = server.connection().broken("its GTIDs are garbled");
-    if server.connection().flavour == Flavour::MySql {
+    if is_mysql(server) {
         return GtidSet::parse_mysql(&server.variable("gtid_executed")?).ok_or(garbled);
     }
     let mut all = GtidSet::default();
-    for name in ["gtid_binlog_pos", "gtid_slave_pos"] {
+    for name in [logged, "gtid_slave_pos"] {
         let text = server.variable(name)?;
         if !text.is_empty() {
             all.merge(&text.parse().map_err(|_| garbled.clone())?);
         }
     }
     Ok(all)
-}
-
-fn wait_until_level(behind: &Settings, ahead: &Settings, mut is_level: impl FnMut() -> Result<bool>) -> Result<()> {
-    let started = Instant::now();
-    let timeout = behind.timeout;
-    while !is_level()? {
-        if started.elapsed() > timeout {
-            let message =
-                format!("{} is behind {}, so table definitions cannot be dated", behind.address(), ahead.address());
-            return Err(Error::unavailable(message).with_remedy(Remedy::CheckSchemaHost));
-        }
-        std::thread::sleep(Duration::from_millis(50));
-    }
-    Ok(())
 }

@@ -74,15 +74,10 @@ impl ProducerTranslation<'_> {
 
     fn take_redis(&mut self) -> Result<String, String> {
         let command = self.take("redis_type", "pubsub");
-        // Each type had a name of its own for the key.
-        let mut key = self.take("redis_key", "maxwell");
-        for (option, commands) in
-            [("redis_pub_channel", "pubsub"), ("redis_list_key", "lpush rpush"), ("redis_stream_key", "xadd")]
-        {
-            if let Some(former) = self.options.remove(option).filter(|_| commands.contains(command.trim())) {
-                key = former;
-            }
-        }
+        // The key's older names win, whatever the type is.
+        let names = ["redis_pub_channel", "redis_list_key", "redis_stream_key", "redis_key"];
+        let key =
+            names.map(|option| self.options.remove(option)).into_iter().flatten().next().unwrap_or("maxwell".into());
         self.options.remove("kafka_topic");
         self.set("PRODUCER_QUEUE_NAME", key);
         self.set("REDIS_TYPE", command);

@@ -17,7 +17,7 @@ pub fn gather(path: Option<&Path>) -> Result<Values, String> {
         for (name, value) in std::env::vars_os() {
             if let Some(option) = name.to_string_lossy().to_lowercase().strip_prefix(&prefix.to_lowercase()) {
                 let value = value.into_string().map_err(|_| format!("{} is not valid UTF-8", name.display()))?;
-                options.insert(option.to_owned(), value);
+                options.extend(given(option, &value));
             }
         }
     }
@@ -35,7 +35,7 @@ pub fn options_from_json(variable: &str) -> Result<Values, String> {
     Ok(object
         .iter()
         .filter(|(_, value)| !value.is_null())
-        .map(|(name, value)| (name.to_lowercase(), text(value)))
+        .filter_map(|(name, value)| given(name, &text(value)))
         .collect())
 }
 
@@ -46,6 +46,11 @@ pub fn kinesis_library_options() -> Result<Values, String> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Values::new()),
         Err(error) => Err(format!("{KINESIS_FILE}: {error}")),
     }
+}
+
+/// `None` for an empty value, which counts as not set here as it does in the file.
+fn given(option: &str, value: &str) -> Option<(String, String)> {
+    (!value.trim().is_empty()).then(|| (option.to_lowercase(), value.trim().to_owned()))
 }
 
 fn parse(bytes: &[u8]) -> Values {

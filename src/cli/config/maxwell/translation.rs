@@ -177,10 +177,7 @@ mod tests {
         let all = "producer=redis;redis_host=::1;redis_port=7;redis_auth=a@/;redis_database=3;kafka_topic=t";
         assert_eq!(setting(all, "PRODUCER_HOST"), "redis://:a%40%2F@[::1]:7/3");
         assert_eq!(setting(all, "PRODUCER_QUEUE_NAME"), "maxwell");
-        assert_eq!(
-            setting("producer=redis;redis_type=lpush;redis_pub_channel=a;redis_list_key=b", "PRODUCER_QUEUE_NAME"),
-            "b"
-        );
+        assert_eq!(setting("producer=redis;redis_type=xadd;redis_key=a;redis_list_key=b", "PRODUCER_QUEUE_NAME"), "b");
     }
 
     #[test]
