@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::change::{Policy, Warnings};
+use crate::change::{FormatNeeds, Policy, Warnings};
 use crate::error::Result;
 use crate::position::Bound;
 use crate::reader::ReaderOptions;
@@ -60,5 +60,11 @@ impl SchemaSources {
             (None, None) => return Ok(NameCase::Unknown),
         };
         Ok(if folds { NameCase::Folded } else { NameCase::Sensitive })
+    }
+}
+
+impl ReadOptions {
+    pub fn meeting(self, needs: FormatNeeds) -> Self {
+        Self { policy: Arc::new(Policy::clone(&self.policy).meeting(needs)), ..self }
     }
 }

@@ -1,6 +1,7 @@
 //! The events that open a transaction, and those that list the GTIDs before a file.
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -69,6 +70,7 @@ pub struct GtidEvent {
     /// The start or the rollback of a two-phase ALTER, which changes no table.
     pub without_effect: bool,
     pub thread_id: Option<u32>,
+    pub commit_micros: Option<NonZeroU64>,
 }
 
 impl GtidEvent {
@@ -82,7 +84,15 @@ impl GtidEvent {
             kind::TAGGED_GTID => Some(tagged(event.body)?),
             _ => None,
         };
-        Ok(Self { gtid, standalone: true, ..Self::default() })
+        let commit_micros = Self::commit_micros(event.body).filter(|_| event.header.kind == kind::MYSQL_GTID);
+        Ok(Self { gtid, standalone: true, commit_micros, ..Self::default() })
+    }
+
+    /// MySQL 8 logs the time on this server. Its top bit says that the time on the first server follows.
+    fn commit_micros(body: &[u8]) -> Option<NonZeroU64> {
+        const OFFSET: usize = 42;
+        let (rest, immediate) = super::uint(body.get(OFFSET..)?, 7).ok()?;
+        NonZeroU64::new(if immediate >> 55 == 0 { immediate } else { super::uint(rest, 7).ok()?.1 })
     }
 
     fn mariadb(event: &Event) -> Decoded<Self> {
@@ -111,6 +121,7 @@ impl GtidEvent {
             rest.get(before_thread_id..).and_then(<[u8]>::first_chunk).filter(|_| extra & HAS_THREAD_ID != 0);
         Ok(Self {
             thread_id: thread_id.copied().map(u32::from_le_bytes),
+            commit_micros: None,
             gtid: Some(Gtid::MariaDb(MariaDbGtid { domain, server: event.header.server_id, sequence })),
             standalone: flags & STANDALONE != 0,
             without_effect: extra & START_OR_ROLLBACK_ALTER != 0,

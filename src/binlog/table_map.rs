@@ -37,7 +37,7 @@ pub enum Storage {
         scale: u8,
     },
     Bit {
-        bytes: u8,
+        bits: u8,
     },
     Year,
     Date,
@@ -241,8 +241,8 @@ fn storage(code: u8, metadata: &mut &[u8]) -> Decoded<Storage> {
             Decimal { precision, scale: byte_in(0..=precision)? }
         }
         16 => {
-            let spare = u8::from(byte_in(0..=7)? > 0);
-            Bit { bytes: byte_in(0..=8 - spare)? + spare }
+            let spare_bits = byte_in(0..=7)?;
+            Bit { bits: 8 * byte_in(0..=8 - u8::from(spare_bits > 0))? + spare_bits }
         }
         15 | 141 => VarChar { max_bytes: next(metadata, le_u16)?, compressed: code == 141 },
         252 | 140 => Blob { prefix: byte_in(1..=4)?, compressed: code == 140 },

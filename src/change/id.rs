@@ -16,13 +16,26 @@ pub struct ChangeId {
     event: u32,
     row: u32,
     stamp: u32,
+    /// Tells apart the messages of a format that has several for one change.
+    #[serde(default, skip_serializing_if = "is_first_part")]
+    part: u8,
+}
+
+fn is_first_part(part: &u8) -> bool {
+    *part == 0
 }
 
 impl ChangeId {
-    pub(crate) const TEXT_LEN: usize = 51;
+    /// With a part.
+    pub(crate) const TEXT_LEN: usize = 53;
 
     pub(crate) fn new(transaction_end: Coordinates, event: u32, row: u32, stamp: u32) -> Self {
-        Self { file: transaction_end.file, offset: transaction_end.offset, event, row, stamp }
+        Self { file: transaction_end.file, offset: transaction_end.offset, event, row, stamp, part: 0 }
+    }
+
+    /// `part` is below 10.
+    pub(crate) fn with_part(self, part: u8) -> Self {
+        Self { part, ..self }
     }
 
     pub(crate) fn transaction_end(self) -> Coordinates {
@@ -41,6 +54,9 @@ impl ChangeId {
             text[1..].copy_from_slice(digits.as_bytes());
         }
         out.extend_from_slice(&tail);
+        if self.part > 0 {
+            out.extend_from_slice(&[b'-', b'0' + self.part]);
+        }
     }
 }
 

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use super::filter::{FilteredCell, RowFilter};
 use super::mask::Mask;
+use super::plan::TablePlan;
 use super::statement::{Field, StatementChange};
 use super::variables::Variables;
 use super::{EmitResult, Operation, Policy, Warnings};
 use crate::binlog::query::Session;
+use crate::schema::Printer;
+use crate::schema::layout::RowLayout;
 use crate::schema::layout::TableUncertainty;
 use crate::schema::{Schema, TableDef};
 use crate::sql::dml::{Detail, Literal, Pairs, Term};
@@ -73,13 +76,20 @@ impl<'a> Interpreter<'a> {
             column.map(|column| AutoIncrement { column, next: self.variables.insert_id, session: self.session });
         let mut data = Vec::new();
         let mut old = Vec::new();
+        let table_plan = &|| {
+            let layout = RowLayout::of_printed(self.schema.table(self.name)?, Printer::Select);
+            Some(TablePlan::new(TableName::clone(self.name), layout, self.policy, self.schema, self.warnings))
+        };
         let mut finish = |row, data: &mut Vec<Field<'a>>, old: &mut Vec<Field<'a>>| {
             if !self.passes(data, old) {
                 return Ok(());
             }
             self.mask(data);
             self.mask(old);
-            emit(row, &StatementChange { name: self.name, definition, operation: self.operation, data, old })
+            emit(
+                row,
+                &StatementChange { name: self.name, definition, table_plan, operation: self.operation, data, old },
+            )
         };
         match detail {
             Detail::Opaque => finish(0, &mut data, &mut old),

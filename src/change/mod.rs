@@ -27,7 +27,7 @@ pub use operation::{Operation, OperationCounts};
 pub use origin::{LoadOrigin, Origin, SqlText, Transaction};
 pub use plain_text::{plain_bytes, plain_text};
 pub use plan::{KeyColumns, TablePlan};
-pub use policy::{Policy, Statements};
+pub use policy::{FormatNeeds, Policy, Statements};
 pub use row::{Image, RowChange};
 pub use statement::StatementChange;
 pub use statement_plan::StatementPlan;

@@ -18,11 +18,13 @@ pub enum Operation {
     Ddl,
     /// The start or the end of a table's load.
     Snapshot,
+    /// The start or the end of a transaction, in a format that marks them.
+    Transaction,
 }
 
 impl Operation {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Insert, Self::Update, Self::Delete, Self::Truncate, Self::Ddl, Self::Snapshot];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::Insert, Self::Update, Self::Delete, Self::Truncate, Self::Ddl, Self::Snapshot, Self::Transaction];
 
     /// The name in lower case, such as `insert`.
     pub fn name(self) -> &'static str {
@@ -33,6 +35,7 @@ impl Operation {
             Self::Truncate => "truncate",
             Self::Ddl => "ddl",
             Self::Snapshot => "snapshot",
+            Self::Transaction => "transaction",
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Where a change comes from: its transaction, its event and its statement's text.
 
 use std::borrow::Cow;
+use std::num::NonZeroU64;
 
 use super::ChangeId;
 use crate::binlog::charset::Charset;
+use crate::binlog::format::Flavour;
 use crate::binlog::gtid::Gtid;
 use crate::position::Coordinates;
 
@@ -15,6 +17,8 @@ pub struct Transaction {
     /// Made from the file's identity and the last event.
     pub stamp: u32,
     pub timestamp: u32,
+    /// When it was committed on the server where it first ran, in microseconds since 1970. Only MySQL logs that.
+    pub commit_micros: Option<NonZeroU64>,
     pub gtid: Option<Gtid>,
     pub xid: Option<u64>,
     /// It starts with a CREATE TABLE, which a server logs inside a transaction only for CREATE ... SELECT.
@@ -73,6 +77,7 @@ pub struct LoadOrigin {
 #[derive(Clone, Copy)]
 pub struct Origin<'a> {
     pub transaction: &'a Transaction,
+    pub flavour: Flavour,
     pub file: &'a str,
     /// Where its event starts.
     pub offset: u64,

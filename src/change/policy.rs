@@ -18,6 +18,15 @@ pub enum Statements {
     Stop,
 }
 
+/// What a format asks of the changes that it is given.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct FormatNeeds {
+    /// It publishes DDL under a setting of its own.
+    pub ddl: bool,
+    /// It cannot express a statement event, a partial row image or numbered columns.
+    pub whole_rows: bool,
+}
+
 #[derive(Clone, Default)]
 pub struct Policy {
     pub filter: Filter,
@@ -28,9 +37,15 @@ pub struct Policy {
     pub requires_names: bool,
     /// A value that its column's definition leaves uncertain is an error.
     pub requires_certainty: bool,
+    /// As in [`FormatNeeds`].
+    pub requires_whole_rows: bool,
 }
 
 impl Policy {
+    pub fn meeting(self, needs: FormatNeeds) -> Self {
+        Self { publishes_ddl: self.publishes_ddl || needs.ddl, requires_whole_rows: needs.whole_rows, ..self }
+    }
+
     /// The table's row filter; `None` if none of its rows is published.
     pub fn filter_for(&self, table: &TableName, schema: &Schema, warnings: &Warnings) -> Option<RowFilter> {
         let may_be_folded = schema.name_case() == NameCase::Unknown && !table.to_string().contains(char::is_uppercase);
@@ -56,6 +71,8 @@ impl Policy {
             "a rule drops, masks or hashes columns of it"
         } else if filter.columns().any(|column| !column.starts_with('@')) {
             "a filter tests a column of it"
+        } else if self.requires_whole_rows {
+            "the format cannot express numbered columns"
         } else if self.requires_names {
             "numbered columns are set to stop the run"
         } else {

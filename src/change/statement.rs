@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Operation;
+use super::{Operation, TablePlan};
 use crate::schema::TableDef;
 use crate::sql::dml::Literal;
 use crate::sql::{TableName, same_name};
@@ -18,6 +18,8 @@ pub struct Field<'a> {
 pub struct StatementChange<'a> {
     pub name: &'a Arc<TableName>,
     pub definition: Option<&'a TableDef>,
+    /// Makes the plan that its table's rows would have. `None` without a definition.
+    pub table_plan: &'a dyn Fn() -> Option<TablePlan>,
     pub operation: Operation,
     pub data: &'a [Field<'a>],
     pub old: &'a [Field<'a>],

@@ -31,7 +31,9 @@ impl BatchConsumer for Printer {
 
 pub fn read(pairs: &Pairs, log_range: &LogRange) -> Result<()> {
     let options = inspection_options(pairs)?;
-    let pool = worker_pool(pairs, &options, output_format(pairs)?, &Routing::None)?;
+    let format = output_format(pairs)?;
+    let options = options.meeting(format.needs());
+    let pool = worker_pool(pairs, &options, format, &Routing::None)?;
     let mut printer = Printer { stdout: Stdout::new()?, bar: LogBar::new(&log_range.sources, true)? };
     Ok(pool.run(|sizer, emit| log_range.scan(&options, sizer, emit).map(drop), &mut printer)?)
 }

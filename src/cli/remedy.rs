@@ -51,6 +51,16 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::LogRowsOrAllowStatements => {
             "Set binlog_format=ROW on the server, and STATEMENT_EVENTS to publish or skip to get past this one".into()
         }
+        Remedy::LogRowsOrSkipStatements => {
+            "Set binlog_format=ROW on the server. To get past those that are logged, set \
+            STATEMENT_EVENTS=skip and load the table with `binferry snapshot`, or choose another OUTPUT_FORMAT"
+                .into()
+        }
+        Remedy::LogFullRows => "Set binlog_row_image=FULL on the server. To get past the rows that are logged, choose \
+            another OUTPUT_FORMAT, or exclude the table and load it afterwards"
+            .into(),
+        Remedy::ExcludeColumn => "The server does not always log a generated column; put it in EXCLUDE_COLUMNS".into(),
+        Remedy::Set { name, value } => format!("To keep it, set {name}={value}"),
         Remedy::PublishStatements => "To publish them, set STATEMENT_EVENTS=publish".into(),
         Remedy::PublishTruncates => "To publish it, set OUTPUT_TRUNCATE=true".into(),
         Remedy::ChooseSeries => "Set BINLOG_BASENAME to the one to read".into(),

@@ -54,6 +54,7 @@ impl<'a> EventContext<'a> {
     pub fn origin(&self, event: &Event, statement: u32, sql: SqlText<'a>) -> Origin<'a> {
         Origin {
             transaction: self.transaction,
+            flavour: self.segment.format.flavour,
             file: &self.segment.log.name,
             offset: self.segment.file_offset(self.offset),
             bytes: self.bytes,

@@ -20,6 +20,7 @@ pub fn emit_loaded<E: Emitter>(chunk: &LoadedChunk, emitter: &mut E) -> Result<(
 fn emit<E: Emitter>(chunk: &LoadedChunk, emitter: &mut E) -> EmitResult {
     let mut origin = Origin {
         transaction: &chunk.transaction,
+        flavour: chunk.flavour,
         file: &chunk.file,
         offset: chunk.transaction.end.offset,
         bytes: 0,

@@ -166,8 +166,14 @@ impl<E: Emitter> Decoder<E> {
             Operation::Truncate => Statements::Publish,
             _ => policy.statements,
         };
-        if handling == Statements::Stop {
-            let file = &logged.context.segment.name;
+        let file = &logged.context.segment.name;
+        if policy.requires_whole_rows && handling != Statements::Skip && operation != Operation::Truncate {
+            let message = format!(
+                "{file} has a change of {name} as SQL text at offset {}, which the format cannot express",
+                origin.offset
+            );
+            return Err(Error::lasting(message).with_remedy(Remedy::LogRowsOrSkipStatements).into());
+        } else if handling == Statements::Stop {
             let message = format!(
                 "{file} has a change of {name} as SQL text at offset {}, which is set to stop the run",
                 origin.offset

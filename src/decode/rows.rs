@@ -9,9 +9,9 @@ use super::row_reader::RowReader;
 use super::tables::{MappedTable, Tables};
 use crate::binlog::event::Event;
 use crate::binlog::format::Flavour;
-use crate::binlog::rows::Rows;
+use crate::binlog::rows::{Rows, RowsKind};
 use crate::binlog::table_map::TableMap;
-use crate::binlog::{Decoded, Malformed, table_map};
+use crate::binlog::{Decoded, Malformed, bit, table_map};
 use crate::change::{EmitError, EmitResult, Emitter, SqlText, TablePlan};
 use crate::error::{Cause, Error, Remedy};
 use crate::schema::layout::RowLayout;
@@ -70,6 +70,9 @@ impl<E: Emitter> Decoder<E> {
             if self.tables.plans[index].table.is_published() {
                 let plan = &mut self.tables.plans[index];
                 plan.admit(&self.policy, &self.schema, &self.warnings)?;
+                if self.policy.requires_whole_rows {
+                    require_whole_images(&plan.table, &rows, context)?;
+                }
                 plan.note_absent_columns(&rows, &self.warnings);
                 make_room(emitter, rows.images_len() + statement.unsent_text_bytes())?;
                 self.screen_text(statement);
@@ -139,6 +142,23 @@ impl<E: Emitter> Decoder<E> {
             Ok(())
         })
     }
+}
+
+#[inline]
+fn require_whole_images(table: &TablePlan, rows: &Rows, context: &EventContext) -> EmitResult {
+    let is_absent =
+        |&index: &usize| !bit(rows.present, index) || rows.kind == RowsKind::Update && !bit(rows.present_after, index);
+    let Some(column) = table.published.iter().copied().find(is_absent) else { return Ok(()) };
+    let column = &table.layout.columns[column];
+    let message = format!(
+        "a row of {} in {} at offset {} lacks the column {}, and the format cannot express a partial row",
+        table.name,
+        context.segment.name,
+        context.segment.file_offset(context.offset),
+        column.name.escape_debug()
+    );
+    let remedy = if column.generated { Remedy::ExcludeColumn } else { Remedy::LogFullRows };
+    Err(Error::lasting(message).with_remedy(remedy).into())
 }
 
 #[cold]

@@ -30,7 +30,9 @@ fn append(path: &Path, slice: &BatchSlice, reason: &str) -> io::Result<()> {
         let id = slice.batch.envelope(index).id;
         file.write_all(format!("{{\"id\":\"{id}\",\"reason\":{reason},\"message\":").as_bytes())?;
         let body = slice.batch.body(index);
-        if slice.batch.encoding() == Encoding::JSON {
+        if body.is_empty() {
+            file.write_all(b"null")?;
+        } else if slice.batch.encoding() == Encoding::JSON {
             file.write_all(body)?;
         } else {
             file.write_all(Value::from(String::from_utf8_lossy(body)).to_string().as_bytes())?;

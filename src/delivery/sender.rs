@@ -199,7 +199,7 @@ impl Delivery {
         let Some(mut slice) = self.unsent.next_slice(&limits) else { return Ok(()) };
         slice.sequence = self.checkpointer.count() + self.in_flight.messages();
         if is_too_large {
-            let size = slice.first_body().len();
+            let size = slice.first_size();
             self.give_up(&slice, &format!("it has {size} bytes, above the limit of {}", limits.message_bytes))?;
             self.unsent.remove(slice.range.len());
             return Ok(());

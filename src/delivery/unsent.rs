@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::message::BatchSlice;
+use crate::change::Operation;
+use crate::message::{Batch, BatchSlice};
 use crate::sink::Limits;
 use crate::state::ResumePoint;
 
@@ -47,7 +48,7 @@ impl Unsent {
         let may_join = |next: usize| {
             next - start < limits.slice_messages
                 && queued.batch.lines(start..next + 1).len() <= most_bytes
-                && (!limits.one_table_per_slice || queued.batch.table(next) == queued.batch.table(start))
+                && (!limits.one_table_per_slice || has_same_subject(&queued.batch, start, next))
         };
         let end = (start + 1..queued.range.end).find(|&next| !may_join(next)).unwrap_or(queued.range.end);
         Some(BatchSlice { range: start..end, ..queued.clone() })
@@ -64,7 +65,7 @@ impl Unsent {
     }
 
     pub fn is_next_above(&self, limit: usize) -> bool {
-        self.next_messages().is_some_and(|queued| queued.first_body().len() > limit)
+        self.next_messages().is_some_and(|queued| queued.first_size() > limit)
     }
 
     /// Cuts the statement's text in the next message, if that makes it fit.
@@ -83,4 +84,10 @@ impl Unsent {
             Entry::ResumePoint(_) => None,
         }
     }
+}
+
+/// DDL may go under another name than the rows of its table.
+fn has_same_subject(batch: &Batch, one: usize, other: usize) -> bool {
+    let is_ddl = |index| batch.envelope(index).operation == Operation::Ddl;
+    batch.table(one) == batch.table(other) && is_ddl(one) == is_ddl(other)
 }

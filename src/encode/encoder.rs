@@ -12,7 +12,7 @@ use crate::change::{
 use crate::error::Result;
 use crate::format::{AnyFormat, MessageWriter, StatementText, TransactionPosition};
 use crate::message::{Batch, Envelope, Route, Spans};
-use crate::routing::Routing;
+use crate::routing::{KeyedRouting, Routing};
 use crate::scan::{Chunk, ChunkSizer};
 use crate::sql::TableName;
 
@@ -34,16 +34,18 @@ pub trait BatchOutput: Send {
 type Output = Box<dyn BatchOutput>;
 
 pub struct Encoder {
-    format: Box<dyn AnyFormat>,
-    routing: Routing,
-    scratch: Scratch,
+    pub(super) format: Box<dyn AnyFormat>,
+    pub(super) routing: Routing,
+    /// Set for a format that has keys of its own.
+    pub(super) keyed: Option<KeyedRouting>,
+    pub(super) scratch: Scratch,
     text: StatementText,
     /// Room for the position of a transaction's last message.
     last_position: Vec<u8>,
     /// Read once for each batch.
     now: Duration,
     batch_bytes: usize,
-    open: EncodedBatch,
+    pub(super) open: EncodedBatch,
     /// How many of the open batch's messages belong to transactions that have ended.
     complete: usize,
     /// The batch before the open one. It waits until the open one has a message, so that a transaction's last message
@@ -60,10 +62,12 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(format: Box<dyn AnyFormat>, routing: Routing) -> Self {
+        let keyed = format.as_keyed().map(|_| KeyedRouting::of(routing.clone()));
         Self {
+            routing: keyed.as_ref().map_or(routing, |keyed| keyed.rest.clone()),
+            keyed,
             open: EncodedBatch { batch: Batch::new(format.encoding()), starts_with_short_text: false },
             format,
-            routing,
             scratch: Scratch::default(),
             text: StatementText::default(),
             last_position: Vec::new(),
@@ -143,7 +147,7 @@ impl Encoder {
 
     /// Has the format write one message. `None` if it wrote none.
     #[inline(always)]
-    fn write_message(
+    pub(super) fn write_message(
         &mut self,
         write: impl FnOnce(&mut dyn AnyFormat, &mut MessageWriter) -> Decoded<()>,
     ) -> Decoded<Option<Spans>> {
@@ -158,7 +162,7 @@ impl Encoder {
     }
 
     #[inline(always)]
-    fn end_message(
+    pub(super) fn end_message(
         &mut self,
         envelope: Envelope,
         origin: &Origin,
@@ -181,7 +185,7 @@ impl Encoder {
 
 /// The envelope of a row.
 #[inline(always)]
-fn envelope(origin: &Origin, operation: Operation, route: Route, spans: Spans) -> Envelope {
+pub(super) fn envelope(origin: &Origin, operation: Operation, route: Route, spans: Spans) -> Envelope {
     Envelope {
         id: origin.id(),
         operation,
@@ -209,6 +213,9 @@ impl Emitter for Encoder {
 
     #[inline]
     fn row(&mut self, origin: &Origin, change: &RowChange, table: &Self::Prepared) -> EmitResult {
+        if self.keyed.is_some() {
+            return self.keyed_row(origin, change, &**table);
+        }
         let written = self.write_message(|format, message| format.row(origin, change, &**table, message))?;
         let Some(spans) = written else { return Ok(()) };
         let route = self.routing.of_row(origin, change, &mut self.scratch, self.open.batch.key_buffer())?;
@@ -223,6 +230,7 @@ impl Emitter for Encoder {
         })?;
         let Some(spans) = written else { return Ok(()) };
         let route = self.routing.of_statement(origin, change, self.open.batch.key_buffer())?;
+        let route = self.keyed.as_ref().map_or(route, |keyed| keyed.route(route, &[], change.name));
         let envelope = Envelope {
             from_statement: true,
             has_values: change.operation == Operation::Insert && !change.data.is_empty(),
@@ -238,6 +246,7 @@ impl Emitter for Encoder {
         })?;
         let Some(spans) = written else { return Ok(()) };
         let route = self.routing.of_ddl(origin, &change.effect.name, self.open.batch.key_buffer());
+        let route = self.add_ddl_key(origin, &change.effect.name, route);
         let envelope =
             Envelope { from_statement: true, has_values: false, ..envelope(origin, Operation::Ddl, route, spans) };
         self.end_message(envelope, origin, &Arc::new(change.effect.name.clone()), None)
@@ -251,7 +260,14 @@ impl Emitter for Encoder {
         let Some(spans) = written else { return Ok(()) };
         // It takes the route of a statement on the whole table, as a TRUNCATE does.
         let operation = Operation::Snapshot;
-        let change = StatementChange { name: &table.name, definition: None, operation, data: &[], old: &[] };
+        let change = StatementChange {
+            name: &table.name,
+            definition: None,
+            table_plan: &|| None,
+            operation,
+            data: &[],
+            old: &[],
+        };
         let route = self.routing.of_statement(origin, &change, self.open.batch.key_buffer())?;
         let envelope =
             Envelope { from_statement: true, has_values: false, ..envelope(origin, operation, route, spans) };

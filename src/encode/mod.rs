@@ -1,7 +1,10 @@
 //! Fills batches with the messages of a format, and gives each its envelope.
 
 mod encoder;
+mod framer;
+mod keyed;
 mod sequencer;
 
 pub use encoder::{BatchOutput, EncodedBatch, Encoder};
+pub use framer::Framer;
 pub use sequencer::Sequencer;

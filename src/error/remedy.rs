@@ -41,6 +41,14 @@ pub enum Remedy {
     StateNameCase,
     CheckMaskSpelling,
     LogRowsOrAllowStatements,
+    LogRowsOrSkipStatements,
+    LogFullRows,
+    ExcludeColumn,
+    /// For a format's own setting.
+    Set {
+        name: &'static str,
+        value: &'static str,
+    },
     PublishStatements,
     PublishTruncates,
 

@@ -2,9 +2,11 @@
 
 use serde::de::DeserializeOwned;
 
+use super::framing::Framing;
+use super::keyed::KeyedFormat;
 use super::writer::MessageWriter;
 use crate::binlog::Decoded;
-use crate::change::{DdlChange, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
+use crate::change::{DdlChange, FormatNeeds, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
 use crate::message::Encoding;
 
 /// Where a message stands among those of its transaction that have a position.
@@ -31,7 +33,23 @@ pub trait Format: Clone + Send + 'static {
     /// What it works out once for each table, such as escaped names; `()` if nothing.
     type Table: Send + 'static;
 
+    /// How the names of all its settings start, if they do. Any other name that starts so is refused.
+    const SETTING_PREFIX: Option<&'static str> = None;
+
     fn new(settings: Self::Settings) -> Self;
+
+    fn needs(&self) -> FormatNeeds {
+        FormatNeeds::default()
+    }
+
+    fn as_keyed(&self) -> Option<&dyn KeyedFormat> {
+        None
+    }
+
+    /// `None` unless it marks the start and the end of each transaction.
+    fn framing(&self) -> Option<Box<dyn Framing>> {
+        None
+    }
 
     /// Called before a table's first row, and again whenever its columns may have changed.
     fn prepare(&self, table: &TablePlan) -> Self::Table;

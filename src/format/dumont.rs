@@ -272,6 +272,7 @@ fn type_name(operation: Operation) -> &'static str {
         Operation::Truncate => "TRUNCATE",
         Operation::Ddl => "DDL",
         Operation::Snapshot => "SNAPSHOT",
+        Operation::Transaction => "TRANSACTION",
     }
 }
 

@@ -1,5 +1,9 @@
 //! The pieces that the JSON formats share.
 
+use std::io::Write;
+
+use base64::Engine;
+
 use super::escape;
 use crate::binlog::value::Codec;
 use crate::change::TablePlan;
@@ -45,7 +49,7 @@ impl JsonTable {
 }
 
 impl JsonColumn {
-    fn new(table: &TablePlan, index: usize) -> Self {
+    pub fn new(table: &TablePlan, index: usize) -> Self {
         let column = &table.layout.columns[index];
         let mut key = Vec::new();
         escape::json_string(&column.name, &mut key);
@@ -110,4 +114,29 @@ pub fn close(bracket: u8, out: &mut Vec<u8>) {
         Some(comma @ b',') => *comma = bracket,
         _ => out.push(bracket),
     }
+}
+
+pub fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    let start = out.len();
+    out.resize(start + bytes.len().div_ceil(3) * 4, 0);
+    let _ = base64::engine::general_purpose::STANDARD.encode_slice(bytes, &mut out[start..]);
+    out.push(b'"');
+}
+
+/// The shortest digits, spelled as Java does: with a point always, and an exponent outside 0.001 to 10^7.
+pub fn write_like_java(number: impl ryu::Float, out: &mut Vec<u8>) {
+    let mut buffer = ryu::Buffer::new();
+    let shortest = buffer.format(number);
+    let (mantissa, exponent) = shortest.split_once('e').unwrap_or((shortest, ""));
+    let (sign, mantissa) = mantissa.split_at(usize::from(mantissa.starts_with('-')));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    if exponent.is_empty() && whole.len() <= 7 && !mantissa.starts_with("0.000") {
+        return out.extend_from_slice(shortest.as_bytes());
+    }
+    let digits = [whole, fraction].concat();
+    let zeros = digits.len() - digits.trim_start_matches('0').len();
+    let power = exponent.parse::<i32>().unwrap_or(0) + whole.len() as i32 - 1 - zeros as i32;
+    let (first, rest) = digits.trim_matches('0').split_at_checked(1).unwrap_or(("0", ""));
+    let _ = write!(out, "{sign}{first}.{}E{power}", if rest.is_empty() { "0" } else { rest });
 }

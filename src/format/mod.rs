@@ -1,9 +1,12 @@
 //! The message formats. Each is a type that keeps the contract of [`Format`], and a line in [`FORMATS`].
 
 mod contract;
+mod debezium;
 pub mod dumont;
 pub mod escape;
+mod framing;
 mod json;
+mod keyed;
 pub mod maxwell;
 mod origin_keys;
 mod registration;
@@ -11,7 +14,9 @@ mod statement_text;
 mod writer;
 
 pub use contract::{Format, TransactionPosition};
+pub use framing::{Framing, TableCount};
 pub use json::close;
+pub use keyed::{KeyedFormat, RowPart};
 pub use registration::{AnyFormat, FormatKind};
 pub use statement_text::StatementText;
 pub use writer::MessageWriter;
@@ -21,4 +26,5 @@ pub const FORMATS: &[FormatKind] = &[
     FormatKind::of::<dumont::Dumont>("dumont"),
     // The names are the values of OUTPUT_FORMAT.
     FormatKind::of::<maxwell::Maxwell>("maxwell"),
+    FormatKind::of::<debezium::Debezium>("debezium"),
 ];

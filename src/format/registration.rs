@@ -3,9 +3,11 @@
 use std::any::Any;
 
 use super::contract::{Format, TransactionPosition};
+use super::framing::Framing;
+use super::keyed::KeyedFormat;
 use super::writer::MessageWriter;
 use crate::binlog::Decoded;
-use crate::change::{DdlChange, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
+use crate::change::{DdlChange, FormatNeeds, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
 use crate::error::Result;
 use crate::message::Encoding;
 use crate::settings::{Pairs, names_of};
@@ -14,12 +16,18 @@ use crate::settings::{Pairs, names_of};
 pub struct FormatKind {
     pub name: &'static str,
     pub setting_names: fn() -> &'static [&'static str],
+    pub setting_prefix: Option<&'static str>,
     pub configure: fn(&Pairs) -> Result<Box<dyn AnyFormat>>,
 }
 
 impl FormatKind {
     pub const fn of<F: Format>(name: &'static str) -> Self {
-        Self { name, setting_names: names_of::<F::Settings>, configure: |pairs| Ok(Box::new(F::new(pairs.parse()?))) }
+        Self {
+            name,
+            setting_names: names_of::<F::Settings>,
+            setting_prefix: F::SETTING_PREFIX,
+            configure: |pairs| Ok(Box::new(F::new(pairs.parse()?))),
+        }
     }
 }
 
@@ -27,6 +35,9 @@ impl FormatKind {
 pub trait AnyFormat: Send {
     fn boxed_clone(&self) -> Box<dyn AnyFormat>;
     fn encoding(&self) -> Encoding;
+    fn needs(&self) -> FormatNeeds;
+    fn as_keyed(&self) -> Option<&dyn KeyedFormat>;
+    fn framing(&self) -> Option<Box<dyn Framing>>;
     fn prepare(&self, table: &TablePlan) -> Box<dyn Any + Send>;
     /// `table` must come from this format's `prepare`.
     fn row(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any, message: &mut MessageWriter)
@@ -44,6 +55,18 @@ impl<F: Format> AnyFormat for F {
 
     fn encoding(&self) -> Encoding {
         F::ENCODING
+    }
+
+    fn needs(&self) -> FormatNeeds {
+        Format::needs(self)
+    }
+
+    fn as_keyed(&self) -> Option<&dyn KeyedFormat> {
+        Format::as_keyed(self)
+    }
+
+    fn framing(&self) -> Option<Box<dyn Framing>> {
+        Format::framing(self)
     }
 
     fn prepare(&self, table: &TablePlan) -> Box<dyn Any + Send> {

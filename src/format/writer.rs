@@ -44,7 +44,7 @@ impl<'a> MessageWriter<'a> {
         self.out.extend_from_slice(bytes);
     }
 
-    /// Writes the time of processing, which must be digits and at most a point.
+    /// Writes the time of processing, which must differ from one time to the next in its digits alone.
     #[inline]
     pub fn clock(&mut self, digits: &[u8]) {
         let start = self.length();

@@ -108,7 +108,7 @@ impl DumpSender<'_, '_> {
     fn describe(&self, name: &TableName) -> Result<Option<DumpedTable>> {
         let schema = self.reader.schema();
         let Some(definition) = schema.table(name).cloned() else { return Ok(None) };
-        let plan = self.stream.plan(&schema.key(name), &definition, &[], Printer::Dump(self.reader.names))?;
+        let plan = self.stream.plan(&schema.key(name), &definition, Printer::Dump(self.reader.names))?;
         Ok(Some(DumpedTable { plan, definition }))
     }
 

@@ -83,18 +83,12 @@ impl<'a> Stream<'a> {
     }
 
     /// The table's filters and masks as they are at this position.
-    pub fn plan(
-        &self,
-        name: &TableName,
-        definition: &Arc<TableDef>,
-        not_null: &[usize],
-        printer: Printer,
-    ) -> Result<Arc<TablePlan>> {
+    pub fn plan(&self, name: &TableName, definition: &Arc<TableDef>, printer: Printer) -> Result<Arc<TablePlan>> {
         let ReadOptions { policy, warnings, .. } = self.options;
         let mut schema = Schema::clone(&self.point.schema);
         // Masks follow generated columns by the definition, which the stream may lack.
         schema.replay(&Record::Table { name: name.clone(), definition: definition.clone() });
-        let layout = RowLayout::of_printed(definition, not_null, printer);
+        let layout = RowLayout::of_printed(definition, printer);
         let plan = TablePlan::new(name.clone(), layout, policy, &schema, warnings);
         if plan.is_published() {
             let columns = definition.columns.iter().map(|column| column.name.as_str());
@@ -118,6 +112,7 @@ impl<'a> Stream<'a> {
                 timestamp: unix_now() as u32,
                 ..Transaction::default()
             },
+            flavour: self.point.flavour(),
             file: position.log.name.clone(),
             number: FIRST_NUMBER | self.point.progress.loads.chunks as u32,
             origin: origin.clone(),

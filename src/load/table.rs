@@ -28,7 +28,6 @@ pub enum Method {
 pub struct Table {
     pub name: TableName,
     pub definition: Arc<TableDef>,
-    pub not_null: Vec<usize>,
     /// `None` if the table is read in one piece.
     pub key: Option<Key>,
     pub method: Method,
@@ -59,11 +58,8 @@ impl Table {
             ))));
         };
         let indexes = session.run(&format!("SHOW INDEX FROM {}", name.quoted()), name)?;
-        let columns = session.run(&format!("SHOW COLUMNS FROM {}", name.quoted()), name)?;
         session.run("COMMIT", name)?;
 
-        let is_not_null = |row: &&Vec<String>| row.get(2).is_some_and(|nullable| nullable == "NO");
-        let not_null = columns.iter().filter(is_not_null).filter_map(|row| definition.position(&row[0])).collect();
         let mut key = Key::choose(&indexes, &definition, session.flavour()).filter(|_| !in_one_piece);
         let method = if definition.engine.as_deref() != Some("innodb") {
             Method::Lock
@@ -76,7 +72,7 @@ impl Table {
             Method::LockedStart
         };
         let estimated_rows = estimate_rows(session, name)?;
-        Ok(Some(Self { name: name.clone(), definition, not_null, key, method, condition, estimated_rows }))
+        Ok(Some(Self { name: name.clone(), definition, key, method, condition, estimated_rows }))
     }
 
     /// What the load costs beyond its reads; `None` for the usual method.

@@ -302,7 +302,7 @@ impl Turn<'_, '_> {
     }
 
     fn plan(&self, table: &Table) -> Result<Arc<TablePlan>> {
-        self.stream.plan(&table.name, &table.definition, &table.not_null, Printer::Select)
+        self.stream.plan(&table.name, &table.definition, Printer::Select)
     }
 
     fn origin(&mut self) -> LoadOrigin {

@@ -13,8 +13,17 @@ pub struct Batch {
     encoding: Encoding,
     buffers: Buffers,
     keys: Vec<u8>,
+    /// Few messages have one. They are in order, each with its message's index.
+    headers: Vec<(usize, Header)>,
     tables: Vec<Table>,
     transactions: Vec<Transaction>,
+}
+
+/// What a format says beside a message, for a receiver that has headers.
+#[derive(Clone)]
+pub struct Header {
+    pub name: &'static str,
+    pub value: Vec<u8>,
 }
 
 struct Table {
@@ -60,7 +69,14 @@ impl Drop for Batch {
 
 impl Batch {
     pub fn new(encoding: Encoding) -> Self {
-        Self { encoding, buffers: Buffers::default(), keys: Vec::new(), tables: Vec::new(), transactions: Vec::new() }
+        Self {
+            encoding,
+            buffers: Buffers::default(),
+            keys: Vec::new(),
+            headers: Vec::new(),
+            tables: Vec::new(),
+            transactions: Vec::new(),
+        }
     }
 
     /// An empty batch that takes over the buffers of a dropped one, if there is one.
@@ -84,12 +100,16 @@ impl Batch {
 
     #[inline]
     pub fn used_bytes(&self) -> usize {
-        self.buffers.bytes.len() + self.len() * size_of::<Entry>()
+        self.buffers.bytes.len() + self.keys.len() + self.len() * size_of::<Entry>()
     }
 
     /// The memory that it holds, used or not.
     pub fn footprint(&self) -> usize {
-        self.buffers.bytes.capacity() + self.keys.capacity() + self.buffers.entries.capacity() * size_of::<Entry>()
+        let headers: usize = self.headers.iter().map(|(_, header)| header.value.capacity()).sum();
+        headers
+            + self.buffers.bytes.capacity()
+            + self.keys.capacity()
+            + self.buffers.entries.capacity() * size_of::<Entry>()
     }
 
     pub fn envelope(&self, index: usize) -> &Envelope {
@@ -105,7 +125,7 @@ impl Batch {
         &self.buffers.bytes[self.line_start(range.start)..self.line_start(range.end)]
     }
 
-    /// One message, without the newline.
+    /// One message, without the newline. That of a tombstone is empty.
     pub fn body(&self, index: usize) -> &[u8] {
         &self.buffers.bytes[self.line_start(index)..self.buffers.entries[index].line_end - 1]
     }
@@ -113,6 +133,12 @@ impl Batch {
     /// The message's key. It is empty unless the sink's routing asks for keys.
     pub fn key(&self, index: usize) -> &[u8] {
         &self.keys[self.key_start(index)..self.buffers.entries[index].key_end]
+    }
+
+    #[inline]
+    pub fn header(&self, index: usize) -> Option<&Header> {
+        let found = self.headers.binary_search_by_key(&index, |(message, _)| *message).ok()?;
+        Some(&self.headers[found].1)
     }
 
     pub fn table(&self, index: usize) -> &Arc<TableName> {
@@ -152,6 +178,11 @@ impl Batch {
         &mut self.keys
     }
 
+    /// Gives the next message a header.
+    pub fn add_header(&mut self, header: Header) {
+        self.headers.push((self.len(), header));
+    }
+
     #[inline]
     pub fn end_message(
         &mut self,
@@ -183,6 +214,7 @@ impl Batch {
     pub fn truncate(&mut self, count: usize) {
         self.buffers.bytes.truncate(self.line_start(count));
         self.keys.truncate(self.key_start(count));
+        self.headers.retain(|(message, _)| *message < count);
         self.buffers.entries.truncate(count);
     }
 
@@ -220,14 +252,16 @@ impl Batch {
 
     /// Adds a copy of a message of another batch.
     pub fn push_copy(&mut self, other: &Self, index: usize) {
+        self.push_copy_as(other, index, *other.envelope(index));
+    }
+
+    pub fn push_copy_as(&mut self, other: &Self, index: usize, envelope: Envelope) {
+        if let Some(header) = other.header(index) {
+            self.add_header(header.clone());
+        }
         self.buffers.bytes.extend_from_slice(other.body(index));
         self.keys.extend_from_slice(other.key(index));
-        self.end_message(
-            *other.envelope(index),
-            other.table(index),
-            other.key_columns(index),
-            other.transaction(index),
-        );
+        self.end_message(envelope, other.table(index), other.key_columns(index), other.transaction(index));
     }
 
     fn line_start(&self, index: usize) -> usize {

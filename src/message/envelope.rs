@@ -64,7 +64,7 @@ pub struct Spans {
     pub position: Option<Span>,
     /// Its statement's text, as the inside of a JSON string.
     pub statement_text: Span,
-    /// The digits of the time of processing, which are all that a repeat of the message differs in.
+    /// The time of processing, whose digits are all that a repeat of the message differs in.
     pub clock: Span,
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Batch, Envelope};
+use super::{Batch, Envelope, Header};
 use crate::sql::TableName;
 
 /// One or more neighbours in a batch.
@@ -33,6 +33,15 @@ impl BatchSlice {
 
     pub fn first_body(&self) -> &[u8] {
         self.batch.body(self.range.start)
+    }
+
+    /// What its first message counts towards a receiver's limit.
+    pub fn first_size(&self) -> usize {
+        self.first_body().len() + self.first_header().map_or(0, |header| header.value.len())
+    }
+
+    pub fn first_header(&self) -> Option<&Header> {
+        self.batch.header(self.range.start)
     }
 
     pub fn first_key(&self) -> &[u8] {

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::inflater::Inflater;
 use super::options::ReaderOptions;
 use super::transaction::{ScannedTransaction, Server};
+use crate::binlog::format::Flavour;
 use crate::binlog::format::FormatDescription;
 use crate::position::{Anchor, BinlogName, Bookmark, Extent, GtidSet, Position};
 use crate::source::{Listing, PageCursor, Segment, SegmentRange, Source};
@@ -140,6 +141,11 @@ impl<'a> LogReader<'a> {
     /// The server that wrote the open file.
     pub fn server_id(&self) -> Option<u32> {
         self.file.as_ref().map(|file| file.description.server_id)
+    }
+
+    /// The kind of server that wrote the open file.
+    pub fn flavour(&self) -> Option<Flavour> {
+        self.file.as_ref().map(|file| file.description.format.flavour)
     }
 
     /// The segment in which the transaction that was returned last ends.

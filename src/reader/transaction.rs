@@ -94,7 +94,12 @@ impl ScannedTransaction {
         self.events = 0;
         self.has_ddl = false;
         self.has_statements = false;
-        self.transaction = Transaction { gtid: opening.gtid, thread_id: opening.thread_id, ..Transaction::default() };
+        self.transaction = Transaction {
+            gtid: opening.gtid,
+            thread_id: opening.thread_id,
+            commit_micros: opening.commit_micros,
+            ..Transaction::default()
+        };
         self.outcome = if opening.without_effect { Outcome::Void } else { Outcome::Committed };
         self.standalone = opening.standalone;
     }

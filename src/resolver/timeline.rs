@@ -22,6 +22,7 @@ struct KeyChange {
     changes_primary_key: bool,
     changes_engine: bool,
     dropped_indexes: Vec<String>,
+    added_indexes: Vec<Index>,
 }
 
 struct Entry {
@@ -66,7 +67,10 @@ impl KeyChange {
         let mut change = Self { changes_engine: alter.options.engine.is_some(), ..Self::default() };
         for step in &alter.steps {
             match step {
-                Alteration::AddIndex { index, .. } => change.changes_primary_key |= index.kind == IndexKind::Primary,
+                Alteration::AddIndex { index, .. } if index.kind == IndexKind::Primary => {
+                    change.changes_primary_key = true
+                }
+                Alteration::AddIndex { index, .. } => change.added_indexes.push(index.clone()),
                 Alteration::DropIndex(name) if name.eq_ignore_ascii_case("PRIMARY") => {
                     change.changes_primary_key = true
                 }
@@ -82,6 +86,10 @@ impl KeyChange {
         if self.changes_primary_key {
             table.indexes.retain(|index| index.kind != IndexKind::Primary);
         }
+        for index in &mut table.indexes {
+            let columns = |index: &Index| index.parts.iter().map(|part| part.column.to_lowercase()).collect::<Vec<_>>();
+            index.may_repeat |= self.added_indexes.iter().any(|added| columns(added) == columns(index));
+        }
         if self.changes_engine {
             table.engine = None;
         }
@@ -92,6 +100,7 @@ impl KeyChange {
             parts: table.columns.iter().take(1).map(|column| KeyPart::whole(&column.name)).collect(),
             using_hash: true,
             without_overlaps: false,
+            may_repeat: true,
         }));
     }
 }

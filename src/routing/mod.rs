@@ -2,11 +2,13 @@
 
 mod columns;
 mod key;
+mod keyed;
 mod partition;
 mod router;
 mod settings;
 
 pub use key::KeyFormat;
+pub use keyed::KeyedRouting;
 #[cfg(feature = "kafka")]
 pub use partition::PartitionHash;
 pub use partition::Partitioning;

@@ -45,6 +45,8 @@ impl Choice for PartitionHash {
 #[derive(Debug, Clone)]
 pub struct Partitioning {
     pub by: PartitionBy,
+    /// The user has chosen `by`.
+    pub is_stated: bool,
     pub columns: Vec<String>,
     /// For a change that has none of `columns`.
     pub fallback: PartitionBy,

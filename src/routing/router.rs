@@ -15,7 +15,7 @@ use crate::sql::TableName;
 pub enum Routing {
     None,
     #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
-    Partitions(Partitioning, PartitionHash, KeyFormat),
+    Partitions(Partitioning, PartitionHash, Option<KeyFormat>),
     /// The key is the text that chooses the partition, for a receiver that hashes it.
     PartitionKeys(Partitioning),
     /// By table and primary key; with message keys if a format is given.
@@ -81,8 +81,7 @@ impl Routing {
     fn key_format(&self) -> Option<KeyFormat> {
         match self {
             Self::None | Self::PartitionKeys(_) => None,
-            Self::Partitions(_, _, format) => Some(*format),
-            Self::Lanes(format) => *format,
+            Self::Partitions(_, _, format) | Self::Lanes(format) => *format,
         }
     }
 }

@@ -26,6 +26,7 @@ impl PartitionSettings {
         }
         Ok(Partitioning {
             by: settings.producer_partition_by,
+            is_stated: pairs.is_set("PRODUCER_PARTITION_BY"),
             columns: settings.producer_partition_columns,
             fallback: settings.producer_partition_by_fallback,
         })

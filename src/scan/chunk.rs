@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::binlog::format::Flavour;
 use crate::change::{LoadMarker, LoadOrigin, PrintedRows, TablePlan, Transaction};
 use crate::error::Result;
 use crate::schema::{Effect, Schema};
@@ -39,6 +40,7 @@ pub struct LoadedChunk {
     pub table: Arc<TablePlan>,
     /// It ends where the stream stands, and has a stamp of its own.
     pub transaction: Transaction,
+    pub flavour: Flavour,
     pub file: String,
     /// Takes the place of an event's index in ids.
     pub number: u32,

@@ -377,6 +377,7 @@ impl Scanner<'_> {
             prepared: self.prepared.0.clone(),
             is_new_history: self.is_new_history,
             server_id: self.reader.server_id(),
+            file_flavour: self.reader.flavour(),
             last_xa_commit: self.last_xa_commit,
         };
         let item = ScanItem {

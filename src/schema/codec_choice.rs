@@ -74,7 +74,7 @@ pub(super) fn codec_and_width(
         Storage::Decimal { precision, scale } => {
             (Codec::Decimal { precision, scale }, Width::Fixed(decimal::size(precision, scale)))
         }
-        Storage::Bit { bytes } => (Codec::Bit, Width::Fixed(bytes)),
+        Storage::Bit { bits } => (Codec::Bit, Width::Fixed(bits.div_ceil(8))),
         Storage::Year => {
             (Codec::Year { two_digits: data_type == Some(&DataType::Year { two_digits: true }) }, Width::Fixed(1))
         }

@@ -17,6 +17,8 @@ pub struct ColumnLayout {
     /// Such as `varchar`; `None` where the log cannot tell.
     pub sql_type: Option<String>,
     pub is_nullable: bool,
+    /// `None` for a row that was printed.
+    pub storage: Option<Storage>,
     pub codec: Codec,
     pub generated: bool,
     pub auto_updated: bool,
@@ -35,6 +37,8 @@ pub enum TableUncertainty {
 }
 
 pub struct RowLayout {
+    /// `None` if no known one fits the rows.
+    pub definition: Option<Arc<TableDef>>,
     /// The columns that SELECT can show; they are the first of the row.
     pub columns: Vec<ColumnLayout>,
     /// One for every column of the row, hidden ones too.
@@ -90,6 +94,7 @@ impl RowLayout {
                     },
                     sql_type: sql_type::name_of_mapped(mapped.storage, data_type, charset).map(str::to_owned),
                     is_nullable: mapped.is_nullable,
+                    storage: Some(mapped.storage),
                     codec,
                     generated: defined.is_some_and(|column| column.generated),
                     auto_updated: defined.is_some_and(|column| column.auto_updated),
@@ -120,6 +125,7 @@ impl RowLayout {
             sequence: known.is_some_and(|table| table.sequence) || has_sequence_names(map),
             may_hide_generated: definition.is_none() && flavour == Flavour::MySql,
             assumes_no_fractions: definition.is_none() && flavour == Flavour::MariaDb && map.columns.iter().any(is_old),
+            definition: definition.and(known).cloned(),
             columns,
             widths,
             assumes_versioning,

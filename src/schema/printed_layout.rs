@@ -1,5 +1,7 @@
 //! The layout of rows that SELECT or a dump has printed.
 
+use std::sync::Arc;
+
 use super::layout::{ColumnLayout, RowLayout};
 use super::{ColumnDef, TableDef, sql_type};
 use crate::binlog::charset::Charset;
@@ -16,12 +18,12 @@ pub enum Printer {
 }
 
 impl RowLayout {
-    /// `not_null` lists the columns that are known to hold no NULL.
-    pub fn of_printed(definition: &TableDef, not_null: &[usize], printer: Printer) -> Self {
+    pub fn of_printed(definition: &Arc<TableDef>, printer: Printer) -> Self {
         let column_layout = |(index, column): (usize, &ColumnDef)| ColumnLayout {
             name: column.name.clone(),
             sql_type: Some(sql_type::name_of_defined(&column.data_type, column.charset).to_owned()),
-            is_nullable: !not_null.contains(&index),
+            is_nullable: definition.is_nullable(index) != Some(false),
+            storage: None,
             codec: printed_codec(column, printer),
             generated: column.generated,
             auto_updated: column.auto_updated,
@@ -31,6 +33,7 @@ impl RowLayout {
         primary_key.retain(|&index| !definition.columns[index].row_end);
         Self {
             columns: definition.columns.iter().enumerate().map(column_layout).collect(),
+            definition: Some(definition.clone()),
             widths: Vec::new(),
             primary_key,
             row_end: None,

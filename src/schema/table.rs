@@ -14,6 +14,14 @@ pub struct ColumnDef {
     pub name: String,
     #[serde(rename = "type")]
     pub data_type: DataType,
+    /// The M and D of `DECIMAL(M,D)`, `FLOAT(M,D)`, `BIT(M)` or an integer's `(M)`, as far as they were declared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub length: Option<u8>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scale: Option<u8>,
+    /// As declared. `None` in a state of format 1, which lacks the two above as well.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_null: Option<bool>,
     /// `None` for a type without one, and where it comes from a database whose own is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub charset: Option<Charset>,
@@ -60,8 +68,16 @@ impl ColumnDef {
     pub(super) fn new(spec: &ColumnSpec, table_charset: DefaultCharset) -> Self {
         let charset = spec.charset.resolve(table_charset, table_charset);
         let data_type = spec.data_type(charset.if_certain());
+        let is_number = matches!(
+            data_type,
+            DataType::Integer { .. } | DataType::Decimal | DataType::Float | DataType::Double | DataType::Bit
+        );
+        let size = |index: usize| spec.sizes.get(index).filter(|_| is_number).and_then(|&size| u8::try_from(size).ok());
         Self {
             name: spec.name.clone(),
+            length: size(0),
+            scale: size(1),
+            not_null: Some(spec.not_null || spec.auto_increment),
             charset: charset.charset.filter(|_| data_type.has_charset()),
             assumed_charset: charset.is_assumed && data_type.has_charset(),
             derived_from: spec.derived_from.clone(),
@@ -136,6 +152,24 @@ impl TableDef {
     pub fn primary_key(&self) -> Vec<usize> {
         let key = self.indexes.iter().filter(|index| index.kind == IndexKind::Primary).flat_map(|index| &index.parts);
         key.filter_map(|part| self.position(&part.column)).collect()
+    }
+
+    /// `None` if it is not known.
+    pub fn is_nullable(&self, position: usize) -> Option<bool> {
+        if self.primary_key().contains(&position) {
+            return Some(false);
+        }
+        self.columns[position].not_null.map(|not_null| !not_null)
+    }
+
+    /// The primary key, or else the first unique key that tells all rows apart. Empty if there is neither.
+    pub fn identifying_key(&self, is_nullable: impl Fn(usize) -> bool) -> Vec<usize> {
+        let unique = self.indexes.iter().filter(|index| index.kind == IndexKind::Unique && !index.may_repeat);
+        let columns_of = |index: &Index| index.parts.iter().filter_map(|part| self.position(&part.column)).collect();
+        let mut keys = std::iter::once(self.primary_key()).chain(unique.map(columns_of));
+        let mut key = keys.find(|key| !key.is_empty() && !key.iter().copied().any(&is_nullable)).unwrap_or_default();
+        key.retain(|&position| !self.columns[position].row_end);
+        key
     }
 
     /// Whether a change to this table survives a rollback.
@@ -232,6 +266,10 @@ impl TableDef {
         if index.kind == IndexKind::Primary {
             self.indexes.retain(|known| known.kind != IndexKind::Primary);
             index.name = "PRIMARY".into();
+            // They stay so when the key is dropped.
+            for position in index.parts.iter().filter_map(|part| self.position(&part.column)).collect::<Vec<_>>() {
+                self.columns[position].not_null = Some(true);
+            }
         } else if index.name.is_empty() {
             let first = index.parts.first().map_or("functional_index", |part| &part.column);
             let mut names = (1..).map(|n| if n == 1 { first.to_owned() } else { format!("{first}_{n}") });

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::contract::Sink;
 use crate::error::{Error, Result};
-use crate::message::Encoding;
+use crate::message::{Encoding, Topics};
 use crate::metrics::SharedMetrics;
 use crate::routing::Routing;
 use crate::settings::Pairs;
@@ -32,6 +32,9 @@ pub struct SinkSettings {
     pub window: usize,
     #[serde(rename = "producer_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
+    /// Set for a format that names its own.
+    #[serde(skip)]
+    pub topics: Option<Topics>,
 }
 
 impl Default for SinkSettings {
@@ -42,6 +45,7 @@ impl Default for SinkSettings {
             batch_bytes: 128 << 10,
             window: 4096,
             timeout: Duration::from_secs(30),
+            topics: None,
         }
     }
 }

@@ -1,14 +1,19 @@
 //! Routing keys and topics that are made from a table's name.
 
 use crate::change::Operation;
+use crate::message::Topics;
 use crate::sql::TableName;
 
-/// Fills Maxwell's placeholders for a topic or a key.
-pub fn fill_topic(template: &str, name: &TableName, operation: Operation) -> String {
-    fill_template(
-        template,
-        &[("%{database}", &name.database), ("%{table}", &name.table), ("%{type}", operation.name())],
-    )
+/// Fills Maxwell's placeholders for a topic or a key, and that for the format's own topic.
+pub fn fill_topic(template: &str, name: &TableName, operation: Operation, topics: Option<&Topics>) -> String {
+    let topic = topics.map(|topic_of| topic_of(name, operation)).unwrap_or_default();
+    let values = [
+        ("%{database}", &name.database[..]),
+        ("%{table}", &name.table),
+        ("%{type}", operation.name()),
+        ("%{topic}", &topic),
+    ];
+    fill_template(template, &values)
 }
 
 /// Fills each placeholder in one pass, so that a name that looks like a placeholder stays a name.

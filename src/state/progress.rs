@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::loads::Loads;
 use super::prepared::PreparedByXid;
+use crate::binlog::format::Flavour;
 use crate::change::ChangeId;
 use crate::position::{Bookmark, Bound, Coordinates, GtidSet, Position};
 use crate::resolver::ResolverProgress;
@@ -48,6 +49,8 @@ pub struct ResumePoint {
     pub is_new_history: bool,
     /// The server that wrote the position's file, once that has been opened. It is not saved.
     pub server_id: Option<u32>,
+    /// The same for its kind.
+    pub file_flavour: Option<Flavour>,
     /// Where the last XA COMMIT that this run has read ends. It is not saved.
     pub last_xa_commit: Option<Coordinates>,
 }
@@ -56,6 +59,12 @@ impl ResumePoint {
     /// The point before anything has been read.
     pub fn empty(name_case: NameCase) -> Self {
         Self { schema: Arc::new(Schema::new(name_case)), ..Self::default() }
+    }
+
+    /// The kind of server that wrote the log.
+    pub fn flavour(&self) -> Flavour {
+        let by_gtids = if self.progress.bookmark.gtids.is_of_mysql() { Flavour::MySql } else { Flavour::MariaDb };
+        self.file_flavour.unwrap_or(by_gtids)
     }
 
     pub fn position(&self) -> Option<&Position> {

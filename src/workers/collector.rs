@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::budget::Account;
 use super::worker::WorkerOutput;
-use crate::encode::Sequencer;
+use crate::encode::{Framer, Sequencer};
 use crate::error::{Error, Result};
 use crate::message::Batch;
 use crate::scan::chunk::TransactionPart;
@@ -43,6 +43,7 @@ pub struct DispatchedChunk {
 
 pub struct Collector<'a> {
     pub sequencer: Sequencer,
+    pub framer: Option<Framer>,
     pub consumer: &'a mut dyn BatchConsumer,
 }
 
@@ -68,7 +69,7 @@ impl Collector<'_> {
     fn collect_chunk(&mut self, chunk: &DispatchedChunk) -> Result<()> {
         loop {
             match (self.next_output(chunk)?, &chunk.part) {
-                (Some(WorkerOutput::Batch(encoded, _reserved)), None) => self.consumer.batch(encoded.batch)?,
+                (Some(WorkerOutput::Batch(encoded, _reserved)), None) => self.hand_on(Some(encoded.batch))?,
                 (Some(WorkerOutput::Batch(encoded, _reserved)), Some(part)) => {
                     let earlier = self.sequencer.push(part, encoded)?;
                     self.hand_on(earlier)?;
@@ -97,7 +98,11 @@ impl Collector<'_> {
     }
 
     fn hand_on(&mut self, batch: Option<Batch>) -> Result<()> {
-        batch.map_or(Ok(()), |batch| self.consumer.batch(batch))
+        let Some(mut batch) = batch else { return Ok(()) };
+        if let Some(framer) = &mut self.framer {
+            batch = framer.frame(&batch);
+        }
+        self.consumer.batch(batch)
     }
 
     /// `None` once the sender has gone.

@@ -15,12 +15,12 @@ use super::collector::{BatchConsumer, Collector, DispatchedChunk, DispatchedItem
 use super::turns::Turns;
 use super::worker::{Queue, Worker, WorkerOutput};
 use crate::decode::Decoder;
-use crate::encode::{Encoder, Sequencer};
+use crate::encode::{Encoder, Framer, Sequencer};
 use crate::error::{Error, Remedy, Result};
 use crate::format::AnyFormat;
 use crate::metrics::PipelineLabel;
 use crate::read_options::ReadOptions;
-use crate::routing::Routing;
+use crate::routing::{KeyedRouting, Routing};
 use crate::scan::chunk::TransactionPart;
 use crate::scan::{ChunkSizer, EmitScanItem, ScanItem};
 
@@ -43,6 +43,7 @@ pub struct WorkerPool {
     /// One for each thread.
     workers: Arc<Vec<Mutex<Worker>>>,
     format: Box<dyn AnyFormat>,
+    routing: Routing,
     sizer: Arc<ChunkSizer>,
     turns: Arc<Turns>,
 }
@@ -66,7 +67,14 @@ impl WorkerPool {
             Mutex::new(Worker { decoder: Decoder::one_of(count, options), encoder })
         };
         let workers = std::iter::repeat_with(new_worker).take(count).collect();
-        Ok(Self { threads, workers: Arc::new(workers), format, sizer: Arc::new(sizer), turns: Turns::new(count) })
+        Ok(Self {
+            threads,
+            workers: Arc::new(workers),
+            format,
+            routing: routing.clone(),
+            sizer: Arc::new(sizer),
+            turns: Turns::new(count),
+        })
     }
 
     /// Its workers take turns with those of other pools.
@@ -89,7 +97,8 @@ impl WorkerPool {
             budget,
             sender,
         };
-        let collector = Collector { sequencer: Sequencer::new(self.format.boxed_clone()), consumer };
+        let framer = self.format.framing().map(|framing| Framer::new(framing, KeyedRouting::of(self.routing.clone())));
+        let collector = Collector { sequencer: Sequencer::new(self.format.boxed_clone()), framer, consumer };
         let label = PipelineLabel::current();
         std::thread::scope(|scope| {
             let scan_thread = scope.spawn(move || {

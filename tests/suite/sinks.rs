@@ -271,14 +271,14 @@ fn dmux_and_foxtrot_get_their_urls_and_framings() {
 }
 
 #[cfg(feature = "kafka")]
-mod kafka {
+pub mod kafka {
     use rdkafka::mocking::MockCluster;
     use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
     use super::*;
 
     /// Each record as kcat prints it in `format`.
-    fn read(brokers: &str, topic: &str, format: &str) -> String {
+    pub fn read(brokers: &str, topic: &str, format: &str) -> String {
         crate::support::output_of(
             std::process::Command::new("kcat").args(["-C", "-e", "-q", "-b", brokers, "-t", topic, "-f", format]),
         )

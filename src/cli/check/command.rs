@@ -63,7 +63,9 @@ fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -
     let saved = config::state_folder(pairs).and_then(|folder| try_state(&folder));
     report.line("state", saved.as_ref().map(|saved| describe_state(&saved.progress)).map_err(Error::clone))?;
 
-    let options = config::read_options(pairs);
+    // A format that is set wrongly has been told of.
+    let needs = config::output_format(pairs).map(|format| format.needs()).unwrap_or_default();
+    let options = config::read_options(pairs).map(|options| options.meeting(needs));
     let tried = options.clone().and_then(|options| try_source(pairs, options, &saved.unwrap_or_default()));
     let dry_run = tried.as_ref().map(|tried| &tried.dry_run).map_err(Error::clone);
     report.line("source", dry_run.clone().map(describe_source))?;

@@ -61,7 +61,7 @@ pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: O
             Some(host) => _ = server::read_level_with_log(host, server, read)?,
             None => Catalog::with(server, read)?,
         }
-        Catalog::with(server, |catalog| examine_settings(catalog, &mut findings))?;
+        Catalog::with(server, |catalog| examine_settings(catalog, options, &mut findings))?;
     }
     for (name, table) in inventory.schema.tables() {
         let columns = table.columns.iter().map(|column| column.name.clone()).collect();
@@ -77,7 +77,15 @@ pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: O
     Ok(findings)
 }
 
-fn examine_settings(catalog: &mut Catalog, findings: &mut Findings) -> Result<()> {
+fn examine_settings(catalog: &mut Catalog, options: &ReadOptions, findings: &mut Findings) -> Result<()> {
+    for (setting, wanted) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {
+        let value = catalog.variable(setting)?;
+        if options.policy.requires_whole_rows && !value.starts_with(wanted) {
+            return Err(Error::usage(format!(
+                "this OUTPUT_FORMAT needs whole rows, but the server has {setting}={value}; set {setting}={wanted} there"
+            )));
+        }
+    }
     let format = catalog.variable("binlog_format")?;
     if format != "ROW" {
         findings.facts.push(format!("binlog_format is {format}, and ROW would give whole rows"));

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::names::{Values, is_setting};
+use super::names::{Values, is_borrowed, is_setting};
 use crate::error::{Error, Result};
-use crate::settings::{AWS_PREFIX, is_secret};
+use crate::settings::is_secret;
 
 /// Text in UTF-8, or in UTF-16 if it has a byte order mark that says so.
 pub fn decode(bytes: &[u8]) -> Option<String> {
@@ -47,7 +47,7 @@ fn parse(text: &str, other_names: &mut Vec<String>, warnings: &mut Vec<String>) 
             match value.map_err(|problem| format!("line {number}: {name} {problem}")) {
                 Ok(value) => _ = values.insert(name.to_owned(), value),
                 // The line may be meant for another program.
-                Err(problem) if name.starts_with(AWS_PREFIX) => warnings.push(format!("{problem}; it is passed over")),
+                Err(problem) if is_borrowed(name) => warnings.push(format!("{problem}; it is passed over")),
                 Err(problem) => return Err(problem),
             }
         } else if is_setting(&name.to_uppercase()) {

@@ -57,8 +57,14 @@ pub fn secret_in_file(name: &str) -> Option<&str> {
     name.strip_suffix("_FILE").filter(|secret| is_secret(secret))
 }
 
+/// It is in the spelling of another program, so it may be meant for that one.
+pub fn is_borrowed(name: &str) -> bool {
+    let mut prefixes = FORMATS.iter().filter_map(|format| format.setting_prefix).chain([AWS_PREFIX]);
+    !NAMES.contains(name) && prefixes.any(|prefix| name.starts_with(prefix))
+}
+
 pub fn is_setting(name: &str) -> bool {
-    NAMES.contains(name) || name.starts_with(AWS_PREFIX) || is_secret(name) || secret_in_file(name).is_some()
+    NAMES.contains(name) || is_borrowed(name) || is_secret(name) || secret_in_file(name).is_some()
 }
 
 #[cfg(test)]

@@ -163,6 +163,7 @@ fn policy(pairs: &Pairs) -> Result<Policy> {
         publishes_ddl: settings.output_ddl,
         requires_names: settings.unknown_columns == UnknownColumns::Stop,
         requires_certainty: settings.unknown_columns == UnknownColumns::Stop,
+        requires_whole_rows: false,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::{AnyFormat, FORMATS, FormatKind};
 use crate::read_options::ReadOptions;
 use crate::routing::Routing;
@@ -48,7 +48,20 @@ pub fn worker_count(pairs: &Pairs) -> Result<usize> {
 
 pub fn output_format(pairs: &Pairs) -> Result<Box<dyn AnyFormat>> {
     let kind = pairs.parse::<FormatChoice>()?.output_format.unwrap_or(FORMATS[0]);
+    refuse_unknown_settings(&kind, pairs)?;
     (kind.configure)(pairs)
+}
+
+/// One that is passed over might be a filter. Its value is not shown, as it might be a password.
+fn refuse_unknown_settings(kind: &FormatKind, pairs: &Pairs) -> Result<()> {
+    let Some(prefix) = kind.setting_prefix else { return Ok(()) };
+    let known: Vec<_> = (kind.setting_names)().iter().map(|name| name.to_uppercase()).collect();
+    match pairs.with_prefix(prefix).map(|(rest, _)| format!("{prefix}{rest}")).find(|name| !known.contains(name)) {
+        Some(name) => {
+            Err(Error::usage(format!("{name} is no setting; remove it. This format has {}", known.join(", "))))
+        }
+        None => Ok(()),
+    }
 }
 
 pub fn worker_pool(

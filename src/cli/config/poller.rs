@@ -86,6 +86,7 @@ impl PollerConfig {
         let is_replay = schedule.state_folder.is_none();
         let options = if is_replay { inspection_options(pairs)? } else { read_options(pairs)? };
         let format = output_format(pairs)?;
+        let options = options.meeting(format.needs());
         if let Some(taken) = producer.config.encoding().filter(|taken| *taken != format.encoding()) {
             let problem = format!(
                 "it writes {}, and this PRODUCER_HOST takes {}",

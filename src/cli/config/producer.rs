@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
+use super::output::output_format;
 use crate::error::Result;
+use crate::format::KeyedFormat;
 use crate::settings::Pairs;
 use crate::settings::value::text;
 use crate::sink::{Destination, ProfilerConfig, SINKS, SinkConfig, SinkSettings, StdoutConfig};
@@ -23,7 +25,13 @@ pub struct Producer {
 impl Producer {
     pub fn new(pairs: &Pairs) -> Result<Self> {
         let text = pairs.parse::<ProducerChoice>()?.producer_host;
-        let settings = pairs.parse()?;
+        let topics = output_format(pairs)?.as_keyed().map(KeyedFormat::topics);
+        let settings = SinkSettings { topics, ..pairs.parse()? };
+        if settings.topics.is_none() && settings.queue.contains("%{topic}") {
+            return Err(
+                pairs.invalid("PRODUCER_QUEUE_NAME", "this OUTPUT_FORMAT has no topics; use %{database} and %{table}")
+            );
+        }
         let is_stdout = text.eq_ignore_ascii_case("stdout");
         let destination = Destination { text: &text, settings: &settings, pairs };
         let config: Box<dyn SinkConfig> = match text.to_lowercase().as_str() {

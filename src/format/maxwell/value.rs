@@ -1,14 +1,11 @@
 //! Values as typed JSON.
 
-use std::io::Write;
-
-use base64::Engine;
 use serde::de::IgnoredAny;
 
 use super::geometry;
 use crate::binlog::value::Value;
 use crate::format::escape;
-use crate::format::json::{close, write_number};
+use crate::format::json::{close, write_base64, write_like_java, write_number};
 
 #[inline(always)]
 pub fn write(value: Value, out: &mut Vec<u8>) {
@@ -16,8 +13,8 @@ pub fn write(value: Value, out: &mut Vec<u8>) {
         Value::Null | Value::NoLabel => out.extend_from_slice(b"null"),
         Value::Signed(number) => write_number(number, out),
         Value::Unsigned(number) => write_number(number, out),
-        Value::Float(number) => write_like_java(ryu::Buffer::new().format(number), out),
-        Value::Double(number) => write_like_java(ryu::Buffer::new().format(number), out),
+        Value::Float(number) => write_like_java(number, out),
+        Value::Double(number) => write_like_java(number, out),
         Value::Decimal(digits) => out.extend_from_slice(digits),
         Value::Temporal(text) | Value::Text(text) => escape::json_string(text, out),
         Value::Json(text) => embed(text, out),
@@ -39,14 +36,6 @@ fn write_set(labels: &[u8], out: &mut Vec<u8>) {
     close(b']', out);
 }
 
-fn write_base64(bytes: &[u8], out: &mut Vec<u8>) {
-    out.push(b'"');
-    let start = out.len();
-    out.resize(start + bytes.len().div_ceil(3) * 4, 0);
-    let _ = base64::engine::general_purpose::STANDARD.encode_slice(bytes, &mut out[start..]);
-    out.push(b'"');
-}
-
 /// MariaDB stores JSON as text and can be told not to check it, so what is no JSON goes as a string.
 fn embed(text: &[u8], out: &mut Vec<u8>) {
     if text.is_empty() {
@@ -57,21 +46,6 @@ fn embed(text: &[u8], out: &mut Vec<u8>) {
     } else {
         escape::json_string(text, out);
     }
-}
-
-/// Respells ryu's shortest digits as Java does: with a point always, and an exponent outside 0.001 to 10^7.
-fn write_like_java(shortest: &str, out: &mut Vec<u8>) {
-    let (mantissa, exponent) = shortest.split_once('e').unwrap_or((shortest, ""));
-    let (sign, mantissa) = mantissa.split_at(usize::from(mantissa.starts_with('-')));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    if exponent.is_empty() && whole.len() <= 7 && !mantissa.starts_with("0.000") {
-        return out.extend_from_slice(shortest.as_bytes());
-    }
-    let digits = [whole, fraction].concat();
-    let zeros = digits.len() - digits.trim_start_matches('0').len();
-    let power = exponent.parse::<i32>().unwrap_or(0) + whole.len() as i32 - 1 - zeros as i32;
-    let (first, rest) = digits.trim_matches('0').split_at_checked(1).unwrap_or(("0", ""));
-    let _ = write!(out, "{sign}{first}.{}E{power}", if rest.is_empty() { "0" } else { rest });
 }
 
 #[cfg(test)]

@@ -23,11 +23,18 @@ pub enum Leftover {
 pub fn compare(found: &[u8], line: &[u8], clock: Span) -> Leftover {
     let before_clock = &line[..clock.start];
     let after_clock = &line[clock.end..];
-    let Some(rest) = found.strip_prefix(before_clock) else {
+    let Some(mut rest) = found.strip_prefix(before_clock) else {
         return if before_clock.starts_with(found) { Leftover::CutShort } else { Leftover::Other };
     };
-    let is_of_clock = |byte: &&u8| !clock.range().is_empty() && matches!(byte, b'0'..=b'9' | b'.');
-    let rest = &rest[rest.iter().take(CLOCK_LEEWAY).take_while(is_of_clock).count()..];
+    for run in line[clock.range()].chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit()) {
+        let digits = rest.iter().take(CLOCK_LEEWAY).take_while(|byte| byte.is_ascii_digit()).count();
+        rest = match rest.strip_prefix(run) {
+            _ if run[0].is_ascii_digit() => &rest[digits..],
+            Some(later) => later,
+            None if run.starts_with(rest) => return Leftover::CutShort,
+            None => return Leftover::Other,
+        };
+    }
     match rest.strip_prefix(after_clock) {
         Some(later) => Leftover::Whole(found.len() - later.len()),
         None if after_clock.starts_with(rest) => Leftover::CutShort,
@@ -35,11 +42,12 @@ pub fn compare(found: &[u8], line: &[u8], clock: Span) -> Leftover {
     }
 }
 
-/// The start of a message up to its second comma, where the formats have named its database and its table.
+/// The start of a message before any value: up to its second comma or its second opening brace.
 pub fn opening(message: &[u8]) -> &[u8] {
     const LONGEST: usize = 512;
-    let end = memchr::memchr_iter(b',', message).nth(1).unwrap_or(message.len());
-    &message[..end.min(LONGEST)]
+    let start = &message[..message.len().min(LONGEST)];
+    let ends = [b',', b'{'].into_iter().filter_map(|mark| memchr::memchr_iter(mark, start).nth(1));
+    &start[..ends.min().unwrap_or(start.len())]
 }
 
 /// Where the last line of these bytes starts, if it is unfinished and has this opening.
@@ -69,7 +77,7 @@ mod tests {
     fn only_the_clock_may_differ() {
         for (found, expected) in [
             ("a=12,b=3\n", Leftover::Whole(9)),
-            ("a=999.5,b=3\nnext", Leftover::Whole(12)),
+            ("a=99995,b=3\nnext", Leftover::Whole(12)),
             ("a=12,b=4\n", Leftover::Other),
             ("c=12,b=3\n", Leftover::Other),
             ("a=12,b=33\n", Leftover::Other),
@@ -79,6 +87,9 @@ mod tests {
         ] {
             assert_eq!(compare(found.as_bytes(), b"a=12,b=3\n", Span { start: 2, end: 4 }), expected, "{found}");
         }
+        let several = |found: &str| compare(found.as_bytes(), b"a=1.2,u=34}\n", Span { start: 2, end: 10 });
+        assert_eq!(several("a=77.888,u=9}\n"), Leftover::Whole(14));
+        assert_eq!([several("a=7.8,u"), several("a=7.8,v=9}\n")], [Leftover::CutShort, Leftover::Other]);
         assert_eq!(compare(b"12,b\n", b"2,b\n", Span::default()), Leftover::Other);
         assert_eq!(compare(b"2,b\n", b"2,b\n", Span::default()), Leftover::Whole(4));
     }

@@ -45,6 +45,10 @@ impl HttpTransport {
         {
             builder = builder.header("Binferry-Gtid", gtid);
         }
+        if let Some(header) = slices[0].first_header().filter(|_| !is_batch) {
+            // It is JSON, and this is the one character that JSON allows and a header does not.
+            builder = builder.header(header.name, String::from_utf8_lossy(&header.value).replace('\x7F', "\\u007F"));
+        }
         builder = builder.header("Idempotency-Key", idempotency_key(slices));
         builder.headers(self.settings.http_headers.clone()).body(request.body)
     }

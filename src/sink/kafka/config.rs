@@ -39,9 +39,11 @@ impl SinkConfig for KafkaConfig {
             pairs.with_prefix(KAFKA_PREFIX).map(|(name, value)| property(name, value)).collect::<Result<_>>()?;
         let settings: Settings = pairs.parse()?;
         let partitioning = PartitionSettings::read(pairs)?;
+        let has_own_topics = destination.settings.topics.is_some() && !pairs.is_set("PRODUCER_QUEUE_NAME");
+        let topic = if has_own_topics { "%{topic}".into() } else { destination.settings.queue.clone() };
         Ok(Self {
-            cluster: Cluster { brokers: brokers.to_owned(), ddl_topic: settings.kafka_ddl_topic, properties },
-            routing: Routing::Partitions(partitioning, settings.kafka_partition_hash, settings.kafka_key_format),
+            cluster: Cluster { brokers: brokers.to_owned(), topic, ddl_topic: settings.kafka_ddl_topic, properties },
+            routing: Routing::Partitions(partitioning, settings.kafka_partition_hash, Some(settings.kafka_key_format)),
         })
     }
 

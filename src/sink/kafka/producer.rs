@@ -24,6 +24,8 @@ const METADATA_AGE: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Cluster {
     pub brokers: String,
+    /// These two are templates.
+    pub topic: String,
     pub ddl_topic: Option<String>,
     /// Passed to librdkafka.
     pub properties: Vec<(String, Secret)>,
@@ -91,9 +93,9 @@ impl KafkaSink {
         let operation = slice.first().operation;
         let template = match &self.cluster.ddl_topic {
             Some(ddl_topic) if operation == Operation::Ddl => ddl_topic,
-            _ => &self.settings.queue,
+            _ => &self.cluster.topic,
         };
-        let topic = fill_topic(template, name, operation);
+        let topic = fill_topic(template, name, operation, self.settings.topics.as_ref());
         topic.replace(|character: char| !character.is_ascii_alphanumeric() && !"._-".contains(character), "_")
     }
 
@@ -192,16 +194,17 @@ impl Sink for KafkaSink {
         if let Some(gtid) = slice.first_gtid() {
             headers = headers.insert(Header { key: "gtid", value: Some(&gtid) });
         }
-        let record = FutureRecord::to(&topic)
-            .key(slice.first_key())
-            .payload(slice.first_body())
-            .partition(partition.cast_signed())
-            .headers(headers);
+        if let Some(header) = slice.first_header() {
+            headers = headers.insert(Header { key: header.name, value: Some(&header.value) });
+        }
+        let mut record = FutureRecord::to(&topic).partition(partition.cast_signed()).headers(headers);
+        record.key = Some(slice.first_key()).filter(|key| !key.is_empty());
+        record.payload = Some(slice.first_body()).filter(|body| !body.is_empty());
         let delivery = match self.producer()?.send_result(record) {
             Ok(future) => Ok(future),
             Err((error, _)) => Err(self.refusal(&error)?),
         };
-        self.pending.push_back(Pending { bytes: slice.first_body().len(), delivery });
+        self.pending.push_back(Pending { bytes: slice.first_size(), delivery });
         Ok(())
     }
 

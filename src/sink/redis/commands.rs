@@ -6,6 +6,7 @@ use super::ledger::Entry;
 use super::resp::Commands;
 use super::settings::{Command, Settings};
 use crate::message::BatchSlice;
+use crate::sink::SinkSettings;
 use crate::sink::template::fill_topic;
 
 /// A ledger that no run comes back for is removed after 30 days.
@@ -22,7 +23,7 @@ struct Keys {
 
 pub struct Composer<'a> {
     pub settings: &'a Settings,
-    pub key_template: &'a str,
+    pub common: &'a SinkSettings,
     pub out: &'a mut Commands,
 }
 
@@ -72,8 +73,8 @@ impl Composer<'_> {
     }
 
     fn keys(&self, slice: &BatchSlice) -> Keys {
-        if !is_template(self.key_template) {
-            return Keys { names: vec![self.key_template.to_owned()], numbers: vec![0; slice.range.len()] };
+        if !is_template(&self.common.queue) {
+            return Keys { names: vec![self.common.queue.clone()], numbers: vec![0; slice.range.len()] };
         }
         let mut keys = Keys { names: Vec::new(), numbers: Vec::new() };
         let mut kinds = Vec::new();
@@ -83,7 +84,7 @@ impl Composer<'_> {
             let kind = (Arc::as_ptr(table), operation);
             let number = kinds.iter().position(|known| *known == kind).unwrap_or_else(|| {
                 kinds.push(kind);
-                keys.names.push(fill_topic(self.key_template, table, operation));
+                keys.names.push(fill_topic(&self.common.queue, table, operation, self.common.topics.as_ref()));
                 kinds.len() - 1
             });
             keys.numbers.push(u8::try_from(number).expect("the sink's limits allow no more keys"));

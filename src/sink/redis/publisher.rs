@@ -20,8 +20,7 @@ use crate::state::SinkPosition;
 pub struct RedisPublisher {
     server: Server,
     settings: Settings,
-    key_template: String,
-    timeout: Duration,
+    common: SinkSettings,
     ledger: Ledger,
     connection: Option<Connection>,
     unanswered: VecDeque<SentSlice>,
@@ -42,8 +41,7 @@ impl RedisPublisher {
             ledger: Ledger::new(&[settings.command.name(), &settings.field, &common.queue].join("\n")),
             server,
             settings,
-            key_template: common.queue.clone(),
-            timeout: common.timeout,
+            common: common.clone(),
             connection: None,
             unanswered: VecDeque::new(),
             message_limit: usize::MAX,
@@ -83,7 +81,7 @@ impl RedisPublisher {
 
     fn commands_for(&mut self, slice: &BatchSlice) -> Commands {
         let mut commands = Commands { bytes: Vec::with_capacity(slice.lines().len() * 9 / 8 + 4096), count: 0 };
-        let mut composer = Composer { settings: &self.settings, key_template: &self.key_template, out: &mut commands };
+        let mut composer = Composer { settings: &self.settings, common: &self.common, out: &mut commands };
         if !self.settings.keeps_ledger() {
             composer.without_ledger(slice);
         } else if let Some(entry) = self.ledger.enter(slice) {
@@ -91,7 +89,7 @@ impl RedisPublisher {
         }
         // It waits for this connection's last write, and so for all that the ledger showed before that.
         if self.settings.replicas > 0 {
-            let milliseconds = (self.timeout / 2).as_millis().max(1).to_string();
+            let milliseconds = (self.common.timeout / 2).as_millis().max(1).to_string();
             commands.push(&[b"WAIT", self.settings.replicas.to_string().as_bytes(), milliseconds.as_bytes()]);
         }
         commands
@@ -130,13 +128,13 @@ impl RedisPublisher {
 
 impl Sink for RedisPublisher {
     fn describe(&self) -> String {
-        format!("{} ({} {})", self.server.describe(), self.settings.command.name(), self.key_template)
+        format!("{} ({} {})", self.server.describe(), self.settings.command.name(), self.common.queue)
     }
 
     fn open(&mut self) -> Result<()> {
         self.connection = None;
         self.unanswered.clear();
-        let mut connection = self.server.connect(self.timeout)?;
+        let mut connection = self.server.connect(self.common.timeout)?;
         self.prepare(&mut connection).map_err(|failure| self.failed(failure))?;
         self.connection = Some(connection);
         Ok(())
@@ -176,10 +174,10 @@ impl Sink for RedisPublisher {
         Limits {
             window: if may_overlap && !awaits_load { 16 } else { 1 },
             // Redis does nothing else while it adds a slice.
-            slice_messages: if is_template(&self.key_template) { MOST_KEYS } else { 500 },
+            slice_messages: if is_template(&self.common.queue) { MOST_KEYS } else { 500 },
             slice_bytes: 256 << 10,
             message_bytes: self.message_limit,
-            reply_timeout: Some(self.timeout),
+            reply_timeout: Some(self.common.timeout),
             ..Limits::default()
         }
     }

@@ -1,6 +1,6 @@
 //! The items of a table definition: columns and indexes.
 
-use super::data_type::sizes;
+use super::data_type::{DeclaredType, sizes};
 use super::labels;
 use super::{Cascade, CharsetChoice, DataType, Index, IndexKind, KeyPart, Period};
 use crate::binlog::charset::Charset;
@@ -16,6 +16,9 @@ pub enum Placement {
 pub struct ColumnSpec {
     pub name: String,
     data_type: DataType,
+    /// The numbers in parentheses after the type.
+    pub sizes: Vec<u32>,
+    pub not_null: bool,
     pub charset: CharsetChoice,
     /// It has `COLLATE` or `BINARY`.
     pub has_collation: bool,
@@ -48,16 +51,25 @@ impl ColumnSpec {
     /// The index that `PRIMARY KEY` or `UNIQUE` on the column makes.
     pub fn index(&self) -> Option<Index> {
         let parts = vec![KeyPart::whole(&self.name)];
-        self.key.map(|kind| Index { name: String::new(), kind, parts, using_hash: false, without_overlaps: false })
+        self.key.map(|kind| Index {
+            name: String::new(),
+            kind,
+            parts,
+            using_hash: false,
+            without_overlaps: false,
+            may_repeat: false,
+        })
     }
 
     pub(super) fn parse(cursor: &mut Cursor) -> Option<Self> {
         let name = cursor.column_name()?;
         let serial = cursor.is("SERIAL");
-        let (data_type, charset) = DataType::parse(cursor)?;
+        let DeclaredType { data_type, charset, sizes } = DataType::parse(cursor)?;
         let mut column = Self {
             name,
             data_type,
+            sizes,
+            not_null: false,
             charset: charset.map_or(CharsetChoice::Unstated, CharsetChoice::Named),
             has_collation: false,
             auto_increment: serial,
@@ -90,6 +102,7 @@ impl ColumnSpec {
                     *unsigned = true;
                 }
             }
+            "NOT" => self.not_null |= cursor.eat("NULL"),
             "BYTE" => self.charset = CharsetChoice::Named(Charset::Binary),
             "ASCII" => self.charset = CharsetChoice::Named(Charset::Latin1),
             "UNICODE" => self.charset = CharsetChoice::Named(Charset::Ucs2),
@@ -209,7 +222,8 @@ impl TableItem {
 impl Index {
     /// Reads from after the index's name to the end of the item.
     pub(super) fn parse(name: String, kind: IndexKind, cursor: &mut Cursor) -> Option<Self> {
-        let mut index = Self { name, kind, parts: Vec::new(), using_hash: false, without_overlaps: false };
+        let mut index =
+            Self { name, kind, parts: Vec::new(), using_hash: false, without_overlaps: false, may_repeat: false };
         while !cursor.take(b'(') {
             if cursor.at_item_end() {
                 return None;
@@ -220,7 +234,9 @@ impl Index {
             // A part in parentheses is an expression, and `p WITHOUT OVERLAPS` is a period.
             if cursor.peek().is("WITHOUT") {
                 index.without_overlaps = true;
-            } else if !cursor.at(b'(') {
+            } else if cursor.at(b'(') {
+                index.may_repeat = true;
+            } else {
                 let column = cursor.column_name()?;
                 index.parts.push(KeyPart { column, prefix: sizes(cursor)?.first().copied() });
             }

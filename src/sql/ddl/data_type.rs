@@ -51,6 +51,15 @@ pub enum DataType {
     Vector,
 }
 
+/// A type as a definition spells it.
+pub(super) struct DeclaredType {
+    pub data_type: DataType,
+    /// The one that its name implies.
+    pub charset: Option<Charset>,
+    /// The numbers in parentheses.
+    pub sizes: Vec<u32>,
+}
+
 impl DataType {
     pub fn has_charset(&self) -> bool {
         matches!(
@@ -73,8 +82,7 @@ impl DataType {
         }
     }
 
-    /// The type, and the charset that its name implies.
-    pub(super) fn parse(cursor: &mut Cursor) -> Option<(Self, Option<Charset>)> {
+    pub(super) fn parse(cursor: &mut Cursor) -> Option<DeclaredType> {
         let dialect = cursor.dialect();
         let (schema, name) = cursor.qualified_name()?;
         let follows = |schema_name: &str, mode| {
@@ -98,12 +106,20 @@ impl DataType {
         } else if matches!(name.as_str(), "DOUBLE" | "FLOAT8") {
             cursor.eat("PRECISION");
         } else if name == "ENUM" {
-            return Some((Self::Enum(labels::parse(cursor)?), None));
+            return Some(DeclaredType {
+                data_type: Self::Enum(labels::parse(cursor)?),
+                charset: None,
+                sizes: Vec::new(),
+            });
         } else if name == "SET" {
-            return Some((Self::Set(labels::parse(cursor)?), None));
+            return Some(DeclaredType {
+                data_type: Self::Set(labels::parse(cursor)?),
+                charset: None,
+                sizes: Vec::new(),
+            });
         }
 
-        let sizes = sizes(cursor)?;
+        let sizes = if name.starts_with("BOOL") { vec![1] } else { sizes(cursor)? };
         let size = sizes.first().copied();
         let digits = size.unwrap_or(0).min(6) as u8;
         let integer = |bytes| Self::Integer { bytes, unsigned: name == "SERIAL" };
@@ -152,7 +168,7 @@ impl DataType {
             name if name == "RAW" || name.ends_with("BINARY") || name.ends_with("BLOB") => Some(Charset::Binary),
             _ => None,
         };
-        Some((data_type, charset))
+        Some(DeclaredType { data_type, charset, sizes })
     }
 }
 

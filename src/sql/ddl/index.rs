@@ -20,6 +20,9 @@ pub struct Index {
     /// It ends in the table's period, whose end and start become its last two parts once it is in a table.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub without_overlaps: bool,
+    /// Its parts may be equal in two rows: it has an expression beside them, or it is not known to hold yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_repeat: bool,
 }
 
 /// One column of a key. It is stored as a pair.

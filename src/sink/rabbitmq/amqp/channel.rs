@@ -90,7 +90,13 @@ pub async fn publish(
         return channel.basic_publish("".into(), settings.queue.as_str().into(), options, payload, properties).await;
     };
     let name = slice.first_table();
-    let mut key = fill_template(&exchange.routing_key, &[("%db%", &name.database), ("%table%", &name.table)]);
+    let mut key = match (&exchange.routing_key, &settings.topics) {
+        (None, Some(topic_of)) => topic_of(name, slice.first().operation),
+        (template, _) => {
+            let template = template.as_deref().unwrap_or("%db%.%table%");
+            fill_template(template, &[("%db%", &name.database), ("%table%", &name.table)])
+        }
+    };
     key.truncate(key.floor_char_boundary(MAX_ROUTING_KEY_BYTES));
     let options = BasicPublishOptions { mandatory: exchange.unroutable == Unroutable::Wait, immediate: false };
     channel.basic_publish(exchange.name.as_str().into(), key.into(), options, payload, properties).await
@@ -111,6 +117,9 @@ fn properties(slice: &BatchSlice, broker: &Broker, as_lines: bool) -> BasicPrope
         headers.insert(header::IDS.into(), AMQPValue::LongString(ids.into()));
     } else if let Some(columns) = slice.batch.key_columns(slice.range.start) {
         headers.insert(header::PRIMARY_KEY.into(), AMQPValue::LongString(columns.to_json().into()));
+    }
+    if let Some(header) = slice.first_header().filter(|_| !as_lines) {
+        headers.insert(header.name.into(), AMQPValue::LongString(header.value.clone().into()));
     }
     let last = slice.batch.envelope(slice.range.end - 1);
     headers.insert(header::COMMIT.into(), AMQPValue::Boolean(last.ends_transaction));

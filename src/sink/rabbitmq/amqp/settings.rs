@@ -35,9 +35,9 @@ pub struct Exchange {
     pub durable: bool,
     #[serde(rename = "rabbitmq_exchange_autodelete", deserialize_with = "flag")]
     pub auto_delete: bool,
-    /// With `%db%` and `%table%`.
+    /// With `%db%` and `%table%`. `None` for the default.
     #[serde(rename = "rabbitmq_routing_key_template", deserialize_with = "text")]
-    pub routing_key: String,
+    pub routing_key: Option<String>,
     #[serde(rename = "rabbitmq_unroutable", deserialize_with = "choice")]
     pub unroutable: Unroutable,
 }
@@ -50,7 +50,7 @@ impl Default for Exchange {
             declare: true,
             durable: true,
             auto_delete: false,
-            routing_key: "%db%.%table%".into(),
+            routing_key: None,
             unroutable: Unroutable::Wait,
         }
     }

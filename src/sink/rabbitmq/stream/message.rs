@@ -74,7 +74,8 @@ impl MessageEncoder {
     fn write_headers(&mut self, batch: &Batch, index: usize, out: &mut Vec<u8>) {
         let gtid = self.gtid.get(header::GTID, batch.transaction(index).gtid.as_ref(), Gtid::to_string);
         let key = self.key_columns.get(header::PRIMARY_KEY, batch.key_columns(index), |columns| columns.to_json());
-        let count = 1 + u32::from(!gtid.is_empty()) + u32::from(!key.is_empty());
+        let own = batch.header(index);
+        let count = 1 + u32::from(!gtid.is_empty()) + u32::from(!key.is_empty()) + u32::from(own.is_some());
         out.put_slice(&APPLICATION_PROPERTIES);
         out.put_u8(MAP_32);
         let size_at = begin_sized(out);
@@ -82,6 +83,10 @@ impl MessageEncoder {
         out.put_u32(2 * count);
         out.put_slice(gtid);
         out.put_slice(key);
+        if let Some(own) = own {
+            put_string(own.name, out);
+            put_string(&String::from_utf8_lossy(&own.value), out);
+        }
         put_string(header::COMMIT, out);
         out.put_u8(if batch.envelope(index).ends_transaction { TRUE } else { FALSE });
         fill_in_size(size_at, out);
