@@ -25,6 +25,7 @@ type Section = fn(&Workloads);
 const SECTIONS: &[(&str, Section)] = &[
     ("read", reading::speed),
     ("options", reading::options),
+    ("debezium", reading::debezium),
     ("memory", memory::peaks),
     ("large-rows", memory::large_rows),
     ("growth", growth::tenfold),

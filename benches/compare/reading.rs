@@ -82,6 +82,21 @@ pub fn options(workloads: &Workloads) {
     compare("A million rows in 3,000 tables by turns", "In 30 tables", &rows_by_turns(30), &rows_by_turns(3000));
 }
 
+pub fn debezium(workloads: &Workloads) {
+    table(
+        "Workload | Time over the default format's | With transaction metadata | With the schema block | Peak MiB with it",
+    );
+    for name in ["oltp", "bulk", "wide"] {
+        let plain = workloads.binferry(name, 1);
+        let debezium = plain.with("OUTPUT_FORMAT", "debezium");
+        let framed = debezium.with("DEBEZIUM_PROVIDE_TRANSACTION_METADATA", "true");
+        let with_schemas = debezium.with("DEBEZIUM_SCHEMAS_ENABLE", "true");
+        let rivals = [&plain, &debezium, &framed, &with_schemas].map(|rival| command(rival, READ));
+        let [_, debezium, framed, schemas] = Race::run(ROUNDS, rivals).ratios();
+        println!("| {name} | {debezium:.2} | {framed:.2} | {schemas:.2} | {} |", peak_mib(&with_schemas, READ));
+    }
+}
+
 fn rows_by_turns(tables: u64) -> Binferry {
     LogWriter::log_of(|log| {
         for table in 0..tables {

@@ -7,7 +7,7 @@ use crate::measure::{ONCE, median, peak_mib, seconds, table};
 use crate::support::redis::Redis;
 use crate::workloads::Workloads;
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 
 fn command(words: &[&str]) -> String {
     let parts: String = words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();

@@ -13,7 +13,7 @@ use crate::position::Coordinates;
 pub struct ChangeId {
     pub(crate) file: u64,
     pub(crate) offset: u64,
-    event: u32,
+    pub(crate) event: u32,
     row: u32,
     stamp: u32,
     /// Tells apart the messages of a format that has several for one change.

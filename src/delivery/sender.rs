@@ -10,6 +10,7 @@ use super::checkpointer::Checkpointer;
 use super::dead_letter;
 use super::in_flight::InFlight;
 use super::unsent::{Entry, Unsent};
+use crate::change::Operation;
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::message::{Batch, BatchSlice};
 use crate::metrics::SharedMetrics;
@@ -291,11 +292,13 @@ impl Delivery {
     /// The slice goes to the dead-letter file, or ends the run. All before it must be confirmed.
     fn give_up(&mut self, slice: &BatchSlice, reason: &str) -> Result<()> {
         let id = slice.first().id;
+        let subject = match slice.first().operation {
+            Operation::Transaction => "a transaction".to_owned(),
+            _ => slice.first_table().to_string(),
+        };
         let problem = format!(
-            "a message of {}, committed at offset {} of binlog number {} (id {id}), cannot be delivered: {reason}",
-            slice.first_table(),
-            id.offset,
-            id.file
+            "a message of {subject}, committed at offset {} of binlog number {} (id {id}), cannot be delivered: {reason}",
+            id.offset, id.file
         );
         let Some(path) = &self.settings.dead_letter_file else {
             return Err(Error::lasting(problem).with_remedy(Remedy::PutMessagesAside));

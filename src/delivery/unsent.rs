@@ -71,7 +71,10 @@ impl Unsent {
     /// Cuts the statement's text in the next message, if that makes it fit.
     pub fn shorten_next(&mut self, limit: usize) {
         let Some(queued) = self.next_messages() else { return };
-        let Some(shortened) = queued.batch.shortened(queued.range.start, limit) else { return };
+        let header_bytes = queued.first_size() - queued.first_body().len();
+        let Some(shortened) = queued.batch.shortened(queued.range.start, limit.saturating_sub(header_bytes)) else {
+            return;
+        };
         log::warn!("the SQL text in a message of {} is cut, so that it fits {limit} bytes", queued.first_table());
         let first = BatchSlice { batch: Arc::new(shortened), range: 0..1, ..queued.clone() };
         self.remove(1);

@@ -11,8 +11,7 @@ use crate::message::{Batch, Envelope, Route, Spans};
 use crate::routing::KeyedRouting;
 use crate::sql::TableName;
 
-/// These stand for an event's index in ids. They sort around a transaction's rows, and before the rows of a load.
-const BEGIN_EVENT: u32 = 0;
+/// It stands for an event's index in ids, and sorts after a transaction's rows and before the rows of a load.
 const END_EVENT: u32 = (1 << 31) - 1;
 
 pub struct Framer {
@@ -38,7 +37,8 @@ impl Framer {
             let is_numbered = envelope.spans.position.is_some();
             if is_numbered && self.total == 0 {
                 self.framing.write_begin(transaction, framed.body_buffer());
-                self.end_marker(&mut framed, transaction, BEGIN_EVENT, envelope.timestamp);
+                // The event before a first row has no message, and is past the DDL of a CREATE ... SELECT.
+                self.end_marker(&mut framed, transaction, envelope.id.event.saturating_sub(1), envelope.timestamp);
             }
             let is_framed = is_numbered || self.total > 0;
             let ends_transaction = envelope.ends_transaction && !is_framed;

@@ -22,7 +22,7 @@ struct KeyChange {
     changes_primary_key: bool,
     changes_engine: bool,
     dropped_indexes: Vec<String>,
-    added_indexes: Vec<Index>,
+    added_unique_keys: Vec<Index>,
 }
 
 struct Entry {
@@ -70,7 +70,9 @@ impl KeyChange {
                 Alteration::AddIndex { index, .. } if index.kind == IndexKind::Primary => {
                     change.changes_primary_key = true
                 }
-                Alteration::AddIndex { index, .. } => change.added_indexes.push(index.clone()),
+                Alteration::AddIndex { index, .. } if index.kind == IndexKind::Unique => {
+                    change.added_unique_keys.push(index.clone())
+                }
                 Alteration::DropIndex(name) if name.eq_ignore_ascii_case("PRIMARY") => {
                     change.changes_primary_key = true
                 }
@@ -87,8 +89,7 @@ impl KeyChange {
             table.indexes.retain(|index| index.kind != IndexKind::Primary);
         }
         for index in &mut table.indexes {
-            let columns = |index: &Index| index.parts.iter().map(|part| part.column.to_lowercase()).collect::<Vec<_>>();
-            index.may_repeat |= self.added_indexes.iter().any(|added| columns(added) == columns(index));
+            index.may_repeat |= self.added_unique_keys.iter().any(|added| added.has_columns_of(index));
         }
         if self.changes_engine {
             table.engine = None;

@@ -164,12 +164,23 @@ impl TableDef {
 
     /// The primary key, or else the first unique key that tells all rows apart. Empty if there is neither.
     pub fn identifying_key(&self, is_nullable: impl Fn(usize) -> bool) -> Vec<usize> {
-        let unique = self.indexes.iter().filter(|index| index.kind == IndexKind::Unique && !index.may_repeat);
+        let mut unique: Vec<_> =
+            self.indexes.iter().filter(|index| index.kind == IndexKind::Unique && !index.may_repeat).collect();
+        // The server lists them in this order, and a definition from there must give the same key as one from DDL.
+        unique.sort_by_key(|index| (self.is_hashed(index), index.parts.iter().any(|part| part.prefix.is_some())));
         let columns_of = |index: &Index| index.parts.iter().filter_map(|part| self.position(&part.column)).collect();
-        let mut keys = std::iter::once(self.primary_key()).chain(unique.map(columns_of));
+        let mut keys = std::iter::once(self.primary_key()).chain(unique.into_iter().map(columns_of));
         let mut key = keys.find(|key| !key.is_empty() && !key.iter().copied().any(&is_nullable)).unwrap_or_default();
         key.retain(|&position| !self.columns[position].row_end);
         key
+    }
+
+    fn is_hashed(&self, index: &Index) -> bool {
+        let is_unbounded = |part: &KeyPart| {
+            let column = self.position(&part.column).map(|at| &self.columns[at]);
+            part.prefix.is_none() && column.is_some_and(|column| matches!(column.data_type, DataType::Text { .. }))
+        };
+        index.using_hash || index.parts.iter().any(is_unbounded)
     }
 
     /// Whether a change to this table survives a rollback.
@@ -263,6 +274,13 @@ impl TableDef {
         {
             index.parts.extend([KeyPart::whole(end), KeyPart::whole(start)]);
         }
+        if index.kind == IndexKind::Unique {
+            // A definition from a later time may have shown this index ahead of its statement.
+            let name =
+                if index.name.is_empty() { index.parts.first().map_or("", |part| &part.column) } else { &index.name };
+            let is_it = |known: &Index| same_name(&known.name, name) && known.has_columns_of(&index);
+            self.indexes.retain(|known| !known.may_repeat || known.using_hash || !is_it(known));
+        }
         if index.kind == IndexKind::Primary {
             self.indexes.retain(|known| known.kind != IndexKind::Primary);
             index.name = "PRIMARY".into();
@@ -272,6 +290,8 @@ impl TableDef {
             }
         } else if index.name.is_empty() {
             let first = index.parts.first().map_or("functional_index", |part| &part.column);
+            // If that name may be free, this index's own is in doubt, and its end could pass unnoticed.
+            index.may_repeat |= self.indexes.iter().any(|known| known.may_repeat && same_name(&known.name, first));
             let mut names = (1..).map(|n| if n == 1 { first.to_owned() } else { format!("{first}_{n}") });
             index.name = names.find(|name| !self.has_index(name) && !same_name(name, "PRIMARY")).unwrap_or_default();
         }

@@ -7,6 +7,10 @@ use crate::sql::TableName;
 /// Fills Maxwell's placeholders for a topic or a key, and that for the format's own topic.
 pub fn fill_topic(template: &str, name: &TableName, operation: Operation, topics: Option<&Topics>) -> String {
     let topic = topics.map(|topic_of| topic_of(name, operation)).unwrap_or_default();
+    if operation == Operation::Transaction && (template.contains("%{database}") || template.contains("%{table}")) {
+        // It is of no table.
+        return topic;
+    }
     let values = [
         ("%{database}", &name.database[..]),
         ("%{table}", &name.table),

@@ -2,23 +2,35 @@
 //!
 //! A worker gives its turn up for each batch, and whenever it waits for memory. So one whose receiver is away holds none.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::collections::VecDeque;
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// A worker can hang in a read of a network mount. If no turn is passed on for this long, another is lent out.
 const LONGEST_TURN: Duration = Duration::from_secs(1);
 
 pub struct Turns {
-    tickets: Mutex<Tickets>,
-    changed: Condvar,
+    line: Mutex<Line>,
 }
 
 /// Turns come in the order in which they were asked for.
-struct Tickets {
-    issued: u64,
-    /// The tickets below this have had their turn, or may have it now.
-    admitted: u64,
+struct Line {
+    free: usize,
+    /// Each is woken by itself. Waking all of them for each batch would cost more than the work.
+    waiting: VecDeque<SyncSender<()>>,
+    moved_at: Instant,
     lent: usize,
+}
+
+impl Line {
+    fn admit_one(&mut self) {
+        self.moved_at = Instant::now();
+        match self.waiting.pop_front() {
+            Some(first) => first.send(()).expect("it waits until it is admitted"),
+            None => self.free += 1,
+        }
+    }
 }
 
 /// It ends when this is dropped.
@@ -29,8 +41,8 @@ pub struct Turn {
 
 impl Turns {
     pub fn new(at_once: usize) -> Arc<Self> {
-        let tickets = Tickets { issued: 0, admitted: at_once as u64, lent: 0 };
-        Arc::new(Self { tickets: Mutex::new(tickets), changed: Condvar::new() })
+        let line = Line { free: at_once, waiting: VecDeque::new(), moved_at: Instant::now(), lent: 0 };
+        Arc::new(Self { line: Mutex::new(line) })
     }
 
     pub fn take(self: Arc<Self>) -> Turn {
@@ -39,38 +51,34 @@ impl Turns {
     }
 
     fn wait(&self) {
-        let mut tickets = self.lock();
-        let own = tickets.issued;
-        tickets.issued += 1;
-        while own >= tickets.admitted {
-            let before = tickets.admitted;
-            let waited = self.changed.wait_timeout_while(tickets, LONGEST_TURN, |tickets| tickets.admitted == before);
-            tickets = waited.unwrap_or_else(PoisonError::into_inner).0;
-            if tickets.admitted == before {
-                tickets.lent += 1;
-                self.admit_one(&mut tickets);
+        let mut line = self.lock();
+        if line.free > 0 {
+            line.free -= 1;
+            return;
+        }
+        let (admit, admitted) = mpsc::sync_channel(1);
+        line.waiting.push_back(admit);
+        drop(line);
+        while admitted.recv_timeout(LONGEST_TURN).is_err() {
+            let mut line = self.lock();
+            if line.moved_at.elapsed() >= LONGEST_TURN {
+                line.lent += 1;
+                line.admit_one();
             }
         }
     }
 
     fn pass_on(&self, held_since: Instant) {
-        let mut tickets = self.lock();
-        if tickets.lent > 0 && held_since.elapsed() >= LONGEST_TURN {
-            tickets.lent -= 1;
+        let mut line = self.lock();
+        if line.lent > 0 && held_since.elapsed() >= LONGEST_TURN {
+            line.lent -= 1;
         } else {
-            self.admit_one(&mut tickets);
+            line.admit_one();
         }
     }
 
-    fn admit_one(&self, tickets: &mut Tickets) {
-        if tickets.issued > tickets.admitted {
-            self.changed.notify_all();
-        }
-        tickets.admitted += 1;
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Tickets> {
-        self.tickets.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Line> {
+        self.line.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -101,8 +109,8 @@ mod tests {
         let hanging = turns.clone().take();
         drop(turns.clone().take());
         drop(hanging);
-        let tickets = turns.lock();
-        assert_eq!([tickets.admitted - tickets.issued, tickets.lent as u64], [1, 0]);
+        let line = turns.lock();
+        assert_eq!([line.free, line.lent], [1, 0]);
     }
 
     #[test]
@@ -111,7 +119,7 @@ mod tests {
         let order = Mutex::new(String::new());
         let first = turns.clone().take();
         std::thread::scope(|scope| {
-            for (name, issued) in ['a', 'b', 'c'].into_iter().zip(2..) {
+            for (name, waiting) in ['a', 'b', 'c'].into_iter().zip(1..) {
                 let work = {
                     let order = &order;
                     let turns = turns.clone();
@@ -123,7 +131,7 @@ mod tests {
                     }
                 };
                 scope.spawn(work);
-                while turns.tickets.lock().unwrap().issued < issued {
+                while turns.lock().waiting.len() < waiting {
                     std::thread::yield_now();
                 }
             }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::binferry::{Binferry, fixture};
 use crate::support::database::{Database, WITH_GTIDS, is_mysql};
+use crate::support::http::{Receiver, Request};
 
 pub fn debezium(binferry: &Binferry) -> Binferry {
     binferry.with_all("OUTPUT_FORMAT=debezium; DEBEZIUM_TOPIC_PREFIX=srv; DEBEZIUM_INCLUDE_SCHEMA_CHANGES=false")
@@ -200,4 +201,61 @@ fn a_wrong_mode_or_an_unknown_option_is_refused() {
         debezium(&Binferry::new()).with_all(setting).read(&people).fails(2, &[name, choices]).never_says(&["hunter2"]);
         Binferry::new().with_all(setting).read(&people).ok();
     }
+}
+
+#[test]
+fn ids_ascend_through_a_table_that_is_made_from_a_query() {
+    let mut database = Database::start(WITH_GTIDS);
+    database.run("CREATE TABLE t SELECT 1 AS n");
+    let receiver = Receiver::start(None, |_| "200 OK".into());
+    Binferry::on(database.logs())
+        .with_all("OUTPUT_FORMAT=debezium; DEBEZIUM_PROVIDE_TRANSACTION_METADATA=true; HTTP_LANES=1")
+        .with("PRODUCER_HOST", format!("http://127.0.0.1:{}", receiver.port))
+        .once()
+        .ok();
+    let requests = receiver.accepted();
+    assert_eq!(outline(&requests.iter().map(Request::json).collect::<Vec<_>>()), "DD[c]");
+    assert!(requests.is_sorted_by(|a, b| a.headers["idempotency-key"] < b.headers["idempotency-key"]));
+}
+
+/// The key of the table after each statement on it.
+fn described_keys(binferry: &Binferry) -> Value {
+    let messages = binferry.with_all("OUTPUT_FORMAT=debezium; REPLAY=1").once().ok().messages();
+    let tables = messages.iter().map(|message| &message["tableChanges"][0]["table"]).filter(|table| table.is_object());
+    tables.map(|table| table["primaryKeyColumnNames"].clone()).collect()
+}
+
+#[test]
+fn a_unique_key_stands_in_while_it_holds_and_in_the_servers_order() {
+    let mut database = Database::start("");
+    let hashed = if is_mysql() { "" } else { "UNIQUE (note)," };
+    database.run(&format!(
+        "CREATE TABLE t (note TEXT NOT NULL, url VARCHAR(200) NOT NULL, code INT NOT NULL, {hashed} UNIQUE (url(100)), UNIQUE (code))"
+    ));
+    assert_eq!(database.rows("SHOW INDEX FROM t")[0][4], "code");
+    assert_eq!(described_keys(&Binferry::on(database.logs())), json!([["code"]]));
+
+    database.run(
+        "CREATE TABLE u (n INT, email INT NOT NULL); RESET MASTER;
+         ALTER TABLE u COMMENT 'a'; ALTER TABLE u ADD UNIQUE (email); ALTER TABLE u ADD INDEX plain (email)",
+    );
+    let binferry = database.reach(&Binferry::on(database.logs()));
+    let keys = || described_keys(&binferry).as_array().unwrap().clone();
+    assert_eq!(json!(keys()), json!([[], ["email"], ["email"]]));
+    database.run("ALTER TABLE u DROP INDEX email");
+    assert_eq!(keys().last(), Some(&json!([])));
+}
+
+#[test]
+fn the_check_names_a_generated_column_that_the_log_will_lack() {
+    let mut database = Database::start("");
+    database.run("CREATE TABLE t (id INT PRIMARY KEY, n INT, twice INT AS (n * 2)); INSERT t (id, n) VALUES (1, 1)");
+    let binferry = database.reach(&debezium(&Binferry::on(database.logs())));
+    let is_named = |binferry: &Binferry| binferry.run(["check"]).ok().stdout.contains("lacks twice");
+    let excluding = binferry.with("EXCLUDE_COLUMNS", "d.t.twice");
+    assert!(!is_named(&excluding));
+    let was_named = is_named(&binferry);
+    database.run("UPDATE t SET n = 2; DELETE FROM t");
+    assert_eq!(binferry.once().code != Some(0), was_named);
+    excluding.once().ok();
 }

@@ -100,6 +100,8 @@ fn a_file_and_redis_have_each_message_once_though_its_clock_differs() {
     assert_eq!(outline(&json_lines(&binferry.text("out.jsonl"))), "[c][dc][d][c][d]");
     assert_eq!(outline(&redis.stream("srv.d.t")), "cdcdcdcd");
     assert_eq!(redis.ask("XLEN srv.transaction"), 14);
+    to_redis.with_all("REPLAY=1; PRODUCER_QUEUE_NAME=%{table}").once().ok();
+    assert_eq!(redis.ask("XLEN srv.transaction"), 28);
     to_redis.with("OUTPUT_FORMAT", "maxwell").once().fails(2, &["PRODUCER_QUEUE_NAME", "no topics"]);
 }
 

@@ -199,7 +199,7 @@ fn accounts_and_certificates_work_or_are_named() {
     let redis = Redis::start(&format!(
         "tls-port {secure_port}; tls-cert-file {0}server.pem; tls-key-file {0}server.key; tls-ca-cert-file {0}ca.pem;
          user narrow on >hunter2 ~dumont +xadd +multi +exec;
-         user cdc on >hunter2 ~dumont ~binferry:ledger:* +eval +@write +type +lindex +lrange",
+         user cdc on >hunter2 ~dumont ~binferry:ledger:* +eval +@write +type +lindex +lrange +watch +multi +exec",
         folder.display()
     ));
     let at = |account: &str, path: &str| people_to(format!("redis://{account}@127.0.0.1:{}{path}", redis.port));

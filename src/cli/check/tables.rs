@@ -1,5 +1,6 @@
 //! Holds the filters and the masks against the tables that are known, and looks at the server's settings.
 
+use crate::change::mask::Mask;
 use crate::change::masks::Masks;
 use crate::driver::dry_run::DryRun;
 use crate::error::{Error, Remedy, Result};
@@ -22,6 +23,7 @@ struct Inventory {
     /// A dump or the server has listed the tables, so one that is not here does not exist.
     is_complete: bool,
     logs_cascades: bool,
+    omits_generated_columns: bool,
     /// The server's account, if it is shown no table at all.
     blind_account: Option<String>,
 }
@@ -40,6 +42,7 @@ pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: O
         tables: Vec::new(),
         is_complete: false,
         logs_cascades: false,
+        omits_generated_columns: false,
         blind_account: None,
     };
     if let Some(path) = &options.schema.file {
@@ -74,6 +77,7 @@ pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: O
     inventory.check_filters(options, &mut findings)?;
     inventory.check_masks(options, &mut findings)?;
     inventory.list_cascades(options, &mut findings);
+    inventory.list_omitted_columns(options, &mut findings);
     Ok(findings)
 }
 
@@ -131,6 +135,8 @@ impl Inventory {
         // From 9.6, MySQL carries cascades out above its engine, unless it is told not to.
         self.logs_cascades =
             catalog.optional_variable("innodb_native_foreign_keys")?.is_some_and(|native| native == "OFF");
+        let version = catalog.variable("version")?;
+        self.omits_generated_columns = version.contains("MariaDB") && !version.starts_with("10.");
         Ok(())
     }
 
@@ -165,6 +171,24 @@ impl Inventory {
             findings.warnings.push(Remedy::CheckMaskSpelling.after(&problem));
         }
         Ok(())
+    }
+
+    fn list_omitted_columns(&self, options: &ReadOptions, findings: &mut Findings) {
+        if !self.omits_generated_columns || !options.policy.requires_whole_rows {
+            return;
+        }
+        let mut lines = Vec::new();
+        for (name, table) in self.schema.tables().filter(|(name, _)| self.passes(name, options)) {
+            for column in table.columns.iter().filter(|column| column.generated) {
+                if !matches!(options.policy.masks.of(name, &column.name, &self.schema), Some(Mask::Drop)) {
+                    let problem =
+                        format!("a row of {name} that lacks {} would stop the run", column.name.escape_debug());
+                    lines.push(Remedy::ExcludeColumn.after(&problem));
+                }
+            }
+        }
+        lines.sort();
+        findings.warnings.extend(lines);
     }
 
     fn list_cascades(&self, options: &ReadOptions, findings: &mut Findings) {

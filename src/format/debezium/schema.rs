@@ -181,8 +181,8 @@ pub fn source(flavour: Flavour) -> Schema {
 }
 
 /// Writes a payload, with its schema around it if there is one.
-pub fn write_with(schema: Option<Schema>, payload: &Value, out: &mut Vec<u8>) {
+pub fn write_with(schema: Option<Schema>, payload: &impl serde::Serialize, out: &mut Vec<u8>) {
     out.extend(schema.iter().flat_map(Schema::opening));
-    out.extend_from_slice(payload.to_string().as_bytes());
+    serde_json::to_writer(&mut *out, payload).expect("its keys are text");
     out.extend(schema.map(|_| b'}'));
 }

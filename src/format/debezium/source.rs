@@ -55,6 +55,8 @@ pub struct SourceWriter {
     /// From there to the key `table`.
     before_table: Vec<u8>,
     place: Option<Place>,
+    /// A transaction in a relay log can span files.
+    file: String,
     /// From there to the key `pos`.
     before_position: Vec<u8>,
 }
@@ -75,7 +77,7 @@ impl SourceWriter {
             self.spell_moment(moment);
         }
         let place = Place { transaction_end: transaction.end, stamp: transaction.stamp, server_id: origin.server_id };
-        if self.place != Some(place) || moment.is_loaded {
+        if self.place != Some(place) || self.file != origin.file || moment.is_loaded {
             self.place = Some(place).filter(|_| !moment.is_loaded);
             self.spell_place(origin);
         }
@@ -116,6 +118,7 @@ impl SourceWriter {
 
     #[inline]
     fn spell_place(&mut self, origin: &Origin) {
+        origin.file.clone_into(&mut self.file);
         let text = &mut self.before_position;
         text.clear();
         text.extend_from_slice(b",\"server_id\":");

@@ -1,6 +1,6 @@
 //! Transaction metadata: the messages BEGIN and END, and each change's place between them.
 
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
 
 use super::schema::{self, Schema, optional, required};
 use crate::change::Transaction;
@@ -11,46 +11,81 @@ pub struct TransactionMetadata {
     pub has_value_schemas: bool,
 }
 
+/// The transaction's GTID, or else where it ends.
+struct Id<'a>(&'a Transaction);
+
+#[derive(Serialize)]
+struct Key<'a> {
+    id: Id<'a>,
+}
+
+#[derive(Serialize)]
+struct Order<'a> {
+    id: Id<'a>,
+    total_order: u64,
+    data_collection_order: u64,
+}
+
+#[derive(Serialize)]
+struct Marker<'a> {
+    status: &'static str,
+    id: Id<'a>,
+    event_count: Option<u64>,
+    data_collections: Option<Vec<Collection>>,
+    ts_ms: u64,
+}
+
+#[derive(Serialize)]
+struct Collection {
+    data_collection: String,
+    event_count: u64,
+}
+
 impl Framing for TransactionMetadata {
     fn write_begin(&self, transaction: &Transaction, out: &mut Vec<u8>) {
-        self.write_marker(transaction, None, out);
+        schema::write_with(self.has_value_schemas.then(marker_schema), &Marker::begin(transaction), out);
     }
 
     fn write_end(&self, transaction: &Transaction, counts: &[TableCount], out: &mut Vec<u8>) {
-        self.write_marker(transaction, Some(counts), out);
+        let collection = |TableCount { table, messages }: &TableCount| Collection {
+            data_collection: [&table.database[..], &table.table].join("."),
+            event_count: *messages,
+        };
+        let marker = Marker {
+            status: "END",
+            event_count: Some(counts.iter().map(|count| count.messages).sum()),
+            data_collections: Some(counts.iter().map(collection).collect()),
+            ..Marker::begin(transaction)
+        };
+        schema::write_with(self.has_value_schemas.then(marker_schema), &marker, out);
     }
 
     fn write_key(&self, transaction: &Transaction, out: &mut Vec<u8>) {
         let schema = || Schema::structure(vec![required("id", "string")]).logical(&name("Key"));
-        schema::write_with(self.has_key_schemas.then(schema), &json!({ "id": id(transaction) }), out);
+        schema::write_with(self.has_key_schemas.then(schema), &Key { id: Id(transaction) }, out);
     }
 
     fn write_order(&self, transaction: &Transaction, in_all: u64, in_table: u64, out: &mut Vec<u8>) {
-        let order = json!({ "id": id(transaction), "total_order": in_all, "data_collection_order": in_table });
+        let order = Order { id: Id(transaction), total_order: in_all, data_collection_order: in_table };
         schema::write_with(None, &order, out);
     }
 }
 
-impl TransactionMetadata {
-    /// `counts` is `None` at the start.
-    fn write_marker(&self, transaction: &Transaction, counts: Option<&[TableCount]>, out: &mut Vec<u8>) {
-        let collection = |TableCount { table, messages }: &TableCount| json!({ "data_collection": format!("{}.{}", table.database, table.table), "event_count": messages });
+impl<'a> Marker<'a> {
+    fn begin(transaction: &'a Transaction) -> Self {
         let micros = transaction.commit_micros.map_or(u64::from(transaction.timestamp) * 1_000_000, u64::from);
-        let marker = json!({
-            "status": if counts.is_some() { "END" } else { "BEGIN" },
-            "id": id(transaction),
-            "event_count": counts.map(|counts| counts.iter().map(|count| count.messages).sum::<u64>()),
-            "data_collections": counts.map(|counts| counts.iter().map(collection).collect::<Value>()),
-            "ts_ms": micros / 1000,
-        });
-        schema::write_with(self.has_value_schemas.then(marker_schema), &marker, out);
+        Self { status: "BEGIN", id: Id(transaction), event_count: None, data_collections: None, ts_ms: micros / 1000 }
     }
 }
 
-/// Its GTID, or else where it ends.
-fn id(transaction: &Transaction) -> String {
-    let end = transaction.end;
-    transaction.gtid.as_ref().map_or_else(|| format!("file={},pos={}", end.file, end.offset), ToString::to_string)
+impl Serialize for Id<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Transaction { gtid, end, .. } = self.0;
+        match gtid {
+            Some(gtid) => serializer.collect_str(gtid),
+            None => serializer.collect_str(&format_args!("file={},pos={}", end.file, end.offset)),
+        }
+    }
 }
 
 fn name(part: &str) -> String {

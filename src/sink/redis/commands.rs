@@ -11,14 +11,14 @@ use crate::sink::template::fill_topic;
 
 /// A ledger that no run comes back for is removed after 30 days.
 pub const LEDGER_SECONDS: &[u8] = b"2592000";
-/// The script is told each message's key in one byte.
-pub const MOST_KEYS: usize = 256;
+/// How many answers come up to that of the check, in a slice with a ledger.
+pub const ANSWERS_TO_CHECK: usize = 2;
 
 /// The keys of a slice's messages.
 struct Keys {
     names: Vec<String>,
     /// For each message, an index into `names`.
-    numbers: Vec<u8>,
+    numbers: Vec<usize>,
 }
 
 pub struct Composer<'a> {
@@ -28,36 +28,51 @@ pub struct Composer<'a> {
 }
 
 impl Composer<'_> {
-    /// One script, which also writes the ledger.
-    pub fn with_ledger(&mut self, slice: &BatchSlice, ledger_key: &str, entry: &Entry) {
+    /// One transaction that also writes the ledger, after a check. Redis undoes nothing, so the EXEC must wait for the
+    /// check's answer. Returns where it starts. The messages stay out of the script, which would slow them by a quarter.
+    pub fn with_ledger(&mut self, slice: &BatchSlice, ledger_key: &str, entry: &Entry) -> usize {
         let slice = &BatchSlice { range: slice.range.start + entry.present..slice.range.end, ..slice.clone() };
         let keys = self.keys(slice);
         let key_count = (1 + keys.names.len()).to_string();
         let kept_records = entry.kept_records.to_string();
-        let mut words = vec![b"EVAL", &include_bytes!("append.lua")[..], key_count.as_bytes(), ledger_key.as_bytes()];
-        words.extend(keys.names.iter().map(String::as_bytes));
-        words.extend([&entry.expected_token[..], &entry.record, kept_records.as_bytes(), LEDGER_SECONDS]);
-        words.extend([self.settings.command.name().as_bytes(), self.settings.field.as_bytes(), &keys.numbers]);
-        words.extend(slice.range.clone().map(|index| slice.batch.body(index)));
-        self.out.push(&words);
-        self.trim(&keys);
+        let key_type: &[u8] = if self.settings.command == Command::Xadd { b"stream" } else { b"list" };
+        let mut script = vec![b"EVAL", &include_bytes!("record.lua")[..], key_count.as_bytes(), ledger_key.as_bytes()];
+        script.extend(keys.names.iter().map(String::as_bytes));
+        script.extend([&entry.expected_token[..], key_type]);
+
+        self.out.push(&[b"WATCH", ledger_key.as_bytes()]);
+        self.out.push(&script);
+        self.begin_with_messages(slice, &keys);
+        script.extend([&entry.record, kept_records.as_bytes(), LEDGER_SECONDS]);
+        self.out.push(&script);
+        let exec_start = self.out.bytes.len();
+        self.end(&keys);
+        exec_start
     }
 
     /// One transaction, so that a server that is full refuses all of it.
     pub fn without_ledger(&mut self, slice: &BatchSlice) {
         let keys = self.keys(slice);
+        self.begin_with_messages(slice, &keys);
+        self.end(&keys);
+    }
+
+    fn begin_with_messages(&mut self, slice: &BatchSlice, keys: &Keys) {
         let command = self.settings.command;
         self.out.push(&[b"MULTI"]);
         for (index, &number) in slice.range.clone().zip(&keys.numbers) {
-            let key = keys.names[usize::from(number)].as_bytes();
+            let key = keys.names[number].as_bytes();
             let body = slice.batch.body(index);
             match command {
                 Command::Xadd => self.out.push(&[b"XADD", key, b"*", self.settings.field.as_bytes(), body]),
                 _ => self.out.push(&[command.name().as_bytes(), key, body]),
             }
         }
+    }
+
+    fn end(&mut self, keys: &Keys) {
         self.out.push(&[b"EXEC"]);
-        self.trim(&keys);
+        self.trim(keys);
     }
 
     fn trim(&mut self, keys: &Keys) {
@@ -87,12 +102,12 @@ impl Composer<'_> {
                 keys.names.push(fill_topic(&self.common.queue, table, operation, self.common.topics.as_ref()));
                 kinds.len() - 1
             });
-            keys.numbers.push(u8::try_from(number).expect("the sink's limits allow no more keys"));
+            keys.numbers.push(number);
         }
         keys
     }
 }
 
-pub fn is_template(key: &str) -> bool {
+fn is_template(key: &str) -> bool {
     key.contains("%{")
 }

@@ -38,8 +38,8 @@ impl Connection {
         Ok(Self { stream, socket, received: BytesMut::new(), timeout })
     }
 
-    pub fn send(&mut self, commands: &Commands) -> io::Result<()> {
-        self.stream.write_all(&commands.bytes).map_err(|error| match error.kind() {
+    pub fn send(&mut self, commands: &[u8]) -> io::Result<()> {
+        self.stream.write_all(commands).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => self.silence(),
             _ => error,
         })
@@ -49,7 +49,7 @@ impl Connection {
     pub fn ask(&mut self, words: &[&[u8]]) -> Result<Answer, Failure> {
         let mut commands = Commands::default();
         commands.push(words);
-        self.send(&commands)?;
+        self.send(&commands.bytes)?;
         self.receive(self.timeout)?.ok_or_else(|| self.silence().into())
     }
 

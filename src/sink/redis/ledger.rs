@@ -1,11 +1,11 @@
 //! A list in Redis that says which messages it has, beyond those that the checkpoint counts.
 //!
-//! One script adds a slice's messages and their record, so after any failure both are there or neither is. A message
+//! One transaction adds a slice's messages and their record, so after any failure both are there or neither is. A message
 //! is left out only if the ledger has its fingerprint under its number, and had those of all before it. Loaded rows have
 //! no numbers, since a restart sends the log's changes without them.
 //!
 //! A record is a token, the number of its first message, and a fingerprint for each, all big-endian and of 64 bits. The
-//! script runs only if the last record has the token that it expects. So no slice passes one that was refused, and
+//! transaction runs only if the last record has the token that it expects. So no slice passes one that was refused, and
 //! none that an earlier connection still had under way comes after the ledger is read.
 
 use std::collections::{BTreeMap, VecDeque};

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde::Deserialize;
 
-use super::commands::{Composer, LEDGER_SECONDS, MOST_KEYS, is_template};
+use super::commands::{ANSWERS_TO_CHECK, Composer, LEDGER_SECONDS};
 use super::connection::Connection;
 use super::failure::Failure;
 use super::ledger::{Ledger, LedgerPosition};
@@ -23,16 +24,26 @@ pub struct RedisPublisher {
     common: SinkSettings,
     ledger: Ledger,
     connection: Option<Connection>,
-    unanswered: VecDeque<SentSlice>,
+    unanswered: VecDeque<OpenSlice>,
     message_limit: usize,
     has_warned_of_no_subscriber: bool,
 }
 
-struct SentSlice {
+struct OpenSlice {
+    /// Its commands, as far as they are not written yet.
+    unwritten: Bytes,
     missing_answers: usize,
+    awaited_check: Option<AwaitedCheck>,
     /// The ledger's number after its last message.
     end: u64,
     is_loaded: bool,
+}
+
+/// Holds back a slice's EXEC, and all that comes behind it.
+struct AwaitedCheck {
+    held_bytes: usize,
+    /// How many answers of the slice are missing once the check has passed.
+    later_answers: usize,
 }
 
 impl RedisPublisher {
@@ -71,32 +82,66 @@ impl RedisPublisher {
                 );
                 log::warn!("{}", Remedy::SendToRedisAgain.after(&problem));
             }
-        } else {
-            // If only MULTI were refused, the commands behind it would still run.
-            connection.ask(&[b"MULTI"])?;
-            connection.ask(&[b"EXEC"])?;
         }
+        // If only MULTI were refused, the commands behind it would still run.
+        connection.ask(&[b"MULTI"])?;
+        connection.ask(&[b"EXEC"])?;
         Ok(())
     }
 
-    fn commands_for(&mut self, slice: &BatchSlice) -> Commands {
+    fn compose(&mut self, slice: &BatchSlice) -> OpenSlice {
         let mut commands = Commands { bytes: Vec::with_capacity(slice.lines().len() * 9 / 8 + 4096), count: 0 };
         let mut composer = Composer { settings: &self.settings, common: &self.common, out: &mut commands };
+        let mut exec_start = None;
         if !self.settings.keeps_ledger() {
             composer.without_ledger(slice);
         } else if let Some(entry) = self.ledger.enter(slice) {
-            composer.with_ledger(slice, &self.ledger.key(), &entry);
+            exec_start = Some(composer.with_ledger(slice, &self.ledger.key(), &entry));
         }
         // It waits for this connection's last write, and so for all that the ledger showed before that.
         if self.settings.replicas > 0 {
             let milliseconds = (self.common.timeout / 2).as_millis().max(1).to_string();
             commands.push(&[b"WAIT", self.settings.replicas.to_string().as_bytes(), milliseconds.as_bytes()]);
         }
-        commands
+        OpenSlice {
+            awaited_check: exec_start.map(|start| AwaitedCheck {
+                held_bytes: commands.bytes.len() - start,
+                later_answers: commands.count - ANSWERS_TO_CHECK,
+            }),
+            unwritten: commands.bytes.into(),
+            missing_answers: commands.count,
+            end: self.ledger.next(),
+            is_loaded: slice.first().is_loaded,
+        }
     }
 
-    fn connection(&mut self) -> Result<&mut Connection, Failure> {
-        self.connection.as_mut().ok_or_else(|| std::io::Error::other("there is no connection").into())
+    /// Writes all commands up to the first EXEC that must wait.
+    fn write_allowed(&mut self) -> Result<(), Failure> {
+        let connection = self.connection.as_mut().ok_or_else(no_connection)?;
+        for slice in &mut self.unanswered {
+            let held_bytes = slice.awaited_check.as_ref().map_or(0, |check| check.held_bytes);
+            connection.send(&slice.unwritten.split_to(slice.unwritten.len() - held_bytes))?;
+            if held_bytes > 0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the next answer for the oldest slice. `None` if none comes in time.
+    fn receive(&mut self, timeout: Duration) -> Result<Option<Answer>, Failure> {
+        let Some(answer) = self.connection.as_mut().ok_or_else(no_connection)?.receive(timeout)? else {
+            return Ok(None);
+        };
+        if answer == Answer::Null {
+            return Err(Failure::refusal("its ledger has changed in the middle of a transaction"));
+        }
+        let oldest = &mut self.unanswered[0];
+        oldest.missing_answers -= 1;
+        if oldest.awaited_check.take_if(|check| check.later_answers == oldest.missing_answers).is_some() {
+            self.write_allowed()?;
+        }
+        Ok(Some(answer))
     }
 
     fn failed(&mut self, failure: Failure) -> Error {
@@ -126,6 +171,10 @@ impl RedisPublisher {
     }
 }
 
+fn no_connection() -> std::io::Error {
+    std::io::Error::other("there is no connection")
+}
+
 impl Sink for RedisPublisher {
     fn describe(&self) -> String {
         format!("{} ({} {})", self.server.describe(), self.settings.command.name(), self.common.queue)
@@ -141,25 +190,19 @@ impl Sink for RedisPublisher {
     }
 
     fn send(&mut self, slice: BatchSlice) -> Result<()> {
-        let commands = self.commands_for(&slice);
-        self.unanswered.push_back(SentSlice {
-            missing_answers: commands.count,
-            end: self.ledger.next(),
-            is_loaded: slice.first().is_loaded,
-        });
-        let sent = self.connection().and_then(|connection| Ok(connection.send(&commands)?));
-        sent.map_err(|failure| self.failed(failure))
+        let open = self.compose(&slice);
+        self.unanswered.push_back(open);
+        self.write_allowed().map_err(|failure| self.failed(failure))
     }
 
     fn reply(&mut self, timeout: Duration) -> Result<Reply> {
         while self.unanswered.front().is_some_and(|oldest| oldest.missing_answers > 0) {
-            let received = self.connection().and_then(|connection| connection.receive(timeout));
-            let Some(answer) = received.map_err(|failure| self.failed(failure))? else { return Ok(Reply::Pending) };
+            let received = self.receive(timeout).map_err(|failure| self.failed(failure))?;
+            let Some(answer) = received else { return Ok(Reply::Pending) };
             self.check_subscribers(&answer);
-            if self.unanswered[0].missing_answers == 1 {
+            if self.unanswered[0].missing_answers == 0 {
                 self.check_replicas(&answer)?;
             }
-            self.unanswered[0].missing_answers -= 1;
         }
         let Some(confirmed) = self.unanswered.pop_front() else { return Ok(Reply::Pending) };
         self.ledger.confirm_up_to(confirmed.end);
@@ -172,9 +215,9 @@ impl Sink for RedisPublisher {
         // Loaded rows are sent again after a failure, and whatever had followed them would have to be too.
         let awaits_load = self.unanswered.back().is_some_and(|last| last.is_loaded);
         Limits {
-            window: if may_overlap && !awaits_load { 16 } else { 1 },
+            window: if may_overlap && !awaits_load { 4 } else { 1 },
             // Redis does nothing else while it adds a slice.
-            slice_messages: if is_template(&self.common.queue) { MOST_KEYS } else { 500 },
+            slice_messages: 500,
             slice_bytes: 256 << 10,
             message_bytes: self.message_limit,
             reply_timeout: Some(self.common.timeout),

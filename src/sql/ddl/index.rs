@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::sql::same_name;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IndexKind {
@@ -23,6 +25,13 @@ pub struct Index {
     /// Its parts may be equal in two rows: it has an expression beside them, or it is not known to hold yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_repeat: bool,
+}
+
+impl Index {
+    pub fn has_columns_of(&self, other: &Self) -> bool {
+        self.parts.len() == other.parts.len()
+            && self.parts.iter().zip(&other.parts).all(|(ours, theirs)| same_name(&ours.column, &theirs.column))
+    }
 }
 
 /// One column of a key. It is stored as a pair.

@@ -9,6 +9,7 @@ use lapin::{BasicProperties, Channel, Connection, ConnectionProperties, Exchange
 
 use super::failure::reply_code;
 use super::settings::{Broker, Unroutable};
+use crate::change::Operation;
 use crate::message::BatchSlice;
 use crate::sink::SinkSettings;
 use crate::sink::rabbitmq::header;
@@ -90,10 +91,14 @@ pub async fn publish(
         return channel.basic_publish("".into(), settings.queue.as_str().into(), options, payload, properties).await;
     };
     let name = slice.first_table();
-    let mut key = match (&exchange.routing_key, &settings.topics) {
-        (None, Some(topic_of)) => topic_of(name, slice.first().operation),
+    let operation = slice.first().operation;
+    // A transaction's start or end has no names to fill in.
+    let template =
+        exchange.routing_key.as_deref().filter(|text| operation != Operation::Transaction || !text.contains('%'));
+    let mut key = match (template, &settings.topics) {
+        (None, Some(topic_of)) => topic_of(name, operation),
         (template, _) => {
-            let template = template.as_deref().unwrap_or("%db%.%table%");
+            let template = template.unwrap_or("%db%.%table%");
             fill_template(template, &[("%db%", &name.database), ("%table%", &name.table)])
         }
     };
