@@ -26,6 +26,11 @@ for name, value in {
     "parallelism.default": "1",
     "table.exec.source.cdc-events-duplicate": "true",
     "table.local-time-zone": "UTC",
+    # Python takes results slowly, so the job gives fewer on its way to the last.
+    "table.exec.mini-batch.enabled": "true",
+    "table.exec.mini-batch.allow-latency": "1 min",
+    "table.exec.mini-batch.size": "5000",
+    "jobmanager.bind-host": "127.0.0.1",
     "rest.bind-address": "127.0.0.1",
     "taskmanager.bind-host": "127.0.0.1",
 }.items():
