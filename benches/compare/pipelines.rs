@@ -24,10 +24,9 @@ pub fn costs(workloads: &Workloads) {
     let alone = pipelines(workloads, 1, |_| String::new());
     let refusing = Receiver::start(None, |_| "503 No".into());
     table("Pipelines | Time for each, over one alone | Peak MiB | With all receivers away | Idle MiB");
-    for count in [2, 20, 100] {
+    for count in [2, 20] {
         let busy = pipelines(workloads, count, |_| String::new());
-        let rounds = if count > 20 { 1 } else { 3 };
-        let [_, ratio] = Race::run(rounds, [command(&alone, ONCE), command(&busy, ONCE)]).ratios();
+        let [_, ratio] = Race::run(3, [command(&alone, ONCE), command(&busy, ONCE)]).ratios();
         let stuck =
             pipelines(workloads, count, |_| format!("PRODUCER_HOST=http://127.0.0.1:{}\nHTTP_LANES=1", refusing.port));
         let [busy_peak, stuck_peak] = [&busy, &stuck].map(|binferry| peak_mib(binferry, ONCE));

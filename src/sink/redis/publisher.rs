@@ -128,20 +128,27 @@ impl RedisPublisher {
         Ok(())
     }
 
-    /// Takes the next answer for the oldest slice. `None` if none comes in time.
-    fn receive(&mut self, timeout: Duration) -> Result<Option<Answer>, Failure> {
+    /// The next slice's check is answered right behind the oldest slice. Its EXEC goes first, so that Redis is not idle.
+    fn awaits_answer(&self) -> bool {
+        self.unanswered.front().is_some_and(|oldest| oldest.missing_answers > 0)
+            || self.unanswered.get(1).is_some_and(|next| next.awaited_check.is_some())
+    }
+
+    /// Takes the next answer, with how many more its slice has. `None` if none comes in time.
+    fn receive(&mut self, timeout: Duration) -> Result<Option<(Answer, usize)>, Failure> {
         let Some(answer) = self.connection.as_mut().ok_or_else(no_connection)?.receive(timeout)? else {
             return Ok(None);
         };
         if answer == Answer::Null {
             return Err(Failure::refusal("its ledger has changed in the middle of a transaction"));
         }
-        let oldest = &mut self.unanswered[0];
-        oldest.missing_answers -= 1;
-        if oldest.awaited_check.take_if(|check| check.later_answers == oldest.missing_answers).is_some() {
+        let slice = self.unanswered.iter_mut().find(|slice| slice.missing_answers > 0).expect("an answer is awaited");
+        slice.missing_answers -= 1;
+        let missing_answers = slice.missing_answers;
+        if slice.awaited_check.take_if(|check| check.later_answers == missing_answers).is_some() {
             self.write_allowed()?;
         }
-        Ok(Some(answer))
+        Ok(Some((answer, missing_answers)))
     }
 
     fn failed(&mut self, failure: Failure) -> Error {
@@ -196,11 +203,11 @@ impl Sink for RedisPublisher {
     }
 
     fn reply(&mut self, timeout: Duration) -> Result<Reply> {
-        while self.unanswered.front().is_some_and(|oldest| oldest.missing_answers > 0) {
+        while self.awaits_answer() {
             let received = self.receive(timeout).map_err(|failure| self.failed(failure))?;
-            let Some(answer) = received else { return Ok(Reply::Pending) };
+            let Some((answer, missing_answers)) = received else { return Ok(Reply::Pending) };
             self.check_subscribers(&answer);
-            if self.unanswered[0].missing_answers == 0 {
+            if missing_answers == 0 {
                 self.check_replicas(&answer)?;
             }
         }
