@@ -60,12 +60,19 @@ impl Composer<'_> {
     fn begin_with_messages(&mut self, slice: &BatchSlice, keys: &Keys) {
         let command = self.settings.command;
         self.out.push(&[b"MULTI"]);
-        for (index, &number) in slice.range.clone().zip(&keys.numbers) {
-            let key = keys.names[number].as_bytes();
-            let body = slice.batch.body(index);
+        let mut bodies = slice.range.clone().map(|index| slice.batch.body(index));
+        for run in keys.numbers.chunk_by(usize::eq) {
+            let key = keys.names[run[0]].as_bytes();
+            let bodies = bodies.by_ref().take(run.len());
             match command {
-                Command::Xadd => self.out.push(&[b"XADD", key, b"*", self.settings.field.as_bytes(), body]),
-                _ => self.out.push(&[command.name().as_bytes(), key, body]),
+                Command::Xadd => {
+                    bodies.for_each(|body| self.out.push(&[b"XADD", key, b"*", self.settings.field.as_bytes(), body]));
+                }
+                Command::Publish => bodies.for_each(|body| self.out.push(&[b"PUBLISH", key, body])),
+                Command::Rpush | Command::Lpush => {
+                    let words: Vec<_> = [command.name().as_bytes(), key].into_iter().chain(bodies).collect();
+                    self.out.push(&words);
+                }
             }
         }
     }

@@ -224,8 +224,8 @@ impl Sink for RedisPublisher {
         Limits {
             window: if may_overlap && !awaits_load { 4 } else { 1 },
             // Redis does nothing else while it adds a slice.
-            slice_messages: 500,
-            slice_bytes: 256 << 10,
+            slice_messages: 1000,
+            slice_bytes: 1 << 20,
             message_bytes: self.message_limit,
             reply_timeout: Some(self.common.timeout),
             ..Limits::default()
