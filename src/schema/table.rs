@@ -267,6 +267,17 @@ impl TableDef {
         self.indexes.iter().any(|index| same_name(&index.name, name))
     }
 
+    /// A definition from a later time may have shown a unique key ahead of the statement that adds it.
+    fn remove_forecast_of(&mut self, index: &Index) {
+        let first_column = index.parts.first().map_or("", |part| &part.column);
+        let name = if index.name.is_empty() { first_column } else { &index.name };
+        // One that uses a hash stays, as earlier rows may hold its hidden column.
+        let is_forecast = |known: &Index| {
+            known.may_repeat && !known.using_hash && same_name(&known.name, name) && known.has_columns_of(index)
+        };
+        self.indexes.retain(|known| !is_forecast(known));
+    }
+
     /// Adds an index, named as the server names it.
     pub(super) fn add_index(&mut self, mut index: Index) {
         if index.without_overlaps
@@ -275,11 +286,7 @@ impl TableDef {
             index.parts.extend([KeyPart::whole(end), KeyPart::whole(start)]);
         }
         if index.kind == IndexKind::Unique {
-            // A definition from a later time may have shown this index ahead of its statement.
-            let name =
-                if index.name.is_empty() { index.parts.first().map_or("", |part| &part.column) } else { &index.name };
-            let is_it = |known: &Index| same_name(&known.name, name) && known.has_columns_of(&index);
-            self.indexes.retain(|known| !known.may_repeat || known.using_hash || !is_it(known));
+            self.remove_forecast_of(&index);
         }
         if index.kind == IndexKind::Primary {
             self.indexes.retain(|known| known.kind != IndexKind::Primary);

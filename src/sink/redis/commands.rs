@@ -29,7 +29,7 @@ pub struct Composer<'a> {
 
 impl Composer<'_> {
     /// One transaction that also writes the ledger, after a check. Redis undoes nothing, so the EXEC must wait for the
-    /// check's answer. Returns where it starts. The messages stay out of the script, which would slow them by a quarter.
+    /// check's answer. Returns where the EXEC starts.
     pub fn with_ledger(&mut self, slice: &BatchSlice, ledger_key: &str, entry: &Entry) -> usize {
         let slice = &BatchSlice { range: slice.range.start + entry.present..slice.range.end, ..slice.clone() };
         let keys = self.keys(slice);
