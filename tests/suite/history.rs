@@ -126,6 +126,7 @@ fn every_command_reads_the_server_and_sftp_beside_a_poller() {
     let mut database = Database::start(WITH_GTIDS);
     database.run("CREATE TABLE t (id INT PRIMARY KEY, s TEXT); INSERT t SELECT seq, REPEAT('x', 300) FROM seq_1_to_2000; FLUSH BINARY LOGS");
     let gtid = commit(&mut database, "UPDATE t SET s = REPEAT('y', 50000) WHERE id = 5");
+    database.await_binlog_checkpoint();
     let sshd = Sshd::start();
     let local = Binferry::on(database.logs());
     let server = database.reach(&Binferry::on("server")).with_all("DATABASE_REPLICA_ID=77; SPOOL_MAX_BYTES=200K");

@@ -216,6 +216,16 @@ impl Database {
         self.rows("SHOW BINARY LOGS").last().unwrap()[..2].join(":")
     }
 
+    /// MariaDB adds an event to a new file a moment after it has begun it.
+    pub fn await_binlog_checkpoint(&mut self) {
+        let newest = self.rows("SHOW BINARY LOGS").pop().unwrap().remove(0);
+        wait_for("the binlog checkpoint", || {
+            let events = self.rows(&format!("SHOW BINLOG EVENTS IN '{newest}'"));
+            let is_there = events.iter().any(|event| event[2] == "Binlog_checkpoint" && event[5] == newest);
+            (is_there || is_mysql()).then_some(())
+        });
+    }
+
     /// Starts a new file and purges all before it, once the server lets go of them.
     pub fn purge(&mut self) {
         self.run("FLUSH BINARY LOGS");
