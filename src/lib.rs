@@ -16,6 +16,7 @@ mod api;
 mod binlog;
 mod change;
 mod cli;
+mod copy;
 mod decode;
 mod delivery;
 mod driver;
@@ -43,6 +44,7 @@ mod sql;
 mod state;
 mod stop;
 mod system;
+mod verify;
 mod workers;
 
 pub use api::{Change, Changes, Column, Event, Events, Reader, Row, Value};

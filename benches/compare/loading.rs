@@ -27,7 +27,7 @@ pub fn speed(_: &Workloads) {
 }
 
 /// The server makes the rows itself, which is many times as fast as sysbench's `prepare`.
-fn fill(database: &mut Database, name: &str, rows: u64) {
+pub fn fill(database: &mut Database, name: &str, rows: u64) {
     let groups =
         |count: usize| format!("CONCAT_WS('-', {})", vec!["LPAD(FLOOR(RAND() * 1e11), 11, '0')"; count].join(", "));
     database.run(&format!(

@@ -1,6 +1,7 @@
 //! Makes workloads on real servers, runs binferry beside its peers, and prints the tables of docs/performance.md.
 //! `scripts/bench` runs it; the names of sections as arguments run only those.
 
+mod copying;
 mod delivery;
 mod fetching;
 mod growth;
@@ -42,13 +43,23 @@ const SECTIONS: &[(&str, Section)] = &[
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name);
+    // These make their own rows, and need not wait for the workloads.
+    for (name, section) in copying::SECTIONS {
+        if is_wanted(name) && !support::database::is_mysql() {
+            section();
+        }
+    }
+    if !SECTIONS.iter().any(|(name, _)| is_wanted(name)) {
+        return;
+    }
     let workloads = Workloads::make();
     // On MySQL there are only workloads to make.
     if support::database::is_mysql() {
         return;
     }
     for (name, section) in SECTIONS {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+        if is_wanted(name) {
             section(&workloads);
         }
     }

@@ -21,6 +21,8 @@ pub struct Rows<'a> {
     pub ends_statement: bool,
     /// The session had `foreign_key_checks` off.
     pub skips_foreign_keys: bool,
+    /// The rows that foreign keys change are in the log too (MySQL 9.6).
+    pub logs_cascades: bool,
     pub column_count: usize,
     /// Which columns the first image of each row holds.
     pub present: &'a [u8],
@@ -57,6 +59,7 @@ impl<'a> Rows<'a> {
             table_id,
             ends_statement: flags & 1 != 0,
             skips_foreign_keys: flags & 2 != 0,
+            logs_cascades: flags & 0x10 != 0,
             column_count: column_count as usize,
             present,
             present_after,

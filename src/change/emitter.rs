@@ -15,6 +15,8 @@ pub struct DdlChange<'a> {
     pub effect: &'a Effect,
     /// Whether a column of the table, before or after, is masked. Its labels are values too.
     pub is_masked: &'a dyn Fn(&str) -> bool,
+    /// Makes the plan that the table's rows have afterwards. `None` without a definition.
+    pub table_plan: &'a dyn Fn() -> Option<TablePlan>,
 }
 
 /// Why a change could not be handed on.

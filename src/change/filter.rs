@@ -215,6 +215,16 @@ impl RowFilter {
         self.rules.is_empty()
     }
 
+    /// A text that changes when the rules do, and is empty if there are none. A copy stores it.
+    pub fn describe(&self) -> String {
+        let sign = |includes: bool| if includes { '+' } else { '-' };
+        let mut text = if self.excluded_by_default { "-*;".to_owned() } else { String::new() };
+        for ValueRule { includes, condition } in &self.rules {
+            text += &format!("{}{}={};", sign(*includes), condition.column, condition.value.describe());
+        }
+        text
+    }
+
     /// The last rule that matches decides. `cell_of` gets the rule's index in [`Self::columns`].
     pub fn passes<E>(&self, mut cell_of: impl FnMut(usize) -> Result<FilteredCell, E>) -> Result<bool, E> {
         for (index, rule) in self.rules.iter().enumerate().rev() {

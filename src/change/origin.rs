@@ -71,6 +71,11 @@ impl<'a> SqlText<'a> {
 pub struct LoadOrigin {
     /// The comment of Maxwell's request.
     pub comment: Option<String>,
+    /// The load has a condition.
+    pub is_partial: bool,
+    /// These two are those of a repair's request.
+    pub replaces: Option<String>,
+    pub remakes_table: bool,
 }
 
 /// Where a change is in the log. For a loaded row, that is where the stream stood when it was sent.
@@ -93,6 +98,8 @@ pub struct Origin<'a> {
     pub thread_id: Option<u32>,
     /// A row that was changed with `foreign_key_checks` off.
     pub skips_foreign_keys: bool,
+    /// The rows that foreign keys change because of this one are in the log too.
+    pub logs_cascades: bool,
     pub sql: SqlText<'a>,
     /// Set if the row was loaded, and is no change in the log.
     pub load: Option<&'a LoadOrigin>,

@@ -37,6 +37,15 @@ impl Pattern {
             || matches!(self, Self::Dotted(_)) && self.matches_name(&format!("{database}.{table}"), any_case)
     }
 
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Any => "*".into(),
+            Self::Exact(name) => format!("'{name}'"),
+            Self::Regex { exact, .. } => format!("/{}/", exact.as_str()),
+            Self::Dotted(pattern) => pattern.describe(),
+        }
+    }
+
     /// The one name that it stands for.
     pub fn literal(&self) -> Option<&str> {
         match self {

@@ -74,6 +74,11 @@ impl TablePlan {
         self.filter.is_some()
     }
 
+    /// `None` if the table is filtered out.
+    pub fn row_filter(&self) -> Option<&RowFilter> {
+        self.filter.as_ref()
+    }
+
     /// The columns of the primary key, but for those that are dropped.
     pub fn published_key(&self) -> impl Iterator<Item = usize> {
         self.layout.primary_key.iter().copied().filter(|column| self.published.contains(column))

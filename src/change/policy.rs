@@ -25,6 +25,12 @@ pub struct FormatNeeds {
     pub ddl: bool,
     /// It cannot express a statement event, a partial row image or numbered columns.
     pub whole_rows: bool,
+    /// It keeps a copy. So it takes all DDL, and applies the filters on values itself, to each side of a change.
+    pub copy: bool,
+}
+
+impl FormatNeeds {
+    pub const OF_COPY: Self = Self { ddl: true, whole_rows: false, copy: true };
 }
 
 #[derive(Clone, Default)]
@@ -39,11 +45,17 @@ pub struct Policy {
     pub requires_certainty: bool,
     /// As in [`FormatNeeds`].
     pub requires_whole_rows: bool,
+    pub feeds_copy: bool,
 }
 
 impl Policy {
     pub fn meeting(self, needs: FormatNeeds) -> Self {
-        Self { publishes_ddl: self.publishes_ddl || needs.ddl, requires_whole_rows: needs.whole_rows, ..self }
+        Self {
+            publishes_ddl: self.publishes_ddl || needs.ddl,
+            requires_whole_rows: needs.whole_rows,
+            feeds_copy: needs.copy,
+            ..self
+        }
     }
 
     /// The table's row filter; `None` if none of its rows is published.

@@ -125,7 +125,7 @@ impl<'a> RowChange<'a> {
         {
             return Ok(false);
         }
-        self.passes_value_rules(scratch)
+        if policy.feeds_copy { Ok(true) } else { self.passes_value_rules(scratch) }
     }
 
     #[inline]

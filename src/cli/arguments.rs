@@ -63,6 +63,16 @@ pub enum Command {
         after_help = "Examples:\n  binferry snapshot shop.orders shop.people\n  binferry snapshot shop.orders --where \"made >= '2026-01-01'\"\n  binferry snapshot --list"
     )]
     Snapshot(SnapshotArguments),
+    /// Compare a copy with its source while both are live, and print the tables and keys that differ
+    #[command(after_help = "Examples:\n  binferry verify\n  binferry verify shop.orders --repair")]
+    Verify {
+        /// The tables to compare [default: all that are copied]
+        #[arg(value_name = "DB.TABLE")]
+        tables: Vec<String>,
+        /// Load the rows that differ again
+        #[arg(long)]
+        repair: bool,
+    },
     /// Ask for a load through Maxwell's bootstrap table, with the flags of maxwell-bootstrap
     MaxwellBootstrap(Box<BootstrapArguments>),
     /// List binlogs with their time spans, GTIDs and server versions

@@ -76,6 +76,7 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::Check => check::check(pairs),
         Command::Status(output) => status::status(pairs, output.json),
         Command::Snapshot(arguments) => snapshot::snapshot(pairs, arguments),
+        Command::Verify { tables, repair } => run::verify(pairs, &tables, repair),
         Command::MaxwellBootstrap(arguments) => maxwell_bootstrap::bootstrap(pairs, *arguments),
         Command::Health => health::health(pairs),
         Command::Files { paths, output } => {

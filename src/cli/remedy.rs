@@ -157,6 +157,17 @@ pub fn wording(remedy: &Remedy) -> String {
         }
         Remedy::CheckDeadLetterFile => "DEAD_LETTER_FILE must be a file that binferry can write".into(),
         Remedy::WaitLonger => "RETRY_TIMEOUT sets how long one pass waits".into(),
+        Remedy::CheckTargetLogin => "Check the user, the password, the database and the sslmode in PRODUCER_HOST, and \
+            PRODUCER_CA_FILE"
+            .into(),
+        Remedy::MakeRoomOnTarget => "Make room there; nothing is lost while the source keeps its binlogs".into(),
+        Remedy::TakeOverTable => "Drop or empty it, or leave it out with EXCLUDE_TABLES. To replace every such table, \
+            run once with COPY_TAKE_OVER=true"
+            .into(),
+        Remedy::TakeOverCopy => "Check STATE_DIR and PRODUCER_HOST, or give this binferry its own CLIENT_ID. To load \
+            all of the copy's tables again, run once with COPY_TAKE_OVER=true"
+            .into(),
+        Remedy::RepairCopy => "`binferry verify --repair` finds and mends all differences".into(),
         Remedy::UseWritableState { uid } => format!("STATE_DIR must be writable by uid {uid}"),
         Remedy::MendStateDisk => {
             "The saved state is unchanged; mend the disk or set another STATE_DIR, and run binferry again".into()

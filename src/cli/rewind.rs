@@ -3,9 +3,10 @@
 use super::config::{read_options, source_settings, state_folder};
 use super::output::{local_time, say};
 use super::progress::LogBar;
+use crate::copy::ledger::Stamp;
 use crate::driver::Start;
 use crate::driver::rewind::{self, Rewind};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::position::GtidSet;
 use crate::settings::Pairs;
 use crate::state::{Checkpoint, Delivered, ResumePoint, Store};
@@ -20,7 +21,10 @@ pub fn rewind(pairs: &Pairs, place: &str, is_dry_run: bool) -> Result<()> {
         ))
     };
     // Opening the store would make the folder.
-    Checkpoint::load(&folder)?.ok_or_else(no_state)?;
+    let checkpoint = Checkpoint::load(&folder)?.ok_or_else(no_state)?;
+    if Stamp::of(checkpoint.delivered.sink.as_ref()).is_some() {
+        return Err(Error::usage("the state is a copy's, which takes each change once").with_remedy(Remedy::RepairCopy));
+    }
     let mut store = Store::open(&folder).map_err(|error| match error.kind() {
         ErrorKind::Unavailable => {
             Error::unavailable(format!("nothing was rewound: {}; stop it first", error.message()))

@@ -53,7 +53,7 @@ pub fn try_requests(pairs: &Pairs, requests: &[Request]) -> Result<Vec<Trial>> {
         .collect()
 }
 
-fn table_name(text: &str) -> Result<TableName> {
+pub fn table_name(text: &str) -> Result<TableName> {
     TableName::from_typed(text).ok_or_else(|| Error::usage(format!("{text:?} is no table's name; write DB.TABLE")))
 }
 

@@ -65,6 +65,7 @@ impl<'a> EventContext<'a> {
             server_id: event.header.server_id,
             thread_id: self.transaction.thread_id,
             skips_foreign_keys: false,
+            logs_cascades: false,
             sql,
             load: None,
         }

@@ -31,6 +31,7 @@ fn emit<E: Emitter>(chunk: &LoadedChunk, emitter: &mut E) -> EmitResult {
         server_id: 0,
         thread_id: None,
         skips_foreign_keys: false,
+        logs_cascades: false,
         sql: SqlText::default(),
         load: Some(&chunk.origin),
     };

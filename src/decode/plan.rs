@@ -121,11 +121,12 @@ impl<P> Plan<P> {
 
     /// MariaDB 11 leaves generated columns out of updates and deletes even when it logs full images.
     #[inline]
-    pub fn note_absent_columns(&mut self, rows: &Rows, warnings: &Warnings) {
+    pub fn note_absent_columns(&mut self, rows: &Rows, policy: &Policy, warnings: &Warnings) {
         let TablePlan { name, layout, .. } = &*self.table;
         self.expected.retain(|&index| {
             let is_absent = !binlog::bit(rows.present, index) && !binlog::bit(rows.present_after, index);
-            if is_absent {
+            // A copy works the value out.
+            if is_absent && (!policy.feeds_copy || self.table.is_filtered_by(index)) {
                 let column = layout.columns[index].name.escape_debug();
                 let consequence = if self.table.is_filtered_by(index) { ", and no filter can test it there" } else { "" };
                 warnings.warn_once(&format!("absence of {column}"), name, || {

@@ -7,10 +7,11 @@ use super::decoder::{Decoder, make_room};
 use crate::binlog::event::Event;
 use crate::binlog::query::{Query, Session};
 use crate::change::interpreter::Interpreter;
-use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, SqlText, StatementPlan, Statements};
+use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, SqlText, StatementPlan, Statements, TablePlan};
 use crate::error::{Error, Remedy};
 use crate::scan::chunk::AppliedDdl;
-use crate::schema::{Connection, TableDef};
+use crate::schema::layout::RowLayout;
+use crate::schema::{Connection, Printer, TableDef};
 use crate::sql::dml::{Detail, Dml, Target, Verb};
 use crate::sql::statement::Statement;
 use crate::sql::{Cursor, Dialect, TableName, disclosure, redact};
@@ -237,8 +238,15 @@ impl<E: Emitter> Decoder<E> {
                 let mut names = [&effect.name].into_iter().chain(&effect.renamed_to);
                 names.any(|name| self.policy.masks.of(name, column, &self.schema).is_some())
             };
-            if self.policy.publishes_ddl && (passes(&effect.name) || effect.renamed_to.as_ref().is_some_and(passes)) {
-                emitter.ddl(&origin, &DdlChange { kind, effect, is_masked: &is_masked })?;
+            let table_plan = || {
+                let name = self.schema.key(effect.renamed_to.as_ref().unwrap_or(&effect.name)).into_owned();
+                let layout = RowLayout::of_printed(effect.after.as_ref()?, Printer::Select);
+                Some(TablePlan::new(name, layout, &self.policy, &self.schema, &self.warnings))
+            };
+            let is_wanted =
+                self.policy.feeds_copy || passes(&effect.name) || effect.renamed_to.as_ref().is_some_and(passes);
+            if self.policy.publishes_ddl && is_wanted {
+                emitter.ddl(&origin, &DdlChange { kind, effect, is_masked: &is_masked, table_plan: &table_plan })?;
             }
             if effect.fills {
                 self.change(

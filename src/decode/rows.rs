@@ -73,7 +73,7 @@ impl<E: Emitter> Decoder<E> {
                 if self.policy.requires_whole_rows {
                     require_whole_images(&plan.table, &rows, context)?;
                 }
-                plan.note_absent_columns(&rows, &self.warnings);
+                plan.note_absent_columns(&rows, &self.policy, &self.warnings);
                 make_room(emitter, rows.images_len() + statement.unsent_text_bytes())?;
                 self.screen_text(statement);
                 self.emit_rows(index, &rows, event, context, statement, emitter).map_err(|error| match error {
@@ -130,6 +130,7 @@ impl<E: Emitter> Decoder<E> {
         let sql = SqlText { bytes: &statement.text, ..SqlText::default() };
         let mut origin = context.origin(event, statement.first_event.unwrap_or(context.event), sql);
         origin.skips_foreign_keys = rows.skips_foreign_keys;
+        origin.logs_cascades = rows.logs_cascades;
         reader.each_row(&mut self.buffers, |mut change, scratch| {
             make_room(emitter, plan.inflated_bytes(&change))?;
             if change.screen(&self.policy, scratch)? {

@@ -95,6 +95,12 @@ impl Checkpointer {
         self.unsaved_since.get_or_insert_with(Instant::now);
     }
 
+    /// For a receiver that takes whole transactions, and so needs no message to be remembered.
+    pub fn count_confirmed(&mut self, messages: u64, event_time: Option<u32>) {
+        self.delivered.count += messages;
+        self.delivered.event_time = event_time.or(self.delivered.event_time);
+    }
+
     pub fn confirm_resume_point(&mut self, mut point: ResumePoint) {
         if self.delivered.through.is_some_and(|id| point.is_past(id)) {
             self.delivered.through = None;
@@ -129,7 +135,7 @@ impl Checkpointer {
         }
     }
 
-    fn save_with(&mut self, sink_position: Option<SinkPosition>) -> Result<()> {
+    pub fn save_with(&mut self, sink_position: Option<SinkPosition>) -> Result<()> {
         let started = Instant::now();
         self.delivered.sink = sink_position;
         let has_any_position = self.confirmed.position().is_some() || self.delivered.sink.is_some();

@@ -2,12 +2,15 @@
 
 mod backlog_watcher;
 pub mod dry_run;
+pub mod hold;
 mod log_driver;
 mod log_range;
+mod outlet;
 pub mod poller;
 pub mod rewind;
 mod start;
 
 pub use log_driver::Driver;
 pub use log_range::{LogRange, Remainder};
+pub use outlet::Receiver;
 pub use start::{Beginning, Start};

@@ -4,18 +4,20 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::backlog_watcher::BacklogWatcher;
+use super::hold::{Arrival, HoldListener, LONGEST_STEP, Paused, can_stop_at};
 use super::log_driver::Driver;
+use super::outlet::{Outlet, Receiver};
 use super::rewind::with_past_if_rewound;
 use super::start::{Beginning, Start};
+use crate::copy::Copier;
 use crate::delivery::{Checkpointer, Delivery, DeliverySettings};
 use crate::error::{Error, ErrorKind, Remedy, Result};
-use crate::load::{BootstrapSettings, LoadSettings, Loader, Next, Stream};
+use crate::load::{BootstrapSettings, LoadChooser, LoadSettings, Loader, Log, Next, Stream, XaCommits};
 use crate::metrics::{SharedMetrics, unix_now};
-use crate::position::{BinlogName, Position};
+use crate::position::{BinlogName, Bound, Position};
 use crate::read_options::ReadOptions;
 use crate::retry::{RetryPolicy, Waiter};
-use crate::scan::{ChunkSizer, EmitScanItem};
-use crate::sink::Sink;
+use crate::scan::{ChunkSizer, EmitScanItem, ScanEnd};
 use crate::source::{Backlog, FileHeader, Listing, SizedLog, SourceSettings};
 use crate::state::{Delivered, RequestFolder, ResumePoint, Store};
 use crate::workers::{PassError, WorkerPool};
@@ -42,13 +44,13 @@ pub fn run(
     schedule: &Schedule,
     options: &ReadOptions,
     pool: &WorkerPool,
-    sink: Box<dyn Sink>,
+    receiver: Receiver,
     store: Option<Store>,
     metrics: &SharedMetrics,
 ) -> Result<()> {
-    let outcome = Poller::start(schedule, options, pool, sink, store, metrics).and_then(|mut poller| {
+    let outcome = Poller::start(schedule, options, pool, receiver, store, metrics).and_then(|mut poller| {
         let polled = poller.poll();
-        poller.delivery.shut_down().and(polled)
+        poller.outlet.shut_down().and(polled)
     });
     match outcome {
         Err(error) if error.kind() == ErrorKind::Stopped && schedule.interval.is_none() => {
@@ -91,7 +93,9 @@ struct Poller<'a> {
     pool: &'a WorkerPool,
     metrics: &'a SharedMetrics,
     driver: Driver,
-    delivery: Delivery,
+    outlet: Outlet,
+    /// Only a copy that goes on running has one.
+    holds: Option<HoldListener>,
     loader: Loader,
     source_waiter: Waiter,
     /// What the last pass that reached the end had listed.
@@ -107,7 +111,7 @@ impl<'a> Poller<'a> {
         schedule: &'a Schedule,
         options: &'a ReadOptions,
         pool: &'a WorkerPool,
-        sink: Box<dyn Sink>,
+        receiver: Receiver,
         mut store: Option<Store>,
         metrics: &'a SharedMetrics,
     ) -> Result<Self> {
@@ -140,14 +144,31 @@ impl<'a> Poller<'a> {
         let options_of_scan = with_past_if_rewound(options, &first.progress, schedule.state_folder.as_deref())?;
         let mut driver = Driver::new(&source, &options_of_scan, start);
         if schedule.interval.is_some() {
-            log::info!("following {} from {described_start}, to {}", source.describe(), sink.describe());
+            log::info!("following {} from {described_start}, to {}", source.describe(), receiver.describe());
             driver.source().follow();
         }
         metrics.lock().position = first.position().cloned();
         metrics.lock().event_time = delivered.event_time;
 
         let checkpointer = Checkpointer::new(store, first, delivered);
-        let settings = schedule.delivery.clone();
+        let mut holds = None;
+        let outlet = match receiver {
+            Receiver::Sink(sink) => {
+                let settings = schedule.delivery.clone();
+                Outlet::Sink(
+                    Delivery::new(sink, checkpointer, settings, new_waiter(), metrics.clone(), options.stop.clone())
+                        .into(),
+                )
+            }
+            Receiver::Copy(context) => {
+                holds = schedule
+                    .state_folder
+                    .as_deref()
+                    .filter(|_| schedule.interval.is_some())
+                    .and_then(HoldListener::bind);
+                Outlet::Copy(Copier::new(*context, checkpointer, new_waiter()).into())
+            }
+        };
         Ok(Self {
             schedule,
             options,
@@ -155,7 +176,8 @@ impl<'a> Poller<'a> {
             metrics,
             driver,
             loader,
-            delivery: Delivery::new(sink, checkpointer, settings, new_waiter(), metrics.clone(), options.stop.clone()),
+            outlet,
+            holds,
             source_waiter,
             read_to: None,
             has_checked_start: false,
@@ -185,11 +207,22 @@ impl<'a> Poller<'a> {
                 PassEnd::CaughtUp => {
                     self.source_waiter.succeeded();
                     let Some(interval) = self.schedule.interval else { return self.report_failed_load() };
-                    self.options.stop.sleep(interval.saturating_sub(started.elapsed()));
+                    self.rest(interval.saturating_sub(started.elapsed()));
                 }
             }
         }
         Err(Error::stopped())
+    }
+
+    /// Returns early for a stop, or when a hold is asked for.
+    fn rest(&mut self, duration: Duration) {
+        const TICK: Duration = Duration::from_millis(20);
+        let stop = &self.options.stop;
+        let Some(holds) = &mut self.holds else { return stop.sleep(duration) };
+        let started = Instant::now();
+        while started.elapsed() < duration && !stop.is_requested() && !holds.is_asked() {
+            stop.sleep(TICK.min(duration));
+        }
     }
 
     /// Whoever runs a single pass learns of a failed request from its exit code.
@@ -198,7 +231,7 @@ impl<'a> Poller<'a> {
     }
 
     fn confirmed(&self) -> &ResumePoint {
-        self.delivery.checkpointer.confirmed()
+        self.outlet.checkpointer().confirmed()
     }
 
     fn position(&self) -> Option<Position> {
@@ -221,7 +254,7 @@ impl<'a> Poller<'a> {
         };
         let is_idle = self.read_to.as_ref() == Some(&end);
         self.metrics.lock().note_listing(backlog, is_idle);
-        self.delivery.connect()?;
+        self.outlet.connect()?;
         if !is_idle {
             self.read_to = None;
             if let Some(end) =
@@ -245,15 +278,47 @@ impl<'a> Poller<'a> {
             self.metrics.lock().end_pass(listed_at);
         }
         self.log_pass(rows_before, started.elapsed());
-        self.load()
+        match self.load()? {
+            end @ (PassEnd::CaughtUp | PassEnd::Loading(_)) => Ok(self.serve_hold()?.unwrap_or(end)),
+            end => Ok(end),
+        }
+    }
+
+    /// Reads to exactly the position that `verify` asks for, if it does. Returns how the pass ends if that failed.
+    fn serve_hold(&mut self) -> Result<Option<PassEnd>> {
+        let Some(mut hold) = self.holds.as_mut().and_then(HoldListener::accept) else { return Ok(None) };
+        let Some(wanted) = hold.await_position(&Paused { writer: self.confirmed().server_id }) else { return Ok(None) };
+        let bound = Bound::Offset(wanted.log.clone(), wanted.offset);
+        let mut is_reached = false;
+        let started = Instant::now();
+        while !is_reached && can_stop_at(self.confirmed(), &wanted) && started.elapsed() < LONGEST_STEP {
+            self.read_to = None;
+            let mut scan_end = ScanEnd::EndOfLog;
+            let cut_short = self.run_workers(|work, from, sizer, emit| {
+                scan_end = work.driver.scan_on(from, &bound, sizer, emit)?;
+                Ok(())
+            })?;
+            if cut_short.is_some() {
+                return Ok(cut_short);
+            }
+            is_reached = scan_end == ScanEnd::AtBound || bound.is_reached_by(&self.confirmed().progress.bookmark);
+            if !is_reached {
+                self.options.stop.sleep(started.elapsed() / 4);
+            }
+        }
+        let is_held = is_reached && self.outlet.copier().is_some_and(|copier| copier.is_level());
+        hold.await_release(&if is_held { Arrival::Reached(XaCommits::at(self.confirmed())) } else { Arrival::Missed });
+        Ok(None)
     }
 
     /// Gives the loads a turn, now that the stream has caught up and is saved.
     fn load(&mut self) -> Result<PassEnd> {
-        let step = match self.loader.next(self.delivery.checkpointer.confirmed()) {
+        let saved = self.confirmed().clone();
+        let step = match self.loader.next(&saved, self.outlet.copier().map(|copier| copier as &mut dyn LoadChooser)) {
             Ok(Next::Idle) => return Ok(PassEnd::CaughtUp),
             Ok(Next::Wait(pause)) => return Ok(PassEnd::Loading(pause)),
             Ok(Next::Step(step)) => step,
+            Err(_) if self.outlet.recover()? => return Ok(PassEnd::MoreToRead),
             Err(error) => return Ok(PassEnd::SourceFailed(error)),
         };
         self.read_to = None;
@@ -293,12 +358,13 @@ impl<'a> Poller<'a> {
         &mut self,
         produce: impl FnOnce(ScanThread, ResumePoint, &ChunkSizer, EmitScanItem) -> Result<()> + Send,
     ) -> Result<Option<PassEnd>> {
-        let from = self.delivery.checkpointer.begin_pass(self.options.reader.resumes_by_gtid);
+        let from = self.outlet.begin_pass(self.options.reader.resumes_by_gtid);
         let work = ScanThread { driver: &mut self.driver, loader: &mut self.loader, waiter: &mut self.source_waiter };
-        let outcome = self.pool.run(|sizer, emit| produce(work, from, sizer, emit), &mut self.delivery);
+        let outcome = self.pool.run(|sizer, emit| produce(work, from, sizer, emit), self.outlet.consumer());
         match self.drain_after(outcome) {
             Ok(()) => Ok(None),
             Err(PassError::Scan(error)) => Ok(Some(PassEnd::SourceFailed(error))),
+            Err(PassError::Downstream(_)) if self.outlet.recover()? => Ok(Some(PassEnd::MoreToRead)),
             Err(PassError::Downstream(error)) => {
                 self.driver.refresh_definition(error, self.position().as_ref())?;
                 Ok(Some(PassEnd::MoreToRead))
@@ -309,12 +375,12 @@ impl<'a> Poller<'a> {
     fn drain_after(&mut self, outcome: Result<(), PassError>) -> Result<(), PassError> {
         let can_drain = match &outcome {
             // What came before a damaged event is delivered before the damage is reported.
-            Err(PassError::Downstream(error)) => error.kind() == ErrorKind::Lasting && !self.delivery.has_failed(),
+            Err(PassError::Downstream(error)) => error.kind() == ErrorKind::Lasting && !self.outlet.has_failed(),
             Ok(()) if self.options.stop.is_requested() => return Err(PassError::Downstream(Error::stopped())),
             Ok(()) | Err(PassError::Scan(_)) => !self.options.stop.is_requested(),
         };
         if can_drain {
-            self.delivery.drain().map_err(PassError::Downstream)?;
+            self.outlet.drain().map_err(PassError::Downstream)?;
         }
         outcome
     }
@@ -323,7 +389,7 @@ impl<'a> Poller<'a> {
     fn prune_past(&mut self, listing: &Listing) {
         if listing.logs.first() != self.pruned_at.as_ref() {
             self.pruned_at = listing.logs.first().cloned();
-            if let Err(error) = self.delivery.checkpointer.prune_past(&listing.logs) {
+            if let Err(error) = self.outlet.checkpointer().prune_past(&listing.logs) {
                 log::warn!("old schemas cannot be removed: {}", error.message());
             }
         }
@@ -331,7 +397,7 @@ impl<'a> Poller<'a> {
 
     /// Says once that changes are being passed over, since a mistyped start looks like a quiet database.
     fn warn_of_awaited_start(&mut self) {
-        let progress = &self.delivery.checkpointer.confirmed().progress;
+        let progress = &self.outlet.checkpointer().confirmed().progress;
         if self.has_checked_start || progress.bookmark.position.is_none() {
             return;
         }

@@ -119,6 +119,14 @@ pub enum Remedy {
     CheckDeadLetterFile,
     WaitLonger,
 
+    // Copies.
+    CheckTargetLogin,
+    MakeRoomOnTarget,
+    TakeOverTable,
+    /// The target's position does not belong to this state.
+    TakeOverCopy,
+    RepairCopy,
+
     // The state and the machine.
     /// Restore this state folder, or remove it.
     RestoreState {

@@ -49,6 +49,11 @@ pub enum Step {
     Withdraw(Vec<RequestId>),
 }
 
+pub trait LoadChooser {
+    /// It is asked only when no other load is active or waiting.
+    fn next_load(&mut self) -> Result<Option<Request>>;
+}
+
 pub struct Loader {
     settings: LoadSettings,
     options: ReadOptions,
@@ -93,7 +98,8 @@ impl Loader {
     }
 
     /// Call this when the stream has caught up, with the point that is saved.
-    pub fn next(&mut self, saved: &ResumePoint) -> Result<Next> {
+    /// A copy knows which of its tables need a load, and says so through `chooser`.
+    pub fn next(&mut self, saved: &ResumePoint, chooser: Option<&mut dyn LoadChooser>) -> Result<Next> {
         let loads = &saved.progress.loads;
         if saved.position().is_none() {
             return Ok(Next::Idle);
@@ -118,6 +124,12 @@ impl Loader {
             return Ok(if pause.is_zero() { Next::Step(Step::Continue) } else { Next::Wait(pause) });
         } else if let Some(&request) = waiting.first() {
             Step::Begin(request.clone())
+        } else if let Some(chooser) = chooser {
+            let Some(request) = chooser.next_load()? else {
+                self.sessions.iter_mut().for_each(Sessions::close);
+                return Ok(Next::Idle);
+            };
+            Step::Begin(request)
         } else {
             return self.next_initial(&saved.schema);
         };
@@ -154,6 +166,7 @@ impl Loader {
             Step::SendDump => return self.send_dump(stream),
             Step::Continue => return self.take_turn(stream, waiter),
             Step::Begin(request) => {
+                self.open = None;
                 let table = stream.point().schema.key(&request.table).into_owned();
                 stream.loads().active = Some(TableLoad::new(request, table));
                 stream.mark()?;
@@ -292,8 +305,8 @@ fn active<'a>(stream: &'a mut Stream) -> &'a TableLoad {
 /// `None` if there is no such table, and the log does not say that it has another name now.
 fn open_table(turn: &mut Turn, load: &TableLoad) -> Attempt<Option<OpenTable>> {
     let request = &load.request;
-    let holds_stream =
-        matches!(request.id, RequestId::Bootstrap(_)) && turn.settings.bootstrapper == Bootstrapper::Sync;
+    let is_sync = matches!(request.id, RequestId::Bootstrap(_)) && turn.settings.bootstrapper == Bootstrapper::Sync;
+    let holds_stream = is_sync || request.in_one_piece;
     let planner = turn.sessions.planner()?;
     planner.require_writer_of_log(turn.stream.point().server_id)?;
     let described = Table::describe(planner, &load.table, request.condition.as_deref(), holds_stream)?;

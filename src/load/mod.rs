@@ -17,12 +17,14 @@ mod settings;
 mod stream;
 mod table;
 mod table_load;
+mod table_snapshot;
 mod touched_keys;
 mod view;
 
 pub use bootstrap_table::{BootstrapSettings, BootstrapTable};
 pub use dump_file::DumpFile;
-pub use loader::{Loader, Next};
+pub use loader::{LoadChooser, Loader, Next};
 pub use preflight::{Preflight, Trial};
 pub use settings::{Bootstrapper, LoadSettings, Snapshot};
 pub use stream::{Log, Stream};
+pub use table_snapshot::{TableSnapshot, XaCommits};

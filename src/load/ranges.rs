@@ -7,7 +7,8 @@ use crate::error::Error;
 use crate::source::server::Answer;
 
 pub struct Range {
-    pub select: String,
+    /// Conditions that its rows meet.
+    pub bounds: Vec<String>,
     /// The literals of the key with which it ends; `None` if it runs to the table's end.
     pub through: Option<Vec<String>>,
 }
@@ -34,7 +35,7 @@ impl Ranges {
 
     /// The range that follows a key; the first if `after` is empty.
     pub fn next(&mut self, planner: &mut Session, table: &Table, after: &[String]) -> Attempt<Range> {
-        let Some(key) = &table.key else { return Ok(Range { select: table.select(&[]), through: None }) };
+        let Some(key) = &table.key else { return Ok(Range { bounds: Vec::new(), through: None }) };
         let mut bounds: Vec<_> = (!after.is_empty()).then(|| key.after(after)).into_iter().collect();
         let end_query = |with_condition: bool| {
             let source = table.source_of(&bounds, with_condition);
@@ -54,7 +55,7 @@ impl Ranges {
             return Err(Setback::Refused(Error::lasting(problem)));
         }
         bounds.extend(through.as_ref().map(|literals| key.through(literals)));
-        Ok(Range { select: table.select(&bounds), through })
+        Ok(Range { bounds, through })
     }
 }
 

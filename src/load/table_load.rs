@@ -177,11 +177,12 @@ impl Turn<'_, '_> {
             chunk_bytes: self.stream.sizer.chunk_bytes() as usize,
             columns: (0..table.definition.columns.len()).collect(),
         });
+        let select = table.select(&range.bounds);
         let name = table.name.clone();
         let closing_statement = View::closing_statement(table.method);
         let metrics = self.metrics.clone();
         let read_rows = move || {
-            let answer = reader.catalog.connection().each_row(&range.select, |packet| {
+            let answer = reader.catalog.connection().each_row(&select, |packet| {
                 if rows.push(packet)? {
                     metrics.lock().last_progress = Some(Instant::now());
                 }
@@ -306,7 +307,13 @@ impl Turn<'_, '_> {
     }
 
     fn origin(&mut self) -> LoadOrigin {
-        LoadOrigin { comment: self.load().request.comment.clone() }
+        let request = &self.load().request;
+        LoadOrigin {
+            comment: request.comment.clone(),
+            is_partial: request.condition.is_some(),
+            replaces: request.replaces.clone(),
+            remakes_table: request.remakes_table,
+        }
     }
 }
 

@@ -6,9 +6,11 @@ use super::touched_keys::TouchedKeys;
 use crate::error::Error;
 use crate::position::{Coordinates, GtidSet};
 use crate::source::server::LogEnd;
+use crate::sql::TableName;
 use crate::state::ResumePoint;
 
-const START_SNAPSHOT: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT";
+/// Lets go of the table, and keeps the snapshot.
+pub const RELEASE_TABLE: &str = "ROLLBACK TO SAVEPOINT unlocked";
 
 /// Any DDL on the table that the reader meets lies before the view's position, where the stream will notice it.
 pub struct View {
@@ -40,13 +42,13 @@ impl View {
             Method::Snapshot => Self::open_snapshot(planner, reader, table),
             Method::GtidWindow => {
                 require_committed(planner, &stream.progress.bookmark.gtids)?;
-                reader.run(START_SNAPSHOT, name)?;
+                start_snapshot(reader, name)?;
                 reader.run(&table.touch(), name)?;
                 Ok(Self { position: planner.log_end()?, exception: Exception::Touched(TouchedKeys::default()) })
             }
             Method::LockedStart => {
                 planner.lock(name)?;
-                reader.run(START_SNAPSHOT, name)?;
+                start_snapshot(reader, name)?;
                 reader.run(&table.touch(), name)?;
                 let position = planner.log_end()?;
                 planner.run("UNLOCK TABLES", name)?;
@@ -69,7 +71,7 @@ impl View {
         let prepared = planner.catalog.prepared_xa()?.ok_or_else(|| {
             Setback::Refused(Error::usage(format!("{name} cannot be loaded: the account may not run XA RECOVER")))
         })?;
-        reader.run(START_SNAPSHOT, name)?;
+        start_snapshot(reader, name)?;
         let position = reader.log_end()?;
         reader.run(&format!("SET STATEMENT lock_wait_timeout = 0 FOR {}", table.touch()), name)?;
         planner.run("COMMIT", name)?;
@@ -83,16 +85,28 @@ impl View {
 
     /// Why the rows cannot be sent, now that the stream stands at the position.
     pub fn flaw(&self, stream: &ResumePoint) -> Option<&'static str> {
+        self.flaw_given(stream.last_xa_commit, |xid| stream.prepared.contains_key(xid))
+    }
+
+    pub fn flaw_given(
+        &self,
+        last_xa_commit: Option<Coordinates>,
+        is_still_prepared: impl Fn(&String) -> bool,
+    ) -> Option<&'static str> {
         match &self.exception {
             Exception::None => None,
             Exception::XaCommit { settled, prepared } => {
-                let is_still_prepared = |xid: &String| stream.prepared.contains_key(xid);
-                let may_be_unseen = stream.last_xa_commit? > *settled || !prepared.iter().all(is_still_prepared);
+                let may_be_unseen = last_xa_commit? > *settled || !prepared.iter().all(is_still_prepared);
                 may_be_unseen.then_some("an XA transaction may have been committing while it was read")
             }
             Exception::Touched(keys) => keys.is_unknown().then_some("too much of it changed while it was read"),
         }
     }
+}
+
+fn start_snapshot(reader: &mut Session, name: &TableName) -> Attempt<()> {
+    reader.run("START TRANSACTION WITH CONSISTENT SNAPSHOT", name)?;
+    reader.run("SAVEPOINT unlocked", name).map(drop)
 }
 
 /// MySQL logs a transaction before its engine shows it. Only `gtid_executed` says what a new snapshot will see.

@@ -11,4 +11,6 @@ pub struct Encoding {
 
 impl Encoding {
     pub const JSON: Self = Self { media_type: "application/json", lines_media_type: "application/x-ndjson" };
+    pub const BINARY: Self =
+        Self { media_type: "application/octet-stream", lines_media_type: "application/octet-stream" };
 }

@@ -2,8 +2,10 @@
 
 mod label;
 mod samples;
+mod tally;
 mod totals;
 
 pub use label::PipelineLabel;
 pub use samples::{Distribution, Samples};
+pub use tally::Tally;
 pub use totals::{LoadStatus, Metrics, SharedMetrics, unix_now};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use prometheus::{Histogram, HistogramOpts};
 
 use super::samples::Samples;
+use super::tally::Tally;
 use crate::change::{Operation, OperationCounts};
 use crate::message::BatchSlice;
 use crate::position::Position;
@@ -61,6 +62,10 @@ pub struct Metrics {
     pub waiting_loads: usize,
     pub failed_loads: u64,
     pub loaded_rows: u64,
+    /// Rows that a copy's target had otherwise than the log says.
+    pub drifted_rows: u64,
+    /// How often a copy's table has come to need a new load.
+    pub reloads: u64,
     /// The latest first.
     pub warnings: VecDeque<Warning>,
 }
@@ -142,6 +147,19 @@ impl Metrics {
         if self.counts_by_table {
             for (table, counts) in slice.batch.counts_by_table(slice.range.clone()) {
                 self.count_for_table(table, counts);
+            }
+        }
+    }
+
+    pub fn count_committed(&mut self, tally: &Tally, latency: Duration) {
+        self.rows += tally.messages;
+        self.loaded_rows += tally.loaded_rows;
+        self.bytes += tally.bytes;
+        self.event_time = tally.event_time.or(self.event_time);
+        self.confirm_latency.0.observe(latency.as_secs_f64());
+        if self.counts_by_table {
+            for (table, counts) in &tally.by_table {
+                self.count_for_table(table, *counts);
             }
         }
     }

@@ -66,6 +66,8 @@ fn register_all(monitor: &Monitor) -> prometheus::Result<Registry> {
     gauge("snapshot_estimated_rows", "Rows that it is expected to have.", load.estimated_rows as f64)?;
     gauge("snapshot_rows_per_second", "Its rate.", load.rate)?;
     gauge("snapshot_seconds_left", "Its estimated time left; 0 if that is unknown.", load.seconds_left.unwrap_or(0.0))?;
+    counter("copy_drifted_rows_total", "Rows that the copy had otherwise than the log says.", metrics.drifted_rows)?;
+    counter("copy_reloads_total", "Times that a table of the copy came to need a new load.", metrics.reloads)?;
     registry.register(Box::new(rows_by_table(&metrics)?))?;
     registry.register(Box::new(metrics.confirm_latency.0))?;
     Ok(registry)

@@ -1,7 +1,9 @@
 //! A file's number and an offset in it.
 
+use serde::{Deserialize, Serialize};
+
 /// They order the places of one history, and say nothing about another.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Coordinates {
     pub file: u64,
     pub offset: u64,

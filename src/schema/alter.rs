@@ -3,10 +3,12 @@
 
 use super::alter_keys::{alter_constraints, alter_keys_and_flags};
 use super::charset_conversion::convert;
-use super::{ColumnDef, TableDef};
+use super::{AlterSummary, ColumnDef, ColumnOrigin, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
-use crate::sql::ddl::{Alter, Alteration, CharsetChoice, ColumnSpec, DefaultCharset, IndexKind, Period, Placement};
+use crate::sql::ddl::{
+    Alter, Alteration, CharsetChoice, ColumnDefault, ColumnSpec, DefaultCharset, IndexKind, Period, Placement,
+};
 use crate::sql::same_name;
 
 /// A column of the new table, with its position in the old one.
@@ -50,7 +52,7 @@ pub(super) fn altered(
     alter: &Alter,
     database_charset: DefaultCharset,
     flavour: Flavour,
-) -> Option<TableDef> {
+) -> Option<(TableDef, AlterSummary)> {
     let converts = alter.convert_to != CharsetChoice::Unstated;
     let converted = alter.convert_to.resolve(old.default_charset(), database_charset);
     // A collation of the table's own keeps CONVERT TO from setting its default.
@@ -99,6 +101,7 @@ pub(super) fn altered(
     }
     // A key that has lost all its columns goes. The two of a period do not keep it.
     new.indexes.retain(|index| index.parts.len() > if index.without_overlaps { 2 } else { 0 });
+    let summary = summarize(old, &columns, &steps, converts);
     new.columns = columns.into_iter().map(|column| column.definition).collect();
     alter_constraints(&mut new, &steps);
     alter_keys_and_flags(&mut new, old, &steps);
@@ -110,7 +113,35 @@ pub(super) fn altered(
             new.add_index(index);
         }
     }
-    Some(new)
+    Some((new, summary))
+}
+
+fn summarize(old: &TableDef, columns: &[NewColumn], steps: &[&Alteration], converts: bool) -> AlterSummary {
+    let origin = |column: &NewColumn| {
+        let spec = steps.iter().rev().filter_map(|step| step.column()).find(|spec| column.is_named(&spec.name));
+        match column.old_position.map(|position| old.columns[position].name.clone()) {
+            None => ColumnOrigin::Added(spec.map_or(ColumnDefault::Expression, |spec| spec.default.clone())),
+            Some(name) if spec.is_some() || converts && column.definition.charset.is_some() => {
+                ColumnOrigin::Redefined(name)
+            }
+            Some(name) => ColumnOrigin::Kept(name),
+        }
+    };
+    let mut summary = AlterSummary {
+        columns: columns.iter().map(origin).collect(),
+        added_cascades: Vec::new(),
+        dropped_foreign_keys: Vec::new(),
+        dropped_indexes: Vec::new(),
+    };
+    for step in steps {
+        match step {
+            Alteration::AddCascade(cascade) => summary.added_cascades.push(cascade.clone()),
+            Alteration::DropForeignKey(name) => summary.dropped_foreign_keys.push(name.clone()),
+            Alteration::DropIndex(name) => summary.dropped_indexes.push(name.clone()),
+            _ => summary.added_cascades.extend(step.column().and_then(|spec| spec.cascade.clone())),
+        }
+    }
+    summary
 }
 
 /// Leaves out the steps that `IF EXISTS` and `IF NOT EXISTS` turn off.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::alter::altered;
 use super::context::Context;
-use super::{ColumnDef, Connection, DatabaseDef, Record, SchemaHistory, TableDef};
+use super::{ColumnDef, Connection, DatabaseDef, Record, SchemaHistory, TableChange, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::sql::ddl::{Action, Alter, CharsetChoice, ColumnSource, Create, DefaultCharset, Selected};
@@ -22,6 +22,7 @@ pub struct Effect {
     pub charset: Option<Charset>,
     /// `CREATE TABLE ... SELECT` logged as text, which also inserts rows.
     pub fills: bool,
+    pub change: TableChange,
 }
 
 impl SchemaHistory {
@@ -41,7 +42,8 @@ impl SchemaHistory {
                     // The statement is logged even if the database was there, with any charset.
                     self.set_database(name, DatabaseDef::with_charset(charset.assumed()));
                 }
-                vec![self.database_effect(name)]
+                let change = if *or_replace { TableChange::Dropped } else { TableChange::None };
+                vec![Effect { change, ..self.database_effect(name) }]
             }
             Action::AlterDatabase { name, charset } => {
                 if *charset != CharsetChoice::Unstated {
@@ -53,7 +55,7 @@ impl SchemaHistory {
             }
             Action::DropDatabase(name) => {
                 self.record(Record::DropDatabase(name.clone()));
-                vec![self.database_effect(name)]
+                vec![Effect { change: TableChange::Dropped, ..self.database_effect(name) }]
             }
             Action::CreateTable(create) if create.temporary => {
                 self.record(Record::Temporary { owner, name: create.name.clone(), exists: true });
@@ -106,7 +108,7 @@ impl SchemaHistory {
     fn remove(&mut self, name: &TableName) -> Effect {
         let before = self.schema.table(name).cloned();
         self.forget(name);
-        Effect { name: name.clone(), before, ..Effect::default() }
+        Effect { name: name.clone(), before, change: TableChange::Dropped, ..Effect::default() }
     }
 
     /// Ends the table `name`, and puts `definition` under its new name or the same.
@@ -121,7 +123,8 @@ impl SchemaHistory {
             Some(definition) => self.record(Record::Table { name: target.clone(), definition }),
             None => self.make_unknown(target),
         }
-        Effect { name: name.clone(), renamed_to: renamed_to.cloned(), before, after, ..Effect::default() }
+        let change = TableChange::UNKNOWN;
+        Effect { name: name.clone(), renamed_to: renamed_to.cloned(), before, after, change, ..Effect::default() }
     }
 
     fn forget(&mut self, name: &TableName) {
@@ -147,7 +150,8 @@ impl SchemaHistory {
         };
         let definition = self.define(create, context).filter(is_new);
         let fills = matches!(create.origin, ColumnSource::Select { .. } | ColumnSource::Query);
-        Effect { fills, ..self.replace(&create.name, None, definition) }
+        let change = if definition.is_some() && !fills { TableChange::Created } else { TableChange::UNKNOWN };
+        Effect { fills, change, ..self.replace(&create.name, None, definition) }
     }
 
     fn define(&self, create: &Create, context: &Context) -> Option<TableDef> {
@@ -185,12 +189,15 @@ impl SchemaHistory {
 
     fn alter_table(&mut self, alter: &Alter, context: &Context) -> Vec<Effect> {
         let database_charset = self.schema.database_charset(&alter.name.database);
-        let definition = self
-            .schema
-            .table(&alter.name)
-            .and_then(|old| altered(old, alter, database_charset, context.dialect.flavour));
+        let old = self.schema.table(&alter.name);
+        let (definition, summary) =
+            old.and_then(|old| altered(old, alter, database_charset, context.dialect.flavour)).unzip();
+        let change = match summary {
+            Some(summary) if !alter.changes_rows => TableChange::Altered(summary.into()),
+            _ => TableChange::Unknown { exchanged: alter.exchanged.clone() },
+        };
         let renamed_to = alter.new_name.as_ref().filter(|new_name| **new_name != alter.name);
-        let mut effects = vec![self.replace(&alter.name, renamed_to, definition.clone())];
+        let mut effects = vec![Effect { change, ..self.replace(&alter.name, renamed_to, definition.clone()) }];
         if let Some(name) = &alter.split_off {
             effects.push(self.replace(name, None, definition));
         }
@@ -219,7 +226,7 @@ impl SchemaHistory {
         }
         self.move_lineage(from, to);
         let definition = self.schema.table(from).map(|table| TableDef::clone(table));
-        Some(self.replace(from, Some(to), definition))
+        Some(Effect { change: TableChange::Renamed, ..self.replace(from, Some(to), definition) })
     }
 
     /// The server logs the drop of a temporary table with the word TEMPORARY, whatever the client wrote.

@@ -20,6 +20,7 @@ mod shared_map;
 mod snapshot;
 pub mod sql_type;
 mod table;
+mod table_change;
 pub mod uncertainty;
 
 pub use ancestors::{Ancestors, Fingerprint};
@@ -33,3 +34,4 @@ pub use record::{Connection, DatabaseDef, Record};
 pub use shared_map::SharedMap;
 pub use snapshot::{NameCase, Schema};
 pub use table::{ColumnDef, TableDef};
+pub use table_change::{AlterSummary, ColumnOrigin, TableChange};

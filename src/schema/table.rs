@@ -115,7 +115,7 @@ impl ColumnDef {
         label.contains(LOST_CHARACTER) || self.may_have_altered(label)
     }
 
-    fn is_uncertain(&self) -> bool {
+    pub fn is_uncertain(&self) -> bool {
         self.has_uncertain_charset()
             || self.data_type.labels().unwrap_or_default().iter().any(|label| self.is_label_uncertain(label))
     }

@@ -25,6 +25,8 @@ pub use contract::{Limits, Reply, Sink};
 pub use positioned::PositionedSink;
 pub use profiler::ProfilerConfig;
 pub use stdout::{Stdout, StdoutConfig};
+pub use tls::Tls;
+pub use tls_failure::classify_tls;
 
 pub const SINKS: &[SinkKind] = &[
     SinkKind::of::<rabbitmq::AmqpConfig>(&["amqp", "amqps"]),

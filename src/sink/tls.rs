@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 use serde::Deserialize;
-use tokio_native_tls::native_tls::{self, TlsConnector};
+use tokio_native_tls::native_tls::{self, TlsConnector, TlsConnectorBuilder};
 
 use crate::error::{Error, Remedy, Result};
 use crate::settings::value::{path, secret};
@@ -60,12 +60,16 @@ impl Tls {
     }
 
     pub fn connector(&self) -> Result<TlsConnector> {
-        self.build_connector().map_err(|error| {
+        self.connector_with(|_| {})
+    }
+
+    pub fn connector_with(&self, adjust: impl FnOnce(&mut TlsConnectorBuilder)) -> Result<TlsConnector> {
+        self.build_connector(adjust).map_err(|error| {
             Error::usage(format!("TLS cannot be set up: {error}")).with_remedy(Remedy::TrustDestination)
         })
     }
 
-    fn build_connector(&self) -> native_tls::Result<TlsConnector> {
+    fn build_connector(&self, adjust: impl FnOnce(&mut TlsConnectorBuilder)) -> native_tls::Result<TlsConnector> {
         let mut builder = TlsConnector::builder();
         for certificate in native_tls::Certificate::stack_from_pem(self.authority.as_deref().unwrap_or("").as_bytes())?
         {
@@ -74,6 +78,7 @@ impl Tls {
         if let Some(identity) = &self.identity {
             builder.identity(native_tls::Identity::from_pkcs8(&identity.chain, &identity.key)?);
         }
+        adjust(&mut builder);
         builder.build()
     }
 }

@@ -58,11 +58,29 @@ pub struct Request {
     pub comment: Option<String>,
     /// It asks that the table's initial load be left out.
     pub skips_initial: bool,
+    /// All rows are read at one position, and the stream waits for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_one_piece: bool,
+    /// In a repair: a condition, in the SQL of a copy's target, for the rows that the loaded ones replace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
+    /// In a repair: a copy's table is not as it was made, so it is dropped and made anew.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remakes_table: bool,
 }
 
 impl Request {
     pub fn new(id: RequestId, table: TableName) -> Self {
-        Self { id, table, condition: None, comment: None, skips_initial: false }
+        Self {
+            id,
+            table,
+            condition: None,
+            comment: None,
+            skips_initial: false,
+            in_one_piece: false,
+            replaces: None,
+            remakes_table: false,
+        }
     }
 }
 

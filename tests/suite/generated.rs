@@ -14,8 +14,8 @@ use crate::support::{knob, shell};
 
 /// As information_schema shows it.
 #[derive(Debug, Serialize, Deserialize)]
-struct Column {
-    name: String,
+pub struct Column {
+    pub name: String,
     data_type: String,
     full_type: String,
     charset: String,
@@ -39,7 +39,7 @@ fn offset(database: &mut Database) -> u64 {
     database.position().rsplit(':').next().unwrap().parse().unwrap()
 }
 
-fn columns_of_t(database: &mut Database) -> Vec<Column> {
+pub fn columns_of_t(database: &mut Database) -> Vec<Column> {
     let rows = database.rows(
         "SELECT column_name, data_type, column_type, character_set_name, extra FROM information_schema.columns
          WHERE table_schema = 'd' AND table_name = 't' ORDER BY ordinal_position",
@@ -52,7 +52,7 @@ fn columns_of_t(database: &mut Database) -> Vec<Column> {
 }
 
 /// Runs the next statements under their settings, and returns those that the server took.
-fn run_ddl(database: &mut Database, generator: &mut Generator) -> Option<String> {
+pub fn run_ddl(database: &mut Database, generator: &mut Generator) -> Option<String> {
     let mut settings = generator.settings().to_vec();
     settings.retain(|setting| database.try_run(setting).is_ok());
     let statements = generator.statements();
@@ -69,7 +69,7 @@ fn run_ddl(database: &mut Database, generator: &mut Generator) -> Option<String>
     (accepted > 0).then(|| [&settings[..], &statements[..accepted]].concat().join("; "))
 }
 
-fn change_rows(database: &mut Database, generator: &mut Generator, columns: &[Column]) {
+pub fn change_rows(database: &mut Database, generator: &mut Generator, columns: &[Column]) {
     let mut assignments = || {
         let given = columns.iter().filter(|column| !column.is_generated);
         let pairs = given

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{loads, tables};
-use crate::cli::config::{self, NamedPairs, PollerConfig, Producer, Resources};
+use crate::cli::config::{self, NamedPairs, PollerConfig, Producer, ProducerKind, Resources};
 use crate::cli::output::say;
 use crate::cli::{outcomes, runtime};
+use crate::copy::{self, CopyContext};
 use crate::driver::Beginning;
 use crate::driver::dry_run::{self, DryRun};
 use crate::driver::poller::Schedule;
@@ -65,8 +66,12 @@ fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -
 
     // A format that is set wrongly has been told of.
     let needs = config::output_format(pairs).map(|format| format.needs()).unwrap_or_default();
-    let options = config::read_options(pairs).map(|options| options.meeting(needs));
-    let tried = options.clone().and_then(|options| try_source(pairs, options, &saved.unwrap_or_default()));
+    let for_producer = |options: ReadOptions| {
+        if config::is_copy(pairs) { config::copy_options(pairs, options) } else { options.meeting(needs) }
+    };
+    let options = config::read_options(pairs).map(for_producer);
+    let saved = saved.unwrap_or_default();
+    let tried = options.clone().and_then(|options| try_source(pairs, options, &saved));
     let dry_run = tried.as_ref().map(|tried| &tried.dry_run).map_err(Error::clone);
     report.line("source", dry_run.clone().map(describe_source))?;
 
@@ -86,7 +91,7 @@ fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -
         }
     }
 
-    report.line("producer", try_producer(pairs))?;
+    report.line("producer", try_producer(pairs, &saved))?;
     match report.failures.first() {
         Some(first) => Err(Error::new(first.kind(), "the check has failed; each FAIL line says how to mend it")),
         None => Ok(()),
@@ -110,10 +115,20 @@ fn try_settings(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) 
     Ok(())
 }
 
-fn try_producer(pairs: &Pairs) -> Result<String> {
-    let Producer { config, mut settings, .. } = Producer::new(pairs)?;
+fn try_producer(pairs: &Pairs, saved: &Checkpoint) -> Result<String> {
+    let Producer { kind, mut settings, .. } = Producer::new(pairs)?;
     settings.timeout = settings.timeout.min(LONGEST_PRODUCER_WAIT);
     let runtime = runtime::start()?;
+    let config = match kind {
+        ProducerKind::Sink(config) => config,
+        ProducerKind::Copy(config) => {
+            let options = config::read_options(pairs)?;
+            return copy::check(
+                &CopyContext { config, options, metrics: SharedMetrics::default(), runtime: runtime.handle().clone() },
+                saved,
+            );
+        }
+    };
     let context = SinkContext {
         settings,
         runtime: runtime.handle().clone(),

@@ -195,7 +195,12 @@ impl Inventory {
         let mut lines = Vec::new();
         for (name, table) in self.schema.tables().filter(|(name, _)| !self.logs_cascades && self.passes(name, options))
         {
-            for cascade in &table.cascades {
+            // A copy carries a cascade out, if it gets the parent's changes.
+            for cascade in table
+                .cascades
+                .iter()
+                .filter(|cascade| !options.policy.feeds_copy || !self.passes(&cascade.parent, options))
+            {
                 let key = if cascade.name.is_empty() {
                     "a foreign key".into()
                 } else {

@@ -2,6 +2,7 @@
 //!
 //! A command reads only the groups that it uses, so a setting that is wrong for another command does not stop it.
 
+mod copy;
 mod env_file;
 mod inspection;
 mod load;
@@ -19,6 +20,7 @@ mod source;
 mod state;
 mod typos;
 
+pub use copy::{copy_options, is_copy};
 pub use inspection::{inspected_source, inspection_options};
 pub use load::{Loaded, load};
 pub use maxwell::options_from_json;
@@ -27,7 +29,7 @@ pub use options::read_options;
 pub use output::{output_format, worker_count, worker_pool};
 pub use pipelines::{NamedPairs, read_pipelines};
 pub use poller::{PollerConfig, schedule};
-pub use producer::Producer;
+pub use producer::{Producer, ProducerKind};
 pub use resources::Resources;
 pub use snapshot::bootstrap_settings;
 pub use source::{SourceChoice, source_settings};

@@ -11,6 +11,7 @@ use super::producer::ProducerChoice;
 use super::snapshot::BootstrapAddress;
 use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SchemaHost, SourceChoice, SshSettings};
 use super::state::StateSettings;
+use crate::copy::target::CopySettings;
 use crate::delivery::DeliverySettings;
 use crate::format::FORMATS;
 use crate::load::LoadSettings;
@@ -25,6 +26,7 @@ pub type Values = BTreeMap<String, String>;
 pub static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
     let mut names = [
         names_of::<BootstrapAddress>(),
+        names_of::<CopySettings>(),
         names_of::<DatabaseAccess>(),
         names_of::<DatabaseAddress>(),
         names_of::<DeliverySettings>(),

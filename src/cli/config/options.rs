@@ -164,6 +164,7 @@ fn policy(pairs: &Pairs) -> Result<Policy> {
         requires_names: settings.unknown_columns == UnknownColumns::Stop,
         requires_certainty: settings.unknown_columns == UnknownColumns::Stop,
         requires_whole_rows: false,
+        feeds_copy: false,
     })
 }
 

@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::copy::copy_options;
 use super::inspection::inspection_options;
 use super::monitoring::Monitoring;
 use super::options::read_options;
 use super::output::output_format;
-use super::producer::Producer;
+use super::producer::{Producer, ProducerKind};
 use super::snapshot::{bootstrap_settings, load_settings};
 use super::source::source_settings;
 use super::state::{client_id, state_folder};
 use crate::driver::Start;
 use crate::driver::poller::Schedule;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::AnyFormat;
 use crate::load::{Bootstrapper, Snapshot};
 use crate::read_options::ReadOptions;
@@ -85,9 +86,20 @@ impl PollerConfig {
         let schedule = Schedule { is_monitored: monitoring.is_live(), ..schedule(pairs, once, replay)? };
         let is_replay = schedule.state_folder.is_none();
         let options = if is_replay { inspection_options(pairs)? } else { read_options(pairs)? };
+        if let ProducerKind::Copy(copy) = &producer.kind {
+            if is_replay {
+                return Err(Error::usage(
+                    "a copy takes each change once, so it has no replay; `binferry snapshot` loads a table again",
+                ));
+            }
+            let format = Box::new(copy.format());
+            return Ok(Self { producer, options: copy_options(pairs, options), format, schedule, monitoring });
+        }
         let format = output_format(pairs)?;
         let options = options.meeting(format.needs());
-        if let Some(taken) = producer.config.encoding().filter(|taken| *taken != format.encoding()) {
+        if let Some(taken) =
+            producer.sink().and_then(|sink| sink.encoding()).filter(|taken| *taken != format.encoding())
+        {
             let problem = format!(
                 "it writes {}, and this PRODUCER_HOST takes {}",
                 format.encoding().media_type,

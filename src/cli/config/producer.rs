@@ -1,8 +1,13 @@
-//! The choice of a sink.
+//! The choice of a sink, or of a copy.
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::copy::{copy_config, is_copy};
 use super::output::output_format;
+use crate::copy::CopyConfig;
+use crate::copy::target::TargetConfig;
 use crate::error::Result;
 use crate::format::KeyedFormat;
 use crate::settings::Pairs;
@@ -16,8 +21,13 @@ pub struct ProducerChoice {
     producer_host: String,
 }
 
+pub enum ProducerKind {
+    Sink(Box<dyn SinkConfig>),
+    Copy(Arc<CopyConfig>),
+}
+
 pub struct Producer {
-    pub config: Box<dyn SinkConfig>,
+    pub kind: ProducerKind,
     pub settings: SinkSettings,
     pub is_stdout: bool,
 }
@@ -34,12 +44,21 @@ impl Producer {
         }
         let is_stdout = text.eq_ignore_ascii_case("stdout");
         let destination = Destination { text: &text, settings: &settings, pairs };
-        let config: Box<dyn SinkConfig> = match text.to_lowercase().as_str() {
-            "stdout" => Box::new(StdoutConfig),
-            "profiler" => Box::new(ProfilerConfig),
-            _ => by_scheme(&destination)?,
+        let kind = match text.to_lowercase().as_str() {
+            "stdout" => ProducerKind::Sink(Box::new(StdoutConfig)),
+            "profiler" => ProducerKind::Sink(Box::new(ProfilerConfig)),
+            _ if is_copy(pairs) => ProducerKind::Copy(copy_config(&destination)?.into()),
+            _ => ProducerKind::Sink(by_scheme(&destination)?),
         };
-        Ok(Self { config, settings, is_stdout })
+        Ok(Self { kind, settings, is_stdout })
+    }
+
+    /// `None` for a copy.
+    pub fn sink(&self) -> Option<&dyn SinkConfig> {
+        match &self.kind {
+            ProducerKind::Sink(config) => Some(&**config),
+            ProducerKind::Copy(_) => None,
+        }
     }
 }
 
@@ -53,7 +72,8 @@ fn by_scheme(destination: &Destination) -> Result<Box<dyn SinkConfig>> {
     } else if destination.text.is_empty() {
         destination.invalid(format!("it is not set; {}", Destination::EXPECTED))
     } else {
-        let schemes: Vec<_> = SINKS.iter().flat_map(|kind| kind.schemes).copied().collect();
+        let schemes: Vec<_> =
+            SINKS.iter().flat_map(|kind| kind.schemes).chain(TargetConfig::SCHEMES).copied().collect();
         destination.invalid(format!("{}; the schemes are {}", Destination::EXPECTED, schemes.join(", ")))
     })
 }

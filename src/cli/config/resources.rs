@@ -25,7 +25,7 @@ impl Resources {
     pub fn claim(&mut self, pipeline: &str, config: &PollerConfig) -> Result<()> {
         let paths = [
             ("CLIENT_ID or STATE_DIR", config.schedule.state_folder.as_deref()),
-            ("PRODUCER_HOST", config.producer.config.file()),
+            ("PRODUCER_HOST", config.producer.sink().and_then(|sink| sink.file())),
             ("DEAD_LETTER_FILE", config.schedule.delivery.dead_letter_file.as_deref()),
         ];
         for (setting, path) in paths {

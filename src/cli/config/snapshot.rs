@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::copy::is_copy;
 use super::source::database;
 use crate::error::Result;
 use crate::load::{BootstrapSettings, LoadSettings, Snapshot};
@@ -28,7 +29,13 @@ pub struct BootstrapAddress {
 }
 
 pub fn load_settings(pairs: &Pairs) -> Result<LoadSettings> {
-    let settings: LoadSettings = pairs.parse()?;
+    let mut settings: LoadSettings = pairs.parse()?;
+    if is_copy(pairs) {
+        if pairs.is_set("SNAPSHOT") && settings.snapshot != Snapshot::Initial {
+            return Err(pairs.invalid("SNAPSHOT", "a copy always loads its tables; remove it, or set it to initial"));
+        }
+        settings.snapshot = Snapshot::Initial;
+    }
     if settings.snapshot == Snapshot::Initial && database(pairs)?.is_none() {
         return Err(
             pairs.invalid("SNAPSHOT", "it needs DATABASE_HOST; to load a dump with no server, set SNAPSHOT_FILE")

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use crate::cli::config::{PollerConfig, Producer, worker_pool};
+use crate::cli::config::{PollerConfig, Producer, ProducerKind, worker_pool};
+use crate::copy::CopyContext;
+use crate::driver::Receiver;
 use crate::driver::poller::{self, Schedule};
 use crate::error::Result;
 use crate::metrics::SharedMetrics;
 use crate::monitor::Monitor;
 use crate::read_options::ReadOptions;
+use crate::routing::Routing;
 use crate::settings::Pairs;
 use crate::sink::SinkContext;
 use crate::state::Store;
@@ -35,7 +38,7 @@ impl Pipeline {
     pub fn new(pairs: &Pairs, config: PollerConfig, monitor: &Monitor, stop: &Stop) -> Result<Self> {
         let PollerConfig { producer, options, format, schedule, .. } = config;
         let options = ReadOptions { warnings: monitor.warnings.clone(), stop: stop.clone(), ..options };
-        let pool = worker_pool(pairs, &options, format, &producer.config.routing())?;
+        let pool = worker_pool(pairs, &options, format, &producer.sink().map_or(Routing::None, |sink| sink.routing()))?;
         Ok(Self { producer, schedule, options, pool, metrics: monitor.metrics.clone() })
     }
 
@@ -49,13 +52,22 @@ impl Pipeline {
     }
 
     pub fn run(self, store: Option<Store>, runtime: &Handle) -> Result<()> {
-        let context = SinkContext {
-            settings: self.producer.settings,
-            runtime: runtime.clone(),
-            metrics: self.metrics.clone(),
-            state_folder: self.schedule.state_folder.clone(),
-        };
-        let sink = self.producer.config.build(&context)?;
-        poller::run(&self.schedule, &self.options, &self.pool, sink, store, &self.metrics)
+        let receiver = self.receiver(runtime)?;
+        poller::run(&self.schedule, &self.options, &self.pool, receiver, store, &self.metrics)
+    }
+
+    pub fn receiver(&self, runtime: &Handle) -> Result<Receiver> {
+        let runtime = runtime.clone();
+        let metrics = self.metrics.clone();
+        Ok(match &self.producer.kind {
+            ProducerKind::Sink(config) => {
+                let settings = self.producer.settings.clone();
+                let state_folder = self.schedule.state_folder.clone();
+                Receiver::Sink(config.build(&SinkContext { settings, runtime, metrics, state_folder })?)
+            }
+            ProducerKind::Copy(config) => Receiver::Copy(
+                CopyContext { config: config.clone(), options: self.options.clone(), metrics, runtime }.into(),
+            ),
+        })
     }
 }

@@ -46,7 +46,7 @@ impl Format for Debezium {
     }
 
     fn needs(&self) -> FormatNeeds {
-        FormatNeeds { ddl: self.settings.has_schema_changes, whole_rows: true }
+        FormatNeeds { ddl: self.settings.has_schema_changes, whole_rows: true, copy: false }
     }
 
     fn as_keyed(&self) -> Option<&dyn KeyedFormat> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::connection::{Answer, Connection, row_values};
 use super::listing::show_binary_logs;
 use super::{Settings, login};
@@ -16,7 +18,7 @@ use crate::sql::{Cursor, Dialect, TableName, quote_identifier};
 
 pub struct Catalog(Connection);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LogEnd {
     pub log: BinlogName,
     pub offset: u64,

@@ -4,19 +4,24 @@
 //! events and do not hand out an event's own bytes.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
 
 use mysql_common::proto::codec::error::PacketCodecError;
 use mysql_common::proto::sync_framed::MySyncFramed;
 
 use crate::binlog::format::Flavour;
-use crate::binlog::packed_bytes;
+use crate::binlog::{packed, packed_bytes};
 use crate::error::{Error, Remedy, Result};
+use crate::system::net;
 
 pub trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
 
 pub struct Connection {
     pub(super) framed: MySyncFramed<Box<dyn Stream>>,
+    /// The socket beneath, for its options.
+    pub(super) socket: TcpStream,
     pub(super) packet: Vec<u8>,
     pub flavour: Flavour,
     pub address: String,
@@ -138,9 +143,13 @@ impl Connection {
     }
 
     /// Gives `visit` the packet of each row as it arrives. If that fails, the connection is of no further use.
-    pub fn each_row(&mut self, sql: &str, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<Answer<()>> {
+    pub fn each_row(
+        &mut self,
+        sql: impl AsRef<[u8]>,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Answer<()>> {
         const COM_QUERY: u8 = 3;
-        self.command(&[&[COM_QUERY], sql.as_bytes()].concat())?;
+        self.command(&[&[COM_QUERY], sql.as_ref()].concat())?;
         let mut expected = Expected::ColumnCount;
         loop {
             if let Answer::Refused(refusal) = self.receive()? {
@@ -157,6 +166,21 @@ impl Connection {
                 Expected::Row => visit(&self.packet)?,
             }
         }
+    }
+
+    /// Runs a statement that gives no rows, and returns how many it has affected.
+    pub fn execute(&mut self, sql: &[u8]) -> Result<Answer<u64>> {
+        if let Answer::Refused(refusal) = self.each_row(sql, |_| Ok(()))? {
+            return Ok(Answer::Refused(refusal));
+        }
+        let affected = self.packet.strip_prefix(&[0]).and_then(|rest| packed(rest).ok());
+        affected.map(|(_, count)| Answer::Given(count)).ok_or_else(|| self.broken("its answer is garbled"))
+    }
+
+    /// With `None`, an answer is waited for as long as the server's machine answers at all.
+    pub fn set_timeout(&self, timeout: Option<Duration>) -> Result<()> {
+        let set = self.socket.set_read_timeout(timeout).and_then(|()| net::keep_alive(&self.socket));
+        set.map_err(|error| self.broken(error))
     }
 
     /// A refusal is an error here.
@@ -221,13 +245,18 @@ enum Expected {
 }
 
 /// The values in a row's packet, with NULL as no bytes. `None` if it is garbled.
-pub fn row_values(mut packet: &[u8]) -> Option<Vec<&[u8]>> {
+pub fn row_values(packet: &[u8]) -> Option<Vec<&[u8]>> {
+    Some(nullable_values(packet)?.into_iter().map(Option::unwrap_or_default).collect())
+}
+
+/// The same, with NULL as `None`.
+pub fn nullable_values(mut packet: &[u8]) -> Option<Vec<Option<&[u8]>>> {
     const NULL: u8 = 0xFB;
     let mut values = Vec::new();
     while !packet.is_empty() {
         let (rest, value) = match packet {
-            [NULL, rest @ ..] => (rest, &[][..]),
-            _ => packed_bytes(packet).ok()?,
+            [NULL, rest @ ..] => (rest, None),
+            _ => packed_bytes(packet).map(|(rest, value)| (rest, Some(value))).ok()?,
         };
         values.push(value);
         packet = rest;

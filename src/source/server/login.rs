@@ -36,9 +36,12 @@ fn log_in(settings: &Settings) -> Result<Connection> {
         Error::unavailable(format!("the database server {address} does not answer: {error}"))
             .with_remedy(Remedy::CheckDatabaseAddress)
     })?;
+    let socket =
+        stream.try_clone().map_err(|error| Error::io(format_args!("keep the connection to {address}"), &error))?;
     let mut framed = MySyncFramed::new(Box::new(stream) as Box<dyn Stream>);
     framed.codec_mut().max_allowed_packet = MAX_EVENT_LEN as usize;
-    let mut connection = Connection { framed, packet: Vec::new(), flavour: Flavour::MariaDb, address: address.clone() };
+    let mut connection =
+        Connection { framed, socket, packet: Vec::new(), flavour: Flavour::MariaDb, address: address.clone() };
     let greeted = connection.receive().map_err(|error| error.with_remedy(Remedy::CheckDatabaseAddress))?;
     connection.require(greeted)?;
     let greeting = ParseBuf(&connection.packet).parse::<HandshakePacket>(()).map(HandshakePacket::into_owned);

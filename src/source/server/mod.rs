@@ -14,7 +14,7 @@ mod tls;
 mod transfer;
 
 pub use catalog::{Catalog, LogEnd};
-pub use connection::{Answer, Refusal, Rows};
+pub use connection::{Answer, Refusal, Rows, nullable_values};
 pub use schema_host::{connect_to_schema_host, read_level_with_log};
 pub use settings::{Settings, SslMode};
 pub use source::ServerSource;

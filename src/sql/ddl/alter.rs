@@ -18,6 +18,8 @@ pub struct Alter {
     pub absorbed: Option<TableName>,
     /// `EXCHANGE PARTITION` swaps rows with this table.
     pub exchanged: Option<TableName>,
+    /// It may add or remove rows, or cut values, with no trace in the log.
+    pub changes_rows: bool,
 }
 
 pub enum Alteration {
@@ -72,6 +74,7 @@ impl Alter {
         let mut alter = Self { name, ..Self::default() };
         cursor.skip_wait();
         while !cursor.at_end() {
+            alter.changes_rows |= changes_rows(cursor);
             // Lists of partitions and of ORDER BY columns have commas of their own, and nothing can follow them.
             if cursor.is_any(&["ORDER", "PARTITION"]) || cursor.peek().is("PARTITION") && !cursor.is("CONVERT") {
                 if cursor.eat_all(&["PARTITION", "BY"]) {
@@ -230,4 +233,10 @@ impl Alter {
         cursor.eat("ON");
         Some(Self { name: cursor.table_name()?, steps, ..Self::default() })
     }
+}
+
+/// Whether the step here moves the rows of a partition, a table or a tablespace.
+fn changes_rows(cursor: Cursor) -> bool {
+    let is_of_partition = cursor.peek().is("PARTITION") && cursor.is_any(&["DROP", "TRUNCATE", "EXCHANGE", "CONVERT"]);
+    is_of_partition || cursor.is_any(&["IMPORT", "DISCARD"]) || cursor.is("CONVERT") && cursor.peek().is("TABLE")
 }

@@ -2,7 +2,7 @@
 
 use super::data_type::{DeclaredType, sizes};
 use super::labels;
-use super::{Cascade, CharsetChoice, DataType, Index, IndexKind, KeyPart, Period};
+use super::{Cascade, CharsetChoice, ColumnDefault, DataType, Index, IndexKind, KeyPart, Period};
 use crate::binlog::charset::Charset;
 use crate::sql::Cursor;
 
@@ -19,6 +19,7 @@ pub struct ColumnSpec {
     /// The numbers in parentheses after the type.
     pub sizes: Vec<u32>,
     pub not_null: bool,
+    pub default: ColumnDefault,
     pub charset: CharsetChoice,
     /// It has `COLLATE` or `BINARY`.
     pub has_collation: bool,
@@ -70,6 +71,7 @@ impl ColumnSpec {
             data_type,
             sizes,
             not_null: false,
+            default: ColumnDefault::Unstated,
             charset: charset.map_or(CharsetChoice::Unstated, CharsetChoice::Named),
             has_collation: false,
             auto_increment: serial,
@@ -139,6 +141,7 @@ impl ColumnSpec {
             }
             // What follows these can be a name that looks like an attribute.
             "DEFAULT" => {
+                self.default = ColumnDefault::at(*cursor);
                 cursor.eat_all(&["NEXT", "VALUE", "FOR"]);
                 cursor.eat_all(&["PREVIOUS", "VALUE", "FOR"]);
                 cursor.skip_operand();

@@ -15,6 +15,32 @@ pub struct Cascade {
     pub columns: Vec<String>,
     #[serde(default)]
     pub parent_columns: Vec<String>,
+    /// `None` where it only restricts. Both are `None` in a state that was saved without them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_delete: Option<ReferentialAction>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_update: Option<ReferentialAction>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReferentialAction {
+    Cascade,
+    SetNull,
+}
+
+impl ReferentialAction {
+    /// InnoDB takes `SET DEFAULT` as a restriction.
+    fn parse(cursor: &mut Cursor) -> Option<Self> {
+        if cursor.eat("CASCADE") {
+            return Some(Self::Cascade);
+        } else if cursor.eat_all(&["SET", "NULL"]) {
+            return Some(Self::SetNull);
+        }
+        cursor.eat_any(&["SET", "NO"]);
+        cursor.advance();
+        None
+    }
 }
 
 impl Cascade {
@@ -29,13 +55,16 @@ impl Cascade {
         if cursor.eat("MATCH") {
             cursor.advance();
         }
-        let mut cascades = false;
-        while cursor.eat_all(&["ON", "DELETE"]) || cursor.eat_all(&["ON", "UPDATE"]) {
-            cascades |= cursor.is_any(&["CASCADE", "SET"]);
-            cursor.eat_any(&["SET", "NO"]);
-            cursor.advance();
+        let mut key = Self { name, parent, columns, parent_columns, on_delete: None, on_update: None };
+        loop {
+            if cursor.eat_all(&["ON", "DELETE"]) {
+                key.on_delete = ReferentialAction::parse(cursor);
+            } else if cursor.eat_all(&["ON", "UPDATE"]) {
+                key.on_update = ReferentialAction::parse(cursor);
+            } else {
+                return (key.on_delete.is_some() || key.on_update.is_some()).then_some(key);
+            }
         }
-        cascades.then_some(Self { name, parent, columns, parent_columns })
     }
 }
 

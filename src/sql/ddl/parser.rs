@@ -19,13 +19,15 @@ impl Ddl {
         let or_replace = cursor.eat_all(&["OR", "REPLACE"]);
         let mut temporary = false;
         let mut unique = false;
+        let mut ignores_errors = false;
         let object = loop {
             let word = cursor.keyword();
             cursor.advance();
             match word.as_str() {
                 "TEMPORARY" => temporary = true,
                 "UNIQUE" => unique = true,
-                "ONLINE" | "OFFLINE" | "IGNORE" | "FULLTEXT" | "SPATIAL" | "VECTOR" | "AGGREGATE" => {}
+                "IGNORE" => ignores_errors = true,
+                "ONLINE" | "OFFLINE" | "FULLTEXT" | "SPATIAL" | "VECTOR" | "AGGREGATE" => {}
                 "ALGORITHM" | "SQL" => cursor = cursor.peek().peek(),
                 "DEFINER" => skip_definer(&mut cursor),
                 "SCHEMA" => break "DATABASE".to_owned(),
@@ -49,8 +51,10 @@ impl Ddl {
             }
             ("ALTER", "TABLE") => {
                 let name = cursor.table_name()?;
-                Alter::parse(name.clone(), cursor)
-                    .map_or(Action::Unreadable(name), |alter| Action::AlterTable(alter.into()))
+                Alter::parse(name.clone(), cursor).map_or(Action::Unreadable(name), |mut alter| {
+                    alter.changes_rows |= ignores_errors;
+                    Action::AlterTable(alter.into())
+                })
             }
             ("CREATE", "INDEX") => {
                 Action::AlterTable(Alter::create_index(cursor, unique, or_replace, if_not_exists)?.into())

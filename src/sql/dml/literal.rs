@@ -19,6 +19,15 @@ pub enum Literal<'a> {
 }
 
 impl Literal<'_> {
+    pub fn into_owned(self) -> Literal<'static> {
+        match self {
+            Self::Null => Literal::Null,
+            Self::Number(digits) => Literal::Number(digits.into_owned().into()),
+            Self::Text(text) => Literal::Text(text.into_owned().into()),
+            Self::Bytes(bytes) => Literal::Bytes(bytes.into_owned().into()),
+        }
+    }
+
     pub fn value(&self) -> Value<'_> {
         match self {
             Self::Null => Value::Null,
@@ -51,7 +60,7 @@ impl<'a> Term<'a> {
         Self::Expression
     }
 
-    pub(super) fn simple(cursor: &mut Cursor<'a>) -> Option<Self> {
+    pub(in crate::sql) fn simple(cursor: &mut Cursor<'a>) -> Option<Self> {
         let mut depth = 0usize;
         while cursor.take(b'(') {
             depth += 1;

@@ -10,6 +10,7 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::binferry::Binferry;
+use super::installation::Installation;
 use super::{Process, free_port, output_of, wait_for};
 
 /// A throwaway server with ROW logging and a database `d`. It is Debian's MariaDB, or the one in TEST_DATABASE.
@@ -17,6 +18,7 @@ pub struct Database {
     process: Process,
     pub connection: Conn,
     pub port: u16,
+    installation: Installation,
     options: Vec<String>,
     home: TempDir,
 }
@@ -24,18 +26,8 @@ pub struct Database {
 /// Options that give MySQL GTIDs, which MariaDB always has.
 pub const WITH_GTIDS: &str = "--loose-gtid-mode=ON --loose-enforce-gtid-consistency=ON";
 
-/// A program of the server under test, by MariaDB's name for it.
-fn program(name: &str) -> PathBuf {
-    let name = if is_mysql() { name.replace("mariadb-", "mysql").replace("mariadb", "mysql") } else { name.to_owned() };
-    match std::env::var_os("TEST_DATABASE") {
-        Some(home) => Path::new(&home).join("bin").join(name),
-        None if name == "mariadbd" => "/usr/sbin/mariadbd".into(),
-        None => name.into(),
-    }
-}
-
 pub fn is_mysql() -> bool {
-    std::env::var_os("TEST_DATABASE").is_some_and(|home| !Path::new(&home).join("bin/mariadbd").exists())
+    Installation::under_test().is_mysql()
 }
 
 /// Respells for MySQL the few things of MariaDB's that tests use only as a means.
@@ -49,8 +41,8 @@ fn portable(sql: &str) -> String {
     SEQUENCE.replace_all(sql, recursion).replace("RESET MASTER", "RESET BINARY LOGS AND GTIDS")
 }
 
-fn launch(options: &[String], home: &Path) -> (Process, Conn) {
-    let program = program("mariadbd");
+fn launch(installation: &Installation, options: &[String], home: &Path) -> (Process, Conn) {
+    let program = installation.program("mariadbd");
     let mut process = Process::start(Command::new(program).args(options).stderr(Stdio::null()));
     let connection = wait_for("the database server", || {
         assert!(
@@ -69,12 +61,17 @@ fn connect(home: &Path) -> mysql::Result<Conn> {
 
 impl Database {
     pub fn start(extra: &str) -> Self {
-        Self::start_after(extra, |_| {})
+        Self::start_after(Installation::under_test(), extra, |_| {})
+    }
+
+    /// A server to hold a copy.
+    pub fn start_as_target(extra: &str) -> Self {
+        Self::start_after(Installation::of_target(), &format!("--skip-log-bin {extra}"), |_| {})
     }
 
     /// A MySQL that can encrypt. `scripts/install-server` has it look for its keyring's settings in its data folder.
     pub fn start_with_keyring(extra: &str) -> Self {
-        Self::start_after(extra, |data| {
+        Self::start_after(Installation::under_test(), extra, |data| {
             let settings = serde_json::json!({ "path": data.join("keyring"), "read_only": false });
             std::fs::write(data.join("mysqld.my"), r#"{"components": "file://component_keyring_file"}"#).unwrap();
             std::fs::write(data.join("component_keyring_file.cnf"), settings.to_string()).unwrap();
@@ -82,7 +79,7 @@ impl Database {
     }
 
     /// `prepare` gets the new data folder.
-    fn start_after(extra: &str, prepare: impl FnOnce(&Path)) -> Self {
+    fn start_after(installation: Installation, extra: &str, prepare: impl FnOnce(&Path)) -> Self {
         let home = tempfile::tempdir().unwrap();
         let port = free_port();
         let folder = home.path().display();
@@ -93,16 +90,7 @@ impl Database {
         let base = words(format!(
             "--no-defaults --user=root --datadir={folder}/data --tmpdir={folder} --loose-innodb-log-file-size=16M {fixed}"
         ));
-        if is_mysql() {
-            output_of(
-                Command::new(program("mariadbd"))
-                    .args(&base)
-                    .args(["--initialize-insecure", "--innodb-flush-method=nosync"]),
-            );
-        } else {
-            let options = ["--skip-test-db", "--auth-root-authentication-method=normal"];
-            output_of(Command::new(program("mariadb-install-db")).args(&base).args(options));
-        }
+        installation.make_data_folder(&home.path().join("data"), fixed);
         prepare(&home.path().join("data"));
         std::fs::create_dir(home.path().join("logs")).unwrap();
         let options = [base, words(format!(
@@ -113,8 +101,8 @@ impl Database {
              --loose-cte-max-recursion-depth=1M --loose-slave-connections-needed-for-purge=0 --performance-schema=OFF
              --loose-debug-no-sync --loose-binlog-rows-query-log-events {extra}"
         ))].concat();
-        let (process, connection) = launch(&options, home.path());
-        let mut database = Self { process, connection, port, options, home };
+        let (process, connection) = launch(&installation, &options, home.path());
+        let mut database = Self { process, connection, port, installation, options, home };
         database.run("CREATE DATABASE d; USE d; CREATE USER cdc IDENTIFIED BY 'p@ss $word'; GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO cdc");
         database
     }
@@ -167,7 +155,7 @@ impl Database {
 
     pub fn restart(&mut self, signal: Signal) {
         self.process.end(signal);
-        (self.process, self.connection) = launch(&self.options, self.home.path());
+        (self.process, self.connection) = launch(&self.installation, &self.options, self.home.path());
         self.run("USE d");
     }
 
@@ -238,7 +226,7 @@ impl Database {
 
     /// A client program such as `mariadb-dump`, aimed at this server.
     pub fn client(&self, name: &str) -> Command {
-        let mut command = Command::new(program(name));
+        let mut command = Command::new(self.installation.program(name));
         command.args(["--no-defaults", "--user=root", "--socket"]).arg(self.socket());
         command
     }

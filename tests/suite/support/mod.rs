@@ -2,10 +2,13 @@
 
 pub mod binferry;
 pub mod consumer;
+pub mod copy;
 pub mod database;
 pub mod http;
+mod installation;
 pub mod moto;
 pub mod oracle;
+pub mod postgres;
 pub mod proxy;
 pub mod rabbit;
 pub mod redis;

@@ -1,0 +1,49 @@
+//! The settings of a copy, and those that cannot go with one.
+
+use std::sync::Arc;
+
+use super::source::database;
+use super::state::client_id;
+use crate::change::{FormatNeeds, Policy, Statements};
+use crate::copy::CopyConfig;
+use crate::copy::target::{CopySettings, TargetConfig};
+use crate::error::Result;
+use crate::read_options::ReadOptions;
+use crate::settings::Pairs;
+use crate::sink::Destination;
+
+/// Each would leave the copy without some of the source's rows or changes.
+const REFUSED: &[&str] = &["INCLUDE_OPERATIONS", "CHANGED_COLUMNS", "SNAPSHOT_FILE"];
+
+pub fn is_copy(pairs: &Pairs) -> bool {
+    let scheme = pairs
+        .get("PRODUCER_HOST")
+        .and_then(|url| url.trim().split_once("://"))
+        .map(|(scheme, _)| scheme.to_lowercase());
+    scheme.is_some_and(|scheme| TargetConfig::SCHEMES.contains(&scheme.as_str()))
+}
+
+pub fn copy_config(destination: &Destination) -> Result<CopyConfig> {
+    let pairs = destination.pairs;
+    if let Some(name) = REFUSED.iter().find(|name| pairs.is_set(name)) {
+        return Err(
+            pairs.invalid(name, "a copy loads its tables from the server, and takes all their changes; remove it")
+        );
+    }
+    Ok(CopyConfig {
+        target: TargetConfig::new(destination)?,
+        source: database(pairs)?
+            .ok_or_else(|| pairs.invalid("DATABASE_HOST", "a copy needs it, to load the tables"))?,
+        client: client_id(pairs)?,
+        takes_over: pairs.parse::<CopySettings>()?.copy_take_over,
+        layouts: Default::default(),
+    })
+}
+
+/// A change that was logged as text stops a copy, unless the user has said to go on. Its table is then loaded again.
+pub fn copy_options(pairs: &Pairs, options: ReadOptions) -> ReadOptions {
+    let goes_on = pairs.is_set("STATEMENT_EVENTS") && options.policy.statements != Statements::Stop;
+    let statements = if goes_on { Statements::Publish } else { Statements::Stop };
+    let policy = Policy { statements, skips_truncate: false, ..Policy::clone(&options.policy) };
+    ReadOptions { policy: Arc::new(policy), ..options }.meeting(FormatNeeds::OF_COPY)
+}

@@ -1,0 +1,17 @@
+//! Applies a copy's messages in one session on the target. [`Session`] has a file for each kind of work.
+
+mod cascades;
+mod ddl;
+mod foreign_keys;
+mod loads;
+mod net_changes;
+mod ownership;
+mod position;
+mod rows;
+mod session;
+mod setback;
+mod tables;
+
+pub use position::Identity;
+pub use session::Session;
+pub use setback::{Outcome, Rejection, Setback};

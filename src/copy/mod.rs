@@ -1,0 +1,16 @@
+//! Keeps a copy of the source's tables in another database. `docs/copying.md` says why the result is right.
+
+mod apply;
+mod check;
+mod context;
+mod copier;
+mod feed;
+mod generated;
+pub mod ledger;
+pub mod model;
+mod source;
+pub mod target;
+
+pub use check::check;
+pub use context::{CopyConfig, CopyContext};
+pub use copier::Copier;

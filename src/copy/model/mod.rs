@@ -1,0 +1,13 @@
+//! A copy's rows and tables, whatever kind of server holds them. Nothing here does I/O.
+
+mod column;
+mod default_value;
+mod migration;
+mod shape;
+mod tuple;
+
+pub use column::{Column, MaskKind};
+pub use default_value::added_value;
+pub use migration::{Migration, Provenance};
+pub use shape::{Details, Index, Layout, Shape};
+pub use tuple::{Cell, Tuple, write_value};

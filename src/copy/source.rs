@@ -1,0 +1,128 @@
+//! What a copy asks of its source, beside the log and the loads.
+
+use super::model::{Details, Index};
+use crate::binlog::format::Flavour;
+use crate::error::{Error, Result};
+use crate::schema::Record;
+use crate::source::server::{self, Answer, Catalog};
+use crate::sql::ddl::{Cascade, IndexKind, KeyPart};
+use crate::sql::{TableName, quote_text};
+
+/// It connects when it is first asked.
+pub struct Source {
+    settings: server::Settings,
+    catalog: Option<Catalog>,
+}
+
+#[derive(Clone, Copy)]
+pub struct SourceTraits {
+    pub flavour: Flavour,
+    pub logs_cascades: bool,
+}
+
+impl Source {
+    pub fn new(settings: &server::Settings) -> Self {
+        Self { settings: settings.clone(), catalog: None }
+    }
+
+    /// The session reads values as a load's does.
+    pub fn catalog(&mut self) -> Result<&mut Catalog> {
+        let connect = || {
+            let mut catalog = Catalog::connect(&self.settings)?;
+            catalog.connection().rows("SET SESSION time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES'")?;
+            Ok::<_, Error>(catalog)
+        };
+        let catalog = self.catalog.take().map_or_else(connect, Ok)?;
+        Ok(self.catalog.insert(catalog))
+    }
+
+    pub fn close(&mut self) {
+        if let Some(mut catalog) = self.catalog.take() {
+            catalog.connection().quit();
+        }
+    }
+
+    /// Fails if it cannot feed a copy. `mark` is a lock that the target's session holds.
+    pub fn inspect(&mut self, mark: &str) -> Result<SourceTraits> {
+        let address = self.settings.address();
+        let catalog = self.catalog()?;
+        if !catalog.connection().value(&format!("SELECT IS_USED_LOCK({})", quote_text(mark)))?.is_empty() {
+            return Err(Error::usage(format!(
+                "the target is the source {address} itself; set PRODUCER_HOST to another server"
+            )));
+        }
+        for (setting, wanted) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {
+            let value = catalog.variable(setting)?;
+            if !value.starts_with(wanted) {
+                return Err(Error::usage(format!(
+                    "a copy needs whole rows in the log, but {address} has {setting}={value}; set {setting}={wanted} there"
+                )));
+            }
+        }
+        let logs_cascades =
+            catalog.optional_variable("innodb_native_foreign_keys")?.is_some_and(|native| native == "OFF");
+        Ok(SourceTraits { flavour: catalog.connection().flavour, logs_cascades })
+    }
+
+    /// The foreign keys that change the table's rows now. `None` if it is a sequence, or is gone.
+    pub fn cascades(&mut self, name: &TableName) -> Result<Option<Vec<Cascade>>> {
+        Ok(match self.catalog()?.table(name)? {
+            Some(Record::Table { definition, .. }) => (!definition.sequence).then(|| definition.cascades.clone()),
+            _ => self.may_have_table(name)?.then(Vec::new),
+        })
+    }
+
+    /// False if the name is free, or is that of a view or a sequence. A table that is hidden may be there.
+    pub fn may_have_table(&mut self, name: &TableName) -> Result<bool> {
+        const NO_SUCH_DATABASE: u16 = 1049;
+        const NO_SUCH_TABLE: u16 = 1146;
+        let connection = self.catalog()?.connection();
+        match connection.ask(&format!("SELECT 1 FROM {} LIMIT 0", name.quoted()))? {
+            Answer::Refused(refusal) if matches!(refusal.code, NO_SUCH_DATABASE | NO_SUCH_TABLE) => return Ok(false),
+            Answer::Refused(_) | Answer::Given(_) => {}
+        }
+        let kinds = connection
+            .rows(&format!("SELECT table_name, table_type FROM information_schema.tables WHERE {}", naming(name)))?;
+        Ok(!kinds.iter().any(|row| matches!(&row[..], [table, kind] if *table == name.table && ["VIEW", "SEQUENCE"].contains(&kind.as_str()))))
+    }
+
+    pub fn details(&mut self, name: &TableName) -> Result<Details> {
+        let connection = self.catalog()?.connection();
+        let columns = connection.rows(&format!(
+            "SELECT column_name, collation_name, generation_expression FROM information_schema.columns WHERE {}",
+            naming(name)
+        ))?;
+        let parts = connection.rows(&format!(
+            "SELECT index_name, column_name, sub_part FROM information_schema.statistics WHERE {} AND non_unique = 1 \
+             AND index_type IN ('BTREE', 'HASH') ORDER BY index_name, seq_in_index",
+            naming(name)
+        ))?;
+        let pairs = |field: usize| {
+            let pair = |row: &Vec<String>| {
+                Some((row.first()?.clone(), row.get(field).filter(|text| !text.is_empty())?.clone()))
+            };
+            columns.iter().filter_map(pair).collect()
+        };
+        let index = |rows: &[Vec<String>]| {
+            let part =
+                |row: &Vec<String>| Some(KeyPart { column: row.get(1)?.clone(), prefix: row.get(2)?.parse().ok() });
+            Some(Index::new(rows[0].first()?, IndexKind::Plain, rows.iter().map(part).collect::<Option<_>>()?))
+        };
+        let indexes = parts.chunk_by(|a, b| a.first() == b.first()).filter_map(index).collect();
+        Ok(Details {
+            collations: pairs(1),
+            expressions: pairs(2),
+            plain_indexes: (!columns.is_empty()).then_some(indexes),
+        })
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn naming(name: &TableName) -> String {
+    format!("table_schema = {} AND table_name = {}", quote_text(&name.database), quote_text(&name.table))
+}

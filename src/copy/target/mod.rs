@@ -1,0 +1,11 @@
+//! The servers that can hold a copy. Each kind keeps the contract of [`Target`].
+
+mod condition;
+mod config;
+mod contract;
+pub mod mysql;
+mod postgres;
+
+pub use condition::{MOST_TUPLES, any_of};
+pub use config::{CopySettings, TargetConfig};
+pub use contract::{Attempt, Failure, Spelling, Target};

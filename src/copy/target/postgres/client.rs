@@ -1,0 +1,144 @@
+//! A connection to PostgreSQL that blocks, and what its errors mean for a copy.
+
+use std::error::Error as _;
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{SinkExt, TryStreamExt};
+use postgres_native_tls::MakeTlsConnector;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+use tokio_postgres::config::SslMode as Encryption;
+use tokio_postgres::{Config, SimpleQueryMessage, SimpleQueryRow};
+
+use crate::copy::target::contract::{Attempt, Failure};
+use crate::error::{Error, Remedy, Result};
+use crate::sink::{Tls, classify_tls};
+use crate::source::server::{self, SslMode};
+use crate::system::net::KEEP_ALIVE_AFTER;
+
+pub struct Client {
+    client: tokio_postgres::Client,
+    connection: JoinHandle<Result<(), tokio_postgres::Error>>,
+    runtime: Handle,
+    pub address: String,
+    pub timeout: Duration,
+}
+
+impl Client {
+    pub fn connect(server: &server::Settings, database: &str, tls: &Tls, runtime: &Handle) -> Result<Self> {
+        let connector = tls.connector_with(|builder| {
+            builder.danger_accept_invalid_certs(server.ssl_mode < SslMode::VerifyCa);
+            builder.danger_accept_invalid_hostnames(server.ssl_mode < SslMode::VerifyIdentity);
+            builder.disable_built_in_roots(tls.authority.is_some());
+        })?;
+        let mut config = Config::new();
+        config.host(&server.host).port(server.port).dbname(database).application_name("binferry");
+        config.user(&server.user).password(server.password.expose()).keepalives_idle(KEEP_ALIVE_AFTER);
+        config.ssl_mode(match server.ssl_mode {
+            SslMode::Disabled => Encryption::Disable,
+            SslMode::Preferred => Encryption::Prefer,
+            _ => Encryption::Require,
+        });
+        let address = server.address();
+        let connecting = within(server.timeout, &address, config.connect(MakeTlsConnector::new(connector)));
+        let (client, connection) = runtime.block_on(connecting)?;
+        Ok(Self {
+            client,
+            connection: runtime.spawn(connection),
+            runtime: runtime.clone(),
+            address,
+            timeout: server.timeout,
+        })
+    }
+
+    /// Returns how many rows the last statement has touched. `timeout` is for each answer.
+    pub fn run(
+        &self,
+        sql: &str,
+        timeout: Duration,
+        visit: &mut dyn FnMut(&SimpleQueryRow) -> Result<()>,
+    ) -> Attempt<u64> {
+        self.runtime.block_on(async {
+            let mut messages = pin!(within(timeout, &self.address, self.client.simple_query_raw(sql)).await?);
+            let mut count = 0;
+            while let Some(message) = within(timeout, &self.address, messages.try_next()).await? {
+                match message {
+                    SimpleQueryMessage::Row(row) => visit(&row)?,
+                    SimpleQueryMessage::CommandComplete(rows) => count = rows,
+                    _ => {}
+                }
+            }
+            Ok(count)
+        })
+    }
+
+    pub fn copy_in(&self, sql: &str, data: Vec<u8>) -> Attempt<()> {
+        let copying = async {
+            let mut sink = pin!(self.client.copy_in(sql).await?);
+            sink.send(Bytes::from(data)).await?;
+            sink.finish().await
+        };
+        self.runtime.block_on(within(self.timeout, &self.address, copying)).map(drop)
+    }
+}
+
+impl Drop for Client {
+    /// The connection would otherwise wait for answers that may never come.
+    fn drop(&mut self) {
+        self.connection.abort();
+    }
+}
+
+async fn within<T>(
+    timeout: Duration,
+    address: &str,
+    work: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Attempt<T> {
+    match tokio::time::timeout(timeout, work).await {
+        Ok(outcome) => outcome.map_err(|error| classify(&error, address)),
+        Err(_) => Err(Error::unavailable(format!("the target {address} was silent for too long"))
+            .with_remedy(Remedy::CheckDestination)
+            .into()),
+    }
+}
+
+fn classify(error: &tokio_postgres::Error, address: &str) -> Failure {
+    let Some(refusal) = error.as_db_error() else { return classify_break(error, address).into() };
+    let code = refusal.code().code();
+    let message = refusal.message();
+    let error = match (code, code.get(..2).unwrap_or_default()) {
+        ("23505", _) => return Failure::Duplicate,
+        ("53100", _) => {
+            Error::unavailable(format!("the target {address} is full: {message}")).with_remedy(Remedy::MakeRoomOnTarget)
+        }
+        ("42501", _) => Error::usage(format!(
+            "the target {address} refused a statement: {message}; the user needs CREATE on the database, and must own the \
+             copy's schemas and tables"
+        )),
+        ("3D000", _) | (_, "28") => Error::usage(format!("the target {address} refused the login: {message}"))
+            .with_remedy(Remedy::CheckTargetLogin),
+        // A standby; the connection; a deadlock; resources; a lock; a shutdown; the system.
+        ("25006" | "55P03", _) | (_, "08" | "40" | "53" | "57" | "58") => {
+            Error::unavailable(format!("the target {address} is not available: {message}"))
+        }
+        // These can quote a value.
+        ("42601", _) | (_, "22" | "P0") => return Failure::Rejected(format!("SQLSTATE {code}")),
+        _ => return Failure::Rejected(format!("{message} (SQLSTATE {code})")),
+    };
+    error.into()
+}
+
+/// The client tells its own failures apart only by their text.
+fn classify_break(error: &tokio_postgres::Error, address: &str) -> Error {
+    let reason = error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
+    if let Some(error) = classify_tls(&reason, &format!("the target {address}")) {
+        error
+    } else if reason.contains("does not support TLS") || reason.contains("password missing") {
+        Error::usage(format!("cannot log in to the target {address}: {reason}")).with_remedy(Remedy::CheckTargetLogin)
+    } else {
+        Error::unavailable(format!("the connection to the target {address} failed: {reason}"))
+            .with_remedy(Remedy::CheckDestination)
+    }
+}

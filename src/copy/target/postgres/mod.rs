@@ -1,0 +1,9 @@
+//! PostgreSQL as a target. `docs/copying.md` has the table of types.
+
+mod client;
+mod definitions;
+mod names;
+mod server;
+mod values;
+
+pub use server::Postgres;

@@ -1,0 +1,46 @@
+//! What DDL does to the rows that a table has, which the log does not show.
+
+use std::sync::Arc;
+
+use crate::sql::TableName;
+use crate::sql::ddl::{Cascade, ColumnDefault};
+
+#[derive(Debug, Clone, Default)]
+pub enum TableChange {
+    /// No table is touched.
+    #[default]
+    None,
+    /// The table is new and empty.
+    Created,
+    /// The table is gone, or all those of a database.
+    Dropped,
+    Renamed,
+    Altered(Arc<AlterSummary>),
+    /// The table is there, and what it holds cannot be told. The same goes for one that it has swapped rows with.
+    Unknown {
+        exchanged: Option<TableName>,
+    },
+}
+
+impl TableChange {
+    pub(super) const UNKNOWN: Self = Self::Unknown { exchanged: None };
+}
+
+#[derive(Debug)]
+pub struct AlterSummary {
+    /// One for each column that the table has afterwards.
+    pub columns: Vec<ColumnOrigin>,
+    pub added_cascades: Vec<Cascade>,
+    pub dropped_foreign_keys: Vec<String>,
+    /// With the constraints that were dropped without naming their kind.
+    pub dropped_indexes: Vec<String>,
+}
+
+/// Where a column's values come from. A name is the one that it had before.
+#[derive(Debug)]
+pub enum ColumnOrigin {
+    Kept(String),
+    /// Its values are converted to a new definition.
+    Redefined(String),
+    Added(ColumnDefault),
+}

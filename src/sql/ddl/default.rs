@@ -1,0 +1,25 @@
+//! A column's DEFAULT clause.
+
+use crate::sql::Cursor;
+use crate::sql::dml::{Literal, Term};
+use crate::sql::lexer::Kind;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ColumnDefault {
+    Unstated,
+    Literal(Literal<'static>),
+    /// Only the server knows its value.
+    Expression,
+}
+
+impl ColumnDefault {
+    /// Looks at what follows the word DEFAULT.
+    pub(super) fn at(mut cursor: Cursor) -> Self {
+        let term = Term::simple(&mut cursor);
+        let stands_alone = cursor.at_item_end() || cursor.token.kind == Kind::Word;
+        match term {
+            Some(Term::Literal(literal)) if stands_alone => Self::Literal(literal.into_owned()),
+            _ => Self::Expression,
+        }
+    }
+}

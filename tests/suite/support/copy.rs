@@ -1,0 +1,118 @@
+//! A target of either kind, with the binferry that copies into it.
+
+use rustix::process::Signal;
+
+use super::binferry::{Binferry, Run};
+use super::database::{Database, WITH_GTIDS};
+use super::postgres::Postgres;
+
+pub enum Target {
+    Database(Box<Database>),
+    Postgres(Postgres),
+}
+
+pub struct Copy {
+    pub target: Target,
+    pub binferry: Binferry,
+}
+
+/// A source whose account has all that a copy may need.
+pub fn start_source(extra: &str) -> Database {
+    let mut source = Database::start(&format!("{WITH_GTIDS} {extra}"));
+    source.run("GRANT LOCK TABLES ON *.* TO cdc");
+    source
+}
+
+impl Target {
+    pub fn database(extra: &str) -> Self {
+        let mut database = Database::start_as_target(extra);
+        database.run("CREATE USER ferry IDENTIFIED BY 'p@ss $word'; GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP ON *.* TO ferry");
+        Self::Database(database.into())
+    }
+
+    pub fn port(&self) -> u16 {
+        match self {
+            Self::Database(database) => database.port,
+            Self::Postgres(postgres) => postgres.port,
+        }
+    }
+
+    pub fn url(&self, port: u16) -> String {
+        match self {
+            Self::Database(_) => format!("mariadb://ferry:p@ss $word@localhost:{port}"),
+            Self::Postgres(_) => format!("postgres://ferry:p@ss $word@localhost:{port}/copy"),
+        }
+    }
+
+    /// Names are in double quotes on either kind.
+    #[track_caller]
+    pub fn rows(&mut self, sql: &str) -> Vec<Vec<String>> {
+        match self {
+            Self::Database(database) => {
+                database.run("SET sql_mode = 'ANSI_QUOTES'");
+                database.rows(sql)
+            }
+            Self::Postgres(postgres) => postgres.rows(sql),
+        }
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, statements: &str) {
+        statements.split(';').for_each(|sql| drop(self.rows(sql)));
+    }
+
+    #[track_caller]
+    pub fn value(&mut self, sql: &str) -> String {
+        self.rows(sql).concat().join(" ")
+    }
+
+    pub fn crash(&mut self) {
+        match self {
+            Self::Database(database) => database.restart(Signal::KILL),
+            Self::Postgres(postgres) => postgres.restart(Signal::KILL),
+        }
+    }
+}
+
+impl Copy {
+    pub fn new(source: &Database, target: Target) -> Self {
+        Self { binferry: source.reach(&Binferry::new()).with("PRODUCER_HOST", target.url(target.port())), target }
+    }
+
+    /// One in a second server of the source's kind, or of TEST_TARGET, and one in PostgreSQL.
+    pub fn in_both(source: &Database) -> [Self; 2] {
+        [Target::database(""), Target::Postgres(Postgres::start(""))].map(|target| Self::new(source, target))
+    }
+
+    pub fn is_in_postgres(&self) -> bool {
+        matches!(self.target, Target::Postgres(_))
+    }
+
+    pub fn set(&mut self, pairs: &str) {
+        self.binferry = self.binferry.with_all(pairs);
+    }
+
+    /// Catches up. No row may have drifted, and no table may need another load.
+    #[track_caller]
+    pub fn follow(&self) -> Run {
+        self.binferry.once().ok().never_says(&["drifted", "loaded again"])
+    }
+
+    #[track_caller]
+    pub fn verify(&self) {
+        let run = self.binferry.run(["verify"]);
+        assert_eq!(run.code, Some(0), "{}{}", run.stdout, run.stderr);
+    }
+
+    /// Holds the two servers' answers against each other, with no part of binferry between them.
+    #[track_caller]
+    pub fn assert_equal(&mut self, source: &mut Database, queries: &str) {
+        for sql in queries.split(';') {
+            let mut expected = source.rows(&sql.replace('"', "`"));
+            let mut found = self.target.rows(sql);
+            expected.sort();
+            found.sort();
+            assert_eq!(found, expected, "{sql}");
+        }
+    }
+}
