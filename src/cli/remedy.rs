@@ -168,6 +168,23 @@ pub fn wording(remedy: &Remedy) -> String {
             all of the copy's tables again, run once with COPY_TAKE_OVER=true"
             .into(),
         Remedy::RepairCopy => "`binferry verify --repair` finds and mends all differences".into(),
+        Remedy::ExcludeFromCopy => "Leave a table out with EXCLUDE_TABLES, or a column with EXCLUDE_COLUMNS".into(),
+        Remedy::ChooseOtherTarget => "Set PRODUCER_HOST to another server".into(),
+        Remedy::ReleaseTable => {
+            "Leave it out of one copy with EXCLUDE_TABLES, or delete that client's rows from binferry_tables there"
+                .into()
+        }
+        Remedy::CopyOneDatabase => {
+            "Set DATABASE_NAME to the one to copy, or leave the database out of PRODUCER_HOST".into()
+        }
+        Remedy::RunOneWriter => "Nothing is lost. Run only one, or give each its own CLIENT_ID and tables".into(),
+        Remedy::RemakeLedger => {
+            "Drop binferry_positions and binferry_tables there, and run once with COPY_TAKE_OVER=true \
+            to load the copy again"
+                .into()
+        }
+        Remedy::StartCopy => "Run binferry first, or check STATE_DIR, CLIENT_ID and PRODUCER_HOST".into(),
+        Remedy::MoveStateForSocket => "Set STATE_DIR to a local folder whose path is shorter than 80 bytes".into(),
         Remedy::UseWritableState { uid } => format!("STATE_DIR must be writable by uid {uid}"),
         Remedy::MendStateDisk => {
             "The saved state is unchanged; mend the disk or set another STATE_DIR, and run binferry again".into()

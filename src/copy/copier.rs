@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use super::apply::{Identity, Outcome, Rejection, Session, Setback};
 use super::context::CopyContext;
 use super::feed::{Instruction, Step};
-use super::ledger::{Ledger, Stamp};
+use super::ledger::{Stamp, random_id};
 use crate::change::Operation;
 use crate::delivery::Checkpointer;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::load::LoadChooser;
 use crate::message::Batch;
 use crate::metrics::Tally;
@@ -68,9 +68,8 @@ impl Open {
 
 impl Copier {
     pub fn new(context: CopyContext, checkpointer: Checkpointer, waiter: Waiter) -> Self {
-        let stamp =
-            Stamp::of(checkpointer.sink_position()).unwrap_or_else(|| Stamp { state_id: Ledger::new_id(), commits: 0 });
-        let identity = Identity { stamp, run: Ledger::new_id(), has_claimed: false };
+        let stamp = Stamp::of(checkpointer.sink_position()).unwrap_or_else(Stamp::fresh);
+        let identity = Identity { stamp, run: random_id(), has_claimed: false };
         Self {
             checkpointer,
             context,
@@ -161,10 +160,8 @@ impl Copier {
         if let Some(name) = rejection.tables.first().filter(|_| rejection.is_of_load)
             && !self.refused_loads.insert(name.clone())
         {
-            return Err(Error::lasting(format!(
-                "the target cannot hold {name}: {}; leave the table out with EXCLUDE_TABLES, or a column with EXCLUDE_COLUMNS",
-                rejection.reason
-            )));
+            let problem = format!("the target cannot hold {name}: {}", rejection.reason);
+            return Err(Error::lasting(problem).with_remedy(Remedy::ExcludeFromCopy));
         }
         self.rejection = Some(rejection);
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::model::{Details, Index};
 use crate::binlog::format::Flavour;
-use crate::error::{Error, Result};
+use crate::error::{Error, Remedy, Result};
 use crate::schema::Record;
 use crate::source::server::{self, Answer, Catalog};
 use crate::sql::ddl::{Cascade, IndexKind, KeyPart};
@@ -47,9 +47,8 @@ impl Source {
         let address = self.settings.address();
         let catalog = self.catalog()?;
         if !catalog.connection().value(&format!("SELECT IS_USED_LOCK({})", quote_text(mark)))?.is_empty() {
-            return Err(Error::usage(format!(
-                "the target is the source {address} itself; set PRODUCER_HOST to another server"
-            )));
+            return Err(Error::usage(format!("the target is the source {address} itself"))
+                .with_remedy(Remedy::ChooseOtherTarget));
         }
         for (setting, wanted) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {
             let value = catalog.variable(setting)?;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Remedy, Result};
 use crate::load::XaCommits;
 use crate::position::Position;
 use crate::source::server::LogEnd;
@@ -65,10 +65,9 @@ impl HoldListener {
         match UnixListener::bind(&path).and_then(|listener| listener.set_nonblocking(true).map(|()| listener)) {
             Ok(listener) => Some(Self { listener, waiting: None }),
             Err(error) => {
-                log::warn!(
-                    "`binferry verify` will not work, as the socket {} cannot be made: {error}; set another STATE_DIR",
-                    path.display()
-                );
+                let problem =
+                    format!("the copy cannot be verified, as the socket {} cannot be made: {error}", path.display());
+                log::warn!("{}", Remedy::MoveStateForSocket.after(&problem));
                 None
             }
         }

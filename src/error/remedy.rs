@@ -126,6 +126,15 @@ pub enum Remedy {
     /// The target's position does not belong to this state.
     TakeOverCopy,
     RepairCopy,
+    ExcludeFromCopy,
+    ChooseOtherTarget,
+    /// Another client's copy has the table.
+    ReleaseTable,
+    CopyOneDatabase,
+    RunOneWriter,
+    RemakeLedger,
+    StartCopy,
+    MoveStateForSocket,
 
     // The state and the machine.
     /// Restore this state folder, or remove it.

@@ -57,11 +57,9 @@ impl Verifier {
     pub fn new(context: CopyContext, folder: &Path, retry: RetryPolicy) -> Result<Self> {
         let ledger = Ledger::new(&context.config.client);
         let no_copy = || {
-            Error::usage(format!(
-                "{} is not that of the state in {}; run binferry first, or check STATE_DIR, CLIENT_ID and PRODUCER_HOST",
-                context.config.target.describe(),
-                folder.display()
-            ))
+            let problem =
+                format!("{} is not that of the state in {}", context.config.target.describe(), folder.display());
+            Error::usage(problem).with_remedy(Remedy::StartCopy)
         };
         let stamp =
             Checkpoint::load(folder)?.and_then(|saved| Stamp::of(saved.delivered.sink.as_ref())).ok_or_else(no_copy)?;

@@ -83,7 +83,7 @@ fn a_source_or_settings_that_cannot_give_a_whole_copy_are_refused() {
         ("PRODUCER_HOST=postgres://u@localhost", "it names no database"),
         (&format!("PRODUCER_HOST={url}?ssl=1"), "its only parameter is sslmode"),
         (&format!("PRODUCER_HOST={}", url.replace("p@ss", "wrong")), "refused the login"),
-        (&format!("PRODUCER_HOST={url}/one"), "set DATABASE_NAME"),
+        (&format!("PRODUCER_HOST={url}/one"), "Set DATABASE_NAME"),
     ] {
         assert_refused(&copy.binferry.with_all(setting), 2, phrase);
     }

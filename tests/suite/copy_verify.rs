@@ -12,7 +12,7 @@ fn each_kind_of_planted_difference_is_found_and_repaired() {
          CREATE TABLE bag (n INT); INSERT bag VALUES (1), (1), (2), (2); CREATE TABLE old (id INT PRIMARY KEY) ENGINE=MyISAM; INSERT old VALUES (1)",
     );
     for mut copy in Copy::in_both(&source) {
-        copy.binferry.run(["verify"]).fails(2, &["run binferry first"]);
+        copy.binferry.run(["verify"]).fails(2, &["Run binferry first"]);
         copy.follow();
         assert_eq!(
             copy.binferry.run(["verify"]).ok().says(&["d.t is equal: rows=3000"]).stdout,

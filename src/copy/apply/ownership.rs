@@ -28,23 +28,17 @@ impl Session {
     fn require_unowned(&self, name: &TableName) -> Result<()> {
         let table = self.target.table_name(name);
         if let Some(client) = self.other_owners.get(&table) {
-            return Err(Error::usage(format!(
-                "{table} on the target belongs to the copy of the client {}; leave {name} out of one with EXCLUDE_TABLES, \
-                 or delete that client's rows from binferry_tables there",
-                client.escape_debug()
-            )));
+            let problem = format!("{table} on the target belongs to the copy of the client {}", client.escape_debug());
+            return Err(Error::usage(problem).with_remedy(Remedy::ReleaseTable));
         }
         for other in self.tables.records().map(|record| &record.name) {
             if self.target.has_one_database() && other.database != name.database && self.is_copied(other) {
-                return Err(Error::usage(format!(
-                    "PRODUCER_HOST names one database, and the filters pass {other} and {name}; set DATABASE_NAME to the one \
-                     to copy, or leave the database out of PRODUCER_HOST"
-                )));
+                let problem = format!("the target's URL names one database, and the filters pass {other} and {name}");
+                return Err(Error::usage(problem).with_remedy(Remedy::CopyOneDatabase));
             }
             if other.table.eq_ignore_ascii_case(&name.table) && self.target.table_name(other) == table {
-                return Err(Error::usage(format!(
-                    "{other} and {name} would both be {table} on the target; leave one out with EXCLUDE_TABLES"
-                )));
+                let problem = format!("{other} and {name} would both be {table} on the target");
+                return Err(Error::usage(problem).with_remedy(Remedy::ExcludeFromCopy));
             }
         }
         Ok(())

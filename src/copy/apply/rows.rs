@@ -9,7 +9,7 @@ use super::setback::{Outcome, Setback};
 use crate::copy::feed::{RowFlags, RowMessage};
 use crate::copy::generated::Generator;
 use crate::copy::model::Tuple;
-use crate::error::Result;
+use crate::error::{Remedy, Result};
 use crate::message::Batch;
 use crate::sql::TableName;
 use crate::system::memory;
@@ -85,10 +85,7 @@ impl Session {
             let whole =
                 Generator::new(&table.shape).map(|generator| generator.fill(&mut self.source, &tuples)).transpose()?;
             let Some(whole) = whole.flatten() else {
-                self.reload(
-                    name,
-                    "the log lacks a generated column that cannot be worked out; EXCLUDE_COLUMNS can leave that out",
-                );
+                self.reload(name, &Remedy::ExcludeColumn.after("the log lacks a value that cannot be worked out"));
                 continue;
             };
             for ((index, _), tuple) in images.iter().zip(whole) {

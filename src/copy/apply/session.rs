@@ -8,7 +8,7 @@ use super::net_changes::NetChanges;
 use super::setback::{Outcome, Setback};
 use super::tables::{Link, Tables};
 use crate::copy::context::CopyContext;
-use crate::copy::ledger::{CopyPosition, Ledger, Stamp, State};
+use crate::copy::ledger::{CopyPosition, Ledger, Stamp, State, random_id};
 use crate::copy::source::{Source, SourceTraits};
 use crate::copy::target::Target;
 use crate::error::{Error, Remedy, Result};
@@ -57,7 +57,7 @@ impl Session {
     pub fn connect(context: &CopyContext, stamp: &Stamp, schema: Arc<Schema>) -> Result<Self> {
         let mut target = context.connect()?;
         let mut source = Source::new(&context.config.source);
-        let mark = format!("binferry-{}", Ledger::new_id());
+        let mark = format!("binferry-{}", random_id());
         target.mark_server(&mark)?;
         let source_traits = source.inspect(&mark)?;
         Ledger::create(&mut *target)?;
@@ -124,12 +124,13 @@ impl Session {
     }
 
     pub(super) fn fenced(&self) -> Error {
-        Error::lasting(format!(
-            "another binferry with the client id {} has taken {} over, so this one stops and has written nothing since; run \
-             only one, or give each its own CLIENT_ID and tables",
-            self.context.config.client,
-            self.context.config.target.describe()
-        ))
+        let config = &self.context.config;
+        let problem = format!(
+            "another binferry with the client id {} has taken {} over, so this one stops",
+            config.client,
+            config.target.describe()
+        );
+        Error::lasting(problem).with_remedy(Remedy::RunOneWriter)
     }
 
     pub(super) fn flush(&mut self) -> Outcome<()> {

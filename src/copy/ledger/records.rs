@@ -1,6 +1,8 @@
 //! The ledger's JSON. All of this is a stored format.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +11,10 @@ use crate::position::{Coordinates, GtidSet};
 use crate::sql::TableName;
 use crate::sql::ddl::Cascade;
 use crate::state::{ResumePoint, SinkPosition};
+
+pub fn random_id() -> String {
+    format!("{:016x}", RandomState::new().hash_one(SystemTime::now()))
+}
 
 /// Ties a state folder to a target's position. The checkpoint has it as the sink's position.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +26,11 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// That of a state that has no copy yet.
+    pub fn fresh() -> Self {
+        Self { state_id: random_id(), commits: 0 }
+    }
+
     /// `None` unless the state is a copy's.
     pub fn of(position: Option<&SinkPosition>) -> Option<Self> {
         Self::deserialize(position?).ok()

@@ -3,10 +3,10 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::records::{CopyPosition, TableRecord};
+use super::records::{CopyPosition, TableRecord, random_id};
 use crate::copy::model::{Cell, Column, Index, Shape, Tuple};
 use crate::copy::target::{Failure, Target};
-use crate::error::{Error, Result};
+use crate::error::{Error, Remedy, Result};
 use crate::sql::TableName;
 use crate::sql::ddl::{DataType, IndexKind, KeyPart};
 
@@ -163,10 +163,6 @@ impl Ledger {
         Ok(target.roll_back()?)
     }
 
-    pub fn new_id() -> String {
-        random_id()
-    }
-
     fn row_of(&self, target: &dyn Target, name: &TableName) -> String {
         format!(
             "WHERE target_name = {} AND client = {}",
@@ -174,11 +170,6 @@ impl Ledger {
             literal(target, &self.client)
         )
     }
-}
-
-fn random_id() -> String {
-    use std::hash::{BuildHasher, RandomState};
-    format!("{:016x}", RandomState::new().hash_one(std::time::SystemTime::now()))
 }
 
 fn literal(target: &dyn Target, text: &str) -> String {
@@ -217,9 +208,6 @@ fn to_json(value: &impl Serialize) -> String {
 
 fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
-        Error::lasting(format!(
-            "the target's ledger is damaged: {error}. Drop its tables {POSITIONS} and {TABLES}, and run once with \
-             COPY_TAKE_OVER=true to load the copy again"
-        ))
+        Error::lasting(format!("the target's ledger is damaged: {error}")).with_remedy(Remedy::RemakeLedger)
     })
 }
