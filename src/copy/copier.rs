@@ -354,6 +354,10 @@ impl BatchConsumer for Copier {
 }
 
 impl LoadChooser for Copier {
+    fn has_given_up(&self, table: &TableName) -> bool {
+        self.open.as_ref().is_some_and(|open| open.session.is_pending(table))
+    }
+
     fn next_load(&mut self) -> Result<Option<Request>> {
         self.guarded(|this| {
             let request = this.open()?.session.next_load()?;

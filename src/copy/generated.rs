@@ -1,7 +1,7 @@
 //! From MariaDB 11, updates and deletes are logged without their generated columns. The source works the values out
 //! again from the logged row, in variables of the columns' types. It reads no table, so they are those of that moment.
 
-use super::model::{Cell, Column, Shape, Tuple, write_value};
+use super::model::{Cell, Column, Shape, Tuple, groups, write_value};
 use super::source::Source;
 use super::target::Spelling;
 use super::target::mysql::{MySqlSpelling, declared_type, select_list, selected_values};
@@ -45,11 +45,18 @@ impl<'a> Generator<'a> {
 
     /// The rows with their absent cells filled. `None` if the source refuses to compute them.
     pub fn fill(&self, source: &mut Source, rows: &[Tuple]) -> Result<Option<Vec<Vec<u8>>>> {
-        const ROWS_AT_ONCE: usize = 200;
+        const BYTES_AT_ONCE: usize = 32 << 10;
         let mut filled = Vec::new();
-        for group in rows.chunks(ROWS_AT_ONCE) {
+        for group in groups(rows, BYTES_AT_ONCE) {
             let connection = source.catalog()?.connection();
-            let answer = connection.each_row(self.program(group), |packet| {
+            let program = self.program(group);
+            // The server would only close the connection, at each try.
+            if group.len() == 1
+                && connection.value("SELECT @@max_allowed_packet")?.parse().is_ok_and(|most| program.len() >= most)
+            {
+                return Ok(None);
+            }
+            let answer = connection.each_row(program, |packet| {
                 let Some(row) = rows.get(filled.len()) else { return Ok(()) };
                 let mut computed = selected_values(&self.outputs, packet)?.into_iter();
                 let mut whole = Vec::new();

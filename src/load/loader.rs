@@ -52,6 +52,9 @@ pub enum Step {
 pub trait LoadChooser {
     /// It is asked only when no other load is active or waiting.
     fn next_load(&mut self) -> Result<Option<Request>>;
+
+    /// Whether the rest of a load that has begun would be passed over.
+    fn has_given_up(&self, table: &TableName) -> bool;
 }
 
 pub struct Loader {
@@ -113,11 +116,15 @@ impl Loader {
         self.metrics.lock().waiting_loads = waiting.len() + self.due.len();
         let ended_ids = loads.ended.iter().filter(|ended| !ended.is_withdrawn).map(|ended| ended.request.id);
         let withdrawn: Vec<_> = ended_ids.filter(|&id| self.inbox.lacks(id)).collect();
+        let is_given_up = |load: &TableLoad| {
+            !load.key.is_empty() && chooser.as_ref().is_some_and(|chooser| chooser.has_given_up(&load.table))
+        };
         let step = if !withdrawn.is_empty() {
             Step::Withdraw(withdrawn)
         } else if let Some(&request) = waiting.iter().find(|request| request.skips_initial) {
             Step::SkipInitial(request.clone())
-        } else if loads.active.as_ref().is_some_and(|active| !self.is_wanted(active.request.id)) {
+        } else if loads.active.as_ref().is_some_and(|active| !self.is_wanted(active.request.id) || is_given_up(active))
+        {
             Step::Cancel
         } else if loads.active.is_some() {
             let pause = self.pace.pause();

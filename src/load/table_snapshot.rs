@@ -55,6 +55,12 @@ impl TableSnapshot {
         if table.method == Method::GtidWindow {
             table.method = Method::LockedStart;
         }
+        if table.method == Method::Lock && table.estimated_rows > MOST_RANGE_ROWS as u64 {
+            log::warn!(
+                "the engine of {name} has no snapshots, so its writers wait while its {} rows are compared",
+                table.estimated_rows
+            );
+        }
         let stream = ResumePoint { server_id: writer, ..ResumePoint::default() };
         let view = View::open(&mut planner, &mut reader, &table, &stream)?;
         require_unchanged(&mut reader, &table)?;

@@ -121,6 +121,7 @@ fn summarize(old: &TableDef, columns: &[NewColumn], steps: &[&Alteration], conve
         let spec = steps.iter().rev().filter_map(|step| step.column()).find(|spec| column.is_named(&spec.name));
         match column.old_position.map(|position| old.columns[position].name.clone()) {
             None => ColumnOrigin::Added(spec.map_or(ColumnDefault::Expression, |spec| spec.default.clone())),
+            Some(name) if spec.is_some_and(|spec| spec.is_unsigned_fraction) => ColumnOrigin::Clipped(name),
             Some(name) if spec.is_some() || converts && column.definition.charset.is_some() => {
                 ColumnOrigin::Redefined(name)
             }

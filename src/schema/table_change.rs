@@ -42,5 +42,7 @@ pub enum ColumnOrigin {
     Kept(String),
     /// Its values are converted to a new definition.
     Redefined(String),
+    /// The same, and negative ones become zero. A definition shows that only for integers.
+    Clipped(String),
     Added(ColumnDefault),
 }

@@ -1,6 +1,6 @@
 //! A copy does what the source's foreign keys did.
 
-use crate::support::copy::{Copy, start_source};
+use crate::support::copy::{Copy, Target, start_source};
 
 const TABLES: &str = "
     CREATE TABLE shop (id INT PRIMARY KEY);
@@ -68,7 +68,7 @@ fn cascades_during_a_load_reach_rows_that_are_loaded_already() {
 fn a_cascade_that_a_copy_cannot_see_is_told_of_on_mariadb() {
     let mut source = start_source("");
     source.run(&format!("{TABLES}; {ROWS}"));
-    let mut copy = Copy::new(&source, crate::support::copy::Target::database(""));
+    let mut copy = Copy::new(&source, Target::database(""));
     copy.set("EXCLUDE_TABLES=shop; FILTER=exclude: d.items.number = 4");
     let checked = copy.binferry.run(["check"]).ok().stdout;
     assert!(checked.contains("cascades from d.shop") && !checked.contains("cascades from d.orders"), "{checked}");

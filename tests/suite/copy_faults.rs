@@ -7,9 +7,10 @@ use mysql::prelude::Queryable;
 use rustix::process::Signal;
 
 use crate::support::copy::{Copy, Target, start_source};
-use crate::support::knob;
+use crate::support::database::{Database, WITH_GTIDS};
 use crate::support::postgres::Postgres;
 use crate::support::proxy::Proxy;
+use crate::support::{knob, shell};
 
 /// Each transfer keeps the sum of both tables' money at zero. `log` has no key, so a repeat would show in it.
 const TABLES: &str = "CREATE TABLE accounts (id INT PRIMARY KEY, money INT NOT NULL); CREATE TABLE log (money INT NOT NULL);
@@ -138,4 +139,33 @@ fn a_copy_in_the_same_kind_of_server_survives_faults() {
 #[test]
 fn a_copy_in_postgres_survives_faults() {
     survives_faults(Target::Postgres(Postgres::start("")));
+}
+
+/// The checkpoint is from before the target's last commits, as after a crash between the two.
+#[test]
+fn a_failover_repeats_nothing_and_a_gap_loads_the_tables_again() {
+    let mut primary = start_source("");
+    let mut replica = Database::start(&format!("{WITH_GTIDS} --server-id=2 --log-slave-updates"));
+    replica.replicate(&primary);
+    primary.run("CREATE TABLE log (n INT); INSERT log VALUES (1)");
+    let mut copy = Copy::new(&primary, Target::Postgres(Postgres::start("")));
+    copy.set("RESUME_BY=gtid");
+    copy.follow();
+    shell(&copy.binferry.path(""), "cp -r binferry-state older");
+    primary.run("INSERT log VALUES (2); ALTER TABLE log ADD m INT; INSERT log VALUES (3, 3)");
+    copy.follow();
+    primary.run("INSERT log VALUES (4, 4)");
+    replica.await_replication(&mut primary);
+    primary.kill();
+    replica.run("STOP REPLICA; USE d; INSERT log VALUES (5, 5)");
+    copy.binferry = replica.reach(&copy.binferry).with("STATE_DIR", "older");
+    copy.follow();
+    copy.assert_equal(&mut replica, "SELECT * FROM d.log");
+    copy.verify();
+
+    replica.run("FLUSH BINARY LOGS; DELETE FROM log WHERE n = 1");
+    replica.purge();
+    let token = copy.binferry.once().fails(1, &[]).advice("ACCEPT_GAP");
+    copy.binferry.with("ACCEPT_GAP", token).once().ok().says(&["d.log is loaded again, as changes are missing"]);
+    copy.assert_equal(&mut replica, "SELECT * FROM d.log");
 }

@@ -3,6 +3,7 @@
 use crate::ddl_generator::Generator;
 use crate::support::copy::{Copy, Target, start_source};
 use crate::support::database::is_mysql;
+use crate::support::postgres::Postgres;
 
 #[test]
 fn keys_that_move_and_rows_without_keys_are_followed() {
@@ -104,10 +105,7 @@ fn postgres_holds_extreme_values_and_substitutes_the_rest_with_a_warning() {
              '9999-12-31', '0001-01-01', '2024-03-31 02:30:00.5', 'tab\t\\N\n😀', X'005C27', 1, 2, 3),
              (0, '838:59:59', 0, 'none', '', NULL, '0000-00-00', '2024-02-31', 0, 'a\0b', '', NULL, NULL, NULL)"#
     ));
-    let mut copy = Copy::new(
-        &source,
-        Target::Postgres(crate::support::postgres::Postgres::start("DateStyle=German IntervalStyle=iso_8601")),
-    );
+    let mut copy = Copy::new(&source, Target::Postgres(Postgres::start("DateStyle=German IntervalStyle=iso_8601")));
     copy.follow().says(&[
         "column day: it has a zero or invalid date",
         "column words: it has a NUL",
@@ -183,5 +181,62 @@ fn drift_is_reported_and_a_table_that_was_tampered_with_is_loaded_again() {
     for copy in &mut copies {
         copy.binferry.once().ok().says(&["d.u is made and loaded again"]).never_says(&["424242"]);
         copy.assert_equal(&mut source, "SELECT * FROM d.t; SELECT * FROM d.bag; SELECT * FROM d.u");
+    }
+}
+
+#[test]
+fn a_table_that_the_filters_leave_out_for_a_while_is_kept_and_misses_nothing() {
+    let mut source = start_source("--sql-mode=");
+    source.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, flag INT, price DECIMAL(5,2)); INSERT t VALUES (1, 0, -1), (2, 1, 1); CREATE TABLE kept SELECT * FROM t;
+         CREATE TABLE slow (id INT PRIMARY KEY); INSERT slow SELECT seq FROM seq_1_to_500;
+         CREATE TABLE wide (a VARCHAR(255), b VARCHAR(255), c VARCHAR(255), d INT, PRIMARY KEY (a, b, c, d)); INSERT wide VALUES ('a', 'b', 'c', 1)",
+    );
+    let mut copy = Copy::new(&source, Target::database(""));
+    copy.set("FILTER=exclude: d.t.archived = 1");
+    copy.follow();
+    copy.binferry.run(["snapshot", "d.slow"]).ok();
+    source.run("INSERT t VALUES (3, 0, 0); DROP TABLE kept");
+    // The load keeps this run from ever being idle.
+    let poller = copy.binferry.with_all("EXCLUDE_TABLES=t, kept; SNAPSHOT_ROWS_PER_SECOND=10").start();
+    copy.binferry.await_log("loading d.slow");
+    drop(poller);
+    copy.binferry.once().ok().says(&["loaded d.t"]);
+    copy.assert_equal(&mut source, "SELECT * FROM d.t; SELECT * FROM d.wide");
+    assert_eq!(copy.target.value("SELECT COUNT(*) FROM d.kept"), "2");
+    for migration in ["RENAME COLUMN flag TO archived", "MODIFY price DECIMAL(5,2) UNSIGNED", "DROP archived"] {
+        source.run(&format!("ALTER TABLE t {migration}"));
+        copy.binferry.once().ok().says(&["d.t is loaded again"]);
+        copy.verify();
+    }
+    copy.target.run("UPDATE d.t SET price = 9");
+    copy.binferry.run(["snapshot", "d.t", "--where", "id < 3"]).ok();
+    copy.follow();
+    assert_eq!(copy.target.value("SELECT price FROM d.t ORDER BY id"), "0.00 1.00 9.00");
+}
+
+#[test]
+fn keys_that_postgres_would_make_one_stop_the_run() {
+    let mut source = start_source("--sql-mode=");
+    source.run("CREATE TABLE t (day DATE PRIMARY KEY); INSERT t VALUES ('2020-00-00'), ('2021-00-00')");
+    let copy = Copy::new(&source, Target::Postgres(Postgres::start("")));
+    copy.binferry.with("SNAPSHOT_CHUNK_ROWS", "1").once().fails(1, &["the target cannot hold d.t", "EXCLUDE_COLUMNS"]);
+}
+
+#[test]
+fn names_are_folded_as_the_source_folds_them() {
+    let mut source = start_source("--lower-case-table-names=1");
+    source.run("CREATE TABLE Parent (Id INT PRIMARY KEY); INSERT parent VALUES (1), (2)");
+    let mut copies = [Target::database("--lower-case-table-names=1"), Target::Postgres(Postgres::start(""))]
+        .map(|target| Copy::new(&source, target));
+    copies.iter().for_each(|copy| drop(copy.follow()));
+    source.run(
+        "CREATE TABLE D.Child (n INT, CONSTRAINT up FOREIGN KEY (N) REFERENCES PARENT (id) ON DELETE CASCADE); INSERT CHILD VALUES (1), (2);
+         RENAME TABLE PARENT TO Elder; DELETE FROM ELDER WHERE id = 1; ALTER TABLE CHILD ADD m INT DEFAULT 1",
+    );
+    for copy in &mut copies {
+        copy.follow().never_says(&["loading"]);
+        copy.assert_equal(&mut source, "SELECT * FROM d.child; SELECT * FROM d.elder");
+        copy.binferry.run(["verify", "D.CHILD"]).ok();
     }
 }

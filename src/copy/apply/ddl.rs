@@ -90,6 +90,7 @@ impl Session {
         self.run_renames(&mut renames)?;
         // Under its former name the table may have been gone before the source was asked for its details.
         for name in renamed {
+            self.check_filters(&name);
             if let Some(table) = self.tables.followed(&name) {
                 self.migrate(&name, Migration::identity(&table.shape))?;
             }
@@ -102,9 +103,9 @@ impl Session {
         if renames.is_empty() { Ok(()) } else { self.target.rename(&std::mem::take(renames)) }
     }
 
-    /// Drops a table that the copy owns.
+    /// Drops a table that the copy owns. One that the filters have come to leave out is only given up.
     pub(super) fn remove(&mut self, name: &TableName) -> Attempt<()> {
-        if self.tables.remove(name).is_some() {
+        if self.tables.remove(name).is_some() && self.is_copied(name) {
             self.drop_table(name)?;
         }
         Ok(())
@@ -112,7 +113,11 @@ impl Session {
 
     fn rename(&mut self, from: &TableName, to: &TableName, renames: &mut Renames) -> Attempt<()> {
         self.tables.change_links_to(from, |cascade| cascade.parent = to.clone());
-        let kept = self.tables.get(from).filter(|record| record.shape.is_some() && self.is_copied(to)).cloned();
+        let kept = self
+            .tables
+            .get(from)
+            .filter(|record| record.shape.is_some() && self.is_copied(from) && self.is_copied(to))
+            .cloned();
         if kept.is_none() || self.tables.get(to).is_some() {
             self.run_renames(renames)?;
             self.remove(to)?;

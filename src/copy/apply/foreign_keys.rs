@@ -86,7 +86,7 @@ impl Session {
             let problem = if !self.is_copied(&cascade.parent) {
                 "the filters leave that out, so the copy misses what it does"
             } else if compares_otherwise {
-                "the target compares text exactly, so the copy misses a row that spells its parent's key in another case"
+                "its text is compared exactly there, so the copy misses a row that spells its parent's key in another case"
             } else {
                 continue;
             };

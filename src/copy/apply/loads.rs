@@ -1,4 +1,4 @@
-//! Loads and repairs: which table is next, and their rows.
+//! The rows of loads and repairs.
 
 use std::sync::Arc;
 
@@ -7,66 +7,12 @@ use super::session::Session;
 use super::setback::{Outcome, Setback};
 use crate::copy::feed::{RowFlags, RowMessage};
 use crate::copy::ledger::{State, TableRecord};
-use crate::copy::model::{MaskKind, Shape};
-use crate::error::{Error, Result};
+use crate::copy::model::Shape;
 use crate::message::Batch;
 use crate::sql::TableName;
 use crate::sql::ddl::Cascade;
-use crate::state::loads::{Request, RequestId};
 
 impl Session {
-    /// Call this when the stream has caught up, with nothing uncommitted, and commit afterwards.
-    pub fn next_load(&mut self) -> Result<Option<Request>> {
-        if !self.is_surveyed {
-            self.survey()?;
-        }
-        for name in std::mem::take(&mut self.unchecked) {
-            self.check_rules(&name);
-            self.warn_of_cascades(&name)?;
-        }
-        loop {
-            let is_due = |record: &&TableRecord| record.state != State::Complete && self.is_copied(&record.name);
-            let due: Vec<_> = self.tables.records().filter(is_due).collect();
-            self.context.metrics.lock().waiting_loads = due.len().saturating_sub(1);
-            // A cascade through a table that is not loaded yet would have its children loaded again.
-            let waits_for_parent = |record: &TableRecord| {
-                record.cascades.iter().any(|cascade| {
-                    cascade.parent != record.name
-                        && self.tables.get(&cascade.parent).is_some_and(|parent| is_due(&parent))
-                })
-            };
-            let Some(record) = due.into_iter().min_by_key(|record| (waits_for_parent(record), &record.name)) else {
-                return Ok(None);
-            };
-            let name = record.name.clone();
-            let in_one_piece = matches!(record.state, State::Pending { in_one_piece: true, .. });
-            if self.source.may_have_table(&name)? {
-                return Ok(Some(Request { in_one_piece, ..Request::new(RequestId::Initial, name) }));
-            }
-            // If it was only renamed, the log will bring its new name, and that gets a load.
-            self.announce_ddl(std::slice::from_ref(&name))?;
-            self.remove(&name).map_err(Error::from)?;
-        }
-    }
-
-    /// Rows that were written under other masks or filters must not stay.
-    fn check_rules(&mut self, name: &TableName) {
-        let Some(table) = self.tables.followed(name) else { return };
-        let policy = &self.context.options.policy;
-        let Some(filter) = policy.filter.for_table(name, self.schema.folds_case()) else {
-            log::warn!(
-                "{name} is no longer followed, as the filters leave it out; the target keeps its rows as they are now"
-            );
-            return self.tables.set_state(name, State::PENDING);
-        };
-        let mask_of = |column: &str| policy.masks.of(name, column, &self.schema).as_ref().map(MaskKind::of);
-        let keeps_masks = table.shape.hidden.iter().all(|column| mask_of(column) == Some(MaskKind::Drop))
-            && table.shape.columns.iter().all(|column| mask_of(&column.name) == column.mask);
-        if !keeps_masks || filter.describe() != table.shape.row_filter {
-            self.reload(name, "its masks or filters have changed");
-        }
-    }
-
     /// Call this with nothing uncommitted. A table that stays as it is keeps what users have built on it.
     pub fn begin_load(
         &mut self,

@@ -3,11 +3,13 @@
 mod cascades;
 mod ddl;
 mod foreign_keys;
+mod load_order;
 mod loads;
 mod net_changes;
 mod ownership;
 mod position;
 mod rows;
+mod rules;
 mod session;
 mod setback;
 mod tables;

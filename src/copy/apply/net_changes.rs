@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use super::tables::Followed;
-use crate::copy::model::{Shape, Tuple};
+use crate::copy::model::{Shape, Tuple, groups};
 use crate::copy::target::{Attempt, Failure, MOST_TUPLES, Target, any_of};
 use crate::sql::TableName;
 
@@ -101,7 +101,7 @@ impl NetChanges {
             }
         }
         let mut drifted = (deletes.len() as u64).saturating_sub(writer.delete(&deletes)?);
-        for rows in statements(&updates) {
+        for rows in groups(&updates, STATEMENT_BYTES) {
             drifted += writer.target.update(writer.name, writer.shape, rows)?;
         }
         Ok(drifted + writer.put(&inserts)?)
@@ -135,7 +135,7 @@ impl TableWriter<'_> {
     /// Inserts the rows, in the place of any that have their keys. Returns how many did.
     pub fn put(&mut self, rows: &[Tuple]) -> Attempt<u64> {
         let mut replaced = 0;
-        for rows in statements(rows) {
+        for rows in groups(rows, STATEMENT_BYTES) {
             match self.target.insert(self.name, self.shape, rows) {
                 Err(Failure::Duplicate) if !self.shape.key.is_empty() => {
                     replaced += self.delete(rows)?;
@@ -162,17 +162,4 @@ impl TableWriter<'_> {
         }
         Ok(deleted)
     }
-}
-
-/// Cuts rows into those of each statement.
-fn statements<'a>(mut rows: &'a [Tuple<'a>]) -> impl Iterator<Item = &'a [Tuple<'a>]> {
-    std::iter::from_fn(move || {
-        let mut bytes = 0;
-        let fits = |row: &&Tuple| {
-            bytes += row.0.len();
-            bytes <= STATEMENT_BYTES
-        };
-        let count = rows.iter().take_while(fits).count();
-        rows.split_off(..count.max(1))
-    })
 }

@@ -29,6 +29,9 @@ impl Session {
             Some(row) => self.position = row.position,
             None => self.reload_all("its rows are from another state"),
         }
+        for name in self.tables.names() {
+            self.check_filters(&name);
+        }
         self.give_up_stale_loads(identity.stamp.commits);
         self.run.clone_from(&identity.run);
         self.ledger.claim_position(&mut *self.target, &self.run, &self.position)?;

@@ -44,9 +44,12 @@ impl Session {
             return if self.is_copied(name) { self.claim(name) } else { Ok(()) };
         };
         if row.fingerprint != table.fingerprint {
-            self.reload(name, "its rows have other columns or masks than the copy has");
+            self.reload_in_one_piece(name, "its rows have other columns or masks than the copy has");
         } else if row.flags.has(RowFlags::LACKS_STORED) {
-            self.reload(name, "the log has only part of a row; binlog_row_image must be FULL in every session");
+            self.reload_in_one_piece(
+                name,
+                "the log has only part of a row; binlog_row_image must be FULL in every session",
+            );
         } else if table.is_loading && table.shape.key.is_empty() {
             self.reload_in_one_piece(name, "it has changed during its load, and no key tells which rows the copy has");
         } else {
@@ -85,7 +88,10 @@ impl Session {
             let whole =
                 Generator::new(&table.shape).map(|generator| generator.fill(&mut self.source, &tuples)).transpose()?;
             let Some(whole) = whole.flatten() else {
-                self.reload(name, &Remedy::ExcludeColumn.after("the log lacks a value that cannot be worked out"));
+                self.reload_in_one_piece(
+                    name,
+                    &Remedy::ExcludeColumn.after("the log lacks a value that cannot be worked out"),
+                );
                 continue;
             };
             for ((index, _), tuple) in images.iter().zip(whole) {
@@ -106,10 +112,14 @@ impl Session {
         self.target.empty(name).map_err(Setback::of_table(name))
     }
 
-    /// Rows were changed by a statement that was logged as text.
+    /// Rows were changed by a statement that was logged as text. Through a view or a function, it can be any table's.
     pub fn pass_over_statement(&mut self, name: &TableName) {
-        for name in self.tables.descendants(name).iter().chain([name]) {
-            self.reload(name, "a statement that was logged as text may have changed it");
+        let reached = match self.tables.get(name) {
+            Some(_) => self.tables.descendants(name).into_iter().chain([name.clone()]).collect(),
+            None => self.tables.names(),
+        };
+        for name in reached {
+            self.reload_in_one_piece(&name, "a statement that was logged as text may have changed it");
         }
     }
 }

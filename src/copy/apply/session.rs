@@ -38,8 +38,16 @@ pub struct Session {
     pub(super) repairing: Option<TableName>,
     /// Whether the source has been asked which tables it has.
     pub(super) is_surveyed: bool,
-    /// The tables whose masks and filters are yet to be held against the settings.
+    /// The tables whose masks are yet to be held against the settings.
     pub(super) unchecked: Vec<TableName>,
+    pub(super) load_histories: HashMap<TableName, LoadHistory>,
+}
+
+/// A table's latest loads in this session.
+#[derive(Clone, Copy)]
+pub(super) struct LoadHistory {
+    pub loads: u32,
+    pub begun_at: Instant,
 }
 
 /// Deletes whose cascades wait, so that many go in one statement.
@@ -79,6 +87,7 @@ impl Session {
             repairing: None,
             is_surveyed: false,
             unchecked: Vec::new(),
+            load_histories: HashMap::new(),
         })
     }
 

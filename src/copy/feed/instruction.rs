@@ -1,13 +1,16 @@
 //! The messages that are not rows. They are rare, so they travel as JSON.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use crate::change::filter::RowFilter;
 use crate::change::{DdlChange, TablePlan};
 use crate::copy::model::{Provenance, Shape, added_value};
 use crate::error::{Error, Result};
-use crate::schema::{AlterSummary, ColumnOrigin, TableChange, TableDef};
-use crate::sql::TableName;
+use crate::schema::{AlterSummary, ColumnOrigin, Effect, TableChange, TableDef};
 use crate::sql::ddl::Cascade;
+use crate::sql::{TableName, same_name};
 
 #[derive(Serialize, Deserialize)]
 pub enum Instruction {
@@ -66,6 +69,10 @@ impl Step {
         let effect = ddl.effect;
         let plan = (ddl.table_plan)();
         let defined = plan.as_ref().and_then(Shape::of).zip(effect.after.as_deref());
+        let changes_filtered_column = |summary: &AlterSummary| {
+            let mut filtered = plan.iter().filter_map(TablePlan::row_filter).flat_map(RowFilter::columns);
+            filtered.any(|column| changes_column(effect, summary, column))
+        };
         let change = match (&effect.change, defined) {
             (TableChange::None, _) => return None,
             (TableChange::Dropped, _) => Change::Drop,
@@ -73,7 +80,7 @@ impl Step {
             (TableChange::Created, Some((shape, table))) if Shape::is_certain(table) && !table.sequence => {
                 Change::Create(shape)
             }
-            (TableChange::Altered(summary), Some((shape, table))) => {
+            (TableChange::Altered(summary), Some((shape, table))) if !changes_filtered_column(summary) => {
                 Change::Alter(Alteration::new(shape, table, summary))
             }
             (TableChange::Unknown { exchanged }, _) => Change::Unknown { exchanged: exchanged.clone() },
@@ -101,6 +108,16 @@ impl Instruction {
     }
 }
 
+/// Whether the name stands for other values after the statement than before it.
+fn changes_column(effect: &Effect, summary: &AlterSummary, name: &str) -> bool {
+    let position_in = |table: &Option<Arc<TableDef>>| table.as_ref()?.position(name);
+    match position_in(&effect.after).map(|position| &summary.columns[position]) {
+        Some(ColumnOrigin::Kept(former)) => !same_name(former, name),
+        Some(_) => true,
+        None => position_in(&effect.before).is_some(),
+    }
+}
+
 /// An engine without transactions reads a foreign key and forgets it.
 fn enforced(cascades: &[Cascade], table: &TableDef) -> Vec<Cascade> {
     if table.ignores_rollback() { Vec::new() } else { cascades.to_vec() }
@@ -111,12 +128,14 @@ impl Alteration {
         let mut provenances = Vec::new();
         let mut names = Vec::new();
         for (definition, origin) in table.columns.iter().zip(&summary.columns) {
-            if let ColumnOrigin::Kept(former) | ColumnOrigin::Redefined(former) = origin {
+            if let ColumnOrigin::Kept(former) | ColumnOrigin::Redefined(former) | ColumnOrigin::Clipped(former) = origin
+            {
                 names.push((former.clone(), definition.name.clone()));
             }
             let Some(position) = shape.position(&definition.name) else { continue };
             provenances.push(match origin {
                 ColumnOrigin::Kept(former) => Provenance::Kept(former.clone()),
+                ColumnOrigin::Clipped(_) => Provenance::Unknown,
                 _ if definition.is_uncertain() => Provenance::Unknown,
                 ColumnOrigin::Redefined(former) => Provenance::Redefined(former.clone()),
                 ColumnOrigin::Added(default) => {

@@ -23,6 +23,8 @@ pub struct Column {
     pub is_nullable: bool,
     pub auto_increment: bool,
     pub mask: Option<MaskKind>,
+    /// It is masked, and is text on the source.
+    pub masks_text: bool,
     pub generation: Option<Generation>,
 }
 
@@ -70,6 +72,7 @@ impl Column {
             is_nullable: false,
             auto_increment: false,
             mask: None,
+            masks_text: false,
             generation: None,
         }
     }
@@ -82,7 +85,8 @@ impl Column {
         let generation = column.generated.then(|| Generation { inputs: column.derived_from.clone(), expression: None });
         if let Some(mask) = mask {
             let text = Self::plain(&column.name, DataType::VarChar { length: HASH_DIGITS });
-            return Self { is_nullable, generation, mask: Some(MaskKind::of(mask)), ..text };
+            let masks_text = column.charset.is_some_and(|charset| charset != Charset::Binary);
+            return Self { is_nullable, generation, masks_text, mask: Some(MaskKind::of(mask)), ..text };
         }
         let (precision, scale) = match (&column.data_type, column.length, column.scale) {
             (DataType::Decimal, None | Some(0), _) => (10, 0),
@@ -125,11 +129,14 @@ impl Column {
 
     /// The most that it takes in an index.
     pub fn key_bytes(&self, prefix: Option<u32>) -> u64 {
-        const LONGEST_FIXED_VALUE: u64 = 36;
         let characters = match (prefix, &self.data_type) {
             (Some(length), _) | (None, &(DataType::Char { length } | DataType::VarChar { length })) => length,
             _ if self.is_unbounded() => u32::MAX,
-            _ => return LONGEST_FIXED_VALUE,
+            (_, DataType::Integer { bytes, .. }) => return (*bytes).into(),
+            (_, DataType::Decimal) => return u64::from(self.precision) / 2 + 2,
+            (_, DataType::Uuid | DataType::Inet4 | DataType::Inet6) => return 16,
+            (_, DataType::Date | DataType::Year { .. } | DataType::Enum(_)) => return 3,
+            _ => return 8,
         };
         u64::from(characters) * u64::from(self.charset.map_or(1, Charset::max_char_len))
     }
@@ -137,7 +144,7 @@ impl Column {
     /// Whether the source may take texts that differ, in case or in accents, as equal.
     pub fn compares_loosely(&self) -> bool {
         let is_exact = self.collation.as_ref().is_some_and(|collation| collation.ends_with("_bin"));
-        self.is_string() && !self.is_binary() && self.mask.is_none() && !is_exact
+        self.masks_text || self.is_string() && !self.is_binary() && self.mask.is_none() && !is_exact
     }
 
     pub fn is_computed_from(&self, name: &str) -> bool {

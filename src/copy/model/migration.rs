@@ -98,7 +98,8 @@ impl<'a> Migration<'a> {
         let follow = |part: &KeyPart| {
             let position = self.old.position(&part.column)?;
             let successor = self.successor(position)?;
-            let keeps_size = successor.key_bytes(None) == self.old.columns[position].key_bytes(None);
+            let keeps_size =
+                !successor.is_string() || successor.key_bytes(None) == self.old.columns[position].key_bytes(None);
             keeps_size.then(|| KeyPart { column: successor.name.clone(), prefix: part.prefix })
         };
         let parts: Option<Vec<_>> = old.parts.iter().map(follow).collect();

@@ -10,4 +10,4 @@ pub use column::{Column, MaskKind};
 pub use default_value::added_value;
 pub use migration::{Migration, Provenance};
 pub use shape::{Details, Index, Layout, Shape};
-pub use tuple::{Cell, Tuple, write_value};
+pub use tuple::{Cell, Tuple, groups, write_value};

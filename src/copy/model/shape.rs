@@ -121,9 +121,10 @@ impl Shape {
         index.parts.iter().filter_map(|part| Some((part, &self.columns[self.position(&part.column)?])))
     }
 
-    /// Whether InnoDB could not make the index as it is.
+    /// Whether InnoDB could not make the index as it is. The source has shown that it can make a primary key.
     pub fn is_oversize(&self, index: &Index) -> bool {
-        self.parts_of(index).map(|(part, column)| column.key_bytes(part.prefix)).sum::<u64>() > MOST_KEY_BYTES
+        let bytes: u64 = self.parts_of(index).map(|(part, column)| column.key_bytes(part.prefix)).sum();
+        bytes > MOST_KEY_BYTES && index.kind != IndexKind::Primary
     }
 
     /// The columns that some unique index has.

@@ -108,6 +108,19 @@ impl<'a> Tuple<'a> {
     }
 }
 
+/// Cuts rows into groups of at most this size. A larger row is a group of its own.
+pub fn groups<'a>(mut rows: &'a [Tuple<'a>], most_bytes: usize) -> impl Iterator<Item = &'a [Tuple<'a>]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fits = |row: &&Tuple| {
+            bytes += row.0.len();
+            bytes <= most_bytes
+        };
+        let count = rows.iter().take_while(fits).count();
+        rows.split_off(..count.max(1))
+    })
+}
+
 #[inline]
 fn take_cell<'a>(rest: &mut &'a [u8]) -> Option<Cell<'a>> {
     let with_content = match *rest.split_off_first()? {

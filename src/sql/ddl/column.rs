@@ -18,6 +18,8 @@ pub struct ColumnSpec {
     data_type: DataType,
     /// The numbers in parentheses after the type.
     pub sizes: Vec<u32>,
+    /// An UNSIGNED DECIMAL, FLOAT or DOUBLE. Its values are stored as those of a signed one are.
+    pub is_unsigned_fraction: bool,
     pub not_null: bool,
     pub default: ColumnDefault,
     pub charset: CharsetChoice,
@@ -70,6 +72,7 @@ impl ColumnSpec {
             name,
             data_type,
             sizes,
+            is_unsigned_fraction: false,
             not_null: false,
             default: ColumnDefault::Unstated,
             charset: charset.map_or(CharsetChoice::Unstated, CharsetChoice::Named),
@@ -99,11 +102,10 @@ impl ColumnSpec {
         cursor.skip();
         match word.as_str() {
             _ if cursor.take(b'=') => cursor.skip(),
-            "UNSIGNED" | "ZEROFILL" => {
-                if let DataType::Integer { unsigned, .. } = &mut self.data_type {
-                    *unsigned = true;
-                }
-            }
+            "UNSIGNED" | "ZEROFILL" => match &mut self.data_type {
+                DataType::Integer { unsigned, .. } => *unsigned = true,
+                _ => self.is_unsigned_fraction = true,
+            },
             "NOT" => self.not_null |= cursor.eat("NULL"),
             "BYTE" => self.charset = CharsetChoice::Named(Charset::Binary),
             "ASCII" => self.charset = CharsetChoice::Named(Charset::Latin1),

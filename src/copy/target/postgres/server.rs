@@ -128,6 +128,11 @@ impl Postgres {
     }
 }
 
+fn has_substitute_in_key(shape: &Shape, row: Tuple) -> bool {
+    let input = |&position: &usize| Input::of(&shape.columns[position], row.cell(position));
+    shape.key.iter().filter_map(input).any(|input| input.substitution.is_some())
+}
+
 fn text_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
@@ -225,6 +230,10 @@ impl Target for Postgres {
             .copy_in(&format!("COPY {} ({}) FROM STDIN", self.table_name(name), name_list(&shape.columns)), data)
         {
             Ok(()) => self.execute(b"RELEASE inserting").map(drop),
+            // The row that is there may stand for another key, and must not be replaced.
+            Err(Failure::Duplicate) if rows.iter().any(|row| has_substitute_in_key(shape, *row)) => {
+                Err(Failure::Rejected("two keys may be the same once their substitutes are in place".into()))
+            }
             Err(Failure::Duplicate) => {
                 self.execute(b"ROLLBACK TO inserting; RELEASE inserting").and(Err(Failure::Duplicate))
             }

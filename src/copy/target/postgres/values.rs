@@ -132,9 +132,14 @@ pub fn write_selected(column: &Column, printed: Option<&str>, out: &mut Vec<u8>)
         DataType::Float | DataType::Double => {
             write_value(printed.parse().ok().filter(|number: &f64| number.is_finite()).map_or(text, Value::Double), out)
         }
-        DataType::Integer { .. } | DataType::Decimal | DataType::Year { .. } => {
+        DataType::Integer { .. } | DataType::Decimal | DataType::Year { .. } if is_plain_number(printed) => {
             Cell::Number(printed.as_bytes()).write(out)
         }
         _ => write_value(text, out),
     }
+}
+
+/// A number goes into SQL unquoted.
+fn is_plain_number(printed: &str) -> bool {
+    printed.parse::<f64>().is_ok() && printed.bytes().all(|byte| byte.is_ascii_digit() || b"-.".contains(&byte))
 }
