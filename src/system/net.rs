@@ -21,14 +21,6 @@ pub fn connect(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream
     Err(last_error)
 }
 
-/// How long a connection is silent before its other end is asked whether it is still there.
-pub const KEEP_ALIVE_AFTER: Duration = Duration::from_secs(30);
-
-pub fn keep_alive(socket: &TcpStream) -> io::Result<()> {
-    rustix::net::sockopt::set_socket_keepalive(socket, true)?;
-    Ok(rustix::net::sockopt::set_tcp_keepidle(socket, KEEP_ALIVE_AFTER)?)
-}
-
 /// The whole chain of causes, without the URL, which can hold credentials and row keys.
 pub fn reason(error: reqwest::Error) -> String {
     let error = error.without_url();

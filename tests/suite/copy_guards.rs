@@ -173,3 +173,21 @@ fn a_target_is_reached_over_tls_and_its_certificate_is_checked() {
         copy.assert_equal(&mut source, "SELECT * FROM d.t");
     }
 }
+
+#[test]
+fn a_statement_that_waits_for_a_reader_outlasts_the_timeout() {
+    let mut source = start_source("");
+    source.run(TABLE);
+    for (number, mut copy) in Copy::in_both(&source).into_iter().enumerate() {
+        copy.follow();
+        source.run(&format!("ALTER TABLE t ADD c{number} INT DEFAULT 1"));
+        let sleep = if copy.is_in_postgres() { "pg_sleep" } else { "SLEEP" };
+        let binferry = copy.binferry.with("PRODUCER_TIMEOUT", "0.5");
+        std::thread::scope(|scope| {
+            scope.spawn(|| copy.target.rows(&format!("SELECT {sleep}(3) FROM d.t")));
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            binferry.once().ok().says(&["has been at one statement"]).never_says(&["silent", "loading"]);
+        });
+        copy.assert_equal(&mut source, "SELECT * FROM d.t");
+    }
+}

@@ -194,7 +194,7 @@ impl Session {
         let shape = &work.table.shape;
         if work.below.is_empty() {
             let sql = [format!("DELETE FROM {} ", self.target.table_name(name)).as_bytes(), &work.condition].concat();
-            return self.target.execute_slowly(&sql).map(drop).map_err(Setback::of_table(name));
+            return self.target.execute(&sql).map(drop).map_err(Setback::of_table(name));
         }
         while self.tables.followed(name).is_some() {
             let rows = self.fetch_children(work, MOST_TUPLES)?;
@@ -234,7 +234,7 @@ impl Session {
         }
         sql.push(b' ');
         sql.extend_from_slice(&work.condition);
-        self.target.execute_slowly(&sql).map_err(Setback::of_table(name))?;
+        self.target.execute(&sql).map_err(Setback::of_table(name))?;
 
         for (next, positions) in &work.below {
             if rows.len() > MOST_UPDATED_PARENTS {

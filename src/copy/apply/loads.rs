@@ -33,7 +33,7 @@ impl Session {
         if let Some(present) = present {
             shape.indexes.clone_from(&present.indexes);
             let truncate = format!("TRUNCATE {}", self.target.table_name(name));
-            self.target.execute_slowly(truncate.as_bytes()).map_err(Setback::of_load(name))?;
+            self.target.execute(truncate.as_bytes()).map_err(Setback::of_load(name))?;
         } else {
             self.drop_table(name)?;
             self.target.create(name, &shape).map_err(Setback::of_load(name))?;
@@ -84,7 +84,7 @@ impl Session {
         self.has_writes = true;
         self.repairing = Some(name.clone());
         let sql = format!("DELETE FROM {} WHERE {condition}", self.target.table_name(name));
-        self.target.execute_slowly(sql.as_bytes()).map(drop).map_err(Setback::of_table(name))
+        self.target.execute(sql.as_bytes()).map(drop).map_err(Setback::of_table(name))
     }
 
     pub fn end_repair(&mut self) {

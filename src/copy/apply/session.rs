@@ -223,7 +223,7 @@ impl Session {
     /// No load mends a table that cannot be dropped.
     pub(super) fn drop_table(&mut self, name: &TableName) -> Result<()> {
         let table = self.target.table_name(name);
-        match self.target.execute_slowly(format!("DROP TABLE IF EXISTS {table}").as_bytes()) {
+        match self.target.execute(format!("DROP TABLE IF EXISTS {table}").as_bytes()) {
             Ok(_) => Ok(()),
             Err(failure) => Err(Error::lasting(format!(
                 "the target cannot drop {table}: {}; drop it there yourself, with what depends on it, and start binferry again",

@@ -48,6 +48,7 @@ pub trait Spelling {
 }
 
 /// One session. A statement begins a transaction if none is open, and dropping the session rolls that back.
+/// A statement may take any time, as long as the server is at work on it.
 /// Tables go by the source's names. After a failure other than `Duplicate` from `insert`, the session is of no use.
 pub trait Target: Spelling + Send {
     /// Two tables that would be one on the target get the same text.
@@ -66,9 +67,6 @@ pub trait Target: Spelling + Send {
 
     /// Returns how many rows it has changed.
     fn execute(&mut self, sql: &[u8]) -> Attempt<u64>;
-
-    /// The same with no timeout, for a statement whose work grows with its table.
-    fn execute_slowly(&mut self, sql: &[u8]) -> Attempt<u64>;
 
     /// Gives `visit` each row, with numbers and bytes as the source has them. `clauses` is what follows FROM.
     fn select(

@@ -5,6 +5,7 @@ mod config;
 mod contract;
 pub mod mysql;
 mod postgres;
+mod silence;
 
 pub use condition::{MOST_TUPLES, any_of};
 pub use config::{CopySettings, TargetConfig};

@@ -5,7 +5,6 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
 
 use mysql_common::proto::codec::error::PacketCodecError;
 use mysql_common::proto::sync_framed::MySyncFramed;
@@ -13,14 +12,13 @@ use mysql_common::proto::sync_framed::MySyncFramed;
 use crate::binlog::format::Flavour;
 use crate::binlog::{packed, packed_bytes};
 use crate::error::{Error, Remedy, Result};
-use crate::system::net;
 
 pub trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
 
 pub struct Connection {
     pub(super) framed: MySyncFramed<Box<dyn Stream>>,
-    /// The socket beneath, for its options.
+    /// The socket beneath any TLS.
     pub(super) socket: TcpStream,
     pub(super) packet: Vec<u8>,
     pub flavour: Flavour,
@@ -143,13 +141,17 @@ impl Connection {
     }
 
     /// Gives `visit` the packet of each row as it arrives. If that fails, the connection is of no further use.
-    pub fn each_row(
-        &mut self,
-        sql: impl AsRef<[u8]>,
-        mut visit: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<Answer<()>> {
+    pub fn each_row(&mut self, sql: impl AsRef<[u8]>, visit: impl FnMut(&[u8]) -> Result<()>) -> Result<Answer<()>> {
+        self.send_query(sql.as_ref())?;
+        self.read_answer(visit)
+    }
+
+    pub fn send_query(&mut self, sql: &[u8]) -> Result<()> {
         const COM_QUERY: u8 = 3;
-        self.command(&[&[COM_QUERY], sql.as_ref()].concat())?;
+        self.command(&[&[COM_QUERY], sql].concat())
+    }
+
+    pub fn read_answer(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<Answer<()>> {
         let mut expected = Expected::ColumnCount;
         loop {
             if let Answer::Refused(refusal) = self.receive()? {
@@ -168,19 +170,18 @@ impl Connection {
         }
     }
 
-    /// Runs a statement that gives no rows, and returns how many it has affected.
-    pub fn execute(&mut self, sql: &[u8]) -> Result<Answer<u64>> {
-        if let Answer::Refused(refusal) = self.each_row(sql, |_| Ok(()))? {
-            return Ok(Answer::Refused(refusal));
+    /// Waits for the first byte of an answer, and returns false if the timeout passes before it.
+    pub fn has_answer(&self) -> Result<bool> {
+        match self.socket.peek(&mut [0]) {
+            Ok(_) => Ok(true),
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(false),
+            Err(error) => Err(broken_by(&self.address, &error)),
         }
-        let affected = self.packet.strip_prefix(&[0]).and_then(|rest| packed(rest).ok());
-        affected.map(|(_, count)| Answer::Given(count)).ok_or_else(|| self.broken("its answer is garbled"))
     }
 
-    /// With `None`, an answer is waited for as long as the server's machine answers at all.
-    pub fn set_timeout(&self, timeout: Option<Duration>) -> Result<()> {
-        let set = self.socket.set_read_timeout(timeout).and_then(|()| net::keep_alive(&self.socket));
-        set.map_err(|error| self.broken(error))
+    /// How many rows the last statement has affected, if it gave none.
+    pub fn affected_rows(&self) -> u64 {
+        self.packet.strip_prefix(&[0]).and_then(|rest| packed(rest).ok()).map_or(0, |(_, count)| count)
     }
 
     /// A refusal is an error here.

@@ -1,7 +1,6 @@
 //! A session on MariaDB or MySQL.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use super::definitions::{Definitions, collation_choices};
 use super::failure::{classify, of_target, packet_too_large};
@@ -9,6 +8,7 @@ use super::values::{MySqlSpelling, quoted, select_list, selected_values, write_e
 use crate::binlog::format::Flavour;
 use crate::copy::model::{Cell, Column, Migration, Shape, Tuple, write_value};
 use crate::copy::target::contract::{Attempt, Failure, Spelling, Target};
+use crate::copy::target::silence::Silence;
 use crate::error::{Error, Result};
 use crate::source::server::{self, Answer, Catalog, Rows};
 use crate::sql::{TableName, quote_identifier};
@@ -20,7 +20,8 @@ pub struct MySql {
     flavour: Flavour,
     address: String,
     account: String,
-    timeout: Duration,
+    settings: server::Settings,
+    session_id: String,
     /// The one database that all tables go to, if there is one.
     database: Option<String>,
     folds_case: bool,
@@ -53,7 +54,8 @@ impl MySql {
             address: settings.address(),
             account: connection.account()?,
             most_packet_bytes: connection.value("SELECT @@max_allowed_packet")?.parse().unwrap_or(usize::MAX),
-            timeout: settings.timeout,
+            session_id: connection.value("SELECT CONNECTION_ID()")?,
+            settings: settings.clone(),
             catalog,
             database,
             folds_case,
@@ -73,11 +75,16 @@ impl MySql {
         self.require(answer)
     }
 
-    fn slowly<T>(&mut self, work: impl FnOnce(&mut Self) -> Attempt<T>) -> Attempt<T> {
-        self.catalog.connection().set_timeout(None)?;
-        let outcome = work(self)?;
-        self.catalog.connection().set_timeout(Some(self.timeout))?;
-        Ok(outcome)
+    fn query(&mut self, sql: &[u8], visit: impl FnMut(&[u8]) -> Result<()>) -> Result<Answer<()>> {
+        let connection = self.catalog.connection();
+        connection.send_query(sql)?;
+        let mut silence = Silence::begin();
+        while !connection.has_answer()? {
+            let look = format!("SELECT command FROM information_schema.processlist WHERE id = {}", self.session_id);
+            let command = Catalog::with(&self.settings, |catalog| catalog.connection().value(&look))?;
+            silence.bear(command == "Query", &self.address)?;
+        }
+        connection.read_answer(visit)
     }
 
     /// The name that the target has for it.
@@ -193,12 +200,9 @@ impl Target for MySql {
         if sql.len() >= self.most_packet_bytes {
             return Err(packet_too_large(&self.address).into());
         }
-        let answer = self.catalog.connection().execute(sql);
-        self.require(answer)
-    }
-
-    fn execute_slowly(&mut self, sql: &[u8]) -> Attempt<u64> {
-        self.slowly(|this| this.execute(sql))
+        let answer = self.query(sql, |_| Ok(()));
+        self.require(answer)?;
+        Ok(self.catalog.connection().affected_rows())
     }
 
     fn select(
@@ -210,7 +214,7 @@ impl Target for MySql {
     ) -> Attempt<()> {
         let head = format!("SELECT {} FROM {} ", select_list(columns), self.table_name(name));
         let mut tuple = Vec::new();
-        let answer = self.catalog.connection().each_row([head.as_bytes(), clauses].concat(), |packet| {
+        let answer = self.query(&[head.as_bytes(), clauses].concat(), |packet| {
             tuple.clear();
             selected_values(columns, packet)?.into_iter().for_each(|value| write_value(value, &mut tuple));
             visit(Tuple(&tuple))
@@ -273,7 +277,7 @@ impl Target for MySql {
 
     /// TRUNCATE would commit.
     fn empty(&mut self, name: &TableName) -> Attempt<()> {
-        self.execute_slowly(format!("DELETE FROM {}", self.table_name(name)).as_bytes()).map(drop)
+        self.execute(format!("DELETE FROM {}", self.table_name(name)).as_bytes()).map(drop)
     }
 
     fn create(&mut self, name: &TableName, shape: &Shape) -> Attempt<()> {
@@ -287,7 +291,7 @@ impl Target for MySql {
         self.ask_for_collations(migration.old)?;
         self.ask_for_collations(&migration.new)?;
         for sql in self.definitions().alter(&self.table_name(name), migration) {
-            self.execute_slowly(&sql)?;
+            self.execute(&sql)?;
         }
         Ok(())
     }
@@ -298,7 +302,7 @@ impl Target for MySql {
             self.ensure_database(to)?;
             steps.push(format!("{} TO {}", self.table_name(from), self.table_name(to)));
         }
-        self.execute_slowly(format!("RENAME TABLE {}", steps.join(", ")).as_bytes()).map(drop)
+        self.execute(format!("RENAME TABLE {}", steps.join(", ")).as_bytes()).map(drop)
     }
 
     fn seize_lock(&mut self, name: &str) -> Result<()> {

@@ -13,17 +13,29 @@ use tokio_postgres::config::SslMode as Encryption;
 use tokio_postgres::{Config, SimpleQueryMessage, SimpleQueryRow};
 
 use crate::copy::target::contract::{Attempt, Failure};
+use crate::copy::target::silence::Silence;
 use crate::error::{Error, Remedy, Result};
 use crate::sink::{Tls, classify_tls};
 use crate::source::server::{self, SslMode};
-use crate::system::net::KEEP_ALIVE_AFTER;
 
 pub struct Client {
+    link: Link,
+    /// The server's process for that link.
+    process_id: String,
+    dialer: Dialer,
+    runtime: Handle,
+}
+
+struct Link {
     client: tokio_postgres::Client,
     connection: JoinHandle<Result<(), tokio_postgres::Error>>,
-    runtime: Handle,
-    pub address: String,
-    pub timeout: Duration,
+}
+
+struct Dialer {
+    config: Config,
+    tls: MakeTlsConnector,
+    address: String,
+    timeout: Duration,
 }
 
 impl Client {
@@ -35,35 +47,29 @@ impl Client {
         })?;
         let mut config = Config::new();
         config.host(&server.host).port(server.port).dbname(database).application_name("binferry");
-        config.user(&server.user).password(server.password.expose()).keepalives_idle(KEEP_ALIVE_AFTER);
+        config.user(&server.user).password(server.password.expose());
         config.ssl_mode(match server.ssl_mode {
             SslMode::Disabled => Encryption::Disable,
             SslMode::Preferred => Encryption::Prefer,
             _ => Encryption::Require,
         });
-        let address = server.address();
-        let connecting = within(server.timeout, &address, config.connect(MakeTlsConnector::new(connector)));
-        let (client, connection) = runtime.block_on(connecting)?;
-        Ok(Self {
-            client,
-            connection: runtime.spawn(connection),
-            runtime: runtime.clone(),
-            address,
+        let dialer = Dialer {
+            config,
+            tls: MakeTlsConnector::new(connector),
+            address: server.address(),
             timeout: server.timeout,
-        })
+        };
+        let link = runtime.block_on(dialer.dial())?;
+        let process_id = runtime.block_on(dialer.value(&link, "SELECT pg_backend_pid()"))?.unwrap_or_default();
+        Ok(Self { link, process_id, dialer, runtime: runtime.clone() })
     }
 
-    /// Returns how many rows the last statement has touched. `timeout` is for each answer.
-    pub fn run(
-        &self,
-        sql: &str,
-        timeout: Duration,
-        visit: &mut dyn FnMut(&SimpleQueryRow) -> Result<()>,
-    ) -> Attempt<u64> {
+    /// Returns how many rows the last statement has touched.
+    pub fn run(&self, sql: &str, visit: &mut dyn FnMut(&SimpleQueryRow) -> Result<()>) -> Attempt<u64> {
         self.runtime.block_on(async {
-            let mut messages = pin!(within(timeout, &self.address, self.client.simple_query_raw(sql)).await?);
+            let mut messages = pin!(self.watched(self.link.client.simple_query_raw(sql)).await?);
             let mut count = 0;
-            while let Some(message) = within(timeout, &self.address, messages.try_next()).await? {
+            while let Some(message) = self.watched(messages.try_next()).await? {
                 match message {
                     SimpleQueryMessage::Row(row) => visit(&row)?,
                     SimpleQueryMessage::CommandComplete(rows) => count = rows,
@@ -76,31 +82,57 @@ impl Client {
 
     pub fn copy_in(&self, sql: &str, data: Vec<u8>) -> Attempt<()> {
         let copying = async {
-            let mut sink = pin!(self.client.copy_in(sql).await?);
+            let mut sink = pin!(self.link.client.copy_in(sql).await?);
             sink.send(Bytes::from(data)).await?;
             sink.finish().await
         };
-        self.runtime.block_on(within(self.timeout, &self.address, copying)).map(drop)
+        self.runtime.block_on(self.watched(copying)).map(drop)
+    }
+
+    /// Waits for as long as the server is at work, and does not itself wait for this client.
+    async fn watched<T>(&self, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Attempt<T> {
+        let Dialer { address, timeout, .. } = &self.dialer;
+        let mut work = pin!(work);
+        let mut silence = Silence::begin();
+        loop {
+            if let Ok(outcome) = tokio::time::timeout(*timeout, &mut work).await {
+                return outcome.map_err(|error| classify(&error, address));
+            }
+            let look = format!(
+                "SELECT 1 FROM pg_stat_activity WHERE pid = {} AND state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'",
+                self.process_id
+            );
+            let other = self.dialer.dial().await?;
+            silence.bear(self.dialer.value(&other, &look).await?.is_some(), address)?;
+        }
     }
 }
 
-impl Drop for Client {
+impl Dialer {
+    async fn dial(&self) -> Attempt<Link> {
+        let (client, connection) = self.in_time(self.config.connect(self.tls.clone())).await?;
+        Ok(Link { client, connection: tokio::spawn(connection) })
+    }
+
+    /// The first value of the first row, if there is one.
+    async fn value(&self, link: &Link, sql: &str) -> Attempt<Option<String>> {
+        let first = |message: &SimpleQueryMessage| match message {
+            SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
+            _ => None,
+        };
+        Ok(self.in_time(link.client.simple_query(sql)).await?.iter().find_map(first))
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Attempt<T> {
+        let outcome = tokio::time::timeout(self.timeout, work).await.map_err(|_| Silence::broken(&self.address))?;
+        outcome.map_err(|error| classify(&error, &self.address))
+    }
+}
+
+impl Drop for Link {
     /// The connection would otherwise wait for answers that may never come.
     fn drop(&mut self) {
         self.connection.abort();
-    }
-}
-
-async fn within<T>(
-    timeout: Duration,
-    address: &str,
-    work: impl Future<Output = Result<T, tokio_postgres::Error>>,
-) -> Attempt<T> {
-    match tokio::time::timeout(timeout, work).await {
-        Ok(outcome) => outcome.map_err(|error| classify(&error, address)),
-        Err(_) => Err(Error::unavailable(format!("the target {address} was silent for too long"))
-            .with_remedy(Remedy::CheckDestination)
-            .into()),
     }
 }
 

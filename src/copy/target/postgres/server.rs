@@ -1,7 +1,6 @@
 //! A session on PostgreSQL.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio_postgres::SimpleQueryRow;
@@ -51,24 +50,19 @@ impl Postgres {
         Ok(target)
     }
 
-    fn run(
-        &mut self,
-        sql: &[u8],
-        timeout: Duration,
-        visit: &mut dyn FnMut(&SimpleQueryRow) -> Result<()>,
-    ) -> Attempt<u64> {
+    fn run(&mut self, sql: &[u8], visit: &mut dyn FnMut(&SimpleQueryRow) -> Result<()>) -> Attempt<u64> {
         let sql = str::from_utf8(sql).map_err(|_| Failure::Rejected("a value is no text in UTF-8".into()))?;
         if !self.is_in_transaction {
-            self.client.run("BEGIN ISOLATION LEVEL READ COMMITTED", self.client.timeout, &mut |_| Ok(()))?;
+            self.client.run("BEGIN ISOLATION LEVEL READ COMMITTED", &mut |_| Ok(()))?;
             self.is_in_transaction = true;
         }
-        self.client.run(sql, timeout, visit)
+        self.client.run(sql, visit)
     }
 
     /// The first value of each row.
     fn values(&mut self, sql: impl AsRef<[u8]>) -> Attempt<Vec<String>> {
         let mut values = Vec::new();
-        self.run(sql.as_ref(), self.client.timeout, &mut |row| {
+        self.run(sql.as_ref(), &mut |row| {
             values.push(row.get(0).unwrap_or_default().to_owned());
             Ok(())
         })?;
@@ -84,7 +78,7 @@ impl Postgres {
     }
 
     fn define(&mut self, statements: Vec<String>) -> Attempt<()> {
-        statements.iter().try_for_each(|sql| self.execute_slowly(sql.as_bytes()).map(drop))
+        statements.iter().try_for_each(|sql| self.execute(sql.as_bytes()).map(drop))
     }
 
     /// A user may own a schema, and lack the right to make one.
@@ -172,11 +166,7 @@ impl Target for Postgres {
     }
 
     fn execute(&mut self, sql: &[u8]) -> Attempt<u64> {
-        self.run(sql, self.client.timeout, &mut |_| Ok(()))
-    }
-
-    fn execute_slowly(&mut self, sql: &[u8]) -> Attempt<u64> {
-        self.run(sql, Duration::MAX, &mut |_| Ok(()))
+        self.run(sql, &mut |_| Ok(()))
     }
 
     fn select(
@@ -189,7 +179,7 @@ impl Target for Postgres {
         let list: Vec<_> = columns.iter().map(|column| selected(column)).collect();
         let head = format!("SELECT {} FROM {} ", list.join(", "), self.table_name(name));
         let mut tuple = Vec::new();
-        let read = self.run(&[head.as_bytes(), clauses].concat(), self.client.timeout, &mut |row| {
+        let read = self.run(&[head.as_bytes(), clauses].concat(), &mut |row| {
             tuple.clear();
             columns.iter().enumerate().for_each(|(index, column)| write_selected(column, row.get(index), &mut tuple));
             visit(Tuple(&tuple))
@@ -297,7 +287,7 @@ impl Target for Postgres {
     }
 
     fn empty(&mut self, name: &TableName) -> Attempt<()> {
-        self.execute_slowly(format!("TRUNCATE {}", self.table_name(name)).as_bytes()).map(drop)
+        self.execute(format!("TRUNCATE {}", self.table_name(name)).as_bytes()).map(drop)
     }
 
     fn create(&mut self, name: &TableName, shape: &Shape) -> Attempt<()> {
@@ -346,6 +336,6 @@ impl Target for Postgres {
 
     /// Until autovacuum comes by, the planner would take the table as empty and scan it for each change.
     fn analyze(&mut self, name: &TableName) -> Attempt<()> {
-        self.execute_slowly(format!("ANALYZE {}", self.table_name(name)).as_bytes()).map(drop)
+        self.execute(format!("ANALYZE {}", self.table_name(name)).as_bytes()).map(drop)
     }
 }
