@@ -2,6 +2,8 @@
 
 use crate::support::copy::{Copy, Target, start_source};
 
+/// MySQL 9.6 would log them.
+const UNLOGGED_CASCADES: &str = "--loose-innodb-native-foreign-keys";
 const TABLES: &str = "
     CREATE TABLE shop (id INT PRIMARY KEY);
     CREATE TABLE orders (shop INT, number INT, PRIMARY KEY (shop, number),
@@ -18,7 +20,7 @@ const QUERIES: &str =
 
 #[test]
 fn deletes_and_updates_cascade_through_several_tables() {
-    let mut source = start_source("");
+    let mut source = start_source(UNLOGGED_CASCADES);
     source.run(&format!("{TABLES}; {ROWS}"));
     let mut copies = Copy::in_both(&source);
     copies.iter().for_each(|copy| drop(copy.follow().never_says(&["WARN"])));
@@ -42,7 +44,7 @@ fn deletes_and_updates_cascade_through_several_tables() {
 
 #[test]
 fn cascades_during_a_load_reach_rows_that_are_loaded_already() {
-    let mut source = start_source("");
+    let mut source = start_source(UNLOGGED_CASCADES);
     source.run(&format!("{TABLES}; {ROWS}"));
     let mut copies = Copy::in_both(&source);
     let pollers = copies
@@ -65,8 +67,8 @@ fn cascades_during_a_load_reach_rows_that_are_loaded_already() {
 }
 
 #[test]
-fn a_cascade_that_a_copy_cannot_see_is_told_of_on_mariadb() {
-    let mut source = start_source("");
+fn a_cascade_that_a_copy_cannot_see_is_told_of() {
+    let mut source = start_source(UNLOGGED_CASCADES);
     source.run(&format!("{TABLES}; {ROWS}"));
     let mut copy = Copy::new(&source, Target::database(""));
     copy.set("EXCLUDE_TABLES=shop; FILTER=exclude: d.items.number = 4");

@@ -119,7 +119,8 @@ fn random_ddl_on_tables_with_rows_leaves_the_copy_equal() {
             let is_right = followed.code == Some(0) && verified.code == Some(0) && !followed.stderr.contains("drifted");
             assert!(
                 is_right || verified.stderr.contains("no table is copied"),
-                "{recent:#?}\n{}{}{}",
+                "{recent:#?}\n{:?}\n{}{}{}",
+                source.rows("SHOW CREATE TABLE t"),
                 followed.stderr,
                 verified.stdout,
                 verified.stderr

@@ -2,7 +2,7 @@
 //!
 //! A copy's table has no defaults, foreign keys or computed columns, so the target writes no value of its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::values::{MySqlSpelling, quoted};
 use crate::binlog::charset::Charset;
@@ -28,7 +28,11 @@ pub fn declared_type(column: &Column, flavour: Flavour, collation: Option<&str>)
         // MySQL's own type would print the document in another way.
         DataType::Json => "longtext".into(),
         DataType::Enum(labels) | DataType::Set(labels) => {
-            format!("{name}({})", labels.iter().map(|label| quoted(label)).collect::<Vec<_>>().join(","))
+            // A lenient session on the source can repeat a label.
+            let mut seen = HashSet::new();
+            let distinct: Vec<_> =
+                labels.iter().filter(|label| seen.insert(*label)).map(|label| quoted(label)).collect();
+            format!("{name}({})", distinct.join(","))
         }
         DataType::Geometry(kind) if kind == "geomcollection" => "geometrycollection".into(),
         DataType::Uuid | DataType::Inet4 | DataType::Inet6 if flavour == Flavour::MySql => {
@@ -47,7 +51,10 @@ pub fn declared_type(column: &Column, flavour: Flavour, collation: Option<&str>)
 pub(super) fn collation_choices(column: &Column) -> Vec<String> {
     let Some(charset) = column.charset.filter(|&charset| charset != Charset::Binary) else { return Vec::new() };
     let exact = ["nopad_bin", "0900_bin", "bin"].map(|suffix| format!("{}_{suffix}", charset.name()));
-    column.collation.iter().cloned().chain(exact).collect()
+    let labels = column.data_type.labels().unwrap_or_default();
+    let tells_labels_apart =
+        labels.iter().map(|label| label.to_lowercase()).collect::<HashSet<_>>().len() == labels.len();
+    column.collation.iter().filter(|_| tells_labels_apart).cloned().chain(exact).collect()
 }
 
 pub(super) struct Definitions<'a> {
