@@ -22,6 +22,8 @@ pub struct CopyConfig {
     pub client: String,
     /// Tables and a position that are not this state's own may be replaced.
     pub takes_over: bool,
+    /// Stands for the settings of filters and masks.
+    pub rules: String,
     pub layouts: Layouts,
 }
 

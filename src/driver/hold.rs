@@ -13,9 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Remedy, Result};
 use crate::load::XaCommits;
-use crate::position::Position;
 use crate::source::server::LogEnd;
-use crate::state::ResumePoint;
 use crate::stop::Stop;
 
 /// The poller waits no longer for a step of the other side, so a `verify` that hangs cannot hold up the copy.
@@ -32,19 +30,6 @@ pub enum Arrival {
     Reached(XaCommits),
     /// The copy is past the position, or cannot get there now.
     Missed,
-}
-
-/// Whether a scan from the point can end with exactly the changes before the position.
-pub(super) fn can_stop_at(point: &ResumePoint, wanted: &LogEnd) -> bool {
-    let progress = &point.progress;
-    let has_later_changes = [&progress.bookmark.read_elsewhere, &progress.sent_elsewhere]
-        .iter()
-        .any(|gtids| !gtids.is_empty() && !gtids.is_of_mysql());
-    let is_before = |position: &Position| {
-        position.log.stem() == wanted.log.stem()
-            && position.log.at(position.anchor.offset) < wanted.log.at(wanted.offset)
-    };
-    !has_later_changes && point.position().is_some_and(is_before)
 }
 
 fn socket_path(state_folder: &Path) -> PathBuf {

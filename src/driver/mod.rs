@@ -3,6 +3,7 @@
 mod backlog_watcher;
 pub mod dry_run;
 pub mod hold;
+mod holding;
 mod log_driver;
 mod log_range;
 mod outlet;

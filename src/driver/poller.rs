@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::backlog_watcher::BacklogWatcher;
-use super::hold::{Arrival, HoldListener, LONGEST_STEP, Paused, can_stop_at};
+use super::hold::HoldListener;
 use super::log_driver::Driver;
 use super::outlet::{Outlet, Receiver};
 use super::rewind::with_past_if_rewound;
@@ -12,12 +12,12 @@ use super::start::{Beginning, Start};
 use crate::copy::Copier;
 use crate::delivery::{Checkpointer, Delivery, DeliverySettings};
 use crate::error::{Error, ErrorKind, Remedy, Result};
-use crate::load::{BootstrapSettings, LoadChooser, LoadSettings, Loader, Log, Next, Stream, XaCommits};
+use crate::load::{BootstrapSettings, LoadChooser, LoadSettings, Loader, Next, Stream};
 use crate::metrics::{SharedMetrics, unix_now};
-use crate::position::{BinlogName, Bound, Position};
+use crate::position::{BinlogName, Position};
 use crate::read_options::ReadOptions;
 use crate::retry::{RetryPolicy, Waiter};
-use crate::scan::{ChunkSizer, EmitScanItem, ScanEnd};
+use crate::scan::{ChunkSizer, EmitScanItem};
 use crate::source::{Backlog, FileHeader, Listing, SizedLog, SourceSettings};
 use crate::state::{Delivered, RequestFolder, ResumePoint, Store};
 use crate::workers::{PassError, WorkerPool};
@@ -63,14 +63,14 @@ pub fn run(
 
 /// The end of the log. While it stays the same, a pass has nothing to read.
 #[derive(PartialEq)]
-struct EndOfLog {
+pub(super) struct EndOfLog {
     newest: Option<SizedLog>,
     /// How far a pass reads in it.
     limit: u64,
     other_series: Vec<BinlogName>,
 }
 
-enum PassEnd {
+pub(super) enum PassEnd {
     CaughtUp,
     /// Another pass must follow at once.
     MoreToRead,
@@ -81,25 +81,25 @@ enum PassEnd {
 }
 
 /// What the scan's thread borrows from the poller.
-struct ScanThread<'a> {
-    driver: &'a mut Driver,
+pub(super) struct ScanThread<'a> {
+    pub driver: &'a mut Driver,
     loader: &'a mut Loader,
     waiter: &'a mut Waiter,
 }
 
-struct Poller<'a> {
+pub(super) struct Poller<'a> {
     schedule: &'a Schedule,
-    options: &'a ReadOptions,
+    pub options: &'a ReadOptions,
     pool: &'a WorkerPool,
     metrics: &'a SharedMetrics,
     driver: Driver,
-    outlet: Outlet,
+    pub outlet: Outlet,
     /// Only a copy that goes on running has one.
-    holds: Option<HoldListener>,
+    pub holds: Option<HoldListener>,
     loader: Loader,
     source_waiter: Waiter,
     /// What the last pass that reached the end had listed.
-    read_to: Option<EndOfLog>,
+    pub read_to: Option<EndOfLog>,
     has_checked_start: bool,
     /// The oldest binlog at the last pruning of past schemas.
     pruned_at: Option<BinlogName>,
@@ -214,23 +214,12 @@ impl<'a> Poller<'a> {
         Err(Error::stopped())
     }
 
-    /// Returns early for a stop, or when a hold is asked for.
-    fn rest(&mut self, duration: Duration) {
-        const TICK: Duration = Duration::from_millis(20);
-        let stop = &self.options.stop;
-        let Some(holds) = &mut self.holds else { return stop.sleep(duration) };
-        let started = Instant::now();
-        while started.elapsed() < duration && !stop.is_requested() && !holds.is_asked() {
-            stop.sleep(TICK.min(duration));
-        }
-    }
-
     /// Whoever runs a single pass learns of a failed request from its exit code.
     fn report_failed_load(&mut self) -> Result<()> {
         self.loader.failure.take().map_or(Ok(()), Err)
     }
 
-    fn confirmed(&self) -> &ResumePoint {
+    pub fn confirmed(&self) -> &ResumePoint {
         self.outlet.checkpointer().confirmed()
     }
 
@@ -284,33 +273,6 @@ impl<'a> Poller<'a> {
         }
     }
 
-    /// Reads to exactly the position that `verify` asks for, if it does. Returns how the pass ends if that failed.
-    fn serve_hold(&mut self) -> Result<Option<PassEnd>> {
-        let Some(mut hold) = self.holds.as_mut().and_then(HoldListener::accept) else { return Ok(None) };
-        let Some(wanted) = hold.await_position(&Paused { writer: self.confirmed().server_id }) else { return Ok(None) };
-        let bound = Bound::Offset(wanted.log.clone(), wanted.offset);
-        let mut is_reached = false;
-        let started = Instant::now();
-        while !is_reached && can_stop_at(self.confirmed(), &wanted) && started.elapsed() < LONGEST_STEP {
-            self.read_to = None;
-            let mut scan_end = ScanEnd::EndOfLog;
-            let cut_short = self.run_workers(|work, from, sizer, emit| {
-                scan_end = work.driver.scan_on(from, &bound, sizer, emit)?;
-                Ok(())
-            })?;
-            if cut_short.is_some() {
-                return Ok(cut_short);
-            }
-            is_reached = scan_end == ScanEnd::AtBound || bound.is_reached_by(&self.confirmed().progress.bookmark);
-            if !is_reached {
-                self.options.stop.sleep(started.elapsed() / 4);
-            }
-        }
-        let is_held = is_reached && self.outlet.copier().is_some_and(|copier| copier.is_level());
-        hold.await_release(&if is_held { Arrival::Reached(XaCommits::at(self.confirmed())) } else { Arrival::Missed });
-        Ok(None)
-    }
-
     /// Gives the loads a turn, now that the stream has caught up and is saved.
     fn load(&mut self) -> Result<PassEnd> {
         let saved = self.confirmed().clone();
@@ -354,7 +316,7 @@ impl<'a> Poller<'a> {
     }
 
     /// Delivers all that `produce` emits. Returns how the pass ends if that was cut short.
-    fn run_workers(
+    pub fn run_workers(
         &mut self,
         produce: impl FnOnce(ScanThread, ResumePoint, &ChunkSizer, EmitScanItem) -> Result<()> + Send,
     ) -> Result<Option<PassEnd>> {

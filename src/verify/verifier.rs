@@ -65,7 +65,13 @@ impl Verifier {
             Checkpoint::load(folder)?.and_then(|saved| Stamp::of(saved.delivered.sink.as_ref())).ok_or_else(no_copy)?;
         let mut target = context.connect()?;
         let row = if Ledger::exists(&mut *target)? { ledger.position(&mut *target, false)? } else { None };
-        row.filter(|row| row.position.stamp.state_id == stamp.state_id).ok_or_else(no_copy)?;
+        let row = row.filter(|row| row.position.stamp.state_id == stamp.state_id).ok_or_else(no_copy)?;
+        // Rows would seem to differ, and a poller of its own would load what the copy's settings keep out.
+        if row.position.rules != context.config.rules {
+            return Err(Error::usage(
+                "the copy was last written with other filters or masks than are set here; use its settings",
+            ));
+        }
         Ok(Self {
             folder: folder.to_owned(),
             name_case: context.options.schema.name_case()?,

@@ -155,6 +155,7 @@ fn masks_and_filters_apply_and_a_change_of_them_loads_the_table_again() {
         copy.verify();
         for change in ["HASH_KEY=another", "FILTER=exclude: d.private", "MASK_COLUMNS=d.*.card, d.people.land"] {
             copy.set(change);
+            copy.binferry.run(["verify"]).fails(2, &["other filters or masks"]);
             copy.binferry.once().ok().says(&["d.people is loaded again"]).never_says(&["by_card is loaded again"]);
         }
         assert_eq!(copy.target.value("SELECT id, land FROM d.people ORDER BY id"), "1 *** 2 *** 3 ***");

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
+
+use super::options::FilterSettings;
 use super::source::database;
 use super::state::client_id;
 use crate::change::{FormatNeeds, Policy, Statements};
@@ -9,7 +12,7 @@ use crate::copy::CopyConfig;
 use crate::copy::target::{CopySettings, TargetConfig};
 use crate::error::Result;
 use crate::read_options::ReadOptions;
-use crate::settings::Pairs;
+use crate::settings::{Pairs, names_of};
 use crate::sink::Destination;
 
 /// Each would leave the copy without some of the source's rows or changes.
@@ -36,8 +39,20 @@ pub fn copy_config(destination: &Destination) -> Result<CopyConfig> {
             .ok_or_else(|| pairs.invalid("DATABASE_HOST", "a copy needs it, to load the tables"))?,
         client: client_id(pairs)?,
         takes_over: pairs.parse::<CopySettings>()?.copy_take_over,
+        rules: rules_fingerprint(pairs),
         layouts: Default::default(),
     })
+}
+
+fn rules_fingerprint(pairs: &Pairs) -> String {
+    const NO_RULES: &[&str] = &["unknown_columns", "statement_events", "output_truncate", "output_ddl"];
+    let mut digest = Sha256::new();
+    for name in names_of::<FilterSettings>().iter().filter(|name| !NO_RULES.contains(name)) {
+        if let Some(value) = pairs.get(&name.to_uppercase()) {
+            digest.update(format!("{name}={value}\0"));
+        }
+    }
+    const_hex::encode(&digest.finalize()[..4])
 }
 
 /// A change that was logged as text stops a copy, unless the user has said to go on. Its table is then loaded again.

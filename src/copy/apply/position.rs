@@ -34,6 +34,7 @@ impl Session {
         }
         self.give_up_stale_loads(identity.stamp.commits);
         self.run.clone_from(&identity.run);
+        self.position.rules.clone_from(&self.context.config.rules);
         self.ledger.claim_position(&mut *self.target, &self.run, &self.position)?;
         self.commit()?;
         identity.has_claimed = true;

@@ -46,13 +46,21 @@ pub struct CopyPosition {
     pub stamp: Stamp,
     pub coordinates: Coordinates,
     pub gtids: GtidSet,
+    /// Stands for the filters and masks of the run that writes.
+    pub rules: String,
 }
 
 impl CopyPosition {
     pub const VERSION: u32 = 1;
 
     pub fn new(stamp: Stamp) -> Self {
-        Self { version: Self::VERSION, stamp, coordinates: Coordinates::ORIGIN, gtids: GtidSet::default() }
+        Self {
+            version: Self::VERSION,
+            stamp,
+            coordinates: Coordinates::ORIGIN,
+            gtids: GtidSet::default(),
+            rules: String::new(),
+        }
     }
 
     pub fn advance(&mut self, point: &ResumePoint) {
@@ -115,5 +123,30 @@ impl State {
 impl TableRecord {
     pub fn pending(name: TableName) -> Self {
         Self { name, state: State::PENDING, shape: None, cascades: Vec::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::DeserializeOwned;
+    use serde_json::Value;
+
+    use super::*;
+
+    #[track_caller]
+    fn read_whole<T: DeserializeOwned + Serialize>(line: &str) -> T {
+        let record = serde_json::from_str(line).unwrap();
+        assert_eq!(serde_json::to_value(&record).unwrap(), serde_json::from_str::<Value>(line).unwrap());
+        record
+    }
+
+    #[test]
+    fn a_ledger_of_format_1_opens_whole() {
+        let position: CopyPosition = read_whole(include_str!("../../../testdata/ledger-v1/position.json"));
+        assert_eq!((position.version, position.coordinates.file), (1, 1));
+        let tables: Vec<TableRecord> =
+            include_str!("../../../testdata/ledger-v1/tables.jsonl").lines().map(read_whole).collect();
+        let states: Vec<_> = tables.iter().map(|table| table.state.name()).collect();
+        assert_eq!(states, ["complete", "complete", "pending", "loading"]);
     }
 }
