@@ -174,11 +174,13 @@ impl Transfer<'_> {
         let says = |words: &str| refusal.message.to_lowercase().contains(words);
         let message = format!("{} cannot be fetched: the server says: {}", self.wanted.name, refusal.message);
         let has_begun = self.dump.file.is_checksummed.is_some();
+        // In another file of the same name, the offset can lie inside an event, whose bytes then pass for a length.
+        let starts_inside_event = has_begun && self.file.is_empty() && says("exceeded max_allowed_packet");
         if refusal.code == SAME_REPLICA_ID || says("with the same server_") {
             Err(Error::unavailable(message).with_remedy(Remedy::UseOwnReplicaId))
         } else if has_begun && says("truncated in the middle") {
             Ok(Ending::CutTail)
-        } else if DAMAGE.into_iter().any(says) {
+        } else if starts_inside_event || DAMAGE.into_iter().any(says) {
             Ok(Ending::Damage(format!("the server says: {}", refusal.message)))
         } else {
             // Among these is a file that was purged since the listing, which the next pass finds as a gap.
