@@ -24,8 +24,10 @@ const TABLES: &str = "CREATE TABLE accounts (id INT PRIMARY KEY, money INT NOT N
 const QUERIES: &str =
     "SELECT * FROM d.accounts; SELECT * FROM d.log; SELECT * FROM d.parents; SELECT * FROM d.children;
     SELECT * FROM d.toys; SELECT id, n, s FROM d.moving";
-const BALANCE: &str = "SELECT (SELECT COUNT(*) FROM binferry.binferry_tables WHERE state = 'complete' AND (target_name LIKE '%accounts_' OR target_name LIKE '%log_')),
-    (SELECT SUM(money) FROM d.accounts) + (SELECT COALESCE(SUM(money), 0) FROM d.log)";
+/// How many of those two tables are loaded.
+const COMPLETE: &str = "SELECT COUNT(*) FROM binferry.binferry_tables
+    WHERE state = 'complete' AND (target_name LIKE '%accounts_' OR target_name LIKE '%log_')";
+const MONEY: &str = "(SELECT SUM(money) FROM d.accounts) + (SELECT COALESCE(SUM(money), 0) FROM d.log)";
 
 fn random_statements(random: &mut fastrand::Rng) -> String {
     let id = random.u32(..1000);
@@ -91,13 +93,12 @@ fn survives_faults(target: Target) {
     std::thread::scope(|scope| {
         scope.spawn(|| write_until(&is_done, connection, seed));
         let _writes = EndsOnDrop(&is_done);
+        copy.binferry.await_log("loading d.");
         for _ in 0..knob("FAULTS", 16) {
             std::thread::sleep(Duration::from_millis(random.u64(20..700)));
             copy.binferry.assert_no_error();
-            if copy.binferry.text("log").contains("loaded d.log")
-                && copy.binferry.text("log").contains("loaded d.accounts")
-            {
-                let balance = copy.target.value(BALANCE);
+            if copy.target.value(COMPLETE) == "2" {
+                let balance = copy.target.value(&format!("SELECT ({COMPLETE}), {MONEY}"));
                 assert!(
                     !balance.starts_with("2 ") || balance == "2 0",
                     "a reader saw part of a transaction: {balance}"
@@ -121,7 +122,7 @@ fn survives_faults(target: Target) {
     });
     copy.verify();
     copy.assert_equal(&mut source, QUERIES);
-    assert_eq!(copy.target.value(BALANCE), "2 0");
+    assert_eq!(copy.target.value(&format!("SELECT ({COMPLETE}), {MONEY}")), "2 0");
     let log = copy.binferry.text("log");
     assert!(!log.contains("drifted") && !log.contains("refused a change") && !log.contains("ERROR"), "{log}");
     println!(

@@ -25,7 +25,7 @@ fn a_chain_of_copies_stores_each_name_once_and_keeps_its_mask_from_run_to_run() 
     // Dropping the chain's start has the journal rewritten, and the last table must still know where it came from.
     database.run(&format!("DROP TABLE {}", (0..200).map(|day| format!("log{day}")).collect::<Vec<_>>().join(",")));
     binferry.once().ok();
-    assert!(!binferry.text("binferry-state/default/schema-2.jsonl").is_empty());
+    assert!(sizes[0] > 0 && !binferry.path("binferry-state/default/schema-1.jsonl").exists());
     database.run("INSERT log200 VALUES (4, 'd')");
     assert_eq!(column(&binferry.once().messages(), "secret"), ["'***'"]);
 }
