@@ -50,16 +50,10 @@ impl Source {
             return Err(Error::usage(format!("the target is the source {address} itself"))
                 .with_remedy(Remedy::ChooseOtherTarget));
         }
-        for (setting, wanted) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {
-            let value = catalog.variable(setting)?;
-            if !value.starts_with(wanted) {
-                return Err(Error::usage(format!(
-                    "a copy needs whole rows in the log, but {address} has {setting}={value}; set {setting}={wanted} there"
-                )));
-            }
+        if let Some(obstacle) = catalog.obstacle_to_whole_rows()? {
+            return Err(Error::usage(format!("a copy needs whole rows in the log, but {address} has {obstacle}")));
         }
-        let logs_cascades =
-            catalog.optional_variable("innodb_native_foreign_keys")?.is_some_and(|native| native == "OFF");
+        let logs_cascades = catalog.logs_cascades()?;
         Ok(SourceTraits { flavour: catalog.connection().flavour, logs_cascades })
     }
 
@@ -73,16 +67,18 @@ impl Source {
 
     /// False if the name is free, or is that of a view or a sequence. A table that is hidden may be there.
     pub fn may_have_table(&mut self, name: &TableName) -> Result<bool> {
-        const NO_SUCH_DATABASE: u16 = 1049;
-        const NO_SUCH_TABLE: u16 = 1146;
         let connection = self.catalog()?.connection();
         match connection.ask(&format!("SELECT 1 FROM {} LIMIT 0", name.quoted()))? {
-            Answer::Refused(refusal) if matches!(refusal.code, NO_SUCH_DATABASE | NO_SUCH_TABLE) => return Ok(false),
+            Answer::Refused(refusal) if refusal.is_missing_table() => return Ok(false),
             Answer::Refused(_) | Answer::Given(_) => {}
         }
         let kinds = connection
             .rows(&format!("SELECT table_name, table_type FROM information_schema.tables WHERE {}", naming(name)))?;
-        Ok(!kinds.iter().any(|row| matches!(&row[..], [table, kind] if *table == name.table && ["VIEW", "SEQUENCE"].contains(&kind.as_str()))))
+        let is_view_or_sequence = |row: &Vec<String>| match &row[..] {
+            [table, kind] => *table == name.table && ["VIEW", "SEQUENCE"].contains(&kind.as_str()),
+            _ => false,
+        };
+        Ok(!kinds.iter().any(is_view_or_sequence))
     }
 
     pub fn details(&mut self, name: &TableName) -> Result<Details> {

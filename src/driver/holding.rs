@@ -53,10 +53,7 @@ impl Poller<'_> {
 
 /// Whether a scan from the point can end with exactly the changes before the position.
 fn can_stop_at(point: &ResumePoint, wanted: &LogEnd) -> bool {
-    let progress = &point.progress;
-    let has_later_changes = [&progress.bookmark.read_elsewhere, &progress.sent_elsewhere]
-        .iter()
-        .any(|gtids| !gtids.is_empty() && !gtids.is_of_mysql());
+    let has_later_changes = point.progress.awaited_gtids().is_some();
     let is_before = |position: &Position| {
         position.log.stem() == wanted.log.stem()
             && position.log.at(position.anchor.offset) < wanted.log.at(wanted.offset)

@@ -138,21 +138,9 @@ fn selected(column: &ColumnDef) -> String {
 
 /// A row that changes during a load is right only if the stream has all of it.
 fn require_whole_rows(session: &mut Session) -> Attempt<()> {
+    let Some(obstacle) = session.catalog.obstacle_to_whole_rows()? else { return Ok(()) };
     let address = session.address();
-    let refusal = |setting: &str, value: &str, wanted: &str| {
-        Setback::Refused(Error::usage(format!(
-            "a load needs whole rows in the log, but {address} has {setting}={value}; set {setting}={wanted} there"
-        )))
-    };
-    let format = session.catalog.variable("binlog_format")?;
-    if format != "ROW" {
-        return Err(refusal("binlog_format", &format, "ROW"));
-    }
-    let image = session.catalog.variable("binlog_row_image")?;
-    if !image.starts_with("FULL") {
-        return Err(refusal("binlog_row_image", &image, "FULL"));
-    }
-    Ok(())
+    Err(Setback::Refused(Error::usage(format!("a load needs whole rows in the log, but {address} has {obstacle}"))))
 }
 
 fn bad_condition(name: &TableName, problem: &str) -> Setback {
@@ -169,11 +157,9 @@ fn enclosed(condition: &str, name: &TableName) -> Attempt<String> {
 
 /// Also tries the account's rights, and the condition.
 fn exists(session: &mut Session, name: &TableName, condition: Option<&str>) -> Attempt<bool> {
-    const NO_SUCH_DATABASE: u16 = 1049;
-    const NO_SUCH_TABLE: u16 = 1146;
     match session.catalog.connection().ask(&format!("SELECT * FROM {} LIMIT 0", name.quoted()))? {
         Answer::Given(_) => {}
-        Answer::Refused(refusal) if matches!(refusal.code, NO_SUCH_DATABASE | NO_SUCH_TABLE) => return Ok(false),
+        Answer::Refused(refusal) if refusal.is_missing_table() => return Ok(false),
         Answer::Refused(refusal) => return Err(session.setback(refusal, name, "SELECT")),
     }
     let Some(condition) = condition else { return Ok(true) };

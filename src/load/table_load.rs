@@ -105,8 +105,7 @@ impl Turn<'_, '_> {
         if let Some(start) = progress.awaited_start() {
             return Err(Setback::Stale(format!("a load waits until the log has reached the start {start}")));
         }
-        let read = [&progress.bookmark.read_elsewhere, &progress.sent_elsewhere];
-        match read.into_iter().find(|gtids| !gtids.is_empty() && !gtids.is_of_mysql()) {
+        match progress.awaited_gtids() {
             Some(gtids) => Err(Setback::Stale(format!("a load waits until this server has caught up with {gtids}"))),
             None => Ok(()),
         }

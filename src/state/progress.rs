@@ -34,6 +34,12 @@ impl Progress {
     pub fn awaited_start(&self) -> Option<&Bound> {
         self.start.as_ref().filter(|start| start.is_ahead_of(&self.bookmark))
     }
+
+    /// The MariaDB GTIDs that another server gave, while this one has yet to catch up with them.
+    pub fn awaited_gtids(&self) -> Option<&GtidSet> {
+        let elsewhere = [&self.bookmark.read_elsewhere, &self.sent_elsewhere];
+        elsewhere.into_iter().find(|gtids| !gtids.is_empty() && !gtids.is_of_mysql())
+    }
 }
 
 /// A point from which the scan can resume. It travels behind the messages before it, and is saved once they are

@@ -10,6 +10,7 @@ use crate::support::copy::{Copy, Target, start_source};
 use crate::support::database::{Database, WITH_GTIDS};
 use crate::support::postgres::Postgres;
 use crate::support::proxy::Proxy;
+use crate::support::writer::EndsOnDrop;
 use crate::support::{knob, shell};
 
 /// Each transfer keeps the sum of both tables' money at zero. `log` has no key, so a repeat would show in it.
@@ -62,15 +63,6 @@ fn write_until(is_done: &AtomicBool, mut connection: mysql::Conn, seed: u64) {
             let _ = connection.query_drop(sql);
         }
         std::thread::sleep(Duration::from_millis(3));
-    }
-}
-
-/// Ends the writes on a failure too, which would else wait for them for ever.
-struct EndsOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for EndsOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
     }
 }
 

@@ -82,13 +82,10 @@ pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: O
 }
 
 fn examine_settings(catalog: &mut Catalog, options: &ReadOptions, findings: &mut Findings) -> Result<()> {
-    for (setting, wanted) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {
-        let value = catalog.variable(setting)?;
-        if options.policy.requires_whole_rows && !value.starts_with(wanted) {
-            return Err(Error::usage(format!(
-                "this OUTPUT_FORMAT needs whole rows, but the server has {setting}={value}; set {setting}={wanted} there"
-            )));
-        }
+    if options.policy.requires_whole_rows
+        && let Some(obstacle) = catalog.obstacle_to_whole_rows()?
+    {
+        return Err(Error::usage(format!("this OUTPUT_FORMAT needs whole rows, but the server has {obstacle}")));
     }
     let format = catalog.variable("binlog_format")?;
     if format != "ROW" {
@@ -132,9 +129,7 @@ impl Inventory {
             }
             self.tables.push(KnownTable { name, columns: Vec::new() });
         }
-        // From 9.6, MySQL carries cascades out above its engine, unless it is told not to.
-        self.logs_cascades =
-            catalog.optional_variable("innodb_native_foreign_keys")?.is_some_and(|native| native == "OFF");
+        self.logs_cascades = catalog.logs_cascades()?;
         let version = catalog.variable("version")?;
         self.omits_generated_columns = version.contains("MariaDB") && !version.starts_with("10.");
         Ok(())

@@ -54,6 +54,22 @@ impl Catalog {
         Ok(rows.into_iter().flatten().nth(1))
     }
 
+    /// If a setting keeps whole rows out of the log: the setting and its cure, in words that follow "the server has".
+    pub fn obstacle_to_whole_rows(&mut self) -> Result<Option<String>> {
+        for (setting, wanted) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {
+            let value = self.variable(setting)?;
+            if !value.starts_with(wanted) {
+                return Ok(Some(format!("{setting}={value}; set {setting}={wanted} there")));
+            }
+        }
+        Ok(None)
+    }
+
+    /// From 9.6, MySQL carries cascades out above its engine, unless it is told not to.
+    pub fn logs_cascades(&mut self) -> Result<bool> {
+        Ok(self.optional_variable("innodb_native_foreign_keys")?.is_some_and(|native| native == "OFF"))
+    }
+
     pub fn account(&mut self) -> Result<String> {
         self.0.account()
     }
@@ -78,8 +94,6 @@ impl Catalog {
 
     /// `None` for a table that is gone, or that the account may not see.
     pub fn table(&mut self, name: &TableName) -> Result<Option<Record>> {
-        const NO_SUCH_DATABASE: u16 = 1049;
-        const NO_SUCH_TABLE: u16 = 1146;
         let quoted = name.quoted();
         let rows = match self.0.ask(&format!("SHOW CREATE TABLE {quoted}"))? {
             Answer::Given(rows) => rows,
@@ -91,7 +105,7 @@ impl Catalog {
                 );
                 return Ok(None);
             }
-            Answer::Refused(refusal) if matches!(refusal.code, NO_SUCH_DATABASE | NO_SUCH_TABLE) => return Ok(None),
+            Answer::Refused(refusal) if refusal.is_missing_table() => return Ok(None),
             Answer::Refused(refusal) => {
                 let error = refusal.into_error(&self.0.address);
                 if error.kind() == crate::ErrorKind::Unavailable {

@@ -44,6 +44,12 @@ impl Refusal {
         matches!(self.code, 1044 | 1045 | 1142 | 1143 | 1227)
     }
 
+    pub fn is_missing_table(&self) -> bool {
+        const NO_SUCH_DATABASE: u16 = 1049;
+        const NO_SUCH_TABLE: u16 = 1146;
+        matches!(self.code, NO_SUCH_DATABASE | NO_SUCH_TABLE)
+    }
+
     /// For a command that reads binlogs. `account` is as GRANT spells it.
     pub fn into_replication_error(self, address: &str, account: &str) -> Error {
         if !self.lacks_privilege() {

@@ -20,7 +20,7 @@ pub fn while_writing(database: &mut Database, seed: u64, work: impl FnOnce()) {
 }
 
 /// Ends the load on a failure too, which would else wait for it for ever.
-struct EndsOnDrop<'a>(&'a AtomicBool);
+pub struct EndsOnDrop<'a>(pub &'a AtomicBool);
 
 impl Drop for EndsOnDrop<'_> {
     fn drop(&mut self) {

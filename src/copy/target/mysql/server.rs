@@ -258,12 +258,10 @@ impl Target for MySql {
     }
 
     fn column_names(&mut self, name: &TableName) -> Attempt<Vec<String>> {
-        const NO_SUCH_DATABASE: u16 = 1049;
-        const NO_SUCH_TABLE: u16 = 1146;
         const EXTRA: usize = 5;
         let sql = format!("SHOW COLUMNS FROM {}", self.table_name(name));
         let rows = match self.catalog.connection().ask(&sql) {
-            Ok(Answer::Refused(refusal)) if matches!(refusal.code, NO_SUCH_DATABASE | NO_SUCH_TABLE) => Vec::new(),
+            Ok(Answer::Refused(refusal)) if refusal.is_missing_table() => Vec::new(),
             answer => self.require(answer)?,
         };
         // MySQL may add an invisible key of its own.
