@@ -1,6 +1,7 @@
 //! Three RabbitMQ nodes, whose leader is killed while changes flow.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -8,7 +9,7 @@ use crate::support::binferry::Binferry;
 use crate::support::database::Database;
 use crate::support::proxy::Proxy;
 use crate::support::rabbit::{Rabbit, Received};
-use crate::support::writer::while_writing;
+use crate::support::writer::while_writing_every;
 use crate::support::{free_port, knob, wait_for, wait_until};
 
 fn leader_of(nodes: &[Rabbit], queue: &str) -> usize {
@@ -45,7 +46,7 @@ fn changes_flow_on_when_the_leader_is_killed() {
     });
     let pollers = clients.each_ref().map(|(_, binferry)| binferry.start());
 
-    while_writing(&mut database, knob("SEED", 1), || {
+    while_writing_every(Duration::from_millis(50), &mut database, knob("SEED", 1), || {
         for (name, _) in clients.iter().cycle().take(knob("LEADER_KILLS", 3) as usize) {
             clients.iter().for_each(|(_, binferry)| await_more(binferry));
             let leader = leader_of(&nodes, name);

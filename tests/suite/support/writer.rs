@@ -9,11 +9,16 @@ use super::database::Database;
 
 /// Makes the table, and writes to it for as long as `work` runs.
 pub fn while_writing(database: &mut Database, seed: u64, work: impl FnOnce()) {
+    while_writing_every(Duration::from_millis(10), database, seed, work);
+}
+
+/// The same with this pause after each write. All that is written must be read, so long work needs a longer pause.
+pub fn while_writing_every(pause: Duration, database: &mut Database, seed: u64, work: impl FnOnce()) {
     database.run("CREATE TABLE t (id INT PRIMARY KEY, n INT UNSIGNED)");
     let connection = database.another_connection();
     let done = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        scope.spawn(|| write_until(&done, connection, seed));
+        scope.spawn(|| write_until(&done, connection, seed, pause));
         let _load = EndsOnDrop(&done);
         work();
     });
@@ -28,7 +33,7 @@ impl Drop for EndsOnDrop<'_> {
     }
 }
 
-fn write_until(done: &AtomicBool, mut connection: mysql::Conn, seed: u64) {
+fn write_until(done: &AtomicBool, mut connection: mysql::Conn, seed: u64, pause: Duration) {
     let mut random = fastrand::Rng::with_seed(seed);
     while !done.load(Ordering::Relaxed) {
         let id = random.u32(..500);
@@ -41,6 +46,6 @@ fn write_until(done: &AtomicBool, mut connection: mysql::Conn, seed: u64) {
             10..=29 => format!("DELETE FROM t WHERE id = {id}"),
             _ => format!("REPLACE t VALUES ({id}, {n}), ({id} + 1, {n})"),
         }).unwrap();
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(pause);
     }
 }
