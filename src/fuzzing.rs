@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 
-use crate::binlog::event::{HEADER_LEN, Header, crc32};
+use crate::binlog::event::{HEADER_LEN, Header};
 use crate::binlog::format::Flavour;
 use crate::binlog::query::Session;
 use crate::binlog::rows::{Cell, PresentColumns, split_image};
@@ -108,7 +108,7 @@ pub fn without_checksums(file: &[u8]) -> Vec<u8> {
     {
         if out.len() == magic.len() {
             out.extend([&event[..event.len() - 5], &[0]].concat());
-            out.extend(crc32(&out[4..]).to_le_bytes());
+            out.extend(crc32fast::hash(&out[4..]).to_le_bytes());
         } else {
             out.extend(Header { length: header.length - 4, end_position: 0, ..header }.to_bytes());
             out.extend(&event[HEADER_LEN..event.len() - 4]);

@@ -1,7 +1,5 @@
 //! Event framing: the common header, the type codes and the checksum.
 
-use std::sync::LazyLock;
-
 use super::{Decoded, Malformed, little_endian};
 
 pub const HEADER_LEN: usize = 19;
@@ -108,6 +106,30 @@ pub enum Role {
     Unknown,
 }
 
+impl Role {
+    const fn of(code: u8) -> Self {
+        use kind::*;
+        match code {
+            GTID | MYSQL_GTID | ANONYMOUS_GTID | TAGGED_GTID => Self::Gtid,
+            QUERY | QUERY_COMPRESSED | EXECUTE_LOAD_QUERY => Self::Query,
+            INTVAR | RAND | USER_VAR | BEGIN_LOAD_QUERY | APPEND_BLOCK | DELETE_FILE => Self::QueryContext,
+            ANNOTATE_ROWS | ROWS_QUERY => Self::Annotation,
+            TABLE_MAP => Self::TableMap,
+            WRITE_ROWS_V1..=DELETE_ROWS_V1 | WRITE_ROWS..=DELETE_ROWS | PARTIAL_UPDATE_ROWS => Self::Rows,
+            WRITE_ROWS_COMPRESSED_V1..=DELETE_ROWS_COMPRESSED => Self::Rows,
+            PARTIAL_ROWS => Self::RowsFragment,
+            XID => Self::Xid,
+            XA_PREPARE => Self::XaPrepare,
+            TRANSACTION_PAYLOAD => Self::Payload,
+            FORMAT_DESCRIPTION => Self::Format,
+            INCIDENT => Self::Incident,
+            STOP | ROTATE | HEARTBEAT | HEARTBEAT_V2 | IGNORABLE | PREVIOUS_GTIDS | TRANSACTION_CONTEXT
+            | VIEW_CHANGE | BINLOG_CHECKPOINT | GTID_LIST | START_ENCRYPTION => Self::Housekeeping,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Header {
     pub timestamp: u32,
@@ -147,25 +169,19 @@ impl Header {
 
     #[inline(always)]
     pub fn role(&self) -> Role {
-        use kind::*;
-        match self.kind {
-            GTID | MYSQL_GTID | ANONYMOUS_GTID | TAGGED_GTID => Role::Gtid,
-            QUERY | QUERY_COMPRESSED | EXECUTE_LOAD_QUERY => Role::Query,
-            INTVAR | RAND | USER_VAR | BEGIN_LOAD_QUERY | APPEND_BLOCK | DELETE_FILE => Role::QueryContext,
-            ANNOTATE_ROWS | ROWS_QUERY => Role::Annotation,
-            TABLE_MAP => Role::TableMap,
-            WRITE_ROWS_V1..=DELETE_ROWS_V1 | WRITE_ROWS..=DELETE_ROWS | PARTIAL_UPDATE_ROWS => Role::Rows,
-            WRITE_ROWS_COMPRESSED_V1..=DELETE_ROWS_COMPRESSED => Role::Rows,
-            PARTIAL_ROWS => Role::RowsFragment,
-            XID => Role::Xid,
-            XA_PREPARE => Role::XaPrepare,
-            TRANSACTION_PAYLOAD => Role::Payload,
-            FORMAT_DESCRIPTION => Role::Format,
-            INCIDENT => Role::Incident,
-            STOP | ROTATE | HEARTBEAT | HEARTBEAT_V2 | IGNORABLE | PREVIOUS_GTIDS | TRANSACTION_CONTEXT
-            | VIEW_CHANGE | BINLOG_CHECKPOINT | GTID_LIST | START_ENCRYPTION => Role::Housekeeping,
-            _ if self.flags & flag::IGNORABLE != 0 => Role::Housekeeping,
-            _ => Role::Unknown,
+        // A lookup is quicker than the jump that a `match` becomes.
+        static ROLES: [Role; 256] = {
+            let mut roles = [Role::Unknown; 256];
+            let mut code = 0;
+            while code < roles.len() {
+                roles[code] = Role::of(code as u8);
+                code += 1;
+            }
+            roles
+        };
+        match ROLES[usize::from(self.kind)] {
+            Role::Unknown if self.flags & flag::IGNORABLE != 0 => Role::Housekeeping,
+            role => role,
         }
     }
 }
@@ -192,7 +208,7 @@ impl<'a> Event<'a> {
     /// Checks the CRC, if the log has them. A format description has its own rule and is checked when parsed.
     #[inline]
     pub fn verify(&self) -> Decoded<()> {
-        self.verify_with(crc32)
+        self.verify_with(crc32fast::hash)
     }
 
     /// The same, where the caller computes the CRC.
@@ -215,13 +231,4 @@ impl<'a> Event<'a> {
         let stable = self.raw[..9].iter().chain(body.iter().take(64));
         stable.fold(0x811C_9DC5, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
     }
-}
-
-#[inline]
-pub fn crc32(bytes: &[u8]) -> u32 {
-    // Cloning skips the detection of the processor's features, which shows on millions of small events.
-    static FRESH: LazyLock<crc32fast::Hasher> = LazyLock::new(crc32fast::Hasher::new);
-    let mut hasher = FRESH.clone();
-    hasher.update(bytes);
-    hasher.finalize()
 }

@@ -4,7 +4,7 @@ use nom::Parser;
 use nom::number::complete::{le_u8, le_u16, le_u32};
 use serde::{Deserialize, Serialize};
 
-use super::event::{CHECKSUM_LEN, Event, HEADER_LEN, crc32, flag, kind};
+use super::event::{CHECKSUM_LEN, Event, HEADER_LEN, flag, kind};
 use super::{Decoded, Malformed, bytes, little_endian};
 
 pub const MAGIC: [u8; 4] = *b"\xFEbin";
@@ -122,7 +122,7 @@ fn verify_footer(raw: &[u8]) -> Decoded<bool> {
     closed[17] &= !(flag::IN_USE as u8);
     // Comparing as if checksums were on also catches damage to the byte that says so.
     closed[covered.len() - 1] = 1;
-    match (algorithm, u64::from(crc32(&closed)) == little_endian(stored)) {
+    match (algorithm, u64::from(crc32fast::hash(&closed)) == little_endian(stored)) {
         (1, true) => Ok(true),
         (1, false) | (_, true) => Err(Malformed::new("the checksum does not match")),
         // With checksums off, a server alters the event for a replica and leaves its CRC as it was.

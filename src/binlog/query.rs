@@ -83,6 +83,25 @@ impl<'a> Query<'a> {
     }
 }
 
+/// The settings of the last statement, which the next one nearly always shares.
+#[derive(Default)]
+pub struct LastSession {
+    status: Vec<u8>,
+    session: Session,
+}
+
+impl LastSession {
+    /// The same as [`Query::session`].
+    #[inline]
+    pub fn of(&mut self, query: &Query) -> &Session {
+        if self.status != query.status {
+            query.status.clone_into(&mut self.status);
+            self.session = query.session();
+        }
+        &self.session
+    }
+}
+
 /// The codes of status variables. The servers name them so, between `Q_` and often `_CODE`.
 mod status {
     pub const FLAGS2: u8 = 0;

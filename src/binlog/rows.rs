@@ -150,6 +150,13 @@ pub fn split_image(
         Some(Cell::Stored(offset - length, offset))
     };
     let is_whole = present.count == widths.len();
+    if is_whole && !has_any_bit(nulls, widths.len()) {
+        for (cell, &width) in cells.iter_mut().zip(widths) {
+            let Some(found) = stored(width) else { return Err(OVERRUN) };
+            *cell = found;
+        }
+        return if offset > images.len() { Err(OVERRUN) } else { Ok(offset) };
+    }
     let mut seen = 0;
     for (column, (cell, &width)) in cells.iter_mut().zip(widths).enumerate() {
         if !is_whole && !bit(present.bitmap, column) {
@@ -166,6 +173,14 @@ pub fn split_image(
         seen += 1;
     }
     if offset > images.len() { Err(OVERRUN) } else { Ok(offset) }
+}
+
+/// Whether one of the first `count` bits is set. Servers set the spare bits after them.
+#[inline]
+fn has_any_bit(bitmap: &[u8], count: usize) -> bool {
+    let Some((last, whole)) = bitmap.split_last() else { return false };
+    let spare_bits = 8 * bitmap.len() - count;
+    last << spare_bits != 0 || whole.iter().any(|&byte| byte != 0)
 }
 
 /// Reads what precedes an after image in a partial update: a bitmap with a bit per JSON column, and where it ends.

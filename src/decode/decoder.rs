@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::tables::Tables;
+use crate::binlog::query::LastSession;
 use crate::change::variables::Variables;
 use crate::change::{EmitResult, Emitter, Policy, StatementPlan, Warnings};
 use crate::decode::row_reader::Buffers;
@@ -38,6 +39,7 @@ pub struct Decoder<E: Emitter> {
     statement_plans: RefCell<FxHashMap<TableName, Arc<StatementPlan>>>,
     pub(super) buffers: Buffers,
     pub(super) variables: Variables,
+    pub(super) last_session: LastSession,
     pub(super) inflated: Vec<u8>,
     /// The bytes decoded since the last event that can hold changes.
     pub(super) leading_bytes: u64,
@@ -59,6 +61,7 @@ impl<E: Emitter> Decoder<E> {
             statement_plans: RefCell::default(),
             buffers: Buffers::default(),
             variables: Variables::default(),
+            last_session: LastSession::default(),
             inflated: Vec::new(),
             leading_bytes: 0,
         }

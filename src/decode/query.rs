@@ -31,7 +31,7 @@ impl<E: Emitter> Decoder<E> {
         let mut inflated = Vec::new();
         let query = Query::parse(event, &mut inflated)?;
         make_room(emitter, query.sql.len() as u64)?;
-        let session = query.session();
+        let session = *self.last_session.of(&query);
         let dialect =
             Dialect::of(&query, &session, context.segment.format.flavour, context.transaction.creates_from_query);
         let cursor = Cursor::new(query.sql, dialect, query.database);
@@ -41,7 +41,12 @@ impl<E: Emitter> Decoder<E> {
         if self.variables.has_user_variables() && memchr::memmem::find(query.sql, b":=").is_some() {
             self.variables.forget_user_variables();
         }
-        match (Statement::classify(cursor), context.part.and_then(|part| part.ddl.as_ref())) {
+        let statement = if Statement::is_plainly_change(query.sql) {
+            Statement::Change(cursor)
+        } else {
+            Statement::classify(cursor)
+        };
+        match (statement, context.part.and_then(|part| part.ddl.as_ref())) {
             (Statement::Change(cursor), _) => Dml::parse(cursor).map_or(Ok(()), |dml| self.dml(dml, &logged, emitter)),
             (Statement::Definition(_), Some(ddl)) => self.ddl(ddl, &logged, emitter),
             _ => Ok(()),
@@ -60,8 +65,13 @@ impl<E: Emitter> Decoder<E> {
         }
         let mut origin = *origin;
         let connection = Connection { server_id: origin.server_id, thread_id: query.thread_id };
+        // Nearly every statement has one table, whose plan is then looked up once.
+        let first_plan = self.statement_plan(&targets[0].table);
         let withholds_text = |target: &Target| self.statement_plan(&target.table).withholds_text;
-        if targets.iter().any(withholds_text) || self.may_show_masked_value(logged.cursor) {
+        if first_plan.withholds_text
+            || targets[1..].iter().any(withholds_text)
+            || self.may_show_masked_value(logged.cursor)
+        {
             origin.sql.bytes = &[];
         }
         let operation = match verb {
@@ -71,17 +81,17 @@ impl<E: Emitter> Decoder<E> {
             Verb::Truncate => Operation::Truncate,
         };
         let mut detail = Some(detail).filter(|_| query.error_code == 0);
-        for (index, target) in targets.into_iter().enumerate() {
+        for (index, target) in targets.iter().enumerate() {
             let origin = Origin { row: index as u32, ..origin };
             if self.schema.is_temporary(connection, &target.table) {
                 continue;
             }
-            let plan = self.statement_plan(&target.table);
+            let plan = if index == 0 { &first_plan } else { &self.statement_plan(&target.table) };
             let mut detail = detail.take().unwrap_or(Detail::Opaque);
-            if !matches!(detail, Detail::Opaque) && self.may_be_masked_view(&target.table, &plan) {
+            if !matches!(detail, Detail::Opaque) && self.may_be_masked_view(&target.table, plan) {
                 detail = Detail::Opaque;
             }
-            self.change(&plan, operation, detail, origin, logged, emitter)?;
+            self.change(plan, operation, detail, origin, logged, emitter)?;
         }
         Ok(())
     }

@@ -183,7 +183,7 @@ impl Batch {
         self.headers.push((self.len(), header));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end_message(
         &mut self,
         envelope: Envelope,

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::log_reader::{Arrival, LogReader, Step};
 use super::transaction::ScannedTransaction;
-use crate::binlog::event::{Event, Role, kind};
+use crate::binlog::event::{Event, Header, Role, kind};
 use crate::binlog::format::{Flavour, FormatDescription};
 use crate::binlog::gtid::GtidEvent;
 use crate::binlog::{Decoded, Malformed, table_map};
 use crate::error::Result;
 use crate::position::{Anchor, GtidSet};
-use crate::source::Segment;
+use crate::source::{PageCursor, Segment};
 
 /// What ends a run of ordinary events. The event borrows the open file, so anything that may change that is left to
 /// the caller.
@@ -87,17 +87,9 @@ impl LogReader<'_> {
         let segment = &*file.segment;
         let is_relay = file.description.relay;
         let reports_maps = self.reported_maps.is_some();
-        while let Some(header) = segment.header(self.offset)? {
+        while let Some(header) = pass_data(segment, &mut self.offset, &mut self.pages, scanned, reports_maps)? {
             let role = header.role();
             let end = self.offset + u64::from(header.length);
-            self.pages.follow(&segment.mapping, self.offset);
-            self.pages.look_ahead(&segment.mapping, self.offset);
-            let is_only_data = matches!(role, Role::Rows | Role::Annotation) || role == Role::TableMap && !reports_maps;
-            if is_only_data && scanned.is_open {
-                scanned.count_event()?;
-                self.offset = end;
-                continue;
-            }
             let Some(event) = segment.event(self.offset, &mut self.decrypted)? else { break };
             if !matches!(role, Role::TableMap | Role::Query | Role::Xid | Role::Payload) {
                 event.verify()?;
@@ -187,6 +179,31 @@ impl LogReader<'_> {
             self.move_position(anchor);
         }
     }
+}
+
+/// Moves `offset` past the events of the open transaction that decide nothing, and returns the next one's header.
+///
+/// Most events go no further than this loop. On its own it keeps its state in registers.
+#[inline(never)]
+fn pass_data(
+    segment: &Segment,
+    offset: &mut u64,
+    pages: &mut PageCursor,
+    scanned: &mut ScannedTransaction,
+    reports_maps: bool,
+) -> Decoded<Option<Header>> {
+    while let Some(header) = segment.header(*offset)? {
+        pages.follow(&segment.mapping, *offset);
+        pages.look_ahead(&segment.mapping, *offset);
+        let role = header.role();
+        let is_only_data = matches!(role, Role::Rows | Role::Annotation) || role == Role::TableMap && !reports_maps;
+        if !is_only_data || !scanned.is_open {
+            return Ok(Some(header));
+        }
+        scanned.count_event()?;
+        *offset += u64::from(header.length);
+    }
+    Ok(None)
 }
 
 /// How a transaction opens whose first event is no GTID event.

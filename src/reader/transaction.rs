@@ -158,6 +158,10 @@ impl ScannedTransaction {
 
     fn feed_query(&mut self, event: &Event, server: Server, inflated: &mut Vec<u8>) -> Decoded<bool> {
         let query = Query::parse(event, inflated)?;
+        if !self.standalone && Statement::is_plainly_change(query.sql) {
+            self.has_statements = true;
+            return Ok(false);
+        }
         let dialect = Dialect::of(&query, &query.session(), server.flavour, !self.standalone);
         let statement = Statement::classify(Cursor::new(query.sql, dialect, query.database));
         if self.standalone || !matches!(statement, Statement::Change(_)) {

@@ -99,11 +99,11 @@ impl Mapping {
             && file.as_file().metadata().is_ok_and(|metadata| metadata.len() >= *file_end)
     }
 
-    /// Starts loading these bytes into the processor's cache.
+    /// Starts loading these whole lines into the processor's cache.
     #[inline]
     pub(super) fn prefetch(&self, offsets: std::ops::Range<u64>) {
         #[cfg(target_arch = "x86_64")]
-        for line in self.range(offsets.start, offsets.end).chunks(CACHE_LINE as usize) {
+        for line in self.range(offsets.start, offsets.end).as_chunks::<{ CACHE_LINE as usize }>().0 {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
             // SAFETY: every x86-64 has SSE, and a prefetch neither reads nor faults.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) };

@@ -16,8 +16,10 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(sql: &'a [u8], dialect: Dialect, database: &'a str) -> Self {
-        let mut lexer = Lexer::new(sql, dialect);
-        Self { token: lexer.next_token(), lexer, database }
+        let token = Token { kind: Kind::End, text: &[], start: 0 };
+        let mut cursor = Self { lexer: Lexer::new(sql, dialect), token, database };
+        cursor.read_token();
+        cursor
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -26,7 +28,15 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub(super) fn advance(&mut self) -> Token<'a> {
-        std::mem::replace(&mut self.token, self.lexer.next_token())
+        let token = self.token;
+        self.read_token();
+        token
+    }
+
+    /// The lexer is inlined here alone, so that it writes the token in its place. A copy would wait for those writes.
+    #[inline(never)]
+    fn read_token(&mut self) {
+        self.token = self.lexer.next_token();
     }
 
     /// The cursor one token on.
@@ -48,6 +58,7 @@ impl<'a> Cursor<'a> {
         self.token.kind == Kind::Symbol(symbol)
     }
 
+    #[inline(always)]
     pub(super) fn take(&mut self, symbol: u8) -> bool {
         let found = self.at(symbol);
         if found {
@@ -70,7 +81,7 @@ impl<'a> Cursor<'a> {
         self.token.kind == Kind::Word && keywords.iter().any(|keyword| self.is(keyword))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn eat(&mut self, keyword: &str) -> bool {
         let found = self.is(keyword);
         if found {
@@ -83,8 +94,13 @@ impl<'a> Cursor<'a> {
         self.eat(keyword).then_some(())
     }
 
+    #[inline(always)]
     pub(super) fn eat_any(&mut self, keywords: &[&str]) -> bool {
-        keywords.iter().any(|keyword| self.eat(keyword))
+        let found = self.is_any(keywords);
+        if found {
+            self.advance();
+        }
+        found
     }
 
     /// Takes all the keywords, or none.
@@ -171,13 +187,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn content(&mut self) -> Cow<'a, [u8]> {
         let token = self.advance();
         self.lexer.content(token)
     }
 
     /// Text in `charset`, which the binary charset leaves as it is if it is UTF-8; otherwise the bytes come back.
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(raw: Cow<'a, [u8]>, charset: Charset) -> Result<Cow<'a, str>, Cow<'a, [u8]>> {
         let is_utf8 = charset.is_utf8() || charset == Charset::Binary;
         if !(is_utf8 || charset.extends_ascii() && raw.is_ascii()) {
@@ -195,6 +212,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// An identifier. A string passes too: charsets and engines may be written so, and ANSI dumps set no mode.
+    #[inline]
     pub(super) fn name(&mut self) -> Option<Cow<'a, str>> {
         if !self.at_name() && self.token.kind != Kind::Text {
             return None;

@@ -58,7 +58,24 @@ impl<'a> Lexer<'a> {
         self.sql
     }
 
+    /// Most tokens are words and punctuation after at most one space. They mean the same in every `sql_mode`.
+    #[inline(always)]
     pub fn next_token(&mut self) -> Token<'a> {
+        let start = self.offset + usize::from(self.sql.get(self.offset) == Some(&b' '));
+        let rest = &self.sql[start..];
+        let (kind, length) = match *rest {
+            [symbol @ (b',' | b'(' | b')' | b'='), ..] => (Kind::Symbol(symbol), 1),
+            [first, second, ..] if first.is_ascii_alphabetic() && second != b'\'' => {
+                (Kind::Word, self.word_length(rest))
+            }
+            _ => return self.next_token_of_any_kind(),
+        };
+        self.offset = start + length;
+        Token { kind, text: &rest[..length], start }
+    }
+
+    #[inline(always)]
+    fn next_token_of_any_kind(&mut self) -> Token<'a> {
         self.skip_blanks();
         let start = self.offset;
         let rest = &self.sql[start..];

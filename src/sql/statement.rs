@@ -41,6 +41,13 @@ const INERT: &[&str] = &[
 ];
 
 impl<'a> Statement<'a> {
+    /// Whether the text is a [`Self::Change`] in every dialect, as nearly all are. `false` says nothing.
+    #[inline]
+    pub fn is_plainly_change(sql: &[u8]) -> bool {
+        let Some(start) = sql.first_chunk::<7>() else { return false };
+        [b"INSERT ", b"UPDATE ", b"DELETE "].iter().any(|verb| start.eq_ignore_ascii_case(*verb))
+    }
+
     pub fn classify(mut cursor: Cursor<'a>) -> Self {
         loop {
             if cursor.is_any(&["INSERT", "UPDATE", "DELETE"]) {

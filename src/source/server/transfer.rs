@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::connection::{Answer, Refusal};
 use super::dump::{Dump, Sent};
-use crate::binlog::event::{CHECKSUM_LEN, HEADER_LEN, Header, crc32, flag, kind};
+use crate::binlog::event::{CHECKSUM_LEN, HEADER_LEN, Header, flag, kind};
 use crate::binlog::format::{FormatDescription, MAGIC};
 use crate::error::{Error, Remedy, Result};
 use crate::source::spool::{Spool, SpoolFile};
@@ -195,7 +195,7 @@ fn filler(length: u32, is_checksummed: bool) -> Vec<u8> {
         Header { timestamp: 0, kind: kind::IGNORABLE, server_id: 0, length, end_position: 0, flags: flag::IGNORABLE };
     let mut event = header.to_bytes().to_vec();
     event.resize(length as usize - CHECKSUM_LEN, 0);
-    let checksum = if is_checksummed { crc32(&event) } else { 0 };
+    let checksum = if is_checksummed { crc32fast::hash(&event) } else { 0 };
     event.extend(checksum.to_le_bytes());
     event
 }

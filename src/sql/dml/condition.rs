@@ -8,9 +8,9 @@ use crate::sql::Cursor;
 /// Parentheses around conditions that nest deeper than this give no terms. Each level rereads its group.
 const MAX_DEPTH: usize = 64;
 
-pub(super) fn equalities(mut cursor: Cursor<'_>) -> Pairs<'_> {
+pub(super) fn equalities<'a>(cursor: &mut Cursor<'a>) -> Pairs<'a> {
     let mut found = Vec::new();
-    if !cursor.eat("WHERE") || conjunction(&mut cursor, 0, &mut found).is_none() {
+    if !cursor.eat("WHERE") || conjunction(cursor, 0, &mut found).is_none() {
         found.clear();
     }
     found

@@ -46,12 +46,12 @@ impl<'a> Dml<'a> {
             _ => Verb::Update,
         };
         let body = match keyword {
-            "INSERT" | "REPLACE" => insert(cursor),
-            "UPDATE" => update(cursor),
-            "DELETE" => delete(cursor),
-            "TRUNCATE" => truncate(cursor),
-            "LOAD" => load(cursor),
-            "SELECT" => function_call(cursor),
+            "INSERT" | "REPLACE" => insert(&mut cursor),
+            "UPDATE" => update(&mut cursor),
+            "DELETE" => delete(&mut cursor),
+            "TRUNCATE" => truncate(&mut cursor),
+            "LOAD" => load(&mut cursor),
+            "SELECT" => function_call(&mut cursor),
             _ => None,
         };
         let Body { targets, detail } = body.unwrap_or(Body { targets: Vec::new(), detail: None });
@@ -70,12 +70,12 @@ fn certain(table: TableName) -> Vec<Target> {
     vec![Target { table, if_it_has: Vec::new() }]
 }
 
-fn truncate(mut cursor: Cursor<'_>) -> Option<Body<'_>> {
+fn truncate<'a>(cursor: &mut Cursor<'a>) -> Option<Body<'a>> {
     cursor.eat("TABLE");
     Some(Body { targets: certain(cursor.table_name()?), detail: None })
 }
 
-fn load(mut cursor: Cursor<'_>) -> Option<Body<'_>> {
+fn load<'a>(cursor: &mut Cursor<'a>) -> Option<Body<'a>> {
     while !cursor.eat_all(&["INTO", "TABLE"]) && !cursor.at_end() {
         cursor.advance();
     }
@@ -83,24 +83,24 @@ fn load(mut cursor: Cursor<'_>) -> Option<Body<'_>> {
 }
 
 /// The server logs the call of a function that changed rows as SELECT `db`.`f`(...).
-fn function_call(mut cursor: Cursor<'_>) -> Option<Body<'_>> {
+fn function_call<'a>(cursor: &mut Cursor<'a>) -> Option<Body<'a>> {
     let database = cursor.table_name()?.database;
     Some(Body { targets: certain(TableName::new(database, "")), detail: None })
 }
 
-fn insert(mut cursor: Cursor<'_>) -> Option<Body<'_>> {
+fn insert<'a>(cursor: &mut Cursor<'a>) -> Option<Body<'a>> {
     cursor.eat("INTO");
     let table = cursor.table_name()?;
     cursor.skip_partitions();
     Some(Body { targets: certain(table), detail: inserted_values(cursor) })
 }
 
-fn inserted_values(mut cursor: Cursor<'_>) -> Option<Detail<'_>> {
+fn inserted_values<'a>(cursor: &mut Cursor<'a>) -> Option<Detail<'a>> {
     // Anything else that follows the values is an upsert, a row alias for one, or part of a query.
     let ends = |cursor: &Cursor| cursor.at_end() || cursor.is("RETURNING");
     if cursor.eat("SET") {
-        let assigned = assignments(&mut cursor)?.into_iter().map(Assignment::into_pair).collect();
-        return ends(&cursor).then_some(Detail::Pairs { assigned, matched: Vec::new() });
+        let assigned = assignments(cursor)?.into_iter().map(Assignment::into_pair).collect();
+        return ends(cursor).then_some(Detail::Pairs { assigned, matched: Vec::new() });
     }
     let mut columns = Vec::new();
     if cursor.take(b'(') {
@@ -114,17 +114,17 @@ fn inserted_values(mut cursor: Cursor<'_>) -> Option<Detail<'_>> {
     if !cursor.eat_any(&["VALUES", "VALUE"]) {
         return None;
     }
-    let tuples = Tuples(cursor);
+    let tuples = Tuples(*cursor);
     while cursor.at(b'(') || cursor.at(b',') || cursor.is("ROW") {
         cursor.skip();
     }
-    ends(&cursor).then(|| Detail::Tuples { columns: Some(columns).filter(|columns| !columns.is_empty()), tuples })
+    ends(cursor).then(|| Detail::Tuples { columns: Some(columns).filter(|columns| !columns.is_empty()), tuples })
 }
 
-fn update(mut cursor: Cursor<'_>) -> Option<Body<'_>> {
-    let mut tables = targets::References::parse(&mut cursor)?;
+fn update<'a>(cursor: &mut Cursor<'a>) -> Option<Body<'a>> {
+    let mut tables = targets::References::parse(cursor)?;
     cursor.expect_keyword("SET")?;
-    let assignments = assignments(&mut cursor)?;
+    let assignments = assignments(cursor)?;
     let Some(table) = tables.take_single() else {
         return Some(Body { targets: tables.assigned_by(&assignments), detail: None });
     };
@@ -133,11 +133,11 @@ fn update(mut cursor: Cursor<'_>) -> Option<Body<'_>> {
     Some(Body { targets: certain(table), detail: (!tables.for_portion).then_some(detail) })
 }
 
-fn delete(mut cursor: Cursor<'_>) -> Option<Body<'_>> {
+fn delete<'a>(cursor: &mut Cursor<'a>) -> Option<Body<'a>> {
     cursor.eat("FROM");
-    let mut listed = targets::References::parse(&mut cursor)?;
+    let mut listed = targets::References::parse(cursor)?;
     if cursor.eat_any(&["FROM", "USING"]) {
-        return Some(Body { targets: targets::References::parse(&mut cursor)?.named_by(listed), detail: None });
+        return Some(Body { targets: targets::References::parse(cursor)?.named_by(listed), detail: None });
     }
     let detail = Detail::Pairs { assigned: Vec::new(), matched: condition::equalities(cursor) };
     Some(Body { targets: certain(listed.take_single()?), detail: (!listed.for_portion).then_some(detail) })

@@ -58,7 +58,7 @@ impl References {
         }
         cursor.skip_partitions();
         let aliased = cursor.eat("AS")
-            || cursor.at_name() && ![ENDS, JOINS, NOT_ALIASES].iter().any(|words| cursor.is_any(words));
+            || cursor.at_name() && !(cursor.is_any(ENDS) || cursor.is_any(JOINS) || cursor.is_any(NOT_ALIASES));
         self.tables.push((table, if aliased { Some(cursor.name()?.into_owned()) } else { None }));
         Some(())
     }
