@@ -198,6 +198,31 @@ impl Filter {
         outcome(false) != outcome(true)
     }
 
+    /// A sentence for each name or pattern that is asked for, and that none of these tables has. It may be mistyped.
+    pub fn unmet_includes(&self, tables: &[TableName], any_case: bool) -> Vec<String> {
+        let only_database = self.only_database.clone().map(Pattern::Exact);
+        let mut unmet = Vec::new();
+        for pattern in only_database.iter().chain(&self.databases.include) {
+            if !tables.iter().any(|name| pattern.matches_name(&name.database, any_case)) {
+                unmet.push(format!("the database {}", pattern.describe()));
+            }
+        }
+        for pattern in &self.tables.include {
+            if !tables.iter().any(|name| pattern.matches_table(name, any_case)) {
+                unmet.push(format!("the table {}", pattern.describe()));
+            }
+        }
+        for Rule { database, table, .. } in self.rules.iter().filter(|rule| rule.verb == Verb::Include) {
+            let is_named = |name: &TableName| {
+                database.matches_name(&name.database, any_case) && table.matches_name(&name.table, any_case)
+            };
+            if !tables.iter().any(is_named) {
+                unmet.push(format!("the table {}.{}", database.describe(), table.describe()));
+            }
+        }
+        unmet.iter().map(|wanted| format!("the filters ask for {wanted}, and no known table matches that")).collect()
+    }
+
     /// Whether a column is watched, or `None` if updates of this table all pass.
     pub fn watches<'a>(&'a self, name: &'a TableName, any_case: bool) -> Option<impl Fn(&str) -> bool + 'a> {
         let patterns = self.changed_columns.iter().filter(move |watch| watch.names(name, any_case));
@@ -288,6 +313,23 @@ mod tests {
             let filter = Filter { tables, ..Filter::default() }.for_table(&TableName::new("shop", "orders"), any_case);
             assert_eq!(filter.is_some(), passes, "{include} {exclude}");
         }
+    }
+
+    #[test]
+    fn includes_that_match_no_table_are_named() {
+        let lists = |text| NameLists { include: Pattern::list(text).unwrap(), exclude: Pattern::list("gone").unwrap() };
+        let filter = Filter {
+            only_database: Some("shpo".into()),
+            databases: lists("shop, /^old/"),
+            tables: lists("ordrs, shop.orders, ord*, ORDERS"),
+            ..with_rules("exclude: none.*, include: shop.*, include: shop.people")
+        };
+        let unmet = filter.unmet_includes(&[TableName::new("shop", "orders")], true);
+        let expected = ["database 'shpo'", "database /^old/", "table 'ordrs'", "table 'shop'.'people'"];
+        assert_eq!(
+            unmet,
+            expected.map(|name| format!("the filters ask for the {name}, and no known table matches that"))
+        );
     }
 
     #[test]

@@ -29,6 +29,10 @@ pub fn wording(remedy: &Remedy) -> String {
             .into(),
         Remedy::StateNameCase => "Set LOWER_CASE_TABLE_NAMES as the server has it, or set DATABASE_HOST".into(),
         Remedy::CheckMaskSpelling => "Check its spelling in MASK_COLUMNS, HASH_COLUMNS or EXCLUDE_COLUMNS".into(),
+        Remedy::CheckFilterSpelling => {
+            "Check its spelling in DATABASE_NAME, INCLUDE_DBS, INCLUDE_TABLES or FILTER, and the right to SELECT it"
+                .into()
+        }
         Remedy::CheckStart => "Check START_FROM or --from".into(),
         Remedy::CheckSourceFolder => "Is BINLOG_SOURCE mounted, and is it the folder of log_bin_basename?".into(),
         Remedy::UseOwnReplicaId => "Give each reader its own DATABASE_REPLICA_ID, or leave it at 0".into(),
@@ -93,7 +97,7 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::KeepSnapshotFile => {
             "Set SNAPSHOT_FILE to that dump until its load has ended, or remove the state to start over".into()
         }
-        Remedy::CheckDestination => "Check that it runs, and the host and port in PRODUCER_HOST".into(),
+        Remedy::CheckDestination => "Check that it runs, and the scheme, host and port in PRODUCER_HOST".into(),
         Remedy::TrustDestination => "Check the host in PRODUCER_HOST, or set PRODUCER_CA_FILE".into(),
         Remedy::UseWritableDestination => "PRODUCER_HOST must name a file in a folder that binferry can write".into(),
         Remedy::CheckBrokerAccount => {
@@ -164,10 +168,10 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::TakeOverTable => "Drop or empty it, or leave it out with EXCLUDE_TABLES. To replace every such table, \
             run once with COPY_TAKE_OVER=true"
             .into(),
-        Remedy::TakeOverCopy => "Check STATE_DIR and PRODUCER_HOST, or give this binferry its own CLIENT_ID. To load \
+        Remedy::TakeOverCopy => "Check the working folder, STATE_DIR and PRODUCER_HOST. To load \
             all of the copy's tables again, run once with COPY_TAKE_OVER=true"
             .into(),
-        Remedy::RepairCopy => "`binferry verify --repair` finds and mends all differences".into(),
+        Remedy::RepairCopy => "`binferry verify --repair` finds and mends the differences".into(),
         Remedy::ExcludeFromCopy => "Leave a table out with EXCLUDE_TABLES, or a column with EXCLUDE_COLUMNS".into(),
         Remedy::ChooseOtherTarget => "Set PRODUCER_HOST to another server".into(),
         Remedy::ReleaseTable => {
@@ -183,7 +187,14 @@ pub fn wording(remedy: &Remedy) -> String {
             to load the copy again"
                 .into()
         }
-        Remedy::StartCopy => "Run binferry first, or check STATE_DIR, CLIENT_ID and PRODUCER_HOST".into(),
+        Remedy::StartCopy => "Use the working folder, STATE_DIR, CLIENT_ID and PRODUCER_HOST that the copy runs with. \
+            Run binferry first if there is no copy yet"
+            .into(),
+        Remedy::UseOwnState => "Give each destination its own CLIENT_ID".into(),
+        Remedy::StartOtherCopy => "Give each target its own CLIENT_ID. If the copy has moved here or was removed, run \
+            once with COPY_TAKE_OVER=true to load it again"
+            .into(),
+        Remedy::CreateTargetDatabase => "Check its name in PRODUCER_HOST, or make it there with CREATE DATABASE".into(),
         Remedy::MoveStateForSocket => "Set STATE_DIR to a local folder whose path is shorter than 80 bytes".into(),
         Remedy::UseWritableState { uid } => format!("STATE_DIR must be writable by uid {uid}"),
         Remedy::MendStateDisk => {

@@ -12,13 +12,16 @@ use crate::settings::Pairs;
 use crate::sql::{TableName, same_name};
 use crate::state::loads::{Loads, Outcome, Request, RequestId};
 use crate::state::{Checkpoint, RequestFolder};
+use crate::system::files::shown_in_full;
 
 pub fn snapshot(pairs: &Pairs, arguments: SnapshotArguments) -> Result<()> {
     let folder = state_folder(pairs)?;
     let requests = RequestFolder::of(&folder);
     // A request's file goes only after its end is saved, so in this order none is missed.
     let waiting = requests.list()?;
-    let saved = Checkpoint::load(&folder)?.unwrap_or_default().progress.loads;
+    let checkpoint = Checkpoint::load(&folder)?;
+    let has_state = checkpoint.is_some();
+    let saved = checkpoint.unwrap_or_default().progress.loads;
     if arguments.list {
         return list(&waiting, &saved, arguments.output.json);
     } else if let Some(chosen) = &arguments.cancel {
@@ -29,6 +32,13 @@ pub fn snapshot(pairs: &Pairs, arguments: SnapshotArguments) -> Result<()> {
     };
     let wanted = arguments.tables.iter().map(request).collect::<Result<Vec<_>>>()?;
     let trials = try_requests(pairs, &wanted)?;
+    if !has_state {
+        log::warn!(
+            "binferry has not yet run with the state folder {}; if it runs with another, ask again with its working \
+             folder, STATE_DIR and CLIENT_ID",
+            shown_in_full(&folder)
+        );
+    }
     for (request, trial) in wanted.into_iter().zip(trials) {
         let table = request.table.to_string();
         let id = requests.add(request)?.to_string();

@@ -16,5 +16,10 @@ pub fn check(context: &CopyContext, saved: &Checkpoint) -> Result<String> {
     let mut session = Session::connect(context, &stamp, schema)?;
     session.judge_position(&Identity { stamp, run: String::new(), has_claimed: false }, false)?;
     let tables = session.try_all()?;
-    Ok(format!("{}, with {tables} table{}", context.config.target.describe(), if tables == 1 { "" } else { "s" }))
+    let mut finding =
+        format!("{}, with {tables} table{}", context.config.target.describe(), if tables == 1 { "" } else { "s" });
+    if let incomplete @ 1.. = session.incomplete_count() {
+        finding += &format!(", {incomplete} of them still to be loaded");
+    }
+    Ok(finding)
 }

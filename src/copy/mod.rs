@@ -9,8 +9,10 @@ mod generated;
 pub mod ledger;
 pub mod model;
 mod source;
+mod state_owner;
 pub mod target;
 
 pub use check::check;
 pub use context::{CopyConfig, CopyContext};
 pub use copier::Copier;
+pub use state_owner::{StateUser, require_own_state};

@@ -40,6 +40,7 @@ pub enum Remedy {
     /// Say whether the server folds the case of table names.
     StateNameCase,
     CheckMaskSpelling,
+    CheckFilterSpelling,
     LogRowsOrAllowStatements,
     LogRowsOrSkipStatements,
     LogFullRows,
@@ -134,6 +135,11 @@ pub enum Remedy {
     RunOneWriter,
     RemakeLedger,
     StartCopy,
+    /// The state belongs to another destination.
+    UseOwnState,
+    /// The state has been used for a copy that the target does not have.
+    StartOtherCopy,
+    CreateTargetDatabase,
     MoveStateForSocket,
 
     // The state and the machine.

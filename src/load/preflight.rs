@@ -79,6 +79,7 @@ pub(super) fn incomplete_tables(
 ) -> Result<Vec<TableName>> {
     let mut tables = session.catalog.tables()?;
     tables.extend(schema.tables().map(|(name, _)| name.clone()));
+    options.warnings.unmet_includes(&options.policy.filter, &tables, schema.folds_case());
     tables.retain(|name| require_published(name, schema, options).is_ok());
     if tables.is_empty() {
         let account = session.catalog.account()?;

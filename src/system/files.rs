@@ -42,3 +42,8 @@ pub fn try_file(path: &Path) -> io::Result<()> {
         _ => Ok(()),
     }
 }
+
+/// For a message about a relative path, where the working folder may be the mistake.
+pub fn shown_in_full(path: &Path) -> String {
+    std::path::absolute(path).as_deref().unwrap_or(path).display().to_string()
+}

@@ -8,4 +8,5 @@ mod digest;
 mod sides;
 mod verifier;
 
-pub use verifier::{Verdict, Verifier};
+pub use difference::Difference;
+pub use verifier::{RepairEnd, Verdict, Verifier};

@@ -23,6 +23,7 @@ use crate::source::server::Catalog;
 use crate::sql::TableName;
 use crate::state::loads::{Outcome, RequestId};
 use crate::state::{Checkpoint, RequestFolder};
+use crate::system::files::shown_in_full;
 
 /// Races with DDL and with commits are common, and pass at once. So this many are not told of.
 const QUIET_TRIES: u32 = 8;
@@ -31,6 +32,13 @@ const PAUSE: Duration = Duration::from_millis(100);
 pub enum Verdict {
     Equal { rows: u64 },
     Differs(Difference),
+}
+
+#[derive(PartialEq, Eq)]
+pub enum RepairEnd {
+    Loaded,
+    /// By a user, or by the copy, which then loads the whole table of its own accord.
+    Cancelled,
 }
 
 pub struct Verifier {
@@ -56,13 +64,15 @@ enum Reading {
 impl Verifier {
     pub fn new(context: CopyContext, folder: &Path, retry: RetryPolicy) -> Result<Self> {
         let ledger = Ledger::new(&context.config.client);
+        let shown = shown_in_full(folder);
+        let no_state = || Error::usage(format!("{shown} holds no state of a copy")).with_remedy(Remedy::StartCopy);
         let no_copy = || {
-            let problem =
-                format!("{} is not that of the state in {}", context.config.target.describe(), folder.display());
+            let problem = format!("{} is not that of the state in {shown}", context.config.target.describe());
             Error::usage(problem).with_remedy(Remedy::StartCopy)
         };
-        let stamp =
-            Checkpoint::load(folder)?.and_then(|saved| Stamp::of(saved.delivered.sink.as_ref())).ok_or_else(no_copy)?;
+        let stamp = Checkpoint::load(folder)?
+            .and_then(|saved| Stamp::of(saved.delivered.sink.as_ref()))
+            .ok_or_else(no_state)?;
         let mut target = context.connect()?;
         let row = if Ledger::exists(&mut *target)? { ledger.position(&mut *target, false)? } else { None };
         let row = row.filter(|row| row.position.stamp.state_id == stamp.state_id).ok_or_else(no_copy)?;
@@ -243,7 +253,7 @@ impl Verifier {
     }
 
     /// Asks the poller for the load that mends the difference, and waits until that has ended.
-    pub fn repair(&mut self, name: &TableName, difference: &Difference) -> Result<()> {
+    pub fn repair(&mut self, name: &TableName, difference: &Difference) -> Result<RepairEnd> {
         let target = self.take_target()?;
         let request = difference.repair(name, &*target).ok_or_else(|| {
             Error::lasting(format!(
@@ -261,12 +271,8 @@ impl Verifier {
                 Some(Outcome::Failed(reason)) => {
                     return Err(Error::lasting(format!("{name} cannot be repaired: {reason}")));
                 }
-                Some(Outcome::Cancelled) => {
-                    return Err(
-                        Error::lasting(format!("the repair of {name} was cancelled")).with_remedy(Remedy::RepairCopy)
-                    );
-                }
-                Some(Outcome::Done | Outcome::TableDropped) => return Ok(()),
+                Some(Outcome::Cancelled) => return Ok(RepairEnd::Cancelled),
+                Some(Outcome::Done | Outcome::TableDropped) => return Ok(RepairEnd::Loaded),
                 None => woken.map(drop).or_else(|error| self.waiter.pause_after(error))?,
             }
             self.pause()?;
@@ -283,12 +289,13 @@ impl Verifier {
 fn mismatch(target: &mut dyn Target, name: &TableName, shape: &Shape) -> Result<Option<String>> {
     let found: BTreeSet<_> = target.column_names(name)?.into_iter().collect();
     let expected: BTreeSet<_> = shape.columns.iter().map(|column| target.column_name(&column.name)).collect();
+    let shown = |quoted: &str| quoted.replace(char::is_control, "\u{FFFD}");
     if found.is_empty() {
         return Ok(Some("the target has no such table".into()));
     } else if let Some(column) = expected.difference(&found).next() {
-        return Ok(Some(format!("the copy lacks the column {}", column.escape_debug())));
+        return Ok(Some(format!("the copy lacks the column {}", shown(column))));
     } else if let Some(column) = found.difference(&expected).next() {
-        return Ok(Some(format!("the copy has a column {} that it should not have", column.escape_debug())));
+        return Ok(Some(format!("the copy has a column {} that it should not have", shown(column))));
     }
     match target.select(name, &shape.columns.iter().collect::<Vec<_>>(), b"LIMIT 0", &mut |_| Ok(())) {
         Ok(()) => Ok(None),

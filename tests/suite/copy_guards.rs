@@ -102,6 +102,50 @@ fn a_source_or_settings_that_cannot_give_a_whole_copy_are_refused() {
 }
 
 #[test]
+fn a_state_serves_one_destination() {
+    let mut source = start_source("");
+    source.run(TABLE);
+    let [mut copy, mut other] = Copy::in_both(&source);
+    copy.binferry.run(["snapshot", "d.t"]).ok().says(&["has not yet run with the state folder /"]);
+    copy.follow();
+    source.run("INSERT t VALUES (2)");
+
+    let printer = copy.binferry.with("PRODUCER_HOST", "stdout");
+    assert_refused(&printer, 2, "is that of a copy");
+    assert_eq!(printer.with("REPLAY", "1").once().messages().len(), 2);
+    let moved = copy.binferry.with("PRODUCER_HOST", other.target.url(other.target.port()));
+    assert_refused(&moved, 2, "Give each target its own CLIENT_ID");
+    printer.with("CLIENT_ID", "printer").once().ok();
+    assert_refused(&moved.with("CLIENT_ID", "printer"), 2, "is that of a run that sends messages");
+    copy.follow();
+    copy.assert_equal(&mut source, "SELECT * FROM d.t");
+
+    moved.with("COPY_TAKE_OVER", "true").once().ok();
+    other.assert_equal(&mut source, "SELECT * FROM d.t");
+}
+
+#[test]
+fn a_mistyped_table_a_missing_database_and_a_view_in_the_way_are_named() {
+    let mut source = start_source("");
+    source.run(TABLE);
+    let mut copy = Copy::new(&source, Target::Postgres(Postgres::start("")));
+    let elsewhere = format!("{}2", copy.target.url(copy.target.port()));
+    assert_refused(&copy.binferry.with("PRODUCER_HOST", elsewhere), 2, "CREATE DATABASE");
+    copy.set("INCLUDE_TABLES=t, bga");
+    let unmet = "the filters ask for the table 'bga'";
+    assert!(copy.binferry.run(["check"]).ok().stdout.contains(unmet));
+    copy.follow().says(&[unmet]);
+
+    copy.target.run("CREATE VIEW public.report AS SELECT id FROM d.t");
+    source.run("ALTER TABLE t MODIFY id BIGINT");
+    copy.binferry.once().fails(1, &["view public.report depends on table d.t"]);
+    assert!(copy.binferry.run(["check"]).stdout.contains("1 of them still to be loaded"));
+    copy.target.run("DROP VIEW public.report");
+    copy.binferry.once().ok();
+    copy.verify();
+}
+
+#[test]
 fn a_missing_privilege_stops_the_copy_and_loses_nothing() {
     let mut source = start_source("");
     source.run(TABLE);

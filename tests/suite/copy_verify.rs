@@ -12,7 +12,9 @@ fn each_kind_of_planted_difference_is_found_and_repaired() {
          CREATE TABLE bag (n INT); INSERT bag VALUES (1), (1), (2), (2); CREATE TABLE old (id INT PRIMARY KEY) ENGINE=MyISAM; INSERT old VALUES (1)",
     );
     for mut copy in Copy::in_both(&source) {
-        copy.binferry.run(["verify"]).fails(2, &["Run binferry first"]);
+        copy.binferry
+            .run(["verify"])
+            .fails(2, &["/binferry-state/default holds no state of a copy", "Run binferry first"]);
         copy.follow();
         assert_eq!(
             copy.binferry.run(["verify"]).ok().says(&["d.t is equal: rows=3000"]).stdout,
@@ -40,7 +42,12 @@ fn each_kind_of_planted_difference_is_found_and_repaired() {
             copy.target.run(planted);
             let name = format!("d.{table}");
             let loaded_before = copy.binferry.delivered();
-            let found = copy.binferry.run(["verify", &name, "--repair"]).fails(1, &["1 of 1 tables differed"]).stdout;
+            let found = copy
+                .binferry
+                .run(["verify", &name, "--repair"])
+                .fails(1, &["1 of 1 tables differed, and each is equal now"])
+                .never_says(&["made anew"])
+                .stdout;
             assert!(
                 found.contains(expected) && found.lines().all(|line| line.starts_with(&name)),
                 "{planted}: {found}"
@@ -48,6 +55,12 @@ fn each_kind_of_planted_difference_is_found_and_repaired() {
             assert!(is_whole_load || copy.binferry.delivered() - loaded_before < 6, "{planted}");
             copy.binferry.run(["verify", &name]).ok();
         }
+        // The first type would round each loaded value again. PostgreSQL refuses the values for the second.
+        let retype = if copy.is_in_postgres() { "ALTER COLUMN f TYPE" } else { "MODIFY f" };
+        copy.target.run(&format!("ALTER TABLE d.t {retype} DECIMAL(9)"));
+        copy.binferry.run(["verify", "d.t", "--repair"]).fails(1, &["d.t is made anew", "d.t is repaired"]);
+        copy.target.run(&format!("ALTER TABLE d.t {retype} INT"));
+        copy.binferry.run(["verify", "d.t", "--repair"]).fails(1, &["d.t is repaired"]);
         copy.assert_equal(&mut source, "SELECT id, code, s, f, n FROM d.t; SELECT * FROM d.bag; SELECT * FROM d.old");
         copy.target.run("DELETE FROM d.old");
         let found = copy.binferry.run(["verify"]).fails(1, &["differs in 1 of 3 tables", "--repair"]).stdout;

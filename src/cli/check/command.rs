@@ -116,7 +116,9 @@ fn try_settings(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) 
 }
 
 fn try_producer(pairs: &Pairs, saved: &Checkpoint) -> Result<String> {
-    let Producer { kind, mut settings, .. } = Producer::new(pairs)?;
+    let producer = Producer::new(pairs)?;
+    producer.require_own_state(&config::state_folder(pairs)?, saved)?;
+    let Producer { kind, mut settings, .. } = producer;
     settings.timeout = settings.timeout.min(LONGEST_PRODUCER_WAIT);
     let runtime = runtime::start()?;
     let config = match kind {

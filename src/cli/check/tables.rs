@@ -139,12 +139,19 @@ impl Inventory {
         if let Some(account) = &self.blind_account {
             findings.warnings.push(format!("the server shows no table; run there: GRANT SELECT ON *.* TO {account}"));
         }
+        if self.is_complete {
+            let names: Vec<_> = self.tables.iter().map(|table| table.name.clone()).collect();
+            let unmet = options.policy.filter.unmet_includes(&names, self.schema.folds_case());
+            findings.warnings.extend(unmet.iter().map(|problem| Remedy::CheckFilterSpelling.after(problem)));
+        }
         let everything = crate::change::filter::Filter::default();
         let mut publishable = self.tables.iter().filter(|table| everything.for_table(&table.name, false).is_some());
         if publishable.next().is_none() || self.tables.iter().any(|table| self.passes(&table.name, options)) {
             return Ok(());
         }
-        Err(Error::usage("no known table passes the filters, so nothing would be published; check the filters"))
+        Err(Error::usage(
+            "no known table passes the filters, so nothing would be published; check the filters, and DATABASE_NAME",
+        ))
     }
 
     fn check_masks(&self, options: &ReadOptions, findings: &mut Findings) -> Result<()> {

@@ -1,18 +1,20 @@
 //! The choice of a sink, or of a copy.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::copy::{copy_config, is_copy};
 use super::output::output_format;
-use crate::copy::CopyConfig;
 use crate::copy::target::TargetConfig;
+use crate::copy::{CopyConfig, StateUser, require_own_state};
 use crate::error::Result;
 use crate::format::KeyedFormat;
 use crate::settings::Pairs;
 use crate::settings::value::text;
 use crate::sink::{Destination, ProfilerConfig, SINKS, SinkConfig, SinkSettings, StdoutConfig};
+use crate::state::Checkpoint;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -51,6 +53,15 @@ impl Producer {
             _ => ProducerKind::Sink(by_scheme(&destination)?),
         };
         Ok(Self { kind, settings, is_stdout })
+    }
+
+    /// Fails if a copy would take over a sink's state, or a sink a copy's.
+    pub fn require_own_state(&self, folder: &Path, saved: &Checkpoint) -> Result<()> {
+        let user = match self.kind {
+            ProducerKind::Sink(_) => StateUser::Sink,
+            ProducerKind::Copy(_) => StateUser::Copy,
+        };
+        require_own_state(user, folder, &saved.delivered)
     }
 
     /// `None` for a copy.

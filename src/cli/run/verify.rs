@@ -16,7 +16,7 @@ use crate::metrics::{LoadStatus, SharedMetrics};
 use crate::settings::Pairs;
 use crate::sql::TableName;
 use crate::stop::Stop;
-use crate::verify::{Verdict, Verifier};
+use crate::verify::{Difference, RepairEnd, Verdict, Verifier};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -59,12 +59,9 @@ pub fn verify(pairs: &Pairs, tables: &[String], repairs: bool) -> Result<()> {
 
 fn compare(verifier: &mut Verifier, names: &[TableName], repairs: bool) -> Result<()> {
     let mut differing = 0;
+    let mut unrepaired = 0;
     for (number, name) in (1..).zip(names) {
-        let progress = Mutex::new(Progress { bar: Bar::new(false), logged_at: Instant::now() });
-        let verdict =
-            verifier.compare(name, &|status| progress.lock().unwrap_or_else(PoisonError::into_inner).show(status))?;
-        drop(progress);
-        let difference = match verdict {
+        let difference = match compare_table(verifier, name)? {
             Verdict::Equal { rows } => {
                 log::info!("{name} is equal: rows={rows} table={number}/{}", names.len());
                 continue;
@@ -72,13 +69,9 @@ fn compare(verifier: &mut Verifier, names: &[TableName], repairs: bool) -> Resul
             Verdict::Differs(difference) => difference,
         };
         differing += 1;
-        for line in difference.lines() {
-            // A closed pipe must not turn a difference into success.
-            say(format!("{name}: {line}")).map_err(|error| Error::lasting(format!("{name} differs, and {error}")))?;
-        }
-        if repairs {
-            verifier.repair(name, &difference)?;
-            log::info!("{name} is repaired");
+        print_difference(name, &difference)?;
+        if repairs && !repair(verifier, name, &difference)? {
+            unrepaired += 1;
         }
     }
     let summary = format!("{differing} of {} tables", names.len());
@@ -87,11 +80,48 @@ fn compare(verifier: &mut Verifier, names: &[TableName], repairs: bool) -> Resul
             "the copy equals its source in {}",
             if names.len() == 1 { "1 table".into() } else { format!("{} tables", names.len()) }
         )),
+        (_, true) if unrepaired == 0 => Err(Error::lasting(format!("{summary} differed, and each is equal now"))),
         (_, true) => Err(Error::lasting(format!(
-            "{summary} differed, and the rows are loaded again; verify once more to prove it"
+            "{summary} differed, and the repair has failed for {unrepaired}; see that only binferry writes to the copy, \
+             and what `binferry check` says of cascades"
         ))),
         (_, false) => Err(Error::lasting(format!("the copy differs in {summary}")).with_remedy(Remedy::RepairCopy)),
     }
+}
+
+fn compare_table(verifier: &mut Verifier, name: &TableName) -> Result<Verdict> {
+    let progress = Mutex::new(Progress { bar: Bar::new(false), logged_at: Instant::now() });
+    verifier.compare(name, &|status| progress.lock().unwrap_or_else(PoisonError::into_inner).show(status))
+}
+
+fn print_difference(name: &TableName, difference: &Difference) -> Result<()> {
+    for line in difference.lines() {
+        // A closed pipe must not turn a difference into success.
+        say(format!("{name}: {line}")).map_err(|error| Error::lasting(format!("{name} differs, and {error}")))?;
+    }
+    Ok(())
+}
+
+/// Returns whether a comparison then finds the table equal.
+fn repair(verifier: &mut Verifier, name: &TableName, difference: &Difference) -> Result<bool> {
+    let end = verifier.repair(name, difference)?;
+    if end == RepairEnd::Cancelled {
+        log::warn!("the load that was to repair {name} was cancelled");
+    }
+    let mut verdict = compare_table(verifier, name)?;
+    if end == RepairEnd::Loaded && matches!(&verdict, Verdict::Differs(left) if left.outlasts(difference)) {
+        let reason = "the target does not keep the rows as they are loaded, as when a column's type was changed there";
+        log::warn!("{name} is made anew: {reason}");
+        verifier.repair(name, &Difference::Structure(reason.into()))?;
+        verdict = compare_table(verifier, name)?;
+    }
+    let Verdict::Differs(left) = verdict else {
+        log::info!("{name} is repaired");
+        return Ok(true);
+    };
+    log::warn!("{name} differs after its repair");
+    print_difference(name, &left)?;
+    Ok(false)
 }
 
 struct Progress {

@@ -49,6 +49,11 @@ impl Session {
         let mut names = self.source.catalog()?.tables()?;
         // The server hides a table that the account may not read, so those that the log has shown are added.
         names.extend(self.schema.tables().map(|(name, _)| name.clone()));
+        self.context.options.warnings.unmet_includes(
+            &self.context.options.policy.filter,
+            &names,
+            self.schema.folds_case(),
+        );
         names =
             names.iter().map(|name| self.schema.key(name).into_owned()).filter(|name| self.is_copied(name)).collect();
         names.sort();
@@ -84,6 +89,11 @@ impl Session {
         databases.dedup();
         self.target.try_privileges(&databases)?;
         Ok(count)
+    }
+
+    /// How many of the copied tables wait for a load, or are in one.
+    pub fn incomplete_count(&self) -> usize {
+        self.tables.records().filter(|record| record.state != State::Complete && self.is_copied(&record.name)).count()
     }
 
     /// Has the tables of a statement that the target refused made anew, and loaded.

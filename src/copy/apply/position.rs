@@ -43,10 +43,12 @@ impl Session {
 
     /// The target's position, if it is one that this state can go on from.
     pub fn judge_position(&mut self, identity: &Identity, locks: bool) -> Result<Option<PositionRow>> {
-        let Some(row) = self.ledger.position(&mut *self.target, locks)? else { return Ok(None) };
+        let Some(row) = self.ledger.position(&mut *self.target, locks)? else {
+            return self.admit_new_target(&identity.stamp).map(|()| None);
+        };
         let stored = &row.position.stamp;
         let problem = if stored.state_id == identity.stamp.state_id && stored.commits < identity.stamp.commits {
-            "has lost commits that it had confirmed, as after a restore or a failover"
+            "has lost commits that it had confirmed, as after a restore or a failover, or another target has taken the state over"
         } else if identity.has_claimed && row.run != identity.run {
             return Err(self.fenced());
         } else if stored.state_id != identity.stamp.state_id {
@@ -59,6 +61,16 @@ impl Session {
         }
         Err(Error::usage(format!("{} {problem}", self.context.config.target.describe()))
             .with_remedy(Remedy::TakeOverCopy))
+    }
+
+    /// The state's earlier target could not go on once this one had moved the position.
+    fn admit_new_target(&self, stamp: &Stamp) -> Result<()> {
+        let config = &self.context.config;
+        if stamp.commits == 0 || config.takes_over {
+            return Ok(());
+        }
+        let problem = format!("this state has been used for a copy, and {} is not that one", config.target.describe());
+        Err(Error::usage(problem).with_remedy(Remedy::StartOtherCopy))
     }
 
     /// Fails if the target is gone, or another writer has come.

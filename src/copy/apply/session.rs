@@ -226,7 +226,7 @@ impl Session {
         match self.target.execute(format!("DROP TABLE IF EXISTS {table}").as_bytes()) {
             Ok(_) => Ok(()),
             Err(failure) => Err(Error::lasting(format!(
-                "the target cannot drop {table}: {}; drop it there yourself, with what depends on it, and start binferry again",
+                "the target cannot drop {table}: {}; drop what depends on it there, or the table itself, and start binferry again",
                 failure.into_reason()?
             ))),
         }

@@ -18,8 +18,8 @@ pub(super) fn classify(refusal: Refusal, address: &str, account: &str) -> Failur
     let error = match code {
         1062 | 1586 => return Failure::Duplicate,
         _ if refusal.lacks_privilege() => Error::usage(format!(
-            "the target {address} refused a statement: {message}; run there: GRANT {PRIVILEGES} ON *.* TO {account}; or \
-             grant that on each copied database, and on `binferry`"
+            "the target {address} refused a statement: {message}; run there, for `binferry` and for each copied \
+             database: GRANT {PRIVILEGES} ON database.* TO {account}"
         )),
         1021 | 1114 => {
             Error::unavailable(format!("the target {address} is full: {message}")).with_remedy(Remedy::MakeRoomOnTarget)

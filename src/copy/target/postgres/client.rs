@@ -149,11 +149,18 @@ fn classify(error: &tokio_postgres::Error, address: &str) -> Failure {
             "the target {address} refused a statement: {message}; the user needs CREATE on the database, and must own the \
              copy's schemas and tables"
         )),
-        ("3D000", _) | (_, "28") => Error::usage(format!("the target {address} refused the login: {message}"))
+        ("3D000", _) => Error::usage(format!("the target {address} refused the login: {message}"))
+            .with_remedy(Remedy::CreateTargetDatabase),
+        (_, "28") => Error::usage(format!("the target {address} refused the login: {message}"))
             .with_remedy(Remedy::CheckTargetLogin),
         // A standby; the connection; a deadlock; resources; a lock; a shutdown; the system.
         ("25006" | "55P03", _) | (_, "08" | "40" | "53" | "57" | "58") => {
             Error::unavailable(format!("the target {address} is not available: {message}"))
+        }
+        // The detail names what depends on the table.
+        ("2BP01", _) => {
+            let dependents = refusal.detail().unwrap_or(message).replace('\n', ", ");
+            return Failure::Rejected(format!("{dependents} (SQLSTATE {code})"));
         }
         // These can quote a value.
         ("42601", _) | (_, "22" | "P0") => return Failure::Rejected(format!("SQLSTATE {code}")),

@@ -1,0 +1,28 @@
+//! Keeps a copy and a sink from sharing a state. Each would move the position past changes that the other needs.
+
+use std::path::Path;
+
+use super::ledger::Stamp;
+use crate::error::{Error, Remedy, Result};
+use crate::state::Delivered;
+use crate::system::files::shown_in_full;
+
+#[derive(Clone, Copy)]
+pub enum StateUser {
+    Copy,
+    Sink,
+}
+
+/// Fails if the state in `folder` has been used by the other kind.
+pub fn require_own_state(user: StateUser, folder: &Path, delivered: &Delivered) -> Result<()> {
+    let owner = match (user, Stamp::of(delivered.sink.as_ref())) {
+        (StateUser::Sink, Some(stamp)) if stamp.commits > 0 => "a copy",
+        (StateUser::Copy, None) if delivered.count > 0 => "a run that sends messages",
+        _ => return Ok(()),
+    };
+    let problem = format!(
+        "the state in {} is that of {owner}, which would miss the changes that this run takes",
+        shown_in_full(folder)
+    );
+    Err(Error::usage(problem).with_remedy(Remedy::UseOwnState))
+}
