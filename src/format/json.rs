@@ -5,7 +5,6 @@ use std::io::Write;
 use base64::Engine;
 
 use super::escape;
-use crate::binlog::value::Codec;
 use crate::change::TablePlan;
 use crate::sql::TableName;
 
@@ -54,9 +53,11 @@ impl JsonColumn {
         let mut key = Vec::new();
         escape::json_string(&column.name, &mut key);
         key.push(b':');
-        let is_text =
-            matches!(column.codec, Codec::Text(charset) if charset.is_none_or(|charset| charset.extends_ascii()));
-        Self { index, key: Snippet::new(key), is_ascii_text: is_text && table.masks[index].is_none() }
+        Self {
+            index,
+            key: Snippet::new(key),
+            is_ascii_text: column.codec.keeps_ascii() && table.masks[index].is_none(),
+        }
     }
 }
 

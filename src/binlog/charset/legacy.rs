@@ -79,7 +79,14 @@ impl Table {
     pub fn convert(&self, mut raw: &[u8], out: &mut String) {
         out.reserve(2 * raw.len());
         if self.points.len() == SINGLES {
-            return out.extend(raw.iter().map(|&byte| character(self.points[usize::from(byte)])));
+            for &byte in raw {
+                // Most characters are ASCII, which then need no test of their length in UTF-8.
+                match self.points[usize::from(byte)] {
+                    point @ ..0x80 => out.push(char::from(point as u8)),
+                    point => out.push(character(point)),
+                }
+            }
+            return;
         }
         while let Some(&first) = raw.first() {
             let longer = match *raw {

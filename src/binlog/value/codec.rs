@@ -86,6 +86,11 @@ impl Scratch {
 }
 
 impl Codec {
+    /// Whether a cell of printable ASCII is that text.
+    pub fn keeps_ascii(&self) -> bool {
+        matches!(self, Self::Text(charset) if charset.is_none_or(Charset::extends_ascii))
+    }
+
     /// `raw` has the column's [`Width`].
     #[inline(always)]
     pub fn decode<'a>(&'a self, raw: &'a [u8], scratch: &'a mut Scratch) -> Decoded<Value<'a>> {

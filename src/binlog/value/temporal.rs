@@ -38,7 +38,7 @@ impl Temporal {
         }
     }
 
-    pub(super) fn write(self, raw: &[u8], out: &mut Vec<u8>) -> Decoded<()> {
+    pub fn write(self, raw: &[u8], out: &mut Vec<u8>) -> Decoded<()> {
         if raw.len() != usize::from(self.size()) {
             return Err(INVALID);
         }

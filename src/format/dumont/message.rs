@@ -1,19 +1,19 @@
-//! The default message, in which every value is an SQL literal inside a JSON string.
+//! The keys of a message, and their order.
 
 use chrono::{Local, TimeZone};
 
 use serde::Deserialize;
 
-use super::json::{JsonColumn, JsonTable, Keys, close, write_number, write_opening};
-use super::origin_keys::{OriginKeys, Wanted};
-use super::statement_text::Limit;
-use super::{Format, MessageWriter, TransactionPosition, escape};
+use super::value::{Column, write_literal};
 use crate::binlog::Decoded;
-use crate::binlog::value::{Value, write_float};
 use crate::change::statement::Field;
 use crate::change::{
     DdlChange, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange, StatementChange, TablePlan,
 };
+use crate::format::json::{Keys, close, write_opening};
+use crate::format::origin_keys::{OriginKeys, Wanted};
+use crate::format::statement_text::Limit;
+use crate::format::{Format, MessageWriter, TransactionPosition, escape};
 use crate::message::Encoding;
 use crate::settings::value::{flag, size};
 use crate::sql::TableName;
@@ -38,7 +38,9 @@ pub struct Settings {
 }
 
 pub struct Table {
-    json: JsonTable,
+    /// From the opening brace to the table's name.
+    opening: Vec<u8>,
+    columns: Vec<Column>,
     /// `PrimaryKey` with its comma, or nothing if it is not asked for.
     key_member: Vec<u8>,
 }
@@ -101,19 +103,22 @@ impl Format for Dumont {
             let names = table.key_columns.as_ref().map_or("null".into(), |columns| columns.to_json());
             key_member = format!(",\"PrimaryKey\":{names}");
         }
-        Table { json: JsonTable::new(table, &KEYS), key_member: key_member.into() }
+        let mut opening = Vec::new();
+        write_opening(&table.name, &KEYS, &mut opening);
+        let columns = table.published.iter().map(|&index| Column::new(table, index)).collect();
+        Table { opening, columns, key_member: key_member.into() }
     }
 
     #[inline]
     fn row(&mut self, origin: &Origin, change: &RowChange, table: &Table, message: &mut MessageWriter) -> Decoded<()> {
-        message.push(&table.json.opening);
+        message.push(&table.opening);
         self.open_data(type_name(change.operation()), message);
         if let (Some(before), Some(after)) = (&change.before, &change.after) {
-            self.write_update(before, after, &table.json, message)?;
+            self.write_update(before, after, table, message)?;
         } else {
-            write_image(change.after.as_ref(), &table.json, message)?;
+            write_image(change.after.as_ref(), table, message)?;
             open_old(message);
-            write_image(change.before.as_ref(), &table.json, message)?;
+            write_image(change.before.as_ref(), table, message)?;
         }
         self.write_query_and_time(origin, message);
         if origin.load.is_some() {
@@ -165,13 +170,13 @@ impl Dumont {
         &mut self,
         before: &Image,
         after: &Image,
-        table: &JsonTable,
+        table: &Table,
         message: &mut MessageWriter,
     ) -> Decoded<()> {
         self.member_starts.clear();
         for column in &table.columns {
             self.member_starts.push(message.out.len());
-            write_member(after, column, message)?;
+            column.write(after, message)?;
         }
         self.member_starts.push(message.out.len());
         open_old(message);
@@ -181,7 +186,7 @@ impl Dumont {
                 message.out.extend_from_within(start..end - 1);
                 message.out.push(b',');
             } else {
-                write_member(before, column, message)?;
+                column.write(before, message)?;
             }
         }
         Ok(())
@@ -242,24 +247,10 @@ fn open_old(message: &mut MessageWriter) {
     message.push(b",\"Old\":{");
 }
 
-fn write_image(image: Option<&Image>, table: &JsonTable, message: &mut MessageWriter) -> Decoded<()> {
+fn write_image(image: Option<&Image>, table: &Table, message: &mut MessageWriter) -> Decoded<()> {
     let Some(image) = image else { return Ok(()) };
     for column in &table.columns {
-        write_member(image, column, message)?;
-    }
-    Ok(())
-}
-
-/// Writes nothing for a column that the image lacks.
-#[inline(always)]
-fn write_member(image: &Image, column: &JsonColumn, message: &mut MessageWriter) -> Decoded<()> {
-    let out = &mut *message.out;
-    if image.has(column.index) {
-        column.key.write(out);
-        match image.raw(column.index) {
-            Some(text) if column.is_ascii_text && escape::is_plain(text) => write_quoted(text, out),
-            _ => write_literal(image.value(column.index, message.scratch)?, out),
-        }
+        column.write(image, message)?;
     }
     Ok(())
 }
@@ -282,42 +273,4 @@ fn write_fields(fields: &[Field], out: &mut Vec<u8>) {
         out.push(b':');
         write_literal(field.literal.value(), out);
     }
-}
-
-#[inline(always)]
-fn write_quoted(plain: &[u8], out: &mut Vec<u8>) {
-    out.extend_from_slice(b"\"'");
-    out.extend_from_slice(plain);
-    out.extend_from_slice(b"'\",");
-}
-
-/// Writes the JSON string and a comma.
-#[inline(always)]
-pub fn write_literal(value: Value, out: &mut Vec<u8>) {
-    out.push(b'"');
-    match value {
-        Value::Null => out.extend_from_slice(b"NULL"),
-        Value::Signed(number) => write_number(number, out),
-        Value::Unsigned(number) => write_number(number, out),
-        Value::Float(number) => write_float(number, out),
-        Value::Double(number) => write_float(number, out),
-        Value::Decimal(digits) => out.extend_from_slice(digits),
-        Value::NoLabel => out.extend_from_slice(b"''"),
-        Value::Temporal(text) => {
-            out.push(b'\'');
-            out.extend_from_slice(text);
-            out.push(b'\'');
-        }
-        Value::Text(text) | Value::Json(text) | Value::Set(text) => {
-            out.push(b'\'');
-            escape::sql_in_json(text, out);
-            out.push(b'\'');
-        }
-        Value::Bytes(bytes) | Value::Geometry(bytes) => {
-            out.extend_from_slice(b"X'");
-            escape::hex(bytes, out);
-            out.push(b'\'');
-        }
-    }
-    out.extend_from_slice(b"\",");
 }

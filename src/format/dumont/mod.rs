@@ -1,0 +1,8 @@
+//! The default message, in which every value is an SQL literal inside a JSON string.
+
+mod message;
+mod value;
+
+pub use message::Dumont;
+#[cfg(any(test, fuzzing))]
+pub use value::write_literal;
