@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use super::filter::Filter;
 use crate::error::{Error, Remedy};
 use crate::schema::layout::TableUncertainty;
 use crate::sql::TableName;
@@ -31,13 +30,6 @@ impl Warnings {
             .insert(table.clone());
         if is_new {
             log::warn!("{}", message());
-        }
-    }
-
-    /// `tables` must be all that there are.
-    pub fn unmet_includes(&self, filter: &Filter, tables: &[TableName], any_case: bool) {
-        for problem in filter.unmet_includes(tables, any_case) {
-            self.warn_once(&problem, &TableName::default(), || Remedy::CheckFilterSpelling.after(&problem));
         }
     }
 

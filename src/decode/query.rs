@@ -41,12 +41,7 @@ impl<E: Emitter> Decoder<E> {
         if self.variables.has_user_variables() && memchr::memmem::find(query.sql, b":=").is_some() {
             self.variables.forget_user_variables();
         }
-        let statement = if Statement::is_plainly_change(query.sql) {
-            Statement::Change(cursor)
-        } else {
-            Statement::classify(cursor)
-        };
-        match (statement, context.part.and_then(|part| part.ddl.as_ref())) {
+        match (Statement::classify(cursor), context.part.and_then(|part| part.ddl.as_ref())) {
             (Statement::Change(cursor), _) => Dml::parse(cursor).map_or(Ok(()), |dml| self.dml(dml, &logged, emitter)),
             (Statement::Definition(_), Some(ddl)) => self.ddl(ddl, &logged, emitter),
             _ => Ok(()),

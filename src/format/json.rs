@@ -50,12 +50,9 @@ impl JsonTable {
 impl JsonColumn {
     pub fn new(table: &TablePlan, index: usize) -> Self {
         let column = &table.layout.columns[index];
-        let mut key = Vec::new();
-        escape::json_string(&column.name, &mut key);
-        key.push(b':');
         Self {
             index,
-            key: Snippet::new(key),
+            key: Snippet::new(member_key(&column.name)),
             is_ascii_text: column.codec.keeps_ascii() && table.masks[index].is_none(),
         }
     }
@@ -80,6 +77,14 @@ impl Snippet {
             Err(_) => out.extend_from_slice(&self.padded),
         }
     }
+}
+
+/// `"name":`
+pub fn member_key(name: &str) -> Vec<u8> {
+    let mut key = Vec::new();
+    escape::json_string(name, &mut key);
+    key.push(b':');
+    key
 }
 
 pub fn write_opening(name: &TableName, keys: &Keys, out: &mut Vec<u8>) {

@@ -24,7 +24,7 @@ mod view;
 pub use bootstrap_table::{BootstrapSettings, BootstrapTable};
 pub use dump_file::DumpFile;
 pub use loader::{LoadChooser, Loader, Next};
-pub use preflight::{Preflight, Trial};
+pub use preflight::{Preflight, Trial, known_tables};
 pub use settings::{Bootstrapper, LoadSettings, Snapshot};
 pub use stream::{Log, Stream};
 pub use table_snapshot::{TableSnapshot, XaCommits};

@@ -5,6 +5,7 @@ use super::table::{Method, Table};
 use crate::error::{Error, Remedy, Result};
 use crate::read_options::ReadOptions;
 use crate::schema::Schema;
+use crate::source::server::Catalog;
 use crate::sql::TableName;
 use crate::state::loads::Request;
 
@@ -70,16 +71,24 @@ pub(super) fn require_published(name: &TableName, schema: &Schema, options: &Rea
     }
 }
 
-/// The published tables that have been neither loaded nor followed from their creation. The server hides a table that
-/// the account may not read, so those that the log has shown are added.
+/// The server hides a table that the account may not read, so those that the log has shown are added. A table may come
+/// twice. This warns of each name that the filters ask for in vain.
+pub fn known_tables(catalog: &mut Catalog, schema: &Schema, options: &ReadOptions) -> Result<Vec<TableName>> {
+    let mut tables = catalog.tables()?;
+    tables.extend(schema.tables().map(|(name, _)| name.clone()));
+    for problem in options.policy.filter.unmet_includes(&tables, schema.folds_case()) {
+        options.warnings.warn_once(&problem, &TableName::default(), || Remedy::CheckFilterSpelling.after(&problem));
+    }
+    Ok(tables)
+}
+
+/// The published tables that have been neither loaded nor followed from their creation.
 pub(super) fn incomplete_tables(
     session: &mut Session,
     schema: &Schema,
     options: &ReadOptions,
 ) -> Result<Vec<TableName>> {
-    let mut tables = session.catalog.tables()?;
-    tables.extend(schema.tables().map(|(name, _)| name.clone()));
-    options.warnings.unmet_includes(&options.policy.filter, &tables, schema.folds_case());
+    let mut tables = known_tables(&mut session.catalog, schema, options)?;
     tables.retain(|name| require_published(name, schema, options).is_ok());
     if tables.is_empty() {
         let account = session.catalog.account()?;

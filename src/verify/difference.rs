@@ -104,6 +104,7 @@ impl Difference {
     }
 
     /// Whether a row that was loaded again for `earlier` still differs. Then the target alters what it is given.
+    /// If `earlier` does not list all of its keys, the whole table was loaded, and any row counts.
     pub fn outlasts(&self, earlier: &Self) -> bool {
         let (Self::Rows(now), Self::Rows(earlier)) = (self, earlier) else { return false };
         let differed = |key: &Vec<u8>| earlier.keys.iter().any(|(_, known)| known == key);

@@ -117,7 +117,7 @@ fn try_settings(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) 
 
 fn try_producer(pairs: &Pairs, saved: &Checkpoint) -> Result<String> {
     let producer = Producer::new(pairs)?;
-    producer.require_own_state(&config::state_folder(pairs)?, saved)?;
+    producer.require_own_state(&config::state_folder(pairs)?, &saved.delivered)?;
     let Producer { kind, mut settings, .. } = producer;
     settings.timeout = settings.timeout.min(LONGEST_PRODUCER_WAIT);
     let runtime = runtime::start()?;

@@ -14,7 +14,7 @@ use crate::format::KeyedFormat;
 use crate::settings::Pairs;
 use crate::settings::value::text;
 use crate::sink::{Destination, ProfilerConfig, SINKS, SinkConfig, SinkSettings, StdoutConfig};
-use crate::state::Checkpoint;
+use crate::state::Delivered;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -56,12 +56,12 @@ impl Producer {
     }
 
     /// Fails if a copy would take over a sink's state, or a sink a copy's.
-    pub fn require_own_state(&self, folder: &Path, saved: &Checkpoint) -> Result<()> {
+    pub fn require_own_state(&self, folder: &Path, delivered: &Delivered) -> Result<()> {
         let user = match self.kind {
             ProducerKind::Sink(_) => StateUser::Sink,
             ProducerKind::Copy(_) => StateUser::Copy,
         };
-        require_own_state(user, folder, &saved.delivered)
+        require_own_state(user, folder, delivered)
     }
 
     /// `None` for a copy.

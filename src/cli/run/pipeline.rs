@@ -15,7 +15,7 @@ use crate::read_options::ReadOptions;
 use crate::routing::Routing;
 use crate::settings::Pairs;
 use crate::sink::SinkContext;
-use crate::state::{Checkpoint, Store};
+use crate::state::Store;
 use crate::stop::Stop;
 use crate::workers::{Turns, WorkerPool};
 
@@ -52,8 +52,8 @@ impl Pipeline {
     }
 
     pub fn run(self, store: Option<Store>, runtime: &Handle) -> Result<()> {
-        if let Some(folder) = &self.schedule.state_folder {
-            self.producer.require_own_state(folder, &Checkpoint::load(folder)?.unwrap_or_default())?;
+        if let (Some(folder), Some(store)) = (&self.schedule.state_folder, &store) {
+            self.producer.require_own_state(folder, &store.delivered())?;
         }
         let receiver = self.receiver(runtime)?;
         poller::run(&self.schedule, &self.options, &self.pool, receiver, store, &self.metrics)

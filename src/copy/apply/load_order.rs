@@ -53,15 +53,14 @@ impl Session {
 
     /// Those that have had the fewest loads come first, so that none waits for ever.
     fn first_due(&self) -> Option<Request> {
-        let is_due = |record: &&TableRecord| record.state != State::Complete && self.is_copied(&record.name);
-        let due: Vec<_> = self.tables.records().filter(is_due).collect();
+        let due: Vec<_> = self.tables.records().filter(|record| self.is_due(record)).collect();
         self.context.metrics.lock().waiting_loads = due.len().saturating_sub(1);
         let history = |record: &TableRecord| self.load_histories.get(&record.name).copied();
         // A cascade through a table that is not loaded yet would have its children loaded again.
         let waits_for_parent = |record: &TableRecord| {
             let parents =
                 record.cascades.iter().map(|cascade| &cascade.parent).filter(|parent| **parent != record.name);
-            parents.filter_map(|parent| self.tables.get(parent)).any(|parent| is_due(&parent))
+            parents.filter_map(|parent| self.tables.get(parent)).any(|parent| self.is_due(parent))
         };
         let ready = due.into_iter().filter(|record| !history(record).is_some_and(LoadHistory::must_pause));
         let record = ready.min_by_key(|record| {
@@ -69,6 +68,15 @@ impl Session {
         })?;
         let in_one_piece = matches!(record.state, State::Pending { in_one_piece: true, .. });
         Some(Request { in_one_piece, ..Request::new(RequestId::Initial, record.name.clone()) })
+    }
+
+    /// Whether the table waits for a load, or is in one.
+    fn is_due(&self, record: &TableRecord) -> bool {
+        record.state != State::Complete && self.is_copied(&record.name)
+    }
+
+    pub fn incomplete_count(&self) -> usize {
+        self.tables.records().filter(|record| self.is_due(record)).count()
     }
 
     pub fn is_pending(&self, name: &TableName) -> bool {

@@ -4,6 +4,7 @@ use super::session::Session;
 use super::setback::Rejection;
 use crate::copy::ledger::{Ledger, State, TableRecord};
 use crate::error::{Error, Remedy, Result};
+use crate::load::known_tables;
 use crate::sql::TableName;
 
 impl Session {
@@ -46,14 +47,7 @@ impl Session {
 
     /// Claims every table that the source has and the filters pass. Returns how many there are.
     pub(super) fn survey(&mut self) -> Result<usize> {
-        let mut names = self.source.catalog()?.tables()?;
-        // The server hides a table that the account may not read, so those that the log has shown are added.
-        names.extend(self.schema.tables().map(|(name, _)| name.clone()));
-        self.context.options.warnings.unmet_includes(
-            &self.context.options.policy.filter,
-            &names,
-            self.schema.folds_case(),
-        );
+        let mut names = known_tables(self.source.catalog()?, &self.schema, &self.context.options)?;
         names =
             names.iter().map(|name| self.schema.key(name).into_owned()).filter(|name| self.is_copied(name)).collect();
         names.sort();
@@ -89,11 +83,6 @@ impl Session {
         databases.dedup();
         self.target.try_privileges(&databases)?;
         Ok(count)
-    }
-
-    /// How many of the copied tables wait for a load, or are in one.
-    pub fn incomplete_count(&self) -> usize {
-        self.tables.records().filter(|record| record.state != State::Complete && self.is_copied(&record.name)).count()
     }
 
     /// Has the tables of a statement that the target refused made anew, and loaded.

@@ -3,7 +3,7 @@
 use crate::binlog::Decoded;
 use crate::binlog::value::{Codec, Temporal, Value, decimal, write_float};
 use crate::change::{Image, TablePlan};
-use crate::format::json::{Snippet, write_number};
+use crate::format::json::{Snippet, member_key, write_number};
 use crate::format::{MessageWriter, escape};
 
 pub(super) struct Column {
@@ -28,9 +28,8 @@ enum Shortcut {
 impl Column {
     pub fn new(table: &TablePlan, index: usize) -> Self {
         let column = &table.layout.columns[index];
-        let mut opening = Vec::new();
-        escape::json_string(&column.name, &mut opening);
-        opening.extend_from_slice(b":\"");
+        let mut opening = member_key(&column.name);
+        opening.push(b'"');
         let shortcut = match column.codec {
             _ if table.masks[index].is_some() => None,
             Codec::Decimal { precision, scale } => Some(Shortcut::Decimal { precision, scale }),
