@@ -150,7 +150,7 @@ pub fn values(data: &[u8]) -> usize {
     let sql = format!("CREATE TABLE t (c {})", DEFINITIONS[usize::from(*choice) % DEFINITIONS.len()]);
     let ddl = Ddl::parse(Cursor::new(sql.as_bytes(), Dialect::PLAIN, "d")).expect("the definitions are valid");
     let definition = SchemaHistory::default().apply(&ddl.action, &Context::outside_log(Dialect::PLAIN)).remove(0).after;
-    let layout = RowLayout::new(&map, definition.as_ref(), Flavour::MariaDb);
+    let layout = RowLayout::new(&map, definition.as_ref(), None, Flavour::MariaDb);
     let row = [&[0], cell].concat();
     let mut cells = Vec::new();
     let (Ok(_), [Cell::Stored(start, end)]) =
@@ -205,7 +205,9 @@ pub fn sql(data: &[u8]) {
     for line in text.split(|&byte| byte == b'\n') {
         redact::without_credentials(line, dialect);
         crate::sql::copy::copies_in(Cursor::new(line, dialect, "d"), &**history.schema(), &[]);
-        crate::sql::disclosure::may_call_stored_function(Cursor::new(line, dialect, "d"));
+        crate::sql::copy::copies_in_program(Cursor::new(line, dialect, "d"), None, &**history.schema());
+        crate::sql::reach::only_table(line, "d");
+        crate::sql::readings(line, "d").into_iter().for_each(|reading| drop(crate::sql::reach::reach(reading)));
         match Statement::classify(Cursor::new(line, dialect, "d")) {
             Statement::Definition(cursor) => {
                 drop(Ddl::parse(cursor).map(|ddl| history.apply(&ddl.action, &Context::outside_log(dialect))))
@@ -218,7 +220,7 @@ pub fn sql(data: &[u8]) {
             _ => {}
         }
     }
-    let _ = Dump::read(text, Some("d"), Default::default(), |_, _| {});
+    let _ = Dump::read(text, Some("d"), Default::default(), |_, _, _| {});
 }
 
 #[cfg(test)]

@@ -25,6 +25,8 @@ pub struct ReadOptions {
 pub struct SchemaSources {
     pub file: Option<PathBuf>,
     pub file_at: Option<DumpTime>,
+    /// The run reads several series, so the start and the end of this one need not be those of all.
+    pub is_one_of_several: bool,
     pub server: Option<server::Settings>,
     /// Asked for definitions in the place of `server`.
     pub schema_host: Option<server::Settings>,
@@ -64,6 +66,13 @@ impl SchemaSources {
 }
 
 impl ReadOptions {
+    /// For a run whose changes go to programs, which read no warnings.
+    pub fn for_poller(mut self, loads_tables: bool) -> Self {
+        let policy = Arc::make_mut(&mut self.policy);
+        policy.requires_certainty = true;
+        policy.loads_tables = loads_tables;
+        self
+    }
     pub fn meeting(self, needs: FormatNeeds) -> Self {
         Self { policy: Arc::new(Policy::clone(&self.policy).meeting(needs)), ..self }
     }

@@ -95,6 +95,7 @@ fn owned(value: Borrowed) -> Value {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     match value {
         Borrowed::Null => Value::Null,
+        Borrowed::EitherSign(readings) => Value::Text(text(readings)),
         Borrowed::Signed(number) => Value::Signed(number),
         Borrowed::Unsigned(number) => Value::Unsigned(number),
         Borrowed::Float(number) => Value::Float(number),

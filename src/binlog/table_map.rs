@@ -109,6 +109,11 @@ pub fn split_id(body: &[u8]) -> Decoded<(u64, &[u8])> {
 }
 
 impl TableMap {
+    /// Its database and its table alone.
+    pub fn names(description: &[u8]) -> Decoded<(String, String)> {
+        Ok((name, name).parse(description)?.1)
+    }
+
     pub fn parse(description: &[u8], flavour: Flavour) -> Decoded<Self> {
         let (rest, (database, table, types, mut metadata)) =
             (name, name, packed_bytes, packed_bytes).parse(description)?;

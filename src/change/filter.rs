@@ -1,9 +1,8 @@
 //! Which tables, operations and rows are published.
 
 use super::Operation;
-use super::pattern::{ColumnPattern, Pattern, PatternParser};
-use super::plain_text::plain_text;
-use crate::binlog::value::Value;
+use super::pattern::{ColumnPattern, NamePattern, Pattern, PatternParser};
+use super::row_filter::{Condition, RowFilter};
 use crate::sql::{TableName, same_name};
 
 /// Tables of the `mysql` database that hold accounts, rights or passwords.
@@ -69,13 +68,13 @@ pub struct Rule {
     condition: Option<Condition>,
 }
 
-#[derive(Debug, Clone)]
-struct Condition {
-    column: String,
-    value: Pattern,
-}
-
 impl Rule {
+    const EXCLUDE_ALL: Self =
+        Self { verb: Verb::Exclude, database: Pattern::Any, table: Pattern::Any, condition: None };
+
+    fn including(database: Pattern, table: Pattern) -> Self {
+        Self { verb: Verb::Include, database, table, condition: None }
+    }
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         const FORM: &str = "each rule must look like `exclude: db.table` or `include: db.table.column = value`";
         PatternParser(text).list(|parser| {
@@ -85,14 +84,23 @@ impl Rule {
                 "blacklist" => Verb::Blacklist,
                 _ => return Err(FORM.into()),
             };
-            let database = parser.pattern_after(':', ".,", FORM)?;
-            let table = parser.pattern_after('.', ".,", FORM)?;
+            if !parser.take(':') {
+                return Err(FORM.into());
+            }
+            let before = parser.0;
+            let database = parser.name_pattern(".,")?;
+            let table = parser.name_pattern_after('.', ".,", FORM)?;
             let mut condition = None;
             if parser.take('.') {
-                let column = parser.name("=,")?.text;
-                condition = Some(Condition { column, value: parser.pattern_after('=', ",", FORM)? });
+                let pattern = Pattern::Exact(parser.name("=,?")?.text);
+                let column = NamePattern { pattern, may_be_absent: parser.take('?') };
+                let column = ColumnPattern::new([database.clone(), table.clone(), column], parser.text_since(before));
+                if !parser.take('=') {
+                    return Err(FORM.into());
+                }
+                condition = Some(Condition { column, value: parser.pattern(",")? });
             }
-            Ok(Self { verb, database, table, condition })
+            Ok(Self { verb, database: database.pattern, table: table.pattern, condition })
         })
     }
 }
@@ -109,48 +117,35 @@ pub struct Filter {
     pub changed_columns: Vec<ColumnPattern>,
 }
 
-/// The rules on column values that are left for one table.
-#[derive(Debug, Clone, Default)]
-pub struct RowFilter {
-    excluded_by_default: bool,
-    rules: Vec<ValueRule>,
-}
-
-#[derive(Debug, Clone)]
-struct ValueRule {
-    includes: bool,
-    condition: Condition,
-}
-
-/// What a row has in a column that a rule tests.
-pub enum FilteredCell {
-    Absent,
-    Null,
-    Text(String),
-}
-
-impl FilteredCell {
-    pub fn of(value: Value) -> Self {
-        plain_text(value).map_or(Self::Null, Self::Text)
-    }
-}
-
 impl Filter {
+    /// Passes every change of the tables that these rules name.
+    pub fn of_rules<'a>(rules: impl Iterator<Item = &'a ColumnPattern>) -> Self {
+        let include = |rule: &ColumnPattern| Rule::including(rule.database.clone(), rule.table.clone());
+        Self { rules: [Rule::EXCLUDE_ALL].into_iter().chain(rules.map(include)).collect(), ..Self::default() }
+    }
     /// Passes every change of these tables.
     pub fn of_tables(names: &[&TableName]) -> Self {
-        let include = |name: &&TableName| Rule {
-            verb: Verb::Include,
-            database: Pattern::Exact(name.database.clone()),
-            table: Pattern::Exact(name.table.clone()),
-            condition: None,
+        let include = |name: &&TableName| {
+            Rule::including(Pattern::Exact(name.database.clone()), Pattern::Exact(name.table.clone()))
         };
-        let exclude_all = Rule { verb: Verb::Exclude, database: Pattern::Any, table: Pattern::Any, condition: None };
         Self {
             // The system's databases pass only where they are asked for, and then alone.
             only_database: names.iter().map(|name| name.database.clone()).find(|name| is_system_database(name)),
-            rules: [exclude_all].into_iter().chain(names.iter().map(include)).collect(),
+            rules: [Rule::EXCLUDE_ALL].into_iter().chain(names.iter().map(include)).collect(),
             ..Self::default()
         }
+    }
+
+    /// Whether a setting holds back some tables or some of their rows.
+    pub fn hides_values(&self) -> bool {
+        let lists = [&self.databases, &self.tables];
+        self.only_database.is_some()
+            || !self.rules.is_empty()
+            || lists.iter().any(|lists| !lists.include.is_empty() || !lists.exclude.is_empty())
+    }
+
+    pub fn column_rules(&self) -> impl Iterator<Item = &ColumnPattern> {
+        self.rules.iter().filter_map(|rule| Some(&rule.condition.as_ref()?.column)).chain(&self.changed_columns)
     }
 
     pub fn passes_operation(&self, operation: Operation) -> bool {
@@ -182,18 +177,18 @@ impl Filter {
             match &rule.condition {
                 _ if !applies => {}
                 None if rule.verb == Verb::Blacklist => return None,
-                None => filter = RowFilter { excluded_by_default: !includes, rules: Vec::new() },
-                Some(condition) => filter.rules.push(ValueRule { includes, condition: condition.clone() }),
+                None => filter = RowFilter::starting_with(includes),
+                Some(condition) => filter.add(includes, condition),
             }
         }
-        (!filter.excluded_by_default || filter.rules.iter().any(|rule| rule.includes)).then_some(filter)
+        filter.may_pass_any().then_some(filter)
     }
 
     /// Whether the filters would take this table otherwise on a server that folds the case of names.
     pub fn depends_on_case(&self, name: &TableName) -> bool {
         let outcome = |any_case| {
-            let rule_count = self.for_table(name, any_case).map(|filter| filter.rules.len());
-            (rule_count, self.watches(name, any_case).is_some())
+            let rule_count = self.for_table(name, any_case).map(|filter| filter.columns().count());
+            (rule_count, self.watches(name, any_case).count())
         };
         outcome(false) != outcome(true)
     }
@@ -223,54 +218,16 @@ impl Filter {
         unmet.iter().map(|wanted| format!("the filters ask for {wanted}, and no known table matches that")).collect()
     }
 
-    /// Whether a column is watched, or `None` if updates of this table all pass.
-    pub fn watches<'a>(&'a self, name: &'a TableName, any_case: bool) -> Option<impl Fn(&str) -> bool + 'a> {
-        let patterns = self.changed_columns.iter().filter(move |watch| watch.names(name, any_case));
-        patterns.clone().next()?;
-        Some(move |column: &str| patterns.clone().any(|watch| watch.names_column(column)))
-    }
-}
-
-impl RowFilter {
-    pub fn columns(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().map(|rule| rule.condition.column.as_str())
-    }
-
-    pub fn passes_all(&self) -> bool {
-        self.rules.is_empty()
-    }
-
-    /// A text that changes when the rules do, and is empty if there are none. A copy stores it.
-    pub fn describe(&self) -> String {
-        let sign = |includes: bool| if includes { '+' } else { '-' };
-        let mut text = if self.excluded_by_default { "-*;".to_owned() } else { String::new() };
-        for ValueRule { includes, condition } in &self.rules {
-            text += &format!("{}{}={};", sign(*includes), condition.column, condition.value.describe());
-        }
-        text
-    }
-
-    /// The last rule that matches decides. `cell_of` gets the rule's index in [`Self::columns`].
-    pub fn passes<E>(&self, mut cell_of: impl FnMut(usize) -> Result<FilteredCell, E>) -> Result<bool, E> {
-        for (index, rule) in self.rules.iter().enumerate().rev() {
-            let pattern = &rule.condition.value;
-            let means_null = pattern.literal() == Some("null");
-            let matches = match cell_of(index)? {
-                FilteredCell::Absent => false,
-                FilteredCell::Null => means_null || matches!(pattern, Pattern::Any),
-                FilteredCell::Text(text) => pattern.matches(&text) || means_null && text == "NULL",
-            };
-            if matches {
-                return Ok(rule.includes);
-            }
-        }
-        Ok(!self.excluded_by_default)
+    /// The rules that name the columns which an update of this table must change.
+    pub fn watches(&self, name: &TableName, any_case: bool) -> impl Iterator<Item = &ColumnPattern> {
+        self.changed_columns.iter().filter(move |watch| watch.names(name, any_case))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::change::row_filter::{FilteredCell, Verdict};
 
     fn with_rules(rules: &str) -> Filter {
         Filter { rules: Rule::list(rules).unwrap(), ..Filter::default() }
@@ -345,12 +302,15 @@ mod tests {
             ("exclude: d.t.c = *, include: d.t.c = x", "x", true),
         ] {
             let cell_of = |_| match cell {
-                "(absent)" => Ok::<_, ()>(FilteredCell::Absent),
+                "(absent)" => Ok::<_, ()>(FilteredCell::NoColumn),
                 "(null)" => Ok(FilteredCell::Null),
                 text => Ok(FilteredCell::Text(text.into())),
             };
             let filter = with_rules(rules).for_table(&TableName::new("d", "t"), false).unwrap();
-            assert_eq!(filter.passes(cell_of), Ok(passes), "{rules} on {cell}");
+            assert!(
+                matches!(filter.judge(cell_of), Ok(Verdict::Passes(found)) if found == passes),
+                "{rules} on {cell}"
+            );
         }
     }
 }

@@ -31,7 +31,7 @@ pub fn table_names<'a>(own: &'a [TableName], schema: &'a Schema) -> impl Iterato
     own.iter().chain(lineages.flat_map(|lineage| lineage.tables.latest_first()).map(|ancestor| &*ancestor.name))
 }
 
-/// The column's name, its former ones, and those of the columns that it is generated from.
+/// The column's name, its former ones, and those of the columns that it is derived from.
 pub fn column_names<'a>(table: &TableName, column: &'a str, schema: &'a Schema) -> Vec<&'a str> {
     let mut names = vec![column];
     if let Some(definition) = schema.table(table) {

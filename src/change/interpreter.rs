@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::filter::{FilteredCell, RowFilter};
 use super::mask::Mask;
 use super::plan::TablePlan;
+use super::row_filter::{FilteredCell, Verdict};
 use super::statement::{Field, StatementChange};
+use super::statement_plan::StatementRules;
 use super::variables::Variables;
 use super::{EmitResult, Operation, Policy, Warnings};
 use crate::binlog::query::Session;
+use crate::error::{Error, Remedy, Result};
 use crate::schema::Printer;
 use crate::schema::layout::RowLayout;
 use crate::schema::layout::TableUncertainty;
@@ -56,7 +58,7 @@ pub struct Interpreter<'a> {
     /// One for each column of the definition.
     pub masks: &'a [Option<Mask>],
     pub operation: Operation,
-    pub filter: &'a RowFilter,
+    pub rules: &'a StatementRules,
     pub policy: &'a Policy,
     pub warnings: &'a Warnings,
     pub schema: &'a Schema,
@@ -78,10 +80,10 @@ impl<'a> Interpreter<'a> {
         let mut old = Vec::new();
         let table_plan = &|| {
             let layout = RowLayout::of_printed(self.schema.table(self.name)?, Printer::Select);
-            Some(TablePlan::new(TableName::clone(self.name), layout, self.policy, self.schema, self.warnings))
+            Some(TablePlan::new(TableName::clone(self.name), layout, self.policy, self.schema))
         };
-        let mut finish = |row, data: &mut Vec<Field<'a>>, old: &mut Vec<Field<'a>>| {
-            if !self.passes(data, old) {
+        let mut finish = |row, data: &mut Vec<Field<'a>>, old: &mut Vec<Field<'a>>, assigned: &[Cow<str>]| {
+            if self.operation != Operation::Truncate && !self.passes(data, old, assigned)? {
                 return Ok(());
             }
             self.mask(data);
@@ -92,15 +94,13 @@ impl<'a> Interpreter<'a> {
             )
         };
         match detail {
-            Detail::Opaque => finish(0, &mut data, &mut old),
+            Detail::Opaque => finish(0, &mut data, &mut old, &[]),
             Detail::Pairs { assigned, matched } => {
-                if self.operation == Operation::Update
-                    && self
-                        .policy
-                        .filter
-                        .watches(self.name, self.schema.folds_case())
-                        .is_some_and(|watches| !assigned.iter().any(|(name, _)| watches(name)))
-                {
+                let assigned_names: Vec<_> = match self.rules.filter.passes_all() {
+                    true => Vec::new(),
+                    false => assigned.iter().map(|(name, _)| name.clone()).collect(),
+                };
+                if self.operation == Operation::Update && !self.may_change_watched_column(&assigned) {
                     return Ok(());
                 }
                 let placed = |pairs: Pairs<'a>| {
@@ -108,7 +108,7 @@ impl<'a> Interpreter<'a> {
                 };
                 self.fill(&mut data, placed(assigned), definition, ids.as_mut());
                 self.fill(&mut old, placed(matched), definition, None);
-                finish(0, &mut data, &mut old)
+                finish(0, &mut data, &mut old, &assigned_names)
             }
             Detail::Tuples { columns, mut tuples } => {
                 let listed = columns.is_some();
@@ -127,7 +127,7 @@ impl<'a> Interpreter<'a> {
                         ids = None;
                     }
                     self.fill(&mut data, columns.iter().cloned().zip(terms.drain(..)), definition, ids.as_mut());
-                    finish(row, &mut data, &mut old)?;
+                    finish(row, &mut data, &mut old, &[])?;
                     row += 1;
                 }
                 Ok(())
@@ -173,14 +173,41 @@ impl<'a> Interpreter<'a> {
         fields.sort_by_key(|field| field.position.unwrap_or(usize::MAX));
     }
 
-    /// A rule cannot judge a statement that does not give its column, so the statement then passes.
-    fn passes(&self, data: &[Field], old: &[Field]) -> bool {
+    /// The server changes some columns by itself, and without a definition any column may be one of those.
+    fn may_change_watched_column(&self, assigned: &Pairs) -> bool {
+        let watched = self.rules.tested.as_ref().and_then(|tested| tested.watched.as_ref());
+        let (Some(watched), Some(table)) = (watched, self.definition) else { return true };
+        watched.iter().map(|&position| &table.columns[position]).any(|column| {
+            column.generated || column.auto_updated || assigned.iter().any(|(name, _)| same_name(name, &column.name))
+        })
+    }
+
+    /// `assigned` names the columns that an UPDATE sets, also those that get an expression and so are not in `data`.
+    fn passes(&self, data: &[Field], old: &[Field], assigned: &[Cow<str>]) -> Result<bool> {
+        let StatementRules { filter, tested } = self.rules;
         let cell_of = |rule: usize| {
-            let column = self.filter.columns().nth(rule).ok_or(())?;
-            let field = data.iter().chain(old).find(|field| same_name(&field.name, column)).ok_or(())?;
-            Ok::<_, ()>(FilteredCell::of(field.literal.value()))
+            let name = match (tested, self.definition) {
+                (Some(tested), Some(table)) => {
+                    tested.filtered[rule].map(|position| table.columns[position].name.as_str())
+                }
+                _ => filter.columns().nth(rule).and_then(|rule| rule.column.literal()),
+            };
+            let Some(name) = name else { return Ok(FilteredCell::NoColumn) };
+            let unchanged = if assigned.iter().any(|column| same_name(column, name)) { &[] } else { old };
+            let field = data.iter().chain(unchanged).find(|field| same_name(&field.name, name));
+            Ok::<_, Error>(field.map_or(FilteredCell::Unknown, |field| FilteredCell::of(field.literal.value())))
         };
-        self.filter.passes(cell_of).unwrap_or(true)
+        match filter.judge(cell_of)? {
+            Verdict::Passes(passes) => Ok(passes),
+            Verdict::Open(rule) => {
+                let problem = format!(
+                    "the filter's rule {} cannot be tested, as a change of {} is logged as SQL text that does not give \
+                     that value",
+                    rule.text, self.name
+                );
+                Err(Error::lasting(problem).with_remedy(Remedy::LogRowsForFilter))
+            }
+        }
     }
 
     fn mask(&self, fields: &mut Vec<Field<'a>>) {

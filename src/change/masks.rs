@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Warnings;
 use super::former_names::{AncestorMatches, column_names, own_names, table_names};
 use super::mask::Mask;
-use super::pattern::{ColumnPattern, Pattern};
+use super::pattern::{ColumnPattern, Pattern, Presence};
 use crate::error::{Error, Remedy, Result};
 use crate::schema::{Lineage, NameCase, Schema};
 use crate::sql::{Cursor, TableName, disclosure, same_name};
@@ -109,8 +108,9 @@ impl Masks {
     /// Whether the table has a masked column, or may have.
     pub fn touch(&self, name: &TableName, schema: &Schema) -> bool {
         match schema.table(name) {
+            _ if !self.concern(name, schema) => false,
             Some(table) => table.columns.iter().any(|column| self.cover(name, &column.name, schema).is_some()),
-            None => self.concern(name, schema),
+            None => true,
         }
     }
 
@@ -118,7 +118,11 @@ impl Masks {
     pub fn lineage_of_copy(&self, source: &TableName, from: &str, to: &str, schema: &Schema) -> Lineage {
         let Some(cover) = self.cover(source, from, schema) else { return Lineage::default() };
         let renamed = (!same_name(to, cover.column)).then(|| (to.to_owned(), cover.column.to_owned()));
-        Lineage { tables: [&cover.table].into_iter().collect(), columns: renamed.into_iter().collect() }
+        Lineage {
+            tables: [&cover.table].into_iter().collect(),
+            columns: renamed.into_iter().collect(),
+            is_left_behind: false,
+        }
     }
 
     /// Whether the rule covers any of these columns of a table.
@@ -132,39 +136,27 @@ impl Masks {
             && columns.any(|column| column_names(name, column, schema).iter().any(|column| rule.names_column(column)))
     }
 
-    /// Looks at the rules that name this very table and none of its columns. A dropped column leaves such a rule
-    /// behind, which gets a warning. One that nearly spells a column that would be published is an error.
+    /// Looks at the rules that name this very table and none of its columns. Each has been found to name a column at
+    /// some time, unless its table may be absent. So such a rule is an error only if it nearly spells a column that
+    /// would be published, or if it has waited for this table.
     pub fn check_spelling<'a>(
         &self,
         name: &TableName,
         columns: impl Iterator<Item = &'a str> + Clone,
         schema: &Schema,
-        warnings: &Warnings,
     ) -> Result<()> {
-        let mut idle = Vec::new();
-        for rule in self.patterns().filter(|rule| rule.names(name, ignores_case(schema))) {
-            if rule.table.literal().is_none() || Self::is_used_by(rule, name, columns.clone(), schema) {
+        for rule in self.patterns().filter(|rule| rule.needs_column() && rule.names(name, ignores_case(schema))) {
+            if Self::is_used_by(rule, name, columns.clone(), schema) {
                 continue;
             }
             let mut published = columns.clone().filter(|column| self.cover(name, column, schema).is_none());
-            if let Some(meant) =
-                published.find(|column| rule.column.literal().is_some_and(|typed| is_slip(typed, column)))
-            {
-                let message = format!(
-                    "{name} has no column that {} names, but it has {}, which would be published",
-                    rule.text,
-                    meant.escape_debug()
-                );
-                return Err(Error::usage(message).with_remedy(Remedy::CheckMaskSpelling));
+            let meant = published.find(|column| rule.column.literal().is_some_and(|typed| is_slip(typed, column)));
+            if meant.is_some() || rule.presence == Presence::IfTableExists {
+                let hint =
+                    meant.map(|meant| format!(", but it has {}, which would be published", meant.escape_debug()));
+                let message = format!("{name} has no column that {} names{}", rule.text, hint.unwrap_or_default());
+                return Err(Error::usage(message).with_remedy(Remedy::MendColumnRule));
             }
-            idle.push(rule.text.as_str());
-        }
-        if !idle.is_empty() {
-            warnings.warn_once("idle mask", name, || {
-                let cause =
-                    format!("{name} has no column that {} names, so nothing is masked by it", idle.join(" or "));
-                Remedy::CheckMaskSpelling.after(&cause)
-            });
         }
         Ok(())
     }
@@ -188,7 +180,7 @@ fn ignores_case(schema: &Schema) -> bool {
 }
 
 /// Whether one name is the other with a slip of the finger. `phone2` is no slip for `phone`: tables have such pairs.
-fn is_slip(typed: &str, column: &str) -> bool {
+pub fn is_slip(typed: &str, column: &str) -> bool {
     let without_digits = |name: &str| name.to_lowercase().replace(|c: char| c.is_ascii_digit(), "");
     if without_digits(typed) == without_digits(column) {
         return false;

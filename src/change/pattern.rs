@@ -1,5 +1,8 @@
 //! Names as settings give them: bare, quoted, `*` or `/regex/`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use regex::{Regex, RegexBuilder};
 
 use crate::sql::{TableName, same_name};
@@ -58,12 +61,21 @@ impl Pattern {
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         PatternParser(text).list(|parser| {
             let before = parser.0;
-            let pattern = parser.pattern(",")?;
+            let pattern = parser.name_pattern(",")?.pattern;
             let spelled = parser.text_since(before);
             let is_dotted = spelled.contains('.') && !spelled.starts_with(['/', '\'', '"', '`']);
             Ok(if is_dotted { Self::Dotted(pattern.into()) } else { pattern })
         })
     }
+}
+
+/// How much of what a rule names must exist. A name that ends in `?` need not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    Required,
+    /// The table may be absent. Where it is there, it must have the column.
+    IfTableExists,
+    Optional,
 }
 
 /// `db.table.column`. A column's name matches in any case, as it does in the server.
@@ -74,17 +86,37 @@ pub struct ColumnPattern {
     pub column: Pattern,
     /// As the setting spells it.
     pub text: String,
+    pub presence: Presence,
+    /// The log adds the column to its table further on, so earlier rows rightly lack it.
+    is_added_later: Arc<AtomicBool>,
 }
 
 impl ColumnPattern {
+    pub(super) fn new([database, table, column]: [NamePattern; 3], text: &str) -> Self {
+        let presence = if column.may_be_absent {
+            Presence::Optional
+        } else if database.may_be_absent || table.may_be_absent {
+            Presence::IfTableExists
+        } else {
+            Presence::Required
+        };
+        Self {
+            database: database.pattern,
+            table: table.pattern,
+            column: column.pattern,
+            text: text.to_owned(),
+            presence,
+            is_added_later: Arc::default(),
+        }
+    }
     pub fn list(text: &str) -> Result<Vec<Self>, String> {
         const FORM: &str = "each entry must be db.table.column, such as shop.people.email or *.*.password";
         PatternParser(text).list(|parser| {
             let before = parser.0;
-            let database = parser.pattern(".,")?;
-            let table = parser.pattern_after('.', ".,", FORM)?;
-            let column = parser.pattern_after('.', ".,", FORM)?;
-            Ok(Self { database, table, column, text: parser.text_since(before).to_owned() })
+            let database = parser.name_pattern(".,")?;
+            let table = parser.name_pattern_after('.', ".,", FORM)?;
+            let column = parser.name_pattern_after('.', ".,", FORM)?;
+            Ok(Self::new([database, table, column], parser.text_since(before)))
         })
     }
 
@@ -95,10 +127,35 @@ impl ColumnPattern {
     pub fn names_column(&self, column: &str) -> bool {
         self.column.matches_name(column, true)
     }
+
+    /// Whether it names its column by number, as `@2`.
+    pub fn is_numbered(&self) -> bool {
+        self.column.literal().is_some_and(|name| name.starts_with('@'))
+    }
+
+    /// This holds for every clone of the rule.
+    pub fn note_added_later(&self) {
+        self.is_added_later.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_added_later(&self) -> bool {
+        self.is_added_later.load(Ordering::Relaxed)
+    }
+
+    /// Whether each table that it names must have its column. One that names many tables is for those that have it.
+    pub fn needs_column(&self) -> bool {
+        self.presence != Presence::Optional && self.table.literal().is_some() && !self.is_added_later()
+    }
 }
 
 /// The unread part of a setting.
 pub(super) struct PatternParser<'a>(pub &'a str);
+
+#[derive(Clone)]
+pub(super) struct NamePattern {
+    pub pattern: Pattern,
+    pub may_be_absent: bool,
+}
 
 pub(super) struct Name {
     pub text: String,
@@ -107,7 +164,7 @@ pub(super) struct Name {
 
 impl<'a> PatternParser<'a> {
     /// What has been read since `before` was the unread part.
-    fn text_since(&self, before: &'a str) -> &'a str {
+    pub fn text_since(&self, before: &'a str) -> &'a str {
         before[..before.len() - self.0.len()].trim()
     }
 
@@ -118,11 +175,17 @@ impl<'a> PatternParser<'a> {
     }
 
     /// `form` is the error if the symbol is not there.
-    pub fn pattern_after(&mut self, symbol: char, ends: &str, form: &str) -> Result<Pattern, String> {
+    pub fn name_pattern_after(&mut self, symbol: char, ends: &str, form: &str) -> Result<NamePattern, String> {
         if !self.take(symbol) {
             return Err(form.into());
         }
-        self.pattern(ends)
+        self.name_pattern(ends)
+    }
+
+    /// The pattern for a database, a table or a column, which may end in `?`.
+    pub fn name_pattern(&mut self, ends: &str) -> Result<NamePattern, String> {
+        let pattern = self.pattern(&format!("{ends}?"))?;
+        Ok(NamePattern { pattern, may_be_absent: self.take('?') })
     }
 
     pub fn list<T>(mut self, mut item: impl FnMut(&mut Self) -> Result<T, String>) -> Result<Vec<T>, String> {

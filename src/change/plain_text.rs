@@ -16,7 +16,12 @@ pub fn plain_bytes(value: Value<'_>) -> Option<Cow<'_, [u8]>> {
     let mut spelled = Vec::new();
     match value {
         Value::Null => return None,
-        Value::Decimal(text) | Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) => {
+        Value::Decimal(text)
+        | Value::EitherSign(text)
+        | Value::Temporal(text)
+        | Value::Text(text)
+        | Value::Json(text)
+        | Value::Set(text) => {
             return Some(text.into());
         }
         Value::Signed(number) => spelled = number.to_string().into(),

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::filter::RowFilter;
+use super::Policy;
 use super::mask::Mask;
-use super::{Policy, Warnings};
+use super::row_filter::RowFilter;
+use super::tested_columns::{ColumnNames, TestedColumns};
+use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::schema::layout::RowLayout;
-use crate::sql::{TableName, same_name};
+use crate::sql::TableName;
 
 /// The names of the columns by which a consumer finds a row. It is empty if the published values cannot tell rows
 /// apart: the table has no primary key, or a part of it is dropped or blanked.
@@ -45,29 +47,44 @@ pub struct TablePlan {
     pub masks: Vec<Option<Mask>>,
     /// `None` if the table is filtered out.
     pub(super) filter: Option<RowFilter>,
-    /// For each column rule of the filter, its column's position.
-    pub(super) filter_columns: Vec<Option<usize>>,
-    pub(super) watched: Option<Vec<usize>>,
+    pub(super) tested: TestedColumns,
+    /// Why no row of it may go out: a mask or a filter cannot be applied.
+    obstacle: Option<Error>,
 }
 
 impl TablePlan {
-    pub fn new(name: TableName, layout: RowLayout, policy: &Policy, schema: &Schema, warnings: &Warnings) -> Self {
+    pub fn new(name: TableName, layout: RowLayout, policy: &Policy, schema: &Schema) -> Self {
         let names = || layout.columns.iter().map(|column| column.name.as_str());
         let masks: Vec<_> = names().map(|column| policy.masks.of(&name, column, schema)).collect();
-        let filter = policy.filter_for(&name, schema, warnings).filter(|_| !layout.sequence);
-        let position = |wanted: &str| names().position(|column| same_name(column, wanted));
-        let watches = policy.filter.watches(&name, schema.folds_case()).filter(|_| layout.has_names());
+        let fit_rules = || {
+            let Some(filter) = policy.filter_for(&name, schema)?.filter(|_| !layout.sequence) else {
+                return Ok((None, TestedColumns::default()));
+            };
+            if layout.has_names() {
+                policy.masks.check_spelling(&name, names(), schema)?;
+            }
+            let tested = TestedColumns::find(&name, &ColumnNames::of_layout(&layout), &filter, &policy.filter, schema)?;
+            Ok((Some(filter), tested))
+        };
+        let ((filter, tested), obstacle) = match fit_rules() {
+            Ok(fitted) => (fitted, None),
+            Err(error) => ((Some(RowFilter::default()), TestedColumns::default()), Some(error)),
+        };
         Self {
             published: (0..masks.len()).filter(|&index| !matches!(masks[index], Some(Mask::Drop))).collect(),
             key_columns: KeyColumns::of(&layout, &masks).map(Arc::new),
-            filter_columns: filter.iter().flat_map(RowFilter::columns).map(position).collect(),
-            watched: watches
-                .map(|watches| (0..masks.len()).filter(|&index| watches(&layout.columns[index].name)).collect()),
-            name: Arc::new(name.clone()),
+            name: Arc::new(name),
             masks,
             filter,
+            tested,
+            obstacle,
             layout,
         }
+    }
+
+    /// Must succeed before any of its rows goes out.
+    pub fn require_rules_to_fit(&self) -> Result<()> {
+        self.obstacle.clone().map_or(Ok(()), Err)
     }
 
     pub fn is_published(&self) -> bool {
@@ -84,8 +101,9 @@ impl TablePlan {
         self.layout.primary_key.iter().copied().filter(|column| self.published.contains(column))
     }
 
-    pub fn is_filtered_by(&self, column: usize) -> bool {
-        self.filter_columns.contains(&Some(column))
+    /// The column that a rule of the row filter tests.
+    pub fn filtered_column(&self, rule: usize) -> Option<usize> {
+        self.tested.filtered[rule]
     }
 
     pub fn has_masks(&self) -> bool {

@@ -1,11 +1,15 @@
 //! The settings that decide what is published.
 
-use super::filter::{Filter, RowFilter};
+use super::Operation;
+use super::filter::Filter;
 use super::masks::Masks;
+use super::pattern::ColumnPattern;
+use super::row_filter::RowFilter;
+use super::unfit::UnfitValues;
 use super::warnings::Warnings;
+use crate::binlog::charset::Charset;
 use crate::error::{Error, Remedy, Result};
 use crate::schema::layout::TableUncertainty;
-use crate::schema::uncertainty::ColumnUncertainty;
 use crate::schema::{NameCase, Schema};
 use crate::sql::TableName;
 
@@ -23,6 +27,8 @@ pub enum Statements {
 pub struct FormatNeeds {
     /// It publishes DDL under a setting of its own.
     pub ddl: bool,
+    /// It publishes the DDL that removes rows, wherever it publishes a TRUNCATE.
+    pub removals: bool,
     /// It cannot express a statement event, a partial row image or numbered columns.
     pub whole_rows: bool,
     /// It keeps a copy. So it takes all DDL, and applies the filters on values itself, to each side of a change.
@@ -30,7 +36,7 @@ pub struct FormatNeeds {
 }
 
 impl FormatNeeds {
-    pub const OF_COPY: Self = Self { ddl: true, whole_rows: false, copy: true };
+    pub const OF_COPY: Self = Self { ddl: true, removals: false, whole_rows: false, copy: true };
 }
 
 #[derive(Clone, Default)]
@@ -41,9 +47,15 @@ pub struct Policy {
     pub skips_truncate: bool,
     pub publishes_ddl: bool,
     pub requires_names: bool,
-    /// A value that its column's definition leaves uncertain is an error.
+    /// An uncertain value in a named table is an error. Otherwise a stand-in is shown, with a warning.
     pub requires_certainty: bool,
-    /// As in [`FormatNeeds`].
+    /// The charset of every column whose own is in doubt.
+    pub assumed_charset: Option<Charset>,
+    pub unfit_values: UnfitValues,
+    /// The run loads tables, so its consumer counts on getting all changes of a table under that table's name.
+    pub loads_tables: bool,
+    /// These three are as in [`FormatNeeds`].
+    pub publishes_removals: bool,
     pub requires_whole_rows: bool,
     pub feeds_copy: bool,
 }
@@ -52,22 +64,30 @@ impl Policy {
     pub fn meeting(self, needs: FormatNeeds) -> Self {
         Self {
             publishes_ddl: self.publishes_ddl || needs.ddl,
+            publishes_removals: needs.removals
+                && !self.skips_truncate
+                && self.filter.passes_operation(Operation::Truncate),
             requires_whole_rows: needs.whole_rows,
             feeds_copy: needs.copy,
             ..self
         }
     }
 
+    /// The masks and the filters that name columns.
+    pub fn column_rules(&self) -> impl Iterator<Item = &ColumnPattern> {
+        self.masks.patterns().chain(self.filter.column_rules())
+    }
+
     /// The table's row filter; `None` if none of its rows is published.
-    pub fn filter_for(&self, table: &TableName, schema: &Schema, warnings: &Warnings) -> Option<RowFilter> {
+    pub fn filter_for(&self, table: &TableName, schema: &Schema) -> Result<Option<RowFilter>> {
         let may_be_folded = schema.name_case() == NameCase::Unknown && !table.to_string().contains(char::is_uppercase);
         if may_be_folded && self.filter.depends_on_case(table) {
-            warnings.warn_once("case", table, || {
-                Remedy::StateNameCase
-                    .after(&format!("{table}: a filter names it in another case, and is taken not to match"))
-            });
+            let problem = format!(
+                "a filter names {table} in another case, and it is not known whether the server minds the case of names"
+            );
+            return Err(Error::usage(problem).with_remedy(Remedy::StateNameCase));
         }
-        self.filter.for_table(table, schema.folds_case())
+        Ok(self.filter.for_table(table, schema.folds_case()))
     }
 
     /// Warns that rows go out with numbered columns, or fails if they must not.
@@ -81,34 +101,36 @@ impl Policy {
         let filter = self.filter.for_table(table, schema.folds_case()).unwrap_or_default();
         let reason = if self.masks.concern(table, schema) {
             "a rule drops, masks or hashes columns of it"
-        } else if filter.columns().any(|column| !column.starts_with('@')) {
+        } else if filter.columns().any(|rule| !rule.is_numbered()) {
             "a filter tests a column of it"
+        } else if schema.was_renamed_away(table) {
+            "the log has it renamed, so that RENAME TABLE was of a temporary table or the table was made outside the log"
         } else if self.requires_whole_rows {
             "the format cannot express numbered columns"
         } else if self.requires_names {
             "numbered columns are set to stop the run"
         } else {
-            warnings.uncertain(table, uncertainty);
+            warnings.numbered(table, uncertainty);
             return Ok(());
         };
         Err(warnings.explained(table, &format!("the column names of {table} are unknown, and {reason}")))
     }
 
-    /// Warns of a value that may be wrong, or fails if none may go out.
-    pub fn admit_uncertain_value(
-        &self,
-        table: &TableName,
-        column: &str,
-        uncertainty: ColumnUncertainty,
-        warnings: &Warnings,
-    ) -> Result<()> {
-        let cause = format!("{table}: the column {} {}", column.escape_debug(), uncertainty.describe());
-        let remedy =
-            if uncertainty.is_about_definition() { Remedy::CompleteDefinition } else { Remedy::RefreshDefinition };
-        if self.requires_certainty && uncertainty.is_about_definition() {
-            return Err(Error::lasting(cause).with_remedy(remedy));
+    /// Fails if nothing uncertain may go out. Otherwise it warns of the doubt, and of what is shown.
+    pub fn admit_doubt(&self, table: &TableName, doubt: Doubt, warnings: &Warnings) -> Result<()> {
+        let cause = format!("{table}: {}", doubt.cause);
+        if self.requires_certainty {
+            return Err(Error::lasting(warnings.with_reason(table, &cause)).with_remedy(doubt.remedy));
         }
-        warnings.warn_once(&format!("uncertain {column}"), table, || remedy.after(&cause));
+        warnings.warn_once(&cause, table, || doubt.remedy.after(&format!("{cause}, so {}", doubt.stand_in)));
         Ok(())
     }
+}
+
+/// Something that the log leaves open about a named table's values.
+pub struct Doubt {
+    pub cause: String,
+    /// What a command shows in their place.
+    pub stand_in: &'static str,
+    pub remedy: Remedy,
 }

@@ -1,11 +1,12 @@
 //! A row change, borrowed from its event, and the per-table plan that reads it.
 
-use super::filter::FilteredCell;
 use super::plan::TablePlan;
-use super::{Operation, Policy};
+use super::row_filter::{FilteredCell, Verdict};
+use super::{EmitError, Operation, Policy};
 use crate::binlog::Decoded;
 use crate::binlog::rows::Cell;
 use crate::binlog::value::{Scratch, Value};
+use crate::error::{Error, Remedy};
 
 /// One side of a row change.
 #[derive(Clone, Copy)]
@@ -109,9 +110,18 @@ impl<'a> RowChange<'a> {
         }
     }
 
+    /// Whether an update may have changed this column. The log can leave out a generated one that did change.
+    fn may_differ(&self, column: usize) -> bool {
+        match [&self.before, &self.after].map(|image| image.as_ref().is_some_and(|image| image.has(column))) {
+            [true, true] => self.differs(column),
+            [false, true] => true,
+            [_, false] => self.table.layout.columns[column].generated,
+        }
+    }
+
     /// Leaves out history rows, and applies the filters that look at the row. Returns whether anything is left.
     #[inline]
-    pub fn screen(&mut self, policy: &Policy, scratch: &mut Scratch) -> Decoded<bool> {
+    pub fn screen(&mut self, policy: &Policy, scratch: &mut Scratch) -> Result<bool, EmitError> {
         let table = self.table;
         if let Some(row_end) = table.layout.row_end {
             self.before = self.before.filter(|image| image.is_current(row_end));
@@ -120,8 +130,8 @@ impl<'a> RowChange<'a> {
         if self.before.is_none() && self.after.is_none() || !policy.filter.passes_operation(self.operation()) {
             return Ok(false);
         }
-        if let (Some(watched), Some(before), Some(after)) = (&table.watched, &self.before, &self.after)
-            && !watched.iter().any(|&index| self.differs(index) || after.has(index) && !before.has(index))
+        if let (Some(watched), Operation::Update) = (&table.tested.watched, self.operation())
+            && !watched.iter().any(|&index| self.may_differ(index))
         {
             return Ok(false);
         }
@@ -129,13 +139,31 @@ impl<'a> RowChange<'a> {
     }
 
     #[inline]
-    pub fn passes_value_rules(&self, scratch: &mut Scratch) -> Decoded<bool> {
+    pub fn passes_value_rules(&self, scratch: &mut Scratch) -> Result<bool, EmitError> {
         let table = self.table;
         let Some(filter) = table.filter.as_ref().filter(|filter| !filter.passes_all()) else { return Ok(true) };
-        filter.passes(|rule| {
-            let Some(column) = table.filter_columns[rule] else { return Ok(FilteredCell::Absent) };
-            let Some(image) = self.latest(column) else { return Ok(FilteredCell::Absent) };
-            image.true_value(column, scratch).map(FilteredCell::of)
-        })
+        let verdict = filter.judge(|rule| match table.tested.filtered[rule] {
+            Some(column) => self.filtered_cell(column, scratch),
+            None => Ok(FilteredCell::NoColumn),
+        })?;
+        match verdict {
+            Verdict::Passes(passes) => Ok(passes),
+            Verdict::Open(rule) => {
+                let problem = format!(
+                    "the filter's rule {} cannot be tested, as the log does not give that value of a row of {} for certain",
+                    rule.text, table.name
+                );
+                Err(Error::lasting(problem).with_remedy(Remedy::MakeFilterTestable).into())
+            }
+        }
+    }
+
+    fn filtered_cell(&self, column: usize, scratch: &mut Scratch) -> Decoded<FilteredCell> {
+        let layout = &self.table.layout.columns[column];
+        let is_left_out = layout.generated && self.after.is_some_and(|after| !after.has(column));
+        let Some(image) = self.latest(column).filter(|_| !is_left_out) else { return Ok(FilteredCell::Unknown) };
+        let value = image.true_value(column, scratch)?;
+        let is_uncertain = layout.uncertainty.is_some_and(|uncertainty| uncertainty.concerns(value));
+        Ok(if is_uncertain { FilteredCell::Unknown } else { FilteredCell::of(value) })
     }
 }

@@ -1,10 +1,11 @@
 //! What is worked out once for a table whose changes are logged as text.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::filter::{RowFilter, is_grant_table};
+use super::Policy;
 use super::mask::Mask;
-use super::{Policy, Warnings};
+use super::row_filter::RowFilter;
+use super::tested_columns::{ColumnNames, TestedColumns};
 use crate::error::Result;
 use crate::schema::{Schema, TableDef};
 use crate::sql::TableName;
@@ -13,38 +14,36 @@ pub struct StatementPlan {
     /// As the server logs it.
     pub name: Arc<TableName>,
     pub definition: Option<Arc<TableDef>>,
-    /// `None` if the table is filtered out.
-    pub filter: Option<RowFilter>,
+    /// `None` if the table is filtered out. An error is one only once a change of the table would go out.
+    pub rules: Result<Option<StatementRules>>,
     /// One for each column of the definition.
     pub masks: Vec<Option<Mask>>,
-    /// Its statements' text may show a masked value or a password.
-    pub withholds_text: bool,
-    /// Whether a masking rule nearly spells one of its columns. That is an error only once a change would go out.
-    spelling: OnceLock<Result<()>>,
+}
+
+pub struct StatementRules {
+    pub filter: RowFilter,
+    /// `None` without a definition.
+    pub tested: Option<TestedColumns>,
 }
 
 impl StatementPlan {
-    pub fn new(written: &TableName, policy: &Policy, schema: &Schema, warnings: &Warnings) -> Self {
+    pub fn new(written: &TableName, policy: &Policy, schema: &Schema) -> Self {
         let name = Arc::new(schema.key(written).into_owned());
         let definition = schema.table(&name).cloned();
-        let columns = definition.iter().flat_map(|table| &table.columns);
-        let masks: Vec<_> = columns.map(|column| policy.masks.of(&name, &column.name, schema)).collect();
-        // What has no known definition may be a view of a masked table, under any column names.
-        let may_be_masked =
-            if definition.is_some() { masks.iter().any(Option::is_some) } else { !policy.masks.is_empty() };
+        let columns = || definition.iter().flat_map(|table| &table.columns).map(|column| column.name.as_str());
+        let fit_rules = || {
+            let Some(filter) = policy.filter_for(&name, schema)? else { return Ok(None) };
+            let Some(table) = &definition else { return Ok(Some(StatementRules { filter, tested: None })) };
+            policy.masks.check_spelling(&name, columns(), schema)?;
+            let tested =
+                TestedColumns::find(&name, &ColumnNames::of_definition(table), &filter, &policy.filter, schema)?;
+            Ok(Some(StatementRules { filter, tested: Some(tested) }))
+        };
         Self {
-            filter: policy.filter_for(&name, schema, warnings),
-            withholds_text: may_be_masked || is_grant_table(&name),
-            spelling: OnceLock::new(),
-            masks,
+            rules: fit_rules(),
+            masks: columns().map(|column| policy.masks.of(&name, column, schema)).collect(),
             definition,
             name,
         }
-    }
-
-    pub fn check_spelling(&self, policy: &Policy, schema: &Schema, warnings: &Warnings) -> Result<()> {
-        let Some(table) = &self.definition else { return Ok(()) };
-        let columns = table.columns.iter().map(|column| column.name.as_str());
-        self.spelling.get_or_init(|| policy.masks.check_spelling(&self.name, columns, schema, warnings)).clone()
     }
 }

@@ -14,11 +14,19 @@ pub struct Warnings {
     given: Mutex<HashMap<String, BTreeSet<TableName>>>,
     /// Why the live server could not name a table.
     explanations: Mutex<HashMap<TableName, String>>,
+    /// The first of the warnings, in words.
+    texts: Mutex<Vec<String>>,
     said_statements: AtomicBool,
+    is_silent: bool,
 }
 
 impl Warnings {
     const UNNAMED: &str = "unnamed";
+
+    /// For a look ahead at what the run itself will tell of.
+    pub fn silent() -> Self {
+        Self { is_silent: true, said_statements: true.into(), ..Self::default() }
+    }
 
     pub fn warn_once(&self, topic: &str, table: &TableName, message: impl FnOnce() -> String) {
         let is_new = self
@@ -28,9 +36,22 @@ impl Warnings {
             .entry(topic.to_owned())
             .or_default()
             .insert(table.clone());
-        if is_new {
-            log::warn!("{}", message());
+        if is_new && !self.is_silent {
+            self.say(message());
         }
+    }
+
+    fn say(&self, text: String) {
+        const MOST_KEPT: usize = 100;
+        log::warn!("{text}");
+        let mut texts = self.texts.lock().unwrap_or_else(PoisonError::into_inner);
+        if texts.len() < MOST_KEPT {
+            texts.push(text);
+        }
+    }
+
+    pub fn all(&self) -> Vec<String> {
+        self.texts.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Leaves the reason to give if the table turns out to have no names.
@@ -43,6 +64,14 @@ impl Warnings {
         self.explanations.lock().unwrap_or_else(PoisonError::into_inner).entry(table.clone()).or_insert(reason);
     }
 
+    /// `problem`, and why the server could not settle it if a reason was left.
+    pub fn with_reason(&self, table: &TableName, problem: &str) -> String {
+        match self.explanations.lock().unwrap_or_else(PoisonError::into_inner).get(table) {
+            Some(reason) => format!("{problem}; {reason}"),
+            None => problem.to_owned(),
+        }
+    }
+
     /// The error for a table that lacks a definition: `problem`, with the reason for it if one was left.
     pub fn explained(&self, table: &TableName, problem: &str) -> Error {
         match self.explanations.lock().unwrap_or_else(PoisonError::into_inner).get(table) {
@@ -51,20 +80,15 @@ impl Warnings {
         }
     }
 
-    pub fn uncertain(&self, table: &TableName, uncertainty: TableUncertainty) {
-        let (topic, problem) = match uncertainty {
-            TableUncertainty::Unknown => (Self::UNNAMED, "its column names are unknown, so they are numbered @1, @2"),
-            TableUncertainty::Misfit => (
-                Self::UNNAMED,
+    pub fn numbered(&self, table: &TableName, uncertainty: TableUncertainty) {
+        let problem = match uncertainty {
+            TableUncertainty::Unknown => "its column names are unknown, so they are numbered @1, @2",
+            TableUncertainty::Misfit => {
                 "its rows do not fit the definition known so far, as after a change with sql_log_bin=0, so the \
-                 columns are numbered @1, @2",
-            ),
-            TableUncertainty::Charset => (
-                "charset",
-                "the charset of some of its columns is unknown, so their text is read as UTF-8, or else as bytes",
-            ),
+                 columns are numbered @1, @2"
+            }
         };
-        self.warn_once(topic, table, || self.explained(table, &format!("{table}: {problem}")).to_string());
+        self.warn_once(Self::UNNAMED, table, || self.explained(table, &format!("{table}: {problem}")).to_string());
     }
 
     pub fn statements(&self, are_skipped: bool) {
@@ -74,11 +98,11 @@ impl Warnings {
         const HINT: &str = "binlog_format=ROW on the server gives whole rows";
         if are_skipped {
             let problem = format!("the log has changes as SQL text, and they are not published; {HINT}");
-            log::warn!("{}", Remedy::PublishStatements.after(&problem));
+            self.say(Remedy::PublishStatements.after(&problem));
         } else {
-            log::warn!(
+            self.say(format!(
                 "the log has changes as SQL text, and their messages say what was asked and not which rows changed; {HINT}"
-            );
+            ));
         }
     }
 

@@ -28,7 +28,33 @@ pub fn wording(remedy: &Remedy) -> String {
             binlog_row_metadata=FULL on the server avoids this"
             .into(),
         Remedy::StateNameCase => "Set LOWER_CASE_TABLE_NAMES as the server has it, or set DATABASE_HOST".into(),
-        Remedy::CheckMaskSpelling => "Check its spelling in MASK_COLUMNS, HASH_COLUMNS or EXCLUDE_COLUMNS".into(),
+        Remedy::MendColumnRule => {
+            "Check its spelling in MASK_COLUMNS, HASH_COLUMNS, EXCLUDE_COLUMNS, CHANGED_COLUMNS or \
+             FILTER. If the column may be absent, end its name with ?"
+                .into()
+        }
+        Remedy::MendOrDefineColumnRule => format!(
+            "{}. For a table that is older than the log, set DATABASE_HOST or SCHEMA_FILE",
+            wording(&Remedy::MendColumnRule)
+        ),
+        Remedy::ReadOneAtATime => "Give only one of them, or read them one at a time".into(),
+        Remedy::GiveCharset => "Set DATABASE_HOST, set SCHEMA_FILE to a new dump, or name the charset of all such \
+             columns, as in ASSUME_CHARSET=utf8mb4"
+            .into(),
+        Remedy::GiveEngine => "Set DATABASE_HOST, or set SCHEMA_FILE to a new dump. STATEMENT_EVENTS=skip passes over \
+             all changes that are logged as text"
+            .into(),
+        Remedy::MakeFilterTestable => "Set binlog_row_image=FULL on the server, and test a column that is not \
+             generated. To get past this row, change FILTER"
+            .into(),
+        Remedy::LogRowsForFilter => {
+            "Set binlog_format=ROW on the server. To get past this change, set STATEMENT_EVENTS=skip or change FILTER"
+                .into()
+        }
+        Remedy::Substitute { substitute, keeper } => {
+            let kept = keeper.as_deref().map(|keeper| format!("{}. ", wording(keeper))).unwrap_or_default();
+            format!("{kept}With UNFIT_VALUES=substitute, it goes out {substitute}")
+        }
         Remedy::CheckFilterSpelling => {
             "Check its spelling in DATABASE_NAME, INCLUDE_DBS, INCLUDE_TABLES or FILTER, and the right to SELECT it"
                 .into()
@@ -51,6 +77,14 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::DateSchemaFile => {
             "Set SCHEMA_FILE_AT to start, end or the position at which SCHEMA_FILE was taken".into()
         }
+        Remedy::BridgeSchemaFile => "Add the logs in between, or make a new dump. If no table has changed, set \
+             SCHEMA_FILE_AT to start or end"
+            .into(),
+        Remedy::LoadMergedTables => {
+            "Write to those tables themselves from now on. To go on, put it in EXCLUDE_TABLES, \
+             and load them again with `binferry snapshot`"
+                .into()
+        }
         Remedy::NameDumpDatabase => "Set DATABASE_NAME, or make SCHEMA_FILE with --databases".into(),
         Remedy::LogRowsOrAllowStatements => {
             "Set binlog_format=ROW on the server, and STATEMENT_EVENTS to publish or skip to get past this one".into()
@@ -63,7 +97,9 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::LogFullRows => "Set binlog_row_image=FULL on the server. To get past the rows that are logged, choose \
             another OUTPUT_FORMAT, or exclude the table and load it afterwards"
             .into(),
-        Remedy::ExcludeColumn => "The server does not always log a generated column; put it in EXCLUDE_COLUMNS".into(),
+        Remedy::ExcludeColumn => {
+            "The server does not always log or dump a generated column; put it in EXCLUDE_COLUMNS".into()
+        }
         Remedy::Set { name, value } => format!("To keep it, set {name}={value}"),
         Remedy::PublishStatements => "To publish them, set STATEMENT_EVENTS=publish".into(),
         Remedy::PublishTruncates => "To publish it, set OUTPUT_TRUNCATE=true".into(),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::tables::Tables;
 use crate::binlog::query::LastSession;
 use crate::change::variables::Variables;
-use crate::change::{EmitResult, Emitter, Policy, StatementPlan, Warnings};
+use crate::change::{EmitResult, Emitter, Policy, StatementPlan, TextScreen, Warnings};
 use crate::decode::row_reader::Buffers;
 use crate::read_options::ReadOptions;
 use crate::schema::Schema;
@@ -75,6 +75,10 @@ impl<E: Emitter> Decoder<E> {
         }
     }
 
+    pub(super) fn text_screen(&self) -> TextScreen<'_> {
+        TextScreen { policy: &self.policy, schema: &self.schema }
+    }
+
     pub(super) fn statement_plan(&self, name: &TableName) -> Arc<StatementPlan> {
         const MOST_PLANS: usize = 2048;
         let mut plans = self.statement_plans.borrow_mut();
@@ -84,7 +88,7 @@ impl<E: Emitter> Decoder<E> {
         if plans.len() >= MOST_PLANS {
             plans.clear();
         }
-        let plan = Arc::new(StatementPlan::new(name, &self.policy, &self.schema, &self.warnings));
+        let plan = Arc::new(StatementPlan::new(name, &self.policy, &self.schema));
         plans.insert(name.clone(), plan.clone());
         plan
     }

@@ -2,12 +2,15 @@
 
 mod chunk;
 mod context;
+mod ddl;
 mod decoder;
 mod loaded;
+mod logged;
 mod plan;
 mod query;
 mod row_reader;
 mod rows;
+mod statements;
 mod tables;
 
 pub use decoder::Decoder;

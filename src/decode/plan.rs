@@ -8,9 +8,9 @@ use crate::binlog::format::Flavour;
 use crate::binlog::rows::Rows;
 use crate::binlog::value::{Codec, Scratch};
 use crate::binlog::{self};
-use crate::change::{EmitResult, Policy, RowChange, TablePlan, Warnings, filter};
-use crate::error::{Remedy, Result};
-use crate::schema::layout::TableUncertainty;
+use crate::change::mask::Mask;
+use crate::change::{Doubt, EmitResult, Policy, RowChange, TablePlan, Warnings, filter};
+use crate::error::{Error, Remedy, Result};
 use crate::schema::uncertainty::ColumnUncertainty;
 use crate::schema::{Schema, TableDef};
 
@@ -18,6 +18,22 @@ struct UncertainColumn {
     index: usize,
     uncertainty: ColumnUncertainty,
     is_told: Cell<bool>,
+}
+
+impl UncertainColumn {
+    #[cold]
+    fn doubt(&self, table: &TablePlan) -> Doubt {
+        let name = table.layout.columns[self.index].name.escape_debug();
+        Doubt {
+            cause: format!("the column {name} {}", self.uncertainty.describe()),
+            stand_in: self.uncertainty.stand_in(),
+            remedy: match self.uncertainty {
+                ColumnUncertainty::Charset => Remedy::GiveCharset,
+                ColumnUncertainty::Label => Remedy::CompleteDefinition,
+                ColumnUncertainty::Type | ColumnUncertainty::RowEnd => Remedy::RefreshDefinition,
+            },
+        }
+    }
 }
 
 pub struct Plan<P> {
@@ -48,7 +64,9 @@ impl<P> Plan<P> {
         schema: &Schema,
     ) -> Self {
         let columns = &table.layout.columns;
-        let is_used = |index: usize| table.masks[index].is_none() || table.is_filtered_by(index);
+        // A hash is as uncertain as its value. Numbered columns promise no more than the log shows.
+        let is_used =
+            |index: usize| !matches!(table.masks[index], Some(Mask::Drop | Mask::Blank)) && table.layout.has_names();
         let uncertain_columns = (0..columns.len()).filter(|&index| is_used(index)).filter_map(|index| {
             Some(UncertainColumn { index, uncertainty: columns[index].uncertainty?, is_told: Cell::new(false) })
         });
@@ -62,9 +80,7 @@ impl<P> Plan<P> {
             compressed_columns: (0..columns.len()).filter(is_compressed).collect(),
             is_admitted: false,
             uncertain_columns: uncertain_columns.collect(),
-            expected: (0..columns.len())
-                .filter(|&index| columns[index].generated || table.is_filtered_by(index))
-                .collect(),
+            expected: (0..columns.len()).filter(|&index| columns[index].generated).collect(),
             prepared,
             table,
         }
@@ -102,18 +118,31 @@ impl<P> Plan<P> {
             return Ok(());
         }
         let TablePlan { name, layout, .. } = &*self.table;
-        match layout.uncertainty {
-            Some(TableUncertainty::Charset) => warnings.uncertain(name, TableUncertainty::Charset),
-            Some(uncertainty) => policy.admit_numbering(name, uncertainty, schema, warnings)?,
-            None => {}
+        self.table.require_rules_to_fit()?;
+        if let Some(uncertainty) = layout.uncertainty {
+            policy.admit_numbering(name, uncertainty, schema, warnings)?;
         }
-        let columns = layout.columns.iter().map(|column| column.name.as_str());
-        policy.masks.check_spelling(name, columns, schema, warnings)?;
+        if policy.loads_tables && layout.definition.as_ref().is_some_and(|table| table.is_merge()) {
+            let problem = format!(
+                "rows were changed through the MERGE table {name}, and the log does not say in which of its tables"
+            );
+            return Err(Error::lasting(problem).with_remedy(Remedy::LoadMergedTables));
+        }
         if layout.assumes_versioning {
-            warnings.warn_once("versioning", name, || {
-                let cause = format!("{name}: it is taken to be system-versioned, by its columns row_start and row_end");
-                Remedy::RefreshDefinition.after(&cause)
-            });
+            let doubt = Doubt {
+                cause: "it seems system-versioned, by its columns row_start and row_end".into(),
+                stand_in: "those columns and its history rows are left out",
+                remedy: Remedy::RefreshDefinition,
+            };
+            policy.admit_doubt(name, doubt, warnings)?;
+        }
+        if layout.assumes_no_fractions && layout.has_names() {
+            let doubt = Doubt {
+                cause: "its times are in an old format, whose precision is not in the log".into(),
+                stand_in: "they are taken to have no fractions",
+                remedy: Remedy::RefreshDefinition,
+            };
+            policy.admit_doubt(name, doubt, warnings)?;
         }
         self.is_admitted = true;
         Ok(())
@@ -126,11 +155,10 @@ impl<P> Plan<P> {
         self.expected.retain(|&index| {
             let is_absent = !binlog::bit(rows.present, index) && !binlog::bit(rows.present_after, index);
             // A copy works the value out.
-            if is_absent && (!policy.feeds_copy || self.table.is_filtered_by(index)) {
+            if is_absent && !policy.feeds_copy {
                 let column = layout.columns[index].name.escape_debug();
-                let consequence = if self.table.is_filtered_by(index) { ", and no filter can test it there" } else { "" };
                 warnings.warn_once(&format!("absence of {column}"), name, || {
-                    format!("{name}: the log leaves the column {column} out of some rows, so their messages lack it{consequence}")
+                    format!("{name}: the log leaves the column {column} out of some rows, so their messages lack it")
                 });
             }
             !is_absent
@@ -148,8 +176,7 @@ impl<P> Plan<P> {
         for column in self.uncertain_columns.iter().filter(|column| !column.is_told.get()) {
             for image in change.before.iter().chain(&change.after) {
                 if column.uncertainty.concerns(image.true_value(column.index, scratch)?) {
-                    let name = &self.table.layout.columns[column.index].name;
-                    policy.admit_uncertain_value(&self.table.name, name, column.uncertainty, warnings)?;
+                    policy.admit_doubt(&self.table.name, column.doubt(&self.table), warnings)?;
                     column.is_told.set(true);
                 }
             }

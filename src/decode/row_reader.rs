@@ -116,10 +116,6 @@ impl<'a> RowReader<'a> {
             let message = format!("{name} has times in an old format, whose precision is not in the log");
             return Err(Error::lasting(message).with_remedy(Remedy::RefreshDefinition).into());
         }
-        self.warnings.warn_once("old temporal", name, || {
-            Remedy::RefreshDefinition
-                .after(&format!("{name}: its times are in an old format, and are taken to have no fractions"))
-        });
         Ok(())
     }
 }

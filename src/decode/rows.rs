@@ -15,7 +15,7 @@ use crate::binlog::{Decoded, Malformed, bit, table_map};
 use crate::change::{EmitError, EmitResult, Emitter, SqlText, TablePlan};
 use crate::error::{Cause, Error, Remedy};
 use crate::schema::layout::RowLayout;
-use crate::sql::{TableName, disclosure};
+use crate::sql::TableName;
 
 impl<E: Emitter> Decoder<E> {
     #[inline]
@@ -49,8 +49,8 @@ impl<E: Emitter> Decoder<E> {
     fn plan(&self, description: &[u8], flavour: Flavour, emitter: &E) -> Decoded<Plan<E::Prepared>> {
         let map = TableMap::parse(description, flavour)?;
         let name = TableName::new(&map.database, &map.table);
-        let layout = RowLayout::new(&map, self.schema.table(&name), flavour);
-        let table = Arc::new(TablePlan::new(name, layout, &self.policy, &self.schema, &self.warnings));
+        let layout = RowLayout::new(&map, self.schema.table(&name), self.policy.assumed_charset, flavour);
+        let table = Arc::new(TablePlan::new(name, layout, &self.policy, &self.schema));
         let prepared = emitter.prepare(&table);
         Ok(Plan::new(description, flavour, table, prepared, &self.policy, &self.schema))
     }
@@ -94,7 +94,7 @@ impl<E: Emitter> Decoder<E> {
         Ok(())
     }
 
-    /// Withholds the statement's text if it may show a masked value or a password.
+    /// Withholds the statement's text if it may show a password, or a value that a mask or a filter holds back.
     #[inline]
     fn screen_text(&self, statement: &mut OpenStatement) {
         if statement.is_screened {
@@ -102,10 +102,13 @@ impl<E: Emitter> Decoder<E> {
         }
         statement.is_screened = true;
         let Tables { plans, mapped, .. } = &self.tables;
-        let masks = &self.policy.masks;
-        let names_masked_column =
-            || disclosure::readings(&statement.text).any(|cursor| masks.are_named_in(cursor, &self.schema));
-        if mapped.iter().any(|table| plans[table.plan].withholds_text) || !masks.is_empty() && names_masked_column() {
+        let is_unproved = || {
+            let changed: Vec<_> = mapped.iter().map(|table| &*plans[table.plan].table.name).collect();
+            !self.text_screen().passes_annotation(&statement.text, &changed)
+        };
+        if mapped.iter().any(|table| plans[table.plan].withholds_text)
+            || self.text_screen().is_needed() && !statement.text.is_empty() && is_unproved()
+        {
             statement.text = Default::default();
         }
     }

@@ -3,8 +3,10 @@
 mod checkpointer;
 mod dead_letter;
 mod in_flight;
+mod refusal;
 mod sender;
 mod unsent;
 
 pub use checkpointer::Checkpointer;
+pub use refusal::require_to_fit;
 pub use sender::{Delivery, DeliverySettings};

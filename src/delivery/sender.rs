@@ -9,8 +9,8 @@ use serde::Deserialize;
 use super::checkpointer::Checkpointer;
 use super::dead_letter;
 use super::in_flight::InFlight;
+use super::refusal;
 use super::unsent::{Entry, Unsent};
-use crate::change::Operation;
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::message::{Batch, BatchSlice};
 use crate::metrics::SharedMetrics;
@@ -200,8 +200,7 @@ impl Delivery {
         let Some(mut slice) = self.unsent.next_slice(&limits) else { return Ok(()) };
         slice.sequence = self.checkpointer.count() + self.in_flight.messages();
         if is_too_large {
-            let size = slice.first_size();
-            self.give_up(&slice, &format!("it has {size} bytes, above the limit of {}", limits.message_bytes))?;
+            self.give_up(&slice, &refusal::too_large(&slice, limits.message_bytes))?;
             self.unsent.remove(slice.range.len());
             return Ok(());
         }
@@ -291,15 +290,7 @@ impl Delivery {
 
     /// The slice goes to the dead-letter file, or ends the run. All before it must be confirmed.
     fn give_up(&mut self, slice: &BatchSlice, reason: &str) -> Result<()> {
-        let id = slice.first().id;
-        let subject = match slice.first().operation {
-            Operation::Transaction => "a transaction".to_owned(),
-            _ => slice.first_table().to_string(),
-        };
-        let problem = format!(
-            "a message of {subject}, committed at offset {} of binlog number {} (id {id}), cannot be delivered: {reason}",
-            id.offset, id.file
-        );
+        let problem = refusal::describe(slice, reason);
         let Some(path) = &self.settings.dead_letter_file else {
             return Err(Error::lasting(problem).with_remedy(Remedy::PutMessagesAside));
         };

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::refusal;
 use crate::change::Operation;
 use crate::message::{Batch, BatchSlice};
 use crate::sink::Limits;
@@ -71,10 +72,7 @@ impl Unsent {
     /// Cuts the statement's text in the next message, if that makes it fit.
     pub fn shorten_next(&mut self, limit: usize) {
         let Some(queued) = self.next_messages() else { return };
-        let header_bytes = queued.first_size() - queued.first_body().len();
-        let Some(shortened) = queued.batch.shortened(queued.range.start, limit.saturating_sub(header_bytes)) else {
-            return;
-        };
+        let Some(shortened) = refusal::shortened(queued, limit) else { return };
         log::warn!("the SQL text in a message of {} is cut, so that it fits {limit} bytes", queued.first_table());
         let first = BatchSlice { batch: Arc::new(shortened), range: 0..1, ..queued.clone() };
         self.remove(1);

@@ -1,21 +1,25 @@
 //! The start of a pass with nothing sent and nothing saved, to find what a run would meet.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::log_driver::Driver;
 use super::start::Beginning;
-use crate::binlog::value::Scratch;
-use crate::change::{DdlChange, EmitResult, Emitter, Origin, RowChange, StatementChange, TablePlan};
-use crate::decode::Decoder;
+use crate::binlog::event::Role;
+use crate::binlog::table_map::{self, TableMap};
+use crate::delivery::require_to_fit;
 use crate::error::{Error, ErrorKind, Result};
+use crate::message::Batch;
 use crate::position::Position;
 use crate::read_options::ReadOptions;
+use crate::reader::transaction_events::each_event;
+use crate::scan::{Chunk, ScanItem};
 use crate::schema::Schema;
-use crate::source::{Listing, SourceSettings};
+use crate::source::{Listing, SegmentRange, SourceSettings};
 use crate::sql::TableName;
+use crate::state::ResumePoint;
+use crate::workers::{BatchConsumer, WorkerPool};
 
 /// A longer backlog is tried only in part.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -29,62 +33,88 @@ pub struct DryRun {
     pub schema: Arc<Schema>,
     /// The server that wrote the last file that was read.
     pub server_id: Option<u32>,
-    /// Every table that a table map named, with the names of its columns.
-    pub seen: Vec<Arc<TablePlan>>,
+    /// Every table that a table map named.
+    pub seen: BTreeSet<TableName>,
 }
 
-/// Decodes every value, and keeps none.
-#[derive(Default)]
+/// Takes the messages, and keeps none.
 struct Discard {
-    scratch: Scratch,
-    seen: RefCell<BTreeMap<Arc<TableName>, Arc<TablePlan>>>,
+    reached: ResumePoint,
+    deadline: Instant,
+    most_message_bytes: usize,
 }
 
-impl Emitter for Discard {
-    type Prepared = ();
-
-    fn prepare(&self, table: &Arc<TablePlan>) {
-        self.seen.borrow_mut().insert(table.name.clone(), table.clone());
+impl BatchConsumer for Discard {
+    fn batch(&mut self, batch: Batch) -> Result<()> {
+        require_to_fit(batch, self.most_message_bytes)?;
+        self.idle()
     }
 
-    fn row(&mut self, _origin: &Origin, change: &RowChange, (): &()) -> EmitResult {
-        for image in change.before.iter().chain(&change.after) {
-            for &column in &change.table.published {
-                image.value(column, &mut self.scratch)?;
-            }
-        }
-        Ok(())
+    fn resume_point(&mut self, point: ResumePoint) -> Result<()> {
+        self.reached = point;
+        self.idle()
     }
 
-    fn statement(&mut self, _origin: &Origin, _change: &StatementChange) -> EmitResult {
-        Ok(())
-    }
-
-    fn ddl(&mut self, _origin: &Origin, _change: &DdlChange) -> EmitResult {
-        Ok(())
+    fn idle(&mut self) -> Result<()> {
+        if Instant::now() > self.deadline { Err(Error::stopped()) } else { Ok(()) }
     }
 }
 
-pub fn run(settings: &SourceSettings, options: &ReadOptions, beginning: &Beginning) -> Result<DryRun> {
-    let deadline = Instant::now() + TIME_LIMIT;
-    let mut reached = beginning.point.clone();
+/// A message above `most_message_bytes` is an error.
+pub fn run(
+    settings: &SourceSettings,
+    options: &ReadOptions,
+    beginning: &Beginning,
+    pool: &WorkerPool,
+    most_message_bytes: usize,
+) -> Result<DryRun> {
     let mut driver = Driver::new(settings, options, beginning.start.clone());
-    let mut decoder = Decoder::new(options);
-    let mut discard = Discard::default();
-    let outcome = driver.catch_up(&mut reached, |chunk| {
-        if let Some(chunk) = chunk {
-            decoder.run(chunk, &mut discard)?;
+    let mut discard =
+        Discard { reached: beginning.point.clone(), deadline: Instant::now() + TIME_LIMIT, most_message_bytes };
+    let mut seen = BTreeSet::new();
+    let mut stopped_at = None;
+    let listing = loop {
+        let listing = driver.list(discard.reached.position())?;
+        settings.require_logs(&listing)?;
+        let from = discard.reached.clone();
+        let outcome = pool.run(
+            |sizer, emit| {
+                driver.scan(&listing, from, sizer, &mut |item: ScanItem| {
+                    item.chunk.iter().try_for_each(|chunk| note_tables(chunk, &mut seen))?;
+                    emit(item)
+                })
+            },
+            &mut discard,
+        );
+        let position = discard.reached.position();
+        match outcome.map_err(Error::from) {
+            Ok(()) if driver.find_successor(&listing, position)? => {}
+            Ok(()) => break listing,
+            Err(error) if error.kind() == ErrorKind::Stopped => {
+                stopped_at = position.cloned();
+                break listing;
+            }
+            Err(error) => driver.refresh_definition(error, position)?,
         }
-        if Instant::now() > deadline { Err(Error::stopped()) } else { Ok(()) }
-    });
-    let stopped_at = match outcome {
-        Ok(()) => None,
-        Err(error) if error.kind() == ErrorKind::Stopped => reached.position().cloned(),
-        Err(error) => return Err(error),
     };
-    let listing = driver.list(reached.position())?;
-    settings.require_logs(&listing)?;
     let newest = listing.logs.last().map(|log| driver.source().describe(log)).unwrap_or_default();
-    let seen = discard.seen.into_inner().into_values().collect();
-    Ok(DryRun { listing, newest, stopped_at, schema: reached.schema, server_id: reached.server_id, seen })
+    let ResumePoint { schema, server_id, .. } = discard.reached;
+    Ok(DryRun { listing, newest, stopped_at, schema, server_id, seen })
+}
+
+/// A table map that cannot be read is for a worker to report.
+fn note_tables(chunk: &Chunk, seen: &mut BTreeSet<TableName>) -> Result<()> {
+    for slice in &chunk.transactions {
+        let own = SegmentRange { segment: chunk.segment.clone(), range: slice.range.clone() };
+        each_event(&[own].into_iter().chain(slice.unpacked.clone()).collect::<Vec<_>>(), |_, _, event| {
+            if event.header.role() == Role::TableMap
+                && let Ok((database, table)) =
+                    table_map::split_id(event.body).and_then(|(_, rest)| TableMap::names(rest))
+            {
+                seen.insert(TableName::new(database, table));
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }

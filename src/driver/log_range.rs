@@ -1,6 +1,8 @@
 //! A single read of a part of the log, which saves nothing.
 
 use super::log_driver::Driver;
+use super::overlap::Overlap;
+use super::rule_check::RuleCheck;
 use super::start::Start;
 use crate::change::Emitter;
 use crate::decode::Decoder;
@@ -68,17 +70,22 @@ impl LogRange {
     /// Scans each source in turn, each with a schema of its own. Returns what follows the range in the last.
     pub fn scan(&self, options: &ReadOptions, sizer: &ChunkSizer, emit: EmitScanItem) -> Result<Option<Remainder>> {
         let name_case = options.schema.name_case()?;
+        let mut start = ResumePoint::empty(name_case);
+        self.check_rules(options, &mut start)?;
         let mut remainder = None;
         let mut has_chunks = false;
+        let mut overlap = Overlap::default();
         for settings in &self.sources {
-            let mut options = options.clone();
-            options.reader.ends_whole = true;
-            options.reader.hand_picked = matches!(settings.location, Location::Files(_));
+            let options = self.options_for(settings, options);
+            overlap.begin_source(settings.describe());
             let mut driver = Driver::new(settings, &options, self.from.clone().map(Start::At)).until(self.to.clone());
             let listing = self.list(settings, driver.source())?;
-            let mut reached = ResumePoint::empty(name_case);
+            let mut reached = start.clone();
             driver.scan(&listing, reached.clone(), sizer, &mut |item: ScanItem| {
                 has_chunks |= item.chunk.is_some();
+                if self.sources.len() > 1 {
+                    overlap.see(&item)?;
+                }
                 if let Some(point) = &item.resume_point {
                     reached.clone_from(point);
                 }
@@ -89,6 +96,28 @@ impl LogRange {
         }
         self.require_transaction(has_chunks)?;
         Ok(remainder)
+    }
+
+    fn options_for(&self, settings: &SourceSettings, options: &ReadOptions) -> ReadOptions {
+        let mut options = options.clone();
+        options.reader.ends_whole = true;
+        options.reader.hand_picked = matches!(settings.location, Location::Files(_));
+        options.schema.is_one_of_several = self.sources.len() > 1;
+        options
+    }
+
+    /// Fails on a mask or a filter that names no column. The range may be a part of the log in which it has none.
+    fn check_rules(&self, options: &ReadOptions, start: &mut ResumePoint) -> Result<()> {
+        let Some(first) = self.sources.first().filter(|_| options.policy.column_rules().next().is_some()) else {
+            return Ok(());
+        };
+        let options = self.options_for(first, options);
+        let check = RuleCheck::new(&options, start);
+        for settings in &self.sources {
+            self.list(settings, &mut *settings.open())?;
+            check.see_log(settings, start, None)?;
+        }
+        check.conclude(start)
     }
 
     /// Decodes on the calling thread. `inspect` sees each item before its changes are emitted.

@@ -7,8 +7,10 @@ mod holding;
 mod log_driver;
 mod log_range;
 mod outlet;
+mod overlap;
 pub mod poller;
 pub mod rewind;
+mod rule_check;
 mod start;
 
 pub use log_driver::Driver;

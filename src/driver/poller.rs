@@ -134,14 +134,18 @@ impl<'a> Poller<'a> {
             delivered = store.delivered();
         }
         let dump = schedule.loads.dump.as_deref();
-        let Beginning { point: first, start, dump } =
-            Beginning::find(saved, &delivered, schedule.start.as_ref(), dump, options, name_case)?;
+        let mut beginning = Beginning::find(saved, &delivered, schedule.start.as_ref(), dump, options, name_case)?;
+        let options_of_scan =
+            with_past_if_rewound(options, &beginning.point.progress, schedule.state_folder.as_deref())?;
+        while let Err(error) = beginning.check_rules(&source, &options_of_scan) {
+            source_waiter.pause_after(error)?;
+        }
+        let Beginning { point: first, start, dump } = beginning;
         let requests = schedule.state_folder.as_deref().map(RequestFolder::of);
         let spool = source.spool.folder.clone();
         let mut loader = Loader::new(&schedule.loads, options, metrics, spool, requests, schedule.bootstrap.clone());
         loader.dump = dump;
         let described_start = describe_start(first.position(), start.as_ref());
-        let options_of_scan = with_past_if_rewound(options, &first.progress, schedule.state_folder.as_deref())?;
         let mut driver = Driver::new(&source, &options_of_scan, start);
         if schedule.interval.is_some() {
             log::info!("following {} from {described_start}, to {}", source.describe(), receiver.describe());

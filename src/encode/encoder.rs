@@ -4,10 +4,10 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::binlog::Decoded;
 use crate::binlog::value::Scratch;
 use crate::change::{
-    DdlChange, EmitResult, Emitter, KeyColumns, LoadMarker, Operation, Origin, RowChange, StatementChange, TablePlan,
+    DdlChange, EmitError, EmitResult, Emitter, KeyColumns, LoadMarker, Operation, Origin, RowChange, StatementChange,
+    TablePlan,
 };
 use crate::error::Result;
 use crate::format::{AnyFormat, MessageWriter, StatementText, TransactionPosition};
@@ -149,8 +149,8 @@ impl Encoder {
     #[inline(always)]
     pub(super) fn write_message(
         &mut self,
-        write: impl FnOnce(&mut dyn AnyFormat, &mut MessageWriter) -> Decoded<()>,
-    ) -> Decoded<Option<Spans>> {
+        write: impl FnOnce(&mut dyn AnyFormat, &mut MessageWriter) -> EmitResult,
+    ) -> Result<Option<Spans>, EmitError> {
         if self.open.batch.used_bytes() >= self.batch_bytes {
             self.full = Some(self.take_open());
             self.begin_batch();

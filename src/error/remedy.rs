@@ -36,10 +36,26 @@ pub enum Remedy {
     GiveEarlierDefinitions,
     CheckSchemaFile,
     DateSchemaFile,
+    /// The logs do not reach the place of the schema file.
+    BridgeSchemaFile,
+    LoadMergedTables,
     NameDumpDatabase,
     /// Say whether the server folds the case of table names.
     StateNameCase,
-    CheckMaskSpelling,
+    /// A mask or a filter names a column that is not there.
+    MendColumnRule,
+    /// The same, or its table's definition is not known.
+    MendOrDefineColumnRule,
+    ReadOneAtATime,
+    GiveCharset,
+    GiveEngine,
+    MakeFilterTestable,
+    LogRowsForFilter,
+    /// Have the value go out as `substitute` says, or keep it by another mode.
+    Substitute {
+        substitute: &'static str,
+        keeper: Option<Box<Self>>,
+    },
     CheckFilterSpelling,
     LogRowsOrAllowStatements,
     LogRowsOrSkipStatements,

@@ -5,8 +5,7 @@ use serde::de::DeserializeOwned;
 use super::framing::Framing;
 use super::keyed::KeyedFormat;
 use super::writer::MessageWriter;
-use crate::binlog::Decoded;
-use crate::change::{DdlChange, FormatNeeds, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
+use crate::change::{DdlChange, EmitResult, FormatNeeds, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
 use crate::message::Encoding;
 
 /// Where a message stands among those of its transaction that have a position.
@@ -54,14 +53,15 @@ pub trait Format: Clone + Send + 'static {
     /// Called before a table's first row, and again whenever its columns may have changed.
     fn prepare(&self, table: &TablePlan) -> Self::Table;
 
-    /// An inserted, updated or deleted row. `table` is what `prepare` gave for its table.
+    /// An inserted, updated or deleted row. `table` is what `prepare` gave for its table. It fails on a value that
+    /// the format cannot hold.
     fn row(
         &mut self,
         origin: &Origin,
         change: &RowChange,
         table: &Self::Table,
         message: &mut MessageWriter,
-    ) -> Decoded<()>;
+    ) -> EmitResult;
 
     /// A change that was logged as SQL text, or a TRUNCATE.
     fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter);

@@ -6,8 +6,7 @@ use super::contract::{Format, TransactionPosition};
 use super::framing::Framing;
 use super::keyed::KeyedFormat;
 use super::writer::MessageWriter;
-use crate::binlog::Decoded;
-use crate::change::{DdlChange, FormatNeeds, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
+use crate::change::{DdlChange, EmitResult, FormatNeeds, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
 use crate::error::Result;
 use crate::message::Encoding;
 use crate::settings::{Pairs, names_of};
@@ -40,8 +39,7 @@ pub trait AnyFormat: Send {
     fn framing(&self) -> Option<Box<dyn Framing>>;
     fn prepare(&self, table: &TablePlan) -> Box<dyn Any + Send>;
     /// `table` must come from this format's `prepare`.
-    fn row(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any, message: &mut MessageWriter)
-    -> Decoded<()>;
+    fn row(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any, message: &mut MessageWriter) -> EmitResult;
     fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter);
     fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter);
     fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker, message: &mut MessageWriter);
@@ -73,13 +71,7 @@ impl<F: Format> AnyFormat for F {
         Box::new(Format::prepare(self, table))
     }
 
-    fn row(
-        &mut self,
-        origin: &Origin,
-        change: &RowChange,
-        table: &dyn Any,
-        message: &mut MessageWriter,
-    ) -> Decoded<()> {
+    fn row(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any, message: &mut MessageWriter) -> EmitResult {
         let table = table.downcast_ref().expect("this format prepared the table");
         Format::row(self, origin, change, table, message)
     }

@@ -6,7 +6,8 @@ use std::io;
 use std::sync::Arc;
 
 use super::dump_file::{self, DumpFile};
-use super::dump_rows::Insert;
+use super::dump_rows::InsertHead;
+use super::dump_survey::Share;
 use super::pace::Pace;
 use super::reporter::Reporter;
 use super::stream::Stream;
@@ -27,6 +28,7 @@ pub fn send_dump(dump: &DumpFile, stream: &mut Stream, pace: &mut Pace, metrics:
     if let Some(start) = stream.point().progress.awaited_start() {
         return Err(Error::unavailable(format!("the log at hand has not reached {start}, where the dump was taken")));
     }
+    dump.require_own_log(&stream.point().progress.bookmark)?;
     let saved = stream.loads().dump.clone().unwrap_or_default();
     if saved.checksum != dump.checksum {
         let problem = format!("the dump {} is not the one whose load is unfinished", dump.path.display());
@@ -46,7 +48,7 @@ pub fn send_dump(dump: &DumpFile, stream: &mut Stream, pace: &mut Pace, metrics:
         stream,
         pace,
     };
-    let outcome = script::split(dump_file::open(&dump.path)?, true, |item| sender.take(&item).map_err(Failure::Send));
+    let outcome = script::split(dump_file::open(&dump.path)?, |item| sender.take(&item).map_err(Failure::Send));
     outcome.map_err(|failure| match failure {
         Failure::Read(error) => dump_file::unreadable(&dump.path, &error),
         Failure::Send(error) => error,
@@ -80,6 +82,13 @@ struct DumpSender<'a, 's> {
 struct DumpedTable {
     plan: Arc<TablePlan>,
     definition: Arc<TableDef>,
+    share: Option<Share>,
+}
+
+impl DumpedTable {
+    fn origin(&self) -> LoadOrigin {
+        LoadOrigin { is_partial: self.share != Some(Share::All), ..LoadOrigin::default() }
+    }
 }
 
 impl DumpSender<'_, '_> {
@@ -109,14 +118,14 @@ impl DumpSender<'_, '_> {
         let schema = self.reader.schema();
         let Some(definition) = schema.table(name).cloned() else { return Ok(None) };
         let plan = self.stream.plan(&schema.key(name), &definition, Printer::Dump(self.reader.names))?;
-        Ok(Some(DumpedTable { plan, definition }))
+        Ok(Some(DumpedTable { share: self.dump.shares.get(&plan.name).copied(), plan, definition }))
     }
 
     fn take_rows(&mut self, sql: &[u8], line: usize) -> Result<()> {
         let path = &self.dump.path;
         let flaw = |problem: &str| dump_file::unusable(path, format_args!("has a statement on line {line} {problem}"));
         let database = self.reader.database.clone();
-        let mut insert = Insert::parse(sql, &database).ok_or_else(|| flaw("that is no plain list of rows"))?;
+        let mut insert = InsertHead::parse(sql, &database).ok_or_else(|| flaw("that is no plain list of rows"))?;
         let name = self.dump.schema.key(&insert.table).into_owned();
         if self.stream.options.policy.filter.for_table(&name, self.dump.schema.folds_case()).is_none() {
             return Ok(());
@@ -176,16 +185,18 @@ impl DumpSender<'_, '_> {
         self.stream.options.stop.sleep(self.pace.pause());
         self.pace.charge(rows.count);
         self.progress.rows += rows.count;
-        self.stream.send(&table.plan, &LoadOrigin::default(), LoadedContent::Rows(rows))?;
+        self.stream.send(&table.plan, &table.origin(), LoadedContent::Rows(rows))?;
         let share_done = self.progress.statements as f64 / self.dump.statements as f64;
         self.reporter.report(self.progress.rows, (self.progress.rows as f64 / share_done) as u64);
         Ok(())
     }
 
+    /// A consumer empties the table at the first marker, so only a table with all its rows gets them.
     fn send_marker(&mut self, kind: MarkerKind) -> Result<()> {
-        let Some(table) = self.table.as_ref().filter(|table| table.plan.is_published()) else { return Ok(()) };
+        let is_whole = |table: &&DumpedTable| table.plan.is_published() && table.share == Some(Share::All);
+        let Some(table) = self.table.as_ref().filter(is_whole) else { return Ok(()) };
         let marker = LoadMarker { kind, is_partial: false };
-        self.stream.send(&table.plan, &LoadOrigin::default(), LoadedContent::Marker(marker))
+        self.stream.send(&table.plan, &table.origin(), LoadedContent::Marker(marker))
     }
 
     fn end_table(&mut self) -> Result<()> {
@@ -193,7 +204,14 @@ impl DumpSender<'_, '_> {
         self.rows = PrintedRows::default();
         self.send_marker(MarkerKind::End)?;
         if let Some(table) = self.table.take().filter(|table| table.plan.is_published()) {
-            self.stream.change_schema(|history| history.set_complete(&table.plan.name, true));
+            let name = &table.plan.name;
+            match table.share {
+                Some(Share::All) => self.stream.change_schema(|history| history.set_complete(name, true)),
+                Some(Share::Some) => {
+                    log::warn!("the dump has only the rows of {name} that met a condition, so it gets no markers")
+                }
+                None => log::warn!("the dump leaves out the rows of {name}, so it gets no markers"),
+            }
         }
         Ok(())
     }

@@ -1,7 +1,10 @@
 //! The unique key by which a table is cut into ranges, and the SQL that compares with it.
 //!
-//! The server does all comparing. Ranges that meet at a literal cover each row once in any collation.
+//! The server does all comparing. Ranges that meet at a literal cover each row once, as long as the index has its rows
+//! in the order in which the server compares them. That does not hold for every index, so a key is used only if all of
+//! its parts are of kinds that the tests have compared with SELECT.
 
+use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::schema::{ColumnDef, TableDef};
 use crate::sql::ddl::DataType;
@@ -17,8 +20,37 @@ struct KeyPart {
     position: usize,
     column: ColumnDef,
     is_descending: bool,
-    /// The index holds only the start of a value, so it cannot serve an ORDER BY.
-    is_prefix: bool,
+}
+
+/// Each is that of utf8mb4, utf8mb3, latin1 or ascii, where the charset has it.
+const PROVED_COLLATIONS: &[&str] = &[
+    "bin",
+    "general_ci",
+    "swedish_ci",
+    "unicode_ci",
+    "unicode_520_ci",
+    "uca1400_ai_ci",
+    "uca1400_as_cs",
+    "0900_ai_ci",
+    "0900_as_ci",
+    "0900_as_cs",
+    "0900_bin",
+];
+
+/// Whether an index on all of this column is known to keep the order in which its values compare.
+fn has_proved_order(column: &ColumnDef, collation: &str) -> bool {
+    use DataType::*;
+    match column.data_type {
+        Integer { .. } | Decimal | Float | Double | Bit | Year { two_digits: false } | Enum(_) | Set(_) => true,
+        Date | Time { .. } | DateTime { .. } | Timestamp { .. } | Uuid | Inet4 | Inet6 => true,
+        Char { .. } | VarChar { .. } => {
+            let (charset, order) = collation.split_once('_').unwrap_or_default();
+            column.charset == Some(Charset::Binary)
+                || ["utf8mb4", "utf8mb3", "utf8", "latin1", "ascii"].contains(&charset)
+                    && PROVED_COLLATIONS.contains(&order)
+        }
+        _ => false,
+    }
 }
 
 /// The columns of `SHOW INDEX`.
@@ -36,22 +68,25 @@ mod shown {
 
 impl Key {
     /// The first index in the rows of `SHOW INDEX` that tells all rows apart and keeps them in order.
-    pub fn choose(indexes: &[Vec<String>], table: &TableDef, flavour: Flavour) -> Option<Self> {
+    /// `columns` are the rows of `SHOW FULL COLUMNS`.
+    pub fn choose(
+        indexes: &[Vec<String>],
+        columns: &[Vec<String>],
+        table: &TableDef,
+        flavour: Flavour,
+    ) -> Option<Self> {
         let cell = |row: &[String], column: usize| row.get(column).cloned().unwrap_or_default();
         let part = |row: &Vec<String>| {
             let is_unused = cell(row, shown::USE) == if flavour == Flavour::MariaDb { "YES" } else { "NO" };
             let is_unique = cell(row, shown::NON_UNIQUE) == "0" && cell(row, shown::NULLABLE) != "YES";
             let position = table.position(&cell(row, shown::COLUMN))?;
             let column = table.columns[position].clone();
-            // The server reads a two-digit year back as another number.
-            let is_comparable =
-                !matches!(column.data_type, DataType::Year { two_digits: true } | DataType::Geometry(_));
-            (is_unique && !is_unused && is_comparable && cell(row, shown::KIND) == "BTREE").then(|| KeyPart {
-                position,
-                column,
-                is_descending: cell(row, shown::DIRECTION) == "D",
-                is_prefix: !cell(row, shown::PREFIX).is_empty(),
-            })
+            let collation = columns.iter().find(|shown| cell(shown, 0) == column.name).map(|shown| cell(shown, 2))?;
+            let is_ordered = cell(row, shown::KIND) == "BTREE"
+                && cell(row, shown::PREFIX).is_empty()
+                && has_proved_order(&column, &collation);
+            let is_descending = cell(row, shown::DIRECTION) == "D";
+            (is_unique && !is_unused && is_ordered).then_some(KeyPart { position, column, is_descending })
         };
         let is_hidden = |row: &&Vec<String>| table.has_implicit_period() && cell(row, shown::COLUMN) == "row_end";
         indexes.chunk_by(|a, b| a.get(shown::INDEX) == b.get(shown::INDEX)).find_map(|rows| {
@@ -68,12 +103,13 @@ impl Key {
         self.parts.iter().map(|part| part.position).collect()
     }
 
-    /// Empty if it would make the server sort. The index's own order then serves.
+    /// Its columns with their directions. Ranges of two keys fit together only if these are the same.
+    pub fn order(&self) -> Vec<String> {
+        self.parts.iter().map(|part| format!("{}{}", part.column.name, part.direction())).collect()
+    }
+
     pub fn order_by(&self) -> String {
-        if self.parts.iter().any(|part| part.is_prefix) {
-            return String::new();
-        }
-        let term = |part: &KeyPart| format!("{}{}", part.name(), if part.is_descending { " DESC" } else { "" });
+        let term = |part: &KeyPart| format!("{}{}", part.name(), part.direction());
         format!("ORDER BY {}", self.parts.iter().map(term).collect::<Vec<_>>().join(", "))
     }
 
@@ -121,6 +157,10 @@ impl Key {
 impl KeyPart {
     fn name(&self) -> String {
         quote_identifier(&self.column.name)
+    }
+
+    fn direction(&self) -> &'static str {
+        if self.is_descending { " DESC" } else { "" }
     }
 
     fn compared(&self) -> String {

@@ -282,7 +282,9 @@ impl Loader {
 
     fn end(&mut self, stream: &mut Stream, outcome: Outcome) {
         self.open = None;
-        let Some(TableLoad { request, table, rows, .. }) = stream.loads().active.take() else { return };
+        let Some(TableLoad { request, table, rows, has_sent_marker, .. }) = stream.loads().active.take() else {
+            return;
+        };
         match &outcome {
             Outcome::Done => log::info!("loaded {table}: rows={rows}"),
             Outcome::Cancelled => log::warn!("the load of {table} is cancelled after {rows} rows"),
@@ -294,8 +296,7 @@ impl Loader {
         }
         if request.condition.is_none() {
             let is_done = outcome == Outcome::Done;
-            // A consumer has emptied the table if the load had sent anything.
-            if is_done || rows > 0 && outcome != Outcome::Cancelled {
+            if is_done || (has_sent_marker || rows > 0) && outcome != Outcome::Cancelled {
                 stream.change_schema(|history| history.set_complete(&table, is_done));
             }
         }

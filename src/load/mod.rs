@@ -4,6 +4,7 @@ mod bootstrap_table;
 mod dump_file;
 mod dump_load;
 mod dump_rows;
+mod dump_survey;
 mod inbox;
 mod key;
 mod loader;

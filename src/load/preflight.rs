@@ -75,7 +75,7 @@ pub(super) fn require_published(name: &TableName, schema: &Schema, options: &Rea
 /// twice. This warns of each name that the filters ask for in vain.
 pub fn known_tables(catalog: &mut Catalog, schema: &Schema, options: &ReadOptions) -> Result<Vec<TableName>> {
     let mut tables = catalog.tables()?;
-    tables.extend(schema.tables().map(|(name, _)| name.clone()));
+    tables.extend(schema.tables().filter(|(_, table)| !table.is_merge()).map(|(name, _)| name.clone()));
     for problem in options.policy.filter.unmet_includes(&tables, schema.folds_case()) {
         options.warnings.warn_once(&problem, &TableName::default(), || Remedy::CheckFilterSpelling.after(&problem));
     }

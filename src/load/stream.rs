@@ -84,16 +84,12 @@ impl<'a> Stream<'a> {
 
     /// The table's filters and masks as they are at this position.
     pub fn plan(&self, name: &TableName, definition: &Arc<TableDef>, printer: Printer) -> Result<Arc<TablePlan>> {
-        let ReadOptions { policy, warnings, .. } = self.options;
         let mut schema = Schema::clone(&self.point.schema);
         // Masks follow generated columns by the definition, which the stream may lack.
         schema.replay(&Record::Table { name: name.clone(), definition: definition.clone() });
         let layout = RowLayout::of_printed(definition, printer);
-        let plan = TablePlan::new(name.clone(), layout, policy, &schema, warnings);
-        if plan.is_published() {
-            let columns = definition.columns.iter().map(|column| column.name.as_str());
-            policy.masks.check_spelling(name, columns, &schema, warnings)?;
-        }
+        let plan = TablePlan::new(name.clone(), layout, &self.options.policy, &schema);
+        plan.require_rules_to_fit()?;
         Ok(Arc::new(plan))
     }
 

@@ -57,10 +57,15 @@ impl Table {
                 "{name} cannot be loaded: it is a view, or its definition cannot be read"
             ))));
         };
+        if definition.is_merge() {
+            let problem = format!("{name} cannot be loaded: it is a MERGE table, so load the tables that it shows");
+            return Err(Setback::Refused(Error::usage(problem)));
+        }
         let indexes = session.run(&format!("SHOW INDEX FROM {}", name.quoted()), name)?;
+        let columns = session.run(&format!("SHOW FULL COLUMNS FROM {}", name.quoted()), name)?;
         session.run("COMMIT", name)?;
 
-        let mut key = Key::choose(&indexes, &definition, session.flavour()).filter(|_| !in_one_piece);
+        let mut key = Key::choose(&indexes, &columns, &definition, session.flavour()).filter(|_| !in_one_piece);
         let method = if definition.engine.as_deref() != Some("innodb") {
             Method::Lock
         } else if session.flavour() == Flavour::MariaDb {

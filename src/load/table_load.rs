@@ -82,7 +82,7 @@ impl Turn<'_, '_> {
     pub fn run(&mut self, open: &mut OpenTable) -> Attempt<TurnEnd> {
         self.require_open_stream()?;
         // A table without a key gets its marker together with its rows, as no change may lie between them.
-        if let Some(key) = open.table.key.as_ref().map(|key| key.names()).filter(|key| *key != self.load().key) {
+        if let Some(key) = open.table.key.as_ref().map(|key| key.order()).filter(|key| *key != self.load().key) {
             self.send_marker(&open.table, MarkerKind::Begin)?;
             let load = self.load();
             load.key = key;
@@ -298,7 +298,9 @@ impl Turn<'_, '_> {
     fn send_marker(&mut self, table: &Table, kind: MarkerKind) -> Result<()> {
         let marker = LoadMarker { kind, is_partial: table.condition.is_some() };
         let origin = self.origin();
-        self.stream.send(&self.plan(table)?, &origin, LoadedContent::Marker(marker))
+        self.stream.send(&self.plan(table)?, &origin, LoadedContent::Marker(marker))?;
+        self.load().has_sent_marker = true;
+        Ok(())
     }
 
     fn plan(&self, table: &Table) -> Result<Arc<TablePlan>> {

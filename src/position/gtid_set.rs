@@ -107,6 +107,12 @@ impl GtidSet {
         }
     }
 
+    /// Whether MariaDB's numbers of this server and domain are further on. MySQL's sets have no such order.
+    pub fn is_past(&self, gtid: &Gtid) -> bool {
+        let Gtid::MariaDb(gtid) = gtid else { return false };
+        self.mariadb.iter().any(|known| has_same_origin(known, gtid) && known.sequence > gtid.sequence)
+    }
+
     pub fn includes_all(&self, other: &Self) -> bool {
         other.mariadb.iter().all(|gtid| self.includes(&Gtid::MariaDb(*gtid))) && self.first_missing(other).is_none()
     }

@@ -75,6 +75,7 @@ pub fn ddl_in(events: &SegmentRange, event: &Event, transaction: &Transaction) -
         server_charset: session.server_charset,
         surely_created: session.has_ddl_xid || is_from_query,
         marks_innodb_ddl: session.uses_ddl_xids,
+        may_use_temporary: query.is_thread_specific,
         is_from_query,
     };
     Ok(Ddl::parse(cursor).map(|ddl| LoggedDdl { ddl, context }))

@@ -154,7 +154,11 @@ impl LiveServer {
             });
             return Ok(None);
         }
-        let dated = answer.records.iter().map(|record| lookahead.timeline.take_back(record.clone(), lookup.at, true));
+        let timeline = &lookahead.timeline;
+        let refutes_rename =
+            |record: &Record| matches!(record, Record::Table { name, .. } if timeline.ends_with_rename(name));
+        let follows_renames = !answer.records.iter().any(refutes_rename);
+        let dated = answer.records.iter().map(|record| timeline.take_back(record.clone(), lookup.at, follows_renames));
         Ok(Some(dated.filter(|dated| dated.holds_from <= lookup.at).map(|dated| dated.record).collect()))
     }
 

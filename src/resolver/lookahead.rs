@@ -31,6 +31,10 @@ impl Lookahead {
         (self.start..=self.coordinates()).contains(&place)
     }
 
+    pub fn bookmark(&self) -> &Bookmark {
+        &self.bookmark
+    }
+
     pub fn coordinates(&self) -> Coordinates {
         coordinates_of(&self.bookmark)
     }

@@ -159,6 +159,9 @@ impl PastCursor {
                     history.add_lineage(&name, lineage.clone());
                 }
             }
+            Record::StandingCopies { maker, .. } if !remembered.standing_copies_of(&maker).is_empty() => {
+                history.set_standing_copies(maker.clone(), remembered.standing_copies_of(&maker).to_vec());
+            }
             Record::Temporary { owner, name, .. } if remembered.is_temporary(owner, &name) => {
                 history.record(Record::Temporary { owner, name, exists: true });
             }

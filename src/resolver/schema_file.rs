@@ -22,6 +22,13 @@ pub struct SchemaFile<'a> {
     pub source: &'a SourceSettings,
 }
 
+pub enum Dating {
+    /// The definitions, with those that hold latest first.
+    Placed(Vec<DatedRecord>),
+    /// DDL that the logs do not show may lie between the dump and them. That can change once they reach this place.
+    OutOfReach(Option<Bound>),
+}
+
 impl SchemaFile<'_> {
     fn unusable(&self, problem: DumpError) -> Error {
         let remedy = match problem {
@@ -49,17 +56,25 @@ impl SchemaFile<'_> {
         let input =
             File::open(self.path).and_then(archive::decompressing).map_err(|error| self.unusable(error.into()))?;
         let database = self.options.policy.filter.only_database.as_deref();
-        Dump::read(input, database, name_case, |_, _| {}).map_err(|problem| self.unusable(problem))
+        Dump::read(input, database, name_case, |_, _, _| {}).map_err(|problem| self.unusable(problem))
     }
 
-    /// The definitions, with those that hold latest first. The scan is at `here`.
-    pub fn definitions(&self, here: Coordinates, name_case: NameCase) -> Result<Vec<DatedRecord>> {
+    /// The scan is at `here`.
+    pub fn definitions(&self, here: Coordinates, name_case: NameCase) -> Result<Dating> {
         let dump = self.read(name_case)?;
-        let recorded = dump.position.and_then(|text| text.parse().ok()).map(DumpTime::At);
-        let time = self.options.schema.file_at.clone().or(recorded);
-        // A position is one in the whole series, but the start and the end are those of the files that are read.
-        let source =
-            if matches!(time, Some(DumpTime::At(_))) { self.source.whole_series() } else { self.source.clone() };
+        let given = self.options.schema.file_at.clone();
+        // GTIDs can show that the files which are gone held nothing after the dump.
+        let by_gtids = dump.place.gtids.clone().filter(|_| given.is_none()).map(Bound::Gtids);
+        let time = given.or(dump.place.bound().map(DumpTime::At));
+        if self.options.schema.is_one_of_several && !matches!(time, Some(DumpTime::At(_))) {
+            log::warn!(
+                "the schema file is not used, as it has no place in these logs; put them into one folder, or set SCHEMA_FILE_AT to a place"
+            );
+            return Ok(Dating::OutOfReach(None));
+        }
+        // The start and the end are those of the files that are read, and any other time is one in the whole series.
+        let is_relative = matches!(time, Some(DumpTime::Start | DumpTime::End));
+        let source = if is_relative { self.source.clone() } else { self.source.whole_series() };
         let mut search = Search {
             logs: source.open().list(None)?.logs,
             source,
@@ -68,11 +83,18 @@ impl SchemaFile<'_> {
             created: HashSet::new(),
         };
         let Some(time) = time else { return search.undated(&dump.schema) };
+        let time = match (time, by_gtids) {
+            (DumpTime::At(Bound::Offset(log, _)), Some(gtids)) if search.starts_after(&log) => DumpTime::At(gtids),
+            (time, _) => time,
+        };
         if search.find(&time)? {
             return search.dated(dump.schema, here);
         }
-        log::warn!("the schema file was taken at a place that the logs at hand do not reach, so it counts as undated");
-        search.undated(&dump.schema)
+        let problem = "the schema file is not used: the logs at hand do not reach the place where it was taken, so a \
+                       table may have changed in between";
+        log::warn!("{}", Remedy::BridgeSchemaFile.after(problem));
+        let awaited = if let DumpTime::At(bound) = time { Some(bound) } else { None };
+        Ok(Dating::OutOfReach(awaited.filter(|bound| !bound.is_reached_by(search.lookahead.bookmark()))))
     }
 }
 
@@ -105,6 +127,10 @@ impl Search<'_> {
         })
     }
 
+    fn starts_after(&self, log: &BinlogName) -> bool {
+        self.logs.first().is_some_and(|oldest| oldest.stem() == log.stem() && oldest.number > log.number)
+    }
+
     /// Reads up to the dump's time, and returns whether the logs reach it.
     fn find(&mut self, time: &DumpTime) -> Result<bool> {
         let bound = match time {
@@ -123,11 +149,11 @@ impl Search<'_> {
     }
 
     /// A dump from an unknown time is good only for the tables that no DDL in the logs changes.
-    fn undated(&mut self, schema: &Schema) -> Result<Vec<DatedRecord>> {
+    fn undated(&mut self, schema: &Schema) -> Result<Dating> {
         if !self.advance(None)? {
             let problem = "the schema file is not used: it is undated, and the logs cannot be read to their end";
             log::warn!("{}", Remedy::DateSchemaFile.after(problem));
-            return Ok(Vec::new());
+            return Ok(Dating::OutOfReach(None));
         }
         let mut unchanged = Vec::new();
         for record in schema.records() {
@@ -143,11 +169,11 @@ impl Search<'_> {
                 log::warn!("{}", Remedy::DateSchemaFile.after(&problem));
             }
         }
-        Ok(unchanged)
+        Ok(Dating::Placed(unchanged))
     }
 
     /// The lookahead stands where the dump was taken. A dump from before `here` is first brought up to it.
-    fn dated(&mut self, schema: Schema, here: Coordinates) -> Result<Vec<DatedRecord>> {
+    fn dated(&mut self, schema: Schema, here: Coordinates) -> Result<Dating> {
         let taken_at = self.lookahead.coordinates();
         let mut history = SchemaHistory::new(schema);
         if taken_at < here
@@ -161,13 +187,13 @@ impl Search<'_> {
                 log::warn!(
                     "the schema file is not used: the log between it and the present position has a gap; give a newer dump"
                 );
-                return Ok(Vec::new());
+                return Ok(Dating::OutOfReach(None));
             }
         }
         let timeline = &self.lookahead.timeline;
         let mut dated: Vec<_> =
             history.schema().records().map(|record| timeline.take_back(record, here, true)).collect();
         dated.sort_by_key(|dated| std::cmp::Reverse(dated.holds_from));
-        Ok(dated)
+        Ok(Dating::Placed(dated))
     }
 }

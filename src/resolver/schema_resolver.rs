@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::live_server::{Answer, LiveServer, Lookup};
 use super::need::{may_lack_something, needs_older_definitions};
 use super::past::PastCursor;
-use super::schema_file::SchemaFile;
+use super::schema_file::{Dating, SchemaFile};
 use super::timeline::DatedRecord;
 use crate::binlog::table_map::TableMap;
 use crate::error::Result;
-use crate::position::{Bookmark, Coordinates};
+use crate::position::{Bookmark, Bound, Coordinates};
 use crate::read_options::ReadOptions;
 use crate::reader::ScannedTransaction;
 use crate::schema::{Effect, Record, Schema, SchemaHistory, fit};
@@ -31,6 +31,8 @@ pub struct ResolverProgress {
 enum FilePhase {
     /// There is no file, or reading has not yet found its first position.
     Unread,
+    /// It could not be used. It is tried again by the next run, and once the log has come to this place.
+    OutOfReach(Option<Bound>),
     /// `waiting` has the definitions that hold only from a later point on, last first.
     Read { checksum: u32, waiting: Vec<DatedRecord> },
 }
@@ -118,7 +120,7 @@ impl SchemaResolver {
     ) -> Result<()> {
         self.recall(history, bookmark)?;
         let Some(lookup) = Lookup::at(bookmark, history.schema()) else { return Ok(()) };
-        self.take_from_file(history, progress, lookup.at)?;
+        self.take_from_file(history, progress, lookup)?;
         self.take_from_server(history, progress, lookup)
     }
 
@@ -126,14 +128,24 @@ impl SchemaResolver {
         &mut self,
         history: &mut SchemaHistory,
         progress: &mut ResolverProgress,
-        here: Coordinates,
+        lookup: Lookup,
     ) -> Result<()> {
+        let here = lookup.at;
+        if matches!(&self.file, FilePhase::OutOfReach(Some(place)) if place.is_reached_by(lookup.bookmark)) {
+            self.file = FilePhase::Unread;
+        }
         if let (FilePhase::Unread, Some(path)) = (&self.file, &self.options.schema.file) {
             let file = SchemaFile { path, options: &self.options, source: &self.source };
             let checksum = file.checksum()?;
             let is_new = progress.schema_file != Some(checksum);
-            let waiting = if is_new { file.definitions(here, history.schema().name_case())? } else { Vec::new() };
-            self.file = FilePhase::Read { checksum, waiting };
+            let dating =
+                if is_new { file.definitions(here, history.schema().name_case())? } else { Dating::Placed(Vec::new()) };
+            self.file = match dating {
+                Dating::Placed(waiting) => FilePhase::Read { checksum, waiting },
+                Dating::OutOfReach(place) => {
+                    FilePhase::OutOfReach(place.filter(|place| !place.is_reached_by(lookup.bookmark)))
+                }
+            };
         }
         let FilePhase::Read { checksum, waiting } = &mut self.file else { return Ok(()) };
         while let Some(due) = waiting.pop_if(|dated| dated.holds_from <= here) {

@@ -193,6 +193,14 @@ impl Timeline {
         }
     }
 
+    /// Whether the last that the log shows of a name is its rename. If a table has that name all the same, it was a
+    /// temporary table that was renamed.
+    pub fn ends_with_rename(&self, name: &TableName) -> bool {
+        self.entries_of(name)
+            .last()
+            .is_some_and(|entry| matches!(entry.change, Change::RenamedTo(_)) && self.is_surely_about(entry, name))
+    }
+
     /// Takes a definition from the end back towards `here`, as far as it holds, and gives its form there. A definition
     /// that may be from any time cannot follow renames.
     pub fn take_back(&self, record: Record, here: Coordinates, follows_renames: bool) -> DatedRecord {

@@ -1,9 +1,8 @@
-//! Follows masked columns into the tables that statements copy them to, so that their rules cover the copies too.
+//! Finds the statements that copy values from column to column, so that masks can follow those values.
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-use regex::bytes::Regex;
-
+use super::mask_spreader::MaskSpreader;
 use crate::binlog::Decoded;
 use crate::binlog::event::{Event, Role};
 use crate::binlog::query::{self, Query};
@@ -12,25 +11,76 @@ use crate::change::Transaction;
 use crate::change::masks::Masks;
 use crate::error::Result;
 use crate::reader::transaction_events::{ddl_in, each_event};
-use crate::schema::{Lineage, Schema, SchemaHistory};
+use crate::schema::{ColumnCopy, CopyMaker, Schema, SchemaHistory};
 use crate::source::SegmentRange;
-use crate::sql::copy::{self, Catalog, Copy};
-use crate::sql::ddl::Action;
-use crate::sql::{Cursor, Dialect, TableName};
+use crate::sql::copy::{self, Catalog, Copy, SourceColumn};
+use crate::sql::ddl::{Action, Ddl, Program, TriggerDdl};
+use crate::sql::reach::only_table;
+use crate::sql::{Cursor, Dialect, TableName, readings};
 
-/// Rules out most statements before they are parsed.
-fn may_copy(sql: &[u8], dialect: Dialect) -> bool {
-    static KEYWORD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i-u)\b(select|table|update)\b").expect("the pattern is valid"));
-    !copy::copies_nothing(Cursor::new(sql, dialect, "")) && KEYWORD.is_match(sql)
+#[derive(Default)]
+pub struct LineageTracer {
+    /// The last schema in which the masks had gone through all standing copies.
+    settled: Arc<Schema>,
 }
 
-struct Tracer<'a> {
-    masks: &'a Masks,
-    history: &'a mut SchemaHistory,
+impl LineageTracer {
+    /// Call this before the transaction's rows are handed on.
+    pub fn trace(
+        &mut self,
+        ranges: &[SegmentRange],
+        transaction: &Transaction,
+        masks: &Masks,
+        history: &mut SchemaHistory,
+    ) -> Result<()> {
+        let mut spreader = MaskSpreader { masks, history };
+        self.settle(&mut spreader);
+        let mut trace = Trace { spreader, transaction, annotation: Vec::new(), changed: Vec::new(), unexplained: None };
+        each_event(ranges, |events, offset, event| {
+            trace.take(events, event).map_err(|reason| events.segment.undecodable(offset, &reason))?;
+            self.settle(&mut trace.spreader);
+            Ok(())
+        })?;
+        if let Some(table) = trace.unexplained {
+            for column in &table.columns {
+                trace.spreader.inherit_by_name(column, &table.name, column);
+            }
+        }
+        Ok(())
+    }
+
+    /// Any change of the schema can give a standing copy a masked column to read, or a new table to write.
+    fn settle(&mut self, spreader: &mut MaskSpreader) {
+        while !Arc::ptr_eq(&self.settled, spreader.history.schema()) {
+            self.settled = spreader.history.schema().clone();
+            for ColumnCopy { from, to } in self.settled.standing_copies() {
+                spreader.inherit(&from.table, &from.column, &to.table, &to.column);
+            }
+        }
+    }
+}
+
+impl Catalog for Schema {
+    fn columns(&self, table: &TableName) -> Option<Vec<copy::Column>> {
+        if let Some(definition) = self.table(table) {
+            let columns = definition.columns.iter();
+            return Some(columns.map(|column| copy::Column::stored(table, &column.name, column.invisible)).collect());
+        }
+        // Each column of a view is on record as a copy of itself, in order.
+        let copies = self.standing_copies_of(&CopyMaker::View(table.clone())).iter();
+        let own =
+            copies.filter(|copy| copy.from == copy.to).map(|copy| copy::Column::stored(table, &copy.to.column, false));
+        Some(own.collect::<Vec<_>>()).filter(|columns| !columns.is_empty())
+    }
+}
+
+/// The state of one transaction's trace.
+struct Trace<'a> {
+    spreader: MaskSpreader<'a>,
     transaction: &'a Transaction,
-    /// The text of the statement whose rows follow, if it may copy values.
+    /// The text of the statement whose rows follow, and the tables of its table maps so far.
     annotation: Vec<u8>,
+    changed: Vec<TableName>,
     /// The table of a CREATE ... SELECT whose own text has not been seen.
     unexplained: Option<NewTable>,
 }
@@ -40,150 +90,125 @@ struct NewTable {
     columns: Vec<String>,
 }
 
-/// Call this before the transaction's rows are handed on.
-pub fn trace(
-    ranges: &[SegmentRange],
-    transaction: &Transaction,
-    masks: &Masks,
-    history: &mut SchemaHistory,
-) -> Result<()> {
-    let mut tracer = Tracer { masks, history, transaction, annotation: Vec::new(), unexplained: None };
-    each_event(ranges, |events, offset, event| {
-        tracer.take(events, event).map_err(|reason| events.segment.undecodable(offset, &reason))
-    })?;
-    if let Some(table) = tracer.unexplained.take() {
-        for column in &table.columns {
-            tracer.inherit_by_name(column, &table.name, column);
-        }
-    }
-    Ok(())
-}
-
-impl Catalog for Schema {
-    fn columns(&self, table: &TableName) -> Option<Vec<copy::Column>> {
-        let columns = self.table(table)?.columns.iter();
-        Some(columns.map(|column| copy::Column::stored(table, &column.name, column.invisible)).collect())
-    }
-}
-
-impl Tracer<'_> {
+impl Trace<'_> {
     fn schema(&self) -> &Schema {
-        self.history.schema()
+        self.spreader.history.schema()
     }
 
     fn take(&mut self, events: &SegmentRange, event: &Event) -> Decoded<()> {
         let flavour = events.segment.format.flavour;
         match event.header.role() {
             Role::Annotation => {
-                self.annotation.clear();
-                if may_copy(query::annotation(event), Dialect::PLAIN) {
-                    self.annotation.extend_from_slice(query::annotation(event));
-                }
+                query::annotation(event).clone_into(&mut self.annotation);
+                self.changed.clear();
             }
             Role::TableMap if !self.annotation.is_empty() => {
-                let map = TableMap::parse(table_map::split_id(event.body)?.1, flavour)?;
-                self.follow_annotation(&TableName::new(map.database, map.table));
+                let (database, table) = TableMap::names(table_map::split_id(event.body)?.1)?;
+                self.changed.push(TableName::new(database, table));
+            }
+            Role::Rows | Role::RowsFragment if !self.changed.is_empty() => {
+                let changed = std::mem::take(&mut self.changed);
+                self.follow_annotation(&changed);
             }
             Role::Query => {
-                if self.transaction.creates_from_query
-                    && let Some(logged) = ddl_in(events, event, self.transaction)?
-                    && let Action::CreateTable(create) = logged.ddl.action
-                {
-                    let columns = create.columns.into_iter().map(|column| column.name).collect();
-                    self.unexplained = Some(NewTable { name: create.name, columns });
-                }
+                self.annotation.clear();
                 let mut inflated = Vec::new();
                 let query = Query::parse(event, &mut inflated)?;
-                let dialect = Dialect::of(&query, &query.session(), flavour, self.transaction.creates_from_query);
-                if may_copy(query.sql, dialect) {
-                    for copy in copy::copies_in(Cursor::new(query.sql, dialect, query.database), self.schema(), &[]) {
-                        self.follow(&copy);
-                    }
+                if only_table(query.sql, query.database).is_some_and(|name| self.spreader.is_unmasked_table(&name)) {
+                    return Ok(());
                 }
+                let dialect = Dialect::of(&query, &query.session(), flavour, self.transaction.creates_from_query);
+                let ddl = ddl_in(events, event, self.transaction)?.map(|logged| logged.ddl);
+                self.follow_query(&query, dialect, ddl);
             }
             _ => {}
         }
         Ok(())
     }
 
-    /// The text does not say which database was in use, so each that matters is tried.
-    fn follow_annotation(&mut self, target: &TableName) {
-        let mut databases: Vec<_> = self.masks.databases().chain([target.database.as_str()]).collect();
+    fn follow_query(&mut self, query: &Query, dialect: Dialect, ddl: Option<Ddl>) {
+        if let Some(Ddl { program: Some(Program { kind, name }), trigger, .. }) = &ddl {
+            let subject = if let Some(TriggerDdl::Create(trigger)) = trigger { Some(&trigger.table) } else { None };
+            let copies =
+                copy::copies_in_program(Cursor::new(query.sql, dialect, &name.database), subject, self.schema());
+            let maker = CopyMaker::Program(kind.clone(), name.clone());
+            return self.spreader.history.set_standing_copies(maker, copies.iter().flat_map(column_copies).collect());
+        }
+        let cursor = Cursor::new(query.sql, dialect, query.database);
+        let copies =
+            if copy::copies_nothing(cursor) { Vec::new() } else { copy::copies_in(cursor, self.schema(), &[]) };
+        match (ddl.map(|ddl| ddl.action), &copies[..]) {
+            (Some(Action::Other(_)), [view]) => {
+                self.spreader.history.set_standing_copies(CopyMaker::View(view.target.clone()), copies_of_view(view));
+            }
+            (Some(Action::CreateTable(create)), _) if self.transaction.creates_from_query => {
+                let columns = create.columns.into_iter().map(|column| column.name).collect();
+                self.unexplained = Some(NewTable { name: create.name, columns });
+            }
+            _ => {}
+        }
+        for copy in &copies {
+            self.spreader.follow(copy);
+        }
+    }
+
+    /// The text does not say which database was in use, nor how it was read. So each way that matters is tried.
+    fn follow_annotation(&mut self, changed: &[TableName]) {
+        let Self { spreader, annotation, unexplained, .. } = self;
+        if changed.iter().all(|name| spreader.is_unmasked_by_rules(name)) && only_table(annotation, "").is_some() {
+            return;
+        }
+        let schema = spreader.history.schema().clone();
+        let mut databases: Vec<_> =
+            spreader.masks.databases().chain(changed.iter().map(|name| &*name.database)).collect();
+        databases.extend(schema.databases_with_lineage());
         databases.sort_unstable();
         databases.dedup();
-        let created = self.unexplained.as_ref().map(|table| table.columns.clone()).unwrap_or_default();
-        for database in databases {
-            let cursor = Cursor::new(&self.annotation, Dialect::PLAIN, database);
-            for mut copy in copy::copies_in(cursor, self.schema(), &created) {
-                if copy.target.database.eq_ignore_ascii_case(&target.database)
-                    && copy.target.table.eq_ignore_ascii_case(&target.table)
-                {
+        let created = unexplained.as_ref().map(|table| table.columns.clone()).unwrap_or_default();
+        let readings = readings(annotation, "");
+        for reading in readings.into_iter().filter(|&reading| !copy::copies_nothing(reading)) {
+            let mut copies = Vec::new();
+            for database in &databases {
+                copies.extend(copy::copies_in(reading.in_database(database), &*schema, &created));
+            }
+            let is_same = |a: &TableName, b: &TableName| a.to_string().to_lowercase() == b.to_string().to_lowercase();
+            let names_changed_table = copies.iter().any(|copy| changed.iter().any(|name| is_same(name, &copy.target)));
+            for mut copy in copies {
+                if let Some(target) = changed.iter().find(|name| is_same(name, &copy.target)) {
                     copy.target = target.clone();
-                    self.unexplained.take_if(|table| table.name == *target);
-                    self.follow(&copy);
+                    unexplained.take_if(|table| table.name == *target);
+                    spreader.follow(&copy);
+                } else if schema.is_view(&copy.target) {
+                    spreader.follow(&copy);
+                } else if !names_changed_table
+                    && copy.target.database == changed[0].database
+                    && schema.table(&copy.target).is_none()
+                {
+                    spreader.follow_through_unknown_view(&copy, &changed[0]);
                 }
             }
         }
     }
+}
 
-    fn follow(&mut self, copy: &Copy) {
-        for flow in &copy.flows {
-            for source in &flow.from {
-                self.inherit(&source.table, &source.column, &copy.target, &flow.to);
-                if self.may_be_unseen_copy(&source.table, copy) {
-                    self.inherit_by_name(&source.column, &copy.target, &flow.to);
-                }
-            }
+fn column_copies(copy: &Copy) -> impl Iterator<Item = ColumnCopy> {
+    copy.flows.iter().flat_map(|flow| {
+        let to = SourceColumn { table: copy.target.clone(), column: flow.to.clone() };
+        flow.from.iter().map(move |from| ColumnCopy { from: from.clone(), to: to.clone() })
+    })
+}
+
+/// A view shows its tables' columns, and what is written to one of its own goes to the column that it shows.
+fn copies_of_view(view: &Copy) -> Vec<ColumnCopy> {
+    let mut copies: Vec<_> = column_copies(view).collect();
+    for flow in &view.flows {
+        let own = SourceColumn { table: view.target.clone(), column: flow.to.clone() };
+        if let [shown] = &flow.from[..] {
+            copies.push(ColumnCopy { from: own.clone(), to: shown.clone() });
         }
-        for source in copy.unknown_tables.iter().filter(|source| **source != copy.target) {
-            if self.masks.single_out(source, self.schema()) {
-                self.inherit_from_unknown_table(source, copy);
-            } else if self.may_be_unseen_copy(source, copy) {
-                for column in &copy.filled {
-                    self.inherit_by_name(column, &copy.target, column);
-                }
-            }
-        }
-    }
-
-    /// A row log shows neither temporary tables nor what is put in them, and a view may be older than the log.
-    fn may_be_unseen_copy(&self, source: &TableName, copy: &Copy) -> bool {
-        let schema = self.schema();
-        let is_no_table = schema.database(&source.database).is_some_and(|database| database.has_all_tables);
-        schema.table(source).is_none() && schema.lineage(source).is_none() && (is_no_table || copy.creates_target)
-    }
-
-    /// Gives the column `to` of the target the mask of `from` in the source, if that has one.
-    fn inherit(&mut self, source: &TableName, from: &str, target: &TableName, to: &str) {
-        let lineage = self.masks.lineage_of_copy(source, from, to, self.schema());
-        if !lineage.is_empty() && self.masks.of(target, to, self.schema()).is_none() {
-            log::info!("{target}.{} is masked too, as it gets values of {source}.{from}", to.escape_debug());
-            self.history.add_lineage(target, lineage);
+        if view.unknown_tables.is_empty() {
+            copies.push(ColumnCopy { from: own.clone(), to: own });
         }
     }
-
-    /// Takes `from` to be a copy of any masked column of that name.
-    fn inherit_by_name(&mut self, from: &str, target: &TableName, to: &str) {
-        let schema = self.history.schema().clone();
-        let tables = schema.tables().map(|(name, _)| name.clone()).chain(self.masks.named_tables());
-        for source in tables.filter(|source| schema.table(source).is_none_or(|table| table.position(from).is_some())) {
-            self.inherit(&source, from, target, to);
-        }
-    }
-
-    /// The source's masks hold for the target's columns of the same names. If it has none of those, any of its columns
-    /// may get the values.
-    fn inherit_from_unknown_table(&mut self, source: &TableName, copy: &Copy) {
-        let lineage: Lineage = self.schema().lineage(source).cloned().unwrap_or_default();
-        self.history.add_lineage(&copy.target, lineage.descended_from(source));
-        let is_placed = copy.filled.iter().any(|column| self.masks.of(&copy.target, column, self.schema()).is_some());
-        if !is_placed
-            && !copy.creates_target
-            && let Some(masked) = self.masks.a_named_column(source, self.history.schema())
-        {
-            for column in &copy.filled {
-                self.inherit(source, masked, &copy.target, column);
-            }
-        }
-    }
+    copies
 }

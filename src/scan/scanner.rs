@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, EmitScanItem, ScanItem, TransactionSlice};
+use super::lineage_tracer::LineageTracer;
+use super::load_tracker;
 use super::sizer::ChunkSizer;
 use super::splitter::Splitter;
 use super::start_check::check_start;
 use super::xa::PreparedTransactions;
-use super::{lineage_tracer, load_tracker};
 use crate::binlog::gtid::Gtid;
 use crate::change::Transaction;
 use crate::error::{Error, ErrorKind, Result};
@@ -68,6 +69,7 @@ pub fn scan(
         emit,
         progress,
         history: SchemaHistory::new(Schema::clone(&schema)),
+        tracer: LineageTracer::default(),
         prepared: PreparedTransactions(prepared),
         last_xa_commit,
         open_chunk: None,
@@ -106,6 +108,7 @@ struct Scanner<'a> {
     /// Without its bookmark, which the reader keeps.
     progress: Progress,
     history: SchemaHistory,
+    tracer: LineageTracer,
     prepared: PreparedTransactions,
     last_xa_commit: Option<Coordinates>,
     open_chunk: Option<Chunk>,
@@ -253,7 +256,7 @@ impl Scanner<'_> {
         }
         let masks = &self.options.policy.masks;
         if !masks.is_empty() {
-            lineage_tracer::trace(&self.reader.ranges(scanned), &scanned.transaction, masks, &mut self.history)?;
+            self.tracer.trace(&self.reader.ranges(scanned), &scanned.transaction, masks, &mut self.history)?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::binlog::format::Flavour;
 use crate::sql::ddl::{
     Alter, Alteration, CharsetChoice, ColumnDefault, ColumnSpec, DefaultCharset, IndexKind, Period, Placement,
 };
-use crate::sql::same_name;
+use crate::sql::{add_names, same_name};
 
 /// A column of the new table, with its position in the old one.
 struct NewColumn {
@@ -77,6 +77,7 @@ pub(super) fn altered(
     if flavour == Flavour::MySql && old.has_generated_key() && stays_in_innodb {
         keep_generated_key_first(&mut columns);
     }
+    carry_over_origins(&mut columns, old);
     follow_renames_in_expressions(&mut columns, old);
     let new_name =
         |name: &String| successor(&columns, old, name).map_or(name, |column| &column.definition.name).clone();
@@ -177,6 +178,30 @@ fn keep_generated_key_first(columns: &mut [NewColumn]) {
         columns.iter().position(|column| column.old_position == Some(0) && column.is_named("my_row_id"))
     {
         columns[..=position].rotate_right(1);
+    }
+}
+
+/// A column that is defined anew keeps its values, and so keeps where they came from. One that came from a dropped
+/// column now comes from whatever that did.
+fn carry_over_origins(columns: &mut [NewColumn], old: &TableDef) {
+    let mut is_dropped = vec![true; old.columns.len()];
+    for position in columns.iter().filter_map(|column| column.old_position) {
+        is_dropped[position] = false;
+    }
+    for NewColumn { definition, old_position } in columns {
+        let Some(before) = old_position.map(|position| &old.columns[position]) else { continue };
+        definition.former_names.clone_from(&before.former_names);
+        if !same_name(&definition.name, &before.name) {
+            add_names(&mut definition.former_names, [&before.name]);
+        }
+        add_names(&mut definition.derived_from, &before.derived_from);
+        let mut next = 0;
+        while let Some(base) = definition.derived_from.get(next) {
+            if let Some(gone) = old.position(base).filter(|&position| is_dropped[position]).map(|at| &old.columns[at]) {
+                add_names(&mut definition.derived_from, gone.derived_from.iter().chain(&gone.former_names));
+            }
+            next += 1;
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::TableDef;
 use crate::sql::ddl::{Alteration, ColumnSpec, IndexKind};
-use crate::sql::same_name;
+use crate::sql::{add_names, same_name};
 
 pub(super) fn alter_constraints(new: &mut TableDef, steps: &[&Alteration]) {
     for step in steps {
@@ -60,6 +60,11 @@ pub(super) fn alter_keys_and_flags(new: &mut TableDef, old: &TableDef, steps: &[
             Alteration::SetInvisible { name, invisible } => {
                 if let Some(position) = new.position(name) {
                     new.columns[position].invisible = *invisible;
+                }
+            }
+            Alteration::SetDefault { name, derived_from } => {
+                if let Some(position) = new.position(name) {
+                    add_names(&mut new.columns[position].derived_from, derived_from);
                 }
             }
             Alteration::Versioning(versioned) => new.versioned = *versioned,

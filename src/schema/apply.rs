@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::alter::altered;
 use super::context::Context;
-use super::{ColumnDef, Connection, DatabaseDef, Record, SchemaHistory, TableChange, TableDef};
+use super::{ColumnDef, Connection, DatabaseDef, Record, Removal, SchemaHistory, TableChange, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::sql::ddl::{Action, Alter, CharsetChoice, ColumnSource, Create, DefaultCharset, Selected};
@@ -23,6 +23,14 @@ pub struct Effect {
     /// `CREATE TABLE ... SELECT` logged as text, which also inserts rows.
     pub fills: bool,
     pub change: TableChange,
+    pub removal: Option<Removal>,
+}
+
+impl Effect {
+    /// Its table under the old name and the new.
+    pub fn tables(&self) -> impl Iterator<Item = &TableName> {
+        [&self.name].into_iter().chain(&self.renamed_to)
+    }
 }
 
 impl SchemaHistory {
@@ -30,6 +38,7 @@ impl SchemaHistory {
     pub fn apply(&mut self, action: &Action, context: &Context) -> Vec<Effect> {
         let owner = context.connection;
         let server_charset = DefaultCharset::certain(context.server_charset);
+        self.forget_ended_temporary(action, context);
         self.trace_lineage(action, context);
         match action {
             Action::CreateDatabase { name, charset, if_not_exists, or_replace } => {
@@ -43,7 +52,7 @@ impl SchemaHistory {
                     self.set_database(name, DatabaseDef::with_charset(charset.assumed()));
                 }
                 let change = if *or_replace { TableChange::Dropped } else { TableChange::None };
-                vec![Effect { change, ..self.database_effect(name) }]
+                vec![Effect { change, removal: or_replace.then_some(Removal::Replaced), ..self.database_effect(name) }]
             }
             Action::AlterDatabase { name, charset } => {
                 if *charset != CharsetChoice::Unstated {
@@ -55,7 +64,11 @@ impl SchemaHistory {
             }
             Action::DropDatabase(name) => {
                 self.record(Record::DropDatabase(name.clone()));
-                vec![Effect { change: TableChange::Dropped, ..self.database_effect(name) }]
+                vec![Effect {
+                    change: TableChange::Dropped,
+                    removal: Some(Removal::Dropped),
+                    ..self.database_effect(name)
+                }]
             }
             Action::CreateTable(create) if create.temporary => {
                 self.record(Record::Temporary { owner, name: create.name.clone(), exists: true });
@@ -70,7 +83,7 @@ impl SchemaHistory {
             }
             Action::AlterTable(alter) => self.alter_table(alter, context),
             Action::Rename { pairs, if_exists } => {
-                pairs.iter().filter_map(|(from, to)| self.rename(owner, from, to, *if_exists)).collect()
+                pairs.iter().filter_map(|(from, to)| self.rename(from, to, *if_exists, context)).collect()
             }
             Action::DropTables { names, temporary } => {
                 names.iter().filter_map(|name| self.drop_table(owner, name, *temporary)).collect()
@@ -82,6 +95,27 @@ impl SchemaHistory {
             Action::Unreadable(name) if self.schema.is_temporary(owner, name) => Vec::new(),
             Action::Unreadable(name) => vec![self.replace(name, None, None)],
         }
+    }
+
+    /// The log can miss the end of a temporary table. DDL on its name that is not marked shows that it is gone.
+    fn forget_ended_temporary(&mut self, action: &Action, context: &Context) {
+        let name = match action {
+            Action::AlterTable(alter) => &alter.name,
+            Action::Unreadable(name) => name,
+            _ => return,
+        };
+        if !context.may_use_temporary && self.schema.is_temporary(context.connection, name) {
+            self.record(Record::Temporary { owner: context.connection, name: name.clone(), exists: false });
+        }
+    }
+
+    /// What becomes of a table's rows when it ends. `None` if it surely had none.
+    fn removal_of(&self, name: &TableName, removal: Removal) -> Option<Removal> {
+        let may_have_rows = match self.schema.table(name) {
+            Some(table) => !table.sequence,
+            None => !self.has_all_tables(&name.database) || self.schema.was_renamed_away(name),
+        };
+        may_have_rows.then_some(removal)
     }
 
     fn database_effect(&self, name: &str) -> Effect {
@@ -107,8 +141,9 @@ impl SchemaHistory {
 
     fn remove(&mut self, name: &TableName) -> Effect {
         let before = self.schema.table(name).cloned();
+        let removal = self.removal_of(name, Removal::Dropped);
         self.forget(name);
-        Effect { name: name.clone(), before, change: TableChange::Dropped, ..Effect::default() }
+        Effect { name: name.clone(), before, change: TableChange::Dropped, removal, ..Effect::default() }
     }
 
     /// Ends the table `name`, and puts `definition` under its new name or the same.
@@ -151,12 +186,14 @@ impl SchemaHistory {
         let definition = self.define(create, context).filter(is_new);
         let fills = matches!(create.origin, ColumnSource::Select { .. } | ColumnSource::Query);
         let change = if definition.is_some() && !fills { TableChange::Created } else { TableChange::UNKNOWN };
-        Effect { fills, change, ..self.replace(&create.name, None, definition) }
+        let removal = self.removal_of(&create.name, Removal::Replaced).filter(|_| create.or_replace);
+        Effect { fills, change, removal, ..self.replace(&create.name, None, definition) }
     }
 
     fn define(&self, create: &Create, context: &Context) -> Option<TableDef> {
         let owner = context.connection;
-        let source = |name| self.schema.table(name).filter(|_| !self.schema.is_temporary(owner, name));
+        let is_temporary = |name| context.may_use_temporary && self.schema.is_temporary(owner, name);
+        let source = |name| self.schema.table(name).filter(|_| !is_temporary(name));
         let database_charset = self.schema.database_charset(&create.name.database);
         let may_be_left_out = context.dialect.author == Author::ServerWithoutOptions;
         let unstated = if may_be_left_out { database_charset.assumed() } else { database_charset };
@@ -197,7 +234,8 @@ impl SchemaHistory {
             _ => TableChange::Unknown { exchanged: alter.exchanged.clone() },
         };
         let renamed_to = alter.new_name.as_ref().filter(|new_name| **new_name != alter.name);
-        let mut effects = vec![Effect { change, ..self.replace(&alter.name, renamed_to, definition.clone()) }];
+        let removal = alter.changes_rows.then_some(Removal::Partial);
+        let mut effects = vec![Effect { change, removal, ..self.replace(&alter.name, renamed_to, definition.clone()) }];
         if let Some(name) = &alter.split_off {
             effects.push(self.replace(name, None, definition));
         }
@@ -212,7 +250,8 @@ impl SchemaHistory {
         self.record(Record::Temporary { owner, name: to.clone(), exists: true });
     }
 
-    fn rename(&mut self, owner: Connection, from: &TableName, to: &TableName, if_exists: bool) -> Option<Effect> {
+    fn rename(&mut self, from: &TableName, to: &TableName, if_exists: bool, context: &Context) -> Option<Effect> {
+        let owner = context.connection;
         if self.schema.is_temporary(owner, from) {
             self.rename_temporary(owner, from, to);
             return None;
@@ -224,9 +263,22 @@ impl SchemaHistory {
         {
             return None;
         }
-        self.move_lineage(from, to);
+        // Under row logging, MariaDB logs nothing of a temporary table but its RENAME TABLE, which looks like any other.
+        let may_be_temporary = context.dialect.flavour == Flavour::MariaDb;
+        if may_be_temporary && self.schema.table(to).is_some() && self.schema.key(from) != self.schema.key(to) {
+            return Some(self.rename_onto_existing(from, to));
+        }
+        self.move_lineage(from, to, may_be_temporary);
         let definition = self.schema.table(from).map(|table| TableDef::clone(table));
         Some(Effect { change: TableChange::Renamed, ..self.replace(from, Some(to), definition) })
+    }
+
+    /// Either a temporary table was renamed, or the table `to` was dropped outside the log. So its name may stand for
+    /// either of the two, and keeps its definition only if they have the same.
+    fn rename_onto_existing(&mut self, from: &TableName, to: &TableName) -> Effect {
+        self.add_lineage(to, self.lineage_of(from).descended_from(from));
+        let definition = self.schema.table(to).filter(|&existing| Some(existing) == self.schema.table(from));
+        self.replace(to, None, definition.map(|table| TableDef::clone(table)))
     }
 
     /// The server logs the drop of a temporary table with the word TEMPORARY, whatever the client wrote.
@@ -260,6 +312,7 @@ fn add_selected(table: &mut TableDef, source: &TableDef, items: &[Selected]) -> 
             invisible: false,
             generated: false,
             row_end: false,
+            former_names: Vec::new(),
             ..column
         };
         let column = declared.map_or(plain, |position| table.columns.remove(position));

@@ -1,11 +1,10 @@
 //! Chooses how to read a column, from its table map and its definition.
 
-use std::sync::Arc;
-
+use super::ColumnDef;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::table_map::{MappedColumn, Storage};
-use crate::binlog::value::{Codec, LOST_CHARACTER, Labels, Temporal, Width, decimal};
+use crate::binlog::value::{Codec, LOST_CHARACTER, Labels, SureText, Temporal, Width, decimal};
 use crate::sql::ddl::DataType;
 
 fn has_lost_label(labels: &[String]) -> bool {
@@ -24,14 +23,31 @@ fn logged_label(raw: &[u8], charset: Option<Charset>, storage: Storage, flavour:
     }
 }
 
+/// What is known of a column's charset.
+#[derive(Clone, Copy)]
+pub(super) struct KnownCharset {
+    pub charset: Option<Charset>,
+    /// Set if the charset is in doubt, and the table has names.
+    pub sure_text: Option<SureText>,
+}
+
+/// The labels of a definition, with a mark in the place of each that the server may hold otherwise.
+fn defined_labels(column: &ColumnDef, KnownCharset { sure_text, .. }: KnownCharset) -> Option<Labels> {
+    let is_sure = |label: &str| sure_text == Some(SureText::Utf8) || !column.may_have_altered(label);
+    let marked = |label: &String| if is_sure(label) { label.clone() } else { LOST_CHARACTER.into() };
+    Some(column.data_type.labels()?.iter().map(marked).collect())
+}
+
 /// The table map's own metadata wins; the definition adds what it cannot say.
 pub(super) fn codec_and_width(
     mapped: &MappedColumn,
-    data_type: Option<&DataType>,
-    charset: Option<Charset>,
+    defined: Option<&ColumnDef>,
+    known: KnownCharset,
     default_digits: u8,
     flavour: Flavour,
 ) -> (Codec, Width) {
+    let data_type = defined.map(|column| &column.data_type);
+    let charset = known.charset;
     let digits = match data_type {
         Some(&(DataType::Time { digits } | DataType::DateTime { digits } | DataType::Timestamp { digits })) => {
             digits.min(6)
@@ -45,7 +61,11 @@ pub(super) fn codec_and_width(
             (Some(DataType::Uuid), _) => Codec::Uuid,
             (Some(DataType::Inet4), _) => Codec::Inet4,
             (Some(DataType::Inet6), _) => Codec::Inet6,
-            (Some(DataType::Vector), _) | (_, Some(Charset::Binary)) => Codec::Bytes { padded_to },
+            (Some(DataType::Vector), _) => Codec::Bytes { padded_to },
+            _ if let Some(sure) = known.sure_text => {
+                Codec::UnsureText { sure, is_json: data_type == Some(&DataType::Json) }
+            }
+            (_, Some(Charset::Binary)) => Codec::Bytes { padded_to },
             (Some(DataType::Json), Some(charset)) => Codec::JsonText(charset),
             _ => Codec::Text(charset),
         };
@@ -56,7 +76,7 @@ pub(super) fn codec_and_width(
             .labels
             .as_ref()
             .map(|labels| labels.iter().map(|raw| logged_label(raw, charset, mapped.storage, flavour)).collect());
-        logged.or_else(|| data_type.and_then(DataType::labels).map(Arc::from))
+        logged.or_else(|| defined_labels(defined?, known))
     };
     let labelled = |codec: fn(Labels) -> Codec| match labels() {
         None => Codec::Unsigned,
@@ -65,9 +85,13 @@ pub(super) fn codec_and_width(
     };
     match mapped.storage {
         Storage::Integer { bytes } => {
-            let unsigned =
-                mapped.unsigned.unwrap_or(matches!(data_type, Some(DataType::Integer { unsigned: true, .. })));
-            (if unsigned { Codec::Unsigned } else { Codec::Signed }, Width::Fixed(bytes))
+            let is_declared_unsigned = |declared| matches!(declared, &DataType::Integer { unsigned: true, .. });
+            let codec = match mapped.unsigned.or(data_type.map(is_declared_unsigned)) {
+                Some(true) => Codec::Unsigned,
+                Some(false) => Codec::Signed,
+                None => Codec::EitherSign,
+            };
+            (codec, Width::Fixed(bytes))
         }
         Storage::Float => (Codec::Float, Width::Fixed(4)),
         Storage::Double => (Codec::Double, Width::Fixed(8)),

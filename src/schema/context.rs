@@ -16,6 +16,8 @@ pub struct Context {
     pub surely_created: bool,
     /// The log would say so if it had made an InnoDB table.
     pub marks_innodb_ddl: bool,
+    /// The server marks each statement that uses a temporary table, but for RENAME TABLE.
+    pub may_use_temporary: bool,
     /// It is the server's spelling of a CREATE ... SELECT, whose rows follow.
     pub is_from_query: bool,
 }
@@ -29,6 +31,7 @@ impl Context {
             server_charset: None,
             surely_created: true,
             marks_innodb_ddl: false,
+            may_use_temporary: true,
             is_from_query: false,
         }
     }

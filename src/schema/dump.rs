@@ -7,6 +7,7 @@ use regex::bytes::Regex;
 
 use super::{Context, NameCase, Record, Schema, SchemaHistory};
 use crate::binlog::charset::Charset;
+use crate::position::{Bound, GtidSet};
 use crate::sql::ddl::{Action, Ddl};
 use crate::sql::script::{self, ScriptItem};
 use crate::sql::statement::Statement;
@@ -14,8 +15,36 @@ use crate::sql::{Cursor, Dialect, TableName};
 
 pub struct Dump {
     pub schema: Schema,
-    /// `FILE:OFFSET` or a list of GTIDs.
-    pub position: Option<String>,
+    pub place: DumpPlace,
+}
+
+/// Where in the log a dump says that it was taken.
+#[derive(Default)]
+pub struct DumpPlace {
+    /// In the log of the server that was dumped.
+    offset: Option<Bound>,
+    pub gtids: Option<GtidSet>,
+    /// It has a position in the log of that server's primary, so it is not known whose logs it is meant for.
+    is_for_primary: bool,
+}
+
+impl DumpPlace {
+    /// An offset holds in one server's log, and GTIDs hold in all.
+    pub fn bound(&self) -> Option<Bound> {
+        let gtids = self.gtids.clone().map(Bound::Gtids);
+        if self.is_for_primary { gtids.or(self.offset.clone()) } else { self.offset.clone().or(gtids) }
+    }
+
+    fn take(&mut self, text: &[u8]) {
+        let part = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        // The position of the server's own log comes before that of its primary's.
+        self.is_for_primary |= OF_PRIMARY.is_match(text);
+        if let Some(found) = FILE_POSITION.captures(text).filter(|_| !self.is_for_primary) {
+            self.offset = format!("{}:{}", part(&found[1]), part(&found[2])).parse().ok();
+        } else if let Some(found) = GTID_POSITION.captures(text).or_else(|| MYSQL_GTID_POSITION.captures(text)) {
+            self.gtids = self.gtids.take().or(part(&found[1]).parse().ok());
+        }
+    }
 }
 
 /// Its text completes a sentence that starts with the file's name.
@@ -40,6 +69,12 @@ static FILE_POSITION: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)^[-\s]*CHANGE\s.*?(?:MASTER|SOURCE)_LOG_FILE\s*=\s*'([^']+)'.*?(?:MASTER|SOURCE)_LOG_POS\s*=\s*([0-9]+)",
     )
 });
+/// What `--dump-slave` and `--dump-replica` write.
+static OF_PRIMARY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^[-\s]*(?:CHANGE MASTER '[^']*' TO|Position to start replication .*\(the (?:master|source) (?:of|for) this)",
+    )
+});
 static GTID_POSITION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^[-\s]*SET GLOBAL gtid_slave_pos\s*=\s*'([-0-9,]+)'"));
 static MYSQL_GTID_POSITION: LazyLock<Regex> =
@@ -52,33 +87,32 @@ pub struct DumpReader {
     pub database: String,
     /// What `SET NAMES` has chosen.
     pub names: Charset,
-    file_position: Option<String>,
-    gtid_position: Option<String>,
+    place: DumpPlace,
     problem: Option<DumpError>,
 }
 
 impl Dump {
-    /// `database` is for tables that the dump puts in none. `inspect` sees every item, without the data.
+    /// `database` is for tables that the dump puts in none. `inspect` sees every item, and the table that it creates.
     pub fn read(
         mut input: impl BufRead,
         database: Option<&str>,
         name_case: NameCase,
-        mut inspect: impl FnMut(&ScriptItem, &DumpReader),
+        mut inspect: impl FnMut(&ScriptItem, Option<TableName>, &DumpReader),
     ) -> Result<Self, DumpError> {
         if matches!(input.fill_buf()?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
             return Err(DumpError::Utf16);
         }
         let mut reader = DumpReader::new(database, name_case);
-        script::split(input, false, |item| {
-            reader.take(&item);
-            inspect(&item, &reader);
+        script::split(input, |item| {
+            let created = reader.take(&item);
+            inspect(&item, created, &reader);
             Ok::<_, DumpError>(())
         })?;
         let schema = reader.schema().clone();
         let has_tables = schema.records().any(|record| matches!(record, Record::Table { .. }));
         match reader.problem {
             Some(problem) => Err(problem),
-            None if has_tables => Ok(Self { schema, position: reader.file_position.or(reader.gtid_position) }),
+            None if has_tables => Ok(Self { schema, place: reader.place }),
             None => Err(DumpError::NoTables),
         }
     }
@@ -90,8 +124,7 @@ impl DumpReader {
             history: SchemaHistory::new(Schema::new(name_case)),
             database: database.unwrap_or_default().to_owned(),
             names: Charset::Latin1,
-            file_position: None,
-            gtid_position: None,
+            place: DumpPlace::default(),
             problem: None,
         }
     }
@@ -104,23 +137,14 @@ impl DumpReader {
     pub fn take(&mut self, item: &ScriptItem) -> Option<TableName> {
         match *item {
             ScriptItem::Statement(sql, line) => return self.run(sql, line),
-            ScriptItem::Comment(text) => self.note_position(text),
+            ScriptItem::Comment(text) => self.place.take(text),
             ScriptItem::Data(..) => {}
         }
         None
     }
 
-    fn note_position(&mut self, text: &[u8]) {
-        let part = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        if let Some(found) = FILE_POSITION.captures(text) {
-            self.file_position = Some(format!("{}:{}", part(&found[1]), part(&found[2])));
-        } else if let Some(found) = GTID_POSITION.captures(text).or_else(|| MYSQL_GTID_POSITION.captures(text)) {
-            self.gtid_position = Some(part(&found[1]));
-        }
-    }
-
     fn run(&mut self, sql: &[u8], line: usize) -> Option<TableName> {
-        self.note_position(sql);
+        self.place.take(sql);
         if let Some(found) = SET_NAMES.captures(sql) {
             self.names = Charset::named(&String::from_utf8_lossy(&found[1])).unwrap_or(self.names);
         }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::codec_choice::codec_and_width;
+use super::codec_choice::{KnownCharset, codec_and_width};
 use super::fit::{fits, proves_assumed_charset, refuted_charsets, stores};
 use super::uncertainty::ColumnUncertainty;
-use super::{ColumnDef, TableDef, sql_type};
+use super::{TableDef, sql_type};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::table_map::{MappedColumn, Storage, TableMap};
-use crate::binlog::value::{Codec, Width};
+use crate::binlog::value::{Codec, SureText, Width};
 use crate::sql::ddl::DataType;
 
 pub struct ColumnLayout {
@@ -25,15 +25,13 @@ pub struct ColumnLayout {
     pub uncertainty: Option<ColumnUncertainty>,
 }
 
-/// Why a table's rows promise less than usual.
+/// Why a table's columns are numbered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TableUncertainty {
-    /// No source has the table, so its columns are numbered.
+    /// No source has the table.
     Unknown,
-    /// The known definition does not fit the table map, so the columns are numbered.
+    /// The known definition does not fit the table map.
     Misfit,
-    /// Names are known, but not the charset of some text column.
-    Charset,
 }
 
 pub struct RowLayout {
@@ -57,9 +55,16 @@ pub struct RowLayout {
 }
 
 impl RowLayout {
-    pub fn new(map: &TableMap, known: Option<&Arc<TableDef>>, flavour: Flavour) -> Self {
-        let definition = known.map(Arc::as_ref).filter(|definition| fits(definition, map));
-        let named = map.columns.iter().all(|column| column.name.is_some());
+    /// `assumed` is the charset that the user gives to columns whose own is in doubt.
+    pub fn new(map: &TableMap, known: Option<&Arc<TableDef>>, assumed: Option<Charset>, flavour: Flavour) -> Self {
+        let fitting = known.filter(|definition| fits(definition, map));
+        let is_assumption_proved = fitting.is_some_and(|definition| proves_assumed_charset(definition, map));
+        let settled = fitting.map(|definition| match assumed {
+            Some(charset) if !is_assumption_proved && definition.is_uncertain() => definition.assuming(charset).into(),
+            _ => definition.clone(),
+        });
+        let definition = settled.as_deref();
+        let has_names = definition.is_some() || map.columns.iter().all(|column| column.name.is_some());
         let lacks_definition = definition.is_none() && flavour == Flavour::MariaDb;
         let assumes_versioning = lacks_definition && has_period_names(map);
         let shown = match definition {
@@ -68,7 +73,6 @@ impl RowLayout {
         };
         let has_period = assumes_versioning || definition.is_some_and(TableDef::has_implicit_period);
         let period = has_period.then_some(shown..shown + 2);
-        let is_assumption_proved = definition.is_some_and(|definition| proves_assumed_charset(definition, map));
 
         let refuted = definition.map(|definition| refuted_charsets(definition, map)).unwrap_or_default();
         let mut columns = Vec::new();
@@ -80,17 +84,25 @@ impl RowLayout {
                 .charset
                 .or(defined.and_then(|column| column.charset).filter(|charset| !refuted.contains(charset)));
             let data_type = defined.map(|column| &column.data_type);
-            let (codec, width) = codec_and_width(mapped, data_type, charset, if in_period { 6 } else { 0 }, flavour);
+            let is_assumed = mapped.charset.is_none() && defined.is_some_and(|column| column.assumed_charset);
+            let sure_text = match charset {
+                None => has_names.then_some(SureText::Ascii),
+                Some(_) if !is_assumed => None,
+                Some(charset) if charset.is_utf8() && is_assumption_proved => Some(SureText::Utf8),
+                Some(charset) if charset.extends_ascii() && charset != Charset::Binary => Some(SureText::Ascii),
+                Some(_) => Some(SureText::Empty),
+            };
+            let digits = if in_period { 6 } else { 0 };
+            let (codec, width) = codec_and_width(mapped, defined, KnownCharset { charset, sure_text }, digits, flavour);
             widths.push(width);
             if position < shown {
                 let name = mapped.name.as_ref().or(defined.map(|column| &column.name));
                 columns.push(ColumnLayout {
                     name: name.cloned().unwrap_or_else(|| format!("@{}", position + 1)),
-                    uncertainty: match defined {
-                        _ if matches!(codec, Codec::PartlyLabelled(_)) => Some(ColumnUncertainty::LostLabel),
-                        Some(defined) => uncertainty_of_defined(defined, mapped, charset, is_assumption_proved),
-                        None if lacks_definition => uncertainty_of_undefined(mapped),
-                        None => None,
+                    uncertainty: match codec.uncompressed() {
+                        Codec::PartlyLabelled(_) => Some(ColumnUncertainty::Label),
+                        Codec::UnsureText { .. } => Some(ColumnUncertainty::Charset),
+                        _ => uncertainty_of_undefined(mapped).filter(|_| lacks_definition),
                     },
                     sql_type: sql_type::name_of_mapped(mapped.storage, data_type, charset).map(str::to_owned),
                     is_nullable: mapped.is_nullable,
@@ -109,23 +121,19 @@ impl RowLayout {
         let mut primary_key =
             definition.map_or_else(|| map.primary_key.clone().unwrap_or_default(), TableDef::primary_key);
         primary_key.retain(|&position| position < shown && Some(position) != row_end);
-        let lacks_charset = |column: &ColumnLayout| match &column.codec {
-            Codec::Compressed(inner) => matches!(**inner, Codec::Text(None)),
-            codec => matches!(codec, Codec::Text(None)),
-        };
         let is_old = |column: &MappedColumn| {
             matches!(column.storage, Storage::OldTime | Storage::OldDateTime | Storage::OldTimestamp)
         };
         Self {
-            uncertainty: match (named || definition.is_some(), known) {
-                (true, _) => columns.iter().any(lacks_charset).then_some(TableUncertainty::Charset),
+            uncertainty: match (has_names, known) {
+                (true, _) => None,
                 (false, Some(_)) => Some(TableUncertainty::Misfit),
                 (false, None) => Some(TableUncertainty::Unknown),
             },
             sequence: known.is_some_and(|table| table.sequence) || has_sequence_names(map),
             may_hide_generated: definition.is_none() && flavour == Flavour::MySql,
             assumes_no_fractions: definition.is_none() && flavour == Flavour::MariaDb && map.columns.iter().any(is_old),
-            definition: definition.and(known).cloned(),
+            definition: settled,
             columns,
             widths,
             assumes_versioning,
@@ -135,25 +143,7 @@ impl RowLayout {
     }
 
     pub fn has_names(&self) -> bool {
-        !matches!(self.uncertainty, Some(TableUncertainty::Unknown | TableUncertainty::Misfit))
-    }
-}
-
-/// `charset` is the one that the column is read in.
-fn uncertainty_of_defined(
-    column: &ColumnDef,
-    mapped: &MappedColumn,
-    charset: Option<Charset>,
-    is_assumption_proved: bool,
-) -> Option<ColumnUncertainty> {
-    let is_unsure = charset.is_none() || mapped.charset.is_none() && column.assumed_charset && !is_assumption_proved;
-    match column.data_type.labels() {
-        Some(_) if mapped.labels.is_some() => None,
-
-        Some(labels) => (labels.iter().any(|label| column.may_have_altered(label)) && !is_assumption_proved)
-            .then_some(ColumnUncertainty::AlteredLabel { is_utf8: !is_unsure }),
-        None if matches!(mapped.storage, Storage::BinaryJson { .. }) => None,
-        None => (column.data_type.has_charset() && is_unsure).then_some(ColumnUncertainty::Charset),
+        self.uncertainty.is_none()
     }
 }
 

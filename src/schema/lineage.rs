@@ -11,11 +11,13 @@ pub struct Lineage {
     pub tables: Ancestors,
     /// Pairs of a present name and a former one.
     pub columns: Vec<(String, String)>,
+    /// The log has the table renamed. The name keeps its masks, in case that was a temporary table which hid it.
+    pub is_left_behind: bool,
 }
 
 impl Lineage {
     pub fn is_empty(&self) -> bool {
-        self.tables.is_empty() && self.columns.is_empty()
+        self.tables.is_empty() && self.columns.is_empty() && !self.is_left_behind
     }
 
     pub fn former_names<'a>(&'a self, column: &'a str) -> impl Iterator<Item = &'a str> {
@@ -32,6 +34,7 @@ impl Lineage {
 
     pub fn descended_from(mut self, table: &TableName) -> Self {
         self.tables.add(table);
+        self.is_left_behind = false;
         self
     }
 
@@ -45,7 +48,7 @@ impl Lineage {
         }
         columns.sort();
         columns.dedup();
-        Self { tables: self.tables.clone(), columns }
+        Self { columns, ..self.clone() }
     }
 
     pub(super) fn altered(&self, alter: &Alter) -> Self {

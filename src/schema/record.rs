@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lineage, TableDef};
+use super::{ColumnCopy, CopyMaker, Lineage, TableDef};
 use crate::binlog::charset::Charset;
 use crate::sql::TableName;
 use crate::sql::ddl::DefaultCharset;
@@ -74,6 +74,11 @@ pub enum Record<L = Lineage> {
         name: TableName,
         is_complete: bool,
     },
+    /// With no copies, the maker is gone.
+    StandingCopies {
+        maker: CopyMaker,
+        copies: Arc<[ColumnCopy]>,
+    },
     /// The server restarted.
     DropTemporaries,
     /// Part of the log was skipped, so no definition known before still holds.
@@ -91,6 +96,7 @@ impl<L> Record<L> {
             Self::DropTable(name) => Record::DropTable(name),
             Self::Temporary { owner, name, exists } => Record::Temporary { owner, name, exists },
             Self::Complete { name, is_complete } => Record::Complete { name, is_complete },
+            Self::StandingCopies { maker, copies } => Record::StandingCopies { maker, copies },
             Self::DropTemporaries => Record::DropTemporaries,
             Self::Forget => Record::Forget,
         })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::record::{Connection, DatabaseDef, Record};
 use super::shared_map::{ByTable, SharedMap};
-use super::{Lineage, TableDef};
+use super::{ColumnCopy, CopyMaker, Lineage, TableDef};
 use crate::sql::ddl::DefaultCharset;
 use crate::sql::{TableName, name_key};
 
@@ -28,6 +28,7 @@ pub struct Schema {
     lineages: SharedMap<TableName, Lineage>,
     /// For each present name of a column, its former names in all lineages, and how many lineages have each.
     former_columns: SharedMap<String, BTreeMap<String, usize>>,
+    standing_copies: SharedMap<CopyMaker, Arc<[ColumnCopy]>>,
     temporary: SharedMap<(Connection, TableName), ()>,
     /// The tables whose every row has been published: they were loaded, or followed from their creation.
     complete: ByTable<()>,
@@ -76,6 +77,29 @@ impl Schema {
         self.lineages.values()
     }
 
+    /// Whether the last that the log showed of this name is a RENAME TABLE that may have been a temporary table's.
+    pub fn was_renamed_away(&self, name: &TableName) -> bool {
+        self.lineage(name).is_some_and(|lineage| lineage.is_left_behind) && self.table(name).is_none()
+    }
+
+    /// Views are on record only if the log was read with masks.
+    pub fn is_view(&self, name: &TableName) -> bool {
+        self.table(name).is_none() && self.standing_copies.contains_key(&CopyMaker::View(name.clone()))
+    }
+
+    /// The databases that have tables with a lineage. Some may come more than once.
+    pub fn databases_with_lineage(&self) -> impl Iterator<Item = &str> {
+        self.lineages.keys().map(|name| name.database.as_str())
+    }
+
+    pub fn standing_copies(&self) -> impl Iterator<Item = &ColumnCopy> {
+        self.standing_copies.values().flat_map(|copies| copies.iter())
+    }
+
+    pub fn standing_copies_of(&self, maker: &CopyMaker) -> &[ColumnCopy] {
+        self.standing_copies.get(maker).map_or(&[], |copies| copies)
+    }
+
     /// The former names of every column that now has this name, in any table.
     pub fn former_column_names(&self, column: &str) -> impl Iterator<Item = &str> + use<'_> {
         let formers = if self.former_columns.is_empty() { None } else { self.former_columns.get(&name_key(column)) };
@@ -116,6 +140,7 @@ impl Schema {
         self.databases.size()
             + self.tables.count()
             + self.lineages.size()
+            + self.standing_copies.size()
             + self.temporary.size()
             + self.complete.count()
     }
@@ -136,7 +161,10 @@ impl Schema {
             .iter()
             .map(|(name, lineage)| Record::Lineage { name: name.clone(), lineage: lineage.clone() });
         let complete = self.complete_tables().map(|name| Record::Complete { name: name.clone(), is_complete: true });
-        databases.chain(tables).chain(lineages).chain(temporary).chain(complete)
+        let standing = self.standing_copies.iter();
+        let standing =
+            standing.map(|(maker, copies)| Record::StandingCopies { maker: maker.clone(), copies: copies.clone() });
+        databases.chain(tables).chain(lineages).chain(standing).chain(temporary).chain(complete)
     }
 
     pub fn replay(&mut self, record: &Record) {
@@ -160,6 +188,8 @@ impl Schema {
             }
             Record::Complete { name, is_complete: true } => self.complete.insert(self.key(name).into_owned(), ()),
             Record::Complete { name, is_complete: false } => self.complete.remove(&self.key(name)),
+            Record::StandingCopies { maker, copies } if copies.is_empty() => _ = self.standing_copies.remove_mut(maker),
+            Record::StandingCopies { maker, copies } => self.standing_copies.insert_mut(maker.clone(), copies.clone()),
             Record::DropTemporaries => self.temporary = SharedMap::default(),
             Record::Forget => {
                 self.databases = SharedMap::default();

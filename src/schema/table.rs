@@ -28,9 +28,12 @@ pub struct ColumnDef {
     /// The charset is only the likeliest one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub assumed_charset: bool,
-    /// The names in the expression of a generated column.
+    /// The names in the expressions that give or gave it its values: that of a generated column, or of its default.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub derived_from: Vec<String>,
+    /// What it was called before it was renamed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_names: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auto_increment: bool,
     /// `ON UPDATE CURRENT_TIMESTAMP`.
@@ -81,6 +84,7 @@ impl ColumnDef {
             charset: charset.charset.filter(|_| data_type.has_charset()),
             assumed_charset: charset.is_assumed && data_type.has_charset(),
             derived_from: spec.derived_from.clone(),
+            former_names: Vec::new(),
             data_type,
             auto_increment: spec.auto_increment,
             auto_updated: spec.auto_updated,
@@ -190,6 +194,11 @@ impl TableDef {
         self.engine.as_deref().is_some_and(|engine| ENGINES.contains(&engine))
     }
 
+    /// Such a table has no rows of its own, and shows those of others.
+    pub fn is_merge(&self) -> bool {
+        matches!(self.engine.as_deref(), Some("merge" | "mrg_myisam"))
+    }
+
     /// Whether its engine is known to take a change back.
     pub fn obeys_rollback(&self) -> bool {
         self.engine.as_deref().is_some_and(|engine| ["innodb", "innobase", "rocksdb"].contains(&engine))
@@ -202,6 +211,20 @@ impl TableDef {
     /// Whether some value may come out wrong, so that a better source is worth asking.
     pub fn is_uncertain(&self) -> bool {
         self.columns.iter().any(ColumnDef::is_uncertain)
+    }
+
+    /// This definition with one charset for all columns whose own is in doubt.
+    pub(super) fn assuming(&self, charset: Charset) -> Self {
+        let mut settled = self.clone();
+        for column in settled.columns.iter_mut().filter(|column| column.has_uncertain_charset()) {
+            column.charset = Some(charset);
+            column.assumed_charset = false;
+            let labels = column.data_type.labels_mut().into_iter().flatten();
+            for label in labels.filter(|label| !label.contains(LOST_CHARACTER)) {
+                *label = charset.keep_storable(label);
+            }
+        }
+        settled
     }
 
     pub fn has_labels(&self) -> bool {
@@ -267,7 +290,8 @@ impl TableDef {
         self.indexes.iter().any(|index| same_name(&index.name, name))
     }
 
-    /// A definition from a later time may have shown a unique key ahead of the statement that adds it.
+    /// A definition that was taken back from a later time may list a unique key before the statement that adds it.
+    /// That entry goes when the statement comes.
     fn remove_forecast_of(&mut self, index: &Index) {
         let first_column = index.parts.first().map_or("", |part| &part.column);
         let name = if index.name.is_empty() { first_column } else { &index.name };

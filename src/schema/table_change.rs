@@ -46,3 +46,14 @@ pub enum ColumnOrigin {
     Clipped(String),
     Added(ColumnDefault),
 }
+
+/// How a statement takes rows away, which the log does not show one by one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Removal {
+    /// The table is dropped, or all those of a database.
+    Dropped,
+    /// The same, by `CREATE OR REPLACE`.
+    Replaced,
+    /// Some rows may go or come, as with a partition.
+    Partial,
+}

@@ -22,6 +22,11 @@ impl<'a> Cursor<'a> {
         cursor
     }
 
+    /// The same place, with another database for the names that have none.
+    pub fn in_database(self, database: &'a str) -> Self {
+        Self { database, ..self }
+    }
+
     pub fn dialect(&self) -> Dialect {
         self.lexer.dialect
     }

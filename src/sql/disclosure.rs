@@ -1,25 +1,7 @@
 //! What a statement's text may give away. Every answer errs on the side of "it may".
 
+use super::Cursor;
 use super::lexer::Kind;
-use super::{Cursor, Dialect, mode};
-
-/// Words that can stand before a parenthesis without calling a stored function.
-const BUILT_IN: &str = "ABS ADDDATE AGAINST ALL AND ANY AS AVG BETWEEN BINARY BY CASE CAST CEIL CEILING CHAR CHAR_LENGTH \
-    COALESCE CONCAT CONCAT_WS CONVERT CONVERT_TZ COUNT CURDATE CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP CURTIME DATE \
-    DATEDIFF DATETIME DATE_ADD DATE_FORMAT DATE_SUB DAY DECIMAL DEFAULT DISTINCT ELSE ELT EXISTS FIELD FIND_IN_SET FLOOR \
-    FROM FROM_BASE64 FROM_UNIXTIME GREATEST GROUP_CONCAT HAVING HEX IF IFNULL IN INDEX INET6_ATON INET_ATON INSTR INTERVAL \
-    ISNULL JOIN JSON_ARRAY JSON_EXTRACT JSON_INSERT JSON_OBJECT JSON_REMOVE JSON_REPLACE JSON_SET JSON_UNQUOTE JSON_VALUE \
-    KEY LAST_INSERT_ID LEAST LEFT LENGTH LIKE LOCATE LOWER LPAD MATCH MAX MD5 MID MIN MOD MONTH NAME_CONST NOT NOW NULLIF \
-    ON OR OVER PARTITION POINT RAND REPEAT REPLACE RIGHT ROUND ROW RPAD SELECT SHA1 SHA2 STR_TO_DATE ST_GEOMFROMTEXT SUBSTR \
-    SUBSTRING SUBSTRING_INDEX SUM THEN TIME TIMESTAMP TIMESTAMPADD TIMESTAMPDIFF TRIM TRUNCATE UNHEX UNION UNIX_TIMESTAMP \
-    UPPER USING UTC_TIMESTAMP UUID VALUE VALUES WHEN WHERE XOR YEAR";
-
-/// The ways in which text that comes without its `sql_mode` can be read.
-pub fn readings(sql: &[u8]) -> impl Iterator<Item = Cursor<'_>> {
-    let literal_backslashes = Dialect { sql_mode: mode::NO_BACKSLASH_ESCAPES, ..Dialect::PLAIN };
-    let other = memchr::memchr(b'\\', sql).map(|_| literal_backslashes);
-    [Dialect::PLAIN].into_iter().chain(other).map(move |dialect| Cursor::new(sql, dialect, ""))
-}
 
 /// Whether any name in the statement passes `test`, or cannot be read.
 pub fn mentions(mut cursor: Cursor, mut test: impl FnMut(&str) -> bool) -> bool {
@@ -38,27 +20,6 @@ pub fn mentions(mut cursor: Cursor, mut test: impl FnMut(&str) -> bool) -> bool 
     false
 }
 
-/// Whether a change may call a stored function, which can write its arguments anywhere.
-pub fn may_call_stored_function(mut cursor: Cursor) -> bool {
-    const BEFORE_A_TABLE: &[&str] =
-        &["INSERT", "REPLACE", "INTO", "IGNORE", "DELAYED", "LOW_PRIORITY", "HIGH_PRIORITY"];
-    while cursor.token.kind != Kind::End {
-        if cursor.eat_any(BEFORE_A_TABLE) {
-            if cursor.at_name() && !cursor.is_any(BEFORE_A_TABLE) {
-                cursor.table_name();
-            }
-            continue;
-        }
-        let is_qualified = cursor.take(b'.');
-        let word = cursor;
-        cursor.advance();
-        if word.at_name() && cursor.at(b'(') && (is_qualified || !BUILT_IN.split(' ').any(|name| word.is(name))) {
-            return true;
-        }
-    }
-    false
-}
-
 /// Whether the definition of a table spells out a value: a label, a default, or a bound of a check or a partition.
 pub fn defines_values(mut cursor: Cursor) -> bool {
     while cursor.token.kind != Kind::End {
@@ -66,7 +27,12 @@ pub fn defines_values(mut cursor: Cursor) -> bool {
         if is_default || cursor.is_any(&["CHECK", "VALUES", "AS"]) || is_string(&cursor) {
             return true;
         }
+        // The only numbers that are surely no values are sizes, which follow a parenthesis or a comma.
+        let may_start_size = cursor.at(b'(') || cursor.at(b',');
         cursor.advance();
+        if cursor.token.kind == Kind::Number && !may_start_size {
+            return true;
+        }
     }
     false
 }
@@ -86,9 +52,7 @@ fn is_string(cursor: &Cursor) -> bool {
 mod tests {
     use super::*;
 
-    fn cursor(sql: &str) -> Cursor<'_> {
-        Cursor::new(sql.as_bytes(), Dialect::PLAIN, "")
-    }
+    use crate::sql::readings;
 
     #[test]
     fn a_name_is_found_in_any_spelling() {
@@ -100,23 +64,10 @@ mod tests {
             ("INSERT t VALUES ('ssn') -- ssn", false),
         ] {
             assert_eq!(
-                readings(sql.as_bytes()).any(|cursor| mentions(cursor, |name| name == "ssn")),
+                readings(sql.as_bytes(), "").into_iter().any(|cursor| mentions(cursor, |name| name == "ssn")),
                 is_found,
                 "{sql}"
             );
-        }
-    }
-
-    #[test]
-    fn only_built_in_functions_are_trusted() {
-        for (sql, may_call) in [
-            ("INSERT IGNORE INTO d.t (a) VALUES (NOW()), (CONCAT('a', 'b'))", false),
-            ("REPLACE t (a) SELECT 1 FROM u WHERE b IN (1, 2) AND (c OR d)", false),
-            ("INSERT t VALUES (keep('x'))", true),
-            ("UPDATE t SET a = d.concat('x')", true),
-            ("UPDATE t SET a = `now`('x')", true),
-        ] {
-            assert_eq!(may_call_stored_function(cursor(sql)), may_call, "{sql}");
         }
     }
 }

@@ -10,10 +10,13 @@ pub mod disclosure;
 pub mod dml;
 mod lexer;
 mod name;
+pub mod reach;
+mod readings;
 pub mod redact;
 pub mod script;
 pub mod statement;
 
 pub use cursor::Cursor;
 pub use dialect::{Author, Dialect, mode};
-pub use name::{TableName, name_key, quote_identifier, quote_text, same_name};
+pub use name::{TableName, add_names, name_key, quote_identifier, quote_text, same_name};
+pub use readings::readings;

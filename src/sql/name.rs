@@ -56,6 +56,15 @@ fn same_in_lower_case(a: &str, b: &str) -> bool {
     a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
 }
 
+/// Adds those of the columns' names that the list lacks.
+pub fn add_names<'a>(list: &mut Vec<String>, names: impl IntoIterator<Item = &'a String>) {
+    for name in names {
+        if !list.iter().any(|known| same_name(known, name)) {
+            list.push(name.clone());
+        }
+    }
+}
+
 /// Equal for the names that [`same_name`] takes as the same.
 pub fn name_key(name: &str) -> String {
     name.chars().flat_map(char::to_lowercase).collect()

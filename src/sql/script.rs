@@ -1,11 +1,14 @@
 //! Splits a dump into statements as the command-line client does, holding one at a time.
 
 use std::io::{self, BufRead};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
 
 pub enum ScriptItem<'a> {
     /// A statement that is not an INSERT or a REPLACE, with the line on which it ends.
     Statement(&'a [u8], usize),
-    /// An INSERT or a REPLACE, with its last line. Unless the data is wanted, the text has only its first words.
+    /// An INSERT or a REPLACE, with its last line.
     Data(&'a [u8], usize),
     /// A `--` comment between statements.
     Comment(&'a [u8]),
@@ -18,15 +21,35 @@ enum Inside {
     Comment,
 }
 
+/// The quotes in which a backslash escapes the next byte.
+type EscapingQuotes = &'static [u8];
+
+/// What a statement that sets `sql_mode` makes of backslashes. A dump sets it for each trigger and routine.
+fn escaping_after(statement: &[u8]) -> Option<EscapingQuotes> {
+    static SET_MODE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)^(?:/\*![0-9]* *)?SET\s(?:[^']*[\s,.])?(?:@@)?sql_mode\s*=\s*('[^']*')?")
+            .expect("the pattern is valid")
+    });
+    let mode =
+        SET_MODE.captures(statement)?.get(1).map(|mode| mode.as_bytes().to_ascii_uppercase()).unwrap_or_default();
+    let has = |word: &[u8]| memchr::memmem::find(&mode, word).is_some();
+    Some(match (has(b"NO_BACKSLASH_ESCAPES"), has(b"ANSI")) {
+        (true, _) => b"",
+        (false, true) => b"'",
+        (false, false) => b"'\"",
+    })
+}
+
+/// A dump that ends inside a quote is an error of the kind `UnexpectedEof`.
 pub fn split<E: From<io::Error>>(
     mut input: impl BufRead,
-    wants_data: bool,
     mut visit: impl FnMut(ScriptItem) -> Result<(), E>,
 ) -> Result<(), E> {
     let mut line = Vec::new();
     let mut statement = Vec::new();
     let mut delimiter = b";".to_vec();
     let mut inside = Inside::Code;
+    let mut escaping: EscapingQuotes = b"'\"";
     let mut is_data = false;
     let mut number = 0;
     while input.read_until(b'\n', &mut line)? > 0 {
@@ -45,14 +68,11 @@ pub fn split<E: From<io::Error>>(
                 }
                 is_data = starts(b"INSERT") || starts(b"REPLACE");
             }
-            let (length, ends) = up_to_delimiter(rest, &delimiter, &mut inside);
-            if !is_data || wants_data {
-                statement.extend_from_slice(&rest[..length]);
-            } else if statement.is_empty() {
-                statement.extend_from_slice(&rest[..length.min("INSERT  IGNORE ".len())]);
-            }
+            let (length, ends) = up_to_delimiter(rest, &delimiter, escaping, &mut inside);
+            statement.extend_from_slice(&rest[..length]);
             rest = &rest[length..];
             if ends {
+                escaping = escaping_after(&statement).unwrap_or(escaping);
                 visit(if is_data {
                     ScriptItem::Data(&statement, number)
                 } else {
@@ -67,6 +87,9 @@ pub fn split<E: From<io::Error>>(
         }
         line.clear();
     }
+    if let Inside::Quote(_) = inside {
+        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it ends inside a string").into());
+    }
     if is_data { Ok(()) } else { visit(ScriptItem::Statement(&statement, number)) }
 }
 
@@ -75,11 +98,11 @@ fn is_only_comment(statement: &[u8]) -> bool {
 }
 
 /// How much of the line belongs to the current statement, and whether the delimiter follows.
-fn up_to_delimiter(line: &[u8], delimiter: &[u8], inside: &mut Inside) -> (usize, bool) {
+fn up_to_delimiter(line: &[u8], delimiter: &[u8], escaping: EscapingQuotes, inside: &mut Inside) -> (usize, bool) {
     let mut offset = 0;
     while offset < line.len() {
         let (next, step) = match (*inside, &line[offset..]) {
-            (Inside::Quote(quote), [b'\\', ..]) if quote != b'`' => (*inside, 2),
+            (Inside::Quote(quote), [b'\\', ..]) if escaping.contains(&quote) => (*inside, 2),
             (Inside::Quote(quote), &[byte, ..]) if byte == quote => (Inside::Code, 1),
             (Inside::Comment, [b'*', b'/', ..]) => (Inside::Code, 2),
             (Inside::Code, rest) if rest.starts_with(delimiter) => return (offset, true),

@@ -89,7 +89,7 @@ pub struct TableLoad {
     pub request: Request,
     /// It follows a rename.
     pub table: TableName,
-    /// The columns by which the table is cut into ranges. Empty until its first marker is sent.
+    /// The columns by which the table is cut into ranges, each with ` DESC` if it has that. Empty until its first marker is sent.
     pub key: Vec<String>,
     /// The SQL literals of the key up to which rows are sent. Empty before the first range.
     pub sent_through: Vec<String>,
@@ -97,11 +97,23 @@ pub struct TableLoad {
     /// Counts the DDL on the table. What was read before one cannot be sent after it.
     pub revision: u64,
     pub was_dropped: bool,
+    /// A consumer has emptied the table.
+    #[serde(default)]
+    pub has_sent_marker: bool,
 }
 
 impl TableLoad {
     pub fn new(request: Request, table: TableName) -> Self {
-        Self { request, table, key: Vec::new(), sent_through: Vec::new(), rows: 0, revision: 0, was_dropped: false }
+        Self {
+            request,
+            table,
+            key: Vec::new(),
+            sent_through: Vec::new(),
+            rows: 0,
+            revision: 0,
+            was_dropped: false,
+            has_sent_marker: false,
+        }
     }
 
     pub fn start_over(&mut self) {

@@ -1,5 +1,6 @@
 //! How far the scan and the sink have come.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,10 @@ pub struct Progress {
     pub rewound_from: Option<Mark>,
     #[serde(flatten)]
     pub resolver: ResolverProgress,
+    /// The masks and column filters that have been found to name a column, as their settings spell them. The column
+    /// may be dropped afterwards.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub checked_rules: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Loads::is_empty")]
     pub loads: Loads,
 }

@@ -14,6 +14,8 @@ pub struct StoredLineage {
     after: Option<Fingerprint>,
     tables: Vec<TableName>,
     columns: Vec<(String, String)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    left_behind: bool,
 }
 
 /// The lists that a journal is known to hold. To forget some costs only room.
@@ -34,7 +36,7 @@ impl WrittenLists {
         let (after, rest) = lineage.tables.after(|fingerprint| self.0.contains(&fingerprint));
         self.0.extend(rest.iter().map(|ancestor| ancestor.fingerprint));
         let tables = rest.iter().map(|ancestor| TableName::clone(&ancestor.name)).collect();
-        StoredLineage { after, tables, columns: lineage.columns.clone() }
+        StoredLineage { after, tables, columns: lineage.columns.clone(), left_behind: lineage.is_left_behind }
     }
 }
 
@@ -54,6 +56,6 @@ impl ReadLists {
             // Format 1 spells out every list, and equal starts must still be shared.
             tables = self.0.entry(tables.fingerprint()).or_insert(tables).clone();
         }
-        Some(Lineage { tables, columns: stored.columns })
+        Some(Lineage { tables, columns: stored.columns, is_left_behind: stored.left_behind })
     }
 }

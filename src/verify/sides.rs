@@ -6,8 +6,8 @@ use super::canonical::write_row;
 use super::digest::Digest;
 use crate::binlog::value::Value;
 use crate::change::TablePlan;
-use crate::change::filter::FilteredCell;
 use crate::change::mask::Mask;
+use crate::change::row_filter::{FilteredCell, Verdict};
 use crate::copy::model::{Cell, Column, Shape, Tuple, write_value};
 use crate::copy::target::Target;
 use crate::copy::target::mysql::{select_list, selected_values};
@@ -91,12 +91,12 @@ fn read_source(source: TableSnapshot, plan: &TablePlan, mut feeder: Feeder, show
 
 fn passes_filter(plan: &TablePlan, columns: &[&Column], values: &[Value]) -> bool {
     let Some(filter) = plan.row_filter() else { return false };
-    let Ok(passes) = filter.passes(|rule| {
-        let position =
-            filter.columns().nth(rule).and_then(|name| columns.iter().position(|column| same_name(&column.name, name)));
-        Ok::<_, Infallible>(position.map_or(FilteredCell::Absent, |position| FilteredCell::of(values[position])))
+    let Ok(verdict) = filter.judge(|rule| {
+        let name = plan.filtered_column(rule).map(|index| &plan.layout.columns[index].name);
+        let position = name.and_then(|name| columns.iter().position(|column| same_name(&column.name, name)));
+        Ok::<_, Infallible>(position.map_or(FilteredCell::NoColumn, |position| FilteredCell::of(values[position])))
     });
-    passes
+    matches!(verdict, Verdict::Passes(true))
 }
 
 fn write_masked(value: Value, mask: Option<&Mask>, out: &mut Vec<u8>) {

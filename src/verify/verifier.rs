@@ -243,13 +243,10 @@ impl Verifier {
             schema = Schema::clone(&point.schema);
         }
         schema.replay(&Record::Table { name: name.clone(), definition: definition.clone() });
-        Ok(TablePlan::new(
-            name.clone(),
-            RowLayout::of_printed(definition, Printer::Select),
-            &options.policy,
-            &schema,
-            &options.warnings,
-        ))
+        let plan =
+            TablePlan::new(name.clone(), RowLayout::of_printed(definition, Printer::Select), &options.policy, &schema);
+        plan.require_rules_to_fit()?;
+        Ok(plan)
     }
 
     /// Asks the poller for the load that mends the difference, and waits until that has ended.

@@ -15,7 +15,7 @@ macro_rules! charsets {
         }
 
         impl Charset {
-            const ALL: &[Self] = &[$(Self::$variant,)* $(Self::$legacy,)*];
+            pub const ALL: &[Self] = &[$(Self::$variant,)* $(Self::$legacy,)*];
 
             pub fn name(self) -> &'static str {
                 match self {
@@ -130,6 +130,11 @@ impl Charset {
     /// Whether it can hold characters of four bytes in UTF-8, such as emoji.
     pub fn exceeds_utf8mb3(self) -> bool {
         self.max_char_len() == 4 || matches!(self, Self::Utf8 | Self::Binary)
+    }
+
+    /// Whether a client may send statements in it.
+    pub fn is_for_clients(self) -> bool {
+        self.min_char_len() == 1
     }
 
     pub fn is_utf8(self) -> bool {

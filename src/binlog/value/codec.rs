@@ -1,5 +1,6 @@
 //! How to read each kind of column.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use super::decoded::Value;
@@ -20,11 +21,34 @@ pub type Labels = Arc<[String]>;
 /// Stands in a label for a character that is not known. It is a noncharacter, so no real text has it.
 pub const LOST_CHARACTER: char = '\u{FFFE}';
 
+/// The text that reads the same in every charset that a column may have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SureText {
+    Empty,
+    Ascii,
+    /// Its charset is said to be UTF-8, and the column's size bears that out.
+    Utf8,
+}
+
+impl SureText {
+    /// Control characters are the mark of a wide charset that is read in a narrow one.
+    fn includes(self, raw: &[u8]) -> bool {
+        let is_printable = || raw.iter().all(|byte| !byte.is_ascii_control() || b"\t\n\r".contains(byte));
+        match self {
+            Self::Empty => raw.is_empty(),
+            Self::Ascii => raw.is_ascii() && is_printable(),
+            Self::Utf8 => simdutf8::basic::from_utf8(raw).is_ok() && is_printable(),
+        }
+    }
+}
+
 /// How to read a column: its storage together with what the schema or the metadata adds.
 #[derive(Debug, Clone)]
 pub enum Codec {
     Signed,
     Unsigned,
+    /// An integer of a table with no definition, in a log that leaves signs out.
+    EitherSign,
     Float,
     Double,
     Decimal {
@@ -39,6 +63,11 @@ pub enum Codec {
     /// With no charset, the value is text if it is valid UTF-8.
     Text(Option<Charset>),
     JsonText(Charset),
+    /// Text in a charset that is not known for certain. What is not sure reads as its bytes.
+    UnsureText {
+        sure: SureText,
+        is_json: bool,
+    },
     /// BINARY loses its trailing zeros in the log.
     Bytes {
         padded_to: u16,
@@ -86,19 +115,28 @@ impl Scratch {
 }
 
 impl Codec {
+    /// What reads the column's bytes once they are inflated.
+    pub fn uncompressed(&self) -> &Self {
+        match self {
+            Self::Compressed(inner) => inner,
+            codec => codec,
+        }
+    }
+
     /// Whether a cell of printable ASCII is that text.
     pub fn keeps_ascii(&self) -> bool {
-        matches!(self, Self::Text(charset) if charset.is_none_or(Charset::extends_ascii))
+        match self {
+            Self::Text(charset) => charset.is_none_or(Charset::extends_ascii),
+            Self::UnsureText { sure, is_json } => *sure != SureText::Empty && !is_json,
+            _ => false,
+        }
     }
 
     /// `raw` has the column's [`Width`].
     #[inline(always)]
     pub fn decode<'a>(&'a self, raw: &'a [u8], scratch: &'a mut Scratch) -> Decoded<Value<'a>> {
         match self {
-            Self::Signed => {
-                let unused = 64 - 8 * raw.len().clamp(1, 8) as u32;
-                Ok(Value::Signed((little_endian(raw) << unused).cast_signed() >> unused))
-            }
+            Self::Signed => Ok(Value::Signed(signed(raw))),
             Self::Unsigned => Ok(Value::Unsigned(little_endian(raw))),
             Self::Compressed(inner) => inner.spell_compressed(raw, scratch),
             Self::PartlyLabelled(inner) => inner.spell_if_labelled(raw, &mut scratch.spelled),
@@ -128,6 +166,13 @@ impl Codec {
             Self::Signed | Self::Unsigned | Self::Compressed(_) | Self::PartlyLabelled(_) => {
                 return Err(Malformed::new("a column of this type cannot be compressed"));
             }
+            Self::EitherSign => match signed(raw) {
+                number @ 0.. => Value::Signed(number),
+                negative => {
+                    let _ = write!(out, "{negative} ({})", little_endian(raw));
+                    Value::EitherSign(out)
+                }
+            },
             Self::Float => match f32::from_bits(little_endian(raw) as u32) {
                 number if number.is_finite() => Value::Float(number),
                 _ => return Err(NOT_FINITE),
@@ -157,6 +202,9 @@ impl Codec {
             Self::JsonText(charset) => {
                 charset.decode(raw, text).map_or(Value::Bytes(raw), |text| Value::Json(text.as_bytes()))
             }
+            Self::UnsureText { sure, .. } if !sure.includes(raw) => Value::Bytes(raw),
+            Self::UnsureText { is_json: true, .. } => Value::Json(raw),
+            Self::UnsureText { .. } => Value::Text(raw),
             Self::Bytes { padded_to } if raw.len() >= usize::from(*padded_to) => Value::Bytes(raw),
             Self::Bytes { padded_to } => {
                 out.extend_from_slice(raw);
@@ -200,6 +248,12 @@ impl Codec {
             }
         })
     }
+}
+
+#[inline(always)]
+fn signed(raw: &[u8]) -> i64 {
+    let unused = 64 - 8 * raw.len().clamp(1, 8) as u32;
+    (little_endian(raw) << unused).cast_signed() >> unused
 }
 
 fn padded<const N: usize>(raw: &[u8]) -> Decoded<[u8; N]> {

@@ -6,6 +6,8 @@ pub enum Value<'a> {
     Null,
     Signed(i64),
     Unsigned(u64),
+    /// An integer whose sign is not known, as both readings of its bytes: `-56 (200)`.
+    EitherSign(&'a [u8]),
     Float(f32),
     Double(f64),
     /// Digits, with a sign and a point where needed.

@@ -8,7 +8,7 @@ mod printed;
 mod spelling;
 mod temporal;
 
-pub use codec::{Codec, LOST_CHARACTER, Labels, Scratch, Width};
+pub use codec::{Codec, LOST_CHARACTER, Labels, Scratch, SureText, Width};
 pub use decoded::Value;
 pub use printed::Printed;
 use spelling::{POWERS_OF_TEN, two_digits, write_digits};

@@ -64,14 +64,11 @@ fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -
     let saved = config::state_folder(pairs).and_then(|folder| try_state(&folder));
     report.line("state", saved.as_ref().map(|saved| describe_state(&saved.progress)).map_err(Error::clone))?;
 
-    // A format that is set wrongly has been told of.
-    let needs = config::output_format(pairs).map(|format| format.needs()).unwrap_or_default();
-    let for_producer = |options: ReadOptions| {
-        if config::is_copy(pairs) { config::copy_options(pairs, options) } else { options.meeting(needs) }
-    };
-    let options = config::read_options(pairs).map(for_producer);
     let saved = saved.unwrap_or_default();
-    let tried = options.clone().and_then(|options| try_source(pairs, options, &saved));
+    let receiver = try_producer(pairs, &saved);
+    let most_message_bytes = receiver.as_ref().map_or(usize::MAX, |receiver| receiver.most_message_bytes);
+    let options = config::poller_options(pairs);
+    let tried = options.clone().and_then(|options| try_source(pairs, options, &saved, most_message_bytes));
     let dry_run = tried.as_ref().map(|tried| &tried.dry_run).map_err(Error::clone);
     report.line("source", dry_run.clone().map(describe_source))?;
 
@@ -91,7 +88,11 @@ fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -
         }
     }
 
-    report.line("producer", try_producer(pairs, &saved))?;
+    // What the trial has warned of, a run would too.
+    for warning in tried.iter().flat_map(|tried| tried.options.warnings.all()) {
+        say(format!("warn  {:9} {warning}", "source"))?;
+    }
+    report.line("producer", receiver.map(|receiver| receiver.description))?;
     match report.failures.first() {
         Some(first) => Err(Error::new(first.kind(), "the check has failed; each FAIL line says how to mend it")),
         None => Ok(()),
@@ -115,7 +116,12 @@ fn try_settings(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) 
     Ok(())
 }
 
-fn try_producer(pairs: &Pairs, saved: &Checkpoint) -> Result<String> {
+struct TriedReceiver {
+    description: String,
+    most_message_bytes: usize,
+}
+
+fn try_producer(pairs: &Pairs, saved: &Checkpoint) -> Result<TriedReceiver> {
     let producer = Producer::new(pairs)?;
     producer.require_own_state(&config::state_folder(pairs)?, &saved.delivered)?;
     let Producer { kind, mut settings, .. } = producer;
@@ -125,10 +131,9 @@ fn try_producer(pairs: &Pairs, saved: &Checkpoint) -> Result<String> {
         ProducerKind::Sink(config) => config,
         ProducerKind::Copy(config) => {
             let options = config::read_options(pairs)?;
-            return copy::check(
-                &CopyContext { config, options, metrics: SharedMetrics::default(), runtime: runtime.handle().clone() },
-                saved,
-            );
+            let context =
+                CopyContext { config, options, metrics: SharedMetrics::default(), runtime: runtime.handle().clone() };
+            return Ok(TriedReceiver { description: copy::check(&context, saved)?, most_message_bytes: usize::MAX });
         }
     };
     let context = SinkContext {
@@ -139,8 +144,9 @@ fn try_producer(pairs: &Pairs, saved: &Checkpoint) -> Result<String> {
     };
     let mut sink = config.build(&context)?;
     let outcome = config.check(&mut *sink, context.settings.timeout);
+    let most_message_bytes = sink.limits().message_bytes;
     sink.close();
-    outcome.map(|()| sink.describe())
+    outcome.map(|()| TriedReceiver { description: sink.describe(), most_message_bytes })
 }
 
 fn try_state(folder: &Path) -> Result<Checkpoint> {
@@ -171,7 +177,12 @@ struct TriedSource {
     dry_run: DryRun,
 }
 
-fn try_source(pairs: &Pairs, mut options: ReadOptions, saved: &Checkpoint) -> Result<TriedSource> {
+fn try_source(
+    pairs: &Pairs,
+    mut options: ReadOptions,
+    saved: &Checkpoint,
+    receivers_limit: usize,
+) -> Result<TriedSource> {
     options.reader.requires_start = true;
     let schedule = config::schedule(pairs, true, false)?;
     let name_case = options.schema.name_case()?;
@@ -180,10 +191,15 @@ fn try_source(pairs: &Pairs, mut options: ReadOptions, saved: &Checkpoint) -> Re
         None => None,
     };
     let dump = schedule.loads.dump.as_deref();
-    let beginning =
+    let mut beginning =
         Beginning::find(resume_point, &saved.delivered, schedule.start.as_ref(), dump, &options, name_case)?;
     let options = with_past_if_rewound(&options, &saved.progress, schedule.state_folder.as_deref())?;
-    let dry_run = dry_run::run(&schedule.source, &options, &beginning)?;
+    beginning.check_rules(&schedule.source, &options)?;
+    let pool = config::worker_pool(pairs, &options, config::poller_format(pairs)?, &Routing::None)?;
+    let stops_at_large_message = schedule.delivery.dead_letter_file.is_none() && !config::is_copy(pairs);
+    let limit =
+        if stops_at_large_message { receivers_limit.min(schedule.delivery.max_message_bytes) } else { usize::MAX };
+    let dry_run = dry_run::run(&schedule.source, &options, &beginning, &pool, limit)?;
     Ok(TriedSource { schedule, options, beginning, dry_run })
 }
 

@@ -21,7 +21,7 @@ pub fn examine(
     let mut schema = crate::schema::SchemaHistory::new((*dry_run.schema).clone());
     if let Some(dump) = &beginning.dump {
         facts.push(format!("the dump is whole, with {} tables", dump.schema.tables().count()));
-        dump.schema.tables().for_each(|(name, _)| schema.set_complete(name, true));
+        dump.whole_tables().for_each(|name| schema.set_complete(name, true));
     }
     let mut requests =
         schedule.state_folder.as_deref().map_or(Ok(Vec::new()), |folder| RequestFolder::of(folder).list())?;

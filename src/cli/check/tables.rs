@@ -1,12 +1,11 @@
 //! Holds the filters and the masks against the tables that are known, and looks at the server's settings.
 
 use crate::change::mask::Mask;
-use crate::change::masks::Masks;
 use crate::driver::dry_run::DryRun;
 use crate::error::{Error, Remedy, Result};
 use crate::read_options::ReadOptions;
 use crate::resolver::SchemaFile;
-use crate::schema::{NameCase, Record, Schema};
+use crate::schema::{Record, Schema};
 use crate::source::SourceSettings;
 use crate::source::server::{self, Catalog};
 use crate::sql::TableName;
@@ -19,19 +18,13 @@ pub struct Findings {
 /// All that is known of the tables, from every source.
 struct Inventory {
     schema: Schema,
-    tables: Vec<KnownTable>,
+    tables: Vec<TableName>,
     /// A dump or the server has listed the tables, so one that is not here does not exist.
     is_complete: bool,
     logs_cascades: bool,
     omits_generated_columns: bool,
     /// The server's account, if it is shown no table at all.
     blind_account: Option<String>,
-}
-
-struct KnownTable {
-    name: TableName,
-    /// Empty if they are unknown.
-    columns: Vec<String>,
 }
 
 pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: Option<&DryRun>) -> Result<Findings> {
@@ -47,7 +40,7 @@ pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: O
     };
     if let Some(path) = &options.schema.file {
         let dump = SchemaFile { path, options, source: &source? }.read(name_case)?;
-        let is_dated = dump.position.is_some() || options.schema.file_at.is_some();
+        let is_dated = dump.place.bound().is_some() || options.schema.file_at.is_some();
         let dating = if is_dated { "" } else { ", which is undated (set SCHEMA_FILE_AT)" };
         findings.facts.push(format!("{} tables in SCHEMA_FILE{dating}", dump.schema.tables().count()));
         for (name, definition) in dump.schema.tables() {
@@ -66,16 +59,9 @@ pub fn examine(options: &ReadOptions, source: Result<SourceSettings>, dry_run: O
         }
         Catalog::with(server, |catalog| examine_settings(catalog, options, &mut findings))?;
     }
-    for (name, table) in inventory.schema.tables() {
-        let columns = table.columns.iter().map(|column| column.name.clone()).collect();
-        inventory.tables.push(KnownTable { name: name.clone(), columns });
-    }
-    for plan in dry_run.iter().flat_map(|dry_run| &dry_run.seen) {
-        let columns = plan.layout.columns.iter().filter(|_| plan.layout.has_names()).map(|column| column.name.clone());
-        inventory.tables.push(KnownTable { name: TableName::clone(&plan.name), columns: columns.collect() });
-    }
+    inventory.tables.extend(inventory.schema.tables().map(|(name, _)| name.clone()));
+    inventory.tables.extend(dry_run.iter().flat_map(|dry_run| &dry_run.seen).cloned());
     inventory.check_filters(options, &mut findings)?;
-    inventory.check_masks(options, &mut findings)?;
     inventory.list_cascades(options, &mut findings);
     inventory.list_omitted_columns(options, &mut findings);
     Ok(findings)
@@ -122,12 +108,12 @@ impl Inventory {
         }
         self.is_complete |= !names.is_empty();
         for name in names {
-            if (self.passes(&name, options) || options.policy.masks.concern(&name, &self.schema))
+            if self.passes(&name, options)
                 && let Some(record) = catalog.table(&name)?
             {
                 self.schema.replay(&record);
             }
-            self.tables.push(KnownTable { name, columns: Vec::new() });
+            self.tables.push(name);
         }
         self.logs_cascades = catalog.logs_cascades()?;
         let version = catalog.variable("version")?;
@@ -140,39 +126,17 @@ impl Inventory {
             findings.warnings.push(format!("the server shows no table; run there: GRANT SELECT ON *.* TO {account}"));
         }
         if self.is_complete {
-            let names: Vec<_> = self.tables.iter().map(|table| table.name.clone()).collect();
-            let unmet = options.policy.filter.unmet_includes(&names, self.schema.folds_case());
+            let unmet = options.policy.filter.unmet_includes(&self.tables, self.schema.folds_case());
             findings.warnings.extend(unmet.iter().map(|problem| Remedy::CheckFilterSpelling.after(problem)));
         }
         let everything = crate::change::filter::Filter::default();
-        let mut publishable = self.tables.iter().filter(|table| everything.for_table(&table.name, false).is_some());
-        if publishable.next().is_none() || self.tables.iter().any(|table| self.passes(&table.name, options)) {
+        let mut publishable = self.tables.iter().filter(|table| everything.for_table(table, false).is_some());
+        if publishable.next().is_none() || self.tables.iter().any(|table| self.passes(table, options)) {
             return Ok(());
         }
         Err(Error::usage(
             "no known table passes the filters, so nothing would be published; check the filters, and DATABASE_NAME",
         ))
-    }
-
-    fn check_masks(&self, options: &ReadOptions, findings: &mut Findings) -> Result<()> {
-        let any_case = self.schema.name_case() != NameCase::Sensitive;
-        for rule in options.policy.masks.patterns() {
-            let is_used = |KnownTable { name, columns }: &KnownTable| {
-                Masks::is_used_by(rule, name, columns.iter().map(String::as_str), &self.schema)
-            };
-            if self.tables.iter().any(is_used) {
-                continue;
-            }
-            let names_known_table =
-                self.tables.iter().any(|table| rule.names(&table.name, any_case) && !table.columns.is_empty());
-            let missing = if names_known_table { "column" } else { "table" };
-            let problem = format!("the masking rule {} names no {missing} that is known", rule.text);
-            if self.is_complete || names_known_table && rule.table.literal().is_some() {
-                return Err(Error::usage(problem).with_remedy(Remedy::CheckMaskSpelling));
-            }
-            findings.warnings.push(Remedy::CheckMaskSpelling.after(&problem));
-        }
-        Ok(())
     }
 
     fn list_omitted_columns(&self, options: &ReadOptions, findings: &mut Findings) {

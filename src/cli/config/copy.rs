@@ -45,7 +45,8 @@ pub fn copy_config(destination: &Destination) -> Result<CopyConfig> {
 }
 
 fn rules_fingerprint(pairs: &Pairs) -> String {
-    const NO_RULES: &[&str] = &["unknown_columns", "statement_events", "output_truncate", "output_ddl"];
+    const NO_RULES: &[&str] =
+        &["unknown_columns", "assume_charset", "unfit_values", "statement_events", "output_truncate", "output_ddl"];
     let mut digest = Sha256::new();
     for name in names_of::<FilterSettings>().iter().filter(|name| !NO_RULES.contains(name)) {
         if let Some(value) = pairs.get(&name.to_uppercase()) {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::names::{Values, is_borrowed, is_setting};
+use super::typos::refuse_near_miss;
 use crate::error::{Error, Result};
 use crate::settings::is_secret;
 
@@ -51,9 +52,10 @@ fn parse(text: &str, other_names: &mut Vec<String>, warnings: &mut Vec<String>) 
                 Err(problem) => return Err(problem),
             }
         } else if is_setting(&name.to_uppercase()) {
+            refuse_near_miss(name).map_err(|error| format!("line {number}: {error}"))?;
             warnings.push(format!("line {number}: {name} is passed over, since settings are named in upper case"));
-        } else if rest.trim_start().starts_with('=') {
-            other_names.push(name.to_owned());
+        } else if let Some((name, value)) = line.split_once('=').filter(|_| !name.is_empty()) {
+            other_names.extend((!value.trim().is_empty()).then(|| name.trim().to_owned()));
         }
     }
     Ok(values)

@@ -25,6 +25,7 @@ pub fn load(maxwell_config: Option<&Path>, maxwell_flags: Option<Values>) -> Res
     let from_file = env_file::read(Path::new(".env"), &mut other_names, &mut warnings)?;
     lay_over(&mut values, from_file)?;
     lay_over(&mut values, from_environment)?;
+    other_names.iter().try_for_each(|name| typos::refuse_near_miss(name))?;
     warnings.extend(other_names.iter().filter_map(|name| typos::near_miss(name, &values)));
     warnings.extend(typos::unknown_zone());
     Ok(Loaded { pairs: values.into_iter().collect(), warnings })
@@ -42,7 +43,7 @@ fn read_environment(other_names: &mut Vec<String>) -> Result<Values> {
     for (name, value) in std::env::vars_os() {
         let Ok(name) = name.into_string() else { continue };
         if !is_setting(&name) {
-            other_names.push(name);
+            other_names.extend((!value.is_empty()).then_some(name));
             continue;
         }
         let value = value.into_string().map_err(|_| Error::usage(format!("{name} is not valid UTF-8")))?;

@@ -20,7 +20,7 @@ mod source;
 mod state;
 mod typos;
 
-pub use copy::{copy_options, is_copy};
+pub use copy::is_copy;
 pub use inspection::{inspected_source, inspection_options};
 pub use load::{Loaded, load};
 pub use maxwell::options_from_json;
@@ -28,7 +28,7 @@ pub use monitoring::{LogFormat, LogSettings, MonitorSettings, Monitoring};
 pub use options::read_options;
 pub use output::{output_format, worker_count, worker_pool};
 pub use pipelines::{NamedPairs, read_pipelines};
-pub use poller::{PollerConfig, schedule};
+pub use poller::{PollerConfig, poller_format, poller_options, schedule};
 pub use producer::{Producer, ProducerKind};
 pub use resources::Resources;
 pub use snapshot::bootstrap_settings;

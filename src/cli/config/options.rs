@@ -6,12 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer};
 
 use super::source::{database, schema_host};
+use crate::binlog::charset::Charset;
 use crate::binlog::key_file::{Keys, Protection};
 use crate::change::filter::{Filter, NameLists, Rule};
 use crate::change::mask::Mask;
 use crate::change::masks::Masks;
 use crate::change::pattern::{ColumnPattern, Pattern};
-use crate::change::{Operation, Policy, Statements};
+use crate::change::{Operation, Policy, Statements, UnfitValues};
 use crate::error::Result;
 use crate::read_options::{DumpTime, ReadOptions, SchemaSources};
 use crate::reader::ReaderOptions;
@@ -80,6 +81,10 @@ pub struct FilterSettings {
     #[serde(deserialize_with = "choice")]
     unknown_columns: UnknownColumns,
     #[serde(deserialize_with = "choice")]
+    unfit_values: UnfitValues,
+    #[serde(deserialize_with = "charset")]
+    assume_charset: Option<Charset>,
+    #[serde(deserialize_with = "choice")]
     statement_events: Statements,
     #[serde(deserialize_with = "flag")]
     output_truncate: Option<bool>,
@@ -126,6 +131,7 @@ fn schema_sources(pairs: &Pairs) -> Result<SchemaSources> {
         server: database(pairs)?,
         schema_host: schema_host(pairs)?,
         past: None,
+        is_one_of_several: false,
         fold_case: settings.lower_case_table_names,
     })
 }
@@ -163,8 +169,9 @@ fn policy(pairs: &Pairs) -> Result<Policy> {
         publishes_ddl: settings.output_ddl,
         requires_names: settings.unknown_columns == UnknownColumns::Stop,
         requires_certainty: settings.unknown_columns == UnknownColumns::Stop,
-        requires_whole_rows: false,
-        feeds_copy: false,
+        assumed_charset: settings.assume_charset,
+        unfit_values: settings.unfit_values,
+        ..Policy::default()
     })
 }
 
@@ -192,6 +199,10 @@ impl Choice for UnknownColumns {
 
 impl Choice for Statements {
     const WORDS: &[(&str, Self)] = &[("publish", Self::Publish), ("skip", Self::Skip), ("stop", Self::Stop)];
+}
+
+fn charset<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Charset>, D::Error> {
+    with(input, |text| Charset::named(text).ok_or("expected a charset of the server's, such as utf8mb4 or latin1"))
 }
 
 fn names<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Pattern>, D::Error> {

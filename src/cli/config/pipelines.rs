@@ -79,6 +79,7 @@ fn read_one(name: &str, file: &Path, common: &Pairs) -> Result<NamedPairs> {
     }
     // The file is binferry's alone, so any other name in it is a slip.
     for other in other_names {
+        typos::refuse_near_miss(&other).map_err(|error| error.about(file.display()))?;
         let remark = typos::near_miss(&other, &Values::new());
         warnings.push(format!(
             "{}: {}",

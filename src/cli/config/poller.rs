@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::copy::copy_options;
+use super::copy::{copy_options, is_copy};
 use super::inspection::inspection_options;
 use super::monitoring::Monitoring;
 use super::options::read_options;
@@ -70,6 +70,25 @@ pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
     })
 }
 
+/// The format that the poller writes in.
+pub fn poller_format(pairs: &Pairs) -> Result<Box<dyn AnyFormat>> {
+    match Producer::new(pairs).map(|producer| producer.kind) {
+        Ok(ProducerKind::Copy(copy)) => Ok(Box::new(copy.format())),
+        _ => output_format(pairs),
+    }
+}
+
+/// How a poller with a state reads the log. A wrong PRODUCER_HOST does not keep them from being had.
+pub fn poller_options(pairs: &Pairs) -> Result<ReadOptions> {
+    fit_to_poller(pairs, read_options(pairs)?)
+}
+
+fn fit_to_poller(pairs: &Pairs, options: ReadOptions) -> Result<ReadOptions> {
+    let loads = load_settings(pairs)?;
+    let options = options.for_poller(loads.snapshot == Snapshot::Initial || loads.dump.is_some());
+    Ok(if is_copy(pairs) { copy_options(pairs, options) } else { options.meeting(output_format(pairs)?.needs()) })
+}
+
 /// Every setting of a run, validated before anything is opened.
 pub struct PollerConfig {
     pub producer: Producer,
@@ -86,6 +105,7 @@ impl PollerConfig {
         let schedule = Schedule { is_monitored: monitoring.is_live(), ..schedule(pairs, once, replay)? };
         let is_replay = schedule.state_folder.is_none();
         let options = if is_replay { inspection_options(pairs)? } else { read_options(pairs)? };
+        let options = fit_to_poller(pairs, options)?;
         if let ProducerKind::Copy(copy) = &producer.kind {
             if is_replay {
                 return Err(Error::usage(
@@ -93,10 +113,9 @@ impl PollerConfig {
                 ));
             }
             let format = Box::new(copy.format());
-            return Ok(Self { producer, options: copy_options(pairs, options), format, schedule, monitoring });
+            return Ok(Self { producer, options, format, schedule, monitoring });
         }
         let format = output_format(pairs)?;
-        let options = options.meeting(format.needs());
         if let Some(taken) =
             producer.sink().and_then(|sink| sink.encoding()).filter(|taken| *taken != format.encoding())
         {

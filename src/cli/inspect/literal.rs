@@ -26,10 +26,7 @@ pub enum Fidelity {
 }
 
 fn codec_of<'a>(image: &Image<'a>, column: usize) -> &'a Codec {
-    match &image.table.layout.columns[column].codec {
-        Codec::Compressed(inner) => inner,
-        codec => codec,
-    }
+    image.table.layout.columns[column].codec.uncompressed()
 }
 
 /// The column's bytes, unless it is NULL or masked.
@@ -84,7 +81,7 @@ pub fn write_condition(
         _ if image.raw(column).is_none() => write!(out, "{name} IS "),
         _ if how == Match::Key => write!(out, "{name} = "),
         _ if unspellable_text(image, column)?.is_some() => write!(out, "CAST({name} AS BINARY) = "),
-        Codec::Geometry | Codec::Bytes { .. } => write!(out, "CAST({name} AS BINARY) = "),
+        Codec::Geometry | Codec::Bytes { .. } | Codec::UnsureText { .. } => write!(out, "CAST({name} AS BINARY) = "),
         Codec::Text(_) | Codec::JsonText(_) | Codec::BinaryJson => {
             write!(out, "CAST(CONVERT({name} USING utf8mb4) AS BINARY) = ")
         }
@@ -117,7 +114,7 @@ pub fn write_value(value: Value, out: &mut Vec<u8>) {
         Value::Float(number) => write!(out, "{:e}", f64::from(number)),
         Value::Double(number) => write!(out, "{number:e}"),
         Value::Decimal(digits) => out.write_all(digits),
-        Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) => {
+        Value::EitherSign(text) | Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) => {
             write_string(text, out);
             Ok(())
         }

@@ -7,11 +7,12 @@ use serde::Deserialize;
 
 use super::instruction::{Instruction, Step};
 use super::message::{RowFlags, RowWriter, fingerprint};
-use crate::binlog::Decoded;
+
 use crate::binlog::charset::Charset;
 use crate::binlog::value::Codec;
 use crate::change::{
-    DdlChange, FormatNeeds, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange, StatementChange, TablePlan,
+    DdlChange, EmitError, EmitResult, FormatNeeds, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange,
+    StatementChange, TablePlan,
 };
 use crate::copy::model::{Cell, Layout, MaskKind, write_value};
 use crate::format::{Format, MessageWriter};
@@ -83,7 +84,7 @@ impl Format for CopyFormat {
         change: &RowChange,
         table: &PreparedTable,
         message: &mut MessageWriter,
-    ) -> Decoded<()> {
+    ) -> EmitResult {
         let mut flags = RowFlags::default();
         flags.add_if(origin.skips_foreign_keys || origin.logs_cascades, RowFlags::NO_CASCADES);
         flags.add_if(origin.load.is_some_and(|load| load.is_partial), RowFlags::OF_PARTIAL_LOAD);
@@ -138,7 +139,7 @@ fn write_image(
     prepared: &PreparedTable,
     flags: &mut RowFlags,
     message: &mut MessageWriter,
-) -> Decoded<bool> {
+) -> Result<bool, EmitError> {
     let table = image.table;
     for &column in &table.published {
         if !image.has(column) {

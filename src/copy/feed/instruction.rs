@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::change::filter::RowFilter;
+use crate::change::pattern::ColumnPattern;
+use crate::change::row_filter::RowFilter;
 use crate::change::{DdlChange, TablePlan};
 use crate::copy::model::{Provenance, Shape, added_value};
 use crate::error::{Error, Result};
-use crate::schema::{AlterSummary, ColumnOrigin, Effect, TableChange, TableDef};
+use crate::schema::{AlterSummary, ColumnDef, ColumnOrigin, Effect, TableChange, TableDef};
 use crate::sql::ddl::Cascade;
 use crate::sql::{TableName, same_name};
 
@@ -71,7 +72,7 @@ impl Step {
         let defined = plan.as_ref().and_then(Shape::of).zip(effect.after.as_deref());
         let changes_filtered_column = |summary: &AlterSummary| {
             let mut filtered = plan.iter().filter_map(TablePlan::row_filter).flat_map(RowFilter::columns);
-            filtered.any(|column| changes_column(effect, summary, column))
+            filtered.any(|rule| changes_column(effect, summary, rule))
         };
         let change = match (&effect.change, defined) {
             (TableChange::None, _) => return None,
@@ -109,10 +110,16 @@ impl Instruction {
 }
 
 /// Whether the name stands for other values after the statement than before it.
-fn changes_column(effect: &Effect, summary: &AlterSummary, name: &str) -> bool {
-    let position_in = |table: &Option<Arc<TableDef>>| table.as_ref()?.position(name);
+fn changes_column(effect: &Effect, summary: &AlterSummary, rule: &ColumnPattern) -> bool {
+    let position_in = |table: &Option<Arc<TableDef>>| {
+        let columns = &table.as_ref()?.columns;
+        let had_name = |column: &ColumnDef| column.former_names.iter().any(|name| rule.names_column(name));
+        columns.iter().position(|column| rule.names_column(&column.name)).or_else(|| columns.iter().position(had_name))
+    };
     match position_in(&effect.after).map(|position| &summary.columns[position]) {
-        Some(ColumnOrigin::Kept(former)) => !same_name(former, name),
+        Some(ColumnOrigin::Kept(former)) => {
+            effect.before.as_ref().and_then(|table| table.position(former)) != position_in(&effect.before)
+        }
         Some(_) => true,
         None => position_in(&effect.before).is_some(),
     }

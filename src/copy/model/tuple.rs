@@ -69,7 +69,9 @@ pub fn write_value(value: Value, out: &mut Vec<u8>) {
             Cell::Number(&digits).write(out);
         }
         Value::Decimal(digits) => Cell::Number(digits).write(out),
-        Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) => Cell::Text(text).write(out),
+        Value::EitherSign(text) | Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) => {
+            Cell::Text(text).write(out)
+        }
         Value::Bytes(bytes) | Value::Geometry(bytes) => Cell::Bytes(bytes).write(out),
     }
 }

@@ -8,7 +8,8 @@ use super::value::{self, Damage};
 use crate::binlog::Decoded;
 use crate::binlog::format::Flavour;
 use crate::binlog::value::Scratch;
-use crate::change::{Image, TablePlan, Warnings};
+use crate::change::{EmitResult, Image, TablePlan, UnfitValues, Warnings};
+use crate::error::{Error, Remedy};
 use crate::format::escape;
 use crate::format::json::JsonColumn;
 
@@ -24,9 +25,10 @@ pub struct Column {
 pub struct RowWriter<'a> {
     pub row: &'a Image<'a>,
     pub flavour: Flavour,
-    pub warnings: &'a Warnings,
     pub scratch: &'a mut Scratch,
     pub out: &'a mut Vec<u8>,
+    /// The columns whose values were not written as they are.
+    pub damaged: Vec<(&'a Column, Damage)>,
 }
 
 impl Column {
@@ -38,11 +40,34 @@ impl Column {
             told: Cell::new(0),
         }
     }
+
+    /// Fails unless values may be substituted.
+    #[cold]
+    pub fn admit(&self, damage: Damage, table: &TablePlan, unfit: UnfitValues, warnings: &Warnings) -> EmitResult {
+        let bit = 1 << damage as u16;
+        if self.told.get() & bit != 0 {
+            return Ok(());
+        }
+        let name = table.layout.columns[self.json.index].name.escape_debug();
+        let (flaw, substitute) = damage.describe();
+        let cause = format!("{}: the column {name} has a value that {flaw}", table.name);
+        if unfit == UnfitValues::Stop {
+            let problem = format!("{cause}, which this format cannot hold");
+            let remedy = Remedy::Substitute { substitute, keeper: damage.remedy().map(Box::new) };
+            return Err(Error::lasting(problem).with_remedy(remedy).into());
+        }
+        self.told.set(self.told.get() | bit);
+        warnings.warn_once(&cause, &table.name, || {
+            let problem = format!("{cause}, and it goes out {substitute}");
+            damage.remedy().map_or_else(|| problem.clone(), |remedy| remedy.after(&problem))
+        });
+        Ok(())
+    }
 }
 
-impl RowWriter<'_> {
+impl<'a> RowWriter<'a> {
     #[inline(always)]
-    pub fn write_object<'c>(&mut self, columns: impl Iterator<Item = &'c Column>) -> Decoded<()> {
+    pub fn write_object(&mut self, columns: impl Iterator<Item = &'a Column>) -> Decoded<()> {
         self.out.push(b'{');
         for column in columns {
             self.write_member(column)?;
@@ -52,7 +77,7 @@ impl RowWriter<'_> {
     }
 
     #[inline(always)]
-    fn write_member(&mut self, column: &Column) -> Decoded<()> {
+    fn write_member(&mut self, column: &'a Column) -> Decoded<()> {
         let out = &mut *self.out;
         column.json.key.write(out);
         if column.json.is_ascii_text
@@ -68,25 +93,8 @@ impl RowWriter<'_> {
         let damage = value::write(value, &column.field, column.is_optional, self.flavour, out);
         out.push(b',');
         if let Some(damage) = damage {
-            self.tell(column, damage);
+            self.damaged.push((column, damage));
         }
         Ok(())
-    }
-
-    #[cold]
-    fn tell(&self, column: &Column, damage: Damage) {
-        let bit = 1 << damage as u16;
-        if column.told.replace(column.told.get() | bit) & bit != 0 {
-            return;
-        }
-        let table = self.row.table;
-        let name = table.layout.columns[column.json.index].name.escape_debug();
-        self.warnings.warn_once(&format!("{damage:?} {name}"), &table.name, || {
-            let problem = format!("{}: the column {name} has a value that {}", table.name, damage.describe());
-            match damage.remedy() {
-                Some(remedy) => remedy.after(&problem),
-                None => format!("{problem}; no mode of this format keeps it"),
-            }
-        });
     }
 }

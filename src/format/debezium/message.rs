@@ -15,7 +15,7 @@ use super::{key, schema, schema_change};
 use crate::binlog::Decoded;
 use crate::binlog::value::Scratch;
 use crate::change::{
-    DdlChange, FormatNeeds, Image, Operation, Origin, RowChange, StatementChange, TablePlan, Warnings,
+    DdlChange, EmitResult, FormatNeeds, Image, Operation, Origin, RowChange, StatementChange, TablePlan, Warnings,
 };
 use crate::error::Remedy;
 use crate::format::statement_text::Limit;
@@ -46,7 +46,7 @@ impl Format for Debezium {
     }
 
     fn needs(&self) -> FormatNeeds {
-        FormatNeeds { ddl: self.settings.has_schema_changes, whole_rows: true, copy: false }
+        FormatNeeds { ddl: self.settings.has_schema_changes, whole_rows: true, ..FormatNeeds::default() }
     }
 
     fn as_keyed(&self) -> Option<&dyn KeyedFormat> {
@@ -66,7 +66,7 @@ impl Format for Debezium {
     }
 
     #[inline]
-    fn row(&mut self, origin: &Origin, change: &RowChange, table: &Table, message: &mut MessageWriter) -> Decoded<()> {
+    fn row(&mut self, origin: &Origin, change: &RowChange, table: &Table, message: &mut MessageWriter) -> EmitResult {
         if self.settings.has_value_schemas() {
             message.push(table.value_opening(change.table, &self.settings.prefix, origin.flavour));
         }
@@ -152,13 +152,18 @@ impl Debezium {
         row: Option<&Image>,
         table: &Table,
         message: &mut MessageWriter,
-    ) -> Decoded<()> {
+    ) -> EmitResult {
         let Some(row) = row else {
             message.push(b"null");
             return Ok(());
         };
-        RowWriter { row, flavour: origin.flavour, warnings: &self.warnings, scratch: message.scratch, out: message.out }
-            .write_object(table.columns.iter())
+        let MessageWriter { scratch, out, .. } = message;
+        let mut writer = RowWriter { row, flavour: origin.flavour, scratch, out, damaged: Vec::new() };
+        writer.write_object(table.columns.iter())?;
+        for (column, damage) in writer.damaged {
+            column.admit(damage, row.table, self.settings.unfit_values, &self.warnings)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -234,7 +239,8 @@ impl KeyedFormat for Debezium {
         if self.settings.has_key_schemas() {
             out.extend_from_slice(table.key_opening(row.table, &self.settings.prefix));
         }
-        RowWriter { row, flavour: origin.flavour, warnings: &self.warnings, scratch, out }
+        // The row's own message has admitted its values.
+        RowWriter { row, flavour: origin.flavour, scratch, out, damaged: Vec::new() }
             .write_object(table.key_columns())?;
         if self.settings.has_key_schemas() {
             out.push(b'}');

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::change::Operation;
+use crate::change::{Operation, UnfitValues};
 use crate::settings::value::{Choice, choice, choose, flag, list, with};
 
 #[derive(Clone, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Settings {
     pub has_schema_changes: bool,
     #[serde(rename = "debezium_include_query", deserialize_with = "flag")]
     pub has_query: bool,
+    #[serde(deserialize_with = "choice")]
+    pub unfit_values: UnfitValues,
     #[serde(rename = "debezium_schemas_enable", deserialize_with = "flag")]
     has_schemas: bool,
     #[serde(rename = "debezium_key_converter_schemas_enable", deserialize_with = "flag")]
@@ -52,6 +54,7 @@ impl Default for Settings {
             has_transactions: false,
             has_schema_changes: true,
             has_query: false,
+            unfit_values: UnfitValues::Stop,
             has_schemas: false,
             key_schemas: None,
             value_schemas: None,

@@ -28,19 +28,19 @@ pub enum Damage {
 }
 
 impl Damage {
-    /// It goes on from "has a value that".
-    pub fn describe(self) -> &'static str {
+    /// The first goes on from "has a value that", and the second from "it goes out".
+    pub fn describe(self) -> (&'static str, &'static str) {
         match self {
-            Self::Wrapped => "is above 2^63 - 1, and goes out as a negative number",
-            Self::RoundedDecimal => "has more digits than a double",
-            Self::RoundedTime => "is finer than milliseconds, and is rounded down",
-            Self::TimeOutOfRange => "is out of its mode's range, and goes out as null, or as zero under NOT NULL",
-            Self::NoDate => "is no date, as a zero date is not, and goes out as null, or as 1970-01-01 under NOT NULL",
-            Self::ZeroYear => "is the year 0000, and goes out as 1900",
-            Self::NoBoolean => "is neither 0 nor 1, and goes out as true",
-            Self::NoText => "is no text in its charset, and goes out in base64",
-            Self::NoGeometry => "is no geometry, and goes out as null",
-            Self::NoVector => "has an element that is no finite number, and that goes out as null",
+            Self::Wrapped => ("is above 2^63 - 1", "as a negative number"),
+            Self::RoundedDecimal => ("has more digits than a double", "rounded"),
+            Self::RoundedTime => ("is finer than milliseconds", "rounded down"),
+            Self::TimeOutOfRange => ("is out of its mode's range", "as null, or as zero under NOT NULL"),
+            Self::NoDate => ("is no date, as a zero date is not", "as null, or as 1970-01-01 under NOT NULL"),
+            Self::ZeroYear => ("is the year 0000", "as 1900"),
+            Self::NoBoolean => ("is neither 0 nor 1", "as true"),
+            Self::NoText => ("is no text in its charset", "in base64"),
+            Self::NoGeometry => ("is no geometry", "as null"),
+            Self::NoVector => ("has an element that is no finite number", "with null for that"),
         }
     }
 
@@ -97,7 +97,12 @@ pub fn write(
         }
         (Value::Json(text), _) if flavour == Flavour::MySql => write_compact_json(text, out),
         (
-            Value::Decimal(text) | Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text),
+            Value::Decimal(text)
+            | Value::EitherSign(text)
+            | Value::Temporal(text)
+            | Value::Text(text)
+            | Value::Json(text)
+            | Value::Set(text),
             _,
         ) => {
             escape::json_string(text, out);

@@ -8,7 +8,8 @@ use super::value::{Column, write_literal};
 use crate::binlog::Decoded;
 use crate::change::statement::Field;
 use crate::change::{
-    DdlChange, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange, StatementChange, TablePlan,
+    DdlChange, EmitResult, FormatNeeds, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange, StatementChange,
+    TablePlan,
 };
 use crate::format::json::{Keys, close, write_opening};
 use crate::format::origin_keys::{OriginKeys, Wanted};
@@ -97,6 +98,10 @@ impl Format for Dumont {
         }
     }
 
+    fn needs(&self) -> FormatNeeds {
+        FormatNeeds { removals: true, ..FormatNeeds::default() }
+    }
+
     fn prepare(&self, table: &TablePlan) -> Table {
         let mut key_member = String::new();
         if self.names_key_columns {
@@ -110,7 +115,7 @@ impl Format for Dumont {
     }
 
     #[inline]
-    fn row(&mut self, origin: &Origin, change: &RowChange, table: &Table, message: &mut MessageWriter) -> Decoded<()> {
+    fn row(&mut self, origin: &Origin, change: &RowChange, table: &Table, message: &mut MessageWriter) -> EmitResult {
         message.push(&table.opening);
         self.open_data(type_name(change.operation()), message);
         if let (Some(before), Some(after)) = (&change.before, &change.after) {

@@ -86,7 +86,7 @@ fn write_after_quote(value: Value, out: &mut Vec<u8>) {
         Value::Unsigned(number) => write_number(number, out),
         Value::Float(number) => write_float(number, out),
         Value::Double(number) => write_float(number, out),
-        Value::Decimal(digits) => out.extend_from_slice(digits),
+        Value::Decimal(digits) | Value::EitherSign(digits) => out.extend_from_slice(digits),
         Value::NoLabel => out.extend_from_slice(b"''"),
         Value::Temporal(text) => {
             out.push(b'\'');

@@ -6,7 +6,7 @@ use crate::binlog::Decoded;
 use crate::binlog::value::Value;
 use crate::change::statement::Field;
 use crate::change::{
-    DdlChange, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange, StatementChange, TablePlan,
+    DdlChange, EmitResult, Image, LoadMarker, MarkerKind, Operation, Origin, RowChange, StatementChange, TablePlan,
 };
 use crate::format::json::{JsonColumn, JsonTable, Keys, close, write_number, write_opening};
 use crate::format::origin_keys::{OriginKeys, Wanted};
@@ -53,7 +53,7 @@ impl Format for Maxwell {
         change: &RowChange,
         table: &JsonTable,
         message: &mut MessageWriter,
-    ) -> Decoded<()> {
+    ) -> EmitResult {
         message.push(&table.opening);
         if self.settings.output_row_query && !origin.sql.bytes.is_empty() {
             self.write_query(origin, message);

@@ -16,7 +16,7 @@ pub fn write(value: Value, out: &mut Vec<u8>) {
         Value::Float(number) => write_like_java(number, out),
         Value::Double(number) => write_like_java(number, out),
         Value::Decimal(digits) => out.extend_from_slice(digits),
-        Value::Temporal(text) | Value::Text(text) => escape::json_string(text, out),
+        Value::Temporal(text) | Value::Text(text) | Value::EitherSign(text) => escape::json_string(text, out),
         Value::Json(text) => embed(text, out),
         Value::Set(labels) => write_set(labels, out),
         Value::Bytes(bytes) => write_base64(bytes, out),

@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::routing::{KeyFormat, PartitionHash, PartitionSettings, Routing};
 use crate::settings::value::{choice, short_text};
 use crate::settings::{KAFKA_PREFIX, Secret, names_of};
+use crate::sink::template::{TOPIC_PLACEHOLDERS, require_known_placeholders};
 use crate::sink::{Destination, Sink, SinkConfig, SinkContext};
 
 #[derive(Default, Deserialize)]
@@ -37,6 +38,8 @@ impl SinkConfig for KafkaConfig {
         let pairs = destination.pairs;
         let properties =
             pairs.with_prefix(KAFKA_PREFIX).map(|(name, value)| property(name, value)).collect::<Result<_>>()?;
+        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", TOPIC_PLACEHOLDERS)?;
+        require_known_placeholders(pairs, "KAFKA_DDL_TOPIC", TOPIC_PLACEHOLDERS)?;
         let settings: Settings = pairs.parse()?;
         let partitioning = PartitionSettings::read(pairs)?;
         let has_own_topics = destination.settings.topics.is_some() && !pairs.is_set("PRODUCER_QUEUE_NAME");

@@ -6,6 +6,7 @@ use super::settings::{Address, Command, Settings};
 use crate::error::Result;
 use crate::settings::url::unescaped;
 use crate::settings::{Pairs, Secret, names_of};
+use crate::sink::template::{TOPIC_PLACEHOLDERS, require_known_placeholders};
 use crate::sink::tls::{Tls, TlsSettings};
 use crate::sink::{Destination, Sink, SinkConfig, SinkContext};
 
@@ -18,6 +19,7 @@ impl SinkConfig for RedisConfig {
     fn new(destination: &Destination) -> Result<Self> {
         let pairs = destination.pairs;
         let wrong = || destination.invalid("expected redis://user:password@host:6379/0, where the last is a database");
+        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", TOPIC_PLACEHOLDERS)?;
         let url = destination.url()?;
         let address = Address::of(&url, 6379).filter(|_| url.query().is_none()).ok_or_else(wrong)?;
         let database = match url.path().trim_matches('/') {

@@ -74,11 +74,12 @@ impl Catalog {
         self.0.account()
     }
 
-    /// The tables that the account can see.
+    /// The tables that the account can see, and that have rows of their own.
     pub fn tables(&mut self) -> Result<Vec<TableName>> {
         let rows = self.0.rows(
             "SELECT table_schema, table_name FROM information_schema.tables \
-             WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED', 'SEQUENCE') AND table_schema <> 'performance_schema'",
+             WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED', 'SEQUENCE') AND table_schema <> 'performance_schema' \
+             AND NOT engine <=> 'MRG_MyISAM'",
         )?;
         Ok(rows.into_iter().filter_map(|row| Some(TableName::new(row.first()?, row.get(1)?))).collect())
     }

@@ -35,6 +35,10 @@ pub(super) struct QueryReader<'a> {
     pub scopes: Vec<Vec<Relation>>,
     /// The tables of the SELECT that ended last, which ON DUPLICATE KEY UPDATE can read.
     pub last_tables: Vec<Relation>,
+    /// These three are a stored program's: NEW and OLD, its variables as columns, and the results of its cursors.
+    pub trigger_rows: Vec<Relation>,
+    pub variables: Relation,
+    pub cursors: Vec<Relation>,
     common_tables: Vec<Relation>,
     depth: usize,
 }
@@ -48,7 +52,16 @@ struct Join {
 
 impl<'a> QueryReader<'a> {
     pub fn new(catalog: &'a dyn Catalog) -> Self {
-        Self { catalog, scopes: Vec::new(), last_tables: Vec::new(), common_tables: Vec::new(), depth: 0 }
+        Self {
+            catalog,
+            scopes: Vec::new(),
+            last_tables: Vec::new(),
+            trigger_rows: Vec::new(),
+            variables: Relation::default(),
+            cursors: Vec::new(),
+            common_tables: Vec::new(),
+            depth: 0,
+        }
     }
 
     /// Reads up to the parenthesis that closes the query, or to ON DUPLICATE KEY.
@@ -132,6 +145,11 @@ impl<'a> QueryReader<'a> {
         skip_expression(cursor);
         while cursor.take(b',') {
             skip_expression(cursor);
+        }
+        if cursor.eat("INTO") {
+            while !cursor.is("FROM") && !at_query_end(cursor) {
+                cursor.skip();
+            }
         }
         self.scopes.push(Vec::new());
         let all_columns = if cursor.eat("FROM") { self.tables(cursor) } else { Relation::default() };
@@ -262,10 +280,12 @@ impl<'a> QueryReader<'a> {
         while cursor.token.start < end.token.start {
             // The text that comes with rows does not say whether ANSI_QUOTES was on.
             let may_be_name = cursor.at_name() || cursor.token.text.starts_with(b"\"");
-            if cursor.is_any(&["COUNT", "EXISTS"]) && cursor.peek().at(b'(') || cursor.is("AS") || cursor.at(b'@') {
-                // Neither a count, an alias nor a variable's name says anything of a column's values.
+            if cursor.is_any(&["COUNT", "EXISTS"]) && cursor.peek().at(b'(') || cursor.is("AS") {
+                // Neither a count nor an alias says anything of a column's values.
                 cursor.advance();
                 cursor.skip();
+            } else if cursor.take(b'@') {
+                sources.extend(self.variables.sources_of(&cursor.name().unwrap_or_default()));
             } else if cursor.at(b'(') && cursor.peek().is_any(QUERY_STARTS) && !cursor.peek().is("VALUES") {
                 let result = self.in_parentheses(&mut cursor, Self::query);
                 sources.extend(result.columns.into_iter().flat_map(|column| column.sources));
@@ -282,12 +302,12 @@ impl<'a> QueryReader<'a> {
 
     /// A qualifier that names no table is passed over: it may be MySQL's alias for the inserted row.
     fn look_up(&self, qualifier: Option<&str>, name: &str) -> Vec<SourceColumn> {
-        let mut inner_first = self.scopes.iter().flatten().rev();
+        let mut inner_first = self.scopes.iter().flatten().rev().chain(&self.trigger_rows);
         if let Some(table) = qualifier.and_then(|name| inner_first.find(|table| table.name.eq_ignore_ascii_case(name)))
         {
             return table.sources_of(name);
         }
-        let mut sources = Vec::new();
+        let mut sources = self.variables.sources_of(name);
         for scope in self.scopes.iter().rev() {
             sources.extend(scope.iter().flat_map(|table| table.sources_of(name)));
             if scope.iter().any(|table| table.has_column(name)) {

@@ -1,5 +1,7 @@
 //! A table or a query's result, with the stored columns that each of its columns is computed from.
 
+use serde::{Deserialize, Serialize};
+
 use crate::sql::{TableName, same_name};
 
 /// No server allows more. The limit keeps nested `SELECT *, *` from doubling without end.
@@ -11,7 +13,7 @@ pub trait Catalog {
     fn columns(&self, table: &TableName) -> Option<Vec<Column>>;
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SourceColumn {
     pub table: TableName,
     pub column: String,
@@ -74,6 +76,14 @@ impl Relation {
             return column.sources.clone();
         }
         self.unknown_tables.iter().map(|table| SourceColumn { table: table.clone(), column: name.to_owned() }).collect()
+    }
+
+    /// Adds the column if it is new.
+    pub fn add_to_column(&mut self, name: &str, sources: Vec<SourceColumn>) {
+        match self.columns.iter_mut().find(|column| same_name(&column.name, name)) {
+            Some(column) => column.add_sources(sources),
+            None => self.columns.push(Column::computed(name.to_owned(), sources)),
+        }
     }
 
     pub fn visible_names(&self) -> Vec<String> {

@@ -1,12 +1,23 @@
-//! Tells cheaply that the commonest kind of UPDATE copies nothing.
+//! Tells cheaply that the commonest kinds of INSERT and UPDATE copy nothing.
 
 use crate::sql::Cursor;
 use crate::sql::lexer::Kind;
 
-const CONSTANTS: &[&str] = &["NULL", "TRUE", "FALSE", "DEFAULT", "CURRENT_TIMESTAMP", "_binary"];
+const CONSTANTS: &[&str] = &["NULL", "TRUE", "FALSE", "DEFAULT", "CURRENT_TIMESTAMP", "_binary", "_utf8mb4", "ROW"];
 
-/// Whether it is an UPDATE of one table in which no value comes from another column than its own.
+/// Whether it is an INSERT of constants, or an UPDATE of one table in which no value comes from another column than its
+/// own.
 pub fn copies_nothing(mut cursor: Cursor) -> bool {
+    if cursor.eat_all(&["INSERT", "INTO"]) && last_name(&mut cursor).is_some() {
+        if cursor.at(b'(') && !cursor.peek().is_any(&["SELECT", "WITH", "TABLE", "VALUES"]) && !cursor.peek().at(b'(') {
+            cursor.skip();
+        }
+        let mut is_constant = cursor.eat("VALUES");
+        while is_constant && !cursor.at_end() {
+            is_constant = skip_value_of(b"", &mut cursor) && (cursor.take(b',') || cursor.at_end());
+        }
+        return is_constant;
+    }
     if !cursor.eat("UPDATE") || last_name(&mut cursor).is_none() || !cursor.eat("SET") {
         return false;
     }

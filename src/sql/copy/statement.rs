@@ -31,19 +31,37 @@ pub fn copies_in(cursor: Cursor, catalog: &dyn Catalog, created: &[String]) -> V
     let mut reader = QueryReader::new(catalog);
     match Statement::classify(cursor) {
         Statement::Definition(cursor) => create(cursor, &mut reader, created).into_iter().collect(),
-        Statement::Change(mut cursor) => {
-            reader.read_common_tables(&mut cursor);
-            let verb = cursor.keyword();
-            cursor.advance();
-            while cursor.eat_any(MODIFIERS) {}
-            match verb.as_str() {
-                "INSERT" | "REPLACE" => insert(cursor, &mut reader).into_iter().collect(),
-                "UPDATE" => update(cursor, &mut reader),
-                _ => Vec::new(),
-            }
-        }
+        Statement::Change(cursor) => change(cursor, &mut reader),
         _ => Vec::new(),
     }
+}
+
+pub(super) fn change(mut cursor: Cursor, reader: &mut QueryReader) -> Vec<Copy> {
+    reader.read_common_tables(&mut cursor);
+    let verb = cursor.keyword();
+    cursor.advance();
+    while cursor.eat_any(MODIFIERS) {}
+    match verb.as_str() {
+        "INSERT" | "REPLACE" => insert(cursor, reader).into_iter().collect(),
+        "UPDATE" => update(cursor, reader),
+        "LOAD" => load(cursor, reader).into_iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Its SET can read the columns that the file has filled.
+fn load(mut cursor: Cursor, reader: &mut QueryReader) -> Option<Copy> {
+    while !cursor.eat_all(&["INTO", "TABLE"]) && !cursor.at_end() {
+        cursor.advance();
+    }
+    let target = cursor.table_name()?;
+    while !cursor.eat("SET") && !cursor.at_end() {
+        cursor.eat("CHARACTER");
+        cursor.skip();
+    }
+    reader.scopes = vec![vec![Relation::of_table(target.clone(), reader.catalog)]];
+    let flows = assignments(&mut cursor, reader).into_iter().map(|assignment| assignment.flow).collect();
+    Some(Copy { target, flows, ..Copy::default() })
 }
 
 fn create(mut cursor: Cursor, reader: &mut QueryReader, created: &[String]) -> Option<Copy> {
@@ -90,11 +108,15 @@ fn insert(mut cursor: Cursor, reader: &mut QueryReader) -> Option<Copy> {
     let target = Relation::of_table(copy.target.clone(), reader.catalog);
     cursor.skip_partitions();
     let listed = read_column_list(&mut cursor);
+    // A value can name a column of the new row.
+    reader.scopes = vec![vec![target.clone()]];
     if cursor.eat("SET") {
-        reader.scopes = vec![vec![target.clone()]];
         copy.flows = assignments(&mut cursor, reader).into_iter().map(|assignment| assignment.flow).collect();
     } else {
         copy.filled = if listed.is_empty() { target.visible_names() } else { listed };
+        if !cursor.is_any(&["VALUES", "VALUE"]) {
+            reader.scopes.clear();
+        }
         let result = reader.query(&mut cursor);
         copy.flows = flows_into(&copy.filled, &result);
         copy.unknown_tables = result.unknown_tables;
@@ -147,19 +169,22 @@ fn update(mut cursor: Cursor, reader: &mut QueryReader) -> Vec<Copy> {
     copies
 }
 
-struct Assignment {
-    qualifier: Option<String>,
-    flow: Flow,
+pub(super) struct Assignment {
+    pub qualifier: Option<String>,
+    pub flow: Flow,
 }
 
-fn assignments(cursor: &mut Cursor, reader: &mut QueryReader) -> Vec<Assignment> {
+/// In a stored program, `@name` can be assigned too.
+pub(super) fn assignments(cursor: &mut Cursor, reader: &mut QueryReader) -> Vec<Assignment> {
     let mut assignments = Vec::new();
+    cursor.take(b'@');
     while let Some((qualifier, column)) = cursor.qualified_name() {
         let flow = Flow { to: column.into_owned(), from: reader.expression(cursor) };
         assignments.push(Assignment { qualifier: qualifier.map(String::from), flow });
         if !cursor.take(b',') {
             break;
         }
+        cursor.take(b'@');
     }
     assignments
 }

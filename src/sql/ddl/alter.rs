@@ -1,7 +1,7 @@
 //! ALTER TABLE, and CREATE and DROP INDEX, which the server treats as forms of it.
 
 use super::column::TableItem;
-use super::{Cascade, CharsetChoice, ColumnSpec, Index, IndexKind, Period, TableOptions};
+use super::{Cascade, CharsetChoice, ColumnDefault, ColumnSpec, Index, IndexKind, Period, TableOptions};
 use crate::sql::{Cursor, TableName};
 
 #[derive(Default)]
@@ -23,17 +23,48 @@ pub struct Alter {
 }
 
 pub enum Alteration {
-    AddColumn { column: ColumnSpec, if_not_exists: bool },
-    ChangeColumn { old_name: String, column: ColumnSpec, if_exists: bool },
-    RenameColumn { old_name: String, new_name: String, if_exists: bool },
-    DropColumn { name: String, if_exists: bool },
-    SetInvisible { name: String, invisible: bool },
-    AddIndex { index: Index, if_not_exists: bool },
-    RenameIndex { old_name: String, new_name: String },
+    AddColumn {
+        column: ColumnSpec,
+        if_not_exists: bool,
+    },
+    ChangeColumn {
+        old_name: String,
+        column: ColumnSpec,
+        if_exists: bool,
+    },
+    RenameColumn {
+        old_name: String,
+        new_name: String,
+        if_exists: bool,
+    },
+    DropColumn {
+        name: String,
+        if_exists: bool,
+    },
+    SetInvisible {
+        name: String,
+        invisible: bool,
+    },
+    /// A default that is worked out from these names.
+    SetDefault {
+        name: String,
+        derived_from: Vec<String>,
+    },
+    AddIndex {
+        index: Index,
+        if_not_exists: bool,
+    },
+    RenameIndex {
+        old_name: String,
+        new_name: String,
+    },
     DropIndex(String),
     AddCascade(Cascade),
     DropForeignKey(String),
-    AddPeriod { period: Period, if_not_exists: bool },
+    AddPeriod {
+        period: Period,
+        if_not_exists: bool,
+    },
     DropPeriod,
     Versioning(bool),
 }
@@ -62,6 +93,7 @@ impl Alter {
                     | DropForeignKey(_)
                     | AddPeriod { .. }
                     | DropPeriod
+                    | SetDefault { .. }
             )
         };
         self.steps.iter().all(keeps)
@@ -118,8 +150,14 @@ impl Alter {
         } else if cursor.eat("ALTER") {
             cursor.eat("COLUMN");
             let name = cursor.column_name()?;
-            if cursor.eat("SET") && cursor.is_any(&["VISIBLE", "INVISIBLE"]) {
+            let sets = cursor.eat("SET");
+            if sets && cursor.is_any(&["VISIBLE", "INVISIBLE"]) {
                 self.steps.push(Alteration::SetInvisible { name, invisible: cursor.is("INVISIBLE") });
+            } else if sets
+                && cursor.eat("DEFAULT")
+                && let derived_from @ [_, ..] = &ColumnDefault::inputs_at(*cursor)[..]
+            {
+                self.steps.push(Alteration::SetDefault { name, derived_from: derived_from.to_vec() });
             }
             cursor.skip_item();
         } else if cursor.eat_all(&["CONVERT", "TO"]) {
@@ -236,7 +274,17 @@ impl Alter {
 }
 
 /// Whether the step here moves the rows of a partition, a table or a tablespace.
-fn changes_rows(cursor: Cursor) -> bool {
+fn changes_rows(mut cursor: Cursor) -> bool {
+    // A row goes if no new partition lists its value. New ranges must cover the old ones.
+    if cursor.eat_all(&["REORGANIZE", "PARTITION"]) {
+        while !cursor.at_end() && !cursor.eat_all(&["VALUES", "LESS"]) {
+            if cursor.eat_all(&["VALUES", "IN"]) {
+                return true;
+            }
+            cursor.advance();
+        }
+        return false;
+    }
     let is_of_partition = cursor.peek().is("PARTITION") && cursor.is_any(&["DROP", "TRUNCATE", "EXCHANGE", "CONVERT"]);
     is_of_partition || cursor.is_any(&["IMPORT", "DISCARD"]) || cursor.is("CONVERT") && cursor.peek().is("TABLE")
 }

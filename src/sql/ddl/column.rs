@@ -30,7 +30,7 @@ pub struct ColumnSpec {
     pub auto_updated: bool,
     pub invisible: bool,
     pub generated: bool,
-    /// The names in the expression of a generated column.
+    /// The names in the expression of a generated column, or of its default.
     pub derived_from: Vec<String>,
     pub cascade: Option<Cascade>,
     /// `AS ROW END`: the end of the system-versioning period.
@@ -144,6 +144,7 @@ impl ColumnSpec {
             // What follows these can be a name that looks like an attribute.
             "DEFAULT" => {
                 self.default = ColumnDefault::at(*cursor);
+                self.derived_from = ColumnDefault::inputs_at(*cursor);
                 cursor.eat_all(&["NEXT", "VALUE", "FOR"]);
                 cursor.eat_all(&["PREVIOUS", "VALUE", "FOR"]);
                 cursor.skip_operand();

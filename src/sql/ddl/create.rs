@@ -9,6 +9,7 @@ pub struct Create {
     pub name: TableName,
     pub temporary: bool,
     pub if_not_exists: bool,
+    pub or_replace: bool,
     pub columns: Vec<ColumnSpec>,
     pub indexes: Vec<Index>,
     pub cascades: Vec<Cascade>,

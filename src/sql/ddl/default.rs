@@ -22,4 +22,15 @@ impl ColumnDefault {
             _ => Self::Expression,
         }
     }
+
+    /// The names that the default here is worked out from.
+    pub(super) fn inputs_at(cursor: Cursor) -> Vec<String> {
+        const NO_COLUMNS: &[&str] =
+            &["CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME", "LOCALTIME", "LOCALTIMESTAMP", "NEXT"];
+        if Self::at(cursor) != Self::Expression || cursor.is_any(NO_COLUMNS) {
+            return Vec::new();
+        }
+        // MariaDB takes a name or a call without parentheses around it.
+        if cursor.peek().at(b'(') && cursor.at_name() { cursor.peek() } else { cursor }.names_in_group()
+    }
 }

@@ -22,5 +22,5 @@ pub use create::{ColumnSource, Create, Selected, TableOptions};
 pub use data_type::DataType;
 pub use default::ColumnDefault;
 pub use index::{Index, IndexKind, KeyPart};
-pub use parser::Ddl;
+pub use parser::{Ddl, Program};
 pub use trigger::{Trigger, TriggerDdl};

@@ -9,6 +9,14 @@ pub struct Ddl {
     pub kind: String,
     pub action: Action,
     pub trigger: Option<TriggerDdl>,
+    /// The trigger, routine or event that it makes or drops.
+    pub program: Option<Program>,
+}
+
+pub struct Program {
+    /// Such as `TRIGGER`.
+    pub kind: String,
+    pub name: TableName,
 }
 
 impl Ddl {
@@ -41,18 +49,19 @@ impl Ddl {
         let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
         let if_exists = cursor.eat_all(&["IF", "EXISTS"]);
         let trigger = if object == "TRIGGER" { TriggerDdl::parse(&verb, cursor) } else { None };
+        let mut program = None;
         let action = match (verb.as_str(), object.as_str()) {
             (_, "DATABASE") => database(&verb, cursor, if_not_exists, or_replace)?,
             ("CREATE", "TABLE" | "SEQUENCE") => {
                 let name = cursor.table_name()?;
-                let header = Create { name: name.clone(), temporary, if_not_exists, ..Create::default() };
+                let header = Create { name: name.clone(), temporary, if_not_exists, or_replace, ..Create::default() };
                 let create = if object == "TABLE" { header.parse_body(cursor) } else { Some(header.sequence()) };
                 create.map_or(Action::Unreadable(name), |create| Action::CreateTable(Box::new(create)))
             }
             ("ALTER", "TABLE") => {
                 let name = cursor.table_name()?;
                 Alter::parse(name.clone(), cursor).map_or(Action::Unreadable(name), |mut alter| {
-                    alter.changes_rows |= ignores_errors;
+                    alter.changes_rows |= ignores_errors || alter.options.engine.as_deref() == Some("blackhole");
                     Action::AlterTable(alter.into())
                 })
             }
@@ -64,11 +73,15 @@ impl Ddl {
             ("DROP", "TABLE" | "SEQUENCE") => Action::DropTables { names: cursor.list(Cursor::table_name)?, temporary },
             (_, "VIEW" | "SEQUENCE") => Action::Other(cursor.table_name()?),
             (_, "TRIGGER" | "PROCEDURE" | "FUNCTION" | "EVENT" | "PACKAGE") => {
-                Action::Other(TableName::new(cursor.table_name()?.database, ""))
+                let name = cursor.table_name()?;
+                let database = TableName::new(&name.database, "");
+                // ALTER changes only the characteristics of a routine.
+                program = (verb != "ALTER").then(|| Program { kind: object.clone(), name });
+                Action::Other(database)
             }
             _ => return None,
         };
-        Some(Self { kind: format!("{verb} {object}"), action, trigger })
+        Some(Self { kind: format!("{verb} {object}"), action, trigger, program })
     }
 }
 

@@ -25,6 +25,10 @@ pub enum Detail<'a> {
 pub struct Tuples<'a>(pub(super) Cursor<'a>);
 
 impl<'a> Tuples<'a> {
+    pub fn is_at_end(&self) -> bool {
+        self.0.at_end()
+    }
+
     pub fn read(&mut self, terms: &mut Vec<Term<'a>>) -> bool {
         let cursor = &mut self.0;
         terms.clear();

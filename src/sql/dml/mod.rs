@@ -9,5 +9,5 @@ mod targets;
 
 pub use detail::{Detail, Pairs, Tuples};
 pub use literal::{Literal, Term};
-pub use parser::{Dml, Verb};
+pub use parser::{Dml, ListedRows, Verb};
 pub use targets::Target;

@@ -1,5 +1,7 @@
 //! Reads a statement that changes rows.
 
+use std::borrow::Cow;
+
 use super::assignment::{Assignment, assignments};
 use super::detail::{Detail, Tuples};
 use super::{Target, condition, targets};
@@ -102,6 +104,16 @@ fn inserted_values<'a>(cursor: &mut Cursor<'a>) -> Option<Detail<'a>> {
         let assigned = assignments(cursor)?.into_iter().map(Assignment::into_pair).collect();
         return ends(cursor).then_some(Detail::Pairs { assigned, matched: Vec::new() });
     }
+    let columns = columns_before_values(cursor)?;
+    let tuples = Tuples(*cursor);
+    while cursor.at(b'(') || cursor.at(b',') || cursor.is("ROW") {
+        cursor.skip();
+    }
+    ends(cursor).then_some(Detail::Tuples { columns, tuples })
+}
+
+/// Reads up to the first tuple. The inner `None` stands for a statement that lists no columns.
+fn columns_before_values<'a>(cursor: &mut Cursor<'a>) -> Option<Option<Vec<Cow<'a, str>>>> {
     let mut columns = Vec::new();
     if cursor.take(b'(') {
         while !cursor.take(b')') {
@@ -111,14 +123,27 @@ fn inserted_values<'a>(cursor: &mut Cursor<'a>) -> Option<Detail<'a>> {
             }
         }
     }
-    if !cursor.eat_any(&["VALUES", "VALUE"]) {
-        return None;
+    cursor.eat_any(&["VALUES", "VALUE"]).then(|| Some(columns).filter(|columns| !columns.is_empty()))
+}
+
+/// A dump's INSERT or REPLACE, read only as far as its first row.
+pub struct ListedRows<'a> {
+    pub table: TableName,
+    pub ignores: bool,
+    pub columns: Option<Vec<Cow<'a, str>>>,
+    pub tuples: Tuples<'a>,
+}
+
+impl<'a> ListedRows<'a> {
+    pub fn parse(mut cursor: Cursor<'a>) -> Option<Self> {
+        cursor.eat_any(&["INSERT", "REPLACE"]).then_some(())?;
+        cursor.eat("DELAYED");
+        let ignores = cursor.eat("IGNORE");
+        cursor.eat("INTO");
+        let table = cursor.table_name()?;
+        let columns = columns_before_values(&mut cursor)?;
+        Some(Self { table, ignores, columns, tuples: Tuples(cursor) })
     }
-    let tuples = Tuples(*cursor);
-    while cursor.at(b'(') || cursor.at(b',') || cursor.is("ROW") {
-        cursor.skip();
-    }
-    ends(cursor).then(|| Detail::Tuples { columns: Some(columns).filter(|columns| !columns.is_empty()), tuples })
 }
 
 fn update<'a>(cursor: &mut Cursor<'a>) -> Option<Body<'a>> {

@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::settings::names_of;
 use crate::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};
 use crate::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType};
+use crate::sink::template::{ROUTING_KEY_PLACEHOLDERS, require_known_placeholders};
 use crate::sink::tls::{Tls, TlsSettings};
 use crate::sink::{Destination, Sink, SinkConfig, SinkContext};
 
@@ -20,6 +21,9 @@ pub struct AmqpConfig {
 impl SinkConfig for AmqpConfig {
     fn new(destination: &Destination) -> Result<Self> {
         let pairs = destination.pairs;
+        require_known_placeholders(pairs, "RABBITMQ_ROUTING_KEY_TEMPLATE", ROUTING_KEY_PLACEHOLDERS)?;
+        require_known_placeholders(pairs, "RABBITMQ_EXCHANGE", &[])?;
+        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", &[])?;
         let urls = node_urls(destination)?;
         let tls = Tls::load(pairs)?;
         let uris = urls.iter().map(|url| client_uri(url, &tls, destination)).collect::<Result<_>>()?;

@@ -11,6 +11,7 @@ use crate::settings::url::unescaped;
 use crate::settings::{Pairs, Secret, names_of};
 use crate::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};
 use crate::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType, TYPE_ARGUMENT};
+use crate::sink::template::require_known_placeholders;
 use crate::sink::tls::{Tls, TlsSettings};
 use crate::sink::{Destination, Sink, SinkConfig, SinkContext};
 
@@ -37,6 +38,7 @@ impl SinkConfig for StreamConfig {
     fn new(destination: &Destination) -> Result<Self> {
         let pairs = destination.pairs;
         refuse_settings_of_queues(destination)?;
+        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", &[])?;
         let urls = node_urls(destination)?;
         let url = &urls[0];
         if url.query().is_some() || url.fragment().is_some() || url.as_str().len() > LONGEST_LOGIN_BYTES {
