@@ -177,6 +177,10 @@ fn assert_literal_reads_back(value: Value) {
     let mut printed = Vec::new();
     crate::format::dumont::write_literal(value, &mut printed);
     let literal: String = serde_json::from_slice(&printed[..printed.len() - 1]).expect("a value is a JSON string");
+    if let Value::EitherSign(_) = value {
+        // Its form is meant to pass for no number.
+        return assert!(literal.parse::<f64>().is_err());
+    }
     let sql = format!("INSERT t SET c = {literal}");
     let parsed = Dml::parse(Cursor::new(sql.as_bytes(), Dialect::PLAIN, "d"));
     let Some(Dml { detail: Detail::Pairs { assigned, .. }, .. }) = parsed else { panic!("{sql}") };

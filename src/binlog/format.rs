@@ -29,7 +29,7 @@ pub enum ForeignFile {
     InnoDbBased,
     #[error(
         "is not a binlog: it does not start with the magic number FE 62 69 6E; give a file such as mariadb-bin.000001, \
-         or the folder that holds them"
+         or the folder that holds them. If it is packed, unpack it, as binferry reads only gzip and zstd"
     )]
     NoBinlog,
 }
@@ -94,7 +94,9 @@ impl FormatDescription {
         }
         let version = version.split(|&byte| byte == 0).next().unwrap_or_default();
         let server_version = String::from_utf8_lossy(version).into_owned();
-        let flavour = Flavour::of_version(&server_version);
+        // A version's text can be set to anything, but only MariaDB lists lengths for its own kinds of event.
+        let has_own_events = lengths.len() > usize::from(kind::ANNOTATE_ROWS);
+        let flavour = if has_own_events { Flavour::MariaDb } else { Flavour::of_version(&server_version) };
         // Its own entry in the list of lengths leaves out the checksum fields, which shows whether they are there
         // even when the version text is damaged.
         let own_length = lengths.get(usize::from(kind::FORMAT_DESCRIPTION) - 1).ok_or(Malformed::TOO_SHORT)?;

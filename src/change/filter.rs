@@ -184,6 +184,21 @@ impl Filter {
         filter.may_pass_any().then_some(filter)
     }
 
+    /// Whether every table passes that this database can have.
+    pub fn takes_all_of(&self, database: &str, any_case: bool) -> bool {
+        let may_hold_back = |rule: &Rule| rule.verb != Verb::Include && rule.database.matches_name(database, any_case);
+        let takes_all = |rule: &Rule| {
+            let is_for_all = matches!(rule.table, Pattern::Any) && rule.condition.is_none();
+            rule.verb == Verb::Include && is_for_all && rule.database.matches_name(database, any_case)
+        };
+        let first_deciding = self.rules.iter().rposition(takes_all).unwrap_or(0);
+        self.for_table(&TableName::new(database, ""), any_case).is_some()
+            && self.tables.include.is_empty()
+            && self.tables.exclude.is_empty()
+            && !self.rules[first_deciding..].iter().any(may_hold_back)
+            && !self.rules.iter().any(|rule| rule.verb == Verb::Blacklist && may_hold_back(rule))
+    }
+
     /// Whether the filters would take this table otherwise on a server that folds the case of names.
     pub fn depends_on_case(&self, name: &TableName) -> bool {
         let outcome = |any_case| {

@@ -115,6 +115,12 @@ pub enum Command {
         /// Undo rows that have changed since too, giving up those later changes
         #[arg(long, requires = "undo")]
         overwrite_conflicts: bool,
+        /// Go on where the log lacks rows that a foreign key deleted or emptied in cascade
+        #[arg(long, requires = "undo")]
+        allow_lost_children: bool,
+        /// The time zone in which the server is to work out stored generated columns, such as +09:00
+        #[arg(long, requires = "undo", value_name = "ZONE", allow_hyphen_values = true)]
+        time_zone: Option<String>,
     },
     /// Show each change of one row: when, which columns from what to what, and by which statement
     #[command(

@@ -91,13 +91,14 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
             inspect::stats(&inspection_options(pairs)?, &range.log_range(pairs)?, output.json)
         }
         Command::Sql { range, undo: false, .. } => inspect::sql(&inspection_options(pairs)?, &range.log_range(pairs)?),
-        Command::Sql { range, undo: true, skip_conflicts, overwrite_conflicts } => {
+        Command::Sql { range, undo: true, skip_conflicts, overwrite_conflicts, allow_lost_children, time_zone } => {
             let on_conflict = match (skip_conflicts, overwrite_conflicts) {
                 (true, _) => OnConflict::Skip,
                 (_, true) => OnConflict::Overwrite,
                 _ => OnConflict::Stop,
             };
-            inspect::undo(inspection_options(pairs)?, range.log_range(pairs)?, on_conflict)
+            let choices = inspect::UndoChoices { on_conflict, allows_lost_children: allow_lost_children, time_zone };
+            inspect::undo(inspection_options(pairs)?, range.log_range(pairs)?, &choices)
         }
         Command::History { table, key, range, output } => {
             inspect::history(inspection_options(pairs)?, range.log_range(pairs)?, &table, &key, output.json)

@@ -177,11 +177,11 @@ pub fn wording(remedy: &Remedy) -> String {
             "Check REDIS_SENTINELS, REDIS_SENTINEL_MASTER_NAME and REDIS_SENTINEL_PASSWORD".into()
         }
         Remedy::MendRedisReplicas => "Bring the replicas back, or lower REDIS_WAIT_REPLICAS".into(),
-        Remedy::SendToRedisAgain => {
-            "`binferry rewind` sends them again. To prevent it, set appendfsync to always there, \
-            and REDIS_WAIT_REPLICAS here"
-                .into()
-        }
+        Remedy::StopRedisEviction => "Set maxmemory-policy to noeviction there, or to one of the volatile ones".into(),
+        Remedy::SendAgain { token } => format!(
+            "To send them again, run `binferry rewind` with a time before them or with earliest, and `binferry snapshot` \
+     for loaded tables. To go on without them, set ACCEPT_GAP={token}"
+        ),
         Remedy::GiveAwsRegion => "Set AWS_REGION".into(),
         Remedy::CheckAwsCredentials => "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or the \
             machine's role, and that it may do kinesis:PutRecords on the stream in PRODUCER_HOST"
@@ -226,6 +226,17 @@ pub fn wording(remedy: &Remedy) -> String {
         Remedy::StartCopy => "Use the working folder, STATE_DIR, CLIENT_ID and PRODUCER_HOST that the copy runs with. \
             Run binferry first if there is no copy yet"
             .into(),
+        Remedy::ReplayOrUseOwnState => "Add --replay, which saves nothing, or give this run its own CLIENT_ID".into(),
+        Remedy::RunAsOwner { uid } => {
+            format!("Run binferry as the state's owner, as with sudo -u '#{uid}', or change that with chown -R")
+        }
+        Remedy::GiveStart => "Set START_FROM, or Maxwell's init_position, to where the last run stopped. \
+    START_FROM=latest passes over all changes so far"
+            .into(),
+        Remedy::LogAllChanges { token } => format!(
+            "Change that on the server, or leave the tables out with a filter. What it has not logged needs `binferry \
+     snapshot`. If no wanted change is affected, set ACCEPT_GAP={token}"
+        ),
         Remedy::UseOwnState => "Give each destination its own CLIENT_ID".into(),
         Remedy::StartOtherCopy => "Give each target its own CLIENT_ID. If the copy has moved here or was removed, run \
             once with COPY_TAKE_OVER=true to load it again"

@@ -43,7 +43,9 @@ pub fn rewind(pairs: &Pairs, place: &str, is_dry_run: bool) -> Result<()> {
         return say("This was a dry run, so the state is unchanged.");
     }
     // The count and the sink's position go on, since what is sent again is added to what the sink has.
-    let delivered = Delivered { through: None, gtids: GtidSet::default(), event_time: None, ..store.delivered() };
+    let delivered = store.delivered();
+    let rewound_at = Some(delivered.count);
+    let delivered = Delivered { through: None, gtids: GtidSet::default(), event_time: None, rewound_at, ..delivered };
     store.rewind(&saved, &found.point, &delivered)?;
     say("The position is moved. Start binferry to send them.")
 }

@@ -36,7 +36,8 @@ impl<E: Emitter> Decoder<E> {
             if let TableChange::Unknown { exchanged: Some(other) } = &effect.change
                 && tells_removal(effect)
             {
-                self.emit_effect(kind, &Effect { name: other.clone(), ..Effect::default() }, &next, emitter)?;
+                let swapped = Effect { name: other.clone(), removal: Some(Removal::Partial), ..Effect::default() };
+                self.emit_effect(kind, &swapped, &next, emitter)?;
             }
             if effect.fills {
                 let plan = self.statement_plan(&effect.name);

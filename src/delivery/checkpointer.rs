@@ -47,6 +47,10 @@ impl Checkpointer {
         self.delivered.count
     }
 
+    pub fn delivered(&self) -> &Delivered {
+        &self.delivered
+    }
+
     pub fn confirmed(&self) -> &ResumePoint {
         &self.confirmed
     }

@@ -3,10 +3,12 @@
 mod checkpointer;
 mod dead_letter;
 mod in_flight;
+mod loss;
 mod refusal;
 mod sender;
 mod unsent;
 
 pub use checkpointer::Checkpointer;
+pub use loss::check_receiver;
 pub use refusal::require_to_fit;
 pub use sender::{Delivery, DeliverySettings};

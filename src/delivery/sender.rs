@@ -9,11 +9,13 @@ use serde::Deserialize;
 use super::checkpointer::Checkpointer;
 use super::dead_letter;
 use super::in_flight::InFlight;
+use super::loss::check_receiver;
 use super::refusal;
 use super::unsent::{Entry, Unsent};
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::message::{Batch, BatchSlice};
 use crate::metrics::SharedMetrics;
+use crate::read_options::ReadOptions;
 use crate::retry::Waiter;
 use crate::settings::value::{duration, path, size};
 use crate::sink::{Reply, Sink};
@@ -49,6 +51,7 @@ pub struct Delivery {
     waiter: Waiter,
     metrics: SharedMetrics,
     stop: Stop,
+    accepted_gaps: Vec<String>,
     is_open: bool,
     unsent: Unsent,
     in_flight: InFlight,
@@ -68,7 +71,7 @@ impl Delivery {
         settings: DeliverySettings,
         waiter: Waiter,
         metrics: SharedMetrics,
-        stop: Stop,
+        options: &ReadOptions,
     ) -> Self {
         if let (Some(sink), Some(position)) = (sink.as_positioned(), checkpointer.sink_position()) {
             sink.restore(position);
@@ -79,7 +82,8 @@ impl Delivery {
             settings,
             waiter,
             metrics,
-            stop,
+            stop: options.stop.clone(),
+            accepted_gaps: options.reader.accepted_gaps.clone(),
             is_open: false,
             unsent: Unsent::default(),
             in_flight: InFlight::default(),
@@ -100,6 +104,10 @@ impl Delivery {
     pub fn connect(&mut self) -> Result<()> {
         if self.sink.is_connected() && self.is_open {
             return Ok(());
+        }
+        // The receiver is held to all that it has confirmed.
+        if self.is_open {
+            self.save()?;
         }
         self.is_open = false;
         self.with_retries(Self::ensure_open)?;
@@ -160,9 +168,20 @@ impl Delivery {
     fn ensure_open(&mut self) -> Result<()> {
         if !self.is_open {
             self.sink.open()?;
+            self.check_for_loss()?;
             self.is_open = true;
             // A sink's starting position must be on record before anything is added to it.
             self.save()?;
+        }
+        Ok(())
+    }
+
+    fn check_for_loss(&mut self) -> Result<()> {
+        let Some(position) = self.checkpointer.sink_position() else { return Ok(()) };
+        if check_receiver(&mut *self.sink, position, self.checkpointer.delivered(), &self.accepted_gaps)?
+            && let Some(sink) = self.sink.as_positioned()
+        {
+            sink.accept_loss();
         }
         Ok(())
     }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::backlog_watcher::BacklogWatcher;
+use super::coverage::require_whole_log;
 use super::hold::HoldListener;
 use super::log_driver::Driver;
 use super::outlet::{Outlet, Receiver};
 use super::rewind::with_past_if_rewound;
 use super::start::{Beginning, Start};
+use super::takeover::StartChoice;
 use crate::copy::Copier;
 use crate::delivery::{Checkpointer, Delivery, DeliverySettings};
 use crate::error::{Error, ErrorKind, Remedy, Result};
@@ -27,7 +29,9 @@ pub struct Schedule {
     pub source: SourceSettings,
     /// The client's folder; `None` replays, reading and writing no state.
     pub state_folder: Option<PathBuf>,
-    pub start: Option<Start>,
+    pub start: StartChoice,
+    /// Its messages go to a receiver, and are not just printed or counted.
+    pub feeds_receiver: bool,
     /// `None` makes one pass.
     pub interval: Option<Duration>,
     pub retry: RetryPolicy,
@@ -101,6 +105,8 @@ pub(super) struct Poller<'a> {
     /// What the last pass that reached the end had listed.
     pub read_to: Option<EndOfLog>,
     has_checked_start: bool,
+    /// When the server last said that it logs all that is wanted.
+    covered_at: Instant,
     /// The oldest binlog at the last pruning of past schemas.
     pruned_at: Option<BinlogName>,
     _backlog_watcher: Option<BacklogWatcher>,
@@ -118,13 +124,8 @@ impl<'a> Poller<'a> {
         let new_waiter = || Waiter::new(schedule.retry, &options.stop, metrics);
         let mut source_waiter = new_waiter();
         metrics.lock().last_progress = Some(Instant::now());
-        let name_case = loop {
-            match options.schema.name_case() {
-                Ok(name_case) => break name_case,
-                Err(error) => source_waiter.pause_after(error)?,
-            }
-        };
-
+        let name_case = source_waiter.retry(|| options.schema.name_case())?;
+        source_waiter.retry(|| require_whole_log(options, name_case))?;
         let mut source = schedule.source.clone();
         let mut saved = None;
         let mut delivered = Delivered::default();
@@ -134,12 +135,12 @@ impl<'a> Poller<'a> {
             delivered = store.delivered();
         }
         let dump = schedule.loads.dump.as_deref();
-        let mut beginning = Beginning::find(saved, &delivered, schedule.start.as_ref(), dump, options, name_case)?;
+        delivered.feeds_receiver |= schedule.feeds_receiver;
+        let start = source_waiter.retry(|| schedule.start.resolve(saved.is_none(), options))?;
+        let mut beginning = Beginning::find(saved, &delivered, start.as_ref(), dump, options, name_case)?;
         let options_of_scan =
             with_past_if_rewound(options, &beginning.point.progress, schedule.state_folder.as_deref())?;
-        while let Err(error) = beginning.check_rules(&source, &options_of_scan) {
-            source_waiter.pause_after(error)?;
-        }
+        source_waiter.retry(|| beginning.check_rules(&source, &options_of_scan))?;
         let Beginning { point: first, start, dump } = beginning;
         let requests = schedule.state_folder.as_deref().map(RequestFolder::of);
         let spool = source.spool.folder.clone();
@@ -159,10 +160,7 @@ impl<'a> Poller<'a> {
         let outlet = match receiver {
             Receiver::Sink(sink) => {
                 let settings = schedule.delivery.clone();
-                Outlet::Sink(
-                    Delivery::new(sink, checkpointer, settings, new_waiter(), metrics.clone(), options.stop.clone())
-                        .into(),
-                )
+                Outlet::Sink(Delivery::new(sink, checkpointer, settings, new_waiter(), metrics.clone(), options).into())
             }
             Receiver::Copy(context) => {
                 holds = schedule
@@ -185,6 +183,7 @@ impl<'a> Poller<'a> {
             source_waiter,
             read_to: None,
             has_checked_start: false,
+            covered_at: Instant::now(),
             pruned_at: None,
             _backlog_watcher: schedule.is_monitored.then(|| BacklogWatcher::start(source, metrics.clone())),
         })
@@ -195,6 +194,7 @@ impl<'a> Poller<'a> {
             let started = Instant::now();
             let position_before = self.position();
             let chunks_before = self.confirmed().progress.loads.chunks;
+            self.check_coverage()?;
             match self.pass()? {
                 PassEnd::MoreToRead => {}
                 PassEnd::Loading(pause) => {
@@ -216,6 +216,19 @@ impl<'a> Poller<'a> {
             }
         }
         Err(Error::stopped())
+    }
+
+    /// A server can become a replica, or come back with other settings, while the poller runs.
+    fn check_coverage(&mut self) -> Result<()> {
+        const INTERVAL: Duration = Duration::from_secs(60);
+        if self.covered_at.elapsed() < INTERVAL {
+            return Ok(());
+        }
+        self.covered_at = Instant::now();
+        match require_whole_log(self.options, self.confirmed().schema.name_case()) {
+            Err(error) if error.kind() == ErrorKind::Unavailable => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// Whoever runs a single pass learns of a failed request from its exit code.
@@ -369,7 +382,7 @@ impl<'a> Poller<'a> {
         }
         self.has_checked_start = true;
         if let Some(start) = progress.awaited_start()
-            && !matches!(self.schedule.start, Some(Start::Latest))
+            && !matches!(self.schedule.start, StartChoice::Given(Some(Start::Latest)))
         {
             let problem = format!(
                 "the log ends at {}, before the start {start}, so changes are passed over until it gets there",

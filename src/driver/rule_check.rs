@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::log_driver::Driver;
-use super::start::Start;
+use super::start::{Beginning, Start};
 use crate::change::filter::Filter;
 use crate::change::masks::{Masks, is_slip};
 use crate::change::pattern::{ColumnPattern, Presence};
@@ -42,6 +42,18 @@ struct Rule<'a> {
     has_met_statements: bool,
     /// For a mask, the names that its column has until the log renames it.
     earlier_names: Vec<ColumnCopy>,
+}
+
+impl Beginning {
+    /// Fails on a mask or a filter that names no column.
+    pub fn check_rules(&mut self, source: &SourceSettings, options: &ReadOptions) -> Result<()> {
+        let check = RuleCheck::new(options, &self.point);
+        if let Some(dump) = &self.dump {
+            check.see_schema(&dump.schema);
+        }
+        check.see_log(source, &self.point, self.start.clone())?;
+        check.conclude(&mut self.point)
+    }
 }
 
 impl<'a> RuleCheck<'a> {

@@ -3,13 +3,12 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use super::rule_check::RuleCheck;
 use crate::error::Result;
 use crate::load::DumpFile;
 use crate::position::Bound;
 use crate::read_options::ReadOptions;
 use crate::schema::{NameCase, Record, Schema, SchemaHistory};
-use crate::source::{Listing, SourceSettings};
+use crate::source::Listing;
 use crate::state::loads::DumpLoad;
 use crate::state::{Delivered, ResumePoint};
 
@@ -80,18 +79,6 @@ impl Beginning {
         let given = if let Some(Start::At(bound)) = start { Some(bound) } else { None };
         point.progress.loads.dump = Some(DumpLoad { checksum: dump.checksum, ..DumpLoad::default() });
         Ok(Self { point, start: Some(Start::At(dump.start(given)?)), dump: Some(dump) })
-    }
-}
-
-impl Beginning {
-    /// Fails on a mask or a filter that names no column.
-    pub fn check_rules(&mut self, source: &SourceSettings, options: &ReadOptions) -> Result<()> {
-        let check = RuleCheck::new(options, &self.point);
-        if let Some(dump) = &self.dump {
-            check.see_schema(&dump.schema);
-        }
-        check.see_log(source, &self.point, self.start.clone())?;
-        check.conclude(&mut self.point)
     }
 }
 

@@ -21,6 +21,12 @@ pub enum Remedy {
         token: String,
     },
     CheckStart,
+    /// A first start has no place to begin at.
+    GiveStart,
+    /// The server keeps wanted changes out of its log. The token goes on without them.
+    LogAllChanges {
+        token: String,
+    },
     GiveKeyFile,
     GiveKeyPassword,
     CheckKeyPassword,
@@ -125,7 +131,11 @@ pub enum Remedy {
     AvoidRedisCluster,
     CheckSentinels,
     MendRedisReplicas,
-    SendToRedisAgain,
+    StopRedisEviction,
+    /// The receiver has lost messages. The token goes on without them.
+    SendAgain {
+        token: String,
+    },
     GiveAwsRegion,
     CheckAwsCredentials,
     CheckAwsEndpoint,
@@ -153,6 +163,10 @@ pub enum Remedy {
     StartCopy,
     /// The state belongs to another destination.
     UseOwnState,
+    ReplayOrUseOwnState,
+    RunAsOwner {
+        uid: u32,
+    },
     /// The state has been used for a copy that the target does not have.
     StartOtherCopy,
     CreateTargetDatabase,

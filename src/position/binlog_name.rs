@@ -6,7 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::coordinates::Coordinates;
 
-const ARCHIVE_SUFFIXES: [&str; 2] = [".gz", ".zst"];
+const READABLE_SUFFIXES: &[&str] = &["gz", "gzip", "zst", "zstd"];
+
+/// A file with one of these is still a part of its series, so that it is refused by name and not overlooked.
+const OTHER_SUFFIXES: &[&str] = &[
+    "xz", "bz2", "bz", "lz4", "lz", "lzma", "lzo", "br", "sz", "z", "zip", "7z", "rar", "tar", "tgz", "txz", "tbz2",
+    "qp", "gpg", "age", "enc", "xbcrypt",
+];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BinlogName {
@@ -17,12 +23,23 @@ pub struct BinlogName {
 
 impl BinlogName {
     pub fn parse(file_name: &str) -> Option<Self> {
-        let name = ARCHIVE_SUFFIXES.iter().find_map(|suffix| file_name.strip_suffix(suffix)).unwrap_or(file_name);
+        let mut name = file_name;
+        while let Some((start, suffix)) = name.rsplit_once('.')
+            && READABLE_SUFFIXES.iter().chain(OTHER_SUFFIXES).any(|known| known.eq_ignore_ascii_case(suffix))
+        {
+            name = start;
+        }
         let (_, digits) = name.rsplit_once('.')?;
         if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
         Some(Self { name: name.to_owned(), number: digits.parse::<u32>().ok()?.into() })
+    }
+
+    /// Whether a file of this name holds this log in a form that can be read.
+    pub fn is_readable_as(&self, file_name: &str) -> bool {
+        let suffix = file_name.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix('.'));
+        suffix.is_none_or(|suffix| READABLE_SUFFIXES.contains(&suffix))
     }
 
     /// The base name, which all files of a series share.

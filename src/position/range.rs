@@ -12,6 +12,8 @@ use crate::binlog::gtid::{Gtid, GtidEvent};
 pub struct Extent<'a> {
     pub start: Coordinates,
     pub end: Coordinates,
+    /// Where its Xid event starts, or else its end. An offset from there on has none of its changes after it.
+    pub end_of_changes: Coordinates,
     pub timestamp: u32,
     pub gtid: Option<&'a Gtid>,
     /// The GTIDs that were read before it.
@@ -42,7 +44,7 @@ impl Bound {
     #[inline]
     pub fn as_start(&self, transaction: Extent) -> StartSide {
         match self {
-            Self::Offset(log, offset) if transaction.end <= log.at(*offset) => StartSide::Before,
+            Self::Offset(log, offset) if transaction.end_of_changes <= log.at(*offset) => StartSide::Before,
             Self::Time(time) if i64::from(transaction.timestamp) < *time => StartSide::Before,
             Self::Gtids(start) if transaction.gtid.is_some_and(|gtid| start.covers(gtid)) => StartSide::Before,
             Self::Gtids(start) if !has_all(transaction.gtids_before, start) => StartSide::After,
@@ -168,6 +170,7 @@ mod tests {
         let transaction = Extent {
             start: Coordinates::new(2, 100),
             end: Coordinates::new(2, 200),
+            end_of_changes: Coordinates::new(2, 200),
             timestamp: 1000,
             gtid: gtid.as_ref(),
             gtids_before: &gtids_before,

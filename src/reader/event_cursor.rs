@@ -8,7 +8,7 @@ use crate::binlog::format::{FIRST_EVENT, FormatDescription};
 use crate::binlog::key_file::Keys;
 use crate::error::{Error, Result};
 use crate::position::BinlogName;
-use crate::source::{FileHeader, PageCursor, Segment, Source};
+use crate::source::{Damage, FileHeader, PageCursor, Segment, Source};
 
 pub struct EventCursor {
     /// The bytes at hand, which hold the last event.
@@ -18,7 +18,7 @@ pub struct EventCursor {
     pages: PageCursor,
     decrypted: Vec<u8>,
     reaches_end: bool,
-    damage: Option<String>,
+    damage: Option<Damage>,
 }
 
 impl EventCursor {
@@ -78,7 +78,7 @@ impl EventCursor {
                     FormatDescription::parse(event.raw).map_err(|reason| self.segment.damage(offset, &reason))?.format;
             }
             (Some(_), _) => {}
-            (None, Some(damage)) => return Err(self.segment.damage(offset, &Malformed::because(damage.clone()))),
+            (None, Some(damage)) => return Err(self.segment.damage(offset, &Malformed::because(damage.to_string()))),
             (None, None) if offset >= self.segment.end || self.description.in_use => {
                 return self.segment.check_intact().map(|()| None);
             }

@@ -12,6 +12,13 @@ impl LogReader<'_> {
     /// that was not. MariaDB's numbers are in order, so those are checked as they are met.
     pub(super) fn check_new_server(&mut self, saved: &Position) -> Result<()> {
         let read = self.bookmark.all_read();
+        if self.source.has_own_gtids()? {
+            let problem = format!(
+                "{saved} is not in this server's logs, and it is a Galera node with wsrep_gtid_mode off, so its GTIDs do \
+         not mean the same as another node's. Read from the former node"
+            );
+            self.options.check_gap(&format!("galera@{saved}"), &problem)?;
+        }
         if !read.is_of_mysql() {
             return Ok(());
         }
@@ -77,14 +84,16 @@ impl LogReader<'_> {
 
     /// A transaction that this server itself ran after all that was read only has the same GTID, as after RESET MASTER.
     fn is_same_transaction(&mut self, gtid: &Gtid, scanned: &ScannedTransaction) -> Result<bool> {
-        let is_own = scanned.server_id == self.open_file().description.server_id;
+        // MariaDB keeps a transaction's time on every server.
+        let is_own = scanned.server_id == self.open_file().description.server_id || matches!(gtid, Gtid::MariaDb(_));
         let is_later = self.bookmark.latest_time != 0 && scanned.transaction.timestamp > self.bookmark.latest_time;
         if !(is_own && is_later) {
             return Ok(true);
         }
         let problem = format!(
             "{gtid} was read before, but this log has a later transaction with that GTID: the server has begun its \
-             numbers anew, as after RESET MASTER or under a new base name, so changes may be missing"
+             numbers anew, as after RESET MASTER or under a new base name, or is a Galera node without \
+             wsrep_gtid_mode, so changes may be missing"
         );
         self.options.check_gap(&format!("reused@{gtid}"), &problem)?;
         self.bookmark.read_elsewhere = GtidSet::default();

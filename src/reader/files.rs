@@ -59,13 +59,16 @@ impl LogReader<'_> {
         if abandoned_from.is_some_and(|offset| offset <= FIRST_EVENT) {
             return Ok(None);
         }
-        let fetched = self.source.fetch(log, from, beyond)?;
+        let mut fetched = self.source.fetch(log, from, beyond)?;
+        let may_grow = self.is_newest(index) && !self.options.ends_whole;
+        let damage = fetched.damage.take().filter(|damage| !may_grow || *damage != source::Damage::CutShort);
+        let damage = damage.map(|damage| damage.to_string());
         let header = match FileHeader::parse(&fetched.head, &name, log, &self.options.keys) {
             Err(_) if abandoned_from.is_some_and(|offset| offset < FileHeader::LEN as u64) => None,
             parsed => parsed?,
         };
         let Some(header) = header else {
-            return match fetched.damage {
+            return match damage {
                 Some(reason) if abandoned_from.is_none() => {
                     Err(source::damage(&name, log, FIRST_EVENT, &Malformed::because(reason)))
                 }
@@ -83,7 +86,7 @@ impl LogReader<'_> {
             reaches_end: fetched.reaches_end || end == listed_end || is_abandoned,
             is_whole: fetched.reaches_end && end == fetched.mapping.end(),
             is_abandoned,
-            source_damage: fetched.damage.filter(|_| end < listed_end),
+            source_damage: damage.filter(|_| end < listed_end),
             segment: Arc::new(Segment {
                 log: log.clone(),
                 name,

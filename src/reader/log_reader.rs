@@ -10,7 +10,7 @@ use super::options::ReaderOptions;
 use super::transaction::{ScannedTransaction, Server};
 use crate::binlog::format::Flavour;
 use crate::binlog::format::FormatDescription;
-use crate::position::{Anchor, BinlogName, Bookmark, Extent, GtidSet, Position};
+use crate::position::{Anchor, BinlogName, Bookmark, Coordinates, Extent, GtidSet, Position};
 use crate::source::{Listing, PageCursor, Segment, SegmentRange, Source};
 
 /// What the reader has met.
@@ -163,9 +163,16 @@ impl<'a> LogReader<'a> {
     /// The transaction must not have been passed yet.
     #[inline]
     pub fn extent<'b>(&'b self, scanned: &'b ScannedTransaction) -> Extent<'b> {
+        const LONGEST_XID_EVENT: u64 = 31;
+        let end = scanned.transaction.end;
+        let ends_in_xid = scanned.transaction.xid.is_some() && scanned.unpacked.is_none() && !scanned.has_ddl;
         Extent {
             start: scanned.start,
-            end: scanned.transaction.end,
+            end,
+            end_of_changes: Coordinates::new(
+                end.file,
+                end.offset.saturating_sub(if ends_in_xid { LONGEST_XID_EVENT } else { 0 }),
+            ),
             timestamp: scanned.transaction.timestamp,
             gtid: scanned.transaction.gtid.as_ref(),
             gtids_before: &self.bookmark.gtids,

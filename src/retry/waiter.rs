@@ -49,6 +49,16 @@ impl Waiter {
         if self.stop.is_requested() { Err(Error::stopped()) } else { Ok(()) }
     }
 
+    /// Tries until it works, or there is to be no further try.
+    pub fn retry<T>(&mut self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        loop {
+            match attempt() {
+                Ok(value) => return Ok(value),
+                Err(error) => self.pause_after(error)?,
+            }
+        }
+    }
+
     /// Reports a wait that needs no new try, such as for a broker that blocks publishers. Fails at the timeout.
     pub fn keep_waiting(&mut self, reason: &str, since: Instant) -> Result<()> {
         let waited = self.outage(since).since.elapsed();

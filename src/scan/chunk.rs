@@ -25,6 +25,13 @@ pub struct ScanItem {
     pub follows_ddl: bool,
 }
 
+impl ScanItem {
+    /// What its DDL did, whether or not that is published.
+    pub fn effects(&self) -> &[Effect] {
+        self.chunk.as_ref().and_then(|chunk| chunk.part.as_ref()?.ddl.as_ref()).map_or(&[], |ddl| &ddl.effects)
+    }
+}
+
 pub type EmitScanItem<'a> = &'a mut dyn FnMut(ScanItem) -> Result<()>;
 
 /// A worker's unit of work: whole transactions, or one part of a transaction that was cut.

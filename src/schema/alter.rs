@@ -93,6 +93,9 @@ pub(super) fn altered(
         versioned: old.versioned || alter.options.versioned,
         sequence: alter.options.sequence.unwrap_or(old.sequence),
     };
+    for column in new.cascades.iter_mut().flat_map(|cascade| &mut cascade.columns) {
+        *column = new_name(column);
+    }
     for index in &mut new.indexes {
         index.parts.retain_mut(|part| {
             let Some(column) = key_successor(&columns, old, &part.column, &steps) else { return false };

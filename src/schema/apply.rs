@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::alter::altered;
 use super::context::Context;
-use super::{ColumnDef, Connection, DatabaseDef, Record, Removal, SchemaHistory, TableChange, TableDef};
+use super::{ColumnDef, ColumnOrigin, Connection, DatabaseDef, Record, Removal, SchemaHistory, TableChange, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
-use crate::sql::ddl::{Action, Alter, CharsetChoice, ColumnSource, Create, DefaultCharset, Selected};
+use crate::sql::ddl::{Action, Alter, Cascade, CharsetChoice, ColumnSource, Create, DefaultCharset, Selected};
 use crate::sql::{Author, TableName, same_name};
 
 /// What a statement did to one table or database. Temporary tables give none.
@@ -30,6 +30,13 @@ impl Effect {
     /// Its table under the old name and the new.
     pub fn tables(&self) -> impl Iterator<Item = &TableName> {
         [&self.name].into_iter().chain(&self.renamed_to)
+    }
+
+    /// What an ALTER TABLE calls the column afterwards. `None` if it drops it, or cannot be followed.
+    pub fn later_name(&self, column: &str) -> Option<&str> {
+        let TableChange::Altered(summary) = &self.change else { return None };
+        let was_it = |origin: &ColumnOrigin| origin.former_name().is_some_and(|former| same_name(former, column));
+        Some(&self.after.as_ref()?.columns[summary.columns.iter().position(was_it)?].name)
     }
 }
 
@@ -236,6 +243,7 @@ impl SchemaHistory {
         let renamed_to = alter.new_name.as_ref().filter(|new_name| **new_name != alter.name);
         let removal = alter.changes_rows.then_some(Removal::Partial);
         let mut effects = vec![Effect { change, removal, ..self.replace(&alter.name, renamed_to, definition.clone()) }];
+        self.follow_parent(&effects[0]);
         if let Some(name) = &alter.split_off {
             effects.push(self.replace(name, None, definition));
         }
@@ -243,6 +251,25 @@ impl SchemaHistory {
             effects.push(self.remove(name));
         }
         effects
+    }
+
+    /// The server keeps foreign keys pointing at a table, and at its columns, when they are renamed.
+    fn follow_parent(&mut self, effect: &Effect) {
+        let children: Vec<_> = self.schema.children_of(&effect.name).map(|(child, _)| child.clone()).collect();
+        for name in children {
+            let Some(known) = self.schema.table(&name) else { continue };
+            let mut child = TableDef::clone(known);
+            let refers_to_it = |key: &&mut Cascade| self.schema.key(&key.parent) == self.schema.key(&effect.name);
+            for key in child.cascades.iter_mut().filter(refers_to_it) {
+                key.parent.clone_from(effect.renamed_to.as_ref().unwrap_or(&key.parent.clone()));
+                for column in &mut key.parent_columns {
+                    *column = effect.later_name(column).unwrap_or(column).to_owned();
+                }
+            }
+            if child != **known {
+                self.record(Record::Table { name, definition: child.into() });
+            }
+        }
     }
 
     fn rename_temporary(&mut self, owner: Connection, from: &TableName, to: &TableName) {
@@ -270,7 +297,9 @@ impl SchemaHistory {
         }
         self.move_lineage(from, to, may_be_temporary);
         let definition = self.schema.table(from).map(|table| TableDef::clone(table));
-        Some(Effect { change: TableChange::Renamed, ..self.replace(from, Some(to), definition) })
+        let effect = Effect { change: TableChange::Renamed, ..self.replace(from, Some(to), definition) };
+        self.follow_parent(&effect);
+        Some(effect)
     }
 
     /// Either a temporary table was renamed, or the table `to` was dropped outside the log. So its name may stand for
@@ -311,6 +340,7 @@ fn add_selected(table: &mut TableDef, source: &TableDef, items: &[Selected]) -> 
             auto_updated: false,
             invisible: false,
             generated: false,
+            stored: false,
             row_end: false,
             former_names: Vec::new(),
             ..column

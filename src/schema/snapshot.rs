@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::record::{Connection, DatabaseDef, Record};
 use super::shared_map::{ByTable, SharedMap};
 use super::{ColumnCopy, CopyMaker, Lineage, TableDef};
-use crate::sql::ddl::DefaultCharset;
+use crate::sql::ddl::{Cascade, DefaultCharset};
 use crate::sql::{TableName, name_key};
 
 /// What is known of the server's `lower_case_table_names`.
@@ -25,6 +25,8 @@ pub enum NameCase {
 pub struct Schema {
     databases: SharedMap<String, DatabaseDef>,
     tables: ByTable<Arc<TableDef>>,
+    /// For each parent, the tables whose foreign keys cascade from it.
+    children: SharedMap<TableName, SharedMap<TableName, ()>>,
     lineages: SharedMap<TableName, Lineage>,
     /// For each present name of a column, its former names in all lineages, and how many lineages have each.
     former_columns: SharedMap<String, BTreeMap<String, usize>>,
@@ -67,6 +69,18 @@ impl Schema {
 
     pub fn table(&self, name: &TableName) -> Option<&Arc<TableDef>> {
         self.tables.get(&self.key(name))
+    }
+
+    /// The foreign keys that cascade from this table, each with its own table, in the order of those names.
+    pub fn children_of(&self, parent: &TableName) -> impl Iterator<Item = (&TableName, &Cascade)> + use<'_> {
+        let parent = self.key(parent);
+        let mut keys = Vec::new();
+        for child in self.children.get(&*parent).into_iter().flat_map(SharedMap::keys) {
+            let cascades = self.tables.get(child).into_iter().flat_map(|table| &table.cascades);
+            keys.extend(cascades.filter(|key| self.key(&key.parent) == parent).map(|key| (child, key)));
+        }
+        keys.sort_by_key(|&(child, _)| child);
+        keys.into_iter()
     }
 
     pub fn lineage(&self, name: &TableName) -> Option<&Lineage> {
@@ -172,11 +186,23 @@ impl Schema {
             Record::Database { name, definition } => self.databases.insert_mut(self.database_key(name), *definition),
             Record::DropDatabase(name) => {
                 let name = self.database_key(name);
+                for table in self.tables.names_in(&name).cloned().collect::<Vec<_>>() {
+                    self.unlink_parents(&table);
+                }
                 self.tables.remove_database(&name);
                 self.databases.remove_mut(&name);
             }
-            Record::Table { name, definition } => self.tables.insert(self.key(name).into_owned(), definition.clone()),
-            Record::DropTable(name) => self.tables.remove(&self.key(name)),
+            Record::Table { name, definition } => {
+                let name = self.key(name).into_owned();
+                self.unlink_parents(&name);
+                self.change_children(definition, |children| children.insert_mut(name.clone(), ()));
+                self.tables.insert(name, definition.clone());
+            }
+            Record::DropTable(name) => {
+                let name = self.key(name);
+                self.unlink_parents(&name);
+                self.tables.remove(&name);
+            }
             Record::Lineage { name, lineage } => self.set_lineage(self.key(name).into_owned(), lineage),
             Record::Temporary { owner, name, exists } => {
                 let key = (*owner, self.key(name).into_owned());
@@ -194,7 +220,28 @@ impl Schema {
             Record::Forget => {
                 self.databases = SharedMap::default();
                 self.tables = ByTable::default();
+                self.children = SharedMap::default();
                 self.temporary = SharedMap::default();
+            }
+        }
+    }
+
+    fn unlink_parents(&mut self, child: &TableName) {
+        if let Some(definition) = self.tables.get(child).cloned() {
+            self.change_children(&definition, |children| _ = children.remove_mut(child));
+        }
+    }
+
+    /// Changes the children of each of this table's parents.
+    fn change_children(&mut self, child: &TableDef, change: impl Fn(&mut SharedMap<TableName, ()>)) {
+        for cascade in &child.cascades {
+            let parent = self.key(&cascade.parent).into_owned();
+            let mut children = self.children.get(&parent).cloned().unwrap_or_default();
+            change(&mut children);
+            if children.is_empty() {
+                self.children.remove_mut(&parent);
+            } else {
+                self.children.insert_mut(parent, children);
             }
         }
     }

@@ -43,6 +43,9 @@ pub struct ColumnDef {
     pub invisible: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub generated: bool,
+    /// The values of a generated column are kept, and not worked out at each read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stored: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub row_end: bool,
 }
@@ -90,6 +93,7 @@ impl ColumnDef {
             auto_updated: spec.auto_updated,
             invisible: spec.invisible,
             generated: spec.generated,
+            stored: spec.stored,
             row_end: spec.row_end,
         }
     }

@@ -47,6 +47,15 @@ pub enum ColumnOrigin {
     Added(ColumnDefault),
 }
 
+impl ColumnOrigin {
+    pub fn former_name(&self) -> Option<&str> {
+        match self {
+            Self::Kept(name) | Self::Redefined(name) | Self::Clipped(name) => Some(name),
+            Self::Added(_) => None,
+        }
+    }
+}
+
 /// How a statement takes rows away, which the log does not show one by one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Removal {

@@ -12,6 +12,15 @@ pub trait PositionedSink {
     /// Makes all that was confirmed durable, and gives the position to save. `None` while it has none.
     fn sync(&mut self) -> Result<Option<SinkPosition>>;
 
+    /// What the receiver has lost of the messages up to this position, in words that follow its name. It changes
+    /// nothing there, and is asked after each `open`.
+    fn find_loss(&mut self, _position: &SinkPosition) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The messages that were confirmed so far need not be at the receiver any more.
+    fn accept_loss(&mut self) {}
+
     /// Called before each `send`. Returns whether the position changed, so that it must be saved first.
     fn begin_write(&mut self, _slice: &BatchSlice) -> bool {
         false

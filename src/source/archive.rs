@@ -5,6 +5,7 @@ use std::io;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 
+use super::contract::Damage;
 use super::file_error::file_error;
 use crate::error::{Error, Result};
 
@@ -29,7 +30,7 @@ pub fn decompressing(file: File) -> io::Result<Box<dyn BufRead>> {
 pub struct Unpacked {
     pub file: File,
     /// What went wrong, if the bytes are not all there.
-    pub damage: Option<String>,
+    pub damage: Option<Damage>,
 }
 
 pub fn is_archive(head: &[u8]) -> bool {
@@ -50,7 +51,8 @@ pub fn unpack(file: File, path: &Path, scratch_folder: &Path) -> Result<Unpacked
             Ok(bytes) => bytes,
             // Only the system's errors have numbers; the others are the decompressor's.
             Err(error) if error.raw_os_error().is_some() => return Err(file_error(path, &error)),
-            Err(error) => break Some(format!("the archive is damaged ({error})")),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break Some(Damage::CutShort),
+            Err(error) => break Some(Damage::Other(format!("the archive is damaged ({error})"))),
         };
         plain.write_all(bytes).map_err(no_room)?;
         let length = bytes.len();

@@ -37,7 +37,7 @@ pub struct Fetched {
     /// Whether the file had no more bytes than these.
     pub reaches_end: bool,
     /// Why the source could give no more, if the file itself is at fault.
-    pub damage: Option<String>,
+    pub damage: Option<Damage>,
 }
 
 /// MySQL's `gtid_executed` and `gtid_purged`.
@@ -70,9 +70,24 @@ pub trait Source: Send {
         Ok(None)
     }
 
+    /// Whether the server counts transactions by itself, so that another one's GTIDs say nothing about its log.
+    fn has_own_gtids(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// More passes will come, so a source that is sent what is new may stay connected for it.
     fn follow(&mut self) {}
 
     /// A pass has read all there is, so what was fetched for it can go.
     fn release(&mut self) {}
+}
+
+/// Why a source has not all of a file's bytes.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Damage {
+    /// It may still be being written.
+    #[error("the archive is damaged: it is cut short")]
+    CutShort,
+    #[error("{0}")]
+    Other(String),
 }

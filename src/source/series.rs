@@ -42,7 +42,7 @@ impl SeriesChoice<'_> {
         }
         for members in all.values_mut() {
             // While a file is being archived both are there, and the plain one, with the shorter name, is whole.
-            members.sort_by_key(|(log, file)| (log.number, file.len()));
+            members.sort_by_key(|(log, file)| (log.number, !log.is_readable_as(file), file.len()));
             members.dedup_by_key(|(log, _)| log.number);
         }
         let wanted = self.basename.or(self.saved.map(BinlogName::stem));

@@ -179,6 +179,10 @@ impl Source for SharedSource {
         self.lock().source.server_gtids()
     }
 
+    fn has_own_gtids(&mut self) -> Result<bool> {
+        self.lock().source.has_own_gtids()
+    }
+
     fn follow(&mut self) {
         self.lock().source.follow();
     }

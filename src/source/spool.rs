@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
+use super::Damage;
 use super::{Fetched, FileHeader, Mapping};
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::position::BinlogName;
@@ -119,7 +120,7 @@ impl Spool {
         Ok(file)
     }
 
-    pub fn finish(&mut self, mut spooled: SpoolFile, reaches_end: bool, damage: Option<String>) -> Result<Fetched> {
+    pub fn finish(&mut self, mut spooled: SpoolFile, reaches_end: bool, damage: Option<Damage>) -> Result<Fetched> {
         let mapping = if spooled.file.is_none() {
             Mapping::owned(spooled.base, spooled.buffer.clone())
         } else {

@@ -14,7 +14,7 @@ use crate::binlog::key_file::Keys;
 use crate::error::{Error, Result};
 use crate::schema::NameCase;
 
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use crate::error::{Error, Remedy};
@@ -10,6 +10,20 @@ use crate::system::files::sync_folder_of;
 
 pub fn create_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Fails if root would leave files in another user's state, which that user could then not read.
+pub fn require_owner(folder: &Path) -> Result<(), Error> {
+    let Ok(owner) = fs::metadata(folder.join("lock")).map(|lock| lock.uid()) else { return Ok(()) };
+    // A network file system can give root's files to another user.
+    let writes_as_root =
+        || tempfile::tempfile_in(folder).and_then(|file| file.metadata()).is_ok_and(|new| new.uid() == 0);
+    if owner == 0 || !writes_as_root() {
+        return Ok(());
+    }
+    let problem =
+        format!("the state in {} belongs to uid {owner}, who could not read what root writes", folder.display());
+    Err(Error::usage(problem).with_remedy(Remedy::RunAsOwner { uid: owner }))
 }
 
 pub fn private() -> OpenOptions {
@@ -55,6 +69,8 @@ pub fn damaged(path: &Path, reason: impl std::fmt::Display) -> Error {
 pub fn unreadable(path: &Path, error: &io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => damaged(path, error),
+        io::ErrorKind::PermissionDenied => Error::io(format_args!("read the saved state {}", path.display()), error)
+            .with_remedy(Remedy::UseWritableState { uid: rustix::process::geteuid().as_raw() }),
         _ => Error::io(format_args!("read the saved state {}", path.display()), error),
     }
 }

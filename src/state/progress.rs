@@ -109,4 +109,10 @@ pub struct Delivered {
     /// The event time of the last confirmed message.
     pub event_time: Option<u32>,
     pub sink: Option<SinkPosition>,
+    /// The messages have gone to a receiver, and were not just printed or counted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub feeds_receiver: bool,
+    /// The count at the last rewind, which answers for what the receiver had lost by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewound_at: Option<u64>,
 }

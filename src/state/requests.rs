@@ -22,6 +22,7 @@ impl RequestFolder {
 
     /// Gives the request its id. That is the time, so it is never used twice, even once its file has gone.
     pub fn add(&self, mut request: Request) -> Result<RequestId> {
+        self.0.parent().map_or(Ok(()), disk::require_owner)?;
         disk::create_folder(&self.0).map_err(|error| disk::unwritable(&self.0, &error))?;
         let lock = fs::File::open(&self.0).and_then(|folder| folder.lock().map(|()| folder));
         let _lock = lock.map_err(|error| disk::unwritable(&self.0, &error))?;

@@ -26,6 +26,7 @@ pub struct Store {
 
 impl Store {
     pub fn open(folder: &Path) -> Result<Self> {
+        disk::require_owner(folder)?;
         let lock_path = folder.join("lock");
         let lock = disk::create_folder(folder)
             .and_then(|()| disk::private().open(&lock_path))

@@ -194,7 +194,7 @@ fn a_table_that_the_filters_leave_out_for_a_while_is_kept_and_misses_nothing() {
          CREATE TABLE wide (a VARCHAR(255), b VARCHAR(255), c VARCHAR(255), d INT, PRIMARY KEY (a, b, c, d)); INSERT wide VALUES ('a', 'b', 'c', 1)",
     );
     let mut copy = Copy::new(&source, Target::database(""));
-    copy.set("FILTER=exclude: d.t.archived = 1");
+    copy.set("FILTER=exclude: d.t.archived? = 1");
     copy.follow();
     copy.binferry.run(["snapshot", "d.slow"]).ok();
     source.run("INSERT t VALUES (3, 0, 0); DROP TABLE kept");

@@ -157,7 +157,7 @@ fn each_mode_gives_its_form() {
 #[test]
 fn a_damaged_value_is_told_once_for_its_column_with_the_mode_that_keeps_it() {
     let mut database = Database::start(WITH_GTIDS);
-    let modes = "DEBEZIUM_DECIMAL_HANDLING_MODE=double; DEBEZIUM_TIME_PRECISION_MODE=connect; DEBEZIUM_TINYINT_ONE_AS_BOOLEAN=1";
+    let modes = "UNFIT_VALUES=substitute; DEBEZIUM_DECIMAL_HANDLING_MODE=double; DEBEZIUM_TIME_PRECISION_MODE=connect; DEBEZIUM_TINYINT_ONE_AS_BOOLEAN=1";
     let cases = [
         case("BIGINT UNSIGNED", "18446744073709551614", "int64", "-2"),
         case("DECIMAL(20)", "9007199254740993", "double", "9007199254740992.0"),

@@ -15,7 +15,7 @@ fn ddl_that_the_server_wrote_is_utf8_whatever_the_client_uses() {
         b"CREATE TABLE cpy AS SELECT * FROM src; CREATE TABLE isam ENGINE=MyISAM SELECT * FROM src;
           CREATE TEMPORARY TABLE tmp LIKE src; CREATE TABLE twin LIKE tmp; INSERT twin VALUES (2, 1); DROP TABLE b\xE4r",
     );
-    let messages = Binferry::new().with("OUTPUT_DDL", "1").read(database.logs()).messages();
+    let messages = Binferry::new().with_all("OUTPUT_DDL=1; ASSUME_CHARSET=utf8mb4").read(database.logs()).messages();
     for table in ["cpy", "isam", "twin"] {
         assert_equal_to_select(&messages, &mut database, table);
     }
@@ -79,7 +79,7 @@ fn a_label_in_the_utf8_alias_is_asked_for_or_told_on_mariadb() {
         "SET old_mode = ''; CREATE TABLE wide (e ENUM('😀'), s VARCHAR(3)) CHARSET utf8; INSERT wide VALUES (1, '😀')",
     );
     let messages = Binferry::new().read(database.logs()).says(&["d.wide: the column e"]).messages();
-    assert_equal_to_select(&messages, &mut database, "wide");
+    assert_eq!(messages[0]["Data"], json!({ "e": "1", "s": "'😀'" }));
     database.run(
         "SET old_mode = UTF8_IS_UTF8MB3; CREATE TABLE narrow (e ENUM('😀')) CHARSET utf8; INSERT narrow VALUES (1)",
     );
@@ -174,7 +174,7 @@ fn a_column_that_an_image_lacks_is_told() {
     assert_eq!(is_told, run.messages()[2]["Old"].get("twice").is_none());
     database.run("SET binlog_row_image = MINIMAL; DELETE FROM t");
     let filtered = Binferry::new().with("FILTER", "exclude: *.*, include: d.t.n = 2");
-    filtered.read(database.logs()).ok().says(&["d.t: the log leaves the column n out", "no filter can test it"]);
+    filtered.read(database.logs()).fails(1, &["d.t.n cannot be tested", "binlog_row_image=FULL"]);
 }
 
 #[test]
@@ -220,7 +220,7 @@ fn a_rollback_takes_back_what_the_server_took_back() {
         "SET binlog_format = STATEMENT, default_storage_engine = MyISAM; CREATE TABLE unsaid (id INT);
          BEGIN; INSERT t VALUES (7); INSERT unsaid VALUES (1); ROLLBACK",
     );
-    Binferry::new().read(database.logs()).ok().says(&["d.unsaid: a statement that was rolled back"]);
+    Binferry::new().read(database.logs()).ok().says(&["d.unsaid: a statement was rolled back"]);
 }
 
 #[test]

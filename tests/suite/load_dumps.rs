@@ -77,7 +77,7 @@ fn a_dump_that_cannot_be_trusted_is_refused_before_any_row() {
     binferry.write("dump.sql", &whole);
     shell(&binferry.path(""), "gzip -c dump.sql | head -c -200 > cut.gz");
     for (content, phrase) in [
-        (database.dump("--databases d").into_bytes(), "does not say where in the log"),
+        (database.dump("--databases d").into_bytes(), "does not say where in its server's own log"),
         (whole[..whole.find("(250,").unwrap()].into(), "is cut short"),
         (whole[..whole.find("UNLOCK TABLES").unwrap()].into(), "is cut short"),
         (std::fs::read(binferry.path("cut.gz")).unwrap(), "is cut short"),

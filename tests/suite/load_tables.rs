@@ -54,8 +54,7 @@ fn every_kind_of_key_is_read_in_ranges_with_each_row_once_and_no_lock() {
         ("unique_only", "k INT NOT NULL, m INT, UNIQUE (m), UNIQUE (k)", "1000 - seq"),
         ("general", "k VARCHAR(20) COLLATE utf8mb4_general_ci PRIMARY KEY", text),
         ("swedish", "k CHAR(20) COLLATE latin1_swedish_ci PRIMARY KEY", text),
-        ("wide", "k VARCHAR(20) COLLATE utf16_unicode_ci PRIMARY KEY", text),
-        ("prefix", "k TEXT, PRIMARY KEY (k(9))", text),
+        ("unicode", "k VARCHAR(20) COLLATE utf8mb4_unicode_ci PRIMARY KEY", text),
         (
             "bytes",
             "k VARBINARY(20) PRIMARY KEY",

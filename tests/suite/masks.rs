@@ -36,10 +36,10 @@ fn rules_ignore_case_where_the_server_does() {
     for filter in ["EXCLUDE_TABLES=People", "DATABASE_NAME=D; INCLUDE_TABLES=/^OT/", "FILTER=exclude: D.PEOPLE"] {
         let messages = database.reach(&home).with_all(filter).read(database.logs()).messages();
         assert!(messages.len() == 1 && messages[0]["Table"] == "other", "{filter}");
-        home.with_all(filter).read(database.logs()).ok().says(&["in another case", "LOWER_CASE_TABLE_NAMES"]);
+        home.with_all(filter).read(database.logs()).fails(2, &["in another case", "LOWER_CASE_TABLE_NAMES"]);
     }
     let told_otherwise = home.with_all("LOWER_CASE_TABLE_NAMES=0; MASK_COLUMNS=d.People.ssn");
-    assert_eq!(told_otherwise.read(database.logs()).messages()[0]["Data"]["ssn"], "'secret'");
+    assert_eq!(told_otherwise.read(database.logs()).fails(2, &["d.People.ssn names no table"]).stdout, "");
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn a_dump_and_the_live_server_name_a_row_only_if_no_ddl_lies_between_on_mariadb(
     assert_eq!(read(binferry.clone()), ["@1", "@1,@2", "@1,@2", "@1,@2"]);
     assert_eq!(read(with(&early).with("SCHEMA_FILE_AT", "start")), ["a", "x,y", "y,x", "y,z"]);
     assert_eq!(read(with(&early)), ["a", "@1,@2", "@1,@2", "@1,@2"]);
-    assert_eq!(read(with(&early).with("SCHEMA_FILE_AT", "2001-01-01")), ["a", "@1,@2", "@1,@2", "@1,@2"]);
+    assert_eq!(read(with(&early).with("SCHEMA_FILE_AT", "2001-01-01")), ["@1", "@1,@2", "@1,@2", "@1,@2"]);
     assert_eq!(read(with(&middle)), ["a", "@1,@2", "y,x", "y,z"]);
     assert_eq!(read(with(&late).with_all("SCHEMA_FILE_AT=end; DATABASE_NAME=d")), ["a", "@1,@2", "@1,@2", "y,z"]);
     assert_eq!(read(database.reach(&binferry)), ["a", "@1,@2", "@1,@2", "y,z"]);

@@ -106,8 +106,10 @@ fn wrong_or_clashing_settings_start_nothing() {
             assert!(checked.code == Some(2) && (checked.stdout + &checked.stderr).contains(phrase), "{phrase}");
         }
     }
-    define(&binferry, "b", "MASK_COLUMN=d.t.c; COLOUR=red");
-    run(&binferry, "--once").ok().says(&["b.env: MASK_COLUMN", "did you mean MASK_COLUMNS", "COLOUR is no setting"]);
+    define(&binferry, "b", "MASK_COLUMN=d.t.c");
+    run(&binferry, "--once").fails(2, &["b.env: MASK_COLUMN", "did you mean MASK_COLUMNS"]);
+    define(&binferry, "b", "COLOUR=red");
+    run(&binferry, "--once").ok().says(&["COLOUR is no setting"]);
     define(&binferry, "b", "MASK_COLUMNS=");
     run(&binferry.with("MASK_COLUMNS", "*.*.name"), "--once").ok().says(&["b.env: its MASK_COLUMNS takes the place"]);
     define(&binferry, "c d", "");

@@ -31,7 +31,7 @@ fn changes_come_again_under_the_names_that_only_the_state_remembers() {
     let mut database = Database::start(WITH_GTIDS);
     database.run("CREATE TABLE t (id INT, old INT)");
     database.purge();
-    let offline = Binferry::on(database.logs());
+    let offline = Binferry::on(database.logs()).with("OUTPUT_TRUNCATE", "false");
     let binferry = database.reach(&offline);
     let first = commit(&mut database, "INSERT t VALUES (1, 0)");
     let mut sent = binferry.once().messages();

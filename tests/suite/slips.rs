@@ -32,7 +32,9 @@ fn a_place_that_the_log_lacks_stops_an_undo_and_warns_in_a_read() {
 #[test]
 fn the_position_of_a_transaction_selects_it_alone() {
     let stats = on_people("stats --json").messages().remove(0);
-    for transaction in stats["largest_transactions"].as_array().unwrap() {
+    let transactions = stats["largest_transactions"].as_array().unwrap();
+    assert!(!transactions.is_empty());
+    for transaction in transactions {
         let [position, gtid] = ["position", "gtid"].map(|key| transaction[key].as_str().unwrap());
         on_people(&format!("sql --undo --from {position} --to {position}"))
             .says(&[&format!("the transaction {gtid};")]);
@@ -56,14 +58,21 @@ fn a_start_beyond_the_log_is_told_in_the_log_the_status_and_the_check() {
 }
 
 #[test]
-fn a_mistyped_name_mask_or_zone_gets_a_warning() {
-    let read = |settings| Binferry::new().with_all(settings).read(fixture("values-people")).ok();
-    read("MASK_COLUMN=*.people.name").says(&["MASK_COLUMN is no setting", "did you mean MASK_COLUMNS?"]);
-    read("MASK_COLUMNS=*.people.name, *.people.naem").says(&["no column that *.people.naem names"]);
-    read("TZ=Europe/Berlinn").says(&["Europe/Berlinn"]);
+fn a_slip_that_could_let_values_out_is_refused_and_another_gets_a_warning() {
+    let read = |settings| Binferry::new().with_all(settings).read(fixture("values-people"));
+    for (settings, phrase) in [
+        ("MASK_COLUMN=*.people.name", "did you mean MASK_COLUMNS?"),
+        ("mask_columns=*.people.name", "did you mean MASK_COLUMNS?"),
+        ("MASK_COLUMNS=*.people.name, *.people.naem", "*.people.naem names no column"),
+        ("MASK_COLUMNS=*.*.password", "end its name with ?"),
+    ] {
+        assert_eq!(read(settings).fails(2, &[phrase]).stdout, "");
+    }
+    read("EXECUTE_INTERVALL=1").ok().says(&["did you mean EXECUTE_INTERVAL?"]);
+    read("TZ=Europe/Berlinn").ok().says(&["Europe/Berlinn"]);
     let sound =
-        "MASK_COLUMNS=*.people.NAME, *.*.password; TZ=CET-1CEST,M3.5.0,M10.5.0/3; DATABASE_URL=x; MARIADB_PORT=1";
-    assert_eq!(read(sound).stderr, "");
+        "MASK_COLUMNS=*.people.NAME, *.*.password?; TZ=CET-1CEST,M3.5.0,M10.5.0/3; DATABASE_URL=x; MARIADB_PORT=1";
+    assert_eq!(read(sound).ok().stderr, "");
 
     let binferry = Binferry::new();
     binferry.write(".env", "INCLUDE_TABELS=orders");

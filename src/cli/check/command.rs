@@ -8,10 +8,11 @@ use crate::cli::config::{self, NamedPairs, PollerConfig, Producer, ProducerKind,
 use crate::cli::output::say;
 use crate::cli::{outcomes, runtime};
 use crate::copy::{self, CopyContext};
-use crate::driver::Beginning;
+use crate::delivery::check_receiver;
 use crate::driver::dry_run::{self, DryRun};
 use crate::driver::poller::Schedule;
 use crate::driver::rewind::with_past_if_rewound;
+use crate::driver::{Beginning, require_whole_log};
 use crate::error::{Error, Result};
 use crate::metrics::SharedMetrics;
 use crate::read_options::ReadOptions;
@@ -143,7 +144,11 @@ fn try_producer(pairs: &Pairs, saved: &Checkpoint) -> Result<TriedReceiver> {
         state_folder: None,
     };
     let mut sink = config.build(&context)?;
-    let outcome = config.check(&mut *sink, context.settings.timeout);
+    let accepted_gaps = config::read_options(pairs).map(|options| options.reader.accepted_gaps).unwrap_or_default();
+    let outcome = config.check(&mut *sink, context.settings.timeout).and_then(|()| match &saved.delivered.sink {
+        Some(position) => check_receiver(&mut *sink, position, &saved.delivered, &accepted_gaps).map(drop),
+        None => Ok(()),
+    });
     let most_message_bytes = sink.limits().message_bytes;
     sink.close();
     outcome.map(|()| TriedReceiver { description: sink.describe(), most_message_bytes })
@@ -191,8 +196,9 @@ fn try_source(
         None => None,
     };
     let dump = schedule.loads.dump.as_deref();
-    let mut beginning =
-        Beginning::find(resume_point, &saved.delivered, schedule.start.as_ref(), dump, &options, name_case)?;
+    require_whole_log(&options, name_case)?;
+    let start = schedule.start.resolve(resume_point.is_none(), &options)?;
+    let mut beginning = Beginning::find(resume_point, &saved.delivered, start.as_ref(), dump, &options, name_case)?;
     let options = with_past_if_rewound(&options, &saved.progress, schedule.state_folder.as_deref())?;
     beginning.check_rules(&schedule.source, &options)?;
     let pool = config::worker_pool(pairs, &options, config::poller_format(pairs)?, &Routing::None)?;

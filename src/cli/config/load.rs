@@ -7,6 +7,9 @@ use super::{env_file, maxwell, typos};
 use crate::error::{Error, Result};
 use crate::settings::Pairs;
 
+/// Before a secret's name, it makes that of the pair which has the path of its file. No variable can be called so.
+const FILE_OF: &str = "file of ";
+
 pub struct Loaded {
     pub pairs: Pairs,
     /// They are logged once logging has been set up from the pairs.
@@ -33,6 +36,7 @@ pub fn load(maxwell_config: Option<&Path>, maxwell_flags: Option<Values>) -> Res
 
 pub(super) fn lay_over(values: &mut Values, mut layer: Values) -> Result<()> {
     layer.retain(|_, value| !value.is_empty());
+    values.retain(|name, _| name.strip_prefix(FILE_OF).is_none_or(|secret| !layer.contains_key(secret)));
     read_secret_files(&mut layer)?;
     values.extend(layer);
     Ok(())
@@ -57,13 +61,25 @@ fn read_secret_files(values: &mut Values) -> Result<()> {
     let files: Vec<_> = values.extract_if(.., |name, _| secret_in_file(name).is_some()).collect();
     for (file_name, path) in files {
         let name = file_name.trim_end_matches("_FILE");
-        let text = std::fs::read_to_string(&path)
-            .map_err(|error| Error::usage(format!("{file_name}: cannot read {path}: {error}")))?;
+        let secret =
+            read_secret(&path).map_err(|error| Error::usage(format!("{file_name}: cannot read {path}: {error}")))?;
         if values.contains_key(name) {
             return Err(Error::usage(format!("both {name} and {file_name} are set; keep one")));
         }
-        let secret = text.trim_start_matches('\u{FEFF}').trim_end_matches(['\r', '\n']);
-        values.insert(name.to_owned(), secret.to_owned());
+        values.insert(name.to_owned(), secret);
+        values.insert(format!("{FILE_OF}{name}"), path);
     }
     Ok(())
+}
+
+fn read_secret(path: &str) -> std::io::Result<String> {
+    Ok(std::fs::read_to_string(path)?.trim_start_matches('\u{FEFF}').trim_end_matches(['\r', '\n']).to_owned())
+}
+
+/// The settings with what the secrets' files hold now. `None` if that is the same.
+pub fn with_rotated_secrets(pairs: &Pairs) -> Option<Pairs> {
+    let read = |(name, path): (&str, &str)| Some((name.to_owned(), read_secret(path).ok()?));
+    let mut values = pairs.to_map();
+    values.extend(pairs.with_prefix(FILE_OF).filter_map(read).filter(|(_, secret)| !secret.is_empty()));
+    (values != pairs.to_map()).then(|| values.into_iter().collect())
 }

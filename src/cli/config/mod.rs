@@ -22,7 +22,7 @@ mod typos;
 
 pub use copy::is_copy;
 pub use inspection::{inspected_source, inspection_options};
-pub use load::{Loaded, load};
+pub use load::{Loaded, load, with_rotated_secrets};
 pub use maxwell::options_from_json;
 pub use monitoring::{LogFormat, LogSettings, MonitorSettings, Monitoring};
 pub use options::read_options;

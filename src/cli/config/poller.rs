@@ -13,8 +13,8 @@ use super::producer::{Producer, ProducerKind};
 use super::snapshot::{bootstrap_settings, load_settings};
 use super::source::source_settings;
 use super::state::{client_id, state_folder};
-use crate::driver::Start;
 use crate::driver::poller::Schedule;
+use crate::driver::{Start, StartChoice};
 use crate::error::{Error, Result};
 use crate::format::AnyFormat;
 use crate::load::{Bootstrapper, Snapshot};
@@ -29,11 +29,24 @@ pub struct ScheduleSettings {
     #[serde(deserialize_with = "duration")]
     execute_interval: Duration,
     #[serde(deserialize_with = "parsed")]
-    start_from: Option<Start>,
+    start_from: Option<StartSetting>,
     #[serde(deserialize_with = "flag")]
     replay: bool,
     #[serde(deserialize_with = "duration")]
     retry_timeout: Duration,
+}
+
+enum StartSetting {
+    Maxwell,
+    Given(Start),
+}
+
+impl std::str::FromStr for StartSetting {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("maxwell") { Ok(Self::Maxwell) } else { text.parse().map(Self::Given) }
+    }
 }
 
 impl Default for ScheduleSettings {
@@ -54,18 +67,28 @@ pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
     let state_folder = state_folder(pairs)?;
     let saves_state = !replay && !settings.replay;
     let loads = load_settings(pairs)?;
+    let maxwell_tables = bootstrap_settings(pairs, client_id(pairs)?)?;
+    let is_loading = loads.snapshot == Snapshot::Initial;
+    let start = match settings.start_from {
+        Some(StartSetting::Given(start)) => StartChoice::Given(Some(start)),
+        // A dump has a position of its own.
+        Some(StartSetting::Maxwell) if loads.dump.is_none() => {
+            StartChoice::Maxwell { tables: maxwell_tables.clone(), may_start_at_end: is_loading }
+        }
+        _ => StartChoice::Given(is_loading.then_some(Start::Latest)),
+    };
     Ok(Schedule {
         source,
         state_folder: saves_state.then_some(state_folder),
-        start: settings.start_from.or((loads.snapshot == Snapshot::Initial).then_some(Start::Latest)),
+        start,
+        feeds_receiver: false,
         interval: (!once).then_some(settings.execute_interval),
         // The poller waits for ever. A single pass must end, so that the next one can start.
         retry: RetryPolicy { timeout: once.then_some(settings.retry_timeout), fixed_pause: None },
         is_monitored: false,
         delivery: pairs.parse()?,
         // A replay must not mark another run's requests as done.
-        bootstrap: bootstrap_settings(pairs, client_id(pairs)?)?
-            .filter(|_| saves_state && loads.bootstrapper != Bootstrapper::None),
+        bootstrap: maxwell_tables.filter(|_| saves_state && loads.bootstrapper != Bootstrapper::None),
         loads,
     })
 }
@@ -102,7 +125,11 @@ impl PollerConfig {
     pub fn new(pairs: &Pairs, once: bool, replay: bool) -> Result<Self> {
         let producer = Producer::new(pairs)?;
         let monitoring = Monitoring::new(pairs)?;
-        let schedule = Schedule { is_monitored: monitoring.is_live(), ..schedule(pairs, once, replay)? };
+        let schedule = Schedule {
+            is_monitored: monitoring.is_live(),
+            feeds_receiver: !producer.is_viewer,
+            ..schedule(pairs, once, replay)?
+        };
         let is_replay = schedule.state_folder.is_none();
         let options = if is_replay { inspection_options(pairs)? } else { read_options(pairs)? };
         let options = fit_to_poller(pairs, options)?;

@@ -32,6 +32,8 @@ pub struct Producer {
     pub kind: ProducerKind,
     pub settings: SinkSettings,
     pub is_stdout: bool,
+    /// It only prints or counts its messages.
+    pub is_viewer: bool,
 }
 
 impl Producer {
@@ -52,12 +54,13 @@ impl Producer {
             _ if is_copy(pairs) => ProducerKind::Copy(copy_config(&destination)?.into()),
             _ => ProducerKind::Sink(by_scheme(&destination)?),
         };
-        Ok(Self { kind, settings, is_stdout })
+        Ok(Self { kind, settings, is_stdout, is_viewer: is_stdout || text.eq_ignore_ascii_case("profiler") })
     }
 
-    /// Fails if a copy would take over a sink's state, or a sink a copy's.
+    /// Fails if the state is that of a destination which would miss what this one takes.
     pub fn require_own_state(&self, folder: &Path, delivered: &Delivered) -> Result<()> {
         let user = match self.kind {
+            ProducerKind::Sink(_) if self.is_viewer => StateUser::Viewer,
             ProducerKind::Sink(_) => StateUser::Sink,
             ProducerKind::Copy(_) => StateUser::Copy,
         };

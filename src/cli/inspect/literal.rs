@@ -68,6 +68,39 @@ pub fn write_stored(image: &Image, column: usize, scratch: &mut Scratch, out: &m
     Ok(Fidelity::Exact)
 }
 
+/// What a column needs around it to equal a literal only if it has just that value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Null,
+    Plain,
+    Bytes,
+    Text,
+    /// Text that is written as its stored bytes.
+    StoredText,
+}
+
+impl Comparison {
+    pub fn of(image: &Image, column: usize) -> Decoded<Self> {
+        Ok(match codec_of(image, column) {
+            _ if image.raw(column).is_none() => Self::Null,
+            _ if unspellable_text(image, column)?.is_some() => Self::StoredText,
+            Codec::Geometry | Codec::Bytes { .. } => Self::Bytes,
+            Codec::Text(_) | Codec::JsonText(_) | Codec::UnsureText { .. } | Codec::BinaryJson => Self::Text,
+            _ => Self::Plain,
+        })
+    }
+
+    /// Writes a condition up to its literal. `name` is quoted.
+    pub fn write_opening(self, name: &str, how: Match, out: &mut Vec<u8>) {
+        let _ = match (self, how) {
+            (Self::Null, _) => write!(out, "{name} IS "),
+            (Self::Plain, _) | (_, Match::Key) => write!(out, "{name} = "),
+            (Self::Bytes | Self::StoredText, _) => write!(out, "CAST({name} AS BINARY) = "),
+            (Self::Text, _) => write!(out, "CAST(CONVERT({name} USING utf8mb4) AS BINARY) = "),
+        };
+    }
+}
+
 /// Writes a condition that holds if the column has this image's value.
 pub fn write_condition(
     image: &Image,
@@ -77,20 +110,12 @@ pub fn write_condition(
     out: &mut Vec<u8>,
 ) -> Decoded<()> {
     let name = quote_identifier(&image.table.layout.columns[column].name);
-    let _ = match codec_of(image, column) {
-        _ if image.raw(column).is_none() => write!(out, "{name} IS "),
-        _ if how == Match::Key => write!(out, "{name} = "),
-        _ if unspellable_text(image, column)?.is_some() => write!(out, "CAST({name} AS BINARY) = "),
-        Codec::Geometry | Codec::Bytes { .. } | Codec::UnsureText { .. } => write!(out, "CAST({name} AS BINARY) = "),
-        Codec::Text(_) | Codec::JsonText(_) | Codec::BinaryJson => {
-            write!(out, "CAST(CONVERT({name} USING utf8mb4) AS BINARY) = ")
-        }
-        _ => write!(out, "{name} = "),
-    };
+    Comparison::of(image, column)?.write_opening(&name, how, out);
     write_literal(image, column, scratch, out)
 }
 
-fn write_literal(image: &Image, column: usize, scratch: &mut Scratch, out: &mut Vec<u8>) -> Decoded<()> {
+/// Writes what a condition compares the column with.
+pub fn write_literal(image: &Image, column: usize, scratch: &mut Scratch, out: &mut Vec<u8>) -> Decoded<()> {
     // As text, an empty label cannot be told from no label.
     if let (Codec::Enum(labels) | Codec::Set(labels), Some(raw)) = (codec_of(image, column), unmasked(image, column))
         && labels.iter().any(String::is_empty)

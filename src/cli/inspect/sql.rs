@@ -3,7 +3,8 @@
 use std::io::{BufWriter, Stdout, Write};
 use std::sync::Arc;
 
-use super::sql_text::{PREAMBLE, comment, describe, foreign_key_setting, write_statement};
+use super::sql_ddl::{DdlScreen, Rendering};
+use super::sql_text::{PREAMBLE, comment, describe, foreign_key_setting, position, write_statement};
 use crate::binlog::value::Scratch;
 use crate::change::{DdlChange, EmitResult, Emitter, Origin, RowChange, StatementChange, TablePlan};
 use crate::cli::progress::LogBar;
@@ -17,6 +18,8 @@ struct Printer {
     out: BufWriter<Stdout>,
     line: Vec<u8>,
     scratch: Scratch,
+    ddl: DdlScreen,
+    has_masks: bool,
     /// The transaction and the event of the last change.
     last_transaction: Option<Coordinates>,
     last_event: Option<u32>,
@@ -46,13 +49,22 @@ impl Printer {
         Ok(self.out.write_all(&self.line).map_err(Error::output)?)
     }
 
-    fn text(&mut self, origin: &Origin) -> EmitResult {
+    fn text(&mut self, origin: &Origin, preparation: &str) -> EmitResult {
         if self.enter(origin) {
+            self.line.extend(preparation.bytes());
             let sql = origin.sql.to_utf8();
             let database = origin.sql.database;
             let used =
                 if database.is_empty() { String::new() } else { format!("USE {};\n", quote_identifier(database)) };
             let text = match &*sql {
+                "" if !self.has_masks => {
+                    let problem = format!(
+                        "the statement at {} may involve tables that the filters leave out; take those in, or choose a range \
+         on one side of it",
+                        position(origin)
+                    );
+                    return Err(Error::lasting(problem).into());
+                }
                 "" => "-- A statement is withheld here, since it may show a masked value.\n".to_owned(),
                 // The text may end in a comment, so the semicolon gets its own line.
                 sql => format!("-- Logged as text, so it may depend on its session.\n{used}{sql}\n;\n"),
@@ -69,24 +81,43 @@ impl Emitter for Printer {
     fn prepare(&self, _table: &Arc<TablePlan>) {}
 
     fn row(&mut self, origin: &Origin, change: &RowChange, (): &()) -> EmitResult {
+        self.ddl.admit_change(&change.table.name)?;
         self.enter(origin);
         write_statement(change, &mut self.scratch, &mut self.line)?;
         self.print()
     }
 
-    fn statement(&mut self, origin: &Origin, _change: &StatementChange) -> EmitResult {
-        self.text(origin)
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
+        self.ddl.admit_change(change.name)?;
+        self.text(origin, "")
     }
 
     fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
+        let preparation = match self.ddl.render(origin, change)? {
+            Rendering::AsLogged(preparation) => preparation,
+            Rendering::Instead(lines) if lines.is_empty() => return Ok(()),
+            Rendering::Instead(lines) => {
+                if self.enter(origin) {
+                    self.line.extend(lines.bytes());
+                }
+                return self.print();
+            }
+        };
         // The log gives such a statement the database that it is about, which may not exist yet.
         let database = if change.kind.ends_with("DATABASE") { "" } else { origin.sql.database };
-        self.text(&Origin { sql: crate::change::SqlText { database, ..origin.sql }, ..*origin })
+        self.text(&Origin { sql: crate::change::SqlText { database, ..origin.sql }, ..*origin }, &preparation)
     }
 }
 
 pub fn sql(options: &ReadOptions, log_range: &LogRange) -> Result<()> {
+    let ddl = DdlScreen::new(options.policy.filter.clone(), options.policy.publishes_ddl);
+    let mut options = options.clone();
+    let policy = Arc::make_mut(&mut options.policy);
+    policy.publishes_ddl = true;
+    policy.requires_certainty = true;
     let mut printer = Printer {
+        ddl,
+        has_masks: !policy.masks.is_empty(),
         out: BufWriter::with_capacity(64 << 10, std::io::stdout()),
         line: Vec::new(),
         scratch: Scratch::default(),
@@ -96,7 +127,10 @@ pub fn sql(options: &ReadOptions, log_range: &LogRange) -> Result<()> {
     };
     let mut bar = LogBar::new(&log_range.sources, true)?;
     // After a failure the last transaction stays open, so that a server that is fed this rolls it back.
-    log_range.emit_to(options, &mut printer, move |item, _| bar.follow(item))?;
+    log_range.emit_to(&options, &mut printer, move |item, printer| {
+        bar.follow(item);
+        printer.ddl.see(item);
+    })?;
     let ending = if printer.last_transaction.is_some() { "COMMIT;\n" } else { "" };
     printer.out.write_all(ending.as_bytes()).and_then(|()| printer.out.flush()).map_err(Error::output)
 }

@@ -28,10 +28,14 @@ pub fn comment(text: &str) -> String {
     format!("-- {}\n", text.replace(char::is_control, " "))
 }
 
+pub fn position(origin: &Origin) -> String {
+    format!("{}:{}", origin.file, origin.offset)
+}
+
 /// Where and when a change was made.
 pub fn describe(origin: &Origin) -> String {
     let gtid = origin.transaction.gtid.as_ref().map(|gtid| format!(", GTID {gtid}")).unwrap_or_default();
-    format!("{}:{}, {}{gtid}", origin.file, origin.offset, local_time(origin.transaction.timestamp))
+    format!("{}, {}{gtid}", position(origin), local_time(origin.transaction.timestamp))
 }
 
 /// Writes one statement, which takes the row from `before` to `after`, on one line unless a name has a line break.

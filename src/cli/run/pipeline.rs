@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use crate::cli::config::{PollerConfig, Producer, ProducerKind, worker_pool};
+use crate::cli::config::{PollerConfig, Producer, ProducerKind, with_rotated_secrets, worker_pool};
 use crate::copy::CopyContext;
 use crate::driver::Receiver;
 use crate::driver::poller::{self, Schedule};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::metrics::SharedMetrics;
 use crate::monitor::Monitor;
 use crate::read_options::ReadOptions;
@@ -73,4 +73,12 @@ impl Pipeline {
             ),
         })
     }
+}
+
+/// The settings to start again with, if a run may have ended only because a secret's file has changed since it began.
+pub fn after_rotation(outcome: &Result<()>, pairs: &Pairs) -> Option<Pairs> {
+    let error = outcome.as_ref().err().filter(|error| error.kind() != ErrorKind::Stopped)?;
+    let rotated = with_rotated_secrets(pairs)?;
+    log::warn!("{}; starting again, as a secret's file has changed", error.message());
+    Some(rotated)
 }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::pipeline::{Flags, Pipeline};
+use super::pipeline::{Flags, Pipeline, after_rotation};
 use super::reporting::{Reporting, new_monitor};
 use super::signals::stop_on_signals;
 use crate::cli::config::{Monitoring, NamedPairs, PollerConfig, Resources, worker_count};
@@ -60,16 +60,20 @@ impl Supervisor {
     fn keep_running(&self, pairs: &Pairs, monitor: &Monitor) -> Result<()> {
         const PAUSE: Duration = Duration::from_secs(30);
         PipelineLabel { name: monitor.name.clone(), metrics: Some(monitor.metrics.clone()) }.apply();
+        let mut pairs = pairs.clone();
         loop {
             let mut saves_state = true;
             let run = || {
-                let config = PollerConfig::new(pairs, self.flags.once, self.flags.replay)?;
+                let config = PollerConfig::new(&pairs, self.flags.once, self.flags.replay)?;
                 saves_state = config.schedule.state_folder.is_some();
-                self.run(pairs, config, monitor)
+                self.run(&pairs, config, monitor)
             };
-            let Err(error) = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(crashed())) else {
-                return Ok(());
-            };
+            let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(crashed()));
+            if saves_state && let Some(rotated) = after_rotation(&outcome, &pairs) {
+                pairs = rotated;
+                continue;
+            }
+            let Err(error) = outcome else { return Ok(()) };
             log::error!("{error}");
             monitor.metrics.lock().note_failure(error.to_string());
             if self.flags.once || !saves_state || self.stop.is_requested() {

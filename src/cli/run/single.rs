@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::runtime::Runtime;
 
-use super::pipeline::{Flags, Pipeline};
+use super::pipeline::{Flags, Pipeline, after_rotation};
 use super::reporting::{Reporting, new_monitor};
 use super::signals::stop_on_signals;
 use crate::cli::config::PollerConfig;
@@ -23,12 +23,23 @@ pub fn poll(pairs: &Pairs, flags: Flags, metrics: &SharedMetrics) -> Result<()> 
     let pipeline = Pipeline::new(pairs, config, &monitor, &stop)?;
 
     let runtime = runtime::start()?;
-    stop_on_signals(&runtime, stop, pipeline.schedule.delivery.shutdown_timeout, flags.once)?;
+    stop_on_signals(&runtime, stop.clone(), pipeline.schedule.delivery.shutdown_timeout, flags.once)?;
     show_progress(&runtime, Bar::new(pipeline.producer.is_stdout), metrics.clone());
     // The lock comes first, so that a second run is told of the first, and not of a port that is in use.
     let store = pipeline.lock_state()?;
-    let reporting = Reporting::start([monitor].into(), monitoring, runtime.handle())?;
-    let outcome = reporting.finish(pipeline.run(store, runtime.handle()));
+    let saves_state = store.is_some();
+    let reporting = Reporting::start([monitor.clone()].into(), monitoring, runtime.handle())?;
+    let mut outcome = pipeline.run(store, runtime.handle());
+    let mut pairs = pairs.clone();
+    while saves_state && let Some(rotated) = after_rotation(&outcome, &pairs) {
+        pairs = rotated;
+        outcome = PollerConfig::new(&pairs, flags.once, flags.replay).and_then(|config| {
+            let pipeline = Pipeline::new(&pairs, config, &monitor, &stop)?;
+            let store = pipeline.lock_state()?;
+            pipeline.run(store, runtime.handle())
+        });
+    }
+    let outcome = reporting.finish(outcome);
     runtime::end(runtime);
     outcome
 }

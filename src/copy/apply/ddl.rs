@@ -84,7 +84,7 @@ impl Session {
                 }
             }
             if self.tables.followed(&new_name).is_none() {
-                self.tables.change(&new_name, |record| add_possible(&mut record.cascades, &cascades, &new_name));
+                self.tables.change(&new_name, |record| add_possible(&mut record.cascades, &cascades));
             }
         }
         self.run_renames(&mut renames)?;
@@ -139,7 +139,7 @@ impl Session {
     fn create(&mut self, name: &TableName, mut shape: Shape, cascades: &[Cascade]) -> Attempt<()> {
         let Some(record) = self.tables.get(name) else { return Ok(()) };
         let was_rejected = matches!(record.state, State::Pending { was_rejected: true, .. });
-        if was_rejected || !self.is_copied(name) || !cascades.iter().all(|cascade| is_exact(cascade, name)) {
+        if was_rejected || !self.is_copied(name) || !cascades.iter().all(is_exact) {
             self.reload(name, "it is made anew");
             return Ok(());
         }
@@ -161,7 +161,7 @@ impl Session {
             record.cascades.iter_mut().for_each(|cascade| follow_renames(&mut cascade.columns, &alteration))
         });
         let (Some(table), Some(record)) = (self.tables.followed(name), self.tables.get(name)) else { return Ok(()) };
-        let Some(cascades) = altered(record.cascades.clone(), &alteration, name) else {
+        let Some(cascades) = altered(record.cascades.clone(), &alteration) else {
             self.reload(name, "the log does not tell which foreign keys it has now");
             return Ok(());
         };

@@ -6,20 +6,16 @@ use crate::error::{Remedy, Result};
 use crate::sql::ddl::Cascade;
 use crate::sql::{TableName, same_name};
 
-/// The server names a key that has no name. It looks for a parent with no database in the table's, not the session's.
-pub(super) fn is_exact(cascade: &Cascade, table: &TableName) -> bool {
-    !cascade.name.is_empty() && cascade.parent.database == table.database && !cascade.parent_columns.is_empty()
+/// The server names a key that has no name.
+pub(super) fn is_exact(cascade: &Cascade) -> bool {
+    !cascade.name.is_empty() && !cascade.parent_columns.is_empty()
 }
 
 /// Adds the keys that a pending table may have, if the log's DDL shows these.
-pub(super) fn add_possible(known: &mut Vec<Cascade>, shown: &[Cascade], table: &TableName) {
+pub(super) fn add_possible(known: &mut Vec<Cascade>, shown: &[Cascade]) {
     for cascade in shown {
-        let in_own_database =
-            Cascade { parent: TableName::new(&table.database, &cascade.parent.table), ..cascade.clone() };
-        for possible in [cascade.clone(), in_own_database] {
-            if !known.contains(&possible) {
-                known.push(possible);
-            }
+        if !known.contains(cascade) {
+            known.push(cascade.clone());
         }
     }
 }
@@ -33,7 +29,7 @@ pub(super) fn follow_renames(columns: &mut [String], alteration: &Alteration) {
 }
 
 /// The keys that a table has after an ALTER TABLE. `None` if the statement does not settle that.
-pub(super) fn altered(mut cascades: Vec<Cascade>, alteration: &Alteration, table: &TableName) -> Option<Vec<Cascade>> {
+pub(super) fn altered(mut cascades: Vec<Cascade>, alteration: &Alteration) -> Option<Vec<Cascade>> {
     /// A name that the server gave changes with its table's.
     const GIVEN: &str = "_ibfk_";
     let position =
@@ -53,7 +49,7 @@ pub(super) fn altered(mut cascades: Vec<Cascade>, alteration: &Alteration, table
         return None;
     }
     for added in &alteration.added_cascades {
-        if !is_exact(added, table) || position(&cascades, &added.name).is_some() {
+        if !is_exact(added) || position(&cascades, &added.name).is_some() {
             return None;
         }
         cascades.push(added.clone());

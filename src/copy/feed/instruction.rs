@@ -10,8 +10,8 @@ use crate::change::{DdlChange, TablePlan};
 use crate::copy::model::{Provenance, Shape, added_value};
 use crate::error::{Error, Result};
 use crate::schema::{AlterSummary, ColumnDef, ColumnOrigin, Effect, TableChange, TableDef};
+use crate::sql::TableName;
 use crate::sql::ddl::Cascade;
-use crate::sql::{TableName, same_name};
 
 #[derive(Serialize, Deserialize)]
 pub enum Instruction {

@@ -44,6 +44,8 @@ pub struct KafkaSink {
     pending: VecDeque<Pending>,
 }
 
+const TOPIC_CREATION_TIME: Duration = Duration::from_secs(5);
+
 struct TopicMetadata {
     partitions: u32,
     asked_at: Instant,
@@ -107,8 +109,19 @@ impl KafkaSink {
         if let Some(known) = self.topics.get(topic).filter(|known| known.asked_at.elapsed() < METADATA_AGE) {
             return Ok(known.partitions);
         }
-        let answer = self.producer()?.client().fetch_metadata(Some(topic), self.settings.timeout);
-        let metadata = answer.map_err(|error| self.failure(&error))?;
+        // A broker that creates the topic has no leader for it at first. To connect anew would send messages twice.
+        let deadline = Instant::now() + self.settings.timeout.min(TOPIC_CREATION_TIME);
+        let metadata = loop {
+            let answer = self.producer()?.client().fetch_metadata(Some(topic), self.settings.timeout);
+            let metadata = answer.map_err(|error| self.failure(&error))?;
+            let code = metadata.topics().first().and_then(|found| found.error()).map(Code::from);
+            if !matches!(code, Some(Code::LeaderNotAvailable | Code::UnknownTopicOrPartition))
+                || Instant::now() >= deadline
+            {
+                break metadata;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        };
         let found = metadata.topics().first();
         if let Some(code) = found.and_then(|found| found.error()).map(Code::from) {
             return Err(classify(Some(code), &format!("topic {topic}: {code}"), &self.describe()));

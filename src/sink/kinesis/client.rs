@@ -11,7 +11,7 @@ use serde_json::json;
 use url::Url;
 
 use super::aws;
-use super::record::Record;
+use super::record::{Record, USUAL_RECORD_BYTES};
 use crate::error::{Error, Remedy, Result};
 use crate::sink::http_client::new_client;
 use crate::sink::tls::Tls;
@@ -39,6 +39,8 @@ pub struct KinesisClient {
     http: Client,
     /// It fetches new credentials before the old ones expire.
     signer: Signer<Credential>,
+    /// The largest record that the stream takes.
+    pub record_bytes: usize,
     timeout: Duration,
 }
 
@@ -89,7 +91,8 @@ impl KinesisClient {
         };
         let region = found.map_err(|error| no_region(format!(": {error}")))?.ok_or_else(|| no_region(String::new()))?;
         let endpoint = stream.endpoint.clone().or_else(|| regional_endpoint(&region));
-        let client = Self {
+        let mut client = Self {
+            record_bytes: USUAL_RECORD_BYTES,
             stream: stream.clone(),
             endpoint: endpoint.ok_or_else(|| no_region(format!(": {region:?} is none")))?,
             http,
@@ -98,6 +101,10 @@ impl KinesisClient {
         };
         let body = json!({ "StreamName": stream.name }).to_string();
         let answer = client.call("DescribeStreamSummary", body.into_bytes()).await?;
+        let summary: serde_json::Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+        if let Some(kibibytes @ 1024..=10240) = summary["StreamDescriptionSummary"]["MaxRecordSizeInKiB"].as_u64() {
+            client.record_bytes = kibibytes as usize * 1024;
+        }
         // An account that may only write has still shown that its credentials are good.
         if answer.status.is_success() || answer.refusal().code == "AccessDeniedException" {
             return Ok(client);

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use super::client::{KinesisClient, Stream};
 use super::queue::Queue;
-use super::record::{Aggregation, MOST_MESSAGE_BYTES, RecordForm};
+use super::record::{Aggregation, MOST_OVERHEAD_BYTES, RecordForm, USUAL_RECORD_BYTES};
 use crate::error::{Error, ErrorKind, Remedy, Result};
 use crate::message::BatchSlice;
 use crate::retry::{Decision, Retries, RetryPolicy};
@@ -191,7 +191,8 @@ impl Sink for KinesisSink {
         Limits {
             window: self.context.settings.window,
             slice_messages: 1,
-            message_bytes: MOST_MESSAGE_BYTES,
+            message_bytes: self.client.as_ref().map_or(USUAL_RECORD_BYTES, |client| client.record_bytes)
+                - MOST_OVERHEAD_BYTES,
             ..Limits::default()
         }
     }

@@ -82,7 +82,7 @@ impl Queue {
             let key = slice.first_key();
             let body = slice.first_body();
             let bytes = body.len() + MESSAGE_OVERHEAD;
-            if request_bytes + bytes + RecordForm::overhead(key) > MOST_REQUEST_BYTES {
+            if request_bytes > 0 && request_bytes + bytes + RecordForm::overhead(key) > MOST_REQUEST_BYTES {
                 break;
             }
             if let Some(&index) = indexes.get(key) {

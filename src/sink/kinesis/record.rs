@@ -12,8 +12,10 @@ const MOST_KEY_BYTES: usize = 4 * MOST_KEY_CHARACTERS;
 /// What aggregation adds to each message at most, and to the record beside its key.
 pub const MESSAGE_OVERHEAD: usize = 12;
 const RECORD_OVERHEAD: usize = 32;
-/// A record with its key may have 1 MiB in every stream. An aggregated one has the key twice.
-pub const MOST_MESSAGE_BYTES: usize = (1 << 20) - 2 * MOST_KEY_BYTES - MESSAGE_OVERHEAD - RECORD_OVERHEAD;
+/// What a record with its key may have in every stream.
+pub const USUAL_RECORD_BYTES: usize = 1 << 20;
+/// What a record needs beside one message. An aggregated one has the key twice.
+pub const MOST_OVERHEAD_BYTES: usize = 2 * MOST_KEY_BYTES + MESSAGE_OVERHEAD + RECORD_OVERHEAD;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Aggregation {

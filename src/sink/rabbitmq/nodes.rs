@@ -39,6 +39,10 @@ impl<N> Nodes<N> {
         &self.all
     }
 
+    pub fn has_answered(&self) -> bool {
+        self.current.is_some()
+    }
+
     /// The node that answered last, or else the first.
     pub fn current(&self) -> &N {
         &self.all[self.current.unwrap_or(0)]

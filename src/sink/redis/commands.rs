@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use super::ledger::Entry;
+use super::ledger::{Entry, Ledger};
 use super::resp::Commands;
 use super::settings::{Command, Settings};
 use crate::message::BatchSlice;
 use crate::sink::SinkSettings;
 use crate::sink::template::fill_topic;
 
-/// A ledger that no run comes back for is removed after 30 days.
-pub const LEDGER_SECONDS: &[u8] = b"2592000";
 /// How many answers come up to that of the check, in a slice with a ledger.
 pub const ANSWERS_TO_CHECK: usize = 2;
 
@@ -30,7 +28,8 @@ pub struct Composer<'a> {
 impl Composer<'_> {
     /// One transaction that also writes the ledger, after a check. Redis undoes nothing, so the EXEC must wait for the
     /// check's answer. Returns where the EXEC starts.
-    pub fn with_ledger(&mut self, slice: &BatchSlice, ledger_key: &str, entry: &Entry) -> usize {
+    pub fn with_ledger(&mut self, slice: &BatchSlice, ledger: &Ledger, entry: &Entry) -> usize {
+        let ledger_key = ledger.key();
         let slice = &BatchSlice { range: slice.range.start + entry.present..slice.range.end, ..slice.clone() };
         let keys = self.keys(slice);
         let key_count = (1 + keys.names.len()).to_string();
@@ -43,7 +42,7 @@ impl Composer<'_> {
         self.out.push(&[b"WATCH", ledger_key.as_bytes()]);
         self.out.push(&script);
         self.begin_with_messages(slice, &keys);
-        script.extend([&entry.record, kept_records.as_bytes(), LEDGER_SECONDS]);
+        script.extend([&entry.record, kept_records.as_bytes(), ledger.seconds()]);
         self.out.push(&script);
         let exec_start = self.out.bytes.len();
         self.end(&keys);

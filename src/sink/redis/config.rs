@@ -54,7 +54,7 @@ impl SinkConfig for RedisConfig {
         {
             log::warn!("a failover of Redis can lose the latest changes; to prevent that, set REDIS_WAIT_REPLICAS=1");
         }
-        Ok(Box::new(RedisPublisher::new(self.server.clone(), self.settings.clone(), &context.settings)))
+        Ok(Box::new(RedisPublisher::new(self.server.clone(), self.settings.clone(), context)))
     }
 }
 

@@ -4,6 +4,8 @@
 //! is left out only if the ledger has its fingerprint under its number, and had those of all before it. Loaded rows have
 //! no numbers, since a restart sends the log's changes without them.
 //!
+//! A state's ledger stays, so that its absence shows that Redis has lost data.
+//!
 //! A record is a token, the number of its first message, and a fingerprint for each, all big-endian and of 64 bits. The
 //! transaction runs only if the last record has the token that it expects. So no slice passes one that was refused, and
 //! none that an earlier connection still had under way comes after the ledger is read.
@@ -23,6 +25,9 @@ pub struct LedgerPosition {
     redis_ledger: u64,
     /// The number after the last confirmed message.
     confirmed: u64,
+    /// The destination whose ledger must have that number, if any must.
+    #[serde(default)]
+    kept_by: Option<u64>,
 }
 
 pub struct Ledger {
@@ -33,8 +38,8 @@ pub struct Ledger {
     checkpointed: u64,
     /// The number that the next message gets.
     next: u64,
-    /// This run has had a record confirmed, so the list must be there.
-    is_expected: bool,
+    /// The run saves no state, so no later one comes back for the list.
+    pub is_throwaway: bool,
     /// The fingerprints of messages that Redis has and that may come again, by their numbers.
     present: BTreeMap<u64, u64>,
     /// For each record that is still needed, the number after its last message.
@@ -52,18 +57,38 @@ pub struct Entry {
     pub kept_records: usize,
 }
 
+fn key_of(position: LedgerPosition, destination: u64) -> String {
+    format!("binferry:ledger:{:016x}", position.redis_ledger ^ destination)
+}
+
+impl LedgerPosition {
+    /// What is missing if these are all records of its ledger, in words.
+    pub fn loss_in<'a>(self, records: impl Iterator<Item = &'a [u8]>) -> Option<String> {
+        let end_of = |record: &[u8]| match record.as_chunks().0 {
+            [_token, first, fingerprints @ ..] => {
+                Some(u64::from_be_bytes(*first).saturating_add(fingerprints.len() as u64))
+            }
+            _ => None,
+        };
+        match records.filter_map(end_of).max() {
+            None => Some("changes".into()),
+            Some(end) => (end < self.confirmed).then(|| format!("the last {} changes", self.confirmed - end)),
+        }
+    }
+}
+
 fn random() -> u64 {
     RandomState::new().hash_one(0)
 }
 
 impl Ledger {
-    pub fn new(destination: &str) -> Self {
+    pub fn new(destination: &str, is_throwaway: bool) -> Self {
         Self {
-            position: LedgerPosition { redis_ledger: random(), confirmed: 0 },
+            position: LedgerPosition { redis_ledger: random(), confirmed: 0, kept_by: None },
             destination: XxHash3_64::oneshot(destination.as_bytes()),
             checkpointed: 0,
             next: 0,
-            is_expected: false,
+            is_throwaway,
             present: BTreeMap::new(),
             record_ends: VecDeque::new(),
             last_token: 0,
@@ -71,7 +96,21 @@ impl Ledger {
     }
 
     pub fn key(&self) -> String {
-        format!("binferry:ledger:{:016x}", self.position.redis_ledger ^ self.destination)
+        key_of(self.position, self.destination)
+    }
+
+    /// How long Redis is to keep the list; 0 for ever.
+    pub fn seconds(&self) -> &'static [u8] {
+        if self.is_throwaway { b"2592000" } else { b"0" }
+    }
+
+    /// The key of the list that must have all messages up to this position, if one must.
+    pub fn key_at(&self, position: LedgerPosition) -> Option<String> {
+        (position.kept_by == Some(self.destination)).then(|| key_of(position, self.destination))
+    }
+
+    pub fn accept_loss(&mut self) {
+        self.position.kept_by = None;
     }
 
     pub fn position(&self) -> LedgerPosition {
@@ -89,9 +128,8 @@ impl Ledger {
         self.last_token.to_be_bytes()
     }
 
-    /// A record takes the place of all that earlier ones say from its first number on. Returns whether the ledger lacks
-    /// messages that were confirmed.
-    pub fn read<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) -> bool {
+    /// A record takes the place of all that earlier ones say from its first number on.
+    pub fn read<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) {
         self.next = self.position.confirmed;
         self.present.clear();
         self.record_ends.clear();
@@ -108,8 +146,6 @@ impl Ledger {
             }
             self.record_ends.push_back(number);
         }
-        let end = self.record_ends.iter().copied().max().unwrap_or(0);
-        end < self.position.confirmed && (std::mem::take(&mut self.is_expected) || end > 0)
     }
 
     /// The number after the last message that was entered.
@@ -141,15 +177,10 @@ impl Ledger {
 
     pub fn confirm_up_to(&mut self, number: u64) {
         self.position.confirmed = number;
-        self.is_expected = true;
+        self.position.kept_by = Some(self.destination);
     }
 
     pub fn note_checkpoint(&mut self) {
         self.checkpointed = self.position.confirmed;
-    }
-
-    /// Whether the checkpoint says all that the ledger does.
-    pub fn is_spent(&self) -> bool {
-        self.record_ends.iter().all(|&end| end <= self.checkpointed)
     }
 }

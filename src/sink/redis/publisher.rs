@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::Deserialize;
 
-use super::commands::{ANSWERS_TO_CHECK, Composer, LEDGER_SECONDS};
+use super::commands::{ANSWERS_TO_CHECK, Composer};
 use super::connection::Connection;
 use super::failure::Failure;
 use super::ledger::{Ledger, LedgerPosition};
@@ -15,7 +15,7 @@ use super::server::Server;
 use super::settings::{Command, Settings};
 use crate::error::{Error, Remedy, Result};
 use crate::message::BatchSlice;
-use crate::sink::{Limits, PositionedSink, Reply, Sink, SinkSettings};
+use crate::sink::{Limits, PositionedSink, Reply, Sink, SinkContext, SinkSettings};
 use crate::state::SinkPosition;
 
 pub struct RedisPublisher {
@@ -47,9 +47,11 @@ struct AwaitedCheck {
 }
 
 impl RedisPublisher {
-    pub fn new(server: Server, settings: Settings, common: &SinkSettings) -> Self {
+    pub fn new(server: Server, settings: Settings, context: &SinkContext) -> Self {
+        let common = &context.settings;
+        let destination = [settings.command.name(), &settings.field, &common.queue].join("\n");
         Self {
-            ledger: Ledger::new(&[settings.command.name(), &settings.field, &common.queue].join("\n")),
+            ledger: Ledger::new(&destination, context.state_folder.is_none()),
             server,
             settings,
             common: common.clone(),
@@ -74,14 +76,8 @@ impl RedisPublisher {
             let key = self.ledger.key();
             let record = self.ledger.opening_record();
             let script = include_bytes!("open.lua");
-            let records = connection.ask(&[b"EVAL", script, b"1", key.as_bytes(), &record, LEDGER_SECONDS])?;
-            if self.ledger.read(records.items().iter().filter_map(Answer::bytes)) {
-                let problem = format!(
-                    "{} may have lost changes that it had confirmed, as in a restart or a failover",
-                    self.describe()
-                );
-                log::warn!("{}", Remedy::SendToRedisAgain.after(&problem));
-            }
+            let records = connection.ask(&[b"EVAL", script, b"1", key.as_bytes(), &record, self.ledger.seconds()])?;
+            self.ledger.read(records.items().iter().filter_map(Answer::bytes));
         }
         // If only MULTI were refused, the commands behind it would still run.
         connection.ask(&[b"MULTI"])?;
@@ -96,7 +92,7 @@ impl RedisPublisher {
         if !self.settings.keeps_ledger() {
             composer.without_ledger(slice);
         } else if let Some(entry) = self.ledger.enter(slice) {
-            exec_start = Some(composer.with_ledger(slice, &self.ledger.key(), &entry));
+            exec_start = Some(composer.with_ledger(slice, &self.ledger, &entry));
         }
         // It waits for this connection's last write, and so for all that the ledger showed before that.
         if self.settings.replicas > 0 {
@@ -178,6 +174,17 @@ impl RedisPublisher {
     }
 }
 
+/// The server's policy, if that can drop a key that has no expiry. `None` too if the account may not ask.
+fn evicting_policy(connection: &mut Connection) -> Result<Option<String>, Failure> {
+    let report = match connection.ask(&[b"INFO", b"memory"]) {
+        Err(Failure::Refusal(_)) => return Ok(None),
+        answer => answer?,
+    };
+    let value = |name: &str| report.text()?.lines().find_map(|line| line.strip_prefix(name));
+    let is_limited = value("maxmemory:") != Some("0");
+    Ok(value("maxmemory_policy:").filter(|policy| is_limited && policy.starts_with("allkeys")).map(str::to_owned))
+}
+
 fn no_connection() -> std::io::Error {
     std::io::Error::other("there is no connection")
 }
@@ -191,6 +198,13 @@ impl Sink for RedisPublisher {
         self.connection = None;
         self.unanswered.clear();
         let mut connection = self.server.connect(self.common.timeout)?;
+        if self.settings.command != Command::Publish
+            && let Some(policy) = evicting_policy(&mut connection).map_err(|failure| self.failed(failure))?
+        {
+            let problem =
+                format!("{} has maxmemory-policy {policy}, so it drops changes when it is full", self.describe());
+            return Err(Error::usage(problem).with_remedy(Remedy::StopRedisEviction));
+        }
         self.prepare(&mut connection).map_err(|failure| self.failed(failure))?;
         self.connection = Some(connection);
         Ok(())
@@ -237,7 +251,7 @@ impl Sink for RedisPublisher {
     }
 
     fn close(&mut self) {
-        let is_ledger_spent = self.settings.keeps_ledger() && self.unanswered.is_empty() && self.ledger.is_spent();
+        let is_ledger_spent = self.settings.keeps_ledger() && self.ledger.is_throwaway;
         if let Some(mut connection) = self.connection.take().filter(|_| is_ledger_spent) {
             // A ledger that stays does no harm, and expires.
             let _ = connection.ask(&[b"DEL", self.ledger.key().as_bytes()]);
@@ -259,6 +273,22 @@ impl PositionedSink for RedisPublisher {
 
     fn sync(&mut self) -> Result<Option<SinkPosition>> {
         Ok(Some(serde_json::to_value(self.ledger.position()).expect("it is made of numbers")))
+    }
+
+    fn find_loss(&mut self, position: &SinkPosition) -> Result<Option<String>> {
+        let saved = LedgerPosition::deserialize(position).ok();
+        let Some((saved, key)) = saved.and_then(|saved| Some((saved, self.ledger.key_at(saved)?))) else {
+            return Ok(None);
+        };
+        let Some(connection) = &mut self.connection else { return Ok(None) };
+        let records =
+            connection.ask(&[b"LRANGE", key.as_bytes(), b"0", b"-1"]).map_err(|failure| self.failed(failure))?;
+        let lost = saved.loss_in(records.items().iter().filter_map(Answer::bytes));
+        Ok(lost.map(|lost| format!("has lost {lost} that it had confirmed, as in a restart or a failover")))
+    }
+
+    fn accept_loss(&mut self) {
+        self.ledger.accept_loss();
     }
 
     fn after_checkpoint(&mut self) -> Result<bool> {

@@ -15,6 +15,8 @@ end
 if record then
     redis.call('RPUSH', ledger, record)
     redis.call('LTRIM', ledger, '-' .. kept_records, -1)
-    redis.call('EXPIRE', ledger, seconds)
+    if seconds ~= '0' then
+        redis.call('EXPIRE', ledger, seconds)
+    end
 end
 return 0

@@ -66,7 +66,7 @@ impl Refusal {
         let Self { code, message } = self;
         match code {
             // Out of memory, threads or connections; shutting down; killed; a lock or a network failure; a Galera node
-            // that is not ready (1047); MySQL's offline_mode (3032).
+            // that is not ready (1047); MySQL's offline_mode (3032); a proxy that cannot reach its server (from 2002, and 9001).
             1037
             | 1038
             | 1040
@@ -83,6 +83,12 @@ impl Refusal {
             | 1226
             | 1317
             | 1927
+            | 2002..=2006
+            | 2013
+            | 2055
+            | 9001
+            | 9002
+            | 9006
             | 3032
             | 4031 => Error::unavailable(format!("the database server {address} is not available: {message}")),
             // Access denied, to a database or at all; the host is not allowed; a password or TLS is required.

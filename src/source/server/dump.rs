@@ -91,8 +91,9 @@ impl Dump {
         let Some(header) = Header::parse(self.start_of_event()) else {
             return Err(self.broken(&io::Error::other("it sent a packet that is no event")));
         };
-        let is_announcement =
-            header.kind == kind::ROTATE && (header.flags & flag::ARTIFICIAL != 0 || header.timestamp == 0);
+        // A file's own Rotate event can have the time 0 too, but it always has a place in its file.
+        let is_made_up = header.flags & flag::ARTIFICIAL != 0 || header.timestamp == 0 && header.end_position == 0;
+        let is_announcement = header.kind == kind::ROTATE && is_made_up;
         // One also comes before the first file.
         let sent = if is_announcement && self.file.is_checksummed.is_some() {
             self.file.has_ended = true;

@@ -48,14 +48,17 @@ fn log_in(settings: &Settings) -> Result<Connection> {
     let greeting = greeting.map_err(|_| {
         Error::usage(format!("{address} is no MariaDB or MySQL server")).with_remedy(Remedy::CheckDatabaseAddress)
     })?;
-    connection.flavour = Flavour::of_version(&greeting.server_version_str());
+    // A version's text can be set to anything. MariaDB also leaves this capability out, which MySQL always has.
+    if greeting.capabilities().contains(Can::CLIENT_LONG_PASSWORD) {
+        connection.flavour = Flavour::of_version(&greeting.server_version_str());
+    }
 
     let mut capabilities = Can::CLIENT_LONG_PASSWORD
         | Can::CLIENT_PROTOCOL_41
         | Can::CLIENT_SECURE_CONNECTION
         | Can::CLIENT_PLUGIN_AUTH
         | Can::CLIENT_MULTI_RESULTS;
-    let encrypted = greeting.capabilities().contains(Can::CLIENT_SSL) && settings.ssl_mode != SslMode::Disabled;
+    let encrypted = greeting.capabilities().contains(Can::CLIENT_SSL) && settings.tls_mode() != SslMode::Disabled;
     let mut unproved_certificate = None;
     if encrypted {
         capabilities |= Can::CLIENT_SSL;
@@ -64,7 +67,7 @@ fn log_in(settings: &Settings) -> Result<Connection> {
         let tls = start_tls(stream, settings, connection.flavour)?;
         unproved_certificate = tls.unproved_certificate;
         connection.framed = MySyncFramed::construct(input, output, codec, tls.stream);
-    } else if settings.ssl_mode >= SslMode::Required {
+    } else if settings.tls_mode() >= SslMode::Required {
         let message = format!("the database server {address} offers no TLS, which is required");
         return Err(Error::usage(message).with_remedy(Remedy::CheckDatabaseLogin));
     }

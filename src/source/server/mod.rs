@@ -2,6 +2,7 @@
 
 mod catalog;
 mod connection;
+mod coverage;
 mod dump;
 mod listing;
 mod login;

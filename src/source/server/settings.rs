@@ -29,6 +29,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whoever names an authority wants the certificate checked against it, as in the servers' own clients.
+    pub fn tls_mode(&self) -> SslMode {
+        let is_raised = self.ssl_ca.is_some() && self.ssl_mode != SslMode::Disabled;
+        if is_raised { self.ssl_mode.max(SslMode::VerifyCa) } else { self.ssl_mode }
+    }
     pub fn address(&self) -> String {
         format!("{}:{}", self.host, self.port)
     }

@@ -131,7 +131,7 @@ impl ServerSource {
         let can_go_on = matches!(ending, Ending::Enough | Ending::CaughtUp | Ending::FileEnded);
         let fetched = match ending {
             Ending::Enough => self.spool.finish(spooled, false, None)?,
-            Ending::Damage(damage) => self.spool.finish(spooled, true, Some(damage))?,
+            Ending::Damage(damage) => self.spool.finish(spooled, true, Some(crate::source::Damage::Other(damage)))?,
             _ => self.spool.finish(spooled, true, None)?,
         };
         if can_go_on {
@@ -190,6 +190,10 @@ impl Source for ServerSource {
             }
         }
         self.fetch_anew(log, from, &wanted)
+    }
+
+    fn has_own_gtids(&mut self) -> Result<bool> {
+        super::Catalog::with(&self.settings, super::Catalog::has_own_gtids)
     }
 
     fn server_gtids(&mut self) -> Result<Option<ServerGtids>> {

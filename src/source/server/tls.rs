@@ -26,14 +26,14 @@ pub(super) fn untrusted(settings: &Settings, reason: impl std::fmt::Display) -> 
 pub(super) fn start_tls(stream: Box<dyn Stream>, settings: &Settings, flavour: Flavour) -> Result<Tls> {
     const SELF_SIGNED: i32 = 18;
     let address = settings.address();
-    let verifies = settings.ssl_mode >= SslMode::VerifyCa;
+    let verifies = settings.tls_mode() >= SslMode::VerifyCa;
     // With no authority given, MariaDB can prove a certificate of its own making by the account's password.
     let may_be_proved_later =
         verifies && settings.ssl_ca.is_none() && flavour == Flavour::MariaDb && !settings.password.expose().is_empty();
     let is_self_signed = Arc::new(AtomicBool::new(false));
     let unusable = |error| Error::usage(format!("TLS cannot be set up: {error}")).with_remedy(Remedy::TrustDatabase);
     let mut builder = SslConnector::builder(SslMethod::tls_client()).map_err(unusable)?;
-    if settings.ssl_mode < SslMode::VerifyCa {
+    if settings.tls_mode() < SslMode::VerifyCa {
         builder.set_verify(SslVerifyMode::NONE);
     } else if let Some(file) = &settings.ssl_ca {
         // As in MySQL's clients, the given authority takes the place of the system's.
@@ -51,7 +51,7 @@ pub(super) fn start_tls(stream: Box<dyn Stream>, settings: &Settings, flavour: F
         });
     }
     let configured =
-        builder.build().configure().map_err(unusable)?.verify_hostname(settings.ssl_mode == SslMode::VerifyIdentity);
+        builder.build().configure().map_err(unusable)?.verify_hostname(settings.tls_mode() == SslMode::VerifyIdentity);
     match configured.connect(&settings.host, stream) {
         Ok(stream) if is_self_signed.load(Ordering::Relaxed) => {
             let certificate = stream.ssl().peer_certificate().ok_or_else(|| untrusted(settings, "there is none"))?;

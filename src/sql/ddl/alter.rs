@@ -126,6 +126,14 @@ impl Alter {
                 cursor.expect(b',')?;
             }
         }
+        for step in &mut alter.steps {
+            if let Alteration::AddCascade(cascade)
+            | Alteration::AddColumn { column: ColumnSpec { cascade: Some(cascade), .. }, .. }
+            | Alteration::ChangeColumn { column: ColumnSpec { cascade: Some(cascade), .. }, .. } = step
+            {
+                *cascade = cascade.of_table(alter.new_name.as_ref().unwrap_or(&alter.name));
+            }
+        }
         Some(alter)
     }
 

@@ -30,6 +30,8 @@ pub struct ColumnSpec {
     pub auto_updated: bool,
     pub invisible: bool,
     pub generated: bool,
+    /// The values of a generated column are kept, and not worked out at each read.
+    pub stored: bool,
     /// The names in the expression of a generated column, or of its default.
     pub derived_from: Vec<String>,
     pub cascade: Option<Cascade>,
@@ -81,6 +83,7 @@ impl ColumnSpec {
             auto_updated: false,
             invisible: false,
             generated: false,
+            stored: false,
             derived_from: Vec::new(),
             cascade: None,
             row_end: false,
@@ -123,6 +126,7 @@ impl ColumnSpec {
             }
             "ON" => self.auto_updated |= cursor.eat("UPDATE") && !cursor.is_any(&["CASCADE", "SET", "RESTRICT", "NO"]),
             "INVISIBLE" => self.invisible = true,
+            "STORED" | "PERSISTENT" => self.stored = true,
             "WITH" => self.versioned |= cursor.eat_all(&["SYSTEM", "VERSIONING"]),
             "AS" => {
                 self.generated = true;

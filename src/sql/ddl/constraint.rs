@@ -10,7 +10,7 @@ pub struct Cascade {
     /// Empty if the server chose it.
     pub name: String,
     pub parent: TableName,
-    /// As they were named when the key was made. Either list is empty if it is not known.
+    /// Either list is empty if it is not known.
     #[serde(default)]
     pub columns: Vec<String>,
     #[serde(default)]
@@ -44,9 +44,15 @@ impl ReferentialAction {
 }
 
 impl Cascade {
+    /// The server looks for a parent with no database in that of the key's table, and not in the session's.
+    pub fn of_table(&self, table: &TableName) -> Self {
+        let database = if self.parent.database.is_empty() { &table.database } else { &self.parent.database };
+        Self { parent: TableName::new(database, &self.parent.table), ..self.clone() }
+    }
     /// Reads from after `REFERENCES` to the end of the key's actions. `None` for a key that only restricts.
     pub(super) fn parse(name: String, columns: Vec<String>, cursor: &mut Cursor) -> Option<Self> {
-        let parent = cursor.table_name()?;
+        let (database, table) = cursor.qualified_name()?;
+        let parent = TableName::new(database.unwrap_or_default(), table);
         let mut parent_columns = Vec::new();
         if cursor.at(b'(') {
             parent_columns = cursor.names_in_group();

@@ -100,11 +100,11 @@ impl Create {
                 TableItem::Column(column) => {
                     self.indexes.extend(column.index());
                     self.options.versioned |= column.versioned;
-                    self.cascades.extend(column.cascade.clone());
+                    self.cascades.extend(column.cascade.as_ref().map(|cascade| cascade.of_table(&self.name)));
                     self.columns.push(column);
                 }
                 TableItem::Index { index, .. } => self.indexes.push(index),
-                TableItem::Cascade(cascade) => self.cascades.push(cascade),
+                TableItem::Cascade(cascade) => self.cascades.push(cascade.of_table(&self.name)),
                 TableItem::Period { period, .. } => self.period = Some(period),
                 TableItem::Other => {}
             }

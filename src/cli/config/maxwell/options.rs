@@ -29,9 +29,8 @@ pub const RENAMED: &[(&str, &str)] = &[
 
 pub const DEFAULTS: &[(&str, &str)] = &[
     ("OUTPUT_FORMAT", "maxwell"),
-    ("STATEMENT_EVENTS", "skip"),
-    ("OUTPUT_TRUNCATE", "false"),
-    ("START_FROM", "latest"),
+    ("STATEMENT_EVENTS", "stop"),
+    ("START_FROM", "maxwell"),
     ("BOOTSTRAPPER", "async"),
     ("CLIENT_ID", "maxwell"),
     ("PRODUCER_QUEUE_NAME", "maxwell"),

@@ -21,9 +21,6 @@ pub struct ProducerTranslation<'a> {
 
 impl ProducerTranslation<'_> {
     pub fn run(mut self) -> Result<(), String> {
-        if self.options.get("rabbitmq_exchange_type").is_some_and(|kind| kind != "fanout") {
-            self.set("RABBITMQ_UNROUTABLE", "drop");
-        }
         let rabbitmq = rabbitmq_url(self.options);
         self.options.retain(|option, _| !RABBITMQ_ADDRESS.contains(&option.as_str()));
         let brokers = self.take("kafka.bootstrap.servers", "");

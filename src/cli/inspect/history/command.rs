@@ -33,8 +33,13 @@ pub fn history(
     let wanted = WantedKey::parse(key)?;
     // The filters choose what a stream gets, and would only hide changes here.
     let masks = options.policy.masks.clone();
-    options.policy =
-        Arc::new(Policy { filter: Filter::of_tables(&[&name]), masks, publishes_ddl: true, ..Policy::default() });
+    options.policy = Arc::new(Policy {
+        filter: Filter::of_tables(&[&name]),
+        masks,
+        publishes_ddl: true,
+        publishes_removals: true,
+        ..Policy::default()
+    });
 
     let (mut finder, schema) = search(&options, &log_range, &wanted, Vec::new())?;
     require_table_and_key(&name, &wanted, &finder, &schema)?;

@@ -13,6 +13,7 @@ use crate::change::statement::Field;
 use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, RowChange, StatementChange, TablePlan};
 use crate::cli::inspect::stack::{no_room, temporary_file};
 use crate::error::Result;
+use crate::schema::Removal;
 use crate::sql::same_name;
 
 pub struct Finder<'a> {
@@ -167,14 +168,17 @@ impl Emitter for Finder<'_> {
 
     /// Only DDL that takes all rows away, or brings others, is part of a row's history.
     fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
-        if change.effect.name.table.is_empty() {
-            return Ok(());
+        let effect = change.effect;
+        self.has_statements |= !effect.name.table.is_empty();
+        match effect.removal {
+            // The row may be in another partition, and so is followed on.
+            Some(Removal::Partial) => {}
+            // CREATE OR REPLACE comes as a drop, and then as itself.
+            Some(Removal::Replaced) if !change.kind.starts_with("DROP") => return Ok(()),
+            Some(_) => self.empty_table()?,
+            None if effect.renamed_to.is_some() => self.empty_table()?,
+            None => return Ok(()),
         }
-        self.has_statements = true;
-        if change.kind == "DROP TABLE" || change.effect.renamed_to.is_some() {
-            self.empty_table()?;
-            self.keep(&Entry::new(origin, change.kind))?;
-        }
-        Ok(())
+        self.keep(&Entry::new(origin, change.kind))
     }
 }

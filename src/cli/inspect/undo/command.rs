@@ -4,21 +4,28 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use super::conflicts::{Conflicts, Touches};
-use super::head::{Findings, listed};
+use super::cascades::{Consequences, descendants, family};
+use super::checks::checks;
+use super::choices::UndoChoices;
+use super::conflicts::Conflicts;
+use super::foreign_keys::PresentKeys;
+use super::head::{Findings, events_of, listed};
 use super::later::LaterChanges;
-use super::reverser::{Covered, Reverser};
+use super::reverser::{Reverser, Script};
 use super::script::{Body, SAVE_SESSION};
-use super::steps::OnConflict;
-use super::tables::{Tables, refusal};
+use super::survey::{Covered, Survey};
+use super::tables::UndoneTable;
+use crate::binlog::value::Scratch;
 use crate::change::filter::Filter;
-use crate::change::{Policy, Statements};
+use crate::change::{Policy, Statements, TablePlan};
 use crate::cli::inspect::sql_text::{PREAMBLE, foreign_key_setting};
 use crate::cli::progress::LogBar;
 use crate::driver::{LogRange, Remainder};
 use crate::error::{Error, Result};
 use crate::read_options::ReadOptions;
 use crate::scan::ScanItem;
+use crate::schema::Printer;
+use crate::schema::layout::RowLayout;
 use crate::sql::TableName;
 use crate::sql::ddl::{Trigger, TriggerDdl};
 
@@ -44,7 +51,7 @@ impl Onlooker {
     }
 }
 
-pub fn undo(mut options: ReadOptions, log_range: LogRange, on_conflict: OnConflict) -> Result<()> {
+pub fn undo(mut options: ReadOptions, log_range: LogRange, choices: &UndoChoices) -> Result<()> {
     let policy = Arc::make_mut(&mut options.policy);
     policy.publishes_ddl = true;
     policy.skips_truncate = false;
@@ -55,64 +62,110 @@ pub fn undo(mut options: ReadOptions, log_range: LogRange, on_conflict: OnConfli
 
     let bar = LogBar::new(&log_range.sources, false)?;
     let mut onlooker = Onlooker { bar, triggers: BTreeMap::new(), reached: String::new(), cautions: Vec::new() };
-    let mut reverser = Reverser::new(on_conflict)?;
-    let remainder = log_range.emit_to(&options, &mut reverser, |item, reverser| {
+    let mut survey = Survey::new()?;
+    let remainder = log_range.emit_to(&options, &mut survey, |item, survey| {
         onlooker.see(item);
         if let Some(chunk) = &item.chunk {
-            reverser.schema = chunk.schema.clone();
+            survey.schema = chunk.schema.clone();
         }
     })?;
-    reverser.end_transaction()?;
-    onlooker.cautions = cautions_of_range(&reverser, &log_range, &options)?;
-    let (Some(covered), Some(remainder)) = (&reverser.covered, remainder) else {
+    onlooker.cautions = cautions_of_range(&survey, &log_range, &options);
+    let (Some(covered), Some(remainder)) = (survey.covered.as_ref().map(describe), remainder) else {
         drop(onlooker.bar);
-        return report_nothing_to_undo(&reverser, &onlooker.cautions);
+        return report_nothing_to_undo(&survey, &onlooker.cautions);
     };
-    let covered = describe(covered);
-    let Reverser { mut body, mut touches, tables, skips_foreign_keys, .. } = reverser;
-    read_later_changes(remainder, &options, &tables, &mut touches, &mut onlooker)?;
-    let conflicts = touches.into_conflicts()?;
+    add_child_tables(&mut survey, &options);
+    let keys = read_later_changes(remainder, &options, &mut survey, &mut onlooker)?;
+    let conflicts = survey.touches.conflicts()?;
+    let mut script = reverse(&mut survey, &keys, &log_range, &options, choices)?;
+    survey.tables.retain(|_, table| !events_of(table).is_empty());
 
-    let Onlooker { bar, triggers, reached, cautions } = onlooker;
+    let Onlooker { bar, triggers, reached, mut cautions } = onlooker;
     drop(bar);
+    if !script.lost_children.is_empty() {
+        let tables = listed(&script.lost_children);
+        cautions.push(format!("rows of {tables} that foreign keys deleted or emptied in cascade do not come back"));
+    }
     let findings = Findings {
         covered,
-        tables: &tables,
-        on_conflict,
+        tables: &survey.tables,
+        on_conflict: choices.on_conflict,
         conflict_count: conflicts.changes.count,
         searched_to: reached,
         triggers: &triggers,
-        longest_statement: body.longest_statement,
+        longest_statement: script.body.longest_statement,
+        schema: &survey.schema,
         cautions,
     };
     log::info!("{}", findings.summary());
     for caution in findings.all_cautions() {
         log::warn!("{caution}");
     }
-    let comments = findings.comments(&describe_conflicts(&mut body, &conflicts)?);
-    let setting = if skips_foreign_keys { foreign_key_setting(true) } else { String::new() };
+    let comments = findings.comments(&describe_conflicts(&mut script.body, &conflicts)?);
+    let setting = if script.skips_foreign_keys { foreign_key_setting(true) } else { String::new() };
+    let checks = checks(&survey.tables, choices, conflicts.changes.count > 0);
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    write!(out, "{comments}{SAVE_SESSION}{PREAMBLE}{setting}{}", findings.checks()).map_err(Error::output)?;
-    body.print(&conflicts, on_conflict, &mut out)?;
+    write!(out, "{comments}{SAVE_SESSION}{PREAMBLE}{setting}{checks}").map_err(Error::output)?;
+    script.body.print(&conflicts, &script.with_children, choices.on_conflict, &mut out)?;
     out.flush().map_err(Error::output)
+}
+
+fn cascading_tables(survey: &Survey) -> impl Iterator<Item = &TableName> {
+    survey.tables.iter().filter(|(_, table)| table.hides_cascades).map(|(name, _)| &**name)
+}
+
+/// The script may bring back rows of tables that the range reached only in cascade.
+fn add_child_tables(survey: &mut Survey, options: &ReadOptions) {
+    let schema = &survey.schema;
+    let children: Vec<_> = cascading_tables(survey).flat_map(|parent| descendants(parent, schema)).collect();
+    for name in children {
+        let Some(definition) = schema.table(&name) else { continue };
+        let plan = TablePlan::new(name, RowLayout::of_printed(definition, Printer::Select), &options.policy, schema);
+        let number = survey.tables.len();
+        let table = survey.tables.entry(plan.name.clone()).or_insert_with(|| UndoneTable::new(number, plan.into()));
+        table.hides_cascades = true;
+    }
+}
+
+fn reverse(
+    survey: &mut Survey,
+    keys: &PresentKeys,
+    log_range: &LogRange,
+    options: &ReadOptions,
+    choices: &UndoChoices,
+) -> Result<Script> {
+    for (name, table) in &mut survey.tables {
+        table.children = keys.of(name).map(|(child, key)| table.child(child, key)).collect();
+    }
+    let family = family(cascading_tables(survey), &survey.schema);
+    let range = survey.cascading.clone().filter(|_| !family.is_empty());
+    if range.is_some() && log_range.sources.len() > 1 {
+        return Err(Error::usage("foreign keys cascade in this range, so its logs must be given as one source"));
+    }
+    let consequences = range.map(|range| Consequences::find(family, range, log_range, options)).transpose()?;
+    let mut reverser = Reverser {
+        choices,
+        filter: &options.policy.filter,
+        keys,
+        consequences: consequences.as_ref(),
+        survey,
+        script: Script::new()?,
+        scratch: Scratch::default(),
+    };
+    log_range.emit_to(options, &mut reverser, |_, _| {})?;
+    reverser.script.end_transaction()?;
+    Ok(reverser.script)
 }
 
 fn describe(Covered { count, first, last }: &Covered) -> String {
     if *count == 1 { format!("the transaction {first}") } else { format!("{count} transactions, {first} to {last}") }
 }
 
-/// Refuses a range with DDL on a table that the script would change.
-fn cautions_of_range(reverser: &Reverser, log_range: &LogRange, options: &ReadOptions) -> Result<Vec<String>> {
-    for name in reverser.tables.keys() {
-        let database = TableName::new(&name.database, "");
-        if let Some(position) = reverser.altered.get(name).or(reverser.altered.get(&database)) {
-            return Err(refusal(name, position, "has DDL"));
-        }
-    }
+fn cautions_of_range(survey: &Survey, log_range: &LogRange, options: &ReadOptions) -> Vec<String> {
     let not_undone = |(name, position)| format!("the DDL on {name} at {position} is not undone");
-    let mut cautions: Vec<_> = reverser.altered.iter().map(not_undone).collect();
-    if !reverser.left_out.is_empty() {
-        let tables = listed(&reverser.left_out);
+    let mut cautions: Vec<_> = survey.altered.iter().map(not_undone).collect();
+    if !survey.left_out.is_empty() {
+        let tables = listed(&survey.left_out);
         cautions.push(format!("this is only a part of the range: the filters leave out changes of {tables}"));
     }
     if log_range.from.is_none() {
@@ -122,15 +175,15 @@ fn cautions_of_range(reverser: &Reverser, log_range: &LogRange, options: &ReadOp
     if !options.reader.accepted_gaps.is_empty() {
         cautions.push("ACCEPT_GAP is set, so changes in such a gap are neither undone nor seen as conflicts".into());
     }
-    Ok(cautions)
+    cautions
 }
 
-fn report_nothing_to_undo(reverser: &Reverser, cautions: &[String]) -> Result<()> {
-    if !reverser.left_out.is_empty() {
+fn report_nothing_to_undo(survey: &Survey, cautions: &[String]) -> Result<()> {
+    if !survey.left_out.is_empty() {
         return Err(Error::usage(format!(
             "the filters leave out every change of the range, which are of {}; check INCLUDE_TABLES and the other \
              filters, also in .env",
-            listed(&reverser.left_out)
+            listed(&survey.left_out)
         )));
     }
     for caution in cautions {
@@ -140,25 +193,28 @@ fn report_nothing_to_undo(reverser: &Reverser, cautions: &[String]) -> Result<()
     Ok(())
 }
 
-/// A log that cannot be read to its end does not stand in the way, as the script checks each row too.
+/// Fails if the log cannot be read to its end, as DDL there may have given the names another meaning.
 fn read_later_changes(
     remainder: Remainder,
     options: &ReadOptions,
-    tables: &Tables,
-    touches: &mut Touches,
+    survey: &mut Survey,
     onlooker: &mut Onlooker,
-) -> Result<()> {
-    let names: Vec<_> = tables.keys().map(Arc::as_ref).collect();
-    let policy = Policy { filter: Filter::of_tables(&names), publishes_ddl: true, ..Policy::default() };
+) -> Result<PresentKeys> {
+    let names: Vec<_> = survey.tables.keys().map(Arc::as_ref).collect();
+    let filter = Filter::of_tables(&names);
+    let policy = Policy { filter, publishes_ddl: true, publishes_removals: true, ..Policy::default() };
     let options = ReadOptions { policy: Arc::new(policy), ..options.clone() };
-    let mut later = LaterChanges::new(tables, touches);
-    if let Err(error) = remainder.emit_to(&options, &mut later, |item, _| onlooker.see(item)) {
-        onlooker.cautions.push(format!("the rest of the log cannot be searched for conflicts: {}", error.message()));
-    }
+    let mut keys = PresentKeys::new(remainder.from.schema.clone());
+    let mut later = LaterChanges::new(&mut survey.tables, &survey.schema, &mut survey.touches);
+    remainder.emit_to(&options, &mut later, |item, _| {
+        onlooker.see(item);
+        keys.see(item);
+    })?;
     for (name, what) in later.blind_spots {
         onlooker.cautions.push(format!("{name} has {what}, after the range, which can hide conflicts from this list"));
     }
-    later.obstacle.map_or(Ok(()), Err)
+    keys.ask_server(&options)?;
+    Ok(keys)
 }
 
 fn describe_conflicts(body: &mut Body, conflicts: &Conflicts) -> Result<Vec<String>> {

@@ -118,7 +118,7 @@ impl ChangeSet {
         self.bits.get(change as usize / 64).is_some_and(|word| word >> (change % 64) & 1 == 1)
     }
 
-    fn insert(&mut self, change: u64) {
+    pub fn insert(&mut self, change: u64) {
         self.count += u64::from(!self.contains(change));
         let word = change as usize / 64;
         self.bits.resize(self.bits.len().max(word + 1), 0);
@@ -160,14 +160,14 @@ impl Touches {
         Touch { row, columns, source: self.description_start }.write(&mut partition.file).map_err(no_room)
     }
 
-    pub fn into_conflicts(self) -> Result<Conflicts> {
+    pub fn conflicts(&mut self) -> Result<Conflicts> {
         self.join().map_err(no_room)
     }
 
-    fn join(self) -> io::Result<Conflicts> {
+    fn join(&mut self) -> io::Result<Conflicts> {
         let mut conflicts = Conflicts::default();
         let mut examples = BTreeMap::new();
-        for partition in self.partitions.into_values() {
+        for partition in std::mem::take(&mut self.partitions).into_values() {
             partition.each_change(|change, row| {
                 if row.touches_in_range > 1 {
                     conflicts.chained.insert(change);
@@ -180,7 +180,8 @@ impl Touches {
                 }
             })?;
         }
-        let mut descriptions = BufReader::new(self.descriptions.into_inner()?);
+        self.descriptions.flush()?;
+        let mut descriptions = BufReader::new(self.descriptions.get_ref());
         for (change, start) in examples {
             descriptions.seek(SeekFrom::Start(start))?;
             let mut line = String::new();
@@ -250,7 +251,7 @@ mod tests {
             touches.begin_later_transaction(name).unwrap();
             touches.add_later(row, columns).unwrap();
         }
-        let conflicts = touches.into_conflicts().unwrap();
+        let conflicts = touches.conflicts().unwrap();
         assert_eq!(conflicts.examples, BTreeMap::from([(0, "b".into()), (1, "b".into()), (3, "c".into())]));
         let members = |set: &ChangeSet| (0..70).filter(|&change| set.contains(change)).collect::<Vec<_>>();
         assert_eq!((members(&conflicts.changes), members(&conflicts.chained)), (vec![0, 1, 3], vec![0, 1]));

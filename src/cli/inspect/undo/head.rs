@@ -1,23 +1,20 @@
-//! The head of the script: what it covers and what it cannot, and the checks that come before its first step.
+//! The head of the script: what it covers and what it cannot.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
-use super::steps::OnConflict;
+use super::choices::OnConflict;
 use super::tables::{Tables, UndoneTable};
 use crate::change::Operation;
-use crate::cli::inspect::literal::quoted;
+
 use crate::cli::inspect::sql_text::comment;
-use crate::schema::TableDef;
+use crate::schema::{Schema, TableDef};
 use crate::sql::TableName;
 use crate::sql::ddl::Trigger;
 
 const STEP_KINDS: [Operation; 3] = [Operation::Insert, Operation::Update, Operation::Delete];
 /// The least that a server or a client takes by default.
 const SAFE_STATEMENT_BYTES: usize = 4 << 20;
-
-const GENERAL_CAUTION: &str = "triggers will fire again when this is applied, and rows that foreign keys deleted or \
-    changed in cascade are not in the log, so they are not restored";
 
 /// What is known once the whole log has been read.
 pub struct Findings<'a> {
@@ -31,6 +28,8 @@ pub struct Findings<'a> {
     /// The triggers that the log has shown, and that are still there.
     pub triggers: &'a BTreeMap<TableName, Trigger>,
     pub longest_statement: usize,
+    /// That at the end of the range.
+    pub schema: &'a Schema,
     /// What the range and the later log have given cause to say.
     pub cautions: Vec<String>,
 }
@@ -40,11 +39,11 @@ pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 /// The statements that the script runs on the table.
-fn events_of(table: &UndoneTable) -> BTreeSet<String> {
+pub fn events_of(table: &UndoneTable) -> BTreeSet<String> {
     STEP_KINDS.iter().filter(|&&kind| table.steps[kind] > 0).map(|kind| kind.name().to_uppercase()).collect()
 }
 
-fn way_round_trigger(table: &UndoneTable) -> String {
+pub fn way_round_trigger(table: &UndoneTable) -> String {
     let companions = listed(&table.companions);
     let setting = companions.replace(", ", ",");
     format!(
@@ -70,7 +69,7 @@ impl Findings<'_> {
             let bytes = self.longest_statement;
             cautions.push(format!("both the client and the server need a max_allowed_packet above {bytes}"));
         }
-        cautions.push(GENERAL_CAUTION.into());
+
         cautions
     }
 
@@ -96,18 +95,16 @@ impl Findings<'_> {
             let effect = if table.companions.is_empty() { "will fire again".into() } else { way_round_trigger(table) };
             cautions.push(format!("the trigger {} on {name} {effect}", trigger.name.table));
         }
-        let children = listed(table.children.iter().map(|child| &child.table));
-        if !children.is_empty() && table.steps[Operation::Insert] > 0 {
-            cautions.push(format!(
-                "rows of {children} that a delete from {name} changed in cascade come back only if the log has them"
-            ));
+        if !self.schema.database(&name.database).is_some_and(|database| database.has_all_tables) {
+            cautions.push(format!("{name} may have triggers that are older than the log, and those will fire again"));
         }
-        let unchecked =
-            listed(table.children.iter().filter(|child| child.columns.is_empty()).map(|child| &child.table));
-        if !unchecked.is_empty() && table.steps[Operation::Delete] > 0 {
-            cautions.push(format!("deleting from {name} can cascade to newer rows of {unchecked}"));
+        let unknown = table.migrations.added.iter().filter(|(_, value)| value.is_none()).map(|(column, _)| column);
+        let unknown = listed(unknown);
+        if !unknown.is_empty() && table.steps[Operation::Insert] > 0 {
+            cautions
+                .push(format!("rows that come back to {name} get the present default in its new columns {unknown}"));
         }
-        if table.definition.as_deref().is_some_and(TableDef::ignores_rollback) {
+        if table.migrations.present.as_deref().is_some_and(TableDef::ignores_rollback) {
             cautions.push(format!("{name} cannot roll back, so its steps before one that fails stay done"));
         }
         if table.plan.layout.primary_key.is_empty() {
@@ -143,40 +140,5 @@ impl Findings<'_> {
             text += &comment(&format!("{more} more conflicts are marked below."));
         }
         text
-    }
-
-    /// Sets `@reason` if the script must not run.
-    pub fn checks(&self) -> String {
-        let has_conflicts = self.on_conflict == OnConflict::Stop && self.conflict_count > 0;
-        let reason = if has_conflicts {
-            quoted("the head of the script lists conflicts with later changes")
-        } else {
-            "NULL".into()
-        };
-        let mut sql = format!("SET @reason = {reason};\n");
-        for (name, table) in self.tables {
-            let [database, table_name] = [&name.database, &name.table].map(|part| quoted(part));
-            if !table.companions.is_empty() {
-                let events = listed(events_of(table).iter().map(|event| quoted(event)));
-                let rest = quoted(&format!(" on {name} {}", way_round_trigger(table)));
-                let _ = writeln!(
-                    sql,
-                    "SET @reason = COALESCE(@reason, (SELECT CONCAT('the trigger ', CONVERT(trigger_name USING utf8mb4), {rest}) \
-                     FROM information_schema.triggers WHERE event_object_schema = {database} AND \
-                     event_object_table = {table_name} AND event_manipulation IN ({events}) LIMIT 1));"
-                );
-            }
-            let layout = &table.plan.layout;
-            for (index, column) in layout.columns.iter().enumerate().filter(|_| layout.may_hide_generated) {
-                let _ = writeln!(
-                    sql,
-                    "SET {} = EXISTS (SELECT 1 FROM information_schema.columns WHERE table_schema = {database} AND \
-                     table_name = {table_name} AND column_name = {} AND generation_expression <> '');",
-                    table.generated_variable(index),
-                    quoted(&column.name)
-                );
-            }
-        }
-        sql
     }
 }

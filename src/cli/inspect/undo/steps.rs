@@ -1,32 +1,49 @@
-//! The statements that take back one row change. Each finds its row only while that is as the change left it.
+//! The statements that take back one row change. Each finds its row only while that is as the change left it, and
+//! reads back what it wrote.
 
 use std::io::Write;
 use std::ops::Range;
 
+use super::choices::{OnConflict, UndoChoices};
+use super::sql_row::{SqlRow, SqlValue};
 use super::tables::UndoneTable;
 use crate::binlog::Decoded;
 use crate::binlog::rows::Cell;
-use crate::binlog::value::{Codec, Scratch};
-use crate::change::{Image, RowChange, plain_bytes};
-use crate::cli::inspect::literal::{Fidelity, Match, write_condition, write_stored, write_string};
+use crate::binlog::value::Scratch;
+use crate::change::{Image, Operation, RowChange, plain_bytes};
+use crate::cli::inspect::literal::{Comparison, Fidelity, Match, quoted, write_string};
 use crate::cli::inspect::sql_text::writable;
-use crate::sql::quote_identifier;
-
-/// What becomes of a row that has changed since.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OnConflict {
-    Stop,
-    Skip,
-    Overwrite,
-}
+use crate::sql::ddl::ReferentialAction;
+use crate::sql::{quote_identifier, same_name};
 
 /// Once a step has failed, this keeps the later ones from running, even in a client that goes on after errors.
 const GUARD: &str = "NOT @stop";
 
 pub struct Step {
     pub sql: Vec<u8>,
-    /// It is one of two ways to do the same, so it may find no row.
+    /// Another step can make up for it, so it may find no row.
     pub is_alternative: bool,
+    /// A condition that holds if its row has the values of the log afterwards. It may be empty.
+    pub proof: Vec<u8>,
+    pub count: RowCount,
+}
+
+/// Where the number of rows that a step has found is afterwards.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RowCount {
+    Function,
+    Variable,
+}
+
+/// Why the steps would not restore a column.
+#[derive(Clone, Copy)]
+pub enum Flaw {
+    /// It has a JSON value that no SQL writes exactly.
+    Inexact,
+    /// It was dropped or narrowed.
+    Lost,
+    /// The log does not give its value.
+    Unknown,
 }
 
 /// The columns of an update that its undo sets back.
@@ -56,6 +73,11 @@ impl Changed {
         }
         Ok(changed)
     }
+
+    /// An update that changed nothing needs none.
+    pub fn needs_step(&self, change: &RowChange) -> bool {
+        change.operation() != Operation::Update || !self.checked.is_empty()
+    }
 }
 
 /// A partial update of a JSON document is at hand as text, and may have changed nothing.
@@ -76,159 +98,310 @@ struct Item {
 pub struct StepWriter<'a> {
     table: &'a UndoneTable,
     on_conflict: OnConflict,
-    scratch: &'a mut Scratch,
+    /// The time zone that the steps run in, if the table has stored columns that depend on it.
+    zone: Option<String>,
     sql: Vec<u8>,
     items: Vec<Item>,
     pub steps: Vec<Step>,
-    /// A column whose value the steps would not restore exactly.
-    pub inexact_column: Option<usize>,
+    pub flaw: Option<(usize, Flaw)>,
 }
 
 impl<'a> StepWriter<'a> {
-    pub fn new(table: &'a UndoneTable, on_conflict: OnConflict, scratch: &'a mut Scratch) -> Self {
+    pub fn new(table: &'a UndoneTable, choices: &UndoChoices) -> Self {
+        let zone = || choices.time_zone.as_deref().map_or("@session_zone".into(), quoted);
         Self {
             table,
-            on_conflict,
-            scratch,
+            on_conflict: choices.on_conflict,
+            zone: (!table.zoned_columns().is_empty()).then(zone),
             sql: Vec::new(),
             items: Vec::new(),
             steps: Vec::new(),
-            inexact_column: None,
+            flaw: None,
         }
     }
 
-    /// The conditions that name the row by its key; nothing if it has none.
-    pub fn key_of(&mut self, image: &Image) -> Decoded<Vec<u8>> {
-        self.conditions(image, image.table.layout.primary_key.iter().copied(), Match::Key)?;
-        self.end_conditions("");
-        Ok(std::mem::take(&mut self.sql))
+    fn key(&self) -> &'a [usize] {
+        &self.table.plan.layout.primary_key
     }
 
-    pub fn undo_update(&mut self, before: &Image, after: &Image, changed: &Changed) -> Decoded<()> {
-        let layout = &after.table.layout;
+    fn writable(&self) -> impl Iterator<Item = usize> + use<'a> {
+        let columns = &self.table.plan.layout.columns;
+        (0..columns.len()).filter(|&column| !columns[column].generated)
+    }
+
+    /// The stored generated columns that the row has values of.
+    fn stored_columns(&self, row: &SqlRow) -> Vec<usize> {
+        let columns = self.table.plan.layout.definition.iter().flat_map(|table| table.columns.iter().enumerate());
+        let is_there = |column: usize| row[column].is_some() && self.table.migrations.names[column].is_some();
+        columns
+            .filter(|&(column, definition)| definition.stored && is_there(column))
+            .map(|(column, _)| column)
+            .collect()
+    }
+
+    /// A stored column that depends on the time zone, and that the row gives nothing to compare with.
+    pub fn unproved_column(&self, row: &SqlRow) -> Option<&'a str> {
+        let names = &self.table.migrations.names;
+        let is_proved = |name: &&str| {
+            self.stored_columns(row).iter().flat_map(|&column| &names[column]).any(|known| same_name(known, name))
+        };
+        self.table.zoned_columns().into_iter().find(|name| !is_proved(name))
+    }
+
+    /// The conditions that name the row by its key; nothing if it has none.
+    pub fn key_of(&mut self, row: &SqlRow) -> Vec<u8> {
+        let zone = self.zone.take();
+        self.conditions(row, self.key().iter().copied(), Match::Key);
+        self.end_conditions("");
+        self.zone = zone;
+        std::mem::take(&mut self.sql)
+    }
+
+    /// With `checks_children`, rows that have come to refer to it are a conflict, and are not emptied in cascade.
+    pub fn undo_update(&mut self, before: &SqlRow, after: &SqlRow, changed: &Changed, checks_children: bool) {
+        let layout = &self.table.plan.layout;
+        let names = &self.table.migrations.names;
         // A column that is set does not move by ON UPDATE CURRENT_TIMESTAMP, which the definition may not show.
-        let may_move =
-            |column: usize| matches!(layout.columns[column].sql_type.as_deref(), Some("timestamp" | "datetime"));
+        let may_move = |column: usize| {
+            names[column].is_some()
+                && matches!(layout.columns[column].sql_type.as_deref(), Some("timestamp" | "datetime"))
+        };
         self.begin("UPDATE");
         self.text(" SET ");
-        let set = writable(after).filter(|column| changed.checked.contains(column) || may_move(*column));
+        let set = self.writable().filter(|column| changed.checked.contains(column) || may_move(*column));
         self.list(set, |writer, column| {
             let name = writer.name(column);
             let _ = write!(writer.sql, "{name} = ");
             if changed.checked.contains(&column) {
-                writer.value(before, column)?;
+                writer.value(before, column);
             } else if changed.clocks.contains(&column) {
                 writer.text("IF(");
-                write_condition(after, column, Match::Exact, writer.scratch, &mut writer.sql)?;
-                writer.text(", ");
-                writer.value(before, column)?;
+                writer.conditions(after, [column].into_iter(), Match::Exact);
+                writer.end_conditions(", ");
+                writer.value(before, column);
                 let _ = write!(writer.sql, ", {name})");
             } else {
                 writer.text(&name);
             }
-            Ok(())
-        })?;
-        self.find_row(after, changed.checked.iter().copied())?;
-        self.end(" LIMIT 1", false);
-        Ok(())
+        });
+        self.keep_added_clocks();
+        self.find_row(after, changed.checked.iter().copied());
+        if checks_children {
+            self.exclude_children(after, Some(&changed.checked));
+        }
+        let sql = self.end(" LIMIT 1");
+        let proof = self.proof(before, changed.checked.iter().copied(), Some(after));
+        self.steps.push(Step { sql, count: self.row_count(), is_alternative: false, proof });
+    }
+
+    fn keep_added_clocks(&mut self) {
+        let migrations = &self.table.migrations;
+        let clocks = migrations.present.iter().flat_map(|table| &table.columns).filter(|column| column.auto_updated);
+        for clock in clocks.filter(|clock| migrations.added.iter().any(|(name, _)| *name == clock.name)) {
+            let _ = write!(self.sql, ", {0} = {0}", quote_identifier(&clock.name));
+        }
+    }
+
+    /// Makes the steps so far optional, and adds one that finds the row as it was, whoever has set it back.
+    pub fn accept_undone(&mut self, before: &SqlRow, changed: &Changed) {
+        self.steps.iter_mut().for_each(|step| step.is_alternative = true);
+        self.begin("SELECT 1 INTO @found FROM");
+        self.find_row(before, changed.checked.iter().copied());
+        let sql = self.end(" LIMIT 1");
+        self.steps.push(Step { sql, count: self.row_count(), is_alternative: false, proof: Vec::new() });
     }
 
     /// With `checks_children`, rows that have come to refer to it are a conflict, and are not deleted in cascade.
-    pub fn undo_insert(&mut self, inserted: &Image, checks_children: bool) -> Decoded<()> {
+    pub fn undo_insert(&mut self, inserted: &SqlRow, checks_children: bool) {
         self.begin("DELETE FROM");
-        self.find_row(inserted, writable(inserted))?;
-        let is_checked = |columns: &[(String, usize)]| {
-            checks_children && !columns.is_empty() && columns.iter().all(|(_, column)| inserted.has(*column))
-        };
-        for child in self.table.children.iter().filter(|child| is_checked(&child.columns)) {
+        let names = &self.table.migrations.names;
+        self.find_row(inserted, self.writable().filter(|&column| names[column].is_some()));
+        if checks_children {
+            self.exclude_children(inserted, None);
+        }
+        let sql = self.end(" LIMIT 1");
+        self.steps.push(Step { sql, count: self.row_count(), is_alternative: false, proof: Vec::new() });
+    }
+
+    /// Adds a condition for each foreign key that the step would set off, to the harm of other rows. `updated` is
+    /// `None` for a delete.
+    fn exclude_children(&mut self, row: &SqlRow, updated: Option<&[usize]>) {
+        let table = self.table;
+        for child in &table.children {
+            let is_set_off = updated.map_or(child.key.on_delete.is_some(), |updated| {
+                child.key.on_update == Some(ReferentialAction::SetNull)
+                    && child.referenced.iter().flatten().any(|column| updated.contains(column))
+            });
+            if !is_set_off {
+                continue;
+            }
             // The inner query lets MySQL take a table that is its own child.
             let _ = write!(self.sql, "NOT EXISTS (SELECT 1 FROM (SELECT 1 FROM {} WHERE ", child.table.quoted());
-            for (name, column) in &child.columns {
-                let _ = write!(self.sql, "{} = ", quote_identifier(name));
-                self.value(inserted, *column)?;
-                self.text(" AND ");
+            match child.referenced.as_ref().filter(|columns| columns.iter().all(|&column| row[column].is_some())) {
+                Some(referenced) => {
+                    for (name, &column) in child.key.columns.iter().zip(referenced) {
+                        let _ = write!(self.sql, "{} = ", quote_identifier(name));
+                        self.literal(row, column);
+                        self.text(" AND ");
+                    }
+                }
+                None => self.refer_through_parent(row, &child.key.columns, &child.key.parent_columns),
             }
             // A row may refer to itself.
-            let key = &inserted.table.layout.primary_key;
-            if child.table == *inserted.table.name && !key.is_empty() {
+            if child.table == *table.plan.name && !self.key().is_empty() {
                 self.text("NOT (");
-                self.conditions(inserted, key.iter().copied(), Match::Key)?;
+                self.conditions(row, self.key().iter().copied(), Match::Key);
                 self.end_conditions(")");
             } else {
                 self.end_conditions("");
             }
             self.text(" LIMIT 1 LOCK IN SHARE MODE) AS child) AND ");
         }
-        self.end(" LIMIT 1", false);
-        Ok(())
     }
 
-    pub fn undo_delete(&mut self, deleted: &Image) -> Decoded<()> {
-        let key = &deleted.table.layout.primary_key;
+    /// The log lacks the values that the key refers to, so the server looks them up.
+    fn refer_through_parent(&mut self, row: &SqlRow, columns: &[String], parent_columns: &[String]) {
+        if columns.is_empty() || columns.len() != parent_columns.len() {
+            return self.text("TRUE AND ");
+        }
+        let list = |names: &[String]| names.iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(", ");
+        let parent = self.table.plan.name.quoted();
+        let _ = write!(self.sql, "({}) IN (SELECT {} FROM {parent} AS parent", list(columns), list(parent_columns));
+        self.find_row(row, std::iter::empty());
+        self.end_conditions(") AND ");
+    }
+
+    pub fn undo_delete(&mut self, deleted: &SqlRow) {
+        let key = self.key();
         let overwrites = self.on_conflict == OnConflict::Overwrite && !key.is_empty();
         if overwrites {
-            let everything = Changed { checked: writable(deleted).collect(), clocks: Vec::new() };
-            self.undo_update(deleted, deleted, &everything)?;
+            let everything = Changed { checked: self.writable().collect(), clocks: Vec::new() };
+            self.undo_update(deleted, deleted, &everything, false);
             self.steps.iter_mut().for_each(|step| step.is_alternative = true);
         }
+        // A column that has come since gets what the row would have got, though its default may be another now.
+        let added = || self.table.migrations.added.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+        let added_names: String = added().map(|(name, _)| format!(", {}", quote_identifier(name))).collect();
+        let added_values: String = added().map(|(_, value)| format!(", {}", value.literal)).collect();
         self.begin("INSERT INTO");
         self.text(" (");
-        self.list(writable(deleted), |writer, column| {
-            writer.text(&writer.name(column));
-            Ok(())
-        })?;
-        self.text(") SELECT ");
-        self.list(writable(deleted), |writer, column| writer.value(deleted, column))?;
-        self.text(" FROM DUAL WHERE ");
+        self.list(self.writable(), |writer, column| {
+            let name = writer.name(column);
+            writer.text(&name);
+        });
+        self.text(&format!("{added_names}) SELECT "));
+        self.list(self.writable(), |writer, column| writer.value(deleted, column));
+        self.text(&format!("{added_values} FROM DUAL WHERE "));
         if !key.is_empty() {
-            let _ = write!(self.sql, "NOT EXISTS (SELECT 1 FROM {} WHERE ", deleted.table.name.quoted());
-            self.conditions(deleted, key.iter().copied(), Match::Key)?;
+            let _ = write!(self.sql, "NOT EXISTS (SELECT 1 FROM {} WHERE ", self.table.plan.name.quoted());
+            self.conditions(deleted, key.iter().copied(), Match::Key);
             self.end_conditions(") AND ");
         }
-        self.end("", overwrites);
-        Ok(())
+        let sql = self.end("");
+        // With no key, each look reads the whole table. The script's head makes sure that no trigger sets a column.
+        let needs_proof = !key.is_empty() || !self.stored_columns(deleted).is_empty();
+        let proof = if needs_proof { self.proof(deleted, self.writable(), None) } else { Vec::new() };
+        self.steps.push(Step { sql, count: self.row_count(), is_alternative: overwrites, proof });
+    }
+
+    /// A condition that holds if a row has these values in the written columns, and in the stored ones. After an
+    /// update from `former`, a stored column counts only while the others are as the range left them.
+    fn proof(&mut self, row: &SqlRow, written: impl Iterator<Item = usize>, former: Option<&SqlRow>) -> Vec<u8> {
+        let zone = self.zone.take();
+        self.begin("EXISTS (SELECT 1 FROM");
+        let written: Vec<_> = written.collect();
+        let on_conflict = std::mem::replace(&mut self.on_conflict, OnConflict::Stop);
+        self.find_row(row, written.iter().copied());
+        self.on_conflict = on_conflict;
+        let stored = self.stored_columns(row);
+        if !stored.is_empty() {
+            self.text("(");
+            let is_untouched = |column: &usize| {
+                former.is_some() && !written.contains(column) && self.table.migrations.names[*column].is_some()
+            };
+            let untouched: Vec<_> = self.writable().filter(is_untouched).collect();
+            self.text("(TRUE AND ");
+            self.conditions(row, untouched.into_iter(), Match::Exact);
+            self.end_conditions(") IS NOT TRUE OR ");
+            self.conditions(row, stored.into_iter(), Match::Exact);
+            self.end_conditions(") AND ");
+        }
+        self.end_conditions(")");
+        self.zone = zone;
+        std::mem::take(&mut self.sql)
+    }
+
+    fn row_count(&self) -> RowCount {
+        if self.zone.is_some() { RowCount::Variable } else { RowCount::Function }
     }
 
     fn text(&mut self, text: &str) {
         self.sql.extend_from_slice(text.as_bytes());
     }
 
-    fn name(&self, column: usize) -> String {
-        quote_identifier(&self.table.plan.layout.columns[column].name)
+    fn name(&mut self, column: usize) -> String {
+        let name = self.table.migrations.names[column].as_deref();
+        if name.is_none() {
+            self.flaw = Some((column, Flaw::Lost));
+        }
+        quote_identifier(name.unwrap_or_default())
     }
 
-    fn value(&mut self, image: &Image, column: usize) -> Decoded<()> {
-        if write_stored(image, column, self.scratch, &mut self.sql)? == Fidelity::LosesType {
-            self.inexact_column = Some(column);
+    fn known<'r>(&mut self, row: &'r SqlRow, column: usize) -> Option<&'r SqlValue> {
+        if row[column].is_none() {
+            self.flaw = Some((column, Flaw::Unknown));
         }
-        Ok(())
+        row[column].as_ref()
+    }
+
+    /// Writes what stores the value.
+    fn value(&mut self, row: &SqlRow, column: usize) {
+        let Some(value) = self.known(row, column) else { return };
+        if value.fidelity == Fidelity::LosesType {
+            self.flaw = Some((column, Flaw::Inexact));
+        } else if !self.table.migrations.takes(column, value) {
+            self.flaw = Some((column, Flaw::Lost));
+        }
+        match &value.expression {
+            Some(expression) => self.text(expression),
+            None => self.literal(row, column),
+        }
+    }
+
+    fn literal(&mut self, row: &SqlRow, column: usize) {
+        let Some(SqlValue { literal, .. }) = self.known(row, column) else { return };
+        let is_timestamp = self.table.plan.layout.columns[column].sql_type.as_deref() == Some("timestamp");
+        match self.zone.as_ref().filter(|_| is_timestamp && literal != "NULL" && !literal.starts_with("'0000")) {
+            Some(zone) => _ = write!(self.sql, "CONVERT_TZ({literal}, '+00:00', {zone})"),
+            None => self.text(literal),
+        }
     }
 
     fn begin(&mut self, verb: &str) {
         let _ = write!(self.sql, "{verb} {}", self.table.plan.name.quoted());
     }
 
-    fn list(
-        &mut self,
-        columns: impl Iterator<Item = usize>,
-        mut write: impl FnMut(&mut Self, usize) -> Decoded<()>,
-    ) -> Decoded<()> {
+    fn list(&mut self, columns: impl Iterator<Item = usize>, mut write: impl FnMut(&mut Self, usize)) {
         for (index, column) in columns.enumerate() {
             self.text(if index == 0 { "" } else { ", " });
             let start = self.sql.len();
-            write(self, column)?;
+            write(self, column);
             self.items.push(Item { column, bytes: start..self.sql.len(), starts_list: index == 0 });
         }
-        Ok(())
     }
 
     /// Each is followed by AND.
-    fn conditions(&mut self, image: &Image, columns: impl Iterator<Item = usize>, how: Match) -> Decoded<()> {
+    fn conditions(&mut self, row: &SqlRow, columns: impl Iterator<Item = usize>, how: Match) {
         for column in columns {
-            write_condition(image, column, how, self.scratch, &mut self.sql)?;
+            let Some(value) = self.known(row, column) else { continue };
+            let Some(comparison) = value.comparison.or((how == Match::Key).then_some(Comparison::Plain)) else {
+                continue;
+            };
+            let name = self.name(column);
+            comparison.write_opening(&name, how, &mut self.sql);
+            self.literal(row, column);
             self.text(" AND ");
         }
-        Ok(())
     }
 
     /// Puts this text in place of the last AND.
@@ -238,24 +411,24 @@ impl<'a> StepWriter<'a> {
     }
 
     /// By its key and the checked columns. With no key, it finds one of the rows that are the same byte for byte.
-    fn find_row(&mut self, image: &Image, checked: impl Iterator<Item = usize>) -> Decoded<()> {
-        let layout = &image.table.layout;
+    fn find_row(&mut self, row: &SqlRow, checked: impl Iterator<Item = usize>) {
+        let key = self.key();
         self.text(" WHERE ");
-        if layout.primary_key.is_empty() {
-            return self.conditions(image, writable(image), Match::Exact);
+        if key.is_empty() {
+            return self.conditions(row, self.writable(), Match::Exact);
         }
-        self.conditions(image, layout.primary_key.iter().copied(), Match::Key)?;
+        self.conditions(row, key.iter().copied(), Match::Key);
         if self.on_conflict == OnConflict::Overwrite {
-            return Ok(());
+            return;
         }
         // Only text can match its key and still differ.
-        let is_found_exactly = |column: &usize| {
-            layout.primary_key.contains(column) && !matches!(layout.columns[*column].codec, Codec::Text(_))
-        };
-        self.conditions(image, checked.filter(|column| !is_found_exactly(column)), Match::Exact)
+        let is_text = |value: &SqlValue| matches!(value.comparison, Some(Comparison::Text | Comparison::StoredText));
+        let may_differ = |column: &usize| !key.contains(column) || row[*column].as_ref().is_some_and(is_text);
+        self.conditions(row, checked.filter(may_differ), Match::Exact);
     }
 
-    fn end(&mut self, after_guard: &str, is_alternative: bool) {
+    /// The statements of a step, which leave the session in UTC.
+    fn end(&mut self, after_guard: &str) -> Vec<u8> {
         self.text(GUARD);
         self.text(after_guard);
         let mut sql = std::mem::take(&mut self.sql);
@@ -263,8 +436,13 @@ impl<'a> StepWriter<'a> {
             sql = self.without_generated_columns(&sql);
         }
         self.items.clear();
-        sql.push(b';');
-        self.steps.push(Step { sql, is_alternative });
+        match &self.zone {
+            Some(zone) => {
+                let opening = format!("SET time_zone = {zone}; ");
+                [opening.as_bytes(), &sql, b"; SET @rows = ROW_COUNT(), time_zone = '+00:00';"].concat()
+            }
+            None => [&sql[..], b";"].concat(),
+        }
     }
 
     /// The same statement, put together by the server from those items whose columns it does not generate.

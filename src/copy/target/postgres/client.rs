@@ -41,14 +41,14 @@ struct Dialer {
 impl Client {
     pub fn connect(server: &server::Settings, database: &str, tls: &Tls, runtime: &Handle) -> Result<Self> {
         let connector = tls.connector_with(|builder| {
-            builder.danger_accept_invalid_certs(server.ssl_mode < SslMode::VerifyCa);
-            builder.danger_accept_invalid_hostnames(server.ssl_mode < SslMode::VerifyIdentity);
+            builder.danger_accept_invalid_certs(server.tls_mode() < SslMode::VerifyCa);
+            builder.danger_accept_invalid_hostnames(server.tls_mode() < SslMode::VerifyIdentity);
             builder.disable_built_in_roots(tls.authority.is_some());
         })?;
         let mut config = Config::new();
         config.host(&server.host).port(server.port).dbname(database).application_name("binferry");
         config.user(&server.user).password(server.password.expose());
-        config.ssl_mode(match server.ssl_mode {
+        config.ssl_mode(match server.tls_mode() {
             SslMode::Disabled => Encryption::Disable,
             SslMode::Preferred => Encryption::Prefer,
             _ => Encryption::Require,

@@ -67,7 +67,7 @@ impl Outbox {
         StreamPosition { number: self.changes.first_unconfirmed() - 1, producer: self.last_producer }
     }
 
-    /// The stream does not hold the last confirmed change, and that has been reported.
+    /// The stream is not expected to hold the last confirmed change any more.
     pub fn forget_last_producer(&mut self) {
         self.last_producer = None;
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use super::connection::Connection;
@@ -48,6 +48,7 @@ impl StreamPublisher {
     /// To the stream's leader if it can be reached, and else to any node.
     fn connect(&mut self) -> Result<Connection> {
         let Self { nodes, stream, runtime, .. } = self;
+        let has_connected = nodes.has_answered();
         let (connection, leader) = nodes.connect(|address| {
             let look_up = async {
                 let mut connection = Connection::open(address, stream).await?;
@@ -55,7 +56,14 @@ impl StreamPublisher {
                 Ok((connection, leader))
             };
             let found = runtime.block_on(within(stream.timeout, look_up));
-            found.map_err(|failure| failure.to_error(&stream.describe_at(address)))
+            found.map_err(|failure| match failure {
+                // The code also stands for a vhost that is starting or has too many connections.
+                Failure::Refused(_, Code::VHOST_ACCESS_FAILURE) if has_connected => Error::unavailable(format!(
+                    "{} does not let binferry into the vhost now",
+                    stream.describe_at(address)
+                )),
+                _ => failure.to_error(&stream.describe_at(address)),
+            })
         })?;
         if connection.advertised.as_ref() == Some(&leader) {
             return Ok(connection);
@@ -93,25 +101,26 @@ impl StreamPublisher {
     }
 }
 
-/// A stream confirms what is written and not yet synced, so a power cut can take that back.
-async fn warn_of_loss(connection: &mut Connection, stream: &Stream, outbox: &mut Outbox) -> Result<(), Failure> {
-    let StreamPosition { number, producer: Some(producer) } = outbox.position() else { return Ok(()) };
-    let request = Request::QueryPublisherSequence { name: &producer.to_string(), stream: &stream.name };
+/// What the checkpoint keeps.
+#[derive(Serialize, Deserialize)]
+struct SavedPosition {
+    #[serde(flatten)]
+    position: StreamPosition,
+    /// A state of format 2 does not say.
+    stream: Option<String>,
+}
+
+/// The last number that the stream has of this producer. `None` if the account may only write, and so cannot ask.
+async fn last_number(mut connection: Connection, stream: &Stream, producer: &str) -> Result<Option<u64>, Failure> {
+    let request = Request::QueryPublisherSequence { name: producer, stream: &stream.name };
     let held = match connection.ask(request, Step::Lookup).await {
-        Ok(Frame::Sequence(held)) if held < number => held,
-        // An account that may only write cannot ask.
-        Ok(Frame::Sequence(_)) | Err(Failure::Refused(_, Code::ACCESS_REFUSED)) => return Ok(()),
+        Ok(Frame::Sequence(held)) => Some(held),
+        Err(Failure::Refused(_, Code::ACCESS_REFUSED)) => None,
         Ok(other) => return Err(Failure::Unexpected(other)),
         Err(failure) => return Err(failure),
     };
-    let broker = stream.describe_at(&connection.address);
-    if held == 0 {
-        log::warn!("{broker} has no record of the last change that was confirmed, as if it were another stream");
-    } else {
-        log::warn!("{broker} has lost the last {} changes that it had confirmed", number - held);
-    }
-    outbox.forget_last_producer();
-    Ok(())
+    connection.close().await;
+    Ok(held)
 }
 
 impl Sink for StreamPublisher {
@@ -122,12 +131,9 @@ impl Sink for StreamPublisher {
     fn open(&mut self) -> Result<()> {
         self.close();
         let names = self.outbox.begin_connection()?;
-        let mut connection = self.connect()?;
+        let connection = self.connect()?;
         let broker = self.stream.describe_at(&connection.address);
-        let start = async {
-            warn_of_loss(&mut connection, &self.stream, &mut self.outbox).await?;
-            Session::start(connection, &self.stream, names).await
-        };
+        let start = Session::start(connection, &self.stream, names);
         let started = self.runtime.block_on(within(self.stream.timeout, start));
         let session = started.map_err(|failure| failure.to_error(&broker))?;
         // Between two nodes a message can be lost while later ones arrive. Its repeat would then be dropped.
@@ -190,13 +196,38 @@ impl Sink for StreamPublisher {
 impl PositionedSink for StreamPublisher {
     /// The position of another kind of sink says nothing about this one.
     fn restore(&mut self, position: &SinkPosition) {
-        if let Ok(saved) = StreamPosition::deserialize(position) {
-            self.outbox.restore(saved);
+        if let Ok(saved) = SavedPosition::deserialize(position) {
+            self.outbox.restore(saved.position);
+            if saved.stream.is_some_and(|stream| stream != self.stream.name) {
+                self.outbox.forget_last_producer();
+            }
         }
     }
 
     fn sync(&mut self) -> Result<Option<SinkPosition>> {
-        Ok(Some(serde_json::to_value(self.outbox.position()).expect("it is made of numbers")))
+        let saved = SavedPosition { position: self.outbox.position(), stream: Some(self.stream.name.clone()) };
+        Ok(Some(serde_json::json!(saved)))
+    }
+
+    /// A stream confirms what is written and not yet synced, so a power cut can take that back. It can be deleted too.
+    fn find_loss(&mut self, position: &SinkPosition) -> Result<Option<String>> {
+        let saved = SavedPosition::deserialize(position).ok();
+        let saved = saved.filter(|saved| saved.stream.as_ref().is_none_or(|stream| *stream == self.stream.name));
+        let Some(StreamPosition { number, producer: Some(producer) }) = saved.map(|saved| saved.position) else {
+            return Ok(None);
+        };
+        let connection = self.connect()?;
+        let producer = producer.to_string();
+        let held = self.runtime.block_on(within(self.stream.timeout, last_number(connection, &self.stream, &producer)));
+        Ok(match held.map_err(|failure| failure.to_error(&self.describe()))?.filter(|&held| held < number) {
+            None => None,
+            Some(0) => Some("has no record of the last change that it confirmed, as if it had been deleted".into()),
+            Some(held) => Some(format!("has lost the last {} changes that it had confirmed", number - held)),
+        })
+    }
+
+    fn accept_loss(&mut self) {
+        self.outbox.forget_last_producer();
     }
 
     fn after_checkpoint(&mut self) -> Result<bool> {
