@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::origin::Origin;
-use super::{LoadMarker, RowChange, StatementChange, TablePlan};
-use crate::binlog::Malformed;
+use super::{EmitResult, LoadMarker, RowChange, StatementChange, TablePlan};
 use crate::error::Error;
 use crate::schema::Effect;
 use crate::sql::TableName;
@@ -18,27 +17,6 @@ pub struct DdlChange<'a> {
     /// Makes the plan that the table's rows have afterwards. `None` without a definition.
     pub table_plan: &'a dyn Fn() -> Option<TablePlan>,
 }
-
-/// Why a change could not be handed on.
-pub enum EmitError {
-    /// The event is wrong; the decoder adds where it is.
-    Damaged(Malformed),
-    Other(Error),
-}
-
-impl From<Malformed> for EmitError {
-    fn from(reason: Malformed) -> Self {
-        Self::Damaged(reason)
-    }
-}
-
-impl From<Error> for EmitError {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-pub type EmitResult = Result<(), EmitError>;
 
 /// Takes the changes that passed the policy, in order.
 pub trait Emitter {

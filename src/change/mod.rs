@@ -1,5 +1,6 @@
 //! A change as the decoder hands it to a format, and the policy that decides which changes and columns go out.
 
+mod emit_error;
 mod emitter;
 pub mod filter;
 mod former_names;
@@ -24,7 +25,8 @@ mod unfit;
 pub mod variables;
 mod warnings;
 
-pub use emitter::{DdlChange, EmitError, EmitResult, Emitter};
+pub use emit_error::{EmitError, EmitResult};
+pub use emitter::{DdlChange, Emitter};
 pub use id::ChangeId;
 pub use load::{LoadMarker, MarkerKind, PrintedRows};
 pub use operation::{Operation, OperationCounts};

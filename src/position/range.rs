@@ -11,7 +11,6 @@ use crate::binlog::gtid::{Gtid, GtidEvent};
 #[derive(Clone, Copy)]
 pub struct Extent<'a> {
     pub start: Coordinates,
-    pub end: Coordinates,
     /// Where its Xid event starts, or else its end. An offset from there on has none of its changes after it.
     pub end_of_changes: Coordinates,
     pub timestamp: u32,
@@ -169,7 +168,6 @@ mod tests {
         let gtid = GtidSet::default().first_missing(&"0-1-5".parse().unwrap());
         let transaction = Extent {
             start: Coordinates::new(2, 100),
-            end: Coordinates::new(2, 200),
             end_of_changes: Coordinates::new(2, 200),
             timestamp: 1000,
             gtid: gtid.as_ref(),

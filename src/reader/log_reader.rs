@@ -168,7 +168,6 @@ impl<'a> LogReader<'a> {
         let ends_in_xid = scanned.transaction.xid.is_some() && scanned.unpacked.is_none() && !scanned.has_ddl;
         Extent {
             start: scanned.start,
-            end,
             end_of_changes: Coordinates::new(
                 end.file,
                 end.offset.saturating_sub(if ends_in_xid { LONGEST_XID_EVENT } else { 0 }),

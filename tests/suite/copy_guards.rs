@@ -206,6 +206,8 @@ fn a_target_is_reached_over_tls_and_its_certificate_is_checked() {
         .with("PRODUCER_HOST", format!("postgres://ferry@localhost:{}/copy?sslmode=require", postgres.port));
     assert_refused(&plain, 2, "does not support TLS");
     postgres.use_certificates(folder.path());
+    let elsewhere = tempfile::tempdir().unwrap();
+    make_certificates(elsewhere.path());
     for target in [database, Target::Postgres(postgres)] {
         let url = target.url(target.port());
         let mut copy = Copy::new(&source, target);
@@ -213,6 +215,8 @@ fn a_target_is_reached_over_tls_and_its_certificate_is_checked() {
         assert_refused(&copy.binferry.with("PRODUCER_HOST", format!("{url}?sslmode=verify-full")), 2, "is not trusted");
         assert_refused(&trusting.with("PRODUCER_HOST", url.replace("localhost", "127.0.0.1")), 2, "is not trusted");
         copy.binferry.with("PRODUCER_HOST", format!("{url}?sslmode=require")).run(["check"]).ok();
+        let other_authority = copy.binferry.with("PRODUCER_CA_FILE", elsewhere.path().join("ca.pem"));
+        assert_refused(&other_authority.with("PRODUCER_HOST", format!("{url}?sslmode=require")), 2, "is not trusted");
         trusting.once().ok();
         copy.assert_equal(&mut source, "SELECT * FROM d.t");
     }

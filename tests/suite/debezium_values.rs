@@ -151,7 +151,10 @@ fn each_mode_gives_its_form() {
         case("DATETIME", "'1970-01-01 00:00:02'", "int64 time.NanoTimestamp", "2000000000"),
         case("DATETIME", "'9999-01-01'", "int64 time.NanoTimestamp", "null"),
     ];
-    assert!(assert_cases(&mut database, "DEBEZIUM_TIME_PRECISION_MODE=nanoseconds", &nanos).contains("column c2"));
+    assert!(
+        assert_cases(&mut database, "UNFIT_VALUES=substitute; DEBEZIUM_TIME_PRECISION_MODE=nanoseconds", &nanos)
+            .contains("column c2")
+    );
 }
 
 #[test]

@@ -66,12 +66,36 @@ fn sysbench_reaches_a_consumer_through_kills_purges_and_a_failover() {
 
     let log = binferry.text("log");
     assert!(log.contains("going on by GTID") && !log.contains("ERROR") && !log.contains("numbered"), "{log}");
+    assert_consumer_equal(&rabbit, &mut replica);
+}
+
+fn assert_consumer_equal(rabbit: &Rabbit, database: &mut Database) {
     let messages: Vec<_> = rabbit.take("dumont").iter().map(Received::json).collect();
     for table in TABLES {
         assert!(
-            upsert(messages.iter().filter(|message| message["Table"] == table)) == select(&mut replica, table),
+            upsert(messages.iter().filter(|message| message["Table"] == table)) == select(database, table),
             "{table}"
         );
     }
     println!("{} messages, and the consumer's tables equal SELECT", messages.len());
+}
+
+#[test]
+#[ignore = "needs sysbench; scripts/test-servers runs it"]
+fn sysbench_reaches_a_consumer_with_dumonts_nine_variables_from_the_server_and_from_its_folder() {
+    let rabbit = Rabbit::start("");
+    for reads_folder in [false, true] {
+        let mut database = Database::start("");
+        output_of(&mut sysbench(&database, "prepare"));
+        let nine = database
+            .reach(&Binferry::new())
+            .with_all("EXECUTE_INTERVAL=1; MAX_CONSUMERS=3; PRODUCER_QUEUE_NAME=dumont; DATABASE_NAME=d")
+            .with("PRODUCER_HOST", rabbit.url());
+        let binferry = if reads_folder { nine.with("BINLOG_SOURCE", database.logs()) } else { nine };
+        endure(&mut database, &binferry, &mut fastrand::Rng::with_seed(knob("SEED", 1)));
+        binferry.once().ok();
+        let log = binferry.text("log");
+        assert!(!log.contains("ERROR") && !log.contains("WARN"), "{log}");
+        assert_consumer_equal(&rabbit, &mut database);
+    }
 }

@@ -139,11 +139,11 @@ fn resuming(format: u8, client: &str) -> Binferry {
 
 #[test]
 fn a_state_of_each_format_resumes_with_its_names_and_its_prepared_transaction() {
-    for format in [1, 2] {
+    for format in [1, 2, 3] {
         let binferry = resuming(format, "default");
         binferry.write("logs/mariadb-bin.000002", std::fs::read(fixture("txn-xa").join("mariadb-bin.000002")).unwrap());
         assert_eq!(column(&binferry.once().messages(), "id"), ["3", "2", "4"]);
-        assert!(binferry.checkpoint().contains("\"version\": 2") && binferry.once().messages().is_empty());
+        assert!(binferry.checkpoint().contains("\"version\": 3") && binferry.once().messages().is_empty());
     }
 }
 
@@ -153,7 +153,7 @@ fn a_mysql_state_of_each_format_resumes_and_comes_to_know_its_gtids() {
     let afresh = Binferry::on(&logs);
     afresh.once().ok();
     let gtids = |binferry: &Binferry| binferry.run(["status", "--json"]).messages()[0]["gtids"].clone();
-    for (format, marks) in [(1, &["1", "2", "3"][..]), (2, &["2", "3"])] {
+    for (format, marks) in [(1, &["1", "2", "3"][..]), (2, &["2", "3"]), (3, &["2", "3"])] {
         let binferry = resuming(format, "mysql").with("BINLOG_SOURCE", &logs);
         let mut messages = binferry.once().messages();
         messages.retain(|message| message["Table"] == "marks");

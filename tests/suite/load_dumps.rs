@@ -98,3 +98,85 @@ fn a_dump_that_cannot_be_trusted_is_refused_before_any_row() {
     database.purge();
     assert_eq!(binferry.once().fails(2, &["reading cannot start in mariadb-bin.000001"]).stdout, "");
 }
+
+fn dump_loader(database: &Database, dump: &str) -> Binferry {
+    let binferry = Binferry::on(database.logs()).with_all("SNAPSHOT_FILE=dump.sql; OUTPUT_ID=1");
+    binferry.write("dump.sql", dump);
+    binferry
+}
+
+#[test]
+fn a_dump_is_split_under_the_mode_that_it_sets() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE a (id INT PRIMARY KEY, s TEXT); CREATE TABLE b LIKE a; INSERT a VALUES (1, 'x');
+         INSERT b VALUES (1, 'it''s \\\\'); SET sql_mode = 'NO_BACKSLASH_ESCAPES'",
+    );
+    database.run(r"CREATE TRIGGER g BEFORE INSERT ON a FOR EACH ROW SET NEW.s = 'C:\'");
+    database.run("SET sql_mode = DEFAULT");
+    let messages = dump_loader(&database, &database.dump(with_position())).once().messages();
+    assert_equal_to_select(&messages, &mut database, "a");
+    assert_equal_to_select(&messages, &mut database, "b");
+}
+
+#[test]
+fn a_part_of_a_tables_rows_gets_no_markers_on_mariadb() {
+    let mut database = Database::start("");
+    database.run("CREATE TABLE a (id INT PRIMARY KEY); INSERT a VALUES (1), (2); CREATE TABLE b SELECT * FROM a");
+    for (option, kinds) in [("--where=id>1", &["INSERT"][..]), ("--ignore-table-data=d.b", &[])] {
+        let binferry = dump_loader(&database, &database.dump(&format!("{option} {}", with_position())));
+        let messages = binferry.once().says(&["d.b"]).messages();
+        let of_part = messages.iter().filter(|message| message["Table"] == "b");
+        assert_eq!(of_part.map(|message| &message["Type"]).collect::<Vec<_>>(), kinds, "{option}");
+    }
+}
+
+#[test]
+fn a_replicas_dump_goes_on_from_its_own_position_on_mariadb() {
+    let mut primary = Database::start("");
+    let mut replica = Database::start("--server-id=2 --log-slave-updates");
+    primary.run("CREATE TABLE t (id INT PRIMARY KEY); SET sql_log_bin = 1");
+    replica.replicate(&primary);
+    primary.run("INSERT t VALUES (1), (2); FLUSH BINARY LOGS");
+    replica.await_replication(&mut primary);
+    let dump = replica.dump(&format!("--dump-slave=2 {}", with_position()));
+    (3..=9).for_each(|id| primary.run(&format!("INSERT t VALUES ({id})")));
+    replica.await_replication(&mut primary);
+    assert_equal_to_select(&dump_loader(&replica, &dump).once().messages(), &mut primary, "t");
+}
+
+#[test]
+fn a_dump_of_all_databases_is_loaded() {
+    let mut database = Database::start("");
+    database.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1); ANALYZE TABLE t");
+    let dump = database.dump(&with_position().replace("--databases d", "--all-databases"));
+    assert_equal_to_select(&dump_loader(&database, &dump).once().messages(), &mut database, "t");
+}
+
+#[test]
+fn history_rows_of_a_dump_never_go_out_on_mariadb() {
+    let mut database = Database::start("");
+    let period = ", s TIMESTAMP(6) AS ROW START, e TIMESTAMP(6) AS ROW END, PERIOD FOR SYSTEM_TIME (s, e)";
+    for columns in [period, ""] {
+        database.run(&format!(
+            "CREATE OR REPLACE TABLE t (id INT PRIMARY KEY, n INT {columns}) WITH SYSTEM VERSIONING;
+             INSERT t (id, n) VALUES (1, 1), (2, 2); UPDATE t SET n = 5 WHERE id = 1; DELETE FROM t WHERE id = 2"
+        ));
+        let dump = database.dump(&format!("--dump-history {}", with_position()));
+        let run = dump_loader(&database, &dump).once();
+        if columns.is_empty() {
+            assert_eq!(run.fails(2, &["--dump-history"]).stdout, "");
+        } else {
+            assert_equal_to_select(&run.messages(), &mut database, "t");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs MySQL; scripts/test-servers runs it"]
+fn debeziums_format_has_no_null_for_a_column_that_the_dump_lacks_on_mysql() {
+    let mut database = Database::start("");
+    database.run("CREATE TABLE t (id INT PRIMARY KEY, g INT AS (id * 2) STORED); INSERT t (id) VALUES (1)");
+    let run = dump_loader(&database, &database.dump(with_position())).with("OUTPUT_FORMAT", "debezium").once();
+    assert!(run.code != Some(0) && run.stdout.is_empty() && run.stderr.contains("d.t"), "{}", run.stderr);
+}

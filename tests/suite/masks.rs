@@ -13,8 +13,9 @@ fn assert_discreet(binferry: &Binferry, database: &Database) {
             let run = binferry
                 .with("OUTPUT_DDL", "1")
                 .with_all(settings)
-                .run([command, database.logs().to_str().unwrap()])
-                .ok();
+                .run([command, database.logs().to_str().unwrap()]);
+            // A script cannot do without a statement that it may not show.
+            let run = if command == "sql" && run.stderr.contains("may involve tables") { run } else { run.ok() };
             let shown = run.stdout + &run.stderr;
             assert_eq!(shown.lines().find(|line| line.contains("secret")), None, "{command} with {settings}");
         }
@@ -164,4 +165,44 @@ fn a_mask_follows_views_subqueries_and_partitions_and_no_further() {
     let unmasked = messages.iter().filter(|message| message["Table"] == "open" || message["Table"] == "chosen");
     let values: Vec<_> = unmasked.map(|message| &message["Data"]["ssn"]).collect();
     assert_eq!(values, ["'open'", "'open'", "'OPEN'"]);
+}
+
+#[test]
+fn a_mask_follows_a_copy_within_a_row() {
+    let mut database = Database::start("");
+    for statements in [
+        "CREATE TABLE people (ssn VARCHAR(20), note VARCHAR(20)); INSERT people SET ssn = 'secret', note = ssn",
+        "CREATE TABLE people (ssn VARCHAR(20), note VARCHAR(20)); INSERT people VALUES ('secret', ssn)",
+        "CREATE TABLE people (ssn VARCHAR(20), note VARCHAR(20) DEFAULT (ssn)); INSERT people (ssn) VALUES ('secret')",
+        "CREATE TABLE people (id INT, ssn VARCHAR(20), g VARCHAR(20) AS (ssn) STORED);
+         INSERT people (id, ssn) VALUES (1, 'secret'); ALTER TABLE people MODIFY g VARCHAR(20); UPDATE people SET id = 2",
+    ] {
+        database.run(&format!("DROP TABLE IF EXISTS people; RESET MASTER; {statements}"));
+        assert_discreet(&masking(), &database);
+    }
+}
+
+#[test]
+fn a_copy_is_traced_in_any_mode_and_client_charset() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE people (ssn TEXT, numéro TEXT); INSERT people VALUES ('secret1', 'secret2');
+         CREATE TABLE paths (p TEXT, v TEXT); CREATE TABLE numbers (v TEXT); SET sql_mode = 'NO_BACKSLASH_ESCAPES'",
+    );
+    database.run(r"INSERT paths SELECT 'C:\', ssn FROM people");
+    database.run_encoded("latin1", b"INSERT numbers SELECT num\xe9ro FROM people");
+    assert_discreet(&masking().with("MASK_COLUMNS", "d.people.ssn, d.people.numéro"), &database);
+}
+
+#[test]
+fn a_temporary_tables_rename_moves_no_mask_on_mariadb() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE people (id INT PRIMARY KEY DEFAULT 1, ssn VARCHAR(20)); RENAME TABLE people TO staff;
+         CREATE TEMPORARY TABLE staff (x INT); RENAME TABLE staff TO u; INSERT staff (ssn) VALUES ('secret1');
+         CREATE TABLE people (id INT PRIMARY KEY, ssn TEXT); CREATE TABLE t (id INT PRIMARY KEY, note TEXT);
+         CREATE TEMPORARY TABLE t (x INT); RENAME TABLE t TO people; DROP TEMPORARY TABLE people;
+         INSERT people VALUES (1, 'secret2')", );
+    assert!(!masking().read(database.logs()).fails(1, &["d.staff", "DATABASE_HOST"]).stdout.contains("secret"));
+    assert_discreet(&database.reach(&masking()), &database);
 }

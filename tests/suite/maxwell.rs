@@ -163,12 +163,10 @@ fn a_deployment_switches_over_with_no_gap_and_no_replay() {
     database.run("INSERT t VALUES (2, 'b'); INSERT maxwell.heartbeats VALUES (1); SET binlog_format = STATEMENT; INSERT t VALUES (3, 'c'); TRUNCATE t");
     binferry.write("config.properties", &configuration);
     let run = |binferry: &Binferry| binferry.run(["--once", "--config", "config.properties"]);
-    let messages = run(&binferry).says(&["STATEMENT_EVENTS", "OUTPUT_TRUNCATE"]).messages();
+    run(&binferry.with("REPLAY", "1")).fails(1, &["STATEMENT_EVENTS"]);
+    let messages = run(&binferry.with_all("STATEMENT_EVENTS=skip; OUTPUT_TRUNCATE=false")).messages();
     assert_eq!((messages.len(), &messages[0]["data"], &messages[0]["server_id"]), (1, &json!({ "id": 2 }), &json!(1)));
-    assert_eq!(
-        json_lines(&run(&binferry.with_all("REPLAY=1; STATEMENT_EVENTS=publish; OUTPUT_TRUNCATE=1")).ok().stdout).len(),
-        3
-    );
+    assert_eq!(json_lines(&run(&binferry.with_all("REPLAY=1; STATEMENT_EVENTS=publish")).ok().stdout).len(), 3);
     binferry.write("config.properties", configuration + "javascript=f.js\nbootstrapper=async\nencrypt=none");
     run(&binferry).fails(2, &["honour javascript;"]);
 

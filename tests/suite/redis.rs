@@ -245,7 +245,7 @@ fn a_message_above_the_servers_limit_is_a_dead_letter_and_an_idle_poller_notices
     wait_until("the health check to fail", || get(port, "/healthz").unwrap().0 == 503);
     // It has kept nothing on disk.
     redis.resume();
-    binferry.await_log("may have lost changes that it had confirmed");
+    wait_until("the stop", || binferry.text("log").contains("ACCEPT_GAP=lost@3"));
 }
 
 #[test]

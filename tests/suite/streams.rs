@@ -137,13 +137,15 @@ fn an_alarm_a_withdrawn_permission_and_a_deleted_stream_lose_nothing() {
     binferry.once().ok().never_says(&["WARN"]);
     assert_eq!(ids_in(&rabbit, "dumont"), ["1", "2", "3", "4"]);
 
-    let _poller = binferry.start();
+    let mut poller = binferry.start();
     database.run("INSERT t VALUES (5)");
     wait_until("the fifth change", || binferry.delivered() == 5);
     rabbit.try_on_channel(async |channel| channel.queue_delete("dumont".into(), Default::default()).await).unwrap();
     database.run("INSERT t VALUES (6)");
-    binferry.await_log("has no record of the last change");
-    wait_until("the last change", || binferry.delivered() == 6);
+    assert_eq!(poller.0.wait().unwrap().code(), Some(1));
+    let stop = binferry.once().fails(1, &["has no record of the last change", "binferry rewind"]);
+    assert!(binferry.run(["check"]).fails(1, &[]).stdout.contains("has no record of the last change"));
+    binferry.with("ACCEPT_GAP", stop.advice("ACCEPT_GAP")).once().ok();
     assert_eq!(ids_in(&rabbit, "dumont"), ["6"]);
 }
 

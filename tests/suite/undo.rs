@@ -28,7 +28,7 @@ fn assert_undone_and_redone(database: &mut Database, tables: &str, changes: &str
     let after = checksums(database);
     let to = database.position();
     assert_ne!(before, after);
-    apply(database, &look(database, &format!("sql --undo --from {from}")).ok().says(&["triggers", "cascade"]).stdout);
+    apply(database, &look(database, &format!("sql --undo --from {from}")).ok().stdout);
     assert_eq!(checksums(database), before);
     apply(database, &look(database, &format!("sql --from {from} --to {to}")).ok().stdout);
     assert_eq!(checksums(database), after);

@@ -18,7 +18,7 @@ pub fn undo(database: &Database, gtid: &str, settings: &str, flags: &[&str]) -> 
     Binferry::on(database.logs()).with_all(settings).run(arguments)
 }
 
-fn dump(database: &mut Database, sql: &str) -> String {
+pub fn dump(database: &mut Database, sql: &str) -> String {
     database.rows(sql).iter().map(|row| row.join(",")).collect::<Vec<_>>().join(" ")
 }
 
@@ -144,7 +144,8 @@ fn undoing_an_insert_deletes_no_newer_child_in_cascade() {
 
     database.run("INSERT posts VALUES (1, 1, NULL)");
     let mistake = commit(&mut database, "DELETE FROM users WHERE id = 1");
-    apply(&database, &undo(&database, &mistake, "", &[]).ok().says(&["rows of d.posts", "in cascade"]).stdout);
+    apply(&database, &undo(&database, &mistake, "", &[]).ok().stdout);
+    assert_eq!(dump(&mut database, "SELECT * FROM posts"), "1,1,NULL");
     assert_eq!(dump(&mut database, USERS), "1,a,p 2,b,q 3,c,r");
 }
 

@@ -139,9 +139,9 @@ impl Database {
         assert_eq!(self.rows(&format!("SELECT {wait}('{}', 120)", primary.gtids()))[0][0], "0");
     }
 
-    /// Restarts with one more option, which wins over an earlier one of its name.
-    pub fn restart_with(&mut self, option: &str) {
-        self.options.push(option.to_owned());
+    /// Restarts with more options, which win over earlier ones of their names.
+    pub fn restart_with(&mut self, options: &str) {
+        self.options.extend(options.split_whitespace().map(String::from));
         self.restart(Signal::TERM);
     }
 
@@ -250,10 +250,22 @@ impl Database {
 
     /// Feeds bytes to the command-line client, which is told that they are in this charset.
     pub fn run_encoded(&self, charset: &str, sql: &[u8]) {
+        output_of(&mut self.encoded_client(charset, sql));
+    }
+
+    /// Returns whether the server took it.
+    pub fn try_run_encoded(&self, charset: &str, sql: &[u8]) -> bool {
+        self.encoded_client(charset, sql).output().unwrap().status.success()
+    }
+
+    fn encoded_client(&self, charset: &str, sql: &[u8]) -> Command {
         let script = self.home.path().join("script.sql");
         std::fs::write(&script, sql).unwrap();
-        let option = format!("--default-character-set={charset}");
-        output_of(self.client("mariadb").args([&option, "d"]).stdin(std::fs::File::open(script).unwrap()));
+        let mut client = self.client("mariadb");
+        client
+            .args([&format!("--default-character-set={charset}"), "--comments", "d"])
+            .stdin(std::fs::File::open(script).unwrap());
+        client
     }
 
     pub fn changes(&self) -> Vec<serde_json::Value> {

@@ -54,6 +54,12 @@ pub fn knob(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
+/// The seeds of a generator. SEED is the first, and SEEDS their number.
+pub fn seeds(quick_count: u64) -> std::ops::Range<u64> {
+    let first = knob("SEED", 1);
+    first..first + knob("SEEDS", quick_count)
+}
+
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
     let output =

@@ -13,6 +13,7 @@ use super::migrations::keeps_values;
 use super::row_store::{Refill, RowStore, StoredTable, packed, store_failure, temporary_database};
 use super::sql_row::{SqlRow, SqlValue, sql_row};
 use crate::binlog::value::Scratch;
+use crate::binlog::charset::Charset;
 use crate::change::filter::Filter;
 use crate::change::{
     ChangeId, DdlChange, EmitResult, Emitter, Operation, Origin, Policy, RowChange, StatementChange, TablePlan,
@@ -275,8 +276,7 @@ impl Replay {
             let is_beyond_undo = depth > 0 && after.is_some() && !is_undone_by_parent || depth == DEEPEST;
             if !is_sure || is_beyond_undo || !self.change_children(child, key, &old, replacement, depth)? {
                 let cause = self.cause;
-                // The parent's own undo takes this back, whatever the rows are, unless it went on to empty others.
-                self.cause = cause.filter(|_| !is_undone_by_parent || empties_on_update(child, &schema));
+                self.cause = cause.filter(|_| !is_undone_by_parent || outlasts_parents_undo(child, key, &schema));
                 self.doubt(child)?;
                 self.cause = cause;
             }
@@ -325,10 +325,15 @@ impl Replay {
     }
 }
 
-/// Whether a change of a key's values can go on from this table to a key that sets NULL.
-pub fn empties_on_update(table: &TableName, schema: &Schema) -> bool {
+/// Whether an update in cascade can do more than the undo of its parent's update takes back. A text may have been
+/// spelled otherwise than its parent's, and the cascade can go on to a key that sets NULL.
+pub fn outlasts_parents_undo(table: &TableName, key: &Cascade, schema: &Schema) -> bool {
+    let may_be_text = |name: &String| {
+        let column = schema.table(table).and_then(|table| table.columns.get(table.position(name)?));
+        column.is_none_or(|column| column.data_type.has_charset() && column.charset != Some(Charset::Binary))
+    };
     let empties = |name| enforced_keys(name, schema).any(|(_, key)| key.on_update == Some(ReferentialAction::SetNull));
-    descendants(table, schema).iter().chain([table]).any(empties)
+    key.columns.iter().any(may_be_text) || descendants(table, schema).iter().chain([table]).any(empties)
 }
 
 /// The server names a key that has no name, so a statement that drops one by that name cannot be followed.

@@ -19,6 +19,7 @@ pub fn checks(tables: &Tables, choices: &UndoChoices, has_conflicts: bool) -> St
     };
     let mut sql = format!("SET @reason = {reason}, @suspects = {};\n", quoted(&suspects(tables)));
     for (name, table) in tables {
+        sql += &column_check(name, table);
         if !table.companions.is_empty() {
             sql += &trigger_check(name, &events_of(table), "", &way_round_trigger(table));
         }
@@ -33,6 +34,13 @@ pub fn checks(tables: &Tables, choices: &UndoChoices, has_conflicts: bool) -> St
         if table.steps[Operation::Update] > 0 {
             let empties = |key: &Cascade| key.on_update == Some(ReferentialAction::SetNull);
             sql += &key_check(name, table, "update_rule = 'SET NULL'", empties);
+        }
+        for (child, parent) in &table.carrying_keys {
+            sql += &carrying_key_check(child, parent);
+        }
+        // A row may have been written with checks off, so they are on only if one of them may be newer than the row.
+        if table.migrations.last.is_some() {
+            sql += "SET @reason = @reason /*M!100201 , SESSION check_constraint_checks = 1 */;\n";
         }
         for (index, column) in table.migrations.names.iter().enumerate() {
             let Some(column) = column.as_ref().filter(|_| table.plan.layout.may_hide_generated) else { continue };
@@ -57,6 +65,23 @@ fn suspects(tables: &Tables) -> String {
     if zoned.is_empty() { hint.into() } else { format!("; if it is in {}, set --time-zone{hint} too", listed(zoned)) }
 }
 
+/// Finds a migration that came after the log's end, or was not logged.
+fn column_check(name: &TableName, table: &UndoneTable) -> String {
+    let migrations = &table.migrations;
+    let columns = match &migrations.present {
+        Some(definition) => listed(definition.columns.iter().map(|column| quoted(&column.name))),
+        None if migrations.last.is_none() => listed(migrations.names.iter().flatten().map(|name| quoted(name))),
+        None => return String::new(),
+    };
+    format!(
+        "SET @reason = COALESCE(@reason, (SELECT {} FROM information_schema.columns WHERE table_schema = {} AND \
+         table_name = {} AND ordinal_position <> FIELD(CONVERT(column_name USING utf8mb4), {columns}) LIMIT 1));\n",
+        quoted(&format!("{name} has other columns than the log showed; make the script again from the newest logs")),
+        quoted(&name.database),
+        quoted(&name.table),
+    )
+}
+
 fn trigger_check(table: &TableName, events: &BTreeSet<String>, condition: &str, consequence: &str) -> String {
     format!(
         "SET @reason = COALESCE(@reason, (SELECT CONCAT('the trigger ', CONVERT(trigger_name USING utf8mb4), {}) \
@@ -66,6 +91,20 @@ fn trigger_check(table: &TableName, events: &BTreeSet<String>, condition: &str, 
         quoted(&table.database),
         quoted(&table.table),
         listed(events.iter().map(|event| quoted(event))),
+    )
+}
+
+fn carrying_key_check(child: &TableName, parent: &TableName) -> String {
+    let reason = format!(
+        "no foreign key takes back the update that cascaded from {parent} to {child}; add it again or use --allow-lost-children"
+    );
+    format!(
+        "SET @reason = COALESCE(@reason, (SELECT IF(COUNT(*) = 0, {}, NULL) FROM information_schema.referential_constraints \
+         WHERE constraint_schema = {} AND table_name = {} AND referenced_table_name = {} AND update_rule = 'CASCADE'));\n",
+        quoted(&reason),
+        quoted(&child.database),
+        quoted(&child.table),
+        quoted(&parent.table),
     )
 }
 

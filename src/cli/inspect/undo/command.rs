@@ -136,6 +136,9 @@ fn reverse(
 ) -> Result<Script> {
     for (name, table) in &mut survey.tables {
         table.children = keys.of(name).map(|(child, key)| table.child(child, key)).collect();
+        if table.hides_cascades && !choices.allows_lost_children {
+            table.carrying_keys = keys.carrying(name, table.updated_columns.keys().cloned().collect(), &survey.schema);
+        }
     }
     let family = family(cascading_tables(survey), &survey.schema);
     let range = survey.cascading.clone().filter(|_| !family.is_empty());

@@ -9,7 +9,8 @@ use crate::read_options::ReadOptions;
 use crate::scan::ScanItem;
 use crate::schema::{Schema, TableChange};
 use crate::source::server::{self, Catalog};
-use crate::sql::TableName;
+use crate::sql::ddl::ReferentialAction;
+use crate::sql::{TableName, same_name};
 use crate::sql::ddl::Cascade;
 
 pub struct PresentKeys {
@@ -72,6 +73,28 @@ impl PresentKeys {
 
     pub fn of<'a>(&'a self, parent: &TableName) -> impl Iterator<Item = (&'a TableName, &'a Cascade)> + use<'a> {
         enforced_keys(parent, &self.schema)
+    }
+
+    /// The child and the parent of each key by which an update of these columns cascaded in the range.
+    pub fn carrying(&self, parent: &TableName, columns: Vec<String>, range_schema: &Schema) -> Vec<(TableName, TableName)> {
+        let mut found = Vec::new();
+        let mut unvisited = vec![(parent, columns)];
+        while let Some((parent, columns)) = unvisited.pop() {
+            let is_updated = |name: &String| columns.iter().any(|column| same_name(column, name));
+            for (child, key) in enforced_keys(parent, range_schema) {
+                let names = (self.present_name(child), self.present_name(parent));
+                let carries = key.on_update == Some(ReferentialAction::Cascade) && key.parent_columns.iter().any(is_updated);
+                if carries && self.schema.table(&names.0).is_some() && !found.contains(&names) {
+                    found.push(names);
+                    unvisited.push((child, key.columns.clone()));
+                }
+            }
+        }
+        found
+    }
+
+    fn present_name(&self, then: &TableName) -> TableName {
+        self.former_names.iter().find(|(_, former)| *former == then).map_or(then, |(present, _)| present).clone()
     }
 
     /// The keys that were there at the time of the range, though its schema does not show them.

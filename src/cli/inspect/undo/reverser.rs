@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::cascades::{Consequence, Consequences, empties_on_update};
+use super::cascades::{Consequence, Consequences, outlasts_parents_undo};
 use super::choices::{OnConflict, UndoChoices};
 use super::conflicts::ChangeSet;
 use super::foreign_keys::PresentKeys;
@@ -231,7 +231,7 @@ impl Reverser<'_> {
         match (operation, key.on_update) {
             (Operation::Delete, _) => key.on_delete.is_some(),
             (_, Some(ReferentialAction::SetNull)) => is_moved,
-            (_, Some(ReferentialAction::Cascade)) => is_moved && empties_on_update(child, self.schema()),
+            (_, Some(ReferentialAction::Cascade)) => is_moved && outlasts_parents_undo(child, key, self.schema()),
             (_, None) => false,
         }
     }

@@ -134,13 +134,12 @@ fn print_step(
     // After an error the count of rows is -1. A negative number is that of a step whose row reads back otherwise.
     write!(out, "@stop = IF(@stop OR {rows} >= {}, ", i32::from(must_find_row))?;
     if line.proof.is_empty() {
-        out.write_all(b"@stop")?;
-    } else {
-        write!(out, "IF(@stop OR {rows} = 0 OR ")?;
-        out.write_all(line.proof)?;
-        write!(out, ", @stop, -{step})")?;
+        return writeln!(out, "@stop, {step});");
     }
-    writeln!(out, ", {step});")
+    // The proof takes the mark away in a statement of its own, as that can fail too.
+    write!(out, "IF(@stop OR {rows} = 0, @stop, -{step}), {step}); SET @stop = IF(@stop <> -{step}, @stop, IF(")?;
+    out.write_all(line.proof)?;
+    writeln!(out, ", 0, -{step}));")
 }
 
 /// No statement raises an error on a condition in both servers, so a wrong value for sql_mode does it.

@@ -27,6 +27,8 @@ pub struct UndoneTable {
     pub children: Vec<Child>,
     /// The range deleted rows of it, or changed them, under foreign keys whose cascades are not logged.
     pub hides_cascades: bool,
+    /// The child and the parent of each key that has to carry the script's updates on, under their present names.
+    pub carrying_keys: Vec<(TableName, TableName)>,
 }
 
 pub struct Child {
@@ -48,6 +50,7 @@ impl UndoneTable {
             companions: BTreeSet::new(),
             children: Vec::new(),
             hides_cascades: false,
+carrying_keys: Vec::new(),
         }
     }
 
