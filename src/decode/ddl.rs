@@ -52,14 +52,21 @@ impl<E: Emitter> Decoder<E> {
         if !self.policy.feeds_copy && !effect.tables().any(passes) {
             return Ok(());
         }
-        let is_masked =
-            |column: &str| effect.tables().any(|name| self.policy.masks.of(name, column, &self.schema).is_some());
+        let may_be_copy = self.may_copy_masked_definition(origin);
+        let is_masked = |column: &str| {
+            may_be_copy || effect.tables().any(|name| self.policy.masks.of(name, column, &self.schema).is_some())
+        };
         let table_plan = || {
             let name = self.schema.key(effect.renamed_to.as_ref().unwrap_or(&effect.name)).into_owned();
             let layout = RowLayout::of_printed(effect.after.as_ref()?, Printer::Select);
             Some(TablePlan::new(name, layout, &self.policy, &self.schema))
         };
         emitter.ddl(origin, &DdlChange { kind, effect, is_masked: &is_masked, table_plan: &table_plan })
+    }
+
+    /// CREATE … SELECT takes defaults and labels along, under any name, and its query is not logged if it finds no row.
+    fn may_copy_masked_definition(&self, origin: &Origin) -> bool {
+        origin.transaction.creates_from_query && !self.policy.masks.is_empty()
     }
 
     fn may_show_hidden_value(&self, AppliedDdl { kind, effects }: &AppliedDdl, logged: &Logged) -> bool {
@@ -78,7 +85,8 @@ impl<E: Emitter> Decoder<E> {
             return disclosure::has_literal(*statement) || masks.are_named_in(*statement, &self.schema);
         }
         disclosure::defines_values(*statement)
-            && (masks.are_named_in(*statement, &self.schema)
+            && (self.may_copy_masked_definition(&logged.origin)
+                || masks.are_named_in(*statement, &self.schema)
                 || effects.iter().flat_map(Effect::tables).any(|name| masks.touch(name, &self.schema)))
     }
 }

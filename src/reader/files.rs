@@ -135,11 +135,18 @@ impl LogReader<'_> {
                 }
                 break;
             }
-            log::warn!("{name} has no readable first event");
             if self.abandoned_from(log).is_some() {
                 self.note_gap();
                 predecessor = Predecessor::None;
-            } else if predecessor != Predecessor::None {
+            } else if predecessor == Predecessor::None {
+                // With nothing before it, no GTIDs can show that it never had a change.
+                return Err(source::damage(
+                    &name,
+                    log,
+                    FIRST_EVENT,
+                    &Malformed::because("it has no first event".into()),
+                ));
+            } else {
                 predecessor = Predecessor::Empty(log.clone());
             }
         }

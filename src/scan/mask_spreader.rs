@@ -74,8 +74,15 @@ impl MaskSpreader<'_> {
     /// Gives the column `to` of the target the mask of `from` in the source, if that has one.
     pub fn inherit(&mut self, source: &TableName, from: &str, target: &TableName, to: &str) {
         let lineage = self.masks.lineage_of_copy(source, from, to, self.schema());
-        if !lineage.is_empty() && self.masks.of(target, to, self.schema()).is_none() {
+        if lineage.is_empty() {
+            return;
+        }
+        let is_new = self.masks.of(target, to, self.schema()).is_none();
+        if is_new {
             log::info!("{target}.{} is masked too, as it gets values of {source}.{from}", to.escape_debug());
+        }
+        // A mask that the column has only by another table's lineage would go when that table does.
+        if is_new || !lineage.columns.is_empty() {
             self.history.add_lineage(target, lineage);
         }
     }

@@ -152,7 +152,7 @@ fn damaged_or_newer_state_is_never_a_fresh_start() {
     for (text, phrase) in [
         (String::new(), "damaged"),
         (good.replace("2101", "1101"), "checksum"),
-        (good.replace("\"version\": 2", "\"version\": 3"), "newer"),
+        (good.replace("\"version\": 3", "\"version\": 4"), "newer"),
     ] {
         binferry.write(path, text);
         assert_eq!(binferry.once().fails(1, &["checkpoint.json", phrase]).stdout, "");

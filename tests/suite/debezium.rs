@@ -33,7 +33,7 @@ fn the_envelope_has_every_key_in_its_order() {
         "UPDATE t SET s = 'b' WHERE id = 1; UPDATE t SET id = 3 WHERE id = 2; DELETE FROM t WHERE id = 1; TRUNCATE t",
     );
     let binferry = debezium(&Binferry::new());
-    let messages = binferry.read(database.logs()).says(&["TRUNCATE", "DEBEZIUM_SKIPPED_OPERATIONS=none"]).messages();
+    let messages = binferry.read(database.logs()).messages();
     let images: Value =
         messages.iter().map(|message| json!([message["op"], message["before"], message["after"]])).collect();
     let row = |id: u8, s: Option<&str>| json!({ "id": id, "s": s });
@@ -44,6 +44,7 @@ fn the_envelope_has_every_key_in_its_order() {
         ["d", row(2, None), null],
         ["c", null, row(3, None)],
         ["d", row(1, Some("b")), null],
+        ["t", null, null],
     ]);
     assert_eq!(images, expected);
 
@@ -69,8 +70,9 @@ fn the_envelope_has_every_key_in_its_order() {
     let with = |settings: &str| binferry.with_all(settings).read(database.logs()).messages();
     assert_eq!(with("DEBEZIUM_INCLUDE_QUERY=true")[1]["source"]["query"], "INSERT t VALUES (1, 'a'), (2, NULL)");
     assert_eq!(outline(&with("DEBEZIUM_SKIPPED_OPERATIONS=none")), "ccudcdt");
+    assert_eq!(outline(&with("DEBEZIUM_SKIPPED_OPERATIONS=t")), "ccudcd");
     assert_eq!(outline(&with("DEBEZIUM_SKIPPED_OPERATIONS=u, d")), "cct");
-    assert_eq!(outline(&with("DEBEZIUM_INCLUDE_SCHEMA_CHANGES=")), "DDccudcd");
+    assert_eq!(outline(&with("DEBEZIUM_INCLUDE_SCHEMA_CHANGES=")), "DDccudcdt");
 }
 
 #[test]

@@ -181,9 +181,9 @@ fn a_damaged_value_is_told_once_for_its_column_with_the_mode_that_keeps_it() {
         "=adaptive_time",
         "=adaptive_time",
         "BOOLEAN=false",
-        "no mode",
-        "no mode",
-        "no mode",
+        "goes out",
+        "goes out",
+        "goes out",
     ];
     assert_eq!(warnings.len(), cures.len(), "{warnings:#?}");
     for (index, cure) in cures.iter().enumerate() {

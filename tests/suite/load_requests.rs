@@ -82,7 +82,7 @@ fn maxwell(database: &mut Database, more: &str) -> Binferry {
     database.run(
         "CREATE TABLE t (id INT PRIMARY KEY, s TEXT); GRANT ALL ON maxwell.* TO cdc; GRANT LOCK TABLES ON d.* TO cdc",
     );
-    let binferry = Binferry::new();
+    let binferry = Binferry::new().with("START_FROM", "latest");
     binferry.write(
         "config.properties",
         format!("host=127.0.0.1\nport={}\nuser=cdc\npassword=p@ss $word\n{more}", database.port),

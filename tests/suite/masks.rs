@@ -10,10 +10,8 @@ use crate::support::database::Database;
 fn assert_discreet(binferry: &Binferry, database: &Database) {
     for settings in ["", "CHUNK_BYTES=1", "OUTPUT_FORMAT=maxwell; OUTPUT_ROW_QUERY=1"] {
         for command in ["read", "sql", "events"] {
-            let run = binferry
-                .with("OUTPUT_DDL", "1")
-                .with_all(settings)
-                .run([command, database.logs().to_str().unwrap()]);
+            let run =
+                binferry.with("OUTPUT_DDL", "1").with_all(settings).run([command, database.logs().to_str().unwrap()]);
             // A script cannot do without a statement that it may not show.
             let run = if command == "sql" && run.stderr.contains("may involve tables") { run } else { run.ok() };
             let shown = run.stdout + &run.stderr;
@@ -202,7 +200,19 @@ fn a_temporary_tables_rename_moves_no_mask_on_mariadb() {
          CREATE TEMPORARY TABLE staff (x INT); RENAME TABLE staff TO u; INSERT staff (ssn) VALUES ('secret1');
          CREATE TABLE people (id INT PRIMARY KEY, ssn TEXT); CREATE TABLE t (id INT PRIMARY KEY, note TEXT);
          CREATE TEMPORARY TABLE t (x INT); RENAME TABLE t TO people; DROP TEMPORARY TABLE people;
-         INSERT people VALUES (1, 'secret2')", );
+         INSERT people VALUES (1, 'secret2')",
+    );
     assert!(!masking().read(database.logs()).fails(1, &["d.staff", "DATABASE_HOST"]).stdout.contains("secret"));
     assert_discreet(&database.reach(&masking()), &database);
+}
+
+#[test]
+fn a_copy_keeps_its_mask_when_its_source_has_gone() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE people (ssn VARCHAR(20) DEFAULT 'secret1', note TEXT); INSERT people () VALUES ();
+         UPDATE people SET note = ssn; CREATE TABLE kept SELECT * FROM people;
+         CREATE TABLE no_rows SELECT ssn AS tax FROM people WHERE 0; DROP TABLE people; DELETE FROM kept",
+    );
+    assert_discreet(&masking(), &database);
 }

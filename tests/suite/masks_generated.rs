@@ -232,7 +232,7 @@ fn tell_story(database: &mut Database, seed: u64) -> String {
 fn no_output_shows_a_planted_secret() {
     let mut database = Database::start("--log-bin-trust-function-creators");
     let masking = Binferry::new().with_all("MASK_COLUMNS=d.people.ssn; OUTPUT_DDL=1");
-    let (mut leaks, mut stops, mut open) = (Vec::new(), 0, 0);
+    let (mut leaks, mut stops, mut open) = (Vec::new(), Vec::new(), 0);
     for seed in seeds(60) {
         let story = tell_story(&mut database, seed);
         let others = [("sql", ""), ("read", "OUTPUT_FORMAT=maxwell; OUTPUT_ROW_QUERY=1"), ("read", "CHUNK_BYTES=1")];
@@ -240,7 +240,9 @@ fn no_output_shows_a_planted_secret() {
             let run = masking.with_all(settings).run([command, database.logs().to_str().unwrap()]);
             assert!(matches!(run.code, Some(0..=2)), "seed {seed}: {}\n{story}", run.stderr);
             if (command, settings) == ("read", "") {
-                stops += u64::from(run.code != Some(0));
+                stops.extend(
+                    run.stderr.lines().filter(|line| line.contains("ERROR")).map(|line| format!("seed {seed}: {line}")),
+                );
                 open += u64::from(run.stdout.matches("'open'").count() > 3);
             }
             let shown = run.stdout + &run.stderr;
@@ -253,8 +255,11 @@ fn no_output_shows_a_planted_secret() {
         }
     }
     let count = seeds(60).count() as u64;
-    println!("{count} seeds: {} leaks, {stops} stops, {open} with open values to the end", leaks.len());
+    println!("{count} seeds: {} leaks, {} stops, {open} with open values to the end", leaks.len(), stops.len());
     leaks.sort_by_key(String::len);
     assert!(leaks.is_empty(), "{}", leaks[..leaks.len().min(6)].join("\n"));
-    assert!(count < 20 || stops < count / 10 && open > count / 3, "it hides too much to be of use");
+    assert!(count < 20 || stops.len() as u64 <= count / 5 && open > count / 2, "it hides too much to be of use");
+    // A CREATE … SELECT that is logged as text leaves its table unknown, and there is no server to ask.
+    stops.retain(|stop| !stop.contains("the column names of"));
+    assert!(stops.is_empty(), "{stops:#?}");
 }

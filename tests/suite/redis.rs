@@ -35,7 +35,8 @@ fn keeps_the_contract_with(settings: &str, arrived: impl Fn(&Redis) -> Vec<Value
     let binferry =
         Binferry::new().with("PRODUCER_HOST", format!("redis://127.0.0.1:{}", proxy.port)).with_all(settings);
     keeps_the_contract(binferry, set_mood, || arrived(&redis));
-    assert_eq!(redis.ask("KEYS *"), json!(["dumont"]));
+    assert_eq!(redis.ask("KEYS [^b]*"), json!(["dumont"]));
+    assert!(redis.ask("KEYS binferry:*").as_array().unwrap().len() <= 1);
     arrived(&redis)
 }
 
@@ -100,7 +101,7 @@ fn the_ledger_holds_back_only_the_very_messages_that_redis_has() {
     wait_until("three changes", || binferry.delivered() == 3);
     poller.end(Signal::KILL);
     let ledger = redis.ask("KEYS binferry:*")[0].as_str().unwrap().to_owned();
-    assert!(redis.ask(&format!("TTL {ledger}")).as_u64() > Some(86_400));
+    assert_eq!(redis.ask(&format!("TTL {ledger}")), -1);
     redis.ask(&format!("COPY {ledger} kept"));
 
     // Each case begins as after a kill that came before the checkpoint.

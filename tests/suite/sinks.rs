@@ -289,14 +289,14 @@ pub mod kafka {
         let cluster = MockCluster::new(1).unwrap();
         cluster.create_topic("dumont", 4, 1).unwrap();
         let set_mood = |mood| {
-            if mood == Mood::Away { cluster.broker_down(1) } else { cluster.broker_up(1) }.unwrap();
             cluster.clear_request_errors(RDKafkaApiKey::Produce);
-            if mood == Mood::Refusing {
-                cluster.request_errors(
-                    RDKafkaApiKey::Produce,
-                    &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS; 500],
-                );
-            }
+            // A mock that is taken down binds its port again, and aborts if another test's fork still holds that.
+            let error = match mood {
+                Mood::Away => RDKafkaRespErr::RD_KAFKA_RESP_ERR__TRANSPORT,
+                Mood::Refusing => RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
+                Mood::Willing => return,
+            };
+            cluster.request_errors(RDKafkaApiKey::Produce, &[error; 500]);
         };
         let binferry = Binferry::new()
             .with("PRODUCER_HOST", format!("kafka://{}", cluster.bootstrap_servers()))

@@ -76,3 +76,12 @@ fn root_leaves_no_files_in_another_users_state() {
         assert_eq!(entry.unwrap().metadata().unwrap().uid(), 65534);
     }
 }
+
+#[test]
+fn an_oldest_log_with_no_first_event_is_a_stop() {
+    let binferry = Binferry::on("all");
+    three_logs(&binferry);
+    binferry.write("all/mariadb-bin.000001", "");
+    let stop = binferry.once().fails(1, &["mariadb-bin.000001", "no first event"]);
+    assert_eq!(column(&binferry.with("ACCEPT_GAP", stop.advice("ACCEPT_GAP")).once().messages(), "@1"), ["2", "3"]);
+}

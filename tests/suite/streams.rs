@@ -178,8 +178,10 @@ fn the_manuals_consumer_resumes_from_its_offset() {
         output_of(Command::new("python3").args(["-c", script, sql]).current_dir(&home))
     };
     assert_ne!(ask("SELECT * FROM progress"), "0\n");
-    let _consumer = consume();
+    let mut consumer = consume();
     wait_until("the consumer", || ask("SELECT * FROM progress") == format!("{count}\n"));
     let copied = json_lines(&ask("SELECT json_object('Table', 't', 'Data', json(row)) FROM copy"));
     assert_eq!(replay(&copied), select(&mut database, "t"));
+    database.run("SET binlog_format = STATEMENT; DELETE FROM t");
+    assert_eq!(consumer.0.wait().unwrap().code(), Some(1));
 }

@@ -71,3 +71,17 @@ fn a_stored_column_comes_back_as_it_was_in_the_writers_time_zone() {
     apply(&database, &undo(&database, &mistake, "", &["--time-zone=+09:00"]).ok().stdout);
     assert_eq!(dump(&mut database, "SELECT * FROM t"), "1,2026-03-02 01:00:00,2026-03-02");
 }
+
+#[test]
+fn a_script_that_is_older_than_a_migration_changes_nothing() {
+    let mut database = Database::start(WITH_GTIDS);
+    for (migration, table) in [("ALTER TABLE t RENAME COLUMN a TO a_old, ADD a INT", "t"), ("RENAME TABLE t TO u", "u")]
+    {
+        database.run("DROP TABLE IF EXISTS t; CREATE TABLE t (id INT PRIMARY KEY, a INT); INSERT t VALUES (1, 10)");
+        let mistake = commit(&mut database, "DELETE FROM t");
+        let script = undo(&database, &mistake, "", &[]).ok().stdout;
+        database.run(migration);
+        try_apply(&database, &script, &["--force"]).says(&["Nothing was undone"]);
+        assert_eq!(dump(&mut database, &format!("SELECT * FROM {table}")), "");
+    }
+}

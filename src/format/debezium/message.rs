@@ -17,7 +17,6 @@ use crate::binlog::value::Scratch;
 use crate::change::{
     DdlChange, EmitResult, FormatNeeds, Image, Operation, Origin, RowChange, StatementChange, TablePlan, Warnings,
 };
-use crate::error::Remedy;
 use crate::format::statement_text::Limit;
 use crate::format::{Format, Framing, KeyedFormat, MessageWriter, RowPart};
 use crate::message::{Encoding, Topics};
@@ -96,10 +95,7 @@ impl Format for Debezium {
     fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter) {
         let name = change.name;
         if self.settings.skipped.contains(&Operation::Truncate) {
-            let remedy = Remedy::Set { name: "DEBEZIUM_SKIPPED_OPERATIONS", value: "none" };
-            return self
-                .warnings
-                .warn_once("truncate", name, || remedy.after(&format!("{name}: a TRUNCATE is not published")));
+            return;
         }
         if self.settings.has_value_schemas() {
             message.push(&self.truncate_opening(origin, change));

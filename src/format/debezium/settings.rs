@@ -49,7 +49,7 @@ impl Default for Settings {
             times: TimeMode::Adaptive,
             binaries: BinaryMode::Bytes,
             has_booleans: false,
-            skipped: vec![Operation::Truncate],
+            skipped: Vec::new(),
             has_tombstones: true,
             has_transactions: false,
             has_schema_changes: true,

@@ -12,8 +12,8 @@ use rusqlite::{Connection, params};
 use super::migrations::keeps_values;
 use super::row_store::{Refill, RowStore, StoredTable, packed, store_failure, temporary_database};
 use super::sql_row::{SqlRow, SqlValue, sql_row};
-use crate::binlog::value::Scratch;
 use crate::binlog::charset::Charset;
+use crate::binlog::value::Scratch;
 use crate::change::filter::Filter;
 use crate::change::{
     ChangeId, DdlChange, EmitResult, Emitter, Operation, Origin, Policy, RowChange, StatementChange, TablePlan,

@@ -9,9 +9,9 @@ use crate::read_options::ReadOptions;
 use crate::scan::ScanItem;
 use crate::schema::{Schema, TableChange};
 use crate::source::server::{self, Catalog};
+use crate::sql::ddl::Cascade;
 use crate::sql::ddl::ReferentialAction;
 use crate::sql::{TableName, same_name};
-use crate::sql::ddl::Cascade;
 
 pub struct PresentKeys {
     schema: Arc<Schema>,
@@ -76,14 +76,20 @@ impl PresentKeys {
     }
 
     /// The child and the parent of each key by which an update of these columns cascaded in the range.
-    pub fn carrying(&self, parent: &TableName, columns: Vec<String>, range_schema: &Schema) -> Vec<(TableName, TableName)> {
+    pub fn carrying(
+        &self,
+        parent: &TableName,
+        columns: Vec<String>,
+        range_schema: &Schema,
+    ) -> Vec<(TableName, TableName)> {
         let mut found = Vec::new();
         let mut unvisited = vec![(parent, columns)];
         while let Some((parent, columns)) = unvisited.pop() {
             let is_updated = |name: &String| columns.iter().any(|column| same_name(column, name));
             for (child, key) in enforced_keys(parent, range_schema) {
                 let names = (self.present_name(child), self.present_name(parent));
-                let carries = key.on_update == Some(ReferentialAction::Cascade) && key.parent_columns.iter().any(is_updated);
+                let carries =
+                    key.on_update == Some(ReferentialAction::Cascade) && key.parent_columns.iter().any(is_updated);
                 if carries && self.schema.table(&names.0).is_some() && !found.contains(&names) {
                     found.push(names);
                     unvisited.push((child, key.columns.clone()));

@@ -50,7 +50,7 @@ impl UndoneTable {
             companions: BTreeSet::new(),
             children: Vec::new(),
             hides_cascades: false,
-carrying_keys: Vec::new(),
+            carrying_keys: Vec::new(),
         }
     }
 

@@ -30,6 +30,8 @@ pub struct StreamPublisher {
     session: Option<Session>,
     outbox: Outbox,
     next_record_at: Instant,
+    /// What the stream lacked of the confirmed messages when the session began.
+    loss: Option<String>,
 }
 
 impl StreamPublisher {
@@ -42,6 +44,7 @@ impl StreamPublisher {
             session: None,
             outbox: Outbox::new(context.state_folder.as_deref().map(SentFile::of)),
             next_record_at: Instant::now(),
+            loss: None,
         }
     }
 
@@ -110,17 +113,27 @@ struct SavedPosition {
     stream: Option<String>,
 }
 
-/// The last number that the stream has of this producer. `None` if the account may only write, and so cannot ask.
-async fn last_number(mut connection: Connection, stream: &Stream, producer: &str) -> Result<Option<u64>, Failure> {
-    let request = Request::QueryPublisherSequence { name: producer, stream: &stream.name };
-    let held = match connection.ask(request, Step::Lookup).await {
-        Ok(Frame::Sequence(held)) => Some(held),
-        Err(Failure::Refused(_, Code::ACCESS_REFUSED)) => None,
-        Ok(other) => return Err(Failure::Unexpected(other)),
-        Err(failure) => return Err(failure),
-    };
-    connection.close().await;
-    Ok(held)
+/// A stream confirms what is written and not yet synced, so a power cut can take that back. It can be deleted too.
+async fn ask_for_loss(
+    connection: &mut Connection,
+    stream: &Stream,
+    outbox: &Outbox,
+) -> Result<Option<String>, Failure> {
+    let StreamPosition { number, producer: Some(producer) } = outbox.position() else { return Ok(None) };
+    let request = Request::QueryPublisherSequence { name: &producer.to_string(), stream: &stream.name };
+    match connection.ask(request, Step::Lookup).await {
+        Ok(Frame::Sequence(held)) if held >= number => Ok(None),
+        Ok(Frame::Sequence(0)) => {
+            Ok(Some("has no record of the last change that it confirmed, as if it had been deleted".into()))
+        }
+        Ok(Frame::Sequence(held)) => {
+            Ok(Some(format!("has lost the last {} changes that it had confirmed", number - held)))
+        }
+        // An account that may only write cannot ask.
+        Err(Failure::Refused(_, Code::ACCESS_REFUSED)) => Ok(None),
+        Ok(other) => Err(Failure::Unexpected(other)),
+        Err(failure) => Err(failure),
+    }
 }
 
 impl Sink for StreamPublisher {
@@ -131,9 +144,12 @@ impl Sink for StreamPublisher {
     fn open(&mut self) -> Result<()> {
         self.close();
         let names = self.outbox.begin_connection()?;
-        let connection = self.connect()?;
+        let mut connection = self.connect()?;
         let broker = self.stream.describe_at(&connection.address);
-        let start = Session::start(connection, &self.stream, names);
+        let start = async {
+            self.loss = ask_for_loss(&mut connection, &self.stream, &self.outbox).await?;
+            Session::start(connection, &self.stream, names).await
+        };
         let started = self.runtime.block_on(within(self.stream.timeout, start));
         let session = started.map_err(|failure| failure.to_error(&broker))?;
         // Between two nodes a message can be lost while later ones arrive. Its repeat would then be dropped.
@@ -209,21 +225,15 @@ impl PositionedSink for StreamPublisher {
         Ok(Some(serde_json::json!(saved)))
     }
 
-    /// A stream confirms what is written and not yet synced, so a power cut can take that back. It can be deleted too.
     fn find_loss(&mut self, position: &SinkPosition) -> Result<Option<String>> {
-        let saved = SavedPosition::deserialize(position).ok();
-        let saved = saved.filter(|saved| saved.stream.as_ref().is_none_or(|stream| *stream == self.stream.name));
-        let Some(StreamPosition { number, producer: Some(producer) }) = saved.map(|saved| saved.position) else {
-            return Ok(None);
-        };
-        let connection = self.connect()?;
-        let producer = producer.to_string();
-        let held = self.runtime.block_on(within(self.stream.timeout, last_number(connection, &self.stream, &producer)));
-        Ok(match held.map_err(|failure| failure.to_error(&self.describe()))?.filter(|&held| held < number) {
-            None => None,
-            Some(0) => Some("has no record of the last change that it confirmed, as if it had been deleted".into()),
-            Some(held) => Some(format!("has lost the last {} changes that it had confirmed", number - held)),
-        })
+        // Only a check opens the sink with no position.
+        if self.outbox.position().number == 0
+            && SavedPosition::deserialize(position).is_ok_and(|saved| saved.position.number > 0)
+        {
+            self.restore(position);
+            self.open()?;
+        }
+        Ok(self.loss.take())
     }
 
     fn accept_loss(&mut self) {
