@@ -209,7 +209,11 @@ pub fn sql(data: &[u8]) {
     for line in text.split(|&byte| byte == b'\n') {
         redact::without_credentials(line, dialect);
         crate::sql::copy::copies_in(Cursor::new(line, dialect, "d"), &**history.schema(), &[]);
-        crate::sql::copy::copies_in_program(Cursor::new(line, dialect, "d"), None, &**history.schema());
+        crate::sql::copy::copies_in_program(
+            Cursor::new(line, &TableName::default(), dialect, "d"),
+            None,
+            &**history.schema(),
+        );
         crate::sql::reach::only_table(line, "d");
         crate::sql::readings(line, "d").into_iter().for_each(|reading| drop(crate::sql::reach::reach(reading)));
         match Statement::classify(Cursor::new(line, dialect, "d")) {

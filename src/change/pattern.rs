@@ -63,8 +63,16 @@ impl Pattern {
             let before = parser.0;
             let pattern = parser.name_pattern(",")?.pattern;
             let spelled = parser.text_since(before);
-            let is_dotted = spelled.contains('.') && !spelled.starts_with(['/', '\'', '"', '`']);
-            Ok(if is_dotted { Self::Dotted(pattern.into()) } else { pattern })
+            let is_bare = !spelled.starts_with(['/', '\'', '"', '`']);
+            if is_bare && spelled.contains(|character: char| character.is_whitespace() || character == ';') {
+                return Err(format!("put a comma between the names in `{spelled}`, or quotes around it if it is one"));
+            }
+            if let Some(database) = pattern.literal()
+                && parser.take('.')
+            {
+                return Ok(Self::Dotted(Self::Exact(format!("{database}.{}", parser.name(",")?.text)).into()));
+            }
+            Ok(if is_bare && spelled.contains('.') { Self::Dotted(pattern.into()) } else { pattern })
         })
     }
 }

@@ -29,6 +29,7 @@ pub enum FilteredCell {
     /// The log does not give the value for certain.
     Unknown,
     Null,
+    Number(String),
     Text(String),
 }
 
@@ -36,8 +37,21 @@ impl FilteredCell {
     pub fn of(value: Value) -> Self {
         match value {
             Value::EitherSign(_) => Self::Unknown,
+            Value::Signed(_) | Value::Unsigned(_) | Value::Decimal(_) | Value::Float(_) | Value::Double(_) => {
+                plain_text(value).map_or(Self::Null, Self::Number)
+            }
             _ => plain_text(value).map_or(Self::Null, Self::Text),
         }
+    }
+}
+
+/// One spelling for each decimal number, and for the two words that SQL takes for numbers.
+fn shortest_number(text: &str) -> &str {
+    match text {
+        _ if text.eq_ignore_ascii_case("true") => "1",
+        _ if text.eq_ignore_ascii_case("false") => "0",
+        _ if text.contains('.') && !text.contains(['e', 'E']) => text.trim_end_matches('0').trim_end_matches('.'),
+        _ => text,
     }
 }
 
@@ -88,7 +102,7 @@ impl RowFilter {
         let mut passes = !self.excluded_by_default;
         for (index, rule) in self.rules.iter().enumerate().rev() {
             let pattern = &rule.condition.value;
-            let means_null = pattern.literal() == Some("null");
+            let means_null = pattern.literal().is_some_and(|word| word.eq_ignore_ascii_case("null"));
             let matches = match cell_of(index)? {
                 FilteredCell::NoColumn => false,
                 _ if matches!(pattern, Pattern::Any) => true,
@@ -97,6 +111,10 @@ impl RowFilter {
                     false
                 }
                 FilteredCell::Null => means_null,
+                FilteredCell::Number(digits) => match pattern.literal() {
+                    Some(typed) => shortest_number(typed) == shortest_number(&digits),
+                    None => pattern.matches(&digits),
+                },
                 FilteredCell::Text(text) => pattern.matches(&text) || means_null && text == "NULL",
             };
             if matches {

@@ -118,6 +118,9 @@ pub enum Command {
         /// Go on where the log lacks rows that a foreign key deleted or emptied in cascade
         #[arg(long, requires = "undo")]
         allow_lost_children: bool,
+        /// Go on where the script would set a trigger off
+        #[arg(long, requires = "undo")]
+        fire_triggers: bool,
         /// The time zone in which the server is to work out stored generated columns, such as +09:00
         #[arg(long, requires = "undo", value_name = "ZONE", allow_hyphen_values = true)]
         time_zone: Option<String>,

@@ -91,13 +91,26 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
             inspect::stats(&inspection_options(pairs)?, &range.log_range(pairs)?, output.json)
         }
         Command::Sql { range, undo: false, .. } => inspect::sql(&inspection_options(pairs)?, &range.log_range(pairs)?),
-        Command::Sql { range, undo: true, skip_conflicts, overwrite_conflicts, allow_lost_children, time_zone } => {
+        Command::Sql {
+            range,
+            undo: true,
+            skip_conflicts,
+            overwrite_conflicts,
+            allow_lost_children,
+            fire_triggers,
+            time_zone,
+        } => {
             let on_conflict = match (skip_conflicts, overwrite_conflicts) {
                 (true, _) => OnConflict::Skip,
                 (_, true) => OnConflict::Overwrite,
                 _ => OnConflict::Stop,
             };
-            let choices = inspect::UndoChoices { on_conflict, allows_lost_children: allow_lost_children, time_zone };
+            let choices = inspect::UndoChoices {
+                on_conflict,
+                allows_lost_children: allow_lost_children,
+                fires_triggers: fire_triggers,
+                time_zone,
+            };
             inspect::undo(inspection_options(pairs)?, range.log_range(pairs)?, &choices)
         }
         Command::History { table, key, range, output } => {

@@ -147,6 +147,9 @@ impl LogReader<'_> {
                     &Malformed::because("it has no first event".into()),
                 ));
             } else {
+                log::warn!(
+                    "{name} has no readable first event, so the next file's GTIDs must show that it had no change"
+                );
                 predecessor = Predecessor::Empty(log.clone());
             }
         }

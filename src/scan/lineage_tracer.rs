@@ -54,10 +54,21 @@ impl LineageTracer {
         while !Arc::ptr_eq(&self.settled, spreader.history.schema()) {
             self.settled = spreader.history.schema().clone();
             for ColumnCopy { from, to } in self.settled.standing_copies() {
-                spreader.inherit(&from.table, &from.column, &to.table, &to.column);
+                if let Some(column) = column_meant(to, &self.settled) {
+                    spreader.inherit(&from.table, &from.column, &to.table, column);
+                }
             }
         }
     }
+}
+
+/// `None` for a position that its table does not have.
+fn column_meant<'a>(target: &'a SourceColumn, schema: &'a Schema) -> Option<&'a str> {
+    let Some(number) = target.column.strip_prefix('@').and_then(|digits| digits.parse::<usize>().ok()) else {
+        return Some(&target.column);
+    };
+    let mut visible = schema.table(&target.table)?.columns.iter().filter(|column| !column.invisible);
+    Some(&visible.nth(number.checked_sub(1)?)?.name)
 }
 
 impl Catalog for Schema {
@@ -130,7 +141,7 @@ impl Trace<'_> {
         if let Some(Ddl { program: Some(Program { kind, name }), trigger, .. }) = &ddl {
             let subject = if let Some(TriggerDdl::Create(trigger)) = trigger { Some(&trigger.table) } else { None };
             let copies =
-                copy::copies_in_program(Cursor::new(query.sql, dialect, &name.database), subject, self.schema());
+                copy::copies_in_program(Cursor::new(query.sql, dialect, &name.database), name, subject, self.schema());
             let maker = CopyMaker::Program(kind.clone(), name.clone());
             return self.spreader.history.set_standing_copies(maker, copies.iter().flat_map(column_copies).collect());
         }

@@ -29,7 +29,7 @@ impl MaskSpreader<'_> {
         for flow in &copy.flows {
             for source in &flow.from {
                 self.inherit(&source.table, &source.column, &copy.target, &flow.to);
-                if self.may_be_unseen_copy(&source.table, copy) {
+                if !source.is_result() && self.may_be_unseen_copy(&source.table, copy) {
                     self.inherit_by_name(&source.column, &copy.target, &flow.to);
                 }
             }

@@ -65,7 +65,7 @@ fn has_comment_line(before: &[u8]) -> bool {
 }
 
 /// Whether a word can stand before a parenthesis without calling a stored function.
-fn is_built_in(word: &[u8]) -> bool {
+pub(super) fn is_built_in(word: &[u8]) -> bool {
     static NAMES: LazyLock<FxHashSet<&[u8]>> =
         LazyLock::new(|| include_str!("built_in.txt").split_whitespace().map(str::as_bytes).collect());
     NAMES.contains(word) || NAMES.contains(&word.to_ascii_uppercase()[..])

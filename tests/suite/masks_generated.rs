@@ -31,6 +31,8 @@ const EXPRESSIONS: &[&str] = &[
     r"CONCAT('it\'s', @)",
     "CONCAT('表', @)",
     "/*!50000 @ */",
+    "CONCAT(@, fetched())",
+    "d.fetched()",
     "JSON_OBJECT('k', @)",
     "-- a comment's end\n@",
 ];
@@ -67,6 +69,8 @@ const STATEMENTS: &[&str] = &[
     "CREATE TRIGGER {trigger} AFTER DELETE ON {S} FOR EACH ROW UPDATE {T} SET {C} = OLD.{F}",
     "CREATE TRIGGER {trigger} BEFORE {event} ON {S} FOR EACH ROW SET NEW.{M} = {R}",
     "CREATE TRIGGER {trigger} AFTER {event} ON {S} FOR EACH ROW INSERT IGNORE {T} (id, {C}) SELECT id + 700, {E} FROM {S}",
+    "CREATE TRIGGER {trigger} AFTER {event} ON {S} FOR EACH ROW INSERT IGNORE {N} VALUES (NEW.id + 800, {R}, NULL)",
+    "DROP FUNCTION fetched; CREATE FUNCTION fetched() RETURNS TEXT READS SQL DATA RETURN (SELECT MAX({F}) FROM {S})",
     "ALTER TABLE {T} ADD {M} VARCHAR(90) FIRST",
     "ALTER TABLE {T} ADD {M} VARCHAR(200) AS ({G}) STORED",
     "ALTER TABLE {T} ADD {M} VARCHAR(200) AS ({G}) VIRTUAL",
@@ -211,7 +215,8 @@ fn tell_story(database: &mut Database, seed: u64) -> String {
     database.run(
         "SET NAMES utf8mb4, sql_mode = '', binlog_format = ROW; DROP DATABASE d; RESET MASTER; CREATE DATABASE d; USE d;
          CREATE TABLE people (id INT PRIMARY KEY, ssn VARCHAR(90), note VARCHAR(90)); INSERT people VALUES (0, 'SECRET', 'open');
-         CREATE TABLE a (id INT PRIMARY KEY, x VARCHAR(90), note VARCHAR(90)); INSERT a VALUES (0, 'open', 'open')",
+         CREATE TABLE a (id INT PRIMARY KEY, x VARCHAR(90), note VARCHAR(90)); INSERT a VALUES (0, 'open', 'open');
+         CREATE FUNCTION fetched() RETURNS TEXT READS SQL DATA RETURN (SELECT MAX(ssn) FROM people)",
     );
     let masked = Some(("people".into(), "ssn".into()));
     let mut story = Story { database, random: Rng::with_seed(seed), masked, mode: "", statements: Vec::new() };

@@ -87,3 +87,22 @@ fn a_statements_text_shows_nothing_that_a_filter_holds_back() {
     let plain = database.reach(&Binferry::on(database.logs())).with("DATABASE_NAME", "d").once().messages();
     assert_eq!(plain[0]["RawQuery"], "INSERT audit VALUES (4, 'open')");
 }
+
+#[test]
+fn a_rule_takes_a_value_or_a_table_as_sql_would() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE t (id INT, s TEXT, total DECIMAL(8,2), ok BOOL);
+         INSERT t VALUES (1, NULL, 10, TRUE), (2, '10.0', 0, FALSE), (3, '10', 100, FALSE)",
+    );
+    let read = |name: &str, value: &str| Binferry::new().with(name, value).read(database.logs());
+    for (rule, left) in
+        [("s = NULL", "23"), ("total = 10", "23"), ("total = 0", "13"), ("ok = true", "23"), ("s = 10", "12")]
+    {
+        assert_eq!(column(&read("FILTER", &format!("exclude: d.t.{rule}")).messages(), "id").concat(), left, "{rule}");
+    }
+    assert_eq!(read("EXCLUDE_TABLES", "`d`.`t`").ok().stdout, "");
+    for list in ["x t", "x;t"] {
+        read("EXCLUDE_TABLES", list).fails(2, &["comma"]);
+    }
+}

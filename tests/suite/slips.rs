@@ -68,7 +68,7 @@ fn a_slip_that_could_let_values_out_is_refused_and_another_gets_a_warning() {
     ] {
         assert_eq!(read(settings).fails(2, &[phrase]).stdout, "");
     }
-    read("EXECUTE_INTERVALL=1").ok().says(&["did you mean EXECUTE_INTERVAL?"]);
+    read("MAX_CONSUMER=1").ok().says(&["did you mean MAX_CONSUMERS?"]);
     read("TZ=Europe/Berlinn").ok().says(&["Europe/Berlinn"]);
     let sound =
         "MASK_COLUMNS=*.people.NAME, *.*.password?; TZ=CET-1CEST,M3.5.0,M10.5.0/3; DATABASE_URL=x; MARIADB_PORT=1";
@@ -76,7 +76,24 @@ fn a_slip_that_could_let_values_out_is_refused_and_another_gets_a_warning() {
 
     let binferry = Binferry::new();
     binferry.write(".env", "INCLUDE_TABELS=orders");
-    binferry.read(fixture("values-people")).says(&["did you mean INCLUDE_TABLES?"]);
+    binferry.read(fixture("values-people")).fails(2, &["did you mean INCLUDE_TABLES?"]);
+    for text in [
+        "MASK_COLUMNS=*.people.name\nMASK_COLUMNS=*.people.last_name",
+        "MASK_COLUMNS=*.people.name\nMASK_COLUMNS=",
+        "MASK_COLUMNS=*.people.name,\n  *.people.last_name",
+        "MASK_COLUMNS=\n*.people.name",
+        "A=1\n\u{FEFF}MASK_COLUMNS=*.people.name",
+        "set MASK_COLUMNS=*.people.name",
+        "$env:FILTER='exclude: *.people'",
+        "- EXCLUDE_TABLES=people",
+        "HASH_KEY=abcMASK_COLUMNS=*.people.name",
+        "export HASH_KEY=abc MASK_COLUMNS=*.people.name",
+    ] {
+        binferry.write(".env", text);
+        assert_eq!(binferry.read(fixture("values-people")).fails(2, &[".env, line"]).never_says(&["abc"]).stdout, "");
+    }
+    binferry.write(".env", "# MASK_COLUMNS=a.b.c\nLOG_FILTER=x\nFILTER=\n\nMASK_COLUMNS=*.people.name\nOTHER=1");
+    assert_eq!(binferry.read(fixture("values-people")).messages()[0]["Data"]["name"], "'***'");
 }
 
 #[test]

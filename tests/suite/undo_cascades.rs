@@ -81,3 +81,39 @@ fn an_update_that_cascaded_is_undone_whether_or_not_the_server_logs_that() {
     assert!(apply(&database, &undo(&database, &mistake, "", &[]).ok().stdout).stdout.contains("Undone."));
     assert_eq!(dump(&mut database, "SELECT * FROM p, c"), "1,7,1");
 }
+
+#[test]
+fn a_child_comes_back_to_its_own_parents_or_not_at_all() {
+    let mut database = Database::start(WITH_GTIDS);
+    for later in ["DELETE FROM other", "INSERT p VALUES (1)"] {
+        start_over(
+            &mut database,
+            &format!(
+                "{PARENT}; {CHILD}; CREATE TABLE other LIKE p; INSERT other VALUES (5); INSERT p VALUES (1);
+                 ALTER TABLE c ADD o INT, ADD FOREIGN KEY (o) REFERENCES other (id); INSERT c VALUES (7, 1, 5)"
+            ),
+        );
+        let mistake = commit(&mut database, "DELETE FROM p");
+        database.run(later);
+        for flags in [&[][..], &["--skip-conflicts"]] {
+            try_apply(&database, &undo(&database, &mistake, "", flags).ok().stdout, &["--force"]);
+            assert_eq!(dump(&mut database, "SELECT * FROM c"), "", "{later} {flags:?}");
+        }
+    }
+}
+
+#[test]
+fn children_come_back_across_harmless_migrations_and_by_two_ways() {
+    let mut database = Database::start(WITH_GTIDS);
+    database.run(&format!(
+        "{PARENT}; CREATE TABLE a (id INT PRIMARY KEY, pid INT, cid INT, e ENUM('new', 'sent'),
+           FOREIGN KEY (pid) REFERENCES p (id) ON DELETE CASCADE); {CHILD};
+         ALTER TABLE a ADD FOREIGN KEY (cid) REFERENCES c (id) ON DELETE CASCADE;
+         INSERT p VALUES (1); INSERT c VALUES (7, 1); INSERT a VALUES (3, 1, 7, 'sent');
+         ALTER TABLE c MODIFY pid INT NOT NULL; ALTER TABLE a MODIFY e ENUM('new', 'paid', 'sent')"
+    ));
+    let mistake = commit(&mut database, "DELETE FROM p");
+    database.run("ALTER TABLE a MODIFY e VARCHAR(9), ADD x INT DEFAULT 0x10");
+    apply(&database, &undo(&database, &mistake, "", &[]).ok().stdout);
+    assert_eq!(dump(&mut database, "SELECT * FROM c, a"), "7,1,3,1,7,sent,16");
+}

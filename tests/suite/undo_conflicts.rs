@@ -42,7 +42,7 @@ fn only_the_columns_of_the_mistake_are_written() {
     database.run("SET timestamp = 1200000000; UPDATE users SET password = 'new' WHERE id = 1");
     for gtid in [mistake, kept_clock] {
         let script = undo(&database, &gtid, "", &[]).ok().never_says(&["conflict"]).stdout;
-        assert!(!script.contains("password"));
+        assert!(!script.contains("`password`"));
         assert!(apply(&database, &script).stdout.contains("Undone."));
     }
     assert_eq!(
@@ -112,7 +112,7 @@ fn an_error_or_a_lost_connection_commits_nothing_in_a_client_that_goes_on() {
     let mistake = commit(&mut database, "UPDATE users SET email = CONCAT(email, '!')");
     let script = undo(&database, &mistake, "", &[]).ok().stdout;
     let before = dump(&mut database, USERS);
-    let interrupted = script.replacen("@stop, 1);\n", "@stop, 1);\nKILL CONNECTION_ID();\nDO 0;\n", 1);
+    let interrupted = script.replacen("0, -1));\n", "0, -1));\nKILL CONNECTION_ID();\nDO 0;\n", 1);
     assert_ne!(interrupted, script);
     try_apply(&database, &interrupted, &["--force", "--reconnect"]).says(&["ERROR"]);
     assert_eq!(dump(&mut database, USERS), before);
@@ -229,4 +229,19 @@ fn the_session_gets_its_settings_back() {
     let script = undo(&database, &mistake, "", &[]).ok().stdout;
     let shown = apply(&database, &format!("SET foreign_key_checks = 0;\n{show}{script}{show}")).stdout;
     assert_eq!(shown.lines().nth(1), shown.lines().last());
+}
+
+#[test]
+fn a_trigger_fires_again_only_if_it_is_asked_to() {
+    let mut database = users();
+    database.run(
+        "CREATE TABLE stock (n INT); INSERT stock VALUES (100);
+         CREATE TRIGGER takes AFTER INSERT ON users FOR EACH ROW UPDATE stock SET n = n - 1",
+    );
+    let mistake = commit(&mut database, "DELETE FROM users WHERE id = 1");
+    let script = undo(&database, &mistake, "", &[]).ok().stdout;
+    try_apply(&database, &script, &[]).says(&["Nothing was undone", "takes", "--fire-triggers"]);
+    assert_eq!(dump(&mut database, "SELECT * FROM stock"), "100");
+    apply(&database, &undo(&database, &mistake, "", &["--fire-triggers"]).ok().stdout);
+    assert_eq!(dump(&mut database, "SELECT * FROM stock"), "99");
 }

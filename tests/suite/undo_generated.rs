@@ -31,11 +31,14 @@ const TYPES: &[&str] = &[
     "VARBINARY(20)",
     "TEXT",
     "ENUM('1', '200', 'é')",
+    "ENUM('é', 'new', '200', '1')",
+    "DATE",
     "DATETIME(3)",
     "DATETIME",
     "TIMESTAMP(3) NULL",
 ];
-const VALUES: &[&str] = &["NULL", "1", "200", "-5", "12.3456", "'é'", "'Ж '", "'2026-03-02 01:00:00.678'"];
+const VALUES: &[&str] =
+    &["NULL", "1", "200", "-5", "12.3456", "'é'", "'Ж '", "0x10", "b'11'", "'2026-03-02 01:00:00.678'"];
 
 /// `T` is a table, `C` and `D` are columns of it, `Y` is a type and `V` a value.
 const WRITES: &[&str] = &[
@@ -57,6 +60,9 @@ const MIGRATIONS: &[&str] = &[
     "ALTER TABLE {T} ADD {new} {Y}",
     "ALTER TABLE {T} ADD {new} VARCHAR(9) NOT NULL DEFAULT 'it''s' AFTER id",
     "ALTER TABLE {T} ADD {new} INT NOT NULL",
+    "ALTER TABLE {T} ADD {new} {Y} DEFAULT {V}",
+    "ALTER TABLE {T} MODIFY up INT NOT NULL",
+    "CREATE TRIGGER {new} AFTER INSERT ON {T} FOR EACH ROW UPDATE k SET id = id + 1",
     "ALTER TABLE {T} ADD {new} BIGINT AS (LENGTH({C})) STORED",
     "ALTER TABLE {T} ADD {new} VARCHAR(30) AS (LEFT({C}, 10)) STORED",
     "ALTER TABLE {T} ALTER {C} SET DEFAULT {V}",

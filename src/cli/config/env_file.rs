@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::names::{Values, is_borrowed, is_setting};
-use super::typos::refuse_near_miss;
+use super::typos::{guards, refuse_near_miss};
 use crate::error::{Error, Result};
 use crate::settings::is_secret;
 
@@ -30,15 +30,32 @@ pub fn read(path: &Path, other_names: &mut Vec<String>, warnings: &mut Vec<Strin
     Ok(values)
 }
 
-/// Lines for other programs are passed over, whatever they hold.
+/// Lines for other programs are passed over, unless a mask or a filter could get lost that way.
 fn parse(text: &str, other_names: &mut Vec<String>, warnings: &mut Vec<String>) -> Result<Values, String> {
     let mut values = Values::new();
+    let mut previous_guard = None;
     for (line, number) in text.lines().map(str::trim).zip(1..) {
+        if line.starts_with('#') {
+            continue;
+        }
         let line =
             line.strip_prefix("export").filter(|rest| rest.starts_with([' ', '\t'])).map_or(line, str::trim_start);
         let (name, rest) = line.split_at(
             line.find(|character: char| !character.is_ascii_alphanumeric() && character != '_').unwrap_or(line.len()),
         );
+        if let Some(guard) = guards().find(|guard| has_assignment(rest, guard)) {
+            return Err(format!("line {number}: {guard} must stand at the start of a line of its own"));
+        }
+        let own_guard = guards().find(|&guard| guard == name);
+        if let Some(guard) = std::mem::replace(&mut previous_guard, own_guard)
+            && !line.is_empty()
+            && !rest.trim_start().starts_with('=')
+        {
+            return Err(format!("line {number}: this seems to belong to {guard}, whose value must be on one line"));
+        }
+        if own_guard.is_some() && values.get(name).is_some_and(|earlier| !earlier.is_empty()) {
+            return Err(format!("line {number}: {name} is set a second time; join its values with a comma"));
+        }
         if is_setting(name) {
             let value = rest
                 .trim_start()
@@ -59,6 +76,15 @@ fn parse(text: &str, other_names: &mut Vec<String>, warnings: &mut Vec<String>) 
         }
     }
     Ok(values)
+}
+
+/// After a lost line break, a name follows a value directly. Only a name of one word may well end another.
+fn has_assignment(text: &str, name: &str) -> bool {
+    let uncommented = text.split(" #").next().unwrap_or_default();
+    uncommented.match_indices(name).any(|(at, _)| {
+        uncommented[at + name.len()..].trim_start().starts_with(['=', ':'])
+            && (name.contains('_') || !uncommented[..at].ends_with('_'))
+    })
 }
 
 fn parse_value(text: &str, is_secret: bool) -> Result<String, &'static str> {

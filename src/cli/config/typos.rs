@@ -15,6 +15,11 @@ const FILTERS: &[&str] = &[
     "BLACKLIST_TABLES",
 ];
 
+/// The settings whose loss would let values out.
+pub fn guards() -> impl Iterator<Item = &'static str> {
+    MASKS.iter().chain(FILTERS).copied()
+}
+
 /// Fails on a name that seems meant for a setting which holds values back, as those would then go out.
 pub fn refuse_near_miss(name: &str) -> Result<()> {
     let letters = |name: &str| name.to_uppercase().replace(|character: char| !character.is_ascii_alphanumeric(), "");

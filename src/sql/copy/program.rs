@@ -12,7 +12,12 @@ use crate::sql::{Cursor, TableName};
 const PASSES: usize = 4;
 
 /// `subject` is a trigger's table. The cursor must have the program's own database.
-pub fn copies_in_program(definition: Cursor, subject: Option<&TableName>, catalog: &dyn Catalog) -> Vec<Copy> {
+pub fn copies_in_program(
+    definition: Cursor,
+    name: &TableName,
+    subject: Option<&TableName>,
+    catalog: &dyn Catalog,
+) -> Vec<Copy> {
     let mut body = definition;
     if subject.is_some() {
         while !body.eat_all(&["EACH", "ROW"]) && body.token.kind != Kind::End {
@@ -20,7 +25,8 @@ pub fn copies_in_program(definition: Cursor, subject: Option<&TableName>, catalo
         }
     }
     let row = |name: &str| Some(Relation { name: name.to_owned(), ..Relation::of_table(subject?.clone(), catalog) });
-    let mut program = Program { reader: QueryReader::new(catalog), subject, copies: Vec::new() };
+    let mut program = Program { reader: QueryReader::new(catalog), name, subject, copies: Vec::new() };
+    program.reader.is_in_program = true;
     program.reader.trigger_rows = ["NEW", "OLD"].into_iter().filter_map(row).collect();
     for _ in 0..PASSES {
         program.copies.clear();
@@ -31,6 +37,7 @@ pub fn copies_in_program(definition: Cursor, subject: Option<&TableName>, catalo
 
 struct Program<'a> {
     reader: QueryReader<'a>,
+    name: &'a TableName,
     subject: Option<&'a TableName>,
     copies: Vec<Copy>,
 }
@@ -49,6 +56,10 @@ impl Program<'_> {
             } else if cursor.is("SELECT") {
                 let values = self.reader.query(&mut { cursor });
                 self.take_into(cursor, &values);
+            } else if cursor.eat("RETURN") {
+                let SourceColumn { table, column } = SourceColumn::result_of(self.name);
+                let flows = vec![Flow { to: column, from: self.reader.expression(&mut cursor) }];
+                self.copies.push(Copy { target: table, flows, ..Copy::default() });
             } else if cursor.eat("FETCH") {
                 cursor.eat_all(&["NEXT", "FROM"]);
                 cursor.eat("FROM");

@@ -5,6 +5,8 @@ use super::relation::{Catalog, Column, Relation, SourceColumn};
 use crate::sql::lexer::Kind;
 use crate::sql::{Cursor, TableName};
 
+use crate::sql::reach::is_built_in;
+
 /// The servers allow 63 nested queries. What lies deeper counts as an unknown table.
 const MAX_DEPTH: usize = 64;
 
@@ -39,6 +41,8 @@ pub(super) struct QueryReader<'a> {
     pub trigger_rows: Vec<Relation>,
     pub variables: Relation,
     pub cursors: Vec<Relation>,
+    /// The statement runs later, when its tables may have other columns.
+    pub is_in_program: bool,
     common_tables: Vec<Relation>,
     depth: usize,
 }
@@ -59,6 +63,7 @@ impl<'a> QueryReader<'a> {
             trigger_rows: Vec::new(),
             variables: Relation::default(),
             cursors: Vec::new(),
+            is_in_program: false,
             common_tables: Vec::new(),
             depth: 0,
         }
@@ -291,10 +296,14 @@ impl<'a> QueryReader<'a> {
                 sources.extend(result.columns.into_iter().flat_map(|column| column.sources));
             } else if !may_be_name {
                 cursor.advance();
-            } else if let Some((qualifier, name)) = cursor.qualified_name()
-                && !cursor.at(b'(')
-            {
-                sources.extend(self.look_up(qualifier.as_deref(), &name));
+            } else {
+                let mut start = cursor;
+                let Some((qualifier, name)) = cursor.qualified_name() else { continue };
+                if !cursor.at(b'(') {
+                    sources.extend(self.look_up(qualifier.as_deref(), &name));
+                } else if qualifier.is_some() || !is_built_in(name.as_bytes()) {
+                    sources.extend(start.table_name().as_ref().map(SourceColumn::result_of));
+                }
             }
         }
         sources

@@ -135,3 +135,17 @@ impl Relation {
         self.unknown_tables.dedup();
     }
 }
+
+impl SourceColumn {
+    const RESULT: &str = "()";
+
+    /// What a stored function returns, as the one column of a table that is named after it.
+    pub fn result_of(function: &TableName) -> Self {
+        let table = TableName::new(&function.database, function.table.to_lowercase() + Self::RESULT);
+        Self { table, column: Self::RESULT.into() }
+    }
+
+    pub fn is_result(&self) -> bool {
+        self.column == Self::RESULT
+    }
+}

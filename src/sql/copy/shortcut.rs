@@ -3,6 +3,8 @@
 use crate::sql::Cursor;
 use crate::sql::lexer::Kind;
 
+use crate::sql::reach::is_built_in;
+
 const CONSTANTS: &[&str] = &["NULL", "TRUE", "FALSE", "DEFAULT", "CURRENT_TIMESTAMP", "_binary", "_utf8mb4", "ROW"];
 
 /// Whether it is an INSERT of constants, or an UPDATE of one table in which no value comes from another column than its
@@ -49,7 +51,7 @@ fn skip_value_of(column: &[u8], cursor: &mut Cursor) -> bool {
         let is_constant = cursor.is_any(CONSTANTS);
         let starts_query = cursor.is("SELECT");
         let token = cursor.advance();
-        let is_function = token.kind == Kind::Word && !starts_query && cursor.at(b'(');
+        let is_function = token.kind == Kind::Word && !starts_query && cursor.at(b'(') && is_built_in(token.text);
         match token.kind {
             Kind::Symbol(b'(') => depth += 1,
             Kind::Symbol(b')') => depth = depth.saturating_sub(1),

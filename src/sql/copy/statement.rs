@@ -22,6 +22,7 @@ pub struct Copy {
 
 #[derive(Debug)]
 pub struct Flow {
+    /// A column's name. In a stored program, `@2` is whichever column is the second visible one when it runs.
     pub to: String,
     pub from: Vec<SourceColumn>,
 }
@@ -113,12 +114,17 @@ fn insert(mut cursor: Cursor, reader: &mut QueryReader) -> Option<Copy> {
     if cursor.eat("SET") {
         copy.flows = assignments(&mut cursor, reader).into_iter().map(|assignment| assignment.flow).collect();
     } else {
+        let goes_by_position = listed.is_empty() && reader.is_in_program;
         copy.filled = if listed.is_empty() { target.visible_names() } else { listed };
         if !cursor.is_any(&["VALUES", "VALUE"]) {
             reader.scopes.clear();
         }
         let result = reader.query(&mut cursor);
         copy.flows = flows_into(&copy.filled, &result);
+        if goes_by_position {
+            let numbered: Vec<_> = (1..=result.columns.len()).map(|number| format!("@{number}")).collect();
+            copy.flows.extend(flows_into(&numbered, &result));
+        }
         copy.unknown_tables = result.unknown_tables;
     }
     if cursor.eat_all(&["ON", "DUPLICATE", "KEY", "UPDATE"]) {

@@ -87,6 +87,18 @@ pub fn descendants(parent: &TableName, schema: &Schema) -> BTreeSet<TableName> {
     found
 }
 
+/// How many tables a cascade can come to this one from. A child has more than each of its parents.
+pub fn ancestor_count(child: &TableName, schema: &Schema) -> usize {
+    let mut found = BTreeSet::from([child.clone()]);
+    let mut unvisited = vec![child.clone()];
+    while let Some(name) = unvisited.pop() {
+        let keys = schema.table(&name).into_iter().flat_map(|table| &table.cascades);
+        unvisited
+            .extend(keys.map(|key| schema.key(&key.parent).into_owned()).filter(|parent| found.insert(parent.clone())));
+    }
+    found.len() - 1
+}
+
 /// An engine without transactions reads a foreign key and forgets it.
 pub fn enforced_keys<'a>(
     parent: &TableName,
@@ -207,7 +219,7 @@ impl Replay {
             (TableChange::Renamed, Some(old), Some(new)) => (old.stored, new, old.loose_columns),
             (TableChange::Altered(summary), Some(old), Some(new)) if names_dropped_keys(summary, &old.definition) => {
                 let refills = refills(summary, &old.definition, &new);
-                let is_loose = |&column: &usize| matches!(refills[column], Refill::Column(former) if old.loose_columns.contains(&former));
+                let is_loose = |&column: &usize| matches!(refills[column], Refill::Column { former, .. } if old.loose_columns.contains(&former));
                 let loose_columns = (0..refills.len()).filter(is_loose).collect();
                 (self.store.alter(old.stored, &refills)?, new, loose_columns)
             }
@@ -348,8 +360,10 @@ fn refills(summary: &AlterSummary, old: &TableDef, new: &TableDef) -> Vec<Refill
         ColumnOrigin::Added(default) => Refill::Value(SqlValue::of_added(column, default)),
         ColumnOrigin::Clipped(_) => Refill::Value(None),
         ColumnOrigin::Kept(name) | ColumnOrigin::Redefined(name) => {
-            let former = old.position(name).filter(|&former| keeps_values(column, &old.columns[former]));
-            former.map_or(Refill::Value(None), Refill::Column)
+            match old.position(name).filter(|&former| keeps_values(column, &old.columns[former])) {
+                Some(former) => Refill::Column { former, keeps_null: column.not_null == Some(false) },
+                None => Refill::Value(None),
+            }
         }
     };
     summary.columns.iter().zip(&new.columns).map(refill).collect()

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use super::choices::{OnConflict, UndoChoices};
-use super::head::{events_of, listed, way_round_trigger};
+use super::head::{TRIGGER_ADVICE, events_of, listed, way_round_trigger};
 use super::tables::{Tables, UndoneTable};
 use crate::change::Operation;
 use crate::cli::inspect::literal::quoted;
 use crate::sql::TableName;
 use crate::sql::ddl::{Cascade, ReferentialAction};
 
-pub fn checks(tables: &Tables, choices: &UndoChoices, has_conflicts: bool) -> String {
+pub fn checks(tables: &Tables, choices: &UndoChoices, fires_triggers: bool, has_conflicts: bool) -> String {
     let reason = if has_conflicts && choices.on_conflict == OnConflict::Stop {
         quoted("the head of the script lists conflicts with later changes")
     } else {
@@ -22,6 +22,8 @@ pub fn checks(tables: &Tables, choices: &UndoChoices, has_conflicts: bool) -> St
         sql += &column_check(name, table);
         if !table.companions.is_empty() {
             sql += &trigger_check(name, &events_of(table), "", &way_round_trigger(table));
+        } else if !fires_triggers {
+            sql += &trigger_check(name, &events_of(table), "", TRIGGER_ADVICE);
         }
         if table.plan.layout.primary_key.is_empty() && table.steps[Operation::Insert] > 0 {
             let consequence = "could change the rows that come back. Drop it for the undo";

@@ -76,7 +76,10 @@ pub fn undo(mut options: ReadOptions, log_range: LogRange, choices: &UndoChoices
     };
     add_child_tables(&mut survey, &options);
     let keys = read_later_changes(remainder, &options, &mut survey, &mut onlooker)?;
-    let conflicts = survey.touches.conflicts()?;
+    let mut conflicts = survey.touches.conflicts()?;
+    conflicts.join_families(&survey.cascaded, survey.changes);
+    // To leave a trigger's table out is the way to leave its work to the trigger.
+    let fires_triggers = choices.fires_triggers || !survey.left_out.is_empty();
     let mut script = reverse(&mut survey, &keys, &log_range, &options, choices)?;
     survey.tables.retain(|_, table| !events_of(table).is_empty());
 
@@ -93,6 +96,7 @@ pub fn undo(mut options: ReadOptions, log_range: LogRange, choices: &UndoChoices
         conflict_count: conflicts.changes.count,
         searched_to: reached,
         triggers: &triggers,
+        fires_triggers,
         longest_statement: script.body.longest_statement,
         schema: &survey.schema,
         cautions,
@@ -103,7 +107,7 @@ pub fn undo(mut options: ReadOptions, log_range: LogRange, choices: &UndoChoices
     }
     let comments = findings.comments(&describe_conflicts(&mut script.body, &conflicts)?);
     let setting = if script.skips_foreign_keys { foreign_key_setting(true) } else { String::new() };
-    let checks = checks(&survey.tables, choices, conflicts.changes.count > 0);
+    let checks = checks(&survey.tables, choices, fires_triggers, conflicts.changes.count > 0);
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     write!(out, "{comments}{SAVE_SESSION}{PREAMBLE}{setting}{checks}").map_err(Error::output)?;
     script.body.print(&conflicts, &script.with_children, choices.on_conflict, &mut out)?;

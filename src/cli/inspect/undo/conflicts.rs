@@ -113,6 +113,21 @@ pub struct Conflicts {
     pub chained: ChangeSet,
 }
 
+impl Conflicts {
+    /// A change and the logged cascades before it stand or fall together. `count` is that of all changes.
+    pub fn join_families(&mut self, cascaded: &ChangeSet, count: u64) {
+        let mut first = 0;
+        for parent in (0..count).filter(|&change| !cascaded.contains(change)) {
+            let family = std::mem::replace(&mut first, parent + 1)..=parent;
+            if *family.start() < parent {
+                let is_conflict = family.clone().any(|change| self.changes.contains(change));
+                family
+                    .for_each(|change| if is_conflict { &mut self.changes } else { &mut self.chained }.insert(change));
+            }
+        }
+    }
+}
+
 impl ChangeSet {
     pub fn contains(&self, change: u64) -> bool {
         self.bits.get(change as usize / 64).is_some_and(|word| word >> (change % 64) & 1 == 1)

@@ -16,6 +16,8 @@ const STEP_KINDS: [Operation; 3] = [Operation::Insert, Operation::Update, Operat
 /// The least that a server or a client takes by default.
 const SAFE_STATEMENT_BYTES: usize = 4 << 20;
 
+pub const TRIGGER_ADVICE: &str = "would fire again. Drop it for the undo or add --fire-triggers";
+
 /// What is known once the whole log has been read.
 pub struct Findings<'a> {
     /// The transactions, in words.
@@ -27,6 +29,7 @@ pub struct Findings<'a> {
     pub searched_to: String,
     /// The triggers that the log has shown, and that are still there.
     pub triggers: &'a BTreeMap<TableName, Trigger>,
+    pub fires_triggers: bool,
     pub longest_statement: usize,
     /// That at the end of the range.
     pub schema: &'a Schema,
@@ -92,10 +95,15 @@ impl Findings<'_> {
         let fires =
             |trigger: &&Trigger| trigger.table == *name && trigger.events.iter().any(|event| events.contains(event));
         for trigger in self.triggers.values().filter(fires) {
-            let effect = if table.companions.is_empty() { "will fire again".into() } else { way_round_trigger(table) };
+            let effect = match (table.companions.is_empty(), self.fires_triggers) {
+                (false, _) => way_round_trigger(table),
+                (true, true) => "will fire again".into(),
+                (true, false) => TRIGGER_ADVICE.into(),
+            };
             cautions.push(format!("the trigger {} on {name} {effect}", trigger.name.table));
         }
-        if !self.schema.database(&name.database).is_some_and(|database| database.has_all_tables) {
+        if self.fires_triggers && !self.schema.database(&name.database).is_some_and(|database| database.has_all_tables)
+        {
             cautions.push(format!("{name} may have triggers that are older than the log, and those will fire again"));
         }
         let unknown = table.migrations.added.iter().filter(|(_, value)| value.is_none()).map(|(column, _)| column);

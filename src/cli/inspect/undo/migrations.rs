@@ -119,12 +119,7 @@ pub fn keeps_values(new: &ColumnDef, old: &ColumnDef) -> bool {
         (DataType::Enum(_) | DataType::Set(_), _) => true,
         (new_type, old_type) => new_type == old_type && new.scale == old.scale,
     };
-    let may_lose_null = new.not_null != Some(false) && old.not_null != Some(true);
-    holds(new, old)
-        && is_spelled_alike
-        && new.charset == old.charset
-        && new.generated == old.generated
-        && !may_lose_null
+    holds(new, old) && is_spelled_alike && new.charset == old.charset && new.generated == old.generated
 }
 
 /// Whether the new column takes every value of the old one, NULL aside.
@@ -148,7 +143,15 @@ fn holds(new: &ColumnDef, old: &ColumnDef) -> bool {
         (Time { digits: new }, Time { digits: old })
         | (DateTime { digits: new }, DateTime { digits: old })
         | (Timestamp { digits: new }, Timestamp { digits: old }) => new >= old,
-        (Enum(new), Enum(old)) | (Set(new), Set(old)) => new.starts_with(old),
+        (Set(new), Set(old)) => new.starts_with(old),
+        (Enum(new), Enum(old)) => old.iter().all(|label| new.contains(label)),
+        (VarChar { length }, Enum(labels)) => {
+            labels.iter().all(|label| label.chars().count() as u64 <= u64::from(*length))
+        }
+        (Decimal, Integer { bytes, .. }) => {
+            u32::from(whole_digits(new)) > (8.0 * f64::from(*bytes) * std::f64::consts::LOG10_2) as u32
+        }
+        (DateTime { .. }, DataType::Date) => true,
         (new, old) => new == old,
     };
     is_as_large && (new.charset == old.charset || new.charset == Some(Charset::Utf8mb4) && !is_binary)

@@ -1,9 +1,10 @@
 //! The second look at the range, which writes the steps that undo it.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::cascades::{Consequence, Consequences, outlasts_parents_undo};
+use super::cascades::{Consequence, Consequences, ancestor_count, outlasts_parents_undo};
 use super::choices::{OnConflict, UndoChoices};
 use super::conflicts::ChangeSet;
 use super::foreign_keys::PresentKeys;
@@ -48,6 +49,9 @@ pub struct Script {
     pub skips_foreign_keys: bool,
     /// The end of the open transaction, and its heading.
     transaction: Option<(Coordinates, String)>,
+    /// The steps for the rows of a logged cascade, by how far their tables are from the top. The log has a row before
+    /// its children, and they must come back in that order too.
+    held_back: BTreeMap<usize, Body>,
 }
 
 impl Script {
@@ -59,20 +63,42 @@ impl Script {
             lost_children: BTreeSet::new(),
             skips_foreign_keys: false,
             transaction: None,
+            held_back: BTreeMap::new(),
         })
     }
 
     /// A heading goes on the stack after its transaction's steps, so that it comes off before them.
     pub fn end_transaction(&mut self) -> Result<()> {
+        self.release()?;
         self.transaction.take().map_or(Ok(()), |(_, heading)| self.body.push_text(&heading))
     }
 
-    fn enter(&mut self, origin: &Origin) -> Result<()> {
+    fn hold_back(&mut self, depth: usize, written: &Written) -> Result<()> {
+        let body = match self.held_back.entry(depth) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Body::new()?),
+        };
+        // They are turned round once more on their way to the stack.
+        written.steps.chunks(1).try_for_each(|step| body.push_steps(self.changes, &written.row, step))
+    }
+
+    fn release(&mut self) -> Result<()> {
+        for mut body in std::mem::take(&mut self.held_back).into_values().rev() {
+            body.each_line(|line| self.body.push(&line))?;
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, origin: &Origin, is_cascaded: bool) -> Result<()> {
+        if !is_cascaded {
+            self.release()?;
+        }
+        let skips_foreign_keys = origin.skips_foreign_keys && !is_cascaded;
         // Like a heading, the setting goes on the stack after the steps that it is for.
-        if self.skips_foreign_keys != origin.skips_foreign_keys && self.changes > 0 {
+        if self.skips_foreign_keys != skips_foreign_keys && self.changes > 0 {
             self.body.push_text(&foreign_key_setting(self.skips_foreign_keys))?;
         }
-        self.skips_foreign_keys = origin.skips_foreign_keys;
+        self.skips_foreign_keys = skips_foreign_keys;
         if self.transaction.as_ref().is_none_or(|(end, _)| *end != origin.transaction.end) {
             self.end_transaction()?;
             self.transaction = Some((origin.transaction.end, comment(&describe(origin))));
@@ -141,8 +167,12 @@ impl Reverser<'_> {
         Ok(writer.flaw.map_or(Ok(Written { steps: writer.steps, row }), Err))
     }
 
-    fn push(&mut self, name: &TableName, kind: Operation, written: &Written) -> Result<()> {
+    fn count_step(&mut self, name: &TableName, kind: Operation) {
         self.survey.tables.get_mut(name).expect("the survey has met it").steps[kind] += 1;
+    }
+
+    fn push(&mut self, name: &TableName, kind: Operation, written: &Written) -> Result<()> {
+        self.count_step(name, kind);
         self.script.body.push_steps(self.script.changes, &written.row, &written.steps)
     }
 
@@ -156,11 +186,13 @@ impl Reverser<'_> {
             Flaw::Unknown => format!("has a row whose value in {column} is not in the log"),
             Flaw::Lost => {
                 let statement = table.migrations.last.as_deref().unwrap_or_default();
-                let reason = format!("has lost the column {column}, or that holds less now, as of the {statement}");
+                let reason = format!(
+                    "has lost the column {column}, or its type may not keep the values now, as of the {statement}"
+                );
                 return refusal_with(
                     name,
                     &reason,
-                    "widen a narrowed column again, or leave the table out with EXCLUDE_TABLES",
+                    "give the column its former type for the undo, or undo only other tables with EXCLUDE_TABLES",
                 );
             }
         };
@@ -237,19 +269,6 @@ impl Reverser<'_> {
     }
 }
 
-/// Whether this update may be a logged cascade, which the undo of its parent's update takes back by itself.
-fn may_follow_parent(origin: &Origin, plan: &TablePlan, changed: &Changed) -> bool {
-    let explains = |key: &Cascade| {
-        let is_in_key = |&column: &usize| {
-            key.columns.iter().any(|name| crate::sql::same_name(name, &plan.layout.columns[column].name))
-        };
-        key.on_update == Some(ReferentialAction::Cascade) && changed.checked.iter().all(is_in_key)
-    };
-    origin.logs_cascades
-        && !origin.skips_foreign_keys
-        && plan.layout.definition.as_ref().is_none_or(|table| table.cascades.iter().any(explains))
-}
-
 impl Emitter for Reverser<'_> {
     type Prepared = ();
 
@@ -261,7 +280,8 @@ impl Emitter for Reverser<'_> {
         if !changed.needs_step(change) || self.script.changes == self.survey.changes {
             return Ok(());
         }
-        self.script.enter(origin)?;
+        let is_cascaded = self.survey.is_cascaded(self.script.changes, origin);
+        self.script.enter(origin, is_cascaded)?;
         let checks_keys = !origin.skips_foreign_keys;
         if change.before.is_some() && checks_keys && !origin.logs_cascades {
             self.bring_back_children(origin, change, &changed)?;
@@ -273,7 +293,8 @@ impl Emitter for Reverser<'_> {
         let written = self.write(name, [before.as_ref(), after.as_ref()], |writer| match (&before, &after) {
             (Some(before), Some(after)) => {
                 writer.undo_update(before, after, &changed, checks_keys);
-                if may_follow_parent(origin, change.table, &changed) {
+                // The undo of the parent's update may have taken it back already.
+                if is_cascaded {
                     writer.accept_undone(before, &changed);
                 }
             }
@@ -286,7 +307,13 @@ impl Emitter for Reverser<'_> {
             Operation::Delete => Operation::Insert,
             other => other,
         };
-        self.push(name, kind, &written.map_err(|flaw| self.flawed(name, flaw, origin))?)?;
+        let written = written.map_err(|flaw| self.flawed(name, flaw, origin))?;
+        if is_cascaded && kind == Operation::Insert {
+            self.count_step(name, kind);
+            self.script.hold_back(ancestor_count(name, self.schema()), &written)?;
+        } else {
+            self.push(name, kind, &written)?;
+        }
         self.script.changes += 1;
         Ok(())
     }

@@ -28,7 +28,11 @@ pub struct StoredRow {
 
 /// Where a column's values come from when its table is altered.
 pub enum Refill {
-    Column(usize),
+    /// Where NULL is not kept, the value that takes its place is not known.
+    Column {
+        former: usize,
+        keeps_null: bool,
+    },
     Value(Option<SqlValue>),
 }
 
@@ -73,7 +77,11 @@ impl RowStore {
         let new = self.create(columns.len())?;
         let mut values = Vec::new();
         let sources = listed(columns.iter().map(|refill| match refill {
-            Refill::Column(column) => format!("c{column}"),
+            Refill::Column { former, keeps_null: true } => format!("c{former}"),
+            Refill::Column { former, keeps_null: false } => {
+                values.push(Some(SqlValue::null()));
+                format!("NULLIF(c{former}, ?)")
+            }
             Refill::Value(value) => {
                 values.push(value.clone());
                 "?".into()

@@ -51,13 +51,13 @@ impl Body {
 
     pub fn push_steps(&mut self, change: u64, row: &[u8], steps: &[Step]) -> Result<()> {
         for &Step { ref sql, is_alternative, ref proof, count } in steps.iter().rev() {
-            self.longest_statement = self.longest_statement.max(sql.len()).max(proof.len());
             self.push(&Line { change: Some(change), is_alternative, count, row, sql, proof })?;
         }
         Ok(())
     }
 
-    fn push(&mut self, line: &Line) -> Result<()> {
+    pub fn push(&mut self, line: &Line) -> Result<()> {
+        self.longest_statement = self.longest_statement.max(line.sql.len()).max(line.proof.len());
         let change = line.change.unwrap_or(NO_CHANGE).to_le_bytes();
         let flags = [line.is_alternative.into(), (line.count == RowCount::Variable).into()];
         let [row_length, sql_length] = [line.row, line.sql].map(|part| (part.len() as u64).to_le_bytes());

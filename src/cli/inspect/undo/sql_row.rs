@@ -78,6 +78,8 @@ impl SqlValue {
             (ColumnDefault::Unstated, Char { .. } | VarChar { .. } | Text { .. }) => Value::Text(b""),
             // A number in a column of text may have been written as bits.
             (ColumnDefault::Literal(Literal::Number(_)), kind) if kind.has_charset() => return None,
+            // Bytes in a column of another kind may be meant as a number.
+            (ColumnDefault::Literal(Literal::Bytes(_)), kind) if !kind.has_charset() => return None,
             (ColumnDefault::Literal(literal), _) => literal.value(),
             _ => return None,
         };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::conflicts::{Columns, RowIds, Touches};
+use super::conflicts::{ChangeSet, Columns, RowIds, Touches};
 use super::steps::Changed;
 use super::tables::{Tables, UndoneTable, refusal};
 use crate::binlog::value::Scratch;
@@ -31,6 +31,8 @@ pub struct Survey {
     pub changes: u64,
     /// The first and the last change that may have cascaded unseen.
     pub cascading: Option<RangeInclusive<ChangeId>>,
+    /// The changes that a foreign key made, and that the server has logged before their parent's.
+    pub cascaded: ChangeSet,
     transaction: Option<OpenTransaction>,
     scratch: Scratch,
 }
@@ -41,6 +43,8 @@ struct OpenTransaction {
     /// The statement of its last change, and the tables that this has changed.
     statement: u32,
     statement_tables: Vec<Arc<TableName>>,
+    /// The first of that statement's last changes that were all made with foreign key checks off.
+    unchecked_from: Option<u64>,
 }
 
 /// The transactions that are undone, by their GTIDs or positions.
@@ -61,6 +65,7 @@ impl Survey {
             altered: BTreeMap::new(),
             changes: 0,
             cascading: None,
+            cascaded: ChangeSet::default(),
             transaction: None,
             scratch: Scratch::default(),
         })
@@ -71,7 +76,12 @@ impl Survey {
         if self.transaction.as_ref().is_some_and(|open| open.end == end) {
             return;
         }
-        self.transaction = Some(OpenTransaction { end, statement: origin.statement, statement_tables: Vec::new() });
+        self.transaction = Some(OpenTransaction {
+            end,
+            statement: origin.statement,
+            statement_tables: Vec::new(),
+            unchecked_from: None,
+        });
         let name = origin.transaction.gtid.as_ref().map_or_else(|| position(origin), ToString::to_string);
         let covered =
             self.covered.get_or_insert_with(|| Covered { count: 0, first: name.clone(), last: String::new() });
@@ -79,12 +89,28 @@ impl Survey {
         covered.last = name;
     }
 
-    fn note_companions(&mut self, origin: &Origin, name: &Arc<TableName>) {
+    /// A server that logs cascades makes them with checks off, and then changes their parent with checks on.
+    fn note_cascades(&mut self, origin: &Origin) {
         let Some(open) = &mut self.transaction else { return };
         if std::mem::replace(&mut open.statement, origin.statement) != origin.statement {
             open.statement_tables.clear();
+            open.unchecked_from = None;
         }
-        if open.statement_tables.contains(name) {
+        if may_be_cascaded(origin) {
+            open.unchecked_from.get_or_insert(self.changes);
+        } else if let Some(first) = open.unchecked_from.take() {
+            (first..self.changes).for_each(|change| self.cascaded.insert(change));
+        }
+    }
+
+    /// The parent's change may be among those that the filters leave out.
+    pub fn is_cascaded(&self, change: u64, origin: &Origin) -> bool {
+        self.cascaded.contains(change) || may_be_cascaded(origin) && !self.left_out.is_empty()
+    }
+
+    fn note_companions(&mut self, origin: &Origin, name: &Arc<TableName>) {
+        let Some(open) = &mut self.transaction else { return };
+        if may_be_cascaded(origin) || open.statement_tables.contains(name) {
             return;
         }
         for other in &open.statement_tables {
@@ -94,6 +120,10 @@ impl Survey {
         }
         open.statement_tables.push(name.clone());
     }
+}
+
+fn may_be_cascaded(origin: &Origin) -> bool {
+    origin.logs_cascades && origin.skips_foreign_keys
 }
 
 fn obstacle(change: &RowChange) -> Option<&'static str> {
@@ -154,6 +184,7 @@ impl Emitter for Survey {
         self.enter(origin);
         let number = self.tables.len();
         self.tables.entry(name.clone()).or_insert_with(|| UndoneTable::new(number, plan.clone()));
+        self.note_cascades(origin);
         self.note_companions(origin, name);
         let table = self.tables.get_mut(name).expect("it was added above");
         if !Arc::ptr_eq(&table.plan, plan) && !have_same_columns(&table.plan, plan) {
