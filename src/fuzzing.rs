@@ -210,7 +210,8 @@ pub fn sql(data: &[u8]) {
         redact::without_credentials(line, dialect);
         crate::sql::copy::copies_in(Cursor::new(line, dialect, "d"), &**history.schema(), &[]);
         crate::sql::copy::copies_in_program(
-            Cursor::new(line, &TableName::default(), dialect, "d"),
+            Cursor::new(line, dialect, "d"),
+            &Default::default(),
             None,
             &**history.schema(),
         );

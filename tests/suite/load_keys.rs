@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use crate::support::binferry::json_lines;
 use crate::support::consumer::Consumer;
-use crate::support::database::{Database, is_mysql};
+use crate::support::database::{Database, WITH_GTIDS, is_mysql};
 use crate::support::oracle::{assert_equal_to_select, replay, select};
 use crate::support::seeds;
 
@@ -76,6 +76,12 @@ const OTHER_TYPES: &[(&str, &str)] = &[
     ),
     ("INET6", "'::'|'::1'|'::ffff:1.2.3.4'|'2001:db8::'|'ffff::'"),
 ];
+
+fn server(options: &str) -> Database {
+    let mut database = Database::start(&format!("{WITH_GTIDS} {options}"));
+    database.run("GRANT LOCK TABLES ON *.* TO cdc");
+    database
+}
 
 struct Collations {
     usual: Vec<String>,
@@ -152,8 +158,8 @@ fn random_table(name: &str, collations: &Collations, random: &mut Rng) -> String
 
 #[test]
 fn the_ranges_of_any_key_have_each_row_once() {
-    let mut database = Database::start("--sql-mode=");
-    database.run("SET NAMES utf8mb4; GRANT LOCK TABLES, RELOAD ON *.* TO cdc");
+    let mut database = server("--sql-mode=");
+    database.run("SET NAMES utf8mb4");
     let collations = Collations::of(&mut database);
     let mut wrong = Vec::new();
     for batch in seeds(80).collect::<Vec<_>>().chunks(20) {
@@ -180,7 +186,7 @@ fn the_ranges_of_any_key_have_each_row_once() {
 
 #[test]
 fn a_prefix_key_with_expansions_loses_no_row() {
-    let mut database = Database::start("");
+    let mut database = server("");
     database.run(
         "CREATE TABLE t (w VARCHAR(40) COLLATE utf8mb4_unicode_ci, PRIMARY KEY (w(4)));
          INSERT t SELECT CONCAT('a', LPAD(seq, 3, '0')) FROM seq_1_to_255; INSERT t VALUES ('maßband'), ('masse')",
@@ -190,7 +196,7 @@ fn a_prefix_key_with_expansions_loses_no_row() {
 
 #[test]
 fn a_key_that_turns_round_during_a_load_loses_no_row() {
-    let mut database = Database::start("");
+    let mut database = server("");
     database.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t SELECT seq FROM seq_1_to_1000");
     let binferry = database.loader().with_all("SNAPSHOT_CHUNK_ROWS=50; SNAPSHOT_ROWS_PER_SECOND=400");
     let _poller = binferry.start();
@@ -202,7 +208,7 @@ fn a_key_that_turns_round_during_a_load_loses_no_row() {
 
 #[test]
 fn a_table_is_incomplete_once_its_marker_is_out() {
-    let mut database = Database::start("");
+    let mut database = server("");
     database.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1)");
     let binferry = database.loader();
     binferry.once().ok();
@@ -217,9 +223,9 @@ fn a_table_is_incomplete_once_its_marker_is_out() {
 
 #[test]
 fn a_merge_table_stops_no_load_and_hides_no_change() {
-    let mut database = Database::start("");
+    let mut database = server("");
     database.run(
-        "GRANT LOCK TABLES, RELOAD ON *.* TO cdc; CREATE TABLE a (id INT PRIMARY KEY) ENGINE=MyISAM; INSERT a VALUES (1);
+        "CREATE TABLE a (id INT PRIMARY KEY) ENGINE=MyISAM; INSERT a VALUES (1);
          CREATE TABLE m (id INT PRIMARY KEY) ENGINE=MERGE UNION=(a) INSERT_METHOD=LAST",
     );
     let binferry = database.loader();

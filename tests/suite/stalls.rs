@@ -64,7 +64,7 @@ fn a_rotated_password_is_read_from_its_file() {
 #[ignore = "needs root; scripts/test-servers runs it"]
 fn root_leaves_no_files_in_another_users_state() {
     let mut database = Database::start("");
-    database.run("CREATE TABLE t (id INT); INSERT t VALUES (1)");
+    database.run("CREATE TABLE t (id INT); INSERT t VALUES (1); GRANT LOCK TABLES ON *.* TO cdc");
     let binferry = Binferry::on(database.logs());
     binferry.once().ok();
     shell(&binferry.path(""), "chown -R 65534 binferry-state");
