@@ -53,6 +53,9 @@ impl LineageTracer {
     fn settle(&mut self, spreader: &mut MaskSpreader) {
         while !Arc::ptr_eq(&self.settled, spreader.history.schema()) {
             self.settled = spreader.history.schema().clone();
+            for ColumnCopy { from, to } in self.settled.cascaded_copies() {
+                spreader.inherit(&from.table, &from.column, &to.table, &to.column);
+            }
             for ColumnCopy { from, to } in self.settled.standing_copies() {
                 if let Some(column) = column_meant(to, &self.settled) {
                     spreader.inherit(&from.table, &from.column, &to.table, column);

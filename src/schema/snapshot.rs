@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::record::{Connection, DatabaseDef, Record};
 use super::shared_map::{ByTable, SharedMap};
 use super::{ColumnCopy, CopyMaker, Lineage, TableDef};
-use crate::sql::ddl::{Cascade, DefaultCharset};
+use crate::sql::copy::SourceColumn;
+use crate::sql::ddl::{Cascade, DefaultCharset, ReferentialAction};
 use crate::sql::{TableName, name_key};
 
 /// What is known of the server's `lower_case_table_names`.
@@ -81,6 +82,17 @@ impl Schema {
         }
         keys.sort_by_key(|&(child, _)| child);
         keys.into_iter()
+    }
+
+    /// The values that foreign keys copy when their parents' change.
+    pub fn cascaded_copies(&self) -> impl Iterator<Item = ColumnCopy> {
+        let keys = self.children.keys().flat_map(|parent| self.children_of(parent));
+        keys.filter(|(_, key)| key.on_update == Some(ReferentialAction::Cascade)).flat_map(|(child, key)| {
+            key.parent_columns.iter().zip(&key.columns).map(|(from, to)| ColumnCopy {
+                from: SourceColumn { table: key.parent.clone(), column: from.clone() },
+                to: SourceColumn { table: child.clone(), column: to.clone() },
+            })
+        })
     }
 
     pub fn lineage(&self, name: &TableName) -> Option<&Lineage> {

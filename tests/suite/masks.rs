@@ -216,3 +216,14 @@ fn a_copy_keeps_its_mask_when_its_source_has_gone() {
     );
     assert_discreet(&masking(), &database);
 }
+
+#[test]
+fn a_mask_follows_a_foreign_key_that_copies_it() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE people (ssn VARCHAR(20) PRIMARY KEY); INSERT people VALUES ('a');
+         CREATE TABLE cards (holder VARCHAR(20), FOREIGN KEY (holder) REFERENCES people (ssn) ON UPDATE CASCADE);
+         INSERT cards VALUES ('a'); UPDATE people SET ssn = 'secret'; DELETE FROM cards",
+    );
+    assert_discreet(&masking(), &database);
+}

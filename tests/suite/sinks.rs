@@ -272,8 +272,11 @@ fn dmux_and_foxtrot_get_their_urls_and_framings() {
 
 #[cfg(feature = "kafka")]
 pub mod kafka {
+    use rdkafka::consumer::{BaseConsumer, Consumer};
+    use rdkafka::error::KafkaError;
     use rdkafka::mocking::MockCluster;
     use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+    use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
     use super::*;
 
@@ -304,6 +307,44 @@ pub mod kafka {
         super::keeps_the_contract(binferry, set_mood, || {
             json_lines(&read(&cluster.bootstrap_servers(), "dumont", "%s\n"))
         });
+    }
+
+    /// Debian's kcat is too old for Tansu.
+    fn consume(brokers: &str, partitions: i32) -> Vec<Value> {
+        let mut settings = ClientConfig::new();
+        settings.set("bootstrap.servers", brokers).set("group.id", "test").set("enable.auto.commit", "false");
+        let consumer: BaseConsumer = settings.set("enable.partition.eof", "true").create().unwrap();
+        let mut wanted = TopicPartitionList::new();
+        (0..partitions).for_each(|number| wanted.add_partition_offset("dumont", number, Offset::Offset(0)).unwrap());
+        consumer.assign(&wanted).unwrap();
+        let (mut messages, mut ended) = (Vec::new(), 0);
+        while ended < partitions {
+            match consumer.poll(std::time::Duration::from_secs(30)).expect("the broker is silent") {
+                Err(KafkaError::PartitionEOF(_)) => ended += 1,
+                record => messages.push(serde_json::from_slice(record.unwrap().payload().unwrap()).unwrap()),
+            }
+        }
+        messages
+    }
+
+    #[test]
+    #[ignore = "needs Tansu; TEST_TANSU=$(scripts/install-server tansu) names it"]
+    fn keeps_the_contract_with_tansu() {
+        let program = std::path::Path::new(&std::env::var_os("TEST_TANSU").unwrap()).join("bin/tansu");
+        let port = crate::support::free_port();
+        let proxy = Proxy::to(port);
+        let address = format!("127.0.0.1:{}", proxy.port);
+        let mut broker = std::process::Command::new(&program);
+        broker.args(["broker", "--storage-engine=memory://tansu/", &format!("--listener-url=tcp://127.0.0.1:{port}")]);
+        broker.arg(format!("--advertised-listener-url=tcp://{address}")).stdout(std::process::Stdio::null());
+        let _broker = crate::support::Process::start(&mut broker);
+        let mut create = std::process::Command::new(&program);
+        create.args(["topic", "create", "dumont", "--partitions=4", &format!("--broker=tcp://{address}")]);
+        wait_until("the topic", || create.output().unwrap().status.success());
+        let binferry =
+            Binferry::new().with_all(&format!("PRODUCER_HOST=kafka://{address}; PRODUCER_PARTITION_BY=primary_key"));
+        let set_mood = |mood| proxy.set_down(mood != Mood::Willing);
+        super::keeps_the_contract(binferry, set_mood, || consume(&address, 4));
     }
 
     #[test]

@@ -117,3 +117,13 @@ fn children_come_back_across_harmless_migrations_and_by_two_ways() {
     apply(&database, &undo(&database, &mistake, "", &[]).ok().stdout);
     assert_eq!(dump(&mut database, "SELECT * FROM c, a"), "7,1,3,1,7,sent,16");
 }
+
+#[test]
+fn an_orphan_does_not_follow_the_undo_of_a_key_on_mariadb() {
+    let mut database = Database::start(WITH_GTIDS);
+    database.run(&format!(
+        "{PARENT}; {CHILD}; INSERT p VALUES (1); SET foreign_key_checks = 0; INSERT c VALUES (9, 5); SET foreign_key_checks = 1"
+    ));
+    let mistake = commit(&mut database, "UPDATE p SET id = 5");
+    undo(&database, &mistake, "", &[]).fails(1, &["d.c"]);
+}

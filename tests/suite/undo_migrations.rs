@@ -85,3 +85,15 @@ fn a_script_that_is_older_than_a_migration_changes_nothing() {
         assert_eq!(dump(&mut database, &format!("SELECT * FROM {table}")), "");
     }
 }
+
+#[test]
+fn no_value_is_made_up_for_a_column_that_was_added_and_filled_since() {
+    let mut database = Database::start(WITH_GTIDS);
+    database.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1), (2)");
+    let mistake = commit(&mut database, "DELETE FROM t WHERE id = 1");
+    database.run("ALTER TABLE t ADD day DATE; UPDATE t SET day = '2020-01-01'; ALTER TABLE t MODIFY day DATE NOT NULL");
+    undo(&database, &mistake, "", &[]).fails(1, &["day", "take NULL"]);
+    database.run("ALTER TABLE t MODIFY day DATE");
+    apply(&database, &undo(&database, &mistake, "", &[]).ok().stdout);
+    assert_eq!(dump(&mut database, "SELECT * FROM t"), "1,NULL 2,2020-01-01");
+}

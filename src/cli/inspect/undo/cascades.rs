@@ -312,6 +312,12 @@ impl Replay {
         if is_loose || self.store.has_unknown(table.stored, &columns)? {
             return Ok(false);
         }
+        // An orphan that has the new values already would follow the parent's undo too.
+        if let Some(new) = replacement.as_ref().filter(|new| !new.iter().flatten().any(SqlValue::is_null))
+            && self.store.find(table.stored, &columns, new)?.is_some()
+        {
+            self.note(name, Consequence::Doubt)?;
+        }
         while let Some(found) = self.store.find(table.stored, &columns, old)? {
             // Whether a row that differs in case refers to this parent depends on a collation.
             if pick(&found.values, &columns) != *old || !self.tables.contains_key(name) {

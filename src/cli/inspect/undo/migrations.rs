@@ -82,6 +82,14 @@ impl Migrations {
         }
     }
 
+    /// An added column that gave the rows of that time NULL, and no longer takes that.
+    pub fn unfilled_column(&self) -> Option<&str> {
+        let present = self.present.as_ref()?;
+        let is_required = |name| present.position(name).is_some_and(|at| present.columns[at].not_null == Some(true));
+        let mut emptied = self.added.iter().filter(|(_, value)| value.as_ref().is_some_and(SqlValue::is_null));
+        emptied.find(|(name, _)| is_required(name)).map(|(name, _)| name.as_str())
+    }
+
     /// Whether the rows are still told apart by the key that the range knew.
     pub fn keeps_key(&self) -> bool {
         let (Some(original), Some(present)) = (&self.original, &self.present) else { return true };

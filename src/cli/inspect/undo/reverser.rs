@@ -26,6 +26,8 @@ use crate::sql::ddl::{Cascade, ReferentialAction};
 /// A longer key is cut in the list of conflicts.
 const LONGEST_ROW_NAME: usize = 300;
 
+const NO_SCRIPT: &str = "no script can be made for it, so leave it and its child tables out with EXCLUDE_TABLES";
+
 pub struct Reverser<'a> {
     pub choices: &'a UndoChoices,
     pub filter: &'a Filter,
@@ -125,7 +127,7 @@ impl Reverser<'_> {
     /// Fails if DDL, in the range or after it, stands in the way of steps for this table.
     fn require_same_table(&self, name: &TableName, table: &UndoneTable) -> Result<()> {
         let migrations = &table.migrations;
-        let cure = "no script can be made for it, so leave it out with EXCLUDE_TABLES";
+        let cure = NO_SCRIPT;
         if let Some(position) = self.survey.altered.get(name) {
             Err(refusal(name, position, "has DDL"))
         } else if let Some(statement) = &migrations.obstacle {
@@ -151,6 +153,13 @@ impl Reverser<'_> {
     ) -> Result<Result<Written, (usize, Flaw)>> {
         let table = &self.tables()[name];
         self.require_same_table(name, table)?;
+        if let Some(column) = table.migrations.unfilled_column().filter(|_| found.is_none()) {
+            let reason = format!(
+                "has the new column {}, which needs a value that a deleted row never got",
+                column.escape_debug()
+            );
+            return Err(refusal_with(name, &reason, "let it take NULL for the undo, and fill it afterwards"));
+        }
         let mut writer = StepWriter::new(table, self.choices);
         if let Some(column) = restored.and_then(|row| writer.unproved_column(row))
             && self.choices.time_zone.is_none()
@@ -178,6 +187,7 @@ impl Reverser<'_> {
 
     fn flawed(&self, name: &TableName, (column, flaw): (usize, Flaw), origin: &Origin) -> Error {
         let table = &self.tables()[name];
+        let is_dropped = table.migrations.names[column].is_none();
         let column = table.plan.layout.columns[column].name.escape_debug();
         let reason = match flaw {
             Flaw::Inexact => {
@@ -192,7 +202,7 @@ impl Reverser<'_> {
                 return refusal_with(
                     name,
                     &reason,
-                    "give the column its former type for the undo, or undo only other tables with EXCLUDE_TABLES",
+                    if is_dropped { NO_SCRIPT } else { "give the column its former type for the undo" },
                 );
             }
         };
@@ -203,8 +213,10 @@ impl Reverser<'_> {
     fn give_up(&mut self, child: &TableName, parent: &TableName, origin: &Origin) -> Result<()> {
         let is_wanted = self.filter.for_table(child, self.schema().folds_case()).is_some();
         if is_wanted && !self.choices.allows_lost_children {
-            let reason =
-                format!("cascades to {child} (at {}), and the log does not have every row of that", position(origin));
+            let reason = format!(
+                "cascades to {child} (at {}), and the log does not show for certain which rows of that it changed, or all their values",
+                position(origin)
+            );
             let cure = "to undo the rest, add --allow-lost-children, and take those rows from a backup";
             return Err(refusal_with(parent, &reason, cure));
         }
