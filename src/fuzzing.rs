@@ -3,30 +3,30 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 
+use crate::base::error::Result;
+use crate::base::settings::Pairs;
 use crate::binlog::event::{HEADER_LEN, Header};
 use crate::binlog::format::Flavour;
+use crate::binlog::position::BinlogName;
 use crate::binlog::query::Session;
 use crate::binlog::rows::{Cell, PresentColumns, split_image};
 use crate::binlog::table_map::TableMap;
 use crate::binlog::value::{Scratch, Value, json};
 use crate::change::Policy;
-use crate::decode::Decoder;
-use crate::encode::{BatchOutput, EncodedBatch, Encoder};
-use crate::error::Result;
-use crate::format::FORMATS;
-use crate::position::BinlogName;
-use crate::read_options::ReadOptions;
-use crate::resolver::SchemaResolver;
-use crate::routing::Routing;
-use crate::scan::ChunkSizer;
-use crate::scan::{self, ScanItem, ScanRequest};
+use crate::input::options::ReadOptions;
+use crate::input::resolver::SchemaResolver;
+use crate::input::source::{Fetched, Listing, Location, Mapping, Source, SourceSettings};
+use crate::messages::format::FORMATS;
+use crate::pipeline::decode::Decoder;
+use crate::pipeline::encode::{BatchOutput, EncodedBatch, Encoder};
+use crate::pipeline::routing::Routing;
+use crate::pipeline::scan::{self, ChunkSizer, ScanItem, ScanRequest};
 use crate::schema::layout::RowLayout;
+use crate::schema::sql::ddl::Ddl;
+use crate::schema::sql::dml::{Detail, Dml};
+use crate::schema::sql::statement::Statement;
+use crate::schema::sql::{Cursor, Dialect, redact};
 use crate::schema::{Context, SchemaHistory, dump::Dump};
-use crate::settings::Pairs;
-use crate::source::{Fetched, Listing, Location, Mapping, Source, SourceSettings};
-use crate::sql::dml::{Detail, Dml};
-use crate::sql::statement::Statement;
-use crate::sql::{Cursor, Dialect, ddl::Ddl, redact};
 use crate::state::ResumePoint;
 
 struct InMemory<'a>(&'a [u8]);
@@ -58,7 +58,7 @@ struct Lines(Sender<Vec<u8>>);
 
 impl BatchOutput for Lines {
     fn send(&mut self, EncodedBatch { batch, .. }: EncodedBatch) -> Result<()> {
-        self.0.send(batch.lines(0..batch.len()).to_vec()).map_err(|_| crate::Error::stopped())
+        self.0.send(batch.lines(0..batch.len()).to_vec()).map_err(|_| crate::base::error::Error::stopped())
     }
 
     fn make_room(&mut self, _input_bytes: u64) -> Result<()> {
@@ -166,7 +166,7 @@ pub fn values(data: &[u8]) -> usize {
         assert!(str::from_utf8(text).is_ok(), "{value:?}");
     }
     printed.clear();
-    crate::format::maxwell::value::write(value, &mut printed);
+    crate::messages::format::maxwell::value::write(value, &mut printed);
     assert_json(&printed);
     assert_literal_reads_back(value);
     1
@@ -175,7 +175,7 @@ pub fn values(data: &[u8]) -> usize {
 /// The default format's value is a JSON string, and the SQL literal in it gives the same text again.
 fn assert_literal_reads_back(value: Value) {
     let mut printed = Vec::new();
-    crate::format::dumont::write_literal(value, &mut printed);
+    crate::messages::format::dumont::write_literal(value, &mut printed);
     let literal: String = serde_json::from_slice(&printed[..printed.len() - 1]).expect("a value is a JSON string");
     if let Value::EitherSign(_) = value {
         // Its form is meant to pass for no number.
@@ -184,7 +184,7 @@ fn assert_literal_reads_back(value: Value) {
     let sql = format!("INSERT t SET c = {literal}");
     let parsed = Dml::parse(Cursor::new(sql.as_bytes(), Dialect::PLAIN, "d"));
     let Some(Dml { detail: Detail::Pairs { assigned, .. }, .. }) = parsed else { panic!("{sql}") };
-    let [(_, crate::sql::dml::Term::Literal(read))] = &assigned[..] else { panic!("{sql}") };
+    let [(_, crate::schema::sql::dml::Term::Literal(read))] = &assigned[..] else { panic!("{sql}") };
     if let Value::Text(text) | Value::Json(text) | Value::Set(text) = value {
         assert_eq!(read.value(), Value::Text(text), "{sql}");
     }
@@ -208,15 +208,17 @@ pub fn sql(data: &[u8]) {
     let mut history = SchemaHistory::default();
     for line in text.split(|&byte| byte == b'\n') {
         redact::without_credentials(line, dialect);
-        crate::sql::copy::copies_in(Cursor::new(line, dialect, "d"), &**history.schema(), &[]);
-        crate::sql::copy::copies_in_program(
+        crate::schema::sql::lineage::copies_in(Cursor::new(line, dialect, "d"), &**history.schema(), &[]);
+        crate::schema::sql::lineage::copies_in_program(
             Cursor::new(line, dialect, "d"),
             &Default::default(),
             None,
             &**history.schema(),
         );
-        crate::sql::reach::only_table(line, "d");
-        crate::sql::readings(line, "d").into_iter().for_each(|reading| drop(crate::sql::reach::reach(reading)));
+        crate::schema::sql::reach::only_table(line, "d");
+        crate::schema::sql::readings(line, "d")
+            .into_iter()
+            .for_each(|reading| drop(crate::schema::sql::reach::reach(reading)));
         match Statement::classify(Cursor::new(line, dialect, "d")) {
             Statement::Definition(cursor) => {
                 drop(Ddl::parse(cursor).map(|ddl| history.apply(&ddl.action, &Context::outside_log(dialect))))

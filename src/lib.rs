@@ -13,41 +13,22 @@
 //! ```
 
 mod api;
+mod base;
 mod binlog;
 mod change;
 mod cli;
-mod copy;
-mod decode;
-mod delivery;
-mod driver;
-mod encode;
-mod error;
-mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod load;
-mod message;
-mod metrics;
-mod monitor;
-mod position;
-mod read_options;
-mod reader;
-mod resolver;
-mod retry;
-mod routing;
-mod scan;
+mod input;
+mod messages;
+mod pipeline;
+mod recovery;
+mod run;
 mod schema;
-mod settings;
-mod sink;
-mod source;
-mod sql;
 mod state;
-mod stop;
-mod system;
-mod verify;
-mod workers;
+mod tables;
 
 pub use api::{Change, Changes, Column, Event, Events, Reader, Row, Value};
+pub use base::error::{Error, ErrorKind, Result};
 pub use change::{ChangeId, Operation};
 pub use cli::run_command_line;
-pub use error::{Error, ErrorKind, Result};

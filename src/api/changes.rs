@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread::JoinHandle;
 
 use super::change::Change;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 const READ_AHEAD: usize = 64;
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::change::{Change, Column, Row, Value};
+use crate::base::error::Result;
 use crate::binlog::Decoded;
+use crate::binlog::position::BinlogName;
 use crate::binlog::value::{Scratch, Value as Borrowed};
 use crate::change::statement::Field;
 use crate::change::{DdlChange, EmitResult, Emitter, Image, Operation, Origin, RowChange, StatementChange, TablePlan};
-use crate::error::Result;
-use crate::position::BinlogName;
-use crate::sql::TableName;
+use crate::schema::sql::TableName;
 
 /// The emitter that hands each change to a closure.
 pub struct OwningEmitter<F>(pub F);

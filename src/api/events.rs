@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::base::error::Result;
 use crate::binlog::event::kind;
 use crate::binlog::key_file::Keys;
-use crate::driver::LogRange;
-use crate::error::Result;
-use crate::position::{BinlogName, EventRange, Side};
-use crate::reader::EventCursor;
-use crate::source::Source;
+use crate::binlog::position::{BinlogName, EventRange, Side};
+use crate::input::reader::EventCursor;
+use crate::input::source::Source;
+use crate::pipeline::driver::LogRange;
 
 /// One event as the server wrote it.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -9,14 +9,14 @@ use super::change::Change;
 use super::changes::Changes;
 use super::emitter::OwningEmitter;
 use super::events::Events;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::binlog::key_file::Protection;
+use crate::binlog::position::Bound;
 use crate::change::Policy;
-use crate::decode::Decoder;
-use crate::driver::{Driver, LogRange, Start};
-use crate::error::{Error, ErrorKind, Result};
-use crate::position::Bound;
-use crate::read_options::ReadOptions;
-use crate::source::{SourceSettings, load_keys};
+use crate::input::options::ReadOptions;
+use crate::input::source::{SourceSettings, load_keys};
+use crate::pipeline::decode::Decoder;
+use crate::pipeline::driver::{Driver, LogRange, Start};
 use crate::state::ResumePoint;
 
 /// Binlog files or folders, and how to read them. Nothing is opened until one of the last three methods is called.

@@ -10,6 +10,7 @@ pub mod format;
 pub mod gtid;
 pub mod key_file;
 mod malformed;
+pub mod position;
 pub mod query;
 pub mod rows;
 pub mod table_map;

@@ -1,7 +1,7 @@
 //! What fails on the way from an event to an emitter.
 
+use crate::base::error::Error;
 use crate::binlog::Malformed;
-use crate::error::Error;
 
 /// Why a change could not be handed on.
 pub enum EmitError {

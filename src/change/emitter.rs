@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::origin::Origin;
 use super::{EmitResult, LoadMarker, RowChange, StatementChange, TablePlan};
-use crate::error::Error;
+use crate::base::error::Error;
 use crate::schema::Effect;
-use crate::sql::TableName;
+use crate::schema::sql::TableName;
 
 pub struct DdlChange<'a> {
     /// Such as `CREATE TABLE`.

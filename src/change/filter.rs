@@ -3,7 +3,7 @@
 use super::Operation;
 use super::pattern::{ColumnPattern, NamePattern, Pattern, PatternParser};
 use super::row_filter::{Condition, RowFilter};
-use crate::sql::{TableName, same_name};
+use crate::schema::sql::{TableName, same_name};
 
 /// Tables of the `mysql` database that hold accounts, rights or passwords.
 const GRANT_TABLES: &[&str] = &[

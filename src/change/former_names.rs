@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use regex::Regex;
 
 use super::pattern::ColumnPattern;
+use crate::schema::sql::TableName;
 use crate::schema::{Ancestors, Fingerprint, Schema};
-use crate::sql::TableName;
 
 /// The table's name, and those of the tables that it may be a working copy of.
 pub fn own_names(name: &TableName) -> Vec<TableName> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::position::Coordinates;
+use crate::binlog::position::Coordinates;
 
 /// Names a change, and sorts in delivery order within one binlog history, as a value and as text.
 ///

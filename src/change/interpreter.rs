@@ -10,14 +10,12 @@ use super::statement::{Field, StatementChange};
 use super::statement_plan::StatementRules;
 use super::variables::Variables;
 use super::{EmitResult, Operation, Policy, Warnings};
+use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::query::Session;
-use crate::error::{Error, Remedy, Result};
-use crate::schema::Printer;
-use crate::schema::layout::RowLayout;
-use crate::schema::layout::TableUncertainty;
-use crate::schema::{Schema, TableDef};
-use crate::sql::dml::{Detail, Literal, Pairs, Term};
-use crate::sql::{TableName, mode, same_name};
+use crate::schema::layout::{RowLayout, TableUncertainty};
+use crate::schema::sql::dml::{Detail, Literal, Pairs, Term};
+use crate::schema::sql::{TableName, mode, same_name};
+use crate::schema::{Printer, Schema, TableDef};
 
 /// The ids that an INSERT generates, counted on from the logged one as a replica counts them.
 struct AutoIncrement {

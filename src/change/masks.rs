@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::former_names::{AncestorMatches, column_names, own_names, table_names};
 use super::mask::Mask;
 use super::pattern::{ColumnPattern, Pattern, Presence};
-use crate::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Remedy, Result};
+use crate::schema::sql::{Cursor, TableName, disclosure, same_name};
 use crate::schema::{Lineage, NameCase, Schema};
-use crate::sql::{Cursor, TableName, disclosure, same_name};
 
 /// Where two rules match a column, the earlier one holds.
 #[derive(Clone, Default)]

@@ -7,7 +7,7 @@ use super::ChangeId;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::gtid::Gtid;
-use crate::position::Coordinates;
+use crate::binlog::position::Coordinates;
 
 /// What all changes of a transaction share.
 #[derive(Debug, Clone, Default)]

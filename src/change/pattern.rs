@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use regex::{Regex, RegexBuilder};
 
-use crate::sql::{TableName, same_name};
+use crate::schema::sql::{TableName, same_name};
 
 #[derive(Debug, Clone)]
 pub enum Pattern {

@@ -6,10 +6,10 @@ use super::Policy;
 use super::mask::Mask;
 use super::row_filter::RowFilter;
 use super::tested_columns::{ColumnNames, TestedColumns};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::schema::Schema;
 use crate::schema::layout::RowLayout;
-use crate::sql::TableName;
+use crate::schema::sql::TableName;
 
 /// The names of the columns by which a consumer finds a row. It is empty if the published values cannot tell rows
 /// apart: the table has no primary key, or a part of it is dropped or blanked.

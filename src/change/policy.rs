@@ -7,11 +7,11 @@ use super::pattern::ColumnPattern;
 use super::row_filter::RowFilter;
 use super::unfit::UnfitValues;
 use super::warnings::Warnings;
+use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::charset::Charset;
-use crate::error::{Error, Remedy, Result};
 use crate::schema::layout::TableUncertainty;
+use crate::schema::sql::TableName;
 use crate::schema::{NameCase, Schema};
-use crate::sql::TableName;
 
 /// What to do with changes that are logged as SQL text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

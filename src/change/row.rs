@@ -3,10 +3,10 @@
 use super::plan::TablePlan;
 use super::row_filter::{FilteredCell, Verdict};
 use super::{EmitError, Operation, Policy};
+use crate::base::error::{Error, Remedy};
 use crate::binlog::Decoded;
 use crate::binlog::rows::Cell;
 use crate::binlog::value::{Scratch, Value};
-use crate::error::{Error, Remedy};
 
 /// One side of a row change.
 #[derive(Clone, Copy)]

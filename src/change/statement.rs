@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{Operation, TablePlan};
 use crate::schema::TableDef;
-use crate::sql::dml::Literal;
-use crate::sql::{TableName, same_name};
+use crate::schema::sql::dml::Literal;
+use crate::schema::sql::{TableName, same_name};
 
 pub struct Field<'a> {
     pub name: Cow<'a, str>,

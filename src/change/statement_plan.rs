@@ -6,9 +6,9 @@ use super::Policy;
 use super::mask::Mask;
 use super::row_filter::RowFilter;
 use super::tested_columns::{ColumnNames, TestedColumns};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::schema::sql::TableName;
 use crate::schema::{Schema, TableDef};
-use crate::sql::TableName;
 
 pub struct StatementPlan {
     /// As the server logs it.

@@ -3,10 +3,10 @@
 use super::filter::Filter;
 use super::pattern::{ColumnPattern, Presence};
 use super::row_filter::RowFilter;
-use crate::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Remedy, Result};
 use crate::schema::layout::RowLayout;
+use crate::schema::sql::TableName;
 use crate::schema::{Schema, TableDef};
-use crate::sql::TableName;
 
 #[derive(Clone, Default)]
 pub struct TestedColumns {

@@ -2,9 +2,9 @@
 //! nothing but tables whose every value is published.
 
 use super::Policy;
+use crate::schema::sql::reach::{Reach, only_table, reach};
+use crate::schema::sql::{Cursor, TableName, readings, same_name};
 use crate::schema::{NameCase, Schema};
-use crate::sql::reach::{Reach, only_table, reach};
-use crate::sql::{Cursor, TableName, readings, same_name};
 
 #[derive(Clone, Copy)]
 pub struct TextScreen<'a> {

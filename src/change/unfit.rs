@@ -1,6 +1,6 @@
 //! What becomes of a value that a format cannot hold.
 
-use crate::settings::value::Choice;
+use crate::base::settings::value::Choice;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum UnfitValues {

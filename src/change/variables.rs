@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use crate::binlog::query::UserValue;
 use crate::binlog::value::{decimal, write_float};
 use crate::binlog::{Decoded, query};
-use crate::sql::dml::{Literal, Term};
-use crate::sql::name_key;
+use crate::schema::sql::dml::{Literal, Term};
+use crate::schema::sql::name_key;
 
 /// What the events before a statement say about it.
 #[derive(Default)]

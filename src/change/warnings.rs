@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use crate::error::{Error, Remedy};
+use crate::base::error::{Error, Remedy};
 use crate::schema::layout::TableUncertainty;
-use crate::sql::TableName;
+use crate::schema::sql::TableName;
 
 #[derive(Default)]
 pub struct Warnings {

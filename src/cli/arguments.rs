@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
-use super::config::{SourceChoice, inspected_source};
-use crate::driver::LogRange;
-use crate::error::{Error, Result};
-use crate::position::{Bound, parse_gtid};
-use crate::settings::Pairs;
-use crate::source::SourceSettings;
+use crate::base::error::{Error, Result};
+use crate::base::settings::Pairs;
+use crate::binlog::position::{Bound, parse_gtid};
+use crate::input::source::SourceSettings;
+use crate::pipeline::driver::LogRange;
+use crate::run::config::{SourceChoice, inspected_source};
 
 const EXAMPLES: &str = "\
 Examples:

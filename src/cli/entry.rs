@@ -6,12 +6,15 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range};
-use super::config::{self, NamedPairs, inspection_options};
-use super::inspect::OnConflict;
-use super::{check, health, inspect, logging, maxwell_bootstrap, read, remedy, rewind, run, snapshot, status};
-use crate::error::{Error, ErrorKind, Result, set_wording};
-use crate::metrics::SharedMetrics;
-use crate::settings::Pairs;
+use super::{health, inspect, logging, maxwell_bootstrap, poll, read, remedy, rewind, snapshot, status, verify};
+use crate::base::error::{Error, ErrorKind, Result, set_wording};
+use crate::base::settings::Pairs;
+use crate::pipeline::metrics::SharedMetrics;
+use crate::recovery::redo;
+use crate::recovery::undo::{OnConflict, UndoChoices, undo};
+use crate::run::config::{self, NamedPairs, inspection_options};
+use crate::run::pipeline::Flags;
+use crate::run::{check, supervisor};
 
 /// Runs the `binferry` program with this process's arguments and environment, and returns its exit code.
 pub fn run_command_line() -> ExitCode {
@@ -47,11 +50,11 @@ fn start(cli: Cli) -> Result<()> {
     for warning in warnings {
         log::warn!("{warning}");
     }
-    let flags = run::Flags { once: cli.once, replay: cli.replay };
+    let flags = Flags { once: cli.once, replay: cli.replay };
     let pipelines = cli.pipelines.map(|path| config::read_pipelines(&path, &pairs)).transpose()?;
     match (cli.command, pipelines) {
-        (None, None) => run::poll(&pairs, flags, &metrics),
-        (None, Some(pipelines)) => run::poll_all(&pairs, &pipelines, flags),
+        (None, None) => poll::poll(&pairs, flags, &metrics),
+        (None, Some(pipelines)) => supervisor::poll_all(&pairs, &pipelines, flags),
         (Some(command), None) => execute(command, &pairs),
         (Some(command), Some(pipelines)) => execute_for(&pipelines, command, &pairs),
     }
@@ -76,7 +79,7 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::Check => check::check(pairs),
         Command::Status(output) => status::status(pairs, output.json),
         Command::Snapshot(arguments) => snapshot::snapshot(pairs, arguments),
-        Command::Verify { tables, repair } => run::verify(pairs, &tables, repair),
+        Command::Verify { tables, repair } => verify::verify(pairs, &tables, repair),
         Command::MaxwellBootstrap(arguments) => maxwell_bootstrap::bootstrap(pairs, *arguments),
         Command::Health => health::health(pairs),
         Command::Files { paths, output } => {
@@ -90,7 +93,7 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::Stats { range, output } => {
             inspect::stats(&inspection_options(pairs)?, &range.log_range(pairs)?, output.json)
         }
-        Command::Sql { range, undo: false, .. } => inspect::sql(&inspection_options(pairs)?, &range.log_range(pairs)?),
+        Command::Sql { range, undo: false, .. } => redo::sql(&inspection_options(pairs)?, &range.log_range(pairs)?),
         Command::Sql {
             range,
             undo: true,
@@ -105,13 +108,13 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
                 (_, true) => OnConflict::Overwrite,
                 _ => OnConflict::Stop,
             };
-            let choices = inspect::UndoChoices {
+            let choices = UndoChoices {
                 on_conflict,
                 allows_lost_children: allow_lost_children,
                 fires_triggers: fire_triggers,
                 time_zone,
             };
-            inspect::undo(inspection_options(pairs)?, range.log_range(pairs)?, &choices)
+            undo(inspection_options(pairs)?, range.log_range(pairs)?, &choices)
         }
         Command::History { table, key, range, output } => {
             inspect::history(inspection_options(pairs)?, range.log_range(pairs)?, &table, &key, output.json)

@@ -3,11 +3,11 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use super::config::MonitorSettings;
-use super::output::say;
-use super::runtime;
-use crate::error::{Error, Result};
-use crate::settings::Pairs;
+use crate::base::error::{Error, Result};
+use crate::base::output::say;
+use crate::base::settings::Pairs;
+use crate::pipeline::runtime;
+use crate::run::config::MonitorSettings;
 
 struct Answer {
     is_healthy: bool,

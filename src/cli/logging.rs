@@ -6,10 +6,10 @@ use chrono::{SecondsFormat, Utc};
 use log::{Level, LevelFilter};
 use serde_json::json;
 
-use super::config::{LogFormat, LogSettings};
-use crate::error::Result;
-use crate::metrics::{PipelineLabel, SharedMetrics};
-use crate::settings::Pairs;
+use crate::base::error::Result;
+use crate::base::settings::Pairs;
+use crate::pipeline::metrics::{PipelineLabel, SharedMetrics};
+use crate::run::config::{LogFormat, LogSettings};
 
 /// Logging is set up even if its settings are wrong or could not be loaded, so that the error can be told.
 pub fn start(pairs: Option<&Pairs>, metrics: &SharedMetrics) -> Result<()> {

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::arguments::BootstrapArguments;
-use super::config::{bootstrap_settings, client_id, options_from_json};
-use super::progress::Bar;
 use super::snapshot::try_requests;
-use crate::error::{Error, Result};
-use crate::load::BootstrapTable;
-use crate::metrics::LoadStatus;
-use crate::settings::Pairs;
-use crate::sql::TableName;
+use crate::base::error::{Error, Result};
+use crate::base::settings::Pairs;
+use crate::pipeline::load::BootstrapTable;
+use crate::pipeline::metrics::LoadStatus;
+use crate::pipeline::progress::Bar;
+use crate::run::config::{bootstrap_settings, client_id, options_from_json};
+use crate::schema::sql::TableName;
 use crate::state::loads::{Request, RequestId};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);

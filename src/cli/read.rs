@@ -1,15 +1,15 @@
 //! `binferry read`.
 
-use super::config::{inspection_options, output_format, worker_pool};
-use super::progress::LogBar;
-use crate::driver::LogRange;
-use crate::error::Result;
-use crate::message::Batch;
-use crate::routing::Routing;
-use crate::settings::Pairs;
-use crate::sink::Stdout;
+use crate::base::error::Result;
+use crate::base::settings::Pairs;
+use crate::messages::sink::Stdout;
+use crate::pipeline::driver::LogRange;
+use crate::pipeline::message::Batch;
+use crate::pipeline::progress::LogBar;
+use crate::pipeline::routing::Routing;
+use crate::pipeline::workers::BatchConsumer;
+use crate::run::config::{inspection_options, output_format, worker_pool};
 use crate::state::ResumePoint;
-use crate::workers::BatchConsumer;
 
 struct Printer {
     stdout: Stdout,

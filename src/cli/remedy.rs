@@ -1,6 +1,6 @@
 //! Puts each remedy into the words of the command line and its settings.
 
-use crate::error::Remedy;
+use crate::base::error::Remedy;
 
 pub fn wording(remedy: &Remedy) -> String {
     match remedy {

@@ -1,15 +1,15 @@
 //! `binferry rewind`.
 
-use super::config::{read_options, source_settings, state_folder};
-use super::output::{local_time, say};
-use super::progress::LogBar;
-use crate::copy::ledger::Stamp;
-use crate::driver::Start;
-use crate::driver::rewind::{self, Rewind};
-use crate::error::{Error, ErrorKind, Remedy, Result};
-use crate::position::GtidSet;
-use crate::settings::Pairs;
+use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::base::output::say;
+use crate::base::settings::Pairs;
+use crate::binlog::position::{GtidSet, local_time};
+use crate::pipeline::driver::Start;
+use crate::pipeline::progress::LogBar;
+use crate::run::config::{read_options, source_settings, state_folder};
+use crate::run::rewind::{self, Rewind};
 use crate::state::{Checkpoint, Delivered, ResumePoint, Store};
+use crate::tables::ledger::Stamp;
 
 pub fn rewind(pairs: &Pairs, place: &str, is_dry_run: bool) -> Result<()> {
     let place: Start = place.parse().map_err(|problem| Error::usage(format!("{place}: {problem}")))?;

@@ -3,16 +3,16 @@
 use serde_json::{Value, json};
 
 use super::arguments::SnapshotArguments;
-use super::config::{read_options, state_folder};
-use super::output::say;
-use crate::error::{Error, Result};
-use crate::load::{Preflight, Trial};
+use crate::base::error::{Error, Result};
+use crate::base::files::shown_in_full;
+use crate::base::output::say;
+use crate::base::settings::Pairs;
+use crate::pipeline::load::{Preflight, Trial};
+use crate::run::config::{read_options, state_folder};
 use crate::schema::Schema;
-use crate::settings::Pairs;
-use crate::sql::{TableName, same_name};
+use crate::schema::sql::{TableName, same_name};
 use crate::state::loads::{Loads, Outcome, Request, RequestId};
 use crate::state::{Checkpoint, RequestFolder};
-use crate::system::files::shown_in_full;
 
 pub fn snapshot(pairs: &Pairs, arguments: SnapshotArguments) -> Result<()> {
     let folder = state_folder(pairs)?;

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::config::{NamedPairs, source_settings, state_folder};
-use super::outcomes;
-use super::output::{local_time, say};
-use crate::error::Result;
-use crate::position::Position;
-use crate::settings::Pairs;
-use crate::source::Backlog;
+use crate::base::error::Result;
+use crate::base::output::say;
+use crate::base::settings::Pairs;
+use crate::binlog::position::{Position, local_time};
+use crate::input::source::Backlog;
+use crate::run::config::{NamedPairs, source_settings, state_folder};
+use crate::run::outcomes;
 use crate::state::Checkpoint;
 
 pub fn status(pairs: &Pairs, as_json: bool) -> Result<()> {

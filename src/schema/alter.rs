@@ -3,13 +3,13 @@
 
 use super::alter_keys::{alter_constraints, alter_keys_and_flags};
 use super::charset_conversion::convert;
+use super::sql::ddl::{
+    Alter, Alteration, CharsetChoice, ColumnDefault, ColumnSpec, DefaultCharset, IndexKind, Period, Placement,
+};
+use super::sql::{add_names, same_name};
 use super::{AlterSummary, ColumnDef, ColumnOrigin, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
-use crate::sql::ddl::{
-    Alter, Alteration, CharsetChoice, ColumnDefault, ColumnSpec, DefaultCharset, IndexKind, Period, Placement,
-};
-use crate::sql::{add_names, same_name};
 
 /// A column of the new table, with its position in the old one.
 struct NewColumn {

@@ -1,8 +1,8 @@
 //! What an ALTER TABLE does to keys, constraints and flags, once the columns are in place.
 
 use super::TableDef;
-use crate::sql::ddl::{Alteration, ColumnSpec, IndexKind};
-use crate::sql::{add_names, same_name};
+use super::sql::ddl::{Alteration, ColumnSpec, IndexKind};
+use super::sql::{add_names, same_name};
 
 pub(super) fn alter_constraints(new: &mut TableDef, steps: &[&Alteration]) {
     for step in steps {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::alter::altered;
 use super::context::Context;
+use super::sql::ddl::{Action, Alter, Cascade, CharsetChoice, ColumnSource, Create, DefaultCharset, Selected};
+use super::sql::{Author, TableName, same_name};
 use super::{ColumnDef, ColumnOrigin, Connection, DatabaseDef, Record, Removal, SchemaHistory, TableChange, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
-use crate::sql::ddl::{Action, Alter, Cascade, CharsetChoice, ColumnSource, Create, DefaultCharset, Selected};
-use crate::sql::{Author, TableName, same_name};
 
 /// What a statement did to one table or database. Temporary tables give none.
 #[derive(Debug, Clone, Default)]

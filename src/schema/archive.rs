@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Record;
-use crate::error::Result;
-use crate::position::{Anchor, Coordinates, Position};
+use crate::base::error::Result;
+use crate::binlog::position::{Anchor, Coordinates, Position};
 
 /// Tells a binlog file from those of other servers and histories.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

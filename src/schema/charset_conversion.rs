@@ -1,9 +1,9 @@
 //! What CONVERT TO CHARACTER SET does to a column and its labels.
 
 use super::ColumnDef;
+use super::sql::ddl::DefaultCharset;
 use crate::binlog::charset::Charset;
 use crate::binlog::value::LOST_CHARACTER;
-use crate::sql::ddl::DefaultCharset;
 
 pub(super) fn convert(column: &mut ColumnDef, to: DefaultCharset) {
     let from = DefaultCharset { charset: column.charset, is_assumed: column.assumed_charset };

@@ -1,11 +1,11 @@
 //! Chooses how to read a column, from its table map and its definition.
 
 use super::ColumnDef;
+use super::sql::ddl::DataType;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::table_map::{MappedColumn, Storage};
 use crate::binlog::value::{Codec, LOST_CHARACTER, Labels, SureText, Temporal, Width, decimal};
-use crate::sql::ddl::DataType;
 
 fn has_lost_label(labels: &[String]) -> bool {
     labels.iter().any(|label| label.contains(LOST_CHARACTER))

@@ -1,10 +1,10 @@
 //! What the schema needs to know of the session that ran a statement.
 
 use super::Connection;
+use super::sql::Dialect;
+use super::sql::ddl::Create;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
-use crate::sql::Dialect;
-use crate::sql::ddl::Create;
 
 /// The session that ran a statement.
 #[derive(Debug, Clone, Copy)]

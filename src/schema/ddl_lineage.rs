@@ -1,9 +1,9 @@
 //! How DDL moves lineage from table to table.
 
 use super::lineage::Lineage;
+use super::sql::TableName;
+use super::sql::ddl::{Action, ColumnSource, Selected};
 use super::{ColumnCopy, Context, CopyMaker, Record, SchemaHistory};
-use crate::sql::TableName;
-use crate::sql::ddl::{Action, ColumnSource, Selected};
 
 impl SchemaHistory {
     pub(super) fn trace_lineage(&mut self, action: &Action, context: &Context) {

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::sql::ddl::{Action, Ddl};
+use super::sql::script::{self, ScriptItem};
+use super::sql::statement::Statement;
+use super::sql::{Cursor, Dialect, TableName};
 use super::{Context, NameCase, Record, Schema, SchemaHistory};
 use crate::binlog::charset::Charset;
-use crate::position::{Bound, GtidSet};
-use crate::sql::ddl::{Action, Ddl};
-use crate::sql::script::{self, ScriptItem};
-use crate::sql::statement::Statement;
-use crate::sql::{Cursor, Dialect, TableName};
+use crate::binlog::position::{Bound, GtidSet};
 
 pub struct Dump {
     pub schema: Schema,

@@ -1,10 +1,10 @@
 //! Holds a definition against what a table map shows.
 
+use super::sql::ddl::DataType;
+use super::sql::same_name;
 use super::{ColumnDef, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::table_map::{MappedColumn, Storage, TableMap};
-use crate::sql::ddl::DataType;
-use crate::sql::same_name;
 
 /// Whether the definition has the table map's column count and types, and its names if it has any.
 pub fn fits(definition: &TableDef, map: &TableMap) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::record::{DatabaseDef, Record};
 use super::snapshot::Schema;
-use crate::sql::TableName;
+use super::sql::TableName;
 
 /// A schema that is being moved along the log, with the records that nobody has collected yet.
 #[derive(Clone, Default)]

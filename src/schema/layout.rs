@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::codec_choice::{KnownCharset, codec_and_width};
 use super::fit::{fits, proves_assumed_charset, refuted_charsets, stores};
+use super::sql::ddl::DataType;
 use super::uncertainty::ColumnUncertainty;
 use super::{TableDef, sql_type};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::table_map::{MappedColumn, Storage, TableMap};
 use crate::binlog::value::{Codec, SureText, Width};
-use crate::sql::ddl::DataType;
 
 pub struct ColumnLayout {
     pub name: String,

@@ -3,8 +3,8 @@
 //! It is kept apart from definitions, since a rename can be followed even when the table's columns are unknown.
 
 use super::ancestors::Ancestors;
-use crate::sql::ddl::{Alter, Alteration};
-use crate::sql::{TableName, same_name};
+use super::sql::ddl::{Alter, Alteration};
+use super::sql::{TableName, same_name};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Lineage {

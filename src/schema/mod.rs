@@ -18,6 +18,7 @@ mod printed_layout;
 mod record;
 mod shared_map;
 mod snapshot;
+pub mod sql;
 pub mod sql_type;
 mod standing_copies;
 mod table;

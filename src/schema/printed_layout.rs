@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::layout::{ColumnLayout, RowLayout};
+use super::sql::ddl::DataType;
 use super::{ColumnDef, TableDef, sql_type};
 use crate::binlog::charset::Charset;
 use crate::binlog::value::{Codec, Printed};
-use crate::sql::ddl::DataType;
 
 /// What printed the rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::sql::TableName;
+use super::sql::ddl::DefaultCharset;
 use super::{ColumnCopy, CopyMaker, Lineage, TableDef};
 use crate::binlog::charset::Charset;
-use crate::sql::TableName;
-use crate::sql::ddl::DefaultCharset;
 
 /// A connection to the server, which owns temporary tables. It is stored as a pair.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

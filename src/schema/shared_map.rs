@@ -1,6 +1,6 @@
 //! Maps whose clones share their structure.
 
-use crate::sql::TableName;
+use super::sql::TableName;
 
 pub type SharedMap<K, V> = rpds::HashTrieMap<K, V, archery::ArcTK, rustc_hash::FxBuildHasher>;
 

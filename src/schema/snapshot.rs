@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::record::{Connection, DatabaseDef, Record};
 use super::shared_map::{ByTable, SharedMap};
+use super::sql::ddl::{Cascade, DefaultCharset, ReferentialAction};
+use super::sql::lineage::SourceColumn;
+use super::sql::{TableName, name_key};
 use super::{ColumnCopy, CopyMaker, Lineage, TableDef};
-use crate::sql::copy::SourceColumn;
-use crate::sql::ddl::{Cascade, DefaultCharset, ReferentialAction};
-use crate::sql::{TableName, name_key};
 
 /// What is known of the server's `lower_case_table_names`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

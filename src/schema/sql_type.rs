@@ -1,8 +1,8 @@
 //! The name of a column's type, as `DATA_TYPE` in `information_schema.COLUMNS` has it.
 
+use super::sql::ddl::DataType;
 use crate::binlog::charset::Charset;
 use crate::binlog::table_map::Storage;
-use crate::sql::ddl::DataType;
 
 /// MariaDB's JSON, which that view calls `longtext`, is `json` here.
 pub fn name_of_defined(data_type: &DataType, charset: Option<Charset>) -> &str {

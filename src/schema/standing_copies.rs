@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sql::TableName;
-use crate::sql::copy::SourceColumn;
+use super::sql::TableName;
+use super::sql::lineage::SourceColumn;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

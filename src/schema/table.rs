@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::binlog::charset::Charset;
-use crate::binlog::value::LOST_CHARACTER;
-use crate::sql::ddl::{
+use super::sql::ddl::{
     Cascade, CharsetChoice, ColumnSpec, DataType, DefaultCharset, Index, IndexKind, KeyPart, Period,
 };
-use crate::sql::same_name;
+use super::sql::same_name;
+use crate::binlog::charset::Charset;
+use crate::binlog::value::LOST_CHARACTER;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ColumnDef {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::sql::TableName;
-use crate::sql::ddl::{Cascade, ColumnDefault};
+use super::sql::TableName;
+use super::sql::ddl::{Cascade, ColumnDefault};
 
 #[derive(Debug, Clone, Default)]
 pub enum TableChange {

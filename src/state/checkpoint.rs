@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::journal::JournalPoint;
 use super::prepared::SavedTransaction;
 use super::{Delivered, Progress, ResumePoint, disk, migration};
+use crate::base::error::{Error, Result};
 use crate::binlog::key_file::Keys;
-use crate::error::{Error, Result};
 use crate::schema::NameCase;
 
 const VERSION: u64 = 3;

@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use crate::error::{Error, Remedy};
-use crate::system::files::sync_folder_of;
+use crate::base::error::{Error, Remedy};
+use crate::base::files::sync_folder_of;
 
 pub fn create_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

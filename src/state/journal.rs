@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::disk;
 use super::stored_lineage::{ReadLists, StoredLineage, WrittenLists};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::files::sync_folder_of;
 use crate::schema::{FileId, Mark, NameCase, Record, Schema, SchemaStep};
-use crate::system::files::sync_folder_of;
 
 /// How much of which journal a checkpoint vouches for. Whatever a crash has left beyond it is written over.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

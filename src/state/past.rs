@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::JournalPoint;
 use super::{Checkpoint, disk};
-use crate::error::Result;
-use crate::position::BinlogName;
+use crate::base::error::Result;
+use crate::binlog::position::BinlogName;
 use crate::schema::{FileId, SchemaArchive, SchemaStep};
 
 /// The first line of a file. The journal's own lines follow it.

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::disk;
+use crate::base::error::Result;
 use crate::binlog::cipher::Encryption;
 use crate::binlog::format::EventFormat;
 use crate::binlog::key_file::Keys;
-use crate::error::Result;
-use crate::position::BinlogName;
+use crate::binlog::position::BinlogName;
+use crate::input::source::{FileCipher, Mapping, PageCursor, Segment, SegmentRange, cipher_for};
 use crate::schema::SharedMap;
-use crate::source::{FileCipher, Mapping, PageCursor, Segment, SegmentRange, cipher_for};
 
 /// By xid. Every resume point has a clone, which costs nothing.
 pub type PreparedByXid = SharedMap<String, Arc<Prepared>>;

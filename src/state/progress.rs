@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::loads::Loads;
 use super::prepared::PreparedByXid;
 use crate::binlog::format::Flavour;
+use crate::binlog::position::{Bookmark, Bound, Coordinates, GtidSet, Position};
 use crate::change::ChangeId;
-use crate::position::{Bookmark, Bound, Coordinates, GtidSet, Position};
-use crate::resolver::ResolverProgress;
+use crate::input::resolver::ResolverProgress;
 use crate::schema::{Mark, NameCase, Record, Schema};
 
 /// How far the scan has come.

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use super::disk;
 use super::loads::{Request, RequestId};
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(Clone)]
 pub struct RequestFolder(PathBuf);
@@ -69,7 +69,7 @@ impl RequestFolder {
         match fs::remove_file(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed
-                .and_then(|()| crate::system::files::sync_folder_of(&path))
+                .and_then(|()| crate::base::files::sync_folder_of(&path))
                 .map_err(|error| disk::unwritable(&path, &error)),
         }
     }

@@ -12,7 +12,7 @@ use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use super::disk;
-use crate::error::Result;
+use crate::base::error::Result;
 
 const HEAD: &[u8] = b"binferry sent 1\n";
 const MESSAGE_BYTES: usize = 16;

@@ -8,9 +8,9 @@ use super::journal::JournalPoint;
 use super::prepared::SavedTransaction;
 use super::stored_lineage::WrittenLists;
 use super::{Checkpoint, Delivered, ResumePoint, SentFile, disk, past};
+use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::key_file::Keys;
-use crate::error::{Error, Remedy, Result};
-use crate::position::BinlogName;
+use crate::binlog::position::BinlogName;
 use crate::schema::{NameCase, SchemaStep};
 
 pub struct Store {

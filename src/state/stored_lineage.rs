@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::schema::sql::TableName;
 use crate::schema::{Ancestors, Fingerprint, Lineage, Schema};
-use crate::sql::TableName;
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredLineage {

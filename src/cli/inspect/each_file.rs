@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use crate::base::error::Result;
 use crate::binlog::event::Event;
-use crate::cli::progress::LogBar;
-use crate::driver::LogRange;
-use crate::error::Result;
-use crate::read_options::ReadOptions;
-use crate::reader::EventCursor;
-use crate::source::{Segment, Source};
+use crate::input::options::ReadOptions;
+use crate::input::reader::EventCursor;
+use crate::input::source::{Segment, Source};
+use crate::pipeline::driver::LogRange;
+use crate::pipeline::progress::LogBar;
 
 pub struct FileEvents<'a> {
     pub cursor: EventCursor,

@@ -6,25 +6,24 @@ use serde_json::json;
 
 use super::each_file::{FoundEvent, each_file};
 use super::table::Table;
+use crate::base::error::Result;
 use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::{Flavour, FormatDescription};
 use crate::binlog::gtid::{self, GtidEvent, XaPrepare};
+use crate::binlog::position::{EventRange, GtidSet, Side, local_time};
 use crate::binlog::query::{self, Query};
 use crate::binlog::rows::Rows;
 use crate::binlog::table_map::{self, TableMap};
 use crate::binlog::{Decoded, little_endian};
 use crate::change::SqlText;
 use crate::change::filter::{is_grant_table, is_grant_table_name};
-use crate::cli::output::local_time;
-use crate::cli::progress::LogBar;
-use crate::driver::LogRange;
-use crate::error::Result;
-use crate::position::{EventRange, GtidSet, Side};
-use crate::read_options::ReadOptions;
-use crate::source::Segment;
-use crate::sql::dml::Dml;
-use crate::sql::statement::Statement;
-use crate::sql::{Cursor, Dialect, TableName, disclosure, quote_identifier, redact};
+use crate::input::options::ReadOptions;
+use crate::input::source::Segment;
+use crate::pipeline::driver::LogRange;
+use crate::pipeline::progress::LogBar;
+use crate::schema::sql::dml::Dml;
+use crate::schema::sql::statement::Statement;
+use crate::schema::sql::{Cursor, Dialect, TableName, disclosure, quote_identifier, redact};
 
 pub fn events(options: &ReadOptions, log_range: &LogRange, wanted: Range<u64>, as_json: bool) -> Result<()> {
     let mut table = Table::new(as_json);

@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::each_file::{FileEvents, FoundEvent, each_file};
 use super::table::Table;
+use crate::base::error::Result;
 use crate::binlog::event::{Role, kind};
 use crate::binlog::gtid::GtidEvent;
-use crate::cli::output::local_time;
-use crate::cli::progress::LogBar;
-use crate::driver::LogRange;
-use crate::error::Result;
-use crate::read_options::ReadOptions;
+use crate::binlog::position::local_time;
+use crate::input::options::ReadOptions;
+use crate::pipeline::driver::LogRange;
+use crate::pipeline::progress::LogBar;
 
 pub fn files(options: &ReadOptions, log_range: &LogRange, as_json: bool) -> Result<()> {
     let mut table = Table::new(as_json);

@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use super::table::Table;
 use super::tally::{Histogram, Tally, TransactionStats};
+use crate::base::error::Result;
+use crate::base::output::say;
+use crate::binlog::position::local_time;
 use crate::change::Operation;
-use crate::cli::output::{local_time, say};
-use crate::cli::progress::LogBar;
-use crate::driver::LogRange;
-use crate::error::Result;
-use crate::read_options::ReadOptions;
+use crate::input::options::ReadOptions;
+use crate::pipeline::driver::LogRange;
+use crate::pipeline::progress::LogBar;
 
 const LONGEST_BAR: u64 = 40;
 

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::cli::output::say;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::output::say;
 
 /// Rows are aligned this many at a time, so that a long listing starts at once and needs little memory.
 const BLOCK: usize = 1000;

@@ -7,8 +7,8 @@ use crate::change::{
     DdlChange, EmitResult, Emitter, Operation, OperationCounts, Origin, RowChange, StatementChange, TablePlan,
     Transaction,
 };
-use crate::scan::Chunk;
-use crate::sql::TableName;
+use crate::pipeline::scan::Chunk;
+use crate::schema::sql::TableName;
 
 const TOP: usize = 10;
 const MOST_BUCKETS: u32 = 48;

@@ -1,0 +1,12 @@
+//! What every other folder uses, and what knows nothing of binlogs: errors, settings, time and files.
+
+pub mod error;
+pub mod escape;
+pub mod files;
+pub mod memory;
+pub mod net;
+pub mod output;
+pub mod settings;
+pub mod stop;
+pub mod tls;
+pub mod tls_failure;

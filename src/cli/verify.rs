@@ -1,0 +1,140 @@
+//! `binferry verify`. The copy must move to the position of each comparison, so if no poller runs, it runs one.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::snapshot::table_name;
+use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::base::output::say;
+use crate::base::settings::Pairs;
+use crate::base::stop::Stop;
+use crate::pipeline::metrics::{LoadStatus, SharedMetrics};
+use crate::pipeline::progress::Bar;
+use crate::pipeline::runtime;
+use crate::run::Receiver;
+use crate::run::config::PollerConfig;
+use crate::run::pipeline::Pipeline;
+use crate::run::reporting::new_monitor;
+use crate::schema::sql::TableName;
+use crate::tables::verify::{Difference, RepairEnd, Verdict, Verifier};
+
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+pub fn verify(pairs: &Pairs, tables: &[String], repairs: bool) -> Result<()> {
+    let named = tables.iter().map(|text| table_name(text)).collect::<Result<Vec<_>>>()?;
+    let mut config = PollerConfig::new(pairs, true, false)?;
+    config.schedule.interval = Some(Duration::from_millis(200));
+    config.schedule.is_monitored = false;
+    let monitor = new_monitor(None, SharedMetrics::default(), &config.monitoring);
+    let stop = Stop::default();
+    let pipeline = Pipeline::new(pairs, config, &monitor, &stop)?;
+    let runtime = runtime::start()?;
+    let (Receiver::Copy(context), Some(folder)) =
+        (pipeline.receiver(runtime.handle())?, &pipeline.schedule.state_folder)
+    else {
+        return Err(pairs.invalid(
+            "PRODUCER_HOST",
+            "only a copy can be verified; expected a mariadb://, mysql:// or postgres:// URL",
+        ));
+    };
+    let mut verifier = Verifier::new(*context, folder, pipeline.schedule.retry)?;
+    let names = verifier.tables(&named)?;
+    let store = match pipeline.lock_state() {
+        Err(error) if error.kind() == ErrorKind::Unavailable => return compare(&mut verifier, &names, repairs),
+        locked => locked?,
+    };
+    let outcome = std::thread::scope(|scope| {
+        let comparison = scope.spawn(|| {
+            let outcome = compare(&mut verifier, &names, repairs);
+            stop.request();
+            outcome
+        });
+        let polled = pipeline.run(store, runtime.handle());
+        stop.request();
+        polled.and(comparison.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    runtime::end(runtime);
+    outcome
+}
+
+fn compare(verifier: &mut Verifier, names: &[TableName], repairs: bool) -> Result<()> {
+    let mut differing = 0;
+    let mut unrepaired = 0;
+    for (number, name) in (1..).zip(names) {
+        let difference = match compare_table(verifier, name)? {
+            Verdict::Equal { rows } => {
+                log::info!("{name} is equal: rows={rows} table={number}/{}", names.len());
+                continue;
+            }
+            Verdict::Differs(difference) => difference,
+        };
+        differing += 1;
+        print_difference(name, &difference)?;
+        if repairs && !repair(verifier, name, &difference)? {
+            unrepaired += 1;
+        }
+    }
+    let summary = format!("{differing} of {} tables", names.len());
+    match (differing, repairs) {
+        (0, _) => say(format!(
+            "the copy equals its source in {}",
+            if names.len() == 1 { "1 table".into() } else { format!("{} tables", names.len()) }
+        )),
+        (_, true) if unrepaired == 0 => Err(Error::lasting(format!("{summary} differed, and each is equal now"))),
+        (_, true) => Err(Error::lasting(format!(
+            "{summary} differed, and the repair has failed for {unrepaired}; see that only binferry writes to the copy, \
+             and what `binferry check` says of cascades"
+        ))),
+        (_, false) => Err(Error::lasting(format!("the copy differs in {summary}")).with_remedy(Remedy::RepairCopy)),
+    }
+}
+
+fn compare_table(verifier: &mut Verifier, name: &TableName) -> Result<Verdict> {
+    let progress = Mutex::new(Progress { bar: Bar::new(false), logged_at: Instant::now() });
+    verifier.compare(name, &|status| progress.lock().unwrap_or_else(PoisonError::into_inner).show(status))
+}
+
+fn print_difference(name: &TableName, difference: &Difference) -> Result<()> {
+    for line in difference.lines() {
+        // A closed pipe must not turn a difference into success.
+        say(format!("{name}: {line}")).map_err(|error| Error::lasting(format!("{name} differs, and {error}")))?;
+    }
+    Ok(())
+}
+
+/// Returns whether a comparison then finds the table equal.
+fn repair(verifier: &mut Verifier, name: &TableName, difference: &Difference) -> Result<bool> {
+    let end = verifier.repair(name, difference)?;
+    if end == RepairEnd::Cancelled {
+        log::warn!("the load that was to repair {name} was cancelled");
+    }
+    let mut verdict = compare_table(verifier, name)?;
+    if end == RepairEnd::Loaded && matches!(&verdict, Verdict::Differs(left) if left.outlasts(difference)) {
+        let reason = "the target does not keep the rows as they are loaded, as when a column's type was changed there";
+        log::warn!("{name} is made anew: {reason}");
+        verifier.repair(name, &Difference::Structure(reason.into()))?;
+        verdict = compare_table(verifier, name)?;
+    }
+    let Verdict::Differs(left) = verdict else {
+        log::info!("{name} is repaired");
+        return Ok(true);
+    };
+    log::warn!("{name} differs after its repair");
+    print_difference(name, &left)?;
+    Ok(false)
+}
+
+struct Progress {
+    bar: Bar,
+    logged_at: Instant,
+}
+
+impl Progress {
+    fn show(&mut self, status: &LoadStatus) {
+        self.bar.show_load(status);
+        if !self.bar.is_wanted() && self.logged_at.elapsed() > LOG_INTERVAL {
+            self.logged_at = Instant::now();
+            log::info!("comparing {}: {} of about {} rows", status.name, status.rows, status.estimated_rows);
+        }
+    }
+}

@@ -1,9 +1,0 @@
-//! Maxwell's messages.
-
-mod ddl;
-mod geometry;
-mod message;
-mod settings;
-pub mod value;
-
-pub use message::Maxwell;

@@ -1,0 +1,24 @@
+//! Stops the run when a receiver has lost messages that it had confirmed.
+//!
+//! They are not sent again unasked. A receiver cannot say which of them its consumers had taken, and often not how far
+//! back the loss goes, so that could replay the whole log into a working system.
+
+use crate::base::error::{Error, Remedy, Result};
+use crate::messages::sink::Sink;
+use crate::state::{Delivered, SinkPosition};
+
+/// Returns whether there is a loss that the operator has answered for.
+pub fn check_receiver(
+    sink: &mut dyn Sink,
+    position: &SinkPosition,
+    delivered: &Delivered,
+    accepted_gaps: &[String],
+) -> Result<bool> {
+    let Some(positioned) = sink.as_positioned() else { return Ok(false) };
+    let Some(loss) = positioned.find_loss(position)? else { return Ok(false) };
+    let token = format!("lost@{}", delivered.count);
+    if delivered.rewound_at == Some(delivered.count) || accepted_gaps.contains(&token) {
+        return Ok(true);
+    }
+    Err(Error::lasting(format!("{} {loss}", sink.describe())).with_remedy(Remedy::SendAgain { token }))
+}

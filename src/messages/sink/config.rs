@@ -1,0 +1,139 @@
+//! From settings to a sink.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::runtime::Handle;
+use url::Url;
+
+use super::contract::Sink;
+use crate::base::error::{Error, Result};
+use crate::base::settings::Pairs;
+use crate::base::settings::url::parse_url;
+use crate::base::settings::value::{duration, number, short_text, size};
+use crate::pipeline::message::{Encoding, Topics};
+use crate::pipeline::metrics::SharedMetrics;
+use crate::pipeline::routing::Routing;
+
+/// The settings that all sinks share.
+#[derive(Clone, Deserialize)]
+#[serde(default)]
+pub struct SinkSettings {
+    /// The queue or topic.
+    #[serde(rename = "producer_queue_name", deserialize_with = "short_text")]
+    pub queue: String,
+    /// The ids of a batch travel in an AMQP header, which must fit one frame of 128 KiB.
+    #[serde(rename = "producer_batch_rows", deserialize_with = "number::<1, 2000, _, _>")]
+    pub batch_rows: usize,
+    #[serde(rename = "producer_batch_bytes", deserialize_with = "size::<1, _, _>")]
+    pub batch_bytes: usize,
+    #[serde(rename = "producer_window", deserialize_with = "number::<1, 65536, _, _>")]
+    pub window: usize,
+    #[serde(rename = "producer_timeout", deserialize_with = "duration")]
+    pub timeout: Duration,
+    /// Set for a format that names its own.
+    #[serde(skip)]
+    pub topics: Option<Topics>,
+}
+
+impl Default for SinkSettings {
+    fn default() -> Self {
+        Self {
+            queue: "dumont".into(),
+            batch_rows: 1,
+            batch_bytes: 128 << 10,
+            window: 4096,
+            timeout: Duration::from_secs(30),
+            topics: None,
+        }
+    }
+}
+
+/// The destination as the user gave it.
+pub struct Destination<'a> {
+    /// The whole URL. It can hold a password, so it is never shown.
+    pub text: &'a str,
+    pub settings: &'a SinkSettings,
+    pub pairs: &'a Pairs,
+}
+
+impl Destination<'_> {
+    pub const EXPECTED: &'static str = "expected stdout, or a URL such as amqp://user:password@host:5672/, \
+        kafka://host:9092, https://host/path or file:///path";
+
+    /// What follows `scheme://`.
+    pub fn after_scheme(&self) -> &str {
+        self.text.split_once("://").map_or(self.text, |(_, rest)| rest)
+    }
+
+    pub fn url(&self) -> Result<Url> {
+        parse_url(self.text).map_err(|problem| self.invalid(format!("{problem}; {}", Self::EXPECTED)))
+    }
+
+    pub fn invalid(&self, problem: impl std::fmt::Display) -> Error {
+        self.pairs.invalid("PRODUCER_HOST", problem)
+    }
+}
+
+/// What a sink is given when it is built.
+#[derive(Clone)]
+pub struct SinkContext {
+    pub settings: SinkSettings,
+    pub runtime: Handle,
+    pub metrics: SharedMetrics,
+    /// The client's folder, whose lock is held from the sink's first `open` on. `None` if the run saves nothing.
+    pub state_folder: Option<PathBuf>,
+}
+
+/// A destination whose settings are valid.
+pub trait SinkConfig {
+    /// Checks the URL and the sink's own settings. It connects to nothing.
+    fn new(destination: &Destination) -> Result<Self>
+    where
+        Self: Sized;
+
+    /// The names of its own settings, from [`names_of`](crate::base::settings::names_of).
+    fn setting_names() -> Vec<&'static str>
+    where
+        Self: Sized,
+    {
+        Vec::new()
+    }
+
+    /// Connects to nothing yet.
+    fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>>;
+
+    /// The encoding that it takes; `None` if it carries any bytes.
+    fn encoding(&self) -> Option<Encoding> {
+        None
+    }
+
+    /// The keys and hashes that it needs in envelopes.
+    fn routing(&self) -> Routing {
+        Routing::None
+    }
+
+    /// The file that it writes, if it does.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Tries the destination for `binferry check`. It must send no message.
+    fn check(&self, sink: &mut dyn Sink, _timeout: Duration) -> Result<()> {
+        sink.open()
+    }
+}
+
+pub struct SinkKind {
+    /// In lower case.
+    pub schemes: &'static [&'static str],
+    pub setting_names: fn() -> Vec<&'static str>,
+    pub configure: fn(&Destination) -> Result<Box<dyn SinkConfig>>,
+}
+
+impl SinkKind {
+    pub const fn of<C: SinkConfig + 'static>(schemes: &'static [&'static str]) -> Self {
+        Self { schemes, setting_names: C::setting_names, configure: |destination| Ok(Box::new(C::new(destination)?)) }
+    }
+}

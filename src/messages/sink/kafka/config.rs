@@ -1,0 +1,81 @@
+//! From a `kafka://` URL to the sink.
+
+use serde::Deserialize;
+
+use super::producer::{Cluster, KafkaSink};
+use crate::base::error::{Error, Result};
+use crate::base::settings::value::{choice, short_text};
+use crate::base::settings::{KAFKA_PREFIX, Secret, names_of};
+use crate::messages::format::maxwell::key::KeyFormat;
+use crate::messages::sink::template::{TOPIC_PLACEHOLDERS, require_known_placeholders};
+use crate::messages::sink::{Destination, Sink, SinkConfig, SinkContext};
+use crate::pipeline::routing::{PartitionHash, PartitionSettings, Routing};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Settings {
+    #[serde(deserialize_with = "short_text")]
+    kafka_ddl_topic: Option<String>,
+    #[serde(deserialize_with = "choice")]
+    kafka_key_format: KeyFormat,
+    #[serde(deserialize_with = "choice")]
+    kafka_partition_hash: PartitionHash,
+}
+
+pub struct KafkaConfig {
+    cluster: Cluster,
+    routing: Routing,
+}
+
+impl SinkConfig for KafkaConfig {
+    fn new(destination: &Destination) -> Result<Self> {
+        let brokers = destination.after_scheme().trim_end_matches('/');
+        if brokers.is_empty() || brokers.contains(['@', '/']) {
+            return Err(destination.invalid(
+                "expected kafka://host:port,host:port; credentials go in KAFKA_PROPERTY_SASL_USERNAME and \
+                 KAFKA_PROPERTY_SASL_PASSWORD",
+            ));
+        }
+        let pairs = destination.pairs;
+        let properties =
+            pairs.with_prefix(KAFKA_PREFIX).map(|(name, value)| property(name, value)).collect::<Result<_>>()?;
+        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", TOPIC_PLACEHOLDERS)?;
+        require_known_placeholders(pairs, "KAFKA_DDL_TOPIC", TOPIC_PLACEHOLDERS)?;
+        let settings: Settings = pairs.parse()?;
+        let partitioning = PartitionSettings::read(pairs)?;
+        let has_own_topics = destination.settings.topics.is_some() && !pairs.is_set("PRODUCER_QUEUE_NAME");
+        let topic = if has_own_topics { "%{topic}".into() } else { destination.settings.queue.clone() };
+        Ok(Self {
+            cluster: Cluster { brokers: brokers.to_owned(), topic, ddl_topic: settings.kafka_ddl_topic, properties },
+            routing: Routing::Partitions(
+                partitioning,
+                settings.kafka_partition_hash,
+                Some(settings.kafka_key_format.writer()),
+            ),
+        })
+    }
+
+    fn setting_names() -> Vec<&'static str> {
+        [names_of::<Settings>(), names_of::<PartitionSettings>()].concat()
+    }
+
+    fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(KafkaSink::new(self.cluster.clone(), context)))
+    }
+
+    fn routing(&self) -> Routing {
+        self.routing.clone()
+    }
+}
+
+/// A property as librdkafka names it. One that would let a message be lost or reordered is refused.
+fn property(name: &str, value: &str) -> Result<(String, Secret)> {
+    let name = name.to_lowercase().replace('_', ".");
+    let waits_for_fewer = name.ends_with("acks") && !["all", "-1"].contains(&value);
+    if waits_for_fewer || name == "enable.idempotence" && value != "true" {
+        return Err(Error::usage(format!(
+            "the Kafka property {name} cannot be changed: binferry is idempotent and waits for all replicas"
+        )));
+    }
+    Ok((name, Secret::new(value)))
+}

@@ -1,0 +1,64 @@
+//! From an `amqp://` URL to the sink.
+
+use lapin::uri::{AMQPScheme, AMQPUri, SASLMechanism};
+use url::Url;
+
+use super::publisher::Publisher;
+use super::settings::{Broker, Exchange, MessageSettings};
+use crate::base::error::Result;
+use crate::base::settings::names_of;
+use crate::base::tls::{Tls, TlsSettings};
+use crate::messages::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};
+use crate::messages::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType};
+use crate::messages::sink::template::{ROUTING_KEY_PLACEHOLDERS, require_known_placeholders};
+use crate::messages::sink::{Destination, Sink, SinkConfig, SinkContext};
+
+pub struct AmqpConfig {
+    nodes: Nodes<AMQPUri>,
+    broker: Broker,
+}
+
+impl SinkConfig for AmqpConfig {
+    fn new(destination: &Destination) -> Result<Self> {
+        let pairs = destination.pairs;
+        require_known_placeholders(pairs, "RABBITMQ_ROUTING_KEY_TEMPLATE", ROUTING_KEY_PLACEHOLDERS)?;
+        require_known_placeholders(pairs, "RABBITMQ_EXCHANGE", &[])?;
+        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", &[])?;
+        let urls = node_urls(destination)?;
+        let tls = Tls::load(pairs)?;
+        let uris = urls.iter().map(|url| client_uri(url, &tls, destination)).collect::<Result<_>>()?;
+        let exchange = if pairs.is_set("RABBITMQ_EXCHANGE") { Some(pairs.parse()?) } else { None };
+        let declaration = Declaration::new(pairs, QueueType::Default)?;
+        if exchange.is_some() && !declaration.arguments.is_empty() {
+            let problem =
+                "no queue is declared with it, so RABBITMQ_QUEUE_TYPE and RABBITMQ_QUEUE_ARGUMENTS cannot be set";
+            return Err(pairs.invalid("RABBITMQ_EXCHANGE", problem));
+        }
+        let is_persistent = pairs.parse::<MessageSettings>()?.rabbitmq_message_persistent.unwrap_or(true);
+        Ok(Self { nodes: Nodes::new(uris), broker: Broker { tls, declaration, is_persistent, exchange } })
+    }
+
+    fn setting_names() -> Vec<&'static str> {
+        [names_of::<MessageSettings>(), names_of::<Exchange>(), names_of::<QueueSettings>(), names_of::<TlsSettings>()]
+            .concat()
+    }
+
+    fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(Publisher::new(self.nodes.clone(), self.broker.clone(), context)))
+    }
+}
+
+fn client_uri(url: &Url, tls: &Tls, destination: &Destination) -> Result<AMQPUri> {
+    let mut uri: AMQPUri = url.as_str().parse().map_err(|_| destination.invalid(Destination::EXPECTED))?;
+    if tls.identity.is_some() && uri.scheme == AMQPScheme::AMQP {
+        return Err(destination.invalid("PRODUCER_CERT_FILE needs amqps://"));
+    }
+    // By the standard, a trailing slash names the vhost with no name. People mean the default one by it.
+    if uri.vhost.is_empty() {
+        uri.vhost = "/".into();
+    }
+    if logs_in_by_certificate(url, tls) {
+        uri.query.auth_mechanism.get_or_insert(SASLMechanism::External);
+    }
+    Ok(uri)
+}

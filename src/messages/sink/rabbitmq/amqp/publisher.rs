@@ -1,0 +1,188 @@
+//! The sink: a task publishes the slices, and their confirms are awaited in order.
+
+use std::time::Duration;
+
+use lapin::uri::AMQPUri;
+use lapin::{Confirmation, Connection, PublisherConfirm};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+
+use super::settings::Broker;
+use super::{channel, failure};
+use crate::base::error::{Error, Remedy, Result};
+use crate::change::ChangeId;
+use crate::messages::sink::rabbitmq::nodes::Nodes;
+use crate::messages::sink::task::{Task, wait_for};
+use crate::messages::sink::{Limits, Reply, Sink, SinkContext, SinkSettings};
+use crate::pipeline::message::BatchSlice;
+
+pub struct Publisher {
+    nodes: Nodes<AMQPUri>,
+    broker: Broker,
+    settings: SinkSettings,
+    runtime: Handle,
+    session: Option<Session>,
+    /// Learnt from the broker's refusal.
+    message_limit: usize,
+}
+
+/// One connection, with the task that publishes on it.
+struct Session {
+    connection: Connection,
+    slices: mpsc::UnboundedSender<BatchSlice>,
+    confirms: mpsc::UnboundedReceiver<lapin::Result<PublisherConfirm>>,
+    /// The oldest confirm, if an earlier wait for it timed out.
+    awaited: Option<PublisherConfirm>,
+    task: Task,
+}
+
+impl Session {
+    async fn start(uri: &AMQPUri, broker: Broker, settings: SinkSettings) -> lapin::Result<Self> {
+        let connection = channel::connect(uri, &broker).await?;
+        let channel = channel::open_channel(&connection, &broker, &settings.queue).await?;
+        let (slices, mut unpublished) = mpsc::unbounded_channel();
+        let (published, confirms) = mpsc::unbounded_channel();
+        let task = tokio::spawn(async move {
+            while let Some(slice) = unpublished.recv().await {
+                let confirm = channel::publish(&channel, &slice, &broker, &settings).await;
+                if published.send(confirm).is_err() {
+                    break;
+                }
+            }
+        });
+        Ok(Self { connection, slices, confirms, awaited: None, task: Task(task) })
+    }
+
+    /// Nothing is lost if the future is dropped.
+    async fn next_confirmation(&mut self) -> lapin::Result<Confirmation> {
+        let confirm = match self.awaited.take() {
+            Some(confirm) => confirm,
+            None => self.confirms.recv().await.ok_or_else(|| std::io::Error::other("the publisher has ended"))??,
+        };
+        let confirmation = self.awaited.insert(confirm).await;
+        self.awaited = None;
+        confirmation
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.connection.status().blocked() && self.connection.status().connected()
+    }
+}
+
+impl Publisher {
+    pub fn new(nodes: Nodes<AMQPUri>, broker: Broker, context: &SinkContext) -> Self {
+        Self {
+            nodes,
+            broker,
+            settings: context.settings.clone(),
+            runtime: context.runtime.clone(),
+            session: None,
+            message_limit: usize::MAX,
+        }
+    }
+
+    fn failure(&mut self, error: &lapin::Error) -> Error {
+        if let Some(limit) = failure::size_limit_in(error) {
+            self.message_limit = limit;
+        }
+        failure::classify(error, &self.describe())
+    }
+
+    fn unavailable(&self, problem: &str) -> Error {
+        Error::unavailable(format!("{} {problem}", self.describe()))
+    }
+
+    /// All of a message's properties travel in one frame, and the ids of a batch are among them.
+    fn ids_per_frame(&self) -> usize {
+        const OTHER_PROPERTIES_BYTES: usize = 512;
+        let frame_bytes = self.session.as_ref().map_or(0, |session| session.connection.configuration().frame_max());
+        let room = (frame_bytes as usize).checked_sub(OTHER_PROPERTIES_BYTES);
+        room.map_or(usize::MAX, |room| room / (ChangeId::TEXT_LEN + 1))
+    }
+}
+
+fn describe(uri: &AMQPUri, broker: &Broker, settings: &SinkSettings) -> String {
+    let destination = match &broker.exchange {
+        Some(exchange) => format!("exchange {}", exchange.name),
+        None => format!("queue {}", settings.queue),
+    };
+    format!("RabbitMQ at {}:{} ({destination})", uri.authority.host, uri.authority.port)
+}
+
+impl Sink for Publisher {
+    fn describe(&self) -> String {
+        describe(self.nodes.current(), &self.broker, &self.settings)
+    }
+
+    fn open(&mut self) -> Result<()> {
+        self.close();
+        let Self { nodes, broker, settings, runtime, .. } = self;
+        let session = nodes.connect(|uri| {
+            let node = describe(uri, broker, settings);
+            let start = Session::start(uri, broker.clone(), settings.clone());
+            match runtime.block_on(async { tokio::time::timeout(settings.timeout, start).await }) {
+                Ok(started) => started.map_err(|error| failure::classify(&error, &node)),
+                Err(_) => {
+                    Err(Error::unavailable(format!("{node} does not answer")).with_remedy(Remedy::CheckDestination))
+                }
+            }
+        })?;
+        self.session = Some(session);
+        Ok(())
+    }
+
+    fn send(&mut self, slice: BatchSlice) -> Result<()> {
+        match &self.session {
+            Some(session) if session.slices.send(slice).is_ok() => Ok(()),
+            _ => Err(self.unavailable("is not connected")),
+        }
+    }
+
+    fn reply(&mut self, timeout: Duration) -> Result<Reply> {
+        let Some(session) = &mut self.session else { return Ok(Reply::Pending) };
+        let Some(confirmation) = wait_for(&self.runtime, timeout, session.next_confirmation()) else {
+            if !session.is_blocked() {
+                return Ok(Reply::Pending);
+            }
+            let reason = format!("{} blocks publishers because of a memory or disk alarm", self.describe());
+            return Ok(Reply::Blocked(reason));
+        };
+        match confirmation.map_err(|error| self.failure(&error))? {
+            Confirmation::Ack(None) => Ok(Reply::Confirmed),
+            Confirmation::Ack(Some(_)) if self.broker.exchange.is_some() => {
+                Err(self.unavailable("has no queue bound for a message").with_remedy(Remedy::BindQueue))
+            }
+            Confirmation::Ack(Some(_)) if !self.broker.declaration.is_allowed => Err(self
+                .unavailable("returned a message because there is no such queue")
+                .with_remedy(Remedy::CreateQueue)),
+            Confirmation::Ack(Some(_)) => Err(self.unavailable("returned a message because the queue is gone")),
+            _ => Err(self.unavailable("did not take a message (nack); the queue may be full")),
+        }
+    }
+
+    fn limits(&self) -> Limits {
+        let newline_bytes = usize::from(self.settings.batch_rows > 1);
+        Limits {
+            window: self.settings.window,
+            window_messages: self.settings.window.max(64 * self.settings.batch_rows) as u64,
+            slice_messages: self.settings.batch_rows.min(self.ids_per_frame()),
+            slice_bytes: self.settings.batch_bytes.min(self.message_limit),
+            // The routing key names the table.
+            one_table_per_slice: self.broker.exchange.is_some(),
+            message_bytes: self.message_limit.saturating_sub(newline_bytes),
+            reply_timeout: Some(self.settings.timeout),
+        }
+    }
+
+    fn is_connected(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.connection.status().connected())
+    }
+
+    fn close(&mut self) {
+        const REPLY_SUCCESS: u16 = 200;
+        if let Some(Session { connection, task, .. }) = self.session.take() {
+            drop(task);
+            wait_for(&self.runtime, Duration::from_millis(500), connection.close(REPLY_SUCCESS, "done".into()));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Which broker, and which of its queues or exchanges.
+
+use serde::Deserialize;
+
+use crate::base::settings::value::{Choice, choice, flag, short_text, text};
+use crate::base::tls::Tls;
+use crate::messages::sink::rabbitmq::queue::Declaration;
+
+#[derive(Clone)]
+pub struct Broker {
+    pub tls: Tls,
+    pub declaration: Declaration,
+    pub is_persistent: bool,
+    /// `None` publishes straight to the queue.
+    pub exchange: Option<Exchange>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct MessageSettings {
+    #[serde(deserialize_with = "flag")]
+    pub rabbitmq_message_persistent: Option<bool>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(default)]
+pub struct Exchange {
+    #[serde(rename = "rabbitmq_exchange", deserialize_with = "short_text")]
+    pub name: String,
+    #[serde(rename = "rabbitmq_exchange_type", deserialize_with = "short_text")]
+    pub kind: String,
+    #[serde(rename = "rabbitmq_declare_exchange", deserialize_with = "flag")]
+    pub declare: bool,
+    #[serde(rename = "rabbitmq_exchange_durable", deserialize_with = "flag")]
+    pub durable: bool,
+    #[serde(rename = "rabbitmq_exchange_autodelete", deserialize_with = "flag")]
+    pub auto_delete: bool,
+    /// With `%db%` and `%table%`. `None` for the default.
+    #[serde(rename = "rabbitmq_routing_key_template", deserialize_with = "text")]
+    pub routing_key: Option<String>,
+    #[serde(rename = "rabbitmq_unroutable", deserialize_with = "choice")]
+    pub unroutable: Unroutable,
+}
+
+impl Default for Exchange {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            kind: "fanout".into(),
+            declare: true,
+            durable: true,
+            auto_delete: false,
+            routing_key: None,
+            unroutable: Unroutable::Wait,
+        }
+    }
+}
+
+/// What becomes of a message that no queue is bound for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unroutable {
+    Wait,
+    Drop,
+}
+
+impl Choice for Unroutable {
+    const WORDS: &[(&str, Self)] = &[("wait", Self::Wait), ("drop", Self::Drop)];
+}

@@ -1,0 +1,95 @@
+//! The decoder's state, which it keeps from chunk to chunk. Its work starts in `chunk`.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::row_reader::Buffers;
+use super::tables::Tables;
+use crate::base::memory;
+use crate::binlog::query::LastSession;
+use crate::change::variables::Variables;
+use crate::change::{EmitResult, Emitter, Policy, StatementPlan, TextScreen, Warnings};
+use crate::input::options::ReadOptions;
+use crate::schema::Schema;
+use crate::schema::sql::TableName;
+
+/// What the plans of all workers may take.
+const PLAN_BUDGET: u64 = 24 << 20;
+/// An event or a row of this size needs room of its own. Smaller ones fit the batch that every worker has.
+const LARGE_BYTES: u64 = 128 << 10;
+
+#[inline]
+pub(super) fn make_room(emitter: &mut impl Emitter, input_bytes: u64) -> EmitResult {
+    if input_bytes >= LARGE_BYTES {
+        emitter.make_room(input_bytes)?;
+    }
+    Ok(())
+}
+
+pub struct Decoder<E: Emitter> {
+    pub(super) policy: Arc<Policy>,
+    pub(super) warnings: Arc<Warnings>,
+    pub(super) schema: Arc<Schema>,
+    /// Counts the changes of the schema.
+    pub(super) schema_number: u64,
+    pub(super) tables: Tables<E::Prepared>,
+    /// Under the present schema, by names as statements write them.
+    statement_plans: RefCell<FxHashMap<TableName, Arc<StatementPlan>>>,
+    pub(super) buffers: Buffers,
+    pub(super) variables: Variables,
+    pub(super) last_session: LastSession,
+    pub(super) inflated: Vec<u8>,
+    /// The bytes decoded since the last event that can hold changes.
+    pub(super) leading_bytes: u64,
+}
+
+impl<E: Emitter> Decoder<E> {
+    pub fn new(options: &ReadOptions) -> Self {
+        Self::one_of(1, options)
+    }
+
+    /// It shares the memory for plans with the other workers.
+    pub fn one_of(workers: usize, options: &ReadOptions) -> Self {
+        Self {
+            policy: options.policy.clone(),
+            warnings: options.warnings.clone(),
+            schema: Arc::default(),
+            schema_number: 0,
+            tables: Tables::new(memory::share(PLAN_BUDGET) as usize / workers),
+            statement_plans: RefCell::default(),
+            buffers: Buffers::default(),
+            variables: Variables::default(),
+            last_session: LastSession::default(),
+            inflated: Vec::new(),
+            leading_bytes: 0,
+        }
+    }
+
+    pub(super) fn use_schema(&mut self, schema: &Arc<Schema>) {
+        if !Arc::ptr_eq(&self.schema, schema) {
+            self.schema = schema.clone();
+            self.schema_number += 1;
+            *self.statement_plans.get_mut() = FxHashMap::default();
+        }
+    }
+
+    pub(super) fn text_screen(&self) -> TextScreen<'_> {
+        TextScreen { policy: &self.policy, schema: &self.schema }
+    }
+
+    pub(super) fn statement_plan(&self, name: &TableName) -> Arc<StatementPlan> {
+        const MOST_PLANS: usize = 2048;
+        let mut plans = self.statement_plans.borrow_mut();
+        if let Some(plan) = plans.get(name) {
+            return plan.clone();
+        }
+        if plans.len() >= MOST_PLANS {
+            plans.clear();
+        }
+        let plan = Arc::new(StatementPlan::new(name, &self.policy, &self.schema));
+        plans.insert(name.clone(), plan.clone());
+        plan
+    }
+}

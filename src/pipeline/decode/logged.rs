@@ -1,0 +1,15 @@
+//! One Query event, and where it is.
+
+use super::context::EventContext;
+use crate::binlog::query::{Query, Session};
+use crate::change::Origin;
+use crate::schema::sql::{Cursor, Dialect};
+
+pub(super) struct Logged<'a> {
+    pub query: Query<'a>,
+    pub session: Session,
+    pub cursor: Cursor<'a>,
+    pub dialect: Dialect,
+    pub origin: Origin<'a>,
+    pub context: &'a EventContext<'a>,
+}

@@ -1,0 +1,191 @@
+//! The plan that a table map gives its table, and the checks that its rows must pass before they go out.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use crate::base::error::{Error, Remedy, Result};
+use crate::binlog::compress::claimed_len;
+use crate::binlog::format::Flavour;
+use crate::binlog::rows::Rows;
+use crate::binlog::value::{Codec, Scratch};
+use crate::binlog::{self};
+use crate::change::mask::Mask;
+use crate::change::{Doubt, EmitResult, Policy, RowChange, TablePlan, Warnings, filter};
+use crate::schema::uncertainty::ColumnUncertainty;
+use crate::schema::{Schema, TableDef};
+
+struct UncertainColumn {
+    index: usize,
+    uncertainty: ColumnUncertainty,
+    is_told: Cell<bool>,
+}
+
+impl UncertainColumn {
+    #[cold]
+    fn doubt(&self, table: &TablePlan) -> Doubt {
+        let name = table.layout.columns[self.index].name.escape_debug();
+        Doubt {
+            cause: format!("the column {name} {}", self.uncertainty.describe()),
+            stand_in: self.uncertainty.stand_in(),
+            remedy: match self.uncertainty {
+                ColumnUncertainty::Charset => Remedy::GiveCharset,
+                ColumnUncertainty::Label => Remedy::CompleteDefinition,
+                ColumnUncertainty::Type | ColumnUncertainty::RowEnd => Remedy::RefreshDefinition,
+            },
+        }
+    }
+}
+
+pub struct Plan<P> {
+    pub description: Arc<[u8]>,
+    /// These two and the description are what it was made from.
+    flavour: Flavour,
+    definition: Option<Arc<TableDef>>,
+    /// The decoder's number for the last schema that it was found to hold under.
+    pub checked_under: u64,
+    pub table: Arc<TablePlan>,
+    pub prepared: P,
+    /// Its statements' text may show a masked value or a password.
+    pub withholds_text: bool,
+    is_admitted: bool,
+    uncertain_columns: Vec<UncertainColumn>,
+    /// The columns whose absence from an image has not been told yet, and would surprise.
+    expected: Vec<usize>,
+    compressed_columns: Vec<usize>,
+}
+
+impl<P> Plan<P> {
+    pub fn new(
+        description: &[u8],
+        flavour: Flavour,
+        table: Arc<TablePlan>,
+        prepared: P,
+        policy: &Policy,
+        schema: &Schema,
+    ) -> Self {
+        let columns = &table.layout.columns;
+        // A hash is as uncertain as its value. Numbered columns promise no more than the log shows.
+        let is_used =
+            |index: usize| !matches!(table.masks[index], Some(Mask::Drop | Mask::Blank)) && table.layout.has_names();
+        let uncertain_columns = (0..columns.len()).filter(|&index| is_used(index)).filter_map(|index| {
+            Some(UncertainColumn { index, uncertainty: columns[index].uncertainty?, is_told: Cell::new(false) })
+        });
+        let is_compressed = |index: &usize| matches!(columns[*index].codec, Codec::Compressed(_));
+        Self {
+            description: description.into(),
+            flavour,
+            definition: schema.table(&table.name).cloned(),
+            checked_under: 0,
+            withholds_text: withholds_text(&table, policy, schema),
+            compressed_columns: (0..columns.len()).filter(is_compressed).collect(),
+            is_admitted: false,
+            uncertain_columns: uncertain_columns.collect(),
+            expected: (0..columns.len()).filter(|&index| columns[index].generated).collect(),
+            prepared,
+            table,
+        }
+    }
+
+    /// Roughly, with what the format has prepared.
+    pub fn bytes(&self) -> usize {
+        900 + 250 * self.table.layout.columns.len() + self.description.len()
+    }
+
+    /// Whether it is still right after a change of the schema. If so, it must be admitted again.
+    pub fn revalidate(&mut self, flavour: Flavour, policy: &Policy, schema: &Schema) -> bool {
+        let TablePlan { name, layout, masks, .. } = &*self.table;
+        self.is_admitted = false;
+        let mut columns = layout.columns.iter().zip(masks);
+        flavour == self.flavour
+            && schema.table(name).map(Arc::as_ptr) == self.definition.as_ref().map(Arc::as_ptr)
+            && columns.all(|(column, mask)| policy.masks.of(name, &column.name, schema) == *mask)
+            && withholds_text(&self.table, policy, schema) == self.withholds_text
+    }
+
+    /// The size that the row's compressed values state for themselves.
+    #[inline]
+    pub fn inflated_bytes(&self, change: &RowChange) -> u64 {
+        let of_column = |&column: &usize| -> u64 {
+            change.before.iter().chain(&change.after).filter_map(|image| image.raw(column)).map(claimed_len).sum()
+        };
+        self.compressed_columns.iter().map(of_column).sum()
+    }
+
+    /// Runs before the table's first row goes out.
+    #[inline]
+    pub fn admit(&mut self, policy: &Policy, schema: &Schema, warnings: &Warnings) -> Result<()> {
+        if self.is_admitted {
+            return Ok(());
+        }
+        let TablePlan { name, layout, .. } = &*self.table;
+        self.table.require_rules_to_fit()?;
+        if let Some(uncertainty) = layout.uncertainty {
+            policy.admit_numbering(name, uncertainty, schema, warnings)?;
+        }
+        if policy.loads_tables && layout.definition.as_ref().is_some_and(|table| table.is_merge()) {
+            let problem = format!(
+                "rows were changed through the MERGE table {name}, and the log does not say in which of its tables"
+            );
+            return Err(Error::lasting(problem).with_remedy(Remedy::LoadMergedTables));
+        }
+        if layout.assumes_versioning {
+            let doubt = Doubt {
+                cause: "it seems system-versioned, by its columns row_start and row_end".into(),
+                stand_in: "those columns and its history rows are left out",
+                remedy: Remedy::RefreshDefinition,
+            };
+            policy.admit_doubt(name, doubt, warnings)?;
+        }
+        if layout.assumes_no_fractions && layout.has_names() {
+            let doubt = Doubt {
+                cause: "its times are in an old format, whose precision is not in the log".into(),
+                stand_in: "they are taken to have no fractions",
+                remedy: Remedy::RefreshDefinition,
+            };
+            policy.admit_doubt(name, doubt, warnings)?;
+        }
+        self.is_admitted = true;
+        Ok(())
+    }
+
+    /// MariaDB 11 leaves generated columns out of updates and deletes even when it logs full images.
+    #[inline]
+    pub fn note_absent_columns(&mut self, rows: &Rows, policy: &Policy, warnings: &Warnings) {
+        let TablePlan { name, layout, .. } = &*self.table;
+        self.expected.retain(|&index| {
+            let is_absent = !binlog::bit(rows.present, index) && !binlog::bit(rows.present_after, index);
+            // A copy works the value out.
+            if is_absent && !policy.feeds_copy {
+                let column = layout.columns[index].name.escape_debug();
+                warnings.warn_once(&format!("absence of {column}"), name, || {
+                    format!("{name}: the log leaves the column {column} out of some rows, so their messages lack it")
+                });
+            }
+            !is_absent
+        });
+    }
+
+    #[inline]
+    pub fn check_uncertain_values(
+        &self,
+        change: &RowChange,
+        scratch: &mut Scratch,
+        policy: &Policy,
+        warnings: &Warnings,
+    ) -> EmitResult {
+        for column in self.uncertain_columns.iter().filter(|column| !column.is_told.get()) {
+            for image in change.before.iter().chain(&change.after) {
+                if column.uncertainty.concerns(image.true_value(column.index, scratch)?) {
+                    policy.admit_doubt(&self.table.name, column.doubt(&self.table), warnings)?;
+                    column.is_told.set(true);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn withholds_text(table: &TablePlan, policy: &Policy, schema: &Schema) -> bool {
+    let may_be_masked = !table.layout.has_names() && policy.masks.concern(&table.name, schema);
+    table.has_masks() || may_be_masked || filter::is_grant_table(&table.name)
+}

@@ -1,0 +1,178 @@
+//! Table maps and rows events.
+
+use std::sync::Arc;
+
+use super::context::{EventContext, OpenStatement};
+use super::decoder::{Decoder, make_room};
+use super::plan::Plan;
+use super::row_reader::RowReader;
+use super::tables::{MappedTable, Tables};
+use crate::base::error::{Cause, Error, Remedy};
+use crate::binlog::event::Event;
+use crate::binlog::format::Flavour;
+use crate::binlog::rows::{Rows, RowsKind};
+use crate::binlog::table_map::TableMap;
+use crate::binlog::{Decoded, Malformed, bit, table_map};
+use crate::change::{EmitError, EmitResult, Emitter, SqlText, TablePlan};
+use crate::schema::layout::RowLayout;
+use crate::schema::sql::TableName;
+
+impl<E: Emitter> Decoder<E> {
+    #[inline]
+    pub(super) fn map_table(&mut self, event: &Event, flavour: Flavour, emitter: &E) -> Decoded<()> {
+        let (id, description) = table_map::split_id(event.body)?;
+        let plan = match self.tables.find(description) {
+            Some(known) if self.tables.plans[known].checked_under == self.schema_number => known,
+            known => self.renew_plan(known, description, flavour, emitter)?,
+        };
+        self.tables.mapped.push(MappedTable { id, plan });
+        Ok(())
+    }
+
+    /// For a table map that is new, or that was last seen under another schema.
+    #[cold]
+    fn renew_plan(
+        &mut self,
+        known: Option<usize>,
+        description: &[u8],
+        flavour: Flavour,
+        emitter: &E,
+    ) -> Decoded<usize> {
+        let index = match known {
+            Some(index) if self.tables.plans[index].revalidate(flavour, &self.policy, &self.schema) => index,
+            _ => self.tables.insert(self.plan(description, flavour, emitter)?),
+        };
+        self.tables.plans[index].checked_under = self.schema_number;
+        Ok(index)
+    }
+
+    fn plan(&self, description: &[u8], flavour: Flavour, emitter: &E) -> Decoded<Plan<E::Prepared>> {
+        let map = TableMap::parse(description, flavour)?;
+        let name = TableName::new(&map.database, &map.table);
+        let layout = RowLayout::new(&map, self.schema.table(&name), self.policy.assumed_charset, flavour);
+        let table = Arc::new(TablePlan::new(name, layout, &self.policy, &self.schema));
+        let prepared = emitter.prepare(&table);
+        Ok(Plan::new(description, flavour, table, prepared, &self.policy, &self.schema))
+    }
+
+    #[inline]
+    pub(super) fn rows(
+        &mut self,
+        event: &Event,
+        context: &EventContext,
+        statement: &mut OpenStatement,
+        emitter: &mut E,
+    ) -> EmitResult {
+        let rows = Rows::parse(event)?;
+        if !rows.is_marker() && !context.is_undone() {
+            let found = self.tables.mapped.iter().rev().find(|table| table.id == rows.table_id);
+            let index = found.ok_or(Malformed::new("a rows event has no table map"))?.plan;
+            if self.tables.plans[index].table.is_published() {
+                let plan = &mut self.tables.plans[index];
+                plan.admit(&self.policy, &self.schema, &self.warnings)?;
+                if self.policy.requires_whole_rows {
+                    require_whole_images(&plan.table, &rows, context)?;
+                }
+                plan.note_absent_columns(&rows, &self.policy, &self.warnings);
+                make_room(emitter, rows.images_len() + statement.unsent_text_bytes())?;
+                self.screen_text(statement);
+                self.emit_rows(index, &rows, event, context, statement, emitter).map_err(|error| match error {
+                    EmitError::Damaged(Malformed::UnknownLabel) => {
+                        stale_definition(&self.tables.plans[index].table.name, context)
+                    }
+                    other => other,
+                })?;
+            } else if !self.tables.plans[index].table.layout.sequence {
+                emitter.left_out(&self.tables.plans[index].table.name);
+            }
+        }
+        // The text stays: a statement that draws on a sequence ends twice.
+        if rows.ends_statement {
+            self.tables.end_statement();
+            statement.is_screened = false;
+        }
+        Ok(())
+    }
+
+    /// Withholds the statement's text if it may show a password, or a value that a mask or a filter holds back.
+    #[inline]
+    fn screen_text(&self, statement: &mut OpenStatement) {
+        if statement.is_screened {
+            return;
+        }
+        statement.is_screened = true;
+        let Tables { plans, mapped, .. } = &self.tables;
+        let is_unproved = || {
+            let changed: Vec<_> = mapped.iter().map(|table| &*plans[table.plan].table.name).collect();
+            !self.text_screen().passes_annotation(&statement.text, &changed)
+        };
+        if mapped.iter().any(|table| plans[table.plan].withholds_text)
+            || self.text_screen().is_needed() && !statement.text.is_empty() && is_unproved()
+        {
+            statement.text = Default::default();
+        }
+    }
+
+    fn emit_rows(
+        &mut self,
+        index: usize,
+        rows: &Rows,
+        event: &Event,
+        context: &EventContext,
+        statement: &OpenStatement,
+        emitter: &mut E,
+    ) -> EmitResult {
+        let plan @ Plan { table, prepared, .. } = &self.tables.plans[index];
+        if rows.column_count != table.layout.widths.len() {
+            return Err(Malformed::new("a rows event and its table map differ in their number of columns").into());
+        }
+        let reader = RowReader::new(rows, rows.images(&mut self.inflated)?, table, &self.warnings);
+        if table.layout.assumes_no_fractions {
+            reader.prove_fit(&mut self.buffers)?;
+        }
+        let sql = SqlText { bytes: &statement.text, ..SqlText::default() };
+        let mut origin = context.origin(event, statement.first_event.unwrap_or(context.event), sql);
+        origin.skips_foreign_keys = rows.skips_foreign_keys;
+        origin.logs_cascades = rows.logs_cascades;
+        reader.each_row(&mut self.buffers, |mut change, scratch| {
+            make_room(emitter, plan.inflated_bytes(&change))?;
+            if change.screen(&self.policy, scratch)? {
+                plan.check_uncertain_values(&change, scratch, &self.policy, &self.warnings)?;
+                emitter.row(&origin, &change, prepared)?;
+            } else if change.before.is_some() || change.after.is_some() {
+                emitter.left_out(&table.name);
+            }
+            origin.row += 1;
+            Ok(())
+        })
+    }
+}
+
+#[inline]
+fn require_whole_images(table: &TablePlan, rows: &Rows, context: &EventContext) -> EmitResult {
+    let is_absent =
+        |&index: &usize| !bit(rows.present, index) || rows.kind == RowsKind::Update && !bit(rows.present_after, index);
+    let Some(column) = table.published.iter().copied().find(is_absent) else { return Ok(()) };
+    let column = &table.layout.columns[column];
+    let message = format!(
+        "a row of {} in {} at offset {} lacks the column {}, and the format cannot express a partial row",
+        table.name,
+        context.segment.name,
+        context.segment.file_offset(context.offset),
+        column.name.escape_debug()
+    );
+    let remedy = if column.generated { Remedy::ExcludeColumn } else { Remedy::LogFullRows };
+    Err(Error::lasting(message).with_remedy(remedy).into())
+}
+
+#[cold]
+fn stale_definition(name: &TableName, context: &EventContext) -> EmitError {
+    let message = format!(
+        "a row of {name} in {} at offset {} has an ENUM or SET value with no label in the table's known definition, so \
+         the table was changed outside the log",
+        context.segment.name,
+        context.segment.file_offset(context.offset)
+    );
+    let cause = Cause::StaleDefinition { database: name.database.clone(), table: name.table.clone() };
+    Error::lasting(message).caused_by(cause).with_remedy(Remedy::RefreshDefinition).into()
+}

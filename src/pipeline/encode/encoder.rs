@@ -1,0 +1,290 @@
+//! A worker's emitter: it has the format write each change, and sends the batches on as they fill.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::base::error::Result;
+use crate::binlog::value::Scratch;
+use crate::change::{
+    DdlChange, EmitError, EmitResult, Emitter, KeyColumns, LoadMarker, Operation, Origin, RowChange, StatementChange,
+    TablePlan,
+};
+use crate::pipeline::format::{AnyFormat, MessageWriter, StatementText, TransactionPosition};
+use crate::pipeline::message::{Batch, Envelope, Route, Spans};
+use crate::pipeline::routing::{KeyedRouting, Routing};
+use crate::pipeline::scan::{Chunk, ChunkSizer};
+use crate::schema::sql::TableName;
+
+pub struct EncodedBatch {
+    pub batch: Batch,
+    /// Its first message has a shortened text, in case an earlier part of the transaction had a message of the same
+    /// statement. Only the sequencer knows whether one had.
+    pub starts_with_short_text: bool,
+}
+
+/// Where one chunk's batches go. Both methods may wait for memory.
+pub trait BatchOutput: Send {
+    fn send(&mut self, encoded: EncodedBatch) -> Result<()>;
+
+    /// As in [`Emitter::make_room`].
+    fn make_room(&mut self, input_bytes: u64) -> Result<()>;
+}
+
+type Output = Box<dyn BatchOutput>;
+
+pub struct Encoder {
+    pub(super) format: Box<dyn AnyFormat>,
+    pub(super) routing: Routing,
+    /// Set for a format that has keys of its own.
+    pub(super) keyed: Option<KeyedRouting>,
+    pub(super) scratch: Scratch,
+    text: StatementText,
+    /// Room for the position of a transaction's last message.
+    last_position: Vec<u8>,
+    /// Read once for each batch.
+    now: Duration,
+    batch_bytes: usize,
+    pub(super) open: EncodedBatch,
+    /// How many of the open batch's messages belong to transactions that have ended.
+    complete: usize,
+    /// The batch before the open one. It waits until the open one has a message, so that a transaction's last message
+    /// is always at hand when the transaction ends.
+    full: Option<EncodedBatch>,
+    /// The next message's index in its transaction. `None` in a part, which the sequencer finishes.
+    position_index: Option<u64>,
+    /// The statement that began before this chunk, until the chunk's first message.
+    continued_statement: Option<u32>,
+    /// The memory that the chunk's batches have taken so far.
+    output_bytes: u64,
+    output: Option<Output>,
+}
+
+impl Encoder {
+    pub fn new(format: Box<dyn AnyFormat>, routing: Routing) -> Self {
+        let keyed = format.as_keyed().map(|_| KeyedRouting::of(routing.clone()));
+        Self {
+            routing: keyed.as_ref().map_or(routing, |keyed| keyed.rest.clone()),
+            keyed,
+            open: EncodedBatch { batch: Batch::new(format.encoding()), starts_with_short_text: false },
+            format,
+            scratch: Scratch::default(),
+            text: StatementText::default(),
+            last_position: Vec::new(),
+            now: Duration::ZERO,
+            batch_bytes: ChunkSizer::batch_bytes(),
+            complete: 0,
+            full: None,
+            position_index: None,
+            continued_statement: None,
+            output_bytes: 0,
+            output: None,
+        }
+    }
+
+    /// The chunk's batches go to `output` as they fill.
+    pub fn begin_chunk(&mut self, chunk: &Chunk, output: Output) {
+        self.text.reset();
+        self.continued_statement = chunk.part.as_ref().and_then(|part| part.statement);
+        if let (Some(statement), Some(first)) = (self.continued_statement, chunk.transactions.first()) {
+            self.text.continue_statement(first.transaction.end, statement);
+        }
+        self.position_index = if chunk.part.is_some() { None } else { Some(0) };
+        self.output = Some(output);
+        self.begin_batch();
+    }
+
+    pub fn begin_loaded_chunk(&mut self, output: Output) {
+        self.text.reset();
+        self.continued_statement = None;
+        self.position_index = Some(0);
+        self.output = Some(output);
+        self.begin_batch();
+    }
+
+    /// Returns the size of the chunk's output. What an unfinished transaction has in the open batch is dropped.
+    pub fn end_chunk(&mut self) -> Result<u64> {
+        self.open.batch.truncate(self.complete);
+        let last = self.take_open();
+        let sent = self.send_full().and_then(|()| self.send(last));
+        self.output = None;
+        self.scratch.shrink();
+        let output_bytes = std::mem::take(&mut self.output_bytes);
+        sent.map(|()| output_bytes)
+    }
+
+    /// Sends nothing more of the chunk.
+    pub fn abandon_chunk(&mut self) {
+        self.full = None;
+        self.output = None;
+    }
+
+    fn begin_batch(&mut self) {
+        // This is room for the message that fills it, so that the buffer does not double.
+        const SPARE_BYTES: usize = 8 << 10;
+        self.open.batch = Batch::recycled(self.format.encoding());
+        self.open.batch.body_buffer().reserve(self.batch_bytes + SPARE_BYTES);
+        self.complete = 0;
+        self.now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    }
+
+    fn take_open(&mut self) -> EncodedBatch {
+        let empty = EncodedBatch { batch: Batch::new(self.format.encoding()), starts_with_short_text: false };
+        std::mem::replace(&mut self.open, empty)
+    }
+
+    fn send_full(&mut self) -> Result<()> {
+        self.full.take().map_or(Ok(()), |full| self.send(full))
+    }
+
+    fn send(&mut self, encoded: EncodedBatch) -> Result<()> {
+        self.output_bytes += encoded.batch.used_bytes() as u64;
+        match &mut self.output {
+            Some(output) if !encoded.batch.is_empty() => output.send(encoded),
+            _ => Ok(()),
+        }
+    }
+
+    /// Has the format write one message. `None` if it wrote none.
+    #[inline(always)]
+    pub(super) fn write_message(
+        &mut self,
+        write: impl FnOnce(&mut dyn AnyFormat, &mut MessageWriter) -> EmitResult,
+    ) -> Result<Option<Spans>, EmitError> {
+        if self.open.batch.used_bytes() >= self.batch_bytes {
+            self.full = Some(self.take_open());
+            self.begin_batch();
+        }
+        let out = self.open.batch.body_buffer();
+        let mut message = MessageWriter::new(out, &mut self.scratch, &mut self.text, self.now, self.position_index);
+        write(&mut *self.format, &mut message)?;
+        Ok(message.finish())
+    }
+
+    #[inline(always)]
+    pub(super) fn end_message(
+        &mut self,
+        envelope: Envelope,
+        origin: &Origin,
+        table: &Arc<TableName>,
+        key_columns: Option<&Arc<KeyColumns>>,
+    ) -> EmitResult {
+        if let (Some(_), Some(index)) = (envelope.spans.position, &mut self.position_index) {
+            *index += 1;
+        }
+        if self.continued_statement.take() == Some(origin.statement) {
+            self.open.starts_with_short_text = self.text.was_whole_text_left_out() && !origin.sql.bytes.is_empty();
+        }
+        self.open.batch.end_message(envelope, table, key_columns, origin.transaction);
+        if self.full.is_some() {
+            self.send_full()?;
+        }
+        Ok(())
+    }
+}
+
+/// The envelope of a row.
+#[inline(always)]
+pub(super) fn envelope(origin: &Origin, operation: Operation, route: Route, spans: Spans) -> Envelope {
+    Envelope {
+        id: origin.id(),
+        operation,
+        from_statement: false,
+        is_loaded: origin.load.is_some(),
+        ends_transaction: false,
+        has_values: true,
+        route,
+        statement: origin.statement,
+        timestamp: origin.timestamp,
+        spans,
+    }
+}
+
+impl Emitter for Encoder {
+    type Prepared = Box<dyn Any + Send>;
+
+    fn prepare(&self, table: &Arc<TablePlan>) -> Self::Prepared {
+        self.format.prepare(table)
+    }
+
+    fn make_room(&mut self, input_bytes: u64) -> Result<()> {
+        self.output.as_mut().map_or(Ok(()), |output| output.make_room(input_bytes))
+    }
+
+    #[inline]
+    fn row(&mut self, origin: &Origin, change: &RowChange, table: &Self::Prepared) -> EmitResult {
+        if self.keyed.is_some() {
+            return self.keyed_row(origin, change, &**table);
+        }
+        let written = self.write_message(|format, message| format.row(origin, change, &**table, message))?;
+        let Some(spans) = written else { return Ok(()) };
+        let route = self.routing.of_row(origin, change, &mut self.scratch, self.open.batch.key_buffer())?;
+        let envelope = envelope(origin, change.operation(), route, spans);
+        self.end_message(envelope, origin, &change.table.name, change.table.key_columns.as_ref())
+    }
+
+    fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
+        let written = self.write_message(|format, message| {
+            format.statement(origin, change, message);
+            Ok(())
+        })?;
+        let Some(spans) = written else { return Ok(()) };
+        let route = self.routing.of_statement(origin, change, self.open.batch.key_buffer())?;
+        let route = self.keyed.as_ref().map_or(route, |keyed| keyed.route(route, &[], change.name));
+        let envelope = Envelope {
+            from_statement: true,
+            has_values: change.operation == Operation::Insert && !change.data.is_empty(),
+            ..envelope(origin, change.operation, route, spans)
+        };
+        self.end_message(envelope, origin, change.name, None)
+    }
+
+    fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
+        let written = self.write_message(|format, message| {
+            format.ddl(origin, change, message);
+            Ok(())
+        })?;
+        let Some(spans) = written else { return Ok(()) };
+        let route = self.routing.of_ddl(origin, &change.effect.name, self.open.batch.key_buffer());
+        let route = self.add_ddl_key(origin, &change.effect.name, route);
+        let envelope =
+            Envelope { from_statement: true, has_values: false, ..envelope(origin, Operation::Ddl, route, spans) };
+        self.end_message(envelope, origin, &Arc::new(change.effect.name.clone()), None)
+    }
+
+    fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker) -> EmitResult {
+        let written = self.write_message(|format, message| {
+            format.load_marker(origin, table, marker, message);
+            Ok(())
+        })?;
+        let Some(spans) = written else { return Ok(()) };
+        // It takes the route of a statement on the whole table, as a TRUNCATE does.
+        let operation = Operation::Snapshot;
+        let change = StatementChange {
+            name: &table.name,
+            definition: None,
+            table_plan: &|| None,
+            operation,
+            data: &[],
+            old: &[],
+        };
+        let route = self.routing.of_statement(origin, &change, self.open.batch.key_buffer())?;
+        let envelope =
+            Envelope { from_statement: true, has_values: false, ..envelope(origin, operation, route, spans) };
+        self.end_message(envelope, origin, &table.name, None)
+    }
+
+    #[inline]
+    fn end_slice(&mut self) {
+        self.complete = self.open.batch.len();
+        let Some(count) = self.position_index else { return };
+        self.position_index = Some(0);
+        let batch = &mut self.full.as_mut().unwrap_or(&mut self.open).batch;
+        batch.end_transaction();
+        if let Some(index) = count.checked_sub(1) {
+            self.last_position.clear();
+            self.format.write_position(TransactionPosition { index, is_last: true }, &mut self.last_position);
+            batch.set_position(batch.len() - 1, &self.last_position);
+        }
+    }
+}

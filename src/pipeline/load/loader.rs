@@ -1,0 +1,337 @@
+//! Decides which load is next, and records how each has ended.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::bootstrap_table::BootstrapSettings;
+use super::dump_file::DumpFile;
+use super::dump_load::send_dump;
+use super::inbox::Inbox;
+use super::pace::Pace;
+use super::preflight::{Preflight, incomplete_tables, lack_of_server, require_published};
+use super::ranges::Ranges;
+use super::reporter::Reporter;
+use super::session::{Attempt, Sessions, Setback};
+use super::settings::{Bootstrapper, LoadSettings, Snapshot};
+use super::stream::Stream;
+use super::table::Table;
+use super::table_load::{OpenTable, Turn, TurnEnd};
+use crate::base::error::{Error, Remedy, Result};
+use crate::input::options::ReadOptions;
+use crate::pipeline::metrics::SharedMetrics;
+use crate::pipeline::retry::Waiter;
+use crate::schema::Schema;
+use crate::schema::sql::TableName;
+use crate::state::loads::{EndedLoad, Outcome, Request, RequestId, TableLoad};
+use crate::state::{RequestFolder, ResumePoint};
+
+const TURN: Duration = Duration::from_secs(2);
+const PAUSE_BEFORE_READING_AGAIN: Duration = Duration::from_millis(20);
+const MOST_ENDED: usize = 20;
+
+pub enum Next {
+    Idle,
+    /// Make another pass after this pause.
+    Wait(Duration),
+    Step(Step),
+}
+
+/// Work that needs the stream.
+pub enum Step {
+    SendDump,
+    Begin(Request),
+    Continue,
+    Cancel,
+    SkipInitial(Request),
+    /// Note that these ended requests are gone.
+    Withdraw(Vec<RequestId>),
+}
+
+pub trait LoadChooser {
+    /// It is asked only when no other load is active or waiting.
+    fn next_load(&mut self) -> Result<Option<Request>>;
+
+    /// Whether the rest of a load that has begun would be passed over.
+    fn has_given_up(&self, table: &TableName) -> bool;
+}
+
+pub struct Loader {
+    settings: LoadSettings,
+    options: ReadOptions,
+    metrics: SharedMetrics,
+    spool: PathBuf,
+    inbox: Inbox,
+    sessions: Option<Sessions>,
+    open: Option<OpenTable>,
+    pace: Pace,
+    /// The dump, if it has been read through in this run.
+    pub dump: Option<DumpFile>,
+    /// The tables that were incomplete under the schema `surveyed`.
+    due: VecDeque<TableName>,
+    surveyed: Option<Arc<Schema>>,
+    /// The error of the last requested load that failed in this run.
+    pub failure: Option<Error>,
+}
+
+impl Loader {
+    pub fn new(
+        settings: &LoadSettings,
+        options: &ReadOptions,
+        metrics: &SharedMetrics,
+        spool: PathBuf,
+        requests: Option<RequestFolder>,
+        bootstrap: Option<BootstrapSettings>,
+    ) -> Self {
+        Self {
+            settings: settings.clone(),
+            options: options.clone(),
+            metrics: metrics.clone(),
+            spool,
+            inbox: Inbox::new(requests, bootstrap),
+            sessions: options.schema.server.clone().map(Sessions::new),
+            open: None,
+            pace: Pace::new(settings.rows_per_second),
+            dump: None,
+            due: VecDeque::new(),
+            surveyed: None,
+            failure: None,
+        }
+    }
+
+    /// Call this when the stream has caught up, with the point that is saved.
+    /// A copy knows which of its tables need a load, and says so through `chooser`.
+    pub fn next(&mut self, saved: &ResumePoint, chooser: Option<&mut dyn LoadChooser>) -> Result<Next> {
+        let loads = &saved.progress.loads;
+        if saved.position().is_none() {
+            return Ok(Next::Idle);
+        } else if loads.dump.is_some() {
+            return Ok(Next::Step(Step::SendDump));
+        }
+        self.inbox.refresh(loads)?;
+        let is_active = |request: &Request| loads.active.as_ref().is_some_and(|active| active.request.id == request.id);
+        let waiting: Vec<_> =
+            self.inbox.requests().filter(|request| loads.end_of(request.id).is_none() && !is_active(request)).collect();
+        self.metrics.lock().waiting_loads = waiting.len() + self.due.len();
+        let ended_ids = loads.ended.iter().filter(|ended| !ended.is_withdrawn).map(|ended| ended.request.id);
+        let withdrawn: Vec<_> = ended_ids.filter(|&id| self.inbox.lacks(id)).collect();
+        let is_given_up = |load: &TableLoad| {
+            !load.key.is_empty() && chooser.as_ref().is_some_and(|chooser| chooser.has_given_up(&load.table))
+        };
+        let step = if !withdrawn.is_empty() {
+            Step::Withdraw(withdrawn)
+        } else if let Some(&request) = waiting.iter().find(|request| request.skips_initial) {
+            Step::SkipInitial(request.clone())
+        } else if loads.active.as_ref().is_some_and(|active| !self.is_wanted(active.request.id) || is_given_up(active))
+        {
+            Step::Cancel
+        } else if loads.active.is_some() {
+            let pause = self.pace.pause();
+            return Ok(if pause.is_zero() { Next::Step(Step::Continue) } else { Next::Wait(pause) });
+        } else if let Some(&request) = waiting.first() {
+            Step::Begin(request.clone())
+        } else if let Some(chooser) = chooser {
+            let Some(request) = chooser.next_load()? else {
+                self.sessions.iter_mut().for_each(Sessions::close);
+                return Ok(Next::Idle);
+            };
+            Step::Begin(request)
+        } else {
+            return self.next_initial(&saved.schema);
+        };
+        Ok(Next::Step(step))
+    }
+
+    fn is_wanted(&self, id: RequestId) -> bool {
+        if id == RequestId::Initial { self.settings.snapshot == Snapshot::Initial } else { !self.inbox.lacks(id) }
+    }
+
+    fn next_initial(&mut self, schema: &Arc<Schema>) -> Result<Next> {
+        while let Some(table) = self.due.pop_front() {
+            if !schema.is_complete(&table) {
+                return Ok(Next::Step(Step::Begin(Request::new(RequestId::Initial, table))));
+            }
+        }
+        let is_surveyed = self.surveyed.as_ref().is_some_and(|surveyed| Arc::ptr_eq(surveyed, schema));
+        let Some(sessions) = &mut self.sessions else { return Ok(Next::Idle) };
+        if self.settings.snapshot == Snapshot::Initial && !is_surveyed {
+            let found = sessions.planner().and_then(|planner| incomplete_tables(planner, schema, &self.options));
+            self.due = found.inspect_err(|_| sessions.close())?.into();
+            self.surveyed = Some(schema.clone());
+        }
+        if self.due.is_empty() {
+            sessions.close();
+            return Ok(Next::Idle);
+        }
+        // The stream first catches up with the list, as it may be about to see some of these tables made.
+        Ok(Next::Wait(Duration::ZERO))
+    }
+
+    pub fn take(&mut self, step: Step, stream: &mut Stream, waiter: &mut Waiter) -> Result<()> {
+        match step {
+            Step::SendDump => return self.send_dump(stream),
+            Step::Continue => return self.take_turn(stream, waiter),
+            Step::Begin(request) => {
+                self.open = None;
+                let table = stream.point().schema.key(&request.table).into_owned();
+                stream.loads().active = Some(TableLoad::new(request, table));
+                stream.mark()?;
+                return self.take_turn(stream, waiter);
+            }
+            Step::Cancel => self.end(stream, Outcome::Cancelled),
+            Step::SkipInitial(request) => {
+                let table = stream.point().schema.key(&request.table).into_owned();
+                if stream
+                    .loads()
+                    .active
+                    .as_ref()
+                    .is_some_and(|load| load.request.id == RequestId::Initial && load.table == table)
+                {
+                    self.end(stream, Outcome::Cancelled);
+                }
+                stream.change_schema(|history| history.set_complete(&table, true));
+                stream.loads().ended.push(EndedLoad {
+                    request,
+                    rows: 0,
+                    outcome: Outcome::Cancelled,
+                    is_withdrawn: false,
+                });
+            }
+            Step::Withdraw(ids) => {
+                let ended = &mut stream.loads().ended;
+                for load in ended.iter_mut().filter(|load| ids.contains(&load.request.id)) {
+                    load.is_withdrawn = true;
+                }
+                let surplus = ended.len().saturating_sub(MOST_ENDED);
+                ended.extract_if(..surplus, |load| load.is_withdrawn).for_each(drop);
+            }
+        }
+        stream.mark()
+    }
+
+    fn send_dump(&mut self, stream: &mut Stream) -> Result<()> {
+        let Some(path) = &self.settings.dump else {
+            return Err(Error::usage("the load of a dump is unfinished").with_remedy(Remedy::KeepSnapshotFile));
+        };
+        let name_case = stream.point().schema.name_case();
+        let dump = self.dump.take().map_or_else(|| DumpFile::survey(path, &self.options, name_case), Ok)?;
+        send_dump(self.dump.insert(dump), stream, &mut self.pace, &self.metrics)
+    }
+
+    /// Works on the active load for a while. Ranges that turn out stale are read again.
+    fn take_turn(&mut self, stream: &mut Stream, waiter: &mut Waiter) -> Result<()> {
+        let deadline = Instant::now() + TURN;
+        let chunks_before = stream.loads().chunks;
+        let id = active(stream).request.id;
+        let outcome = loop {
+            let setback = match self.attempt(stream, waiter, deadline) {
+                Ok(Some(outcome)) => break outcome,
+                Ok(None) => return Ok(()),
+                Err(setback) => setback,
+            };
+            self.open = None;
+            self.sessions.iter_mut().for_each(Sessions::close);
+            match setback {
+                Setback::Stale(_) if self.inbox.lacks(id) => break Outcome::Cancelled,
+                Setback::Stale(reason) if Instant::now() < deadline => log::debug!("{reason}"),
+                Setback::Stale(_) if stream.loads().chunks > chunks_before => return Ok(()),
+                Setback::Refused(error) if id != RequestId::Initial => {
+                    break Outcome::Failed(self.failure.insert(error).to_string());
+                }
+                setback => return Err(setback.into_error()),
+            }
+            self.options.stop.sleep(PAUSE_BEFORE_READING_AGAIN);
+        };
+        self.end(stream, outcome);
+        stream.mark()
+    }
+
+    /// `None` if the load has not ended.
+    fn attempt(&mut self, stream: &mut Stream, waiter: &mut Waiter, deadline: Instant) -> Attempt<Option<Outcome>> {
+        let load = active(stream).clone();
+        let id = load.request.id;
+        match require_published(&load.table, &stream.point().schema, &self.options) {
+            // It was renamed, or the filters have changed.
+            Err(_) if id == RequestId::Initial => return Ok(Some(Outcome::Cancelled)),
+            checked => checked.map_err(Setback::Refused)?,
+        }
+        let mut turn = Turn {
+            stream,
+            sessions: self.sessions.as_mut().ok_or_else(|| Setback::Refused(lack_of_server()))?,
+            settings: &self.settings,
+            pace: &mut self.pace,
+            waiter,
+            metrics: &self.metrics,
+            spool: &self.spool,
+            deadline,
+            is_cancelled: &|| self.inbox.lacks(id),
+        };
+        self.open.take_if(|open| open.revision != load.revision);
+        if self.open.is_none() {
+            self.open = open_table(&mut turn, &load)?;
+        }
+        match &mut self.open {
+            // The stream does not publish a sequence's row either.
+            Some(open) if open.table.definition.sequence => Ok(Some(Outcome::Done)),
+            Some(open) => Ok((turn.run(open)? == TurnEnd::Loaded).then_some(Outcome::Done)),
+            None if load.was_dropped || id == RequestId::Initial => Ok(Some(Outcome::TableDropped)),
+            None => Err(Setback::Refused(Preflight::no_such_table(&load.table))),
+        }
+    }
+
+    fn end(&mut self, stream: &mut Stream, outcome: Outcome) {
+        self.open = None;
+        let Some(TableLoad { request, table, rows, has_sent_marker, .. }) = stream.loads().active.take() else {
+            return;
+        };
+        match &outcome {
+            Outcome::Done => log::info!("loaded {table}: rows={rows}"),
+            Outcome::Cancelled => log::warn!("the load of {table} is cancelled after {rows} rows"),
+            Outcome::TableDropped => log::info!("{table} is gone, so its load ends"),
+            Outcome::Failed(reason) => {
+                log::warn!("the load {} is given up: {reason}", request.id);
+                self.metrics.lock().failed_loads += 1;
+            }
+        }
+        if request.condition.is_none() {
+            let is_done = outcome == Outcome::Done;
+            if is_done || (has_sent_marker || rows > 0) && outcome != Outcome::Cancelled {
+                stream.change_schema(|history| history.set_complete(&table, is_done));
+            }
+        }
+        if request.id != RequestId::Initial {
+            stream.loads().ended.push(EndedLoad { request, rows, outcome, is_withdrawn: false });
+        }
+    }
+}
+
+fn active<'a>(stream: &'a mut Stream) -> &'a TableLoad {
+    stream.loads().active.as_ref().expect("a load is active")
+}
+
+/// `None` if there is no such table, and the log does not say that it has another name now.
+fn open_table(turn: &mut Turn, load: &TableLoad) -> Attempt<Option<OpenTable>> {
+    let request = &load.request;
+    let is_sync = matches!(request.id, RequestId::Bootstrap(_)) && turn.settings.bootstrapper == Bootstrapper::Sync;
+    let holds_stream = is_sync || request.in_one_piece;
+    let planner = turn.sessions.planner()?;
+    planner.require_writer_of_log(turn.stream.point().server_id)?;
+    let described = Table::describe(planner, &load.table, request.condition.as_deref(), holds_stream)?;
+    // The description may be from after DDL that the stream has not met.
+    let log_end = planner.log_end()?;
+    turn.require_same_series(&log_end)?;
+    turn.reach(&log_end, load.revision, |_| {})?;
+    let Some(table) = described else { return Ok(None) };
+    if load.key.is_empty() {
+        let cost = table.cost().map(|cost| format!("; {cost}")).unwrap_or_default();
+        log::info!("loading {}, with about {} rows{cost}", table.name, table.estimated_rows);
+    }
+    let most_rows = turn.settings.most_range_rows.min(turn.pace.burst());
+    Ok(Some(OpenTable {
+        revision: load.revision,
+        ranges: Ranges::new(most_rows, turn.settings.range_bytes()),
+        reporter: Reporter::new(turn.metrics, table.name.to_string(), load.rows),
+        table,
+    }))
+}

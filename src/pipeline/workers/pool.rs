@@ -1,0 +1,172 @@
+//! The threads of one pass: the scan's, the workers', and the caller's own, which collects.
+//!
+//! Each chunk has a queue of its own for its batches, and the queues are read in the order of the chunks. Workers take
+//! chunks in that order too. So the chunk that is waited for is always running, and a spent budget only holds back the
+//! workers that are ahead.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::budget::Budget;
+use super::collector::{BatchConsumer, Collector, DispatchedChunk, DispatchedItem};
+use super::turns::Turns;
+use super::worker::{Queue, Worker, WorkerOutput};
+use crate::base::error::{Error, Remedy, Result};
+use crate::input::options::ReadOptions;
+use crate::pipeline::decode::Decoder;
+use crate::pipeline::encode::{Encoder, Framer, Sequencer};
+use crate::pipeline::format::AnyFormat;
+use crate::pipeline::metrics::PipelineLabel;
+use crate::pipeline::routing::{KeyedRouting, Routing};
+use crate::pipeline::scan::chunk::TransactionPart;
+use crate::pipeline::scan::{ChunkSizer, EmitScanItem, ScanItem};
+
+pub enum PassError {
+    /// The scan failed. All that it gave before has been handed to the consumer.
+    Scan(Error),
+    /// A worker or the consumer failed.
+    Downstream(Error),
+}
+
+impl From<PassError> for Error {
+    fn from(error: PassError) -> Self {
+        let (PassError::Scan(error) | PassError::Downstream(error)) = error;
+        error
+    }
+}
+
+pub struct WorkerPool {
+    threads: Arc<rayon::ThreadPool>,
+    /// One for each thread.
+    workers: Arc<Vec<Mutex<Worker>>>,
+    format: Box<dyn AnyFormat>,
+    routing: Routing,
+    sizer: Arc<ChunkSizer>,
+    turns: Arc<Turns>,
+}
+
+impl WorkerPool {
+    pub fn new(
+        options: &ReadOptions,
+        format: Box<dyn AnyFormat>,
+        routing: &Routing,
+        mut sizer: ChunkSizer,
+    ) -> Result<Self> {
+        let count = sizer.workers();
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("worker-{index}"));
+        let label = PipelineLabel::current();
+        let threads = builder.start_handler(move |_| label.apply()).build().map(Arc::new).map_err(|error| {
+            Error::lasting(format!("cannot start {count} workers: {error}")).with_remedy(Remedy::UseFewerWorkers)
+        })?;
+        sizer.threads = Some(threads.clone());
+        let new_worker = || {
+            let encoder = Encoder::new(format.boxed_clone(), routing.clone());
+            Mutex::new(Worker { decoder: Decoder::one_of(count, options), encoder })
+        };
+        let workers = std::iter::repeat_with(new_worker).take(count).collect();
+        Ok(Self {
+            threads,
+            workers: Arc::new(workers),
+            format,
+            routing: routing.clone(),
+            sizer: Arc::new(sizer),
+            turns: Turns::new(count),
+        })
+    }
+
+    /// Its workers take turns with those of other pools.
+    pub fn sharing(self, turns: Arc<Turns>) -> Self {
+        Self { turns, ..self }
+    }
+
+    pub fn run(
+        &self,
+        scan: impl FnOnce(&ChunkSizer, EmitScanItem) -> Result<()> + Send,
+        consumer: &mut dyn BatchConsumer,
+    ) -> Result<(), PassError> {
+        let (sender, items) = mpsc::sync_channel(self.sizer.in_flight());
+        let budget = &Budget::new(ChunkSizer::output_budget());
+        let dispatcher = Dispatcher {
+            threads: &self.threads,
+            workers: &self.workers,
+            sizer: &self.sizer,
+            turns: &self.turns,
+            budget,
+            sender,
+        };
+        let framer = self.format.framing().map(|framing| Framer::new(framing, KeyedRouting::of(self.routing.clone())));
+        let collector = Collector { sequencer: Sequencer::new(self.format.boxed_clone()), framer, consumer };
+        let label = PipelineLabel::current();
+        std::thread::scope(|scope| {
+            let scan_thread = scope.spawn(move || {
+                label.apply();
+                let outcome = scan(dispatcher.sizer, &mut |item| dispatcher.dispatch(item));
+                let spent = clock_gettime(ClockId::ThreadCPUTime);
+                log::debug!("the scan took {}.{:06} s of processor time", spent.tv_sec, spent.tv_nsec / 1000);
+                outcome
+            });
+            let collected = collector.run(items);
+            budget.close();
+            let scanned = scan_thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            collected.map_err(PassError::Downstream)?;
+            scanned.map_err(PassError::Scan)
+        })
+    }
+}
+
+/// What the scan's thread needs to start work.
+struct Dispatcher<'a> {
+    threads: &'a rayon::ThreadPool,
+    workers: &'a Arc<Vec<Mutex<Worker>>>,
+    sizer: &'a Arc<ChunkSizer>,
+    turns: &'a Arc<Turns>,
+    budget: &'a Arc<Budget>,
+    sender: SyncSender<DispatchedItem>,
+}
+
+impl Dispatcher<'_> {
+    /// Waits while as many chunks as are allowed are under way.
+    fn dispatch(&self, item: ScanItem) -> Result<()> {
+        let chunk = match (item.chunk, item.loaded) {
+            (Some(chunk), _) => {
+                let part = chunk.part.clone();
+                Some(self.start(part, move |worker, queue, sizer| worker.run(&chunk, queue, sizer)))
+            }
+            (None, Some(chunk)) => {
+                Some(self.start(None, move |worker, queue, sizer| worker.run_loaded(&chunk, queue, sizer)))
+            }
+            (None, None) => None,
+        };
+        let dispatched = DispatchedItem { chunk, resume_point: item.resume_point, follows_ddl: item.follows_ddl };
+        self.sender.send(dispatched).map_err(|_| Error::stopped())
+    }
+
+    fn start(
+        &self,
+        part: Option<TransactionPart>,
+        work: impl FnOnce(&mut Worker, Queue, &ChunkSizer) -> Result<()> + Send + 'static,
+    ) -> DispatchedChunk {
+        let (sender, queue) = mpsc::channel();
+        let account = self.budget.open_account();
+        let worker_account = account.clone();
+        let turns = self.turns.clone();
+        let workers = self.workers.clone();
+        let sizer = self.sizer.clone();
+        self.threads.spawn_fifo(move || {
+            let thread = rayon::current_thread_index().unwrap_or(0);
+            let mut worker = workers[thread].lock().unwrap_or_else(PoisonError::into_inner);
+            let output = Queue::new(sender.clone(), worker_account, turns.take());
+            // A panic that left this thread would end the process, and all of its pipelines.
+            let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut worker, output, &sizer))).unwrap_or_else(|_| {
+                worker.encoder.abandon_chunk();
+                Err(Error::lasting("a worker has crashed; please report the lines before this one"))
+            });
+            // The collector has gone only if the pass has failed already.
+            let _ = sender.send(WorkerOutput::End(outcome));
+        });
+        DispatchedChunk { queue, account, part }
+    }
+}

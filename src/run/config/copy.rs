@@ -1,0 +1,65 @@
+//! The settings of a copy, and those that cannot go with one.
+
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use super::options::FilterSettings;
+use super::source::database;
+use super::state::client_id;
+use crate::base::error::Result;
+use crate::base::settings::{Pairs, names_of};
+use crate::change::{FormatNeeds, Policy, Statements};
+use crate::input::options::ReadOptions;
+use crate::messages::sink::Destination;
+use crate::tables::CopyConfig;
+use crate::tables::target::{CopySettings, TargetConfig};
+
+/// Each would leave the copy without some of the source's rows or changes.
+const REFUSED: &[&str] = &["INCLUDE_OPERATIONS", "CHANGED_COLUMNS", "SNAPSHOT_FILE"];
+
+pub fn is_copy(pairs: &Pairs) -> bool {
+    let scheme = pairs
+        .get("PRODUCER_HOST")
+        .and_then(|url| url.trim().split_once("://"))
+        .map(|(scheme, _)| scheme.to_lowercase());
+    scheme.is_some_and(|scheme| TargetConfig::SCHEMES.contains(&scheme.as_str()))
+}
+
+pub fn copy_config(destination: &Destination) -> Result<CopyConfig> {
+    let pairs = destination.pairs;
+    if let Some(name) = REFUSED.iter().find(|name| pairs.is_set(name)) {
+        return Err(
+            pairs.invalid(name, "a copy loads its tables from the server, and takes all their changes; remove it")
+        );
+    }
+    Ok(CopyConfig {
+        target: TargetConfig::new(destination)?,
+        source: database(pairs)?
+            .ok_or_else(|| pairs.invalid("DATABASE_HOST", "a copy needs it, to load the tables"))?,
+        client: client_id(pairs)?,
+        takes_over: pairs.parse::<CopySettings>()?.copy_take_over,
+        rules: rules_fingerprint(pairs),
+        layouts: Default::default(),
+    })
+}
+
+fn rules_fingerprint(pairs: &Pairs) -> String {
+    const NO_RULES: &[&str] =
+        &["unknown_columns", "assume_charset", "unfit_values", "statement_events", "output_truncate", "output_ddl"];
+    let mut digest = Sha256::new();
+    for name in names_of::<FilterSettings>().iter().filter(|name| !NO_RULES.contains(name)) {
+        if let Some(value) = pairs.get(&name.to_uppercase()) {
+            digest.update(format!("{name}={value}\0"));
+        }
+    }
+    const_hex::encode(&digest.finalize()[..4])
+}
+
+/// A change that was logged as text stops a copy, unless the user has said to go on. Its table is then loaded again.
+pub fn copy_options(pairs: &Pairs, options: ReadOptions) -> ReadOptions {
+    let goes_on = pairs.is_set("STATEMENT_EVENTS") && options.policy.statements != Statements::Stop;
+    let statements = if goes_on { Statements::Publish } else { Statements::Stop };
+    let policy = Policy { statements, skips_truncate: false, ..Policy::clone(&options.policy) };
+    ReadOptions { policy: Arc::new(policy), ..options }.meeting(FormatNeeds::OF_COPY)
+}

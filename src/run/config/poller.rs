@@ -1,0 +1,159 @@
+//! The settings of the schedule, and all that the poller needs in one piece.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::copy::{copy_options, is_copy};
+use super::inspection::inspection_options;
+use super::monitoring::Monitoring;
+use super::options::read_options;
+use super::output::output_format;
+use super::producer::{Producer, ProducerKind};
+use super::snapshot::{bootstrap_settings, load_settings};
+use super::source::source_settings;
+use super::state::{client_id, state_folder};
+use crate::base::error::{Error, Result};
+use crate::base::settings::Pairs;
+use crate::base::settings::value::{duration, flag, parsed};
+use crate::input::options::ReadOptions;
+use crate::pipeline::driver::Start;
+use crate::pipeline::format::AnyFormat;
+use crate::pipeline::load::{Bootstrapper, Snapshot};
+use crate::pipeline::retry::RetryPolicy;
+use crate::run::StartChoice;
+use crate::run::poller::Schedule;
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct ScheduleSettings {
+    #[serde(deserialize_with = "duration")]
+    execute_interval: Duration,
+    #[serde(deserialize_with = "parsed")]
+    start_from: Option<StartSetting>,
+    #[serde(deserialize_with = "flag")]
+    replay: bool,
+    #[serde(deserialize_with = "duration")]
+    retry_timeout: Duration,
+}
+
+enum StartSetting {
+    Maxwell,
+    Given(Start),
+}
+
+impl std::str::FromStr for StartSetting {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("maxwell") { Ok(Self::Maxwell) } else { text.parse().map(Self::Given) }
+    }
+}
+
+impl Default for ScheduleSettings {
+    fn default() -> Self {
+        Self {
+            execute_interval: Duration::from_secs(3),
+            start_from: None,
+            replay: false,
+            retry_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+/// `once` and `replay` are the flags.
+pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
+    let settings: ScheduleSettings = pairs.parse()?;
+    let source = source_settings(pairs)?;
+    let state_folder = state_folder(pairs)?;
+    let saves_state = !replay && !settings.replay;
+    let loads = load_settings(pairs)?;
+    let maxwell_tables = bootstrap_settings(pairs, client_id(pairs)?)?;
+    let is_loading = loads.snapshot == Snapshot::Initial;
+    let start = match settings.start_from {
+        Some(StartSetting::Given(start)) => StartChoice::Given(Some(start)),
+        // A dump has a position of its own.
+        Some(StartSetting::Maxwell) if loads.dump.is_none() => {
+            StartChoice::Maxwell { tables: maxwell_tables.clone(), may_start_at_end: is_loading }
+        }
+        _ => StartChoice::Given(is_loading.then_some(Start::Latest)),
+    };
+    Ok(Schedule {
+        source,
+        state_folder: saves_state.then_some(state_folder),
+        start,
+        feeds_receiver: false,
+        interval: (!once).then_some(settings.execute_interval),
+        // The poller waits for ever. A single pass must end, so that the next one can start.
+        retry: RetryPolicy { timeout: once.then_some(settings.retry_timeout), fixed_pause: None },
+        is_monitored: false,
+        delivery: pairs.parse()?,
+        // A replay must not mark another run's requests as done.
+        bootstrap: maxwell_tables.filter(|_| saves_state && loads.bootstrapper != Bootstrapper::None),
+        loads,
+    })
+}
+
+/// The format that the poller writes in.
+pub fn poller_format(pairs: &Pairs) -> Result<Box<dyn AnyFormat>> {
+    match Producer::new(pairs).map(|producer| producer.kind) {
+        Ok(ProducerKind::Copy(copy)) => Ok(Box::new(copy.format())),
+        _ => output_format(pairs),
+    }
+}
+
+/// How a poller with a state reads the log. A wrong PRODUCER_HOST does not keep them from being had.
+pub fn poller_options(pairs: &Pairs) -> Result<ReadOptions> {
+    fit_to_poller(pairs, read_options(pairs)?)
+}
+
+fn fit_to_poller(pairs: &Pairs, options: ReadOptions) -> Result<ReadOptions> {
+    let loads = load_settings(pairs)?;
+    let options = options.for_poller(loads.snapshot == Snapshot::Initial || loads.dump.is_some());
+    Ok(if is_copy(pairs) { copy_options(pairs, options) } else { options.meeting(output_format(pairs)?.needs()) })
+}
+
+/// Every setting of a run, validated before anything is opened.
+pub struct PollerConfig {
+    pub producer: Producer,
+    pub options: ReadOptions,
+    pub format: Box<dyn AnyFormat>,
+    pub schedule: Schedule,
+    pub monitoring: Monitoring,
+}
+
+impl PollerConfig {
+    pub fn new(pairs: &Pairs, once: bool, replay: bool) -> Result<Self> {
+        let producer = Producer::new(pairs)?;
+        let monitoring = Monitoring::new(pairs)?;
+        let schedule = Schedule {
+            is_monitored: monitoring.is_live(),
+            feeds_receiver: !producer.is_viewer,
+            ..schedule(pairs, once, replay)?
+        };
+        let is_replay = schedule.state_folder.is_none();
+        let options = if is_replay { inspection_options(pairs)? } else { read_options(pairs)? };
+        let options = fit_to_poller(pairs, options)?;
+        if let ProducerKind::Copy(copy) = &producer.kind {
+            if is_replay {
+                return Err(Error::usage(
+                    "a copy takes each change once, so it has no replay; `binferry snapshot` loads a table again",
+                ));
+            }
+            let format = Box::new(copy.format());
+            return Ok(Self { producer, options, format, schedule, monitoring });
+        }
+        let format = output_format(pairs)?;
+        if let Some(taken) =
+            producer.sink().and_then(|sink| sink.encoding()).filter(|taken| *taken != format.encoding())
+        {
+            let problem = format!(
+                "it writes {}, and this PRODUCER_HOST takes {}",
+                format.encoding().media_type,
+                taken.media_type
+            );
+            return Err(pairs.invalid("OUTPUT_FORMAT", problem));
+        }
+        Ok(Self { producer, options, format, schedule, monitoring })
+    }
+}

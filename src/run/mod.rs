@@ -1,0 +1,22 @@
+//! A running binferry: its settings, the poller, its monitor, and the check of all that it would meet.
+
+mod backlog_watcher;
+pub mod check;
+pub mod config;
+mod coverage;
+pub mod dry_run;
+mod holding;
+pub mod monitor;
+pub mod outcomes;
+mod outlet;
+pub mod pipeline;
+pub mod poller;
+pub mod reporting;
+pub mod rewind;
+pub mod signals;
+pub mod supervisor;
+mod takeover;
+
+pub use coverage::require_whole_log;
+pub use outlet::Receiver;
+pub use takeover::StartChoice;

@@ -1,0 +1,416 @@
+//! The schedule: one pass after another, each from the last confirmed resume point to the end of what is there.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::backlog_watcher::BacklogWatcher;
+use super::coverage::require_whole_log;
+use super::outlet::{Outlet, Receiver};
+use super::rewind::with_past_if_rewound;
+use super::takeover::StartChoice;
+use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::binlog::position::{BinlogName, Position};
+use crate::input::options::ReadOptions;
+use crate::input::source::{Backlog, FileHeader, Listing, SizedLog, SourceSettings};
+use crate::messages::delivery::{Delivery, DeliverySettings};
+use crate::pipeline::checkpointer::Checkpointer;
+use crate::pipeline::driver::{Beginning, Driver, Start};
+use crate::pipeline::load::{BootstrapSettings, LoadChooser, LoadSettings, Loader, Next, Stream};
+use crate::pipeline::metrics::{SharedMetrics, unix_now};
+use crate::pipeline::retry::{RetryPolicy, Waiter};
+use crate::pipeline::scan::{ChunkSizer, EmitScanItem};
+use crate::pipeline::workers::{PassError, WorkerPool};
+use crate::state::{Delivered, RequestFolder, ResumePoint, Store};
+use crate::tables::Copier;
+use crate::tables::hold::HoldListener;
+
+#[derive(Clone)]
+pub struct Schedule {
+    pub source: SourceSettings,
+    /// The client's folder; `None` replays, reading and writing no state.
+    pub state_folder: Option<PathBuf>,
+    pub start: StartChoice,
+    /// Its messages go to a receiver, and are not just printed or counted.
+    pub feeds_receiver: bool,
+    /// `None` makes one pass.
+    pub interval: Option<Duration>,
+    pub retry: RetryPolicy,
+    /// A monitor shows the metrics while the run goes on.
+    pub is_monitored: bool,
+    pub delivery: DeliverySettings,
+    pub loads: LoadSettings,
+    pub bootstrap: Option<BootstrapSettings>,
+}
+
+/// Runs until a stop is requested, or for one pass. Whatever was confirmed is saved, however it ends.
+/// `store` is the locked state, unless the run is a replay.
+pub fn run(
+    schedule: &Schedule,
+    options: &ReadOptions,
+    pool: &WorkerPool,
+    receiver: Receiver,
+    store: Option<Store>,
+    metrics: &SharedMetrics,
+) -> Result<()> {
+    let outcome = Poller::start(schedule, options, pool, receiver, store, metrics).and_then(|mut poller| {
+        let polled = poller.poll();
+        poller.outlet.shut_down().and(polled)
+    });
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Stopped && schedule.interval.is_none() => {
+            Err(Error::unavailable("the pass was stopped before the end of the log; the next run goes on from there"))
+        }
+        Err(error) if error.kind() == ErrorKind::Stopped => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// The end of the log. While it stays the same, a pass has nothing to read.
+#[derive(PartialEq)]
+pub(super) struct EndOfLog {
+    newest: Option<SizedLog>,
+    /// How far a pass reads in it.
+    limit: u64,
+    other_series: Vec<BinlogName>,
+}
+
+pub(super) enum PassEnd {
+    CaughtUp,
+    /// Another pass must follow at once.
+    MoreToRead,
+    /// A load goes on in another pass, after this pause.
+    Loading(Duration),
+    /// Another pass can go on from the last resume point.
+    SourceFailed(Error),
+}
+
+/// What the scan's thread borrows from the poller.
+pub(super) struct ScanThread<'a> {
+    pub driver: &'a mut Driver,
+    loader: &'a mut Loader,
+    waiter: &'a mut Waiter,
+}
+
+pub(super) struct Poller<'a> {
+    schedule: &'a Schedule,
+    pub options: &'a ReadOptions,
+    pool: &'a WorkerPool,
+    metrics: &'a SharedMetrics,
+    driver: Driver,
+    pub outlet: Outlet,
+    /// Only a copy that goes on running has one.
+    pub holds: Option<HoldListener>,
+    loader: Loader,
+    source_waiter: Waiter,
+    /// What the last pass that reached the end had listed.
+    pub read_to: Option<EndOfLog>,
+    has_checked_start: bool,
+    /// When the server last said that it logs all that is wanted.
+    covered_at: Instant,
+    /// The oldest binlog at the last pruning of past schemas.
+    pruned_at: Option<BinlogName>,
+    _backlog_watcher: Option<BacklogWatcher>,
+}
+
+impl<'a> Poller<'a> {
+    fn start(
+        schedule: &'a Schedule,
+        options: &'a ReadOptions,
+        pool: &'a WorkerPool,
+        receiver: Receiver,
+        mut store: Option<Store>,
+        metrics: &'a SharedMetrics,
+    ) -> Result<Self> {
+        let new_waiter = || Waiter::new(schedule.retry, &options.stop, metrics);
+        let mut source_waiter = new_waiter();
+        metrics.lock().last_progress = Some(Instant::now());
+        let name_case = source_waiter.retry(|| options.schema.name_case())?;
+        source_waiter.retry(|| require_whole_log(options, name_case))?;
+        let mut source = schedule.source.clone();
+        let mut saved = None;
+        let mut delivered = Delivered::default();
+        if let Some(store) = &mut store {
+            source.spool.folder = store.spool_folder();
+            saved = store.resume_point(&options.reader.keys, name_case)?;
+            delivered = store.delivered();
+        }
+        let dump = schedule.loads.dump.as_deref();
+        delivered.feeds_receiver |= schedule.feeds_receiver;
+        let start = source_waiter.retry(|| schedule.start.resolve(saved.is_none(), options))?;
+        let mut beginning = Beginning::find(saved, &delivered, start.as_ref(), dump, options, name_case)?;
+        let options_of_scan =
+            with_past_if_rewound(options, &beginning.point.progress, schedule.state_folder.as_deref())?;
+        source_waiter.retry(|| beginning.check_rules(&source, &options_of_scan))?;
+        let Beginning { point: first, start, dump } = beginning;
+        let requests = schedule.state_folder.as_deref().map(RequestFolder::of);
+        let spool = source.spool.folder.clone();
+        let mut loader = Loader::new(&schedule.loads, options, metrics, spool, requests, schedule.bootstrap.clone());
+        loader.dump = dump;
+        let described_start = describe_start(first.position(), start.as_ref());
+        let mut driver = Driver::new(&source, &options_of_scan, start);
+        if schedule.interval.is_some() {
+            log::info!("following {} from {described_start}, to {}", source.describe(), receiver.describe());
+            driver.source().follow();
+        }
+        metrics.lock().position = first.position().cloned();
+        metrics.lock().event_time = delivered.event_time;
+
+        let checkpointer = Checkpointer::new(store, first, delivered);
+        let mut holds = None;
+        let outlet = match receiver {
+            Receiver::Sink(sink) => {
+                let settings = schedule.delivery.clone();
+                Outlet::Sink(Delivery::new(sink, checkpointer, settings, new_waiter(), metrics.clone(), options).into())
+            }
+            Receiver::Copy(context) => {
+                holds = schedule
+                    .state_folder
+                    .as_deref()
+                    .filter(|_| schedule.interval.is_some())
+                    .and_then(HoldListener::bind);
+                Outlet::Copy(Copier::new(*context, checkpointer, new_waiter()).into())
+            }
+        };
+        Ok(Self {
+            schedule,
+            options,
+            pool,
+            metrics,
+            driver,
+            loader,
+            outlet,
+            holds,
+            source_waiter,
+            read_to: None,
+            has_checked_start: false,
+            covered_at: Instant::now(),
+            pruned_at: None,
+            _backlog_watcher: schedule.is_monitored.then(|| BacklogWatcher::start(source, metrics.clone())),
+        })
+    }
+
+    fn poll(&mut self) -> Result<()> {
+        while !self.options.stop.is_requested() {
+            let started = Instant::now();
+            let position_before = self.position();
+            let chunks_before = self.confirmed().progress.loads.chunks;
+            self.check_coverage()?;
+            match self.pass()? {
+                PassEnd::MoreToRead => {}
+                PassEnd::Loading(pause) => {
+                    self.source_waiter.succeeded();
+                    self.options.stop.sleep(pause.min(self.schedule.interval.unwrap_or(pause)));
+                }
+                PassEnd::SourceFailed(error) => {
+                    // A link that keeps breaking is no outage while it makes progress.
+                    if self.position() != position_before || self.confirmed().progress.loads.chunks != chunks_before {
+                        self.source_waiter.succeeded();
+                    }
+                    self.source_waiter.pause_after(error)?;
+                }
+                PassEnd::CaughtUp => {
+                    self.source_waiter.succeeded();
+                    let Some(interval) = self.schedule.interval else { return self.report_failed_load() };
+                    self.rest(interval.saturating_sub(started.elapsed()));
+                }
+            }
+        }
+        Err(Error::stopped())
+    }
+
+    /// A server can become a replica, or come back with other settings, while the poller runs.
+    fn check_coverage(&mut self) -> Result<()> {
+        const INTERVAL: Duration = Duration::from_secs(60);
+        if self.covered_at.elapsed() < INTERVAL {
+            return Ok(());
+        }
+        self.covered_at = Instant::now();
+        match require_whole_log(self.options, self.confirmed().schema.name_case()) {
+            Err(error) if error.kind() == ErrorKind::Unavailable => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Whoever runs a single pass learns of a failed request from its exit code.
+    fn report_failed_load(&mut self) -> Result<()> {
+        self.loader.failure.take().map_or(Ok(()), Err)
+    }
+
+    pub fn confirmed(&self) -> &ResumePoint {
+        self.outlet.checkpointer().confirmed()
+    }
+
+    fn position(&self) -> Option<Position> {
+        self.confirmed().position().cloned()
+    }
+
+    fn pass(&mut self) -> Result<PassEnd> {
+        let started = Instant::now();
+        let listed_at = unix_now();
+        self.metrics.lock().begin_pass();
+        let rows_before = self.metrics.lock().rows;
+        let (listing, backlog) = match self.list() {
+            Ok(listed) => listed,
+            Err(error) => return Ok(PassEnd::SourceFailed(error)),
+        };
+        let end = EndOfLog {
+            newest: backlog.files.last().cloned(),
+            limit: listing.newest_size,
+            other_series: listing.others.clone(),
+        };
+        let is_idle = self.read_to.as_ref() == Some(&end);
+        self.metrics.lock().note_listing(backlog, is_idle);
+        self.outlet.connect()?;
+        if !is_idle {
+            self.read_to = None;
+            if let Some(end) =
+                self.run_workers(|work, from, sizer, emit| work.driver.scan(&listing, from, sizer, emit))?
+            {
+                return Ok(end);
+            }
+            self.read_to = Some(end);
+            self.driver.source().release();
+            self.warn_of_awaited_start();
+            self.prune_past(&listing);
+        }
+        // Until a dump's rows are sent, the stream stops short of the listing's end.
+        let position_at_end = self.position().filter(|_| self.confirmed().progress.loads.dump.is_none());
+        match self.driver.find_successor(&listing, position_at_end.as_ref()) {
+            Ok(false) => {}
+            Ok(true) => return Ok(PassEnd::MoreToRead),
+            Err(error) => return Ok(PassEnd::SourceFailed(error)),
+        }
+        if position_at_end.is_some() || self.position().is_none() {
+            self.metrics.lock().end_pass(listed_at);
+        }
+        self.log_pass(rows_before, started.elapsed());
+        match self.load()? {
+            end @ (PassEnd::CaughtUp | PassEnd::Loading(_)) => Ok(self.serve_hold()?.unwrap_or(end)),
+            end => Ok(end),
+        }
+    }
+
+    /// Gives the loads a turn, now that the stream has caught up and is saved.
+    fn load(&mut self) -> Result<PassEnd> {
+        let saved = self.confirmed().clone();
+        let step = match self.loader.next(&saved, self.outlet.copier().map(|copier| copier as &mut dyn LoadChooser)) {
+            Ok(Next::Idle) => return Ok(PassEnd::CaughtUp),
+            Ok(Next::Wait(pause)) => return Ok(PassEnd::Loading(pause)),
+            Ok(Next::Step(step)) => step,
+            Err(_) if self.outlet.recover()? => return Ok(PassEnd::MoreToRead),
+            Err(error) => return Ok(PassEnd::SourceFailed(error)),
+        };
+        self.read_to = None;
+        self.metrics.lock().begin_pass();
+        let options = self.options;
+        let end = self.run_workers(|work, from, sizer, emit| {
+            work.loader.take(step, &mut Stream::new(work.driver, from, options, sizer, emit), work.waiter)
+        })?;
+        Ok(end.unwrap_or(PassEnd::Loading(Duration::ZERO)))
+    }
+
+    fn list(&mut self) -> Result<(Listing, Backlog)> {
+        let position = self.position();
+        let listing = self.driver.list(position.as_ref())?;
+        if listing.logs.is_empty() {
+            let problem = self.schedule.source.lack_of_logs(ErrorKind::Unavailable);
+            // A single pass with no position has lost nothing, and may only be ahead of its server's first start.
+            if position.is_some() || self.schedule.interval.is_some() {
+                return Err(problem);
+            }
+            log::warn!("{problem}");
+        }
+        let backlog = Backlog::measure(self.driver.source(), &listing, position.as_ref())?;
+        // Before anything is confirmed, the lag is counted from the time of the oldest file.
+        if self.schedule.is_monitored
+            && !self.metrics.lock().knows_age_of_backlog()
+            && let Some(oldest) = backlog.files.first()
+        {
+            let description = FileHeader::description(&self.driver.source().head(&oldest.log)?);
+            self.metrics.lock().complete_until = description.map(|description| description.timestamp.into());
+        }
+        Ok((listing, backlog))
+    }
+
+    /// Delivers all that `produce` emits. Returns how the pass ends if that was cut short.
+    pub fn run_workers(
+        &mut self,
+        produce: impl FnOnce(ScanThread, ResumePoint, &ChunkSizer, EmitScanItem) -> Result<()> + Send,
+    ) -> Result<Option<PassEnd>> {
+        let from = self.outlet.begin_pass(self.options.reader.resumes_by_gtid);
+        let work = ScanThread { driver: &mut self.driver, loader: &mut self.loader, waiter: &mut self.source_waiter };
+        let outcome = self.pool.run(|sizer, emit| produce(work, from, sizer, emit), self.outlet.consumer());
+        match self.drain_after(outcome) {
+            Ok(()) => Ok(None),
+            Err(PassError::Scan(error)) => Ok(Some(PassEnd::SourceFailed(error))),
+            Err(PassError::Downstream(_)) if self.outlet.recover()? => Ok(Some(PassEnd::MoreToRead)),
+            Err(PassError::Downstream(error)) => {
+                self.driver.refresh_definition(error, self.position().as_ref())?;
+                Ok(Some(PassEnd::MoreToRead))
+            }
+        }
+    }
+
+    fn drain_after(&mut self, outcome: Result<(), PassError>) -> Result<(), PassError> {
+        let can_drain = match &outcome {
+            // What came before a damaged event is delivered before the damage is reported.
+            Err(PassError::Downstream(error)) => error.kind() == ErrorKind::Lasting && !self.outlet.has_failed(),
+            Ok(()) if self.options.stop.is_requested() => return Err(PassError::Downstream(Error::stopped())),
+            Ok(()) | Err(PassError::Scan(_)) => !self.options.stop.is_requested(),
+        };
+        if can_drain {
+            self.outlet.drain().map_err(PassError::Downstream)?;
+        }
+        outcome
+    }
+
+    /// Delivery does not depend on past schemas, so a failure here does not stop it.
+    fn prune_past(&mut self, listing: &Listing) {
+        if listing.logs.first() != self.pruned_at.as_ref() {
+            self.pruned_at = listing.logs.first().cloned();
+            if let Err(error) = self.outlet.checkpointer().prune_past(&listing.logs) {
+                log::warn!("old schemas cannot be removed: {}", error.message());
+            }
+        }
+    }
+
+    /// Says once that changes are being passed over, since a mistyped start looks like a quiet database.
+    fn warn_of_awaited_start(&mut self) {
+        let progress = &self.outlet.checkpointer().confirmed().progress;
+        if self.has_checked_start || progress.bookmark.position.is_none() {
+            return;
+        }
+        self.has_checked_start = true;
+        if let Some(start) = progress.awaited_start()
+            && !matches!(self.schedule.start, StartChoice::Given(Some(Start::Latest)))
+        {
+            let problem = format!(
+                "the log ends at {}, before the start {start}, so changes are passed over until it gets there",
+                progress.bookmark
+            );
+            log::warn!("{}", Remedy::CheckStart.after(&problem));
+        }
+    }
+
+    fn log_pass(&self, rows_before: u64, took: Duration) {
+        let metrics = self.metrics.lock();
+        let rows = metrics.rows - rows_before;
+        let files = metrics.backlog.files.len();
+        let event_time = metrics.event_time;
+        drop(metrics);
+        if let (Some(position), Some(event_time), 1..) = (self.position(), event_time, rows) {
+            let rate = rows as f64 / took.as_secs_f64();
+            let lag = (unix_now() - f64::from(event_time)).max(0.0);
+            log::info!("pass: files={files} rows={rows} rate={rate:.0}/s lag={lag:.0}s position={position}");
+        }
+    }
+}
+
+fn describe_start(saved: Option<&Position>, start: Option<&Start>) -> String {
+    match (saved, start) {
+        (Some(position), _) => format!("the saved position {position}"),
+        (None, None | Some(Start::Earliest)) => "the oldest log".into(),
+        (None, Some(Start::Latest)) => "the end of the log".into(),
+        (None, Some(Start::At(bound))) => bound.to_string(),
+    }
+}

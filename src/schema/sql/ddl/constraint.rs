@@ -1,0 +1,96 @@
+//! The constraints that bear on changes: foreign keys that cascade, and periods that keys can hold.
+
+use serde::{Deserialize, Serialize};
+
+use crate::schema::sql::{Cursor, TableName};
+
+/// A foreign key that deletes or changes its table's rows when their parent changes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cascade {
+    /// Empty if the server chose it.
+    pub name: String,
+    pub parent: TableName,
+    /// Either list is empty if it is not known.
+    #[serde(default)]
+    pub columns: Vec<String>,
+    #[serde(default)]
+    pub parent_columns: Vec<String>,
+    /// `None` where it only restricts. Both are `None` in a state that was saved without them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_delete: Option<ReferentialAction>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_update: Option<ReferentialAction>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReferentialAction {
+    Cascade,
+    SetNull,
+}
+
+impl ReferentialAction {
+    /// InnoDB takes `SET DEFAULT` as a restriction.
+    fn parse(cursor: &mut Cursor) -> Option<Self> {
+        if cursor.eat("CASCADE") {
+            return Some(Self::Cascade);
+        } else if cursor.eat_all(&["SET", "NULL"]) {
+            return Some(Self::SetNull);
+        }
+        cursor.eat_any(&["SET", "NO"]);
+        cursor.advance();
+        None
+    }
+}
+
+impl Cascade {
+    /// The server looks for a parent with no database in that of the key's table, and not in the session's.
+    pub fn of_table(&self, table: &TableName) -> Self {
+        let database = if self.parent.database.is_empty() { &table.database } else { &self.parent.database };
+        Self { parent: TableName::new(database, &self.parent.table), ..self.clone() }
+    }
+    /// Reads from after `REFERENCES` to the end of the key's actions. `None` for a key that only restricts.
+    pub(super) fn parse(name: String, columns: Vec<String>, cursor: &mut Cursor) -> Option<Self> {
+        let (database, table) = cursor.qualified_name()?;
+        let parent = TableName::new(database.unwrap_or_default(), table);
+        let mut parent_columns = Vec::new();
+        if cursor.at(b'(') {
+            parent_columns = cursor.names_in_group();
+            cursor.skip();
+        }
+        if cursor.eat("MATCH") {
+            cursor.advance();
+        }
+        let mut key = Self { name, parent, columns, parent_columns, on_delete: None, on_update: None };
+        loop {
+            if cursor.eat_all(&["ON", "DELETE"]) {
+                key.on_delete = ReferentialAction::parse(cursor);
+            } else if cursor.eat_all(&["ON", "UPDATE"]) {
+                key.on_update = ReferentialAction::parse(cursor);
+            } else {
+                return (key.on_delete.is_some() || key.on_update.is_some()).then_some(key);
+            }
+        }
+    }
+}
+
+/// A table's one application-time period.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Period {
+    pub start: String,
+    pub end: String,
+}
+
+impl Period {
+    /// Reads from after `FOR`. `None` for the period of system versioning.
+    pub(super) fn parse(mut cursor: Cursor) -> Option<Self> {
+        if cursor.is("SYSTEM_TIME") {
+            return None;
+        }
+        cursor.name()?;
+        cursor.expect(b'(')?;
+        let start = cursor.column_name()?;
+        cursor.expect(b',')?;
+        Some(Self { start, end: cursor.column_name()? })
+    }
+}

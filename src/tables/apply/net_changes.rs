@@ -1,0 +1,165 @@
+//! Joins a table's changes into what they come to, so that each row is written once and many go in one statement.
+//!
+//! Deletes come first, then updates that leave unique values alone, then inserts. So the table never holds two rows
+//! that were not in the source together, however their keys and unique values have moved.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use super::tables::Followed;
+use crate::schema::sql::TableName;
+use crate::tables::model::{Shape, Tuple, groups};
+use crate::tables::target::{Attempt, Failure, MOST_TUPLES, Target, any_of};
+
+/// A statement's rows take about this much, unless one is larger.
+const STATEMENT_BYTES: usize = 512 << 10;
+/// What a row costs here beside its bytes.
+const ENTRY_BYTES: usize = 160;
+
+pub struct NetChanges {
+    table: Followed,
+    /// By key, or by all values if the table has no key.
+    indexes: HashMap<Vec<u8>, usize>,
+    /// In the order of their first changes, which is often that of the table.
+    rows: Vec<NetRow>,
+}
+
+#[derive(Default)]
+struct NetRow {
+    /// As the target has it.
+    before: Option<Vec<u8>>,
+    after: Option<Vec<u8>>,
+    /// Without a key: how many such rows there are more than before.
+    surplus: i64,
+}
+
+impl NetChanges {
+    pub fn new(table: Followed) -> Self {
+        Self { table, indexes: HashMap::new(), rows: Vec::new() }
+    }
+
+    /// Returns about how much memory that has taken.
+    #[inline]
+    pub fn add(&mut self, before: Option<Tuple>, after: Option<Tuple>) -> usize {
+        let has_key = !self.table.shape.key.is_empty();
+        if let Some(row) = before {
+            let (net, is_first) = self.entry(row);
+            if is_first && has_key {
+                net.before = Some(row.0.to_vec());
+            }
+            net.after = None;
+            net.surplus -= 1;
+        }
+        if let Some(row) = after {
+            let (net, _) = self.entry(row);
+            net.after = has_key.then(|| row.0.to_vec());
+            net.surplus += 1;
+        }
+        before.iter().chain(&after).map(|row| row.0.len() + ENTRY_BYTES).sum()
+    }
+
+    #[inline]
+    fn entry(&mut self, row: Tuple) -> (&mut NetRow, bool) {
+        let key = &self.table.shape.key;
+        match self.indexes.entry(if key.is_empty() { row.0.to_vec() } else { row.project(key) }) {
+            Entry::Occupied(known) => (&mut self.rows[*known.get()], false),
+            Entry::Vacant(place) => {
+                let index = *place.insert(self.rows.len());
+                self.rows.push(NetRow::default());
+                (&mut self.rows[index], true)
+            }
+        }
+    }
+
+    /// Returns how many rows the target had otherwise than the changes say.
+    pub fn write(self, target: &mut dyn Target, name: &TableName) -> Attempt<u64> {
+        let mut writer = TableWriter { target, name, shape: &self.table.shape };
+        let drifted = if self.table.shape.key.is_empty() {
+            self.write_by_values(&mut writer)?
+        } else {
+            self.write_by_key(&mut writer)?
+        };
+        // Rows that are yet to be loaded are missing with good reason.
+        Ok(if self.table.is_loading { 0 } else { drifted })
+    }
+
+    fn write_by_key(&self, writer: &mut TableWriter) -> Attempt<u64> {
+        let unique = self.table.shape.unique_positions();
+        let mut deletes = Vec::new();
+        let mut updates = Vec::new();
+        let mut inserts = Vec::new();
+        for net in &self.rows {
+            match (net.before.as_deref().map(Tuple), net.after.as_deref().map(Tuple)) {
+                // During a load the row may be missing, and the load may count on the stream to bring it.
+                (Some(before), Some(after)) if !self.table.is_loading && !before.differs_in(after, &unique) => {
+                    updates.extend((before != after).then_some(after));
+                }
+                (before, after) => {
+                    deletes.extend(before);
+                    inserts.extend(after);
+                }
+            }
+        }
+        let mut drifted = (deletes.len() as u64).saturating_sub(writer.delete(&deletes)?);
+        for rows in groups(&updates, STATEMENT_BYTES) {
+            drifted += writer.target.update(writer.name, writer.shape, rows)?;
+        }
+        Ok(drifted + writer.put(&inserts)?)
+    }
+
+    fn write_by_values(&self, writer: &mut TableWriter) -> Attempt<u64> {
+        let mut in_order: Vec<_> = self.indexes.iter().collect();
+        in_order.sort_unstable_by_key(|(_, index)| **index);
+        let mut drifted = 0;
+        let mut inserts = Vec::new();
+        for (row, &index) in in_order {
+            let surplus = self.rows[index].surplus;
+            let count = surplus.unsigned_abs();
+            if surplus < 0 {
+                drifted += count - writer.target.delete_equal(writer.name, writer.shape, Tuple(row), count)?;
+            } else {
+                inserts.extend(std::iter::repeat_n(Tuple(row), count as usize));
+            }
+        }
+        Ok(drifted + writer.put(&inserts)?)
+    }
+}
+
+pub struct TableWriter<'a> {
+    pub target: &'a mut dyn Target,
+    pub name: &'a TableName,
+    pub shape: &'a Shape,
+}
+
+impl TableWriter<'_> {
+    /// Inserts the rows, in the place of any that have their keys. Returns how many did.
+    pub fn put(&mut self, rows: &[Tuple]) -> Attempt<u64> {
+        let mut replaced = 0;
+        for rows in groups(rows, STATEMENT_BYTES) {
+            match self.target.insert(self.name, self.shape, rows) {
+                Err(Failure::Duplicate) if !self.shape.key.is_empty() => {
+                    replaced += self.delete(rows)?;
+                    self.target.insert(self.name, self.shape, rows)?;
+                }
+                inserted => inserted?,
+            }
+        }
+        Ok(replaced)
+    }
+
+    /// Deletes the rows that have the keys of these, and returns how many there were.
+    fn delete(&mut self, rows: &[Tuple]) -> Attempt<u64> {
+        let keys: Vec<_> = rows.iter().map(|row| row.project(&self.shape.key)).collect();
+        self.delete_keys(&keys)
+    }
+
+    pub fn delete_keys(&mut self, keys: &[Vec<u8>]) -> Attempt<u64> {
+        let mut deleted = 0;
+        for keys in keys.chunks(MOST_TUPLES) {
+            let mut sql = format!("DELETE FROM {} WHERE ", self.target.table_name(self.name)).into_bytes();
+            any_of(self.target, &self.shape.columns_at(&self.shape.key), keys, &mut sql);
+            deleted += self.target.execute(&sql)?;
+        }
+        Ok(deleted)
+    }
+}

@@ -1,0 +1,113 @@
+//! Holds the target's position against the state folder's, and fences every other writer.
+
+use super::session::Session;
+use super::setback::Outcome;
+use super::tables::Tables;
+use crate::base::error::{Error, Remedy, Result};
+use crate::tables::ledger::{Ledger, PositionRow, Stamp, State};
+
+/// Who writes.
+pub struct Identity {
+    /// As the checkpoint has it.
+    pub stamp: Stamp,
+    /// Random for each process.
+    pub run: String,
+    /// It has written the position before, so another run there has come later.
+    pub has_claimed: bool,
+}
+
+impl Session {
+    /// From here on, only this session writes the copy.
+    pub fn take_position(&mut self, identity: &mut Identity) -> Outcome<()> {
+        // A writer that has been fenced must not end its successor's session.
+        self.judge_position(identity, false)?;
+        self.target.roll_back().map_err(Error::from)?;
+        self.target.seize_lock(&self.context.config.client)?;
+        let own = self.judge_position(identity, true)?;
+        self.read_tables()?;
+        match own {
+            Some(row) => self.position = row.position,
+            None => self.reload_all("its rows are from another state"),
+        }
+        for name in self.tables.names() {
+            self.check_filters(&name);
+        }
+        self.give_up_stale_loads(identity.stamp.commits);
+        self.run.clone_from(&identity.run);
+        self.position.rules.clone_from(&self.context.config.rules);
+        self.ledger.claim_position(&mut *self.target, &self.run, &self.position)?;
+        self.commit()?;
+        identity.has_claimed = true;
+        Ok(())
+    }
+
+    /// The target's position, if it is one that this state can go on from.
+    pub fn judge_position(&mut self, identity: &Identity, locks: bool) -> Result<Option<PositionRow>> {
+        let Some(row) = self.ledger.position(&mut *self.target, locks)? else {
+            return self.admit_new_target(&identity.stamp).map(|()| None);
+        };
+        let stored = &row.position.stamp;
+        let problem = if stored.state_id == identity.stamp.state_id && stored.commits < identity.stamp.commits {
+            "has lost commits that it had confirmed, as after a restore or a failover, or another target has taken the state over"
+        } else if identity.has_claimed && row.run != identity.run {
+            return Err(self.fenced());
+        } else if stored.state_id != identity.stamp.state_id {
+            "was written from another state folder"
+        } else {
+            return Ok(Some(row));
+        };
+        if self.context.config.takes_over {
+            return Ok(None);
+        }
+        Err(Error::usage(format!("{} {problem}", self.context.config.target.describe()))
+            .with_remedy(Remedy::TakeOverCopy))
+    }
+
+    /// The state's earlier target could not go on once this one had moved the position.
+    fn admit_new_target(&self, stamp: &Stamp) -> Result<()> {
+        let config = &self.context.config;
+        if stamp.commits == 0 || config.takes_over {
+            return Ok(());
+        }
+        let problem = format!("this state has been used for a copy, and {} is not that one", config.target.describe());
+        Err(Error::usage(problem).with_remedy(Remedy::StartOtherCopy))
+    }
+
+    /// Fails if the target is gone, or another writer has come.
+    pub fn ping(&mut self) -> Result<()> {
+        let row = self.ledger.position(&mut *self.target, false)?;
+        self.target.roll_back()?;
+        match row {
+            Some(row) if row.run == self.run => Ok(()),
+            Some(_) => Err(self.fenced()),
+            None => Err(Error::unavailable("the target's ledger has lost this client's position")),
+        }
+    }
+
+    pub fn read_tables(&mut self) -> Result<()> {
+        let mut records = Vec::new();
+        for table in Ledger::tables(&mut *self.target)? {
+            if table.client == self.context.config.client {
+                records.push(table.record()?);
+            } else {
+                self.other_owners.insert(table.target_name, table.client);
+            }
+        }
+        self.tables = Tables::of(records);
+        self.unchecked = self.tables.names();
+        Ok(())
+    }
+
+    /// A load goes on from the checkpoint's range. That is right only if the checkpoint knows that the load began,
+    /// and if rows that are sent twice can be told by their keys.
+    fn give_up_stale_loads(&mut self, known_commits: u64) {
+        for name in self.tables.names() {
+            let Some(record) = self.tables.get(&name) else { continue };
+            let State::Loading { since } = record.state else { continue };
+            let has_key = record.shape.as_ref().is_some_and(|shape| !shape.key.is_empty());
+            if since >= known_commits || !has_key {
+                self.tables.set_state(&name, State::Pending { in_one_piece: !has_key, was_rejected: false });
+            }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! What a run would meet on the target. It makes the ledger's empty tables, and changes nothing else.
+
+use std::sync::Arc;
+
+use super::apply::{Identity, Session};
+use super::context::CopyContext;
+use super::ledger::Stamp;
+use crate::base::error::Result;
+use crate::schema::Schema;
+use crate::state::Checkpoint;
+
+/// Returns what it has found, for a line of `binferry check`.
+pub fn check(context: &CopyContext, saved: &Checkpoint) -> Result<String> {
+    let stamp = Stamp::of(saved.delivered.sink.as_ref()).unwrap_or_else(Stamp::fresh);
+    let schema = Arc::new(Schema::new(context.options.schema.name_case()?));
+    let mut session = Session::connect(context, &stamp, schema)?;
+    session.judge_position(&Identity { stamp, run: String::new(), has_claimed: false }, false)?;
+    let tables = session.try_all()?;
+    let mut finding =
+        format!("{}, with {tables} table{}", context.config.target.describe(), if tables == 1 { "" } else { "s" });
+    if let incomplete @ 1.. = session.incomplete_count() {
+        finding += &format!(", {incomplete} of them still to be loaded");
+    }
+    Ok(finding)
+}

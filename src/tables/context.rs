@@ -1,0 +1,54 @@
+//! What a copy's run is given.
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::feed::{CopyFormat, Layouts};
+use super::ledger::Ledger;
+use super::target::{Target, TargetConfig};
+use crate::base::error::Result;
+use crate::input::options::ReadOptions;
+use crate::input::source::server;
+use crate::pipeline::metrics::SharedMetrics;
+use crate::schema::Schema;
+use crate::schema::sql::TableName;
+
+#[derive(Clone)]
+pub struct CopyConfig {
+    pub target: TargetConfig,
+    pub source: server::Settings,
+    /// Names this copy in the target's ledger.
+    pub client: String,
+    /// Tables and a position that are not this state's own may be replaced.
+    pub takes_over: bool,
+    /// Stands for the settings of filters and masks.
+    pub rules: String,
+    pub layouts: Layouts,
+}
+
+impl CopyConfig {
+    pub fn format(&self) -> CopyFormat {
+        CopyFormat { layouts: self.layouts.clone(), keeps_charsets: !self.target.is_postgres() }
+    }
+}
+
+#[derive(Clone)]
+pub struct CopyContext {
+    pub config: Arc<CopyConfig>,
+    pub options: ReadOptions,
+    pub metrics: SharedMetrics,
+    pub runtime: Handle,
+}
+
+impl CopyContext {
+    pub fn connect(&self) -> Result<Box<dyn Target>> {
+        self.config.target.connect(&self.runtime, &self.options.warnings)
+    }
+
+    /// A source that is a copy itself has a ledger, which must not land on this one.
+    pub fn is_copied(&self, name: &TableName, schema: &Schema) -> bool {
+        self.options.policy.filter.for_table(name, schema.folds_case()).is_some()
+            && !Ledger::has_table_named(&name.table)
+    }
+}

@@ -1,0 +1,369 @@
+//! Takes a pass's results in order, and decides when the target commits.
+//!
+//! A commit lies only at a resume point, so it holds whole transactions. The checkpoint is saved after it. A crash
+//! between the two leaves the target ahead, and the next run passes over what that has.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use super::apply::{Identity, Outcome, Rejection, Session, Setback};
+use super::context::CopyContext;
+use super::feed::{Instruction, Step};
+use super::ledger::{Stamp, random_id};
+use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::binlog::position::Coordinates;
+use crate::change::Operation;
+use crate::pipeline::checkpointer::Checkpointer;
+use crate::pipeline::load::LoadChooser;
+use crate::pipeline::message::Batch;
+use crate::pipeline::metrics::Tally;
+use crate::pipeline::retry::Waiter;
+use crate::pipeline::workers::BatchConsumer;
+use crate::schema::Record;
+use crate::schema::sql::TableName;
+use crate::state::ResumePoint;
+use crate::state::loads::Request;
+
+/// While there is more to apply, the source's transactions are joined for this long.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(200);
+
+pub struct Copier {
+    pub checkpointer: Checkpointer,
+    context: CopyContext,
+    waiter: Waiter,
+    identity: Identity,
+    /// `None` after a failure, which has rolled back all that was not committed.
+    open: Option<Open>,
+    /// What has ended the pass, until the next begins.
+    setback: Option<Setback>,
+    /// What the next session must see to first.
+    rejection: Option<Rejection>,
+    /// The tables of which the target has refused a load in this run.
+    refused_loads: HashSet<TableName>,
+}
+
+struct Open {
+    session: Session,
+    /// The target has the changes up to here, and the stream is not there yet.
+    ahead_at: Option<Coordinates>,
+    uncommitted: Uncommitted,
+}
+
+#[derive(Default)]
+struct Uncommitted {
+    points: Vec<ResumePoint>,
+    /// Changes of the log have come since the last of those.
+    has_tail: bool,
+    /// The steps of a DDL statement that may have more.
+    steps: Vec<Step>,
+    since: Option<Instant>,
+    tally: Tally,
+}
+
+impl Open {
+    fn is_at_resume_point(&self) -> bool {
+        !self.uncommitted.has_tail && self.uncommitted.steps.is_empty() && !self.session.is_repairing()
+    }
+}
+
+impl Copier {
+    pub fn new(context: CopyContext, checkpointer: Checkpointer, waiter: Waiter) -> Self {
+        let stamp = Stamp::of(checkpointer.sink_position()).unwrap_or_else(Stamp::fresh);
+        let identity = Identity { stamp, run: random_id(), has_claimed: false };
+        Self {
+            checkpointer,
+            context,
+            waiter,
+            identity,
+            open: None,
+            setback: None,
+            rejection: None,
+            refused_loads: HashSet::new(),
+        }
+    }
+
+    /// With nothing to apply, this is also what notices that the target has gone, or has another writer.
+    pub fn connect(&mut self) -> Result<()> {
+        while self.guarded(Self::ensure_open).is_err() {
+            self.recover()?;
+        }
+        Ok(())
+    }
+
+    fn ensure_open(&mut self) -> Outcome<()> {
+        if let Some(open) = &mut self.open {
+            return Ok(open.session.ping()?);
+        }
+        // The state's id must be on record before the target has it.
+        self.save()?;
+        let confirmed = self.checkpointer.confirmed();
+        let mut session = Session::connect(&self.context, &self.identity.stamp, confirmed.schema.clone())?;
+        session.take_position(&mut self.identity)?;
+        if let Some(rejection) = &self.rejection {
+            session.distrust(rejection)?;
+            session.commit()?;
+            self.rejection = None;
+        }
+        let stored = &session.position;
+        let is_ahead =
+            stored.stamp.commits > self.identity.stamp.commits && Some(stored.coordinates) > coordinates_of(confirmed);
+        self.open = Some(Open {
+            ahead_at: is_ahead.then_some(stored.coordinates),
+            session,
+            uncommitted: Uncommitted::default(),
+        });
+        Ok(())
+    }
+
+    /// Returns where the pass starts. After a failover, only GTIDs tell what the target has already.
+    pub fn begin_pass(&mut self, resumes_by_gtid: bool) -> ResumePoint {
+        let mut start = self.checkpointer.begin_pass(resumes_by_gtid);
+        if let Some(open) = self.open.as_ref().filter(|open| resumes_by_gtid && open.ahead_at.is_some()) {
+            start.progress.sent_elsewhere.merge(&open.session.position.gtids);
+        }
+        start
+    }
+
+    /// Commits and saves. If the pass has ended inside a transaction, it rolls back instead.
+    pub fn drain(&mut self) -> Result<()> {
+        self.open.take_if(|open| !open.is_at_resume_point());
+        self.guarded(Self::commit)?;
+        if let Some(open) = &mut self.open {
+            open.session.rest();
+            self.waiter.succeeded();
+        }
+        self.save()
+    }
+
+    pub fn shut_down(&mut self) -> Result<()> {
+        match self.drain() {
+            // What is not committed is applied by the next run.
+            Err(error) if error.kind() == ErrorKind::Unavailable => self.save()?,
+            drained => drained?,
+        }
+        self.open = None;
+        Ok(())
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.setback.is_some()
+    }
+
+    /// Call this when it has failed. Returns once another pass may try, or with the error if none may.
+    pub fn recover(&mut self) -> Result<()> {
+        let Some(setback) = self.setback.take() else { return Ok(()) };
+        self.save()?;
+        let rejection = match setback {
+            Setback::Failed(error) => return self.waiter.pause_after(error),
+            Setback::Rejected(rejection) => rejection,
+        };
+        if let Some(name) = rejection.tables.first().filter(|_| rejection.is_of_load)
+            && !self.refused_loads.insert(name.clone())
+        {
+            let problem = format!("the target cannot hold {name}: {}", rejection.reason);
+            return Err(Error::lasting(problem).with_remedy(Remedy::ExcludeFromCopy));
+        }
+        self.rejection = Some(rejection);
+        Ok(())
+    }
+
+    /// Whether the target has exactly the changes up to the confirmed point.
+    pub fn is_level(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.ahead_at.is_none())
+    }
+
+    /// Any failure ends the session, and is kept for `recover`.
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Result<T> {
+        work(self).map_err(|setback| {
+            let error = match &setback {
+                Setback::Failed(error) => error.clone(),
+                Setback::Rejected(rejection) => {
+                    Error::unavailable(format!("the target refused a change: {}", rejection.reason))
+                }
+            };
+            self.open = None;
+            self.setback = Some(setback);
+            error
+        })
+    }
+
+    fn open(&mut self) -> Result<&mut Open> {
+        self.open.as_mut().ok_or_else(|| Error::unavailable("the target's session has ended"))
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.checkpointer.save(Some(serde_json::json!(self.identity.stamp)))
+    }
+
+    /// Call this only at a resume point.
+    fn commit(&mut self) -> Outcome<()> {
+        let Some(open) = &mut self.open else { return Ok(()) };
+        let Uncommitted { points, since, tally, .. } = std::mem::take(&mut open.uncommitted);
+        let session = &mut open.session;
+        if session.needs_commit() {
+            if open.ahead_at.is_none() {
+                session.position.advance(points.last().unwrap_or(self.checkpointer.confirmed()));
+            }
+            session.commit()?;
+            self.waiter.succeeded();
+        }
+        if open.ahead_at.is_none() {
+            self.identity.stamp.commits = session.position.stamp.commits;
+        }
+        for point in points {
+            self.checkpointer.confirm_resume_point(point);
+        }
+        self.checkpointer.count_confirmed(tally.messages, tally.event_time);
+        let mut metrics = self.context.metrics.lock();
+        metrics.note_position(self.checkpointer.confirmed().position());
+        if let Some(since) = since.filter(|_| tally.messages > 0) {
+            metrics.count_committed(&tally, since.elapsed());
+        }
+        drop(metrics);
+        if self.checkpointer.is_due() {
+            self.save()?;
+        }
+        Ok(())
+    }
+
+    fn take_batch(&mut self, batch: &Batch) -> Outcome<()> {
+        let ahead_at = self.open()?.ahead_at;
+        let is_applied =
+            |index: &usize| !batch.envelope(*index).is_loaded && Some(batch.transaction(*index).end) <= ahead_at;
+        let first = (0..batch.len()).take_while(is_applied).count();
+        let mut index = first;
+        while index < batch.len() {
+            if batch.envelope(index).operation != Operation::Ddl {
+                self.run_ddl()?;
+            }
+            let rows = (index..batch.len()).take_while(|&index| !batch.envelope(index).from_statement).count();
+            let open = self.open()?;
+            if rows == 0 {
+                self.take_instruction(batch.table(index), Instruction::read(batch.body(index))?)?;
+            } else if batch.envelope(index).is_loaded {
+                open.session.load_rows(batch)?;
+            } else {
+                open.uncommitted.has_tail = true;
+                open.session.apply_rows(batch, index..index + rows)?;
+            }
+            index += rows.max(1);
+        }
+        if first < batch.len() {
+            let uncommitted = &mut self.open()?.uncommitted;
+            uncommitted.since.get_or_insert_with(Instant::now);
+            uncommitted.tally.add(batch, first);
+        }
+        Ok(())
+    }
+
+    fn take_instruction(&mut self, name: &TableName, instruction: Instruction) -> Outcome<()> {
+        if matches!(instruction, Instruction::BeginLoad { .. }) {
+            self.commit_before_ddl()?;
+        }
+        let Open { session, uncommitted, .. } = self.open()?;
+        uncommitted.has_tail |= matches!(instruction, Instruction::Truncate | Instruction::Statement);
+        match instruction {
+            Instruction::Ddl(step) => uncommitted.steps.push(*step),
+            Instruction::Truncate => session.truncate(&session.schema.key(name))?,
+            Instruction::Statement => session.pass_over_statement(&session.schema.key(name)),
+            Instruction::BeginLoad { shape, cascades, remakes_table } => {
+                session.begin_load(name, *shape, cascades, remakes_table)?
+            }
+            Instruction::EndLoad => session.end_load(name)?,
+            Instruction::BeginRepair(condition) => session.begin_repair(name, &condition)?,
+            Instruction::EndRepair => session.end_repair(),
+        }
+        Ok(())
+    }
+
+    /// DDL may commit by itself. The scan puts a resume point before it.
+    fn commit_before_ddl(&mut self) -> Outcome<()> {
+        if !self.open()?.is_at_resume_point() {
+            return Err(Error::lasting(
+                "the log has DDL after rows of the same transaction, which a copy cannot follow",
+            )
+            .into());
+        }
+        self.commit()
+    }
+
+    fn run_ddl(&mut self) -> Outcome<()> {
+        let steps = std::mem::take(&mut self.open()?.uncommitted.steps);
+        if steps.is_empty() {
+            return Ok(());
+        }
+        self.commit_before_ddl()?;
+        let open = self.open()?;
+        open.uncommitted.has_tail = true;
+        open.session.apply_ddl(steps)
+    }
+
+    fn take_resume_point(&mut self, point: ResumePoint) -> Outcome<()> {
+        self.run_ddl()?;
+        // Coordinates mean nothing across histories, and a first start may not come to the same place twice. So the
+        // checkpoint must have such a point before the target commits anything after it.
+        let must_save = point.is_new_history || self.checkpointer.confirmed().position().is_none();
+        let open = self.open()?;
+        open.uncommitted.has_tail = false;
+        open.session.give_up_repair();
+        open.session.schema = point.schema.clone();
+        if point.records.iter().any(|record| matches!(record, Record::Forget)) {
+            open.session.reload_all("changes are missing from the log");
+        }
+        if point.is_new_history {
+            self.commit()?;
+        }
+        let open = self.open()?;
+        open.ahead_at.take_if(|ahead_at| point.is_new_history || coordinates_of(&point) >= Some(*ahead_at));
+        open.uncommitted.points.push(point);
+        let is_due = open.uncommitted.since.get_or_insert_with(Instant::now).elapsed() >= COMMIT_INTERVAL;
+        if must_save || is_due || open.session.has_changed_tables() {
+            self.commit()?;
+        }
+        if must_save {
+            self.save()?;
+        }
+        Ok(())
+    }
+}
+
+fn coordinates_of(point: &ResumePoint) -> Option<Coordinates> {
+    point.position().map(|position| position.coordinates())
+}
+
+impl BatchConsumer for Copier {
+    fn batch(&mut self, batch: Batch) -> Result<()> {
+        if self.context.options.stop.is_requested() {
+            return Err(Error::stopped());
+        }
+        self.guarded(|this| this.take_batch(&batch))
+    }
+
+    fn resume_point(&mut self, point: ResumePoint) -> Result<()> {
+        self.guarded(|this| this.take_resume_point(point))
+    }
+
+    fn idle(&mut self) -> Result<()> {
+        if self.context.options.stop.is_requested() {
+            // The scan may be stuck in a call to a remote source, so the position is saved without waiting for it.
+            self.shut_down()?;
+            return Err(Error::stopped());
+        }
+        if self.open.as_ref().is_some_and(Open::is_at_resume_point) { self.guarded(Self::commit) } else { Ok(()) }
+    }
+}
+
+impl LoadChooser for Copier {
+    fn has_given_up(&self, table: &TableName) -> bool {
+        self.open.as_ref().is_some_and(|open| open.session.is_pending(table))
+    }
+
+    fn next_load(&mut self) -> Result<Option<Request>> {
+        self.guarded(|this| {
+            let request = this.open()?.session.next_load()?;
+            this.commit()?;
+            this.open()?.session.rest();
+            Ok(request)
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! Decides whether an ALTER TABLE can be made on the target's rows, so that they end as the source's did.
+
+use serde::{Deserialize, Serialize};
+
+use super::column::Column;
+use super::shape::{Index, Shape};
+use crate::binlog::charset::Charset;
+use crate::schema::sql::ddl::{DataType, KeyPart};
+
+/// Where a column's values come from. A name is the one that it had before.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Provenance {
+    Kept(String),
+    Redefined(String),
+    /// Every row gets this tuple's one cell.
+    Filled(Vec<u8>),
+    Unknown,
+}
+
+pub struct Migration<'a> {
+    pub old: &'a Shape,
+    pub new: Shape,
+    /// One for each new column.
+    provenances: Vec<Provenance>,
+}
+
+impl<'a> Migration<'a> {
+    /// The error says why the table must be loaded again.
+    pub fn plan(old: &'a Shape, mut new: Shape, provenances: Vec<Provenance>) -> Result<Self, String> {
+        if old.row_filter != new.row_filter {
+            return Err("other filters apply to it now".into());
+        }
+        for (column, provenance) in new.columns.iter_mut().zip(&provenances) {
+            let name = column.name.escape_debug().to_string();
+            let unknown = || format!("the log does not tell which values its column {name} has now");
+            let former = match provenance {
+                Provenance::Kept(former) | Provenance::Redefined(former) => former,
+                Provenance::Filled(_) => continue,
+                Provenance::Unknown => return Err(unknown()),
+            };
+            let former = &old.columns[old.position(former).ok_or_else(unknown)?];
+            if former.mask != column.mask {
+                return Err(format!("its column {name} has another mask now"));
+            }
+            if matches!(provenance, Provenance::Kept(_)) {
+                *column = Column { name: column.name.clone(), is_nullable: column.is_nullable, ..former.clone() };
+            } else if !keeps_values(former, column) {
+                return Err(unknown());
+            }
+        }
+        let migration = Self { old, new, provenances };
+        match migration.new.columns.iter().find(|column| migration.changes_input_of(column)) {
+            Some(column) => Err(format!("a column has changed that {} is computed from", column.name.escape_debug())),
+            None => Ok(migration),
+        }
+    }
+
+    /// Changes nothing, until its new shape is completed anew.
+    pub fn identity(old: &'a Shape) -> Self {
+        let provenances = old.columns.iter().map(|column| Provenance::Kept(column.name.clone())).collect();
+        Self { old, new: old.clone(), provenances }
+    }
+
+    fn changes_input_of(&self, generated: &Column) -> bool {
+        let is_untouched = |name: &str| {
+            let provenance = self.new.position(name).map(|position| &self.provenances[position]);
+            matches!(provenance, Some(Provenance::Kept(former)) if former == name)
+        };
+        self.old.columns.iter().any(|input| generated.is_computed_from(&input.name) && !is_untouched(&input.name))
+    }
+
+    /// Where the new column at this position was in the old table. `None` if it is added.
+    pub fn former_position(&self, position: usize) -> Option<usize> {
+        match &self.provenances[position] {
+            Provenance::Kept(name) | Provenance::Redefined(name) => self.old.position(name),
+            _ => None,
+        }
+    }
+
+    /// The tuple that an added column is filled with.
+    pub fn filling(&self, position: usize) -> &[u8] {
+        if let Provenance::Filled(tuple) = &self.provenances[position] { tuple } else { &[] }
+    }
+
+    fn successor(&self, old_position: usize) -> Option<&Column> {
+        let position =
+            (0..self.new.columns.len()).find(|&position| self.former_position(position) == Some(old_position))?;
+        Some(&self.new.columns[position])
+    }
+
+    pub fn dropped_columns(&self) -> Vec<&Column> {
+        let dropped = self.old.columns.iter().enumerate().filter(|(position, _)| self.successor(*position).is_none());
+        dropped.map(|(_, column)| column).collect()
+    }
+
+    /// Whether the target's index can stay for one of the new shape.
+    fn is_kept_as(&self, old: &Index, new: &Index) -> bool {
+        let follow = |part: &KeyPart| {
+            let position = self.old.position(&part.column)?;
+            let successor = self.successor(position)?;
+            let keeps_size =
+                !successor.is_string() || successor.key_bytes(None) == self.old.columns[position].key_bytes(None);
+            keeps_size.then(|| KeyPart { column: successor.name.clone(), prefix: part.prefix })
+        };
+        let parts: Option<Vec<_>> = old.parts.iter().map(follow).collect();
+        parts.is_some_and(|parts| Index { parts, ..old.clone() }.is_same_as(new))
+    }
+
+    pub fn dropped_indexes(&self) -> Vec<&Index> {
+        self.old.indexes.iter().filter(|old| !self.new.indexes.iter().any(|new| self.is_kept_as(old, new))).collect()
+    }
+
+    pub fn added_indexes(&self) -> Vec<&Index> {
+        self.new.indexes.iter().filter(|new| !self.old.indexes.iter().any(|old| self.is_kept_as(old, new))).collect()
+    }
+
+    /// The shape that the target's table has once this is made.
+    pub fn into_shape(self) -> Shape {
+        let mut shape = self.new.clone();
+        for index in &mut shape.indexes {
+            index.id = self.old.indexes.iter().find(|old| self.is_kept_as(old, index)).map_or(index.id, |old| old.id);
+        }
+        shape
+    }
+}
+
+/// A NULL that may no longer be one needs no rule: the target refuses it, and the table is then loaded again.
+fn keeps_values(old: &Column, new: &Column) -> bool {
+    use DataType::*;
+    let is_rewritten = new.auto_increment && !old.auto_increment || new.generation.is_some() || new.mask.is_some();
+    let keeps_characters =
+        old.charset == new.charset || new.charset == Some(Charset::Utf8mb4) && old.charset != Some(Charset::Binary);
+    if is_rewritten || !keeps_characters {
+        return false;
+    }
+    let text_bytes = |size: u8| (1u64 << (8 * size.min(4))) - 1;
+    match (&old.data_type, &new.data_type) {
+        (Integer { bytes: from, unsigned: was_unsigned }, Integer { bytes: to, unsigned }) => {
+            if was_unsigned == unsigned { from <= to } else { *was_unsigned && from < to }
+        }
+        (Decimal, Decimal) => {
+            old.scale <= new.scale && old.precision.saturating_sub(old.scale) <= new.precision.saturating_sub(new.scale)
+        }
+        (Float, Double) => new.precision == 0,
+        // MariaDB turns a NULL into the time of the statement, and NOT NULL can be implied.
+        (Timestamp { .. }, Timestamp { .. }) if old.is_nullable => false,
+        (Time { digits: from }, Time { digits: to })
+        | (DateTime { digits: from }, DateTime { digits: to })
+        | (Timestamp { digits: from }, Timestamp { digits: to }) => from <= to,
+        (Char { length: from }, Char { length: to }) => from == to || from < to && !old.is_binary(),
+        (Char { length: from } | VarChar { length: from }, VarChar { length: to }) => from <= to,
+        (VarChar { length }, Text { size }) => new.key_bytes(Some(*length)) <= text_bytes(*size),
+        (Text { size: from }, Text { size: to }) => from < to || from == to && (old.charset == new.charset || *to == 4),
+        (Enum(from), Enum(to)) => from.iter().all(|label| to.contains(label)),
+        (Set(from), Set(to)) => to.starts_with(from),
+        (from, to) => from == to && old.precision == new.precision && old.scale == new.scale,
+    }
+}

@@ -1,0 +1,61 @@
+//! One spelling for each value, so that equal values from two kinds of server have equal bytes.
+
+use std::net::IpAddr;
+
+use chrono::{Datelike, NaiveDate};
+use serde::de::IgnoredAny;
+
+use crate::schema::sql::ddl::DataType;
+use crate::tables::model::{Cell, Column, Tuple};
+
+const NO_DATE: &[u8] = b"-infinity";
+
+/// Appends a row. `applies_rules` puts PostgreSQL's substitutes in the place of the source's values that it cannot hold.
+pub fn write_row(columns: &[Column], row: Tuple, applies_rules: bool, out: &mut Vec<u8>) {
+    for (column, cell) in columns.iter().zip(row.cells()) {
+        match cell {
+            Cell::Number(b"-0") => Cell::Number(b"0").write(out),
+            Cell::Text(text) => match applies_rules.then(|| substitute(column, text)).flatten() {
+                Some(substitute) => Cell::Text(&substitute).write(out),
+                None => write_text(column, text, out),
+            },
+            _ => cell.write(out),
+        }
+    }
+}
+
+fn write_text(column: &Column, mut text: &[u8], out: &mut Vec<u8>) {
+    match column.data_type {
+        DataType::Time { .. } | DataType::DateTime { .. } | DataType::Timestamp { .. } if text.contains(&b'.') => {
+            while let [rest @ .., b'0'] = text {
+                text = rest;
+            }
+            Cell::Text(text.strip_suffix(b".").unwrap_or(text)).write(out);
+        }
+        DataType::Inet4 | DataType::Inet6 => {
+            let address = String::from_utf8_lossy(text).parse::<IpAddr>().map(|address| address.to_string());
+            Cell::Text(address.as_ref().map_or(text, String::as_bytes)).write(out);
+        }
+        _ => Cell::Text(text).write(out),
+    }
+}
+
+/// The manual's rules, stated apart from the code that the copy follows them with.
+fn substitute(column: &Column, text: &[u8]) -> Option<Vec<u8>> {
+    let as_str = || String::from_utf8_lossy(text);
+    match column.data_type {
+        DataType::Date | DataType::DateTime { .. } | DataType::Timestamp { .. } => {
+            let date = as_str().get(..10).and_then(|date| date.parse::<NaiveDate>().ok());
+            date.is_none_or(|date| date.year() == 0).then(|| NO_DATE.to_vec())
+        }
+        DataType::Json => {
+            serde_json::from_slice::<IgnoredAny>(text).is_err().then(|| serde_json::json!(as_str()).to_string().into())
+        }
+        _ => text.contains(&0).then(|| as_str().replace('\0', "\u{FFFD}").into()),
+    }
+}
+
+/// Whether the source may have another value than this one.
+pub fn may_be_substitute(cell: Cell) -> bool {
+    matches!(cell, Cell::Text(text) if text == NO_DATE || String::from_utf8_lossy(text).contains('\u{FFFD}'))
+}
