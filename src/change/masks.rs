@@ -6,6 +6,7 @@ use super::former_names::{AncestorMatches, column_names, own_names, table_names}
 use super::mask::Mask;
 use super::pattern::{ColumnPattern, Pattern, Presence};
 use crate::base::error::{Error, Remedy, Result};
+use crate::schema::sql::lineage::SourceColumn;
 use crate::schema::sql::{Cursor, TableName, disclosure, same_name};
 use crate::schema::{Lineage, NameCase, Schema};
 
@@ -103,6 +104,11 @@ impl Masks {
 
     pub fn of(&self, name: &TableName, column: &str, schema: &Schema) -> Option<Mask> {
         self.cover(name, column, schema).map(|cover| cover.mask.clone())
+    }
+
+    /// The names under which a rule covers the column.
+    pub fn origin_of(&self, name: &TableName, column: &str, schema: &Schema) -> Option<SourceColumn> {
+        self.cover(name, column, schema).map(|cover| SourceColumn { table: cover.table, column: cover.column.into() })
     }
 
     /// Whether the table has a masked column, or may have.

@@ -38,10 +38,10 @@ pub fn wording(remedy: &Remedy) -> String {
             wording(&Remedy::MendColumnRule)
         ),
         Remedy::ReadOneAtATime => "Give only one of them, or read them one at a time".into(),
-        Remedy::GiveCharset => "Set DATABASE_HOST, set SCHEMA_FILE to a new dump, or name the charset of all such \
+        Remedy::GiveCharset => "Set DATABASE_HOST or SCHEMA_FILE if the table has not been altered since, or name the charset of all such \
              columns, as in ASSUME_CHARSET=utf8mb4"
             .into(),
-        Remedy::GiveEngine => "Set DATABASE_HOST, or set SCHEMA_FILE to a new dump. STATEMENT_EVENTS=skip passes over \
+        Remedy::GiveEngine => "Set DATABASE_HOST, or SCHEMA_FILE to a dump with no ALTER of the table in between. STATEMENT_EVENTS=skip passes over \
              all changes that are logged as text"
             .into(),
         Remedy::MakeFilterTestable => "Set binlog_row_image=FULL on the server, and test a column that is not \

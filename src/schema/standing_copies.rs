@@ -13,6 +13,8 @@ pub enum CopyMaker {
     Program(String, TableName),
     /// A masking rule, whose column has other names until the log renames it.
     Rule(String),
+    /// A masked table that was dropped, and may be restored from a dump.
+    Dropped(TableName),
 }
 
 /// The column `to` gets values of the column `from`.

@@ -180,3 +180,15 @@ fn debeziums_format_has_no_null_for_a_column_that_the_dump_lacks_on_mysql() {
     let run = dump_loader(&database, &database.dump(with_position())).with("OUTPUT_FORMAT", "debezium").once();
     assert!(run.code != Some(0) && run.stdout.is_empty() && run.stderr.contains("d.t"), "{}", run.stderr);
 }
+
+#[test]
+fn a_dumps_rows_are_masked_by_the_names_that_the_log_gives_them_later() {
+    let mut database = Database::start("");
+    database.run("CREATE TABLE p (id INT PRIMARY KEY, email TEXT); INSERT p VALUES (1, 'secret'); RESET MASTER");
+    let binferry = dump_loader(&database, &database.dump(with_position()));
+    database.run("ALTER TABLE p RENAME COLUMN email TO mail; RENAME TABLE p TO people; UPDATE people SET id = 2");
+    for rule in ["d.people.mail", "d.people.mail?"] {
+        let shown = binferry.with("MASK_COLUMNS", rule).run(["--once", "--replay"]).ok().stdout;
+        assert!(shown.matches("***").count() == 3 && !shown.contains("secret"), "{shown}");
+    }
+}

@@ -227,3 +227,19 @@ fn a_mask_follows_a_foreign_key_that_copies_it() {
     );
     assert_discreet(&masking(), &database);
 }
+
+#[test]
+fn a_mask_outlasts_the_restore_of_its_table() {
+    let mut database = Database::start("");
+    database.run(
+        "CREATE TABLE people (id INT, ssn TEXT); INSERT people VALUES (1, 'secret'); CREATE TABLE kept SELECT * FROM people;
+         ALTER TABLE people RENAME COLUMN ssn TO tax",
+    );
+    let poller = masking().with("BINLOG_SOURCE", database.logs()).with("PRODUCER_HOST", "stdout");
+    poller.once().ok();
+    for options in ["d", "--add-drop-database --databases d"] {
+        crate::undo::apply(&database, &format!("USE d;\n{}", database.dump(options)));
+        let shown = poller.once().ok().stdout;
+        assert!(shown.matches("***").count() == 2 && !shown.contains("secret"), "{shown}");
+    }
+}

@@ -97,3 +97,19 @@ fn no_value_is_made_up_for_a_column_that_was_added_and_filled_since() {
     apply(&database, &undo(&database, &mistake, "", &[]).ok().stdout);
     assert_eq!(dump(&mut database, "SELECT * FROM t"), "1,NULL 2,2020-01-01");
 }
+
+#[test]
+fn a_column_that_was_added_and_changed_again_is_a_refusal() {
+    let mut database = Database::start(WITH_GTIDS);
+    for (added, changed) in [
+        ("ENUM('a', 'b') DEFAULT 'b'", "MODIFY c INT"),
+        ("DECIMAL(5,2) DEFAULT 1.55", "MODIFY c DECIMAL(5,1)"),
+        ("ENUM('new', 'paid') NOT NULL", "ALTER c SET DEFAULT 'paid'"),
+    ] {
+        database.run("DROP TABLE IF EXISTS t; CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1)");
+        let mistake = commit(&mut database, "DELETE FROM t");
+        database.run(&format!("ALTER TABLE t ADD c {added}; ALTER TABLE t {changed}"));
+        undo(&database, &mistake, "", &[]).fails(1, &["the new column c", "--overwrite-conflicts"]);
+        apply(&database, &undo(&database, &mistake, "", &["--overwrite-conflicts"]).ok().stdout);
+    }
+}

@@ -12,11 +12,12 @@ use crate::change::filter::Filter;
 use crate::change::masks::{Masks, is_slip};
 use crate::change::pattern::{ColumnPattern, Presence};
 use crate::change::{DdlChange, EmitResult, Emitter, Origin, Policy, RowChange, StatementChange, TablePlan, Warnings};
-use crate::input::options::ReadOptions;
+use crate::input::options::{DumpTime, ReadOptions};
 use crate::input::resolver::SchemaFile;
 use crate::input::source::SourceSettings;
 use crate::input::source::server::{self, Catalog};
 use crate::pipeline::decode::Decoder;
+use crate::pipeline::scan::mask_spreader::MaskSpreader;
 use crate::pipeline::scan::{ChunkSizer, ScanItem};
 use crate::schema::sql::TableName;
 use crate::schema::sql::lineage::SourceColumn;
@@ -47,7 +48,13 @@ struct Rule<'a> {
 impl Beginning {
     /// Fails on a mask or a filter that names no column.
     pub fn check_rules(&mut self, source: &SourceSettings, options: &ReadOptions) -> Result<()> {
-        let check = RuleCheck::new(options, &self.point);
+        // The look ahead needs the dump's definitions, in order to follow renames.
+        let mut options = options.clone();
+        if let (Some(dump), None, Some(Start::At(start))) = (&self.dump, &options.schema.file, &self.start) {
+            options.schema.file = Some(dump.path.clone());
+            options.schema.file_at = Some(DumpTime::At(start.clone()));
+        }
+        let check = RuleCheck::new(&options, &self.point);
         if let Some(dump) = &self.dump {
             check.see_schema(&dump.schema);
         }
@@ -160,6 +167,11 @@ impl<'a> RuleCheck<'a> {
                 checked.insert(text.clone());
             }
             if !rule.earlier_names.is_empty() {
+                // A dump's rows come before any transaction, so they cannot wait for the scan to do this.
+                let mut spreader = MaskSpreader { masks: &self.options.policy.masks, history: &mut history };
+                for ColumnCopy { from, to } in &rule.earlier_names {
+                    spreader.inherit(&from.table, &from.column, &to.table, &to.column);
+                }
                 history.set_standing_copies(CopyMaker::Rule(text.clone()), rule.earlier_names);
             }
         }

@@ -18,13 +18,18 @@ use crate::schema::sql::reach::only_table;
 use crate::schema::sql::{Cursor, Dialect, TableName, readings};
 use crate::schema::{ColumnCopy, CopyMaker, Schema, SchemaHistory};
 
-#[derive(Default)]
 pub struct LineageTracer {
+    /// The schema before the next transaction.
+    former: Arc<Schema>,
     /// The last schema in which the masks had gone through all standing copies.
     settled: Arc<Schema>,
 }
 
 impl LineageTracer {
+    pub fn new(schema: Arc<Schema>) -> Self {
+        Self { former: schema, settled: Arc::default() }
+    }
+
     /// Call this before the transaction's rows are handed on.
     pub fn trace(
         &mut self,
@@ -35,7 +40,15 @@ impl LineageTracer {
     ) -> Result<()> {
         let mut spreader = MaskSpreader { masks, history };
         self.settle(&mut spreader);
-        let mut trace = Trace { spreader, transaction, annotation: Vec::new(), changed: Vec::new(), unexplained: None };
+        let former = self.former.clone();
+        let mut trace = Trace {
+            spreader,
+            former: &former,
+            transaction,
+            annotation: Vec::new(),
+            changed: Vec::new(),
+            unexplained: None,
+        };
         each_event(ranges, |events, offset, event| {
             trace.take(events, event).map_err(|reason| events.segment.undecodable(offset, &reason))?;
             self.settle(&mut trace.spreader);
@@ -46,6 +59,7 @@ impl LineageTracer {
                 trace.spreader.inherit_by_name(column, &table.name, column);
             }
         }
+        self.former = history.schema().clone();
         Ok(())
     }
 
@@ -94,6 +108,7 @@ impl Catalog for Schema {
 /// The state of one transaction's trace.
 struct Trace<'a> {
     spreader: MaskSpreader<'a>,
+    former: &'a Schema,
     transaction: &'a Transaction,
     /// The text of the statement whose rows follow, and the tables of its table maps so far.
     annotation: Vec<u8>,
@@ -154,6 +169,18 @@ impl Trace<'_> {
             );
             let maker = CopyMaker::Program(kind.clone(), name.clone());
             return self.spreader.history.set_standing_copies(maker, copies.iter().flat_map(column_copies).collect());
+        }
+        let former = self.former;
+        match ddl.as_ref().map(|ddl| &ddl.action) {
+            Some(Action::DropTables { names, .. }) => {
+                names.iter().for_each(|name| self.spreader.remember(name, former))
+            }
+            Some(Action::CreateTable(create)) => self.spreader.remember(&create.name, former),
+            Some(Action::DropDatabase(database)) => {
+                let tables = former.tables().filter(|(name, _)| name.database == former.database_key(database));
+                tables.for_each(|(name, _)| self.spreader.remember(name, former));
+            }
+            _ => {}
         }
         let cursor = Cursor::new(query.sql, dialect, query.database);
         let copies =

@@ -2,8 +2,8 @@
 
 use crate::change::masks::Masks;
 use crate::schema::sql::TableName;
-use crate::schema::sql::lineage::Copy;
-use crate::schema::{Lineage, Schema, SchemaHistory};
+use crate::schema::sql::lineage::{Copy, SourceColumn};
+use crate::schema::{ColumnCopy, ColumnDef, CopyMaker, Lineage, Schema, SchemaHistory};
 
 pub struct MaskSpreader<'a> {
     pub masks: &'a Masks,
@@ -84,6 +84,20 @@ impl MaskSpreader<'_> {
         // A mask that the column has only by another table's lineage would go when that table does.
         if is_new || !lineage.columns.is_empty() {
             self.history.add_lineage(target, lineage);
+        }
+    }
+
+    /// A table that is made again under its name keeps the masks that it had by its lineage in `former`.
+    pub fn remember(&mut self, name: &TableName, former: &Schema) {
+        let copy_into = |column: &ColumnDef| {
+            let to = SourceColumn { table: name.clone(), column: column.name.clone() };
+            let from = self.masks.origin_of(name, &column.name, former).filter(|from| *from != to)?;
+            Some(ColumnCopy { from, to })
+        };
+        let copies: Vec<_> =
+            former.table(name).into_iter().flat_map(|table| &table.columns).filter_map(copy_into).collect();
+        if !copies.is_empty() {
+            self.history.set_standing_copies(CopyMaker::Dropped(name.clone()), copies);
         }
     }
 

@@ -3,7 +3,7 @@
 pub mod chunk;
 mod lineage_tracer;
 mod load_tracker;
-mod mask_spreader;
+pub mod mask_spreader;
 mod scanner;
 mod sizer;
 mod splitter;

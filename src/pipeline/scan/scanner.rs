@@ -69,7 +69,7 @@ pub fn scan(
         emit,
         progress,
         history: SchemaHistory::new(Schema::clone(&schema)),
-        tracer: LineageTracer::default(),
+        tracer: LineageTracer::new(schema.clone()),
         prepared: PreparedTransactions(prepared),
         last_xa_commit,
         open_chunk: None,

@@ -21,6 +21,8 @@ pub struct Migrations {
     pub names: Vec<Option<String>>,
     /// The columns that have come since, with the value that the rows of that time got, if it is known.
     pub added: Vec<(String, Option<SqlValue>)>,
+    /// One of those that has been changed again, so that the log does not tell what an earlier row would have in it.
+    pub reworked: Option<String>,
     /// The columns of the range that now take no negative fractions.
     clipped: Vec<bool>,
     /// The last DDL and its position.
@@ -39,6 +41,7 @@ impl Migrations {
             clipped: vec![false; columns.len()],
             names: columns.into_iter().map(Some).collect(),
             added: Vec::new(),
+            reworked: None,
             last: None,
             obstacle: None,
             removal: None,
@@ -55,6 +58,7 @@ impl Migrations {
                 for name in &mut self.names {
                     *name = name.as_deref().and_then(|name| effect.later_name(name)).map(str::to_owned);
                 }
+                self.note_reworked(change, text);
                 self.added.retain_mut(|(name, _)| effect.later_name(name).map(|later| *name = later.into()).is_some());
                 summary.columns.iter().zip(&after.columns).for_each(|(origin, column)| self.note(origin, column));
                 self.present = Some(after.clone());
@@ -67,6 +71,29 @@ impl Migrations {
             _ => _ = self.obstacle.get_or_insert(statement.clone()),
         }
         self.last = Some(statement);
+    }
+
+    fn note_reworked(&mut self, change: &DdlChange, text: &[u8]) {
+        let effect = change.effect;
+        let definition = |table: &Option<Arc<TableDef>>, name: &str| {
+            table.as_ref().and_then(|table| table.columns.get(table.position(name)?).cloned())
+        };
+        let text = String::from_utf8_lossy(text).to_lowercase();
+        for (name, value) in &mut self.added {
+            let new = effect.later_name(name).and_then(|name| definition(&effect.after, name));
+            let Some((old, new)) = definition(&effect.before, name).zip(new) else { continue };
+            let is_reworked = match value {
+                Some(value) => !value.is_null() && !holds(&new, &old),
+                // The row will get the default, which no definition has.
+                None => text
+                    .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+                    .any(|word| name_key(name) == word),
+            };
+            if is_reworked {
+                *value = None;
+                self.reworked = Some(new.name);
+            }
+        }
     }
 
     fn note(&mut self, origin: &ColumnOrigin, column: &ColumnDef) {

@@ -160,6 +160,16 @@ impl Reverser<'_> {
             );
             return Err(refusal_with(name, &reason, "let it take NULL for the undo, and fill it afterwards"));
         }
+        if let Some(column) = table.migrations.reworked.as_ref().filter(|_| found.is_none())
+            && self.choices.on_conflict != OnConflict::Overwrite
+        {
+            let reason = format!("has the new column {}, which was changed again since it came", column.escape_debug());
+            return Err(refusal_with(
+                name,
+                &reason,
+                "to give deleted rows its present default, add --overwrite-conflicts",
+            ));
+        }
         let mut writer = StepWriter::new(table, self.choices);
         if let Some(column) = restored.and_then(|row| writer.unproved_column(row))
             && self.choices.time_zone.is_none()
