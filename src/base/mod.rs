@@ -1,11 +1,13 @@
 //! What every other folder uses, and what knows nothing of binlogs: errors, settings, time and files.
 
+pub mod clock;
 pub mod error;
 pub mod escape;
 pub mod files;
 pub mod memory;
 pub mod net;
 pub mod output;
+pub mod random;
 pub mod settings;
 pub mod stop;
 pub mod tls;

@@ -7,9 +7,9 @@ use super::mask::Mask;
 use super::row_filter::RowFilter;
 use super::tested_columns::{ColumnNames, TestedColumns};
 use crate::base::error::{Error, Result};
-use crate::schema::Schema;
 use crate::schema::layout::RowLayout;
 use crate::schema::sql::TableName;
+use crate::schema::{Printer, Record, Schema, TableDef};
 
 /// The names of the columns by which a consumer finds a row. It is empty if the published values cannot tell rows
 /// apart: the table has no primary key, or a part of it is dropped or blanked.
@@ -53,6 +53,22 @@ pub struct TablePlan {
 }
 
 impl TablePlan {
+    /// For rows that a SELECT or a dump gives. Fails if the rules do not fit the table.
+    pub fn of_printed(
+        name: &TableName,
+        definition: &Arc<TableDef>,
+        printer: Printer,
+        policy: &Policy,
+        schema: &Schema,
+    ) -> Result<Self> {
+        let mut schema = schema.clone();
+        // Masks follow generated columns by the definition, which the schema may lack.
+        schema.replay(&Record::Table { name: name.clone(), definition: definition.clone() });
+        let plan = Self::new(name.clone(), RowLayout::of_printed(definition, printer), policy, &schema);
+        plan.require_rules_to_fit()?;
+        Ok(plan)
+    }
+
     pub fn new(name: TableName, layout: RowLayout, policy: &Policy, schema: &Schema) -> Self {
         let names = || layout.columns.iter().map(|column| column.name.as_str());
         let masks: Vec<_> = names().map(|column| policy.masks.of(&name, column, schema)).collect();

@@ -10,6 +10,7 @@ use crate::base::stop::Stop;
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::progress::Bar;
 use crate::pipeline::runtime;
+use crate::run::config;
 use crate::run::config::PollerConfig;
 use crate::run::pipeline::{Flags, Pipeline, after_rotation};
 use crate::run::reporting::{Reporting, new_monitor};
@@ -20,23 +21,23 @@ pub fn poll(pairs: &Pairs, flags: Flags, metrics: &SharedMetrics) -> Result<()> 
     let monitoring = config.monitoring.clone();
     let monitor = new_monitor(None, metrics.clone(), &monitoring);
     let stop = Stop::default();
-    let pipeline = Pipeline::new(pairs, config, &monitor, &stop)?;
+    let pipeline = Pipeline::new(config, &monitor, &stop)?;
 
     let runtime = runtime::start()?;
-    stop_on_signals(&runtime, stop.clone(), pipeline.schedule.delivery.shutdown_timeout, flags.once)?;
-    show_progress(&runtime, Bar::new(pipeline.producer.is_stdout), metrics.clone());
+    stop_on_signals(&runtime, stop.clone(), pipeline.config.shutdown_timeout, flags.once)?;
+    show_progress(&runtime, Bar::new(config::prints_messages(pairs)), metrics.clone());
     // The lock comes first, so that a second run is told of the first, and not of a port that is in use.
-    let store = pipeline.lock_state()?;
-    let saves_state = store.is_some();
+    let state = pipeline.take_state()?;
+    let saves_state = state.is_some();
     let reporting = Reporting::start([monitor.clone()].into(), monitoring, runtime.handle())?;
-    let mut outcome = pipeline.run(store, runtime.handle());
+    let mut outcome = pipeline.run(state, runtime.handle());
     let mut pairs = pairs.clone();
     while saves_state && let Some(rotated) = after_rotation(&outcome, &pairs) {
         pairs = rotated;
         outcome = PollerConfig::new(&pairs, flags.once, flags.replay).and_then(|config| {
-            let pipeline = Pipeline::new(&pairs, config, &monitor, &stop)?;
-            let store = pipeline.lock_state()?;
-            pipeline.run(store, runtime.handle())
+            let pipeline = Pipeline::new(config, &monitor, &stop)?;
+            let state = pipeline.take_state()?;
+            pipeline.run(state, runtime.handle())
         });
     }
     let outcome = reporting.finish(outcome);

@@ -6,47 +6,46 @@ use crate::base::settings::Pairs;
 use crate::binlog::position::{GtidSet, local_time};
 use crate::pipeline::driver::Start;
 use crate::pipeline::progress::LogBar;
-use crate::run::config::{read_options, source_settings, state_folder};
+use crate::run::config::{read_options, source_settings, state_store};
 use crate::run::rewind::{self, Rewind};
-use crate::state::{Checkpoint, Delivered, ResumePoint, Store};
-use crate::tables::ledger::Stamp;
+use crate::state::{Checkpoint, Delivered, HeldState, ResumePoint};
 
 pub fn rewind(pairs: &Pairs, place: &str, is_dry_run: bool) -> Result<()> {
     let place: Start = place.parse().map_err(|problem| Error::usage(format!("{place}: {problem}")))?;
-    let folder = state_folder(pairs)?;
+    let store = state_store(pairs)?;
     let no_state = || {
-        let folder = folder.display();
+        let folder = store.describe();
         Error::usage(format!(
             "{folder} has no saved position; check STATE_DIR and CLIENT_ID, or set START_FROM for a first start"
         ))
     };
-    // Opening the store would make the folder.
-    let checkpoint = Checkpoint::load(&folder)?.ok_or_else(no_state)?;
-    if Stamp::of(checkpoint.delivered.sink.as_ref()).is_some() {
+    // Taking the state would make its store.
+    let checkpoint = Checkpoint::load(&*store)?.ok_or_else(no_state)?;
+    if checkpoint.delivered.stamp().is_some() {
         return Err(Error::usage("the state is a copy's, which takes each change once").with_remedy(Remedy::RepairCopy));
     }
-    let mut store = Store::open(&folder).map_err(|error| match error.kind() {
+    let mut state = HeldState::take(&store).map_err(|error| match error.kind() {
         ErrorKind::Unavailable => {
             Error::unavailable(format!("nothing was rewound: {}; stop it first", error.message()))
         }
         _ => error,
     })?;
     let options = read_options(pairs)?;
-    let saved = store.resume_point(&options.reader.keys, options.schema.name_case()?)?.ok_or_else(no_state)?;
+    let saved = state.resume_point(&options.reader.keys, options.schema.name_case()?)?.ok_or_else(no_state)?;
 
     let source = source_settings(pairs)?;
     let mut bar = LogBar::new(std::slice::from_ref(&source), false)?;
-    let found = rewind::find(&source, &options, &folder, &saved, place, |item| bar.follow(item))?;
+    let found = rewind::find(&source, &options, &store, &saved, place, |item| bar.follow(item))?;
     drop(bar);
     describe(&saved, &found)?;
     if is_dry_run {
         return say("This was a dry run, so the state is unchanged.");
     }
     // The count and the sink's position go on, since what is sent again is added to what the sink has.
-    let delivered = store.delivered();
+    let delivered = state.delivered();
     let rewound_at = Some(delivered.count);
     let delivered = Delivered { through: None, gtids: GtidSet::default(), event_time: None, rewound_at, ..delivered };
-    store.rewind(&saved, &found.point, &delivered)?;
+    state.rewind(&saved, &found.point, &delivered)?;
     say("The position is moved. Start binferry to send them.")
 }
 

@@ -4,22 +4,21 @@ use serde_json::{Value, json};
 
 use super::arguments::SnapshotArguments;
 use crate::base::error::{Error, Result};
-use crate::base::files::shown_in_full;
 use crate::base::output::say;
 use crate::base::settings::Pairs;
 use crate::pipeline::load::{Preflight, Trial};
-use crate::run::config::{read_options, state_folder};
+use crate::run::config::{read_options, state_store};
 use crate::schema::Schema;
 use crate::schema::sql::{TableName, same_name};
 use crate::state::loads::{Loads, Outcome, Request, RequestId};
-use crate::state::{Checkpoint, RequestFolder};
+use crate::state::{Checkpoint, Requests};
 
 pub fn snapshot(pairs: &Pairs, arguments: SnapshotArguments) -> Result<()> {
-    let folder = state_folder(pairs)?;
-    let requests = RequestFolder::of(&folder);
+    let store = state_store(pairs)?;
+    let requests = Requests::of(&store);
     // A request's file goes only after its end is saved, so in this order none is missed.
     let waiting = requests.list()?;
-    let checkpoint = Checkpoint::load(&folder)?;
+    let checkpoint = Checkpoint::load(&*store)?;
     let has_state = checkpoint.is_some();
     let saved = checkpoint.unwrap_or_default().progress.loads;
     if arguments.list {
@@ -36,7 +35,7 @@ pub fn snapshot(pairs: &Pairs, arguments: SnapshotArguments) -> Result<()> {
         log::warn!(
             "binferry has not yet run with the state folder {}; if it runs with another, ask again with its working \
              folder, STATE_DIR and CLIENT_ID",
-            shown_in_full(&folder)
+            store.describe_in_full()
         );
     }
     for (request, trial) in wanted.into_iter().zip(trials) {
@@ -46,7 +45,7 @@ pub fn snapshot(pairs: &Pairs, arguments: SnapshotArguments) -> Result<()> {
             say(json!({ "id": id, "table": table }))?;
         } else {
             let cost = trial.cost.map(|cost| format!("; {cost}")).unwrap_or_default();
-            say(format!("{id}  {table} is loaded in the next pass on {}{cost}", folder.display()))?;
+            say(format!("{id}  {table} is loaded in the next pass on {}{cost}", store.describe()))?;
         }
     }
     Ok(())
@@ -67,7 +66,7 @@ pub fn table_name(text: &str) -> Result<TableName> {
     TableName::from_typed(text).ok_or_else(|| Error::usage(format!("{text:?} is no table's name; write DB.TABLE")))
 }
 
-fn cancel(chosen: &str, folder: &RequestFolder, waiting: &[Request], saved: &Loads) -> Result<()> {
+fn cancel(chosen: &str, requests: &Requests, waiting: &[Request], saved: &Loads) -> Result<()> {
     let table = TableName::from_typed(chosen);
     let is_table = |name: &TableName| {
         table
@@ -80,14 +79,14 @@ fn cancel(chosen: &str, folder: &RequestFolder, waiting: &[Request], saved: &Loa
         waiting.iter().filter(is_chosen).filter(|request| !request.skips_initial && saved.end_of(request.id).is_none())
     {
         if let RequestId::File(number) = request.id {
-            folder.remove(number)?;
+            requests.remove(number)?;
             say(format!("{}  the load of {} is cancelled", request.id, request.table))?;
             has_found = true;
         }
     }
     let initial = saved.active.as_ref().filter(|load| load.request.id == RequestId::Initial);
     if let Some(load) = initial.filter(|load| chosen == "initial" || is_table(&load.table)) {
-        folder.add(Request { skips_initial: true, ..Request::new(RequestId::Initial, load.table.clone()) })?;
+        requests.add(Request { skips_initial: true, ..Request::new(RequestId::Initial, load.table.clone()) })?;
         return say(format!("the initial load of {} is cancelled", load.table));
     }
     if has_found {

@@ -7,7 +7,7 @@ use crate::base::output::say;
 use crate::base::settings::Pairs;
 use crate::binlog::position::{Position, local_time};
 use crate::input::source::Backlog;
-use crate::run::config::{NamedPairs, source_settings, state_folder};
+use crate::run::config::{NamedPairs, source_settings, state_store};
 use crate::run::outcomes;
 use crate::state::Checkpoint;
 
@@ -21,11 +21,11 @@ pub fn status_of_all(pipelines: &[NamedPairs], as_json: bool) -> Result<()> {
 
 /// The state is shown even if the source cannot be reached. The command then fails after it.
 fn show(pairs: &Pairs, pipeline: Option<&str>, as_json: bool) -> Result<()> {
-    let folder = state_folder(pairs)?;
-    let saved = Checkpoint::load(&folder)?.unwrap_or_default();
+    let store = state_store(pairs)?;
+    let saved = Checkpoint::load(&*store)?.unwrap_or_default();
     let bookmark = &saved.progress.bookmark;
     let mut facts = json!({
-        "state": folder.display().to_string(),
+        "state": store.describe(),
         "position": bookmark.position.as_ref().map(ToString::to_string),
         "gtids": bookmark.gtids.to_string(),
         "awaited_start": saved.progress.awaited_start().map(ToString::to_string),

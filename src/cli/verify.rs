@@ -11,11 +11,12 @@ use crate::base::stop::Stop;
 use crate::pipeline::metrics::{LoadStatus, SharedMetrics};
 use crate::pipeline::progress::Bar;
 use crate::pipeline::runtime;
-use crate::run::Receiver;
+use crate::run::config;
 use crate::run::config::PollerConfig;
 use crate::run::pipeline::Pipeline;
 use crate::run::reporting::new_monitor;
 use crate::schema::sql::TableName;
+use crate::tables::CopyContext;
 use crate::tables::verify::{Difference, RepairEnd, Verdict, Verifier};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
@@ -27,19 +28,13 @@ pub fn verify(pairs: &Pairs, tables: &[String], repairs: bool) -> Result<()> {
     config.schedule.is_monitored = false;
     let monitor = new_monitor(None, SharedMetrics::default(), &config.monitoring);
     let stop = Stop::default();
-    let pipeline = Pipeline::new(pairs, config, &monitor, &stop)?;
+    let pipeline = Pipeline::new(config, &monitor, &stop)?;
     let runtime = runtime::start()?;
-    let (Receiver::Copy(context), Some(folder)) =
-        (pipeline.receiver(runtime.handle())?, &pipeline.schedule.state_folder)
-    else {
-        return Err(pairs.invalid(
-            "PRODUCER_HOST",
-            "only a copy can be verified; expected a mariadb://, mysql:// or postgres:// URL",
-        ));
-    };
-    let mut verifier = Verifier::new(*context, folder, pipeline.schedule.retry)?;
+    let context = CopyContext::new(&config::copy_config(pairs)?, &pipeline.context(runtime.handle()));
+    let source = context.options.schema.server.clone().expect("a copy has a source");
+    let mut verifier = Verifier::new(context, source, &config::state_store(pairs)?, pipeline.config.schedule.retry)?;
     let names = verifier.tables(&named)?;
-    let store = match pipeline.lock_state() {
+    let state = match pipeline.take_state() {
         Err(error) if error.kind() == ErrorKind::Unavailable => return compare(&mut verifier, &names, repairs),
         locked => locked?,
     };
@@ -49,7 +44,7 @@ pub fn verify(pairs: &Pairs, tables: &[String], repairs: bool) -> Result<()> {
             stop.request();
             outcome
         });
-        let polled = pipeline.run(store, runtime.handle());
+        let polled = pipeline.run(state, runtime.handle());
         stop.request();
         polled.and(comparison.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });

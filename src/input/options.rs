@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::reader::ReaderOptions;
 use super::source::server::{self, Catalog};
+use crate::base::clock::Clock;
 use crate::base::error::Result;
 use crate::base::stop::Stop;
 use crate::binlog::position::Bound;
@@ -18,6 +20,7 @@ pub struct ReadOptions {
     pub warnings: Arc<Warnings>,
     pub schema: SchemaSources,
     pub stop: Stop,
+    pub clock: Clock,
 }
 
 /// Where definitions come from, beside the log itself.
@@ -66,6 +69,11 @@ impl SchemaSources {
 }
 
 impl ReadOptions {
+    /// Returns early if a stop is requested.
+    pub fn sleep(&self, duration: Duration) {
+        self.clock.sleep(duration, &self.stop);
+    }
+
     /// For a run whose changes go to programs, which read no warnings.
     pub fn for_poller(mut self, loads_tables: bool) -> Self {
         let policy = Arc::make_mut(&mut self.policy);

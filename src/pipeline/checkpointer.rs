@@ -1,13 +1,14 @@
-//! Keeps track of what is confirmed, and writes it to the state folder.
+//! Keeps track of what is confirmed, and writes it to the state.
 
 use std::time::{Duration, Instant};
 
 use super::message::{Batch, BatchSlice};
+use crate::base::clock::Clock;
 use crate::base::error::Result;
 use crate::binlog::position::{BinlogName, GtidSet};
 use crate::change::ChangeId;
 use crate::schema::{Mark, SchemaStep};
-use crate::state::{Delivered, ResumePoint, SinkPosition, Store};
+use crate::state::{Delivered, HeldState, Lease, ResumePoint, SinkPosition};
 
 /// Saving syncs the disk twice, so under load it is done only this often.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
@@ -16,7 +17,7 @@ const PAUSE_FACTOR: u32 = 4;
 
 pub struct Checkpointer {
     /// `None` when replaying.
-    store: Option<Store>,
+    store: Option<HeldState>,
     /// The last resume point that is confirmed. It has no records.
     confirmed: ResumePoint,
     /// These lead from the saved schema to that of the confirmed point.
@@ -26,10 +27,11 @@ pub struct Checkpointer {
     skip_through: Option<ChangeId>,
     unsaved_since: Option<Instant>,
     save_interval: Duration,
+    clock: Clock,
 }
 
 impl Checkpointer {
-    pub fn new(store: Option<Store>, mut confirmed: ResumePoint, delivered: Delivered) -> Self {
+    pub fn new(store: Option<HeldState>, mut confirmed: ResumePoint, delivered: Delivered, clock: Clock) -> Self {
         Self {
             unsaved_steps: vec![take_step(&mut confirmed)],
             store,
@@ -38,12 +40,18 @@ impl Checkpointer {
             delivered,
             unsaved_since: None,
             save_interval: SAVE_INTERVAL,
+            clock,
         }
     }
 
     /// How many messages this client has ever delivered.
     pub fn count(&self) -> u64 {
         self.delivered.count
+    }
+
+    /// `None` when replaying.
+    pub fn lease(&self) -> Option<&Lease> {
+        self.store.as_ref().map(HeldState::lease)
     }
 
     pub fn delivered(&self) -> &Delivered {
@@ -95,7 +103,7 @@ impl Checkpointer {
         }
         self.delivered.count += slice.range.len() as u64;
         self.delivered.event_time = Some(slice.last_timestamp());
-        self.unsaved_since.get_or_insert_with(Instant::now);
+        self.unsaved_since.get_or_insert_with(|| self.clock.now());
     }
 
     /// For a receiver that takes whole transactions, and so needs no message to be remembered.
@@ -115,7 +123,7 @@ impl Checkpointer {
             self.unsaved_steps.push(step);
         }
         self.confirmed = point;
-        self.unsaved_since.get_or_insert_with(Instant::now);
+        self.unsaved_since.get_or_insert_with(|| self.clock.now());
     }
 
     /// Lets go of the past schemas that none of these binlogs needs.
@@ -124,11 +132,11 @@ impl Checkpointer {
     }
 
     pub fn is_due(&self) -> bool {
-        self.unsaved_since.is_some_and(|since| since.elapsed() >= self.save_interval)
+        self.unsaved_since.is_some_and(|since| self.clock.since(since) >= self.save_interval)
     }
 
     pub fn save(&mut self, sink_position: Option<SinkPosition>) -> Result<()> {
-        let started = Instant::now();
+        let started = self.clock.now();
         self.delivered.sink = sink_position;
         let has_any_position = self.confirmed.position().is_some() || self.delivered.sink.is_some();
         match &mut self.store {
@@ -138,7 +146,7 @@ impl Checkpointer {
         }
         self.unsaved_steps.clear();
         self.unsaved_since = None;
-        self.save_interval = SAVE_INTERVAL.max(started.elapsed() * PAUSE_FACTOR);
+        self.save_interval = SAVE_INTERVAL.max(self.clock.since(started) * PAUSE_FACTOR);
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod checkpointer;
 pub mod decode;
+pub mod destination;
 pub mod driver;
 pub mod encode;
 pub mod format;

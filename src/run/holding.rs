@@ -1,6 +1,6 @@
 //! The poller's side of a [hold](crate::tables::hold).
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::poller::{PassEnd, Poller};
 use crate::base::error::Result;
@@ -15,11 +15,11 @@ impl Poller<'_> {
     /// Returns early for a stop, or when a hold is asked for.
     pub(super) fn rest(&mut self, duration: Duration) {
         const TICK: Duration = Duration::from_millis(20);
-        let stop = &self.options.stop;
-        let Some(holds) = &mut self.holds else { return stop.sleep(duration) };
-        let started = Instant::now();
-        while started.elapsed() < duration && !stop.is_requested() && !holds.is_asked() {
-            stop.sleep(TICK.min(duration));
+        let options = self.options;
+        let Some(holds) = &mut self.holds else { return options.sleep(duration) };
+        let started = self.options.clock.now();
+        while self.options.clock.since(started) < duration && !options.stop.is_requested() && !holds.is_asked() {
+            options.sleep(TICK.min(duration));
         }
     }
 
@@ -29,8 +29,9 @@ impl Poller<'_> {
         let Some(wanted) = hold.await_position(&Paused { writer: self.confirmed().server_id }) else { return Ok(None) };
         let bound = Bound::Offset(wanted.log.clone(), wanted.offset);
         let mut is_reached = false;
-        let started = Instant::now();
-        while !is_reached && can_stop_at(self.confirmed(), &wanted) && started.elapsed() < LONGEST_STEP {
+        let started = self.options.clock.now();
+        while !is_reached && can_stop_at(self.confirmed(), &wanted) && self.options.clock.since(started) < LONGEST_STEP
+        {
             self.read_to = None;
             let mut scan_end = ScanEnd::EndOfLog;
             let cut_short = self.run_workers(|work, from, sizer, emit| {
@@ -42,10 +43,10 @@ impl Poller<'_> {
             }
             is_reached = scan_end == ScanEnd::AtBound || bound.is_reached_by(&self.confirmed().progress.bookmark);
             if !is_reached {
-                self.options.stop.sleep(started.elapsed() / 4);
+                self.options.sleep(self.options.clock.since(started) / 4);
             }
         }
-        let is_held = is_reached && self.outlet.copier().is_some_and(|copier| copier.is_level());
+        let is_held = is_reached && self.destination.is_level();
         hold.await_release(&if is_held { Arrival::Reached(XaCommits::at(self.confirmed())) } else { Arrival::Missed });
         Ok(None)
     }

@@ -8,7 +8,6 @@ pub mod dry_run;
 mod holding;
 pub mod monitor;
 pub mod outcomes;
-mod outlet;
 pub mod pipeline;
 pub mod poller;
 pub mod reporting;
@@ -18,5 +17,4 @@ pub mod supervisor;
 mod takeover;
 
 pub use coverage::require_whole_log;
-pub use outlet::Receiver;
 pub use takeover::StartChoice;

@@ -4,20 +4,17 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::Receiver;
-use super::config::{PollerConfig, Producer, ProducerKind, with_rotated_secrets, worker_pool};
+use super::config::{PollerConfig, with_rotated_secrets};
 use super::monitor::Monitor;
-use super::poller::{self, Schedule};
+use super::poller::{self, Parts};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::settings::Pairs;
 use crate::base::stop::Stop;
-use crate::input::options::ReadOptions;
-use crate::messages::sink::SinkContext;
+use crate::pipeline::destination::RunContext;
+use crate::pipeline::load::ServerTables;
 use crate::pipeline::metrics::SharedMetrics;
-use crate::pipeline::routing::Routing;
 use crate::pipeline::workers::{Turns, WorkerPool};
-use crate::state::Store;
-use crate::tables::CopyContext;
+use crate::state::HeldState;
 
 #[derive(Clone, Copy)]
 pub struct Flags {
@@ -26,20 +23,19 @@ pub struct Flags {
 }
 
 pub struct Pipeline {
-    pub producer: Producer,
-    pub schedule: Schedule,
-    options: ReadOptions,
+    pub config: PollerConfig,
     pool: WorkerPool,
     metrics: SharedMetrics,
 }
 
 impl Pipeline {
     /// It reports to `monitor`, and opens nothing yet.
-    pub fn new(pairs: &Pairs, config: PollerConfig, monitor: &Monitor, stop: &Stop) -> Result<Self> {
-        let PollerConfig { producer, options, format, schedule, .. } = config;
-        let options = ReadOptions { warnings: monitor.warnings.clone(), stop: stop.clone(), ..options };
-        let pool = worker_pool(pairs, &options, format, &producer.sink().map_or(Routing::None, |sink| sink.routing()))?;
-        Ok(Self { producer, schedule, options, pool, metrics: monitor.metrics.clone() })
+    pub fn new(mut config: PollerConfig, monitor: &Monitor, stop: &Stop) -> Result<Self> {
+        config.options.warnings = monitor.warnings.clone();
+        config.options.stop = stop.clone();
+        let PollerConfig { options, destination, workers, .. } = &config;
+        let pool = WorkerPool::new(options, destination.format(), &destination.routing(), workers.sizer())?;
+        Ok(Self { config, pool, metrics: monitor.metrics.clone() })
     }
 
     pub fn sharing(self, turns: Arc<Turns>) -> Self {
@@ -47,31 +43,19 @@ impl Pipeline {
     }
 
     /// `None` for a replay.
-    pub fn lock_state(&self) -> Result<Option<Store>> {
-        self.schedule.state_folder.as_deref().map(Store::open).transpose()
+    pub fn take_state(&self) -> Result<Option<HeldState>> {
+        self.config.store.as_ref().map(HeldState::take).transpose()
     }
 
-    pub fn run(self, store: Option<Store>, runtime: &Handle) -> Result<()> {
-        if let (Some(folder), Some(store)) = (&self.schedule.state_folder, &store) {
-            self.producer.require_own_state(folder, &store.delivered())?;
-        }
-        let receiver = self.receiver(runtime)?;
-        poller::run(&self.schedule, &self.options, &self.pool, receiver, store, &self.metrics)
+    pub fn context(&self, runtime: &Handle) -> RunContext {
+        RunContext { options: self.config.options.clone(), metrics: self.metrics.clone(), runtime: runtime.clone() }
     }
 
-    pub fn receiver(&self, runtime: &Handle) -> Result<Receiver> {
-        let runtime = runtime.clone();
-        let metrics = self.metrics.clone();
-        Ok(match &self.producer.kind {
-            ProducerKind::Sink(config) => {
-                let settings = self.producer.settings.clone();
-                let state_folder = self.schedule.state_folder.clone();
-                Receiver::Sink(config.build(&SinkContext { settings, runtime, metrics, state_folder })?)
-            }
-            ProducerKind::Copy(config) => Receiver::Copy(
-                CopyContext { config: config.clone(), options: self.options.clone(), metrics, runtime }.into(),
-            ),
-        })
+    pub fn run(self, state: Option<HeldState>, runtime: &Handle) -> Result<()> {
+        let context = &self.context(runtime);
+        let tables = context.options.schema.server.as_ref().map(|server| Box::new(ServerTables::new(server)) as _);
+        let destination = &*self.config.destination;
+        poller::run(&self.config.schedule, Parts { context, pool: &self.pool, destination, state, tables })
     }
 }
 

@@ -1,60 +1,56 @@
 //! The schedule: one pass after another, each from the last confirmed resume point to the end of what is there.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::backlog_watcher::BacklogWatcher;
 use super::coverage::require_whole_log;
-use super::outlet::{Outlet, Receiver};
 use super::rewind::with_past_if_rewound;
 use super::takeover::StartChoice;
 use crate::base::error::{Error, ErrorKind, Remedy, Result};
 use crate::binlog::position::{BinlogName, Position};
 use crate::input::options::ReadOptions;
 use crate::input::source::{Backlog, FileHeader, Listing, SizedLog, SourceSettings};
-use crate::messages::delivery::{Delivery, DeliverySettings};
 use crate::pipeline::checkpointer::Checkpointer;
+use crate::pipeline::destination::{Destination, DestinationConfig, RunContext};
 use crate::pipeline::driver::{Beginning, Driver, Start};
-use crate::pipeline::load::{BootstrapSettings, LoadChooser, LoadSettings, Loader, Next, Stream};
+use crate::pipeline::load::tables::TableSource;
+use crate::pipeline::load::{BootstrapSettings, LoadSettings, Loader, Next, Stream};
 use crate::pipeline::metrics::{SharedMetrics, unix_now};
 use crate::pipeline::retry::{RetryPolicy, Waiter};
 use crate::pipeline::scan::{ChunkSizer, EmitScanItem};
 use crate::pipeline::workers::{PassError, WorkerPool};
-use crate::state::{Delivered, RequestFolder, ResumePoint, Store};
-use crate::tables::Copier;
+use crate::state::{Delivered, HeldState, Requests, ResumePoint};
 use crate::tables::hold::HoldListener;
 
 #[derive(Clone)]
 pub struct Schedule {
     pub source: SourceSettings,
-    /// The client's folder; `None` replays, reading and writing no state.
-    pub state_folder: Option<PathBuf>,
     pub start: StartChoice,
-    /// Its messages go to a receiver, and are not just printed or counted.
-    pub feeds_receiver: bool,
     /// `None` makes one pass.
     pub interval: Option<Duration>,
     pub retry: RetryPolicy,
     /// A monitor shows the metrics while the run goes on.
     pub is_monitored: bool,
-    pub delivery: DeliverySettings,
     pub loads: LoadSettings,
     pub bootstrap: Option<BootstrapSettings>,
 }
 
+/// What a poller works with, beside its source.
+pub struct Parts<'a> {
+    pub context: &'a RunContext,
+    pub pool: &'a WorkerPool,
+    pub destination: &'a dyn DestinationConfig,
+    /// `None` for a replay.
+    pub state: Option<HeldState>,
+    /// `None` if there is no server to load from.
+    pub tables: Option<Box<dyn TableSource>>,
+}
+
 /// Runs until a stop is requested, or for one pass. Whatever was confirmed is saved, however it ends.
-/// `store` is the locked state, unless the run is a replay.
-pub fn run(
-    schedule: &Schedule,
-    options: &ReadOptions,
-    pool: &WorkerPool,
-    receiver: Receiver,
-    store: Option<Store>,
-    metrics: &SharedMetrics,
-) -> Result<()> {
-    let outcome = Poller::start(schedule, options, pool, receiver, store, metrics).and_then(|mut poller| {
+pub fn run(schedule: &Schedule, parts: Parts) -> Result<()> {
+    let outcome = Poller::start(schedule, parts).and_then(|mut poller| {
         let polled = poller.poll();
-        poller.outlet.shut_down().and(polled)
+        poller.destination.shut_down().and(polled)
     });
     match outcome {
         Err(error) if error.kind() == ErrorKind::Stopped && schedule.interval.is_none() => {
@@ -97,7 +93,7 @@ pub(super) struct Poller<'a> {
     pool: &'a WorkerPool,
     metrics: &'a SharedMetrics,
     driver: Driver,
-    pub outlet: Outlet,
+    pub destination: Box<dyn Destination>,
     /// Only a copy that goes on running has one.
     pub holds: Option<HoldListener>,
     loader: Loader,
@@ -113,64 +109,53 @@ pub(super) struct Poller<'a> {
 }
 
 impl<'a> Poller<'a> {
-    fn start(
-        schedule: &'a Schedule,
-        options: &'a ReadOptions,
-        pool: &'a WorkerPool,
-        receiver: Receiver,
-        mut store: Option<Store>,
-        metrics: &'a SharedMetrics,
-    ) -> Result<Self> {
-        let new_waiter = || Waiter::new(schedule.retry, &options.stop, metrics);
+    fn start(schedule: &'a Schedule, parts: Parts<'a>) -> Result<Self> {
+        let Parts { context, pool, destination: config, mut state, tables } = parts;
+        let RunContext { options, metrics, .. } = context;
+        let store = state.as_ref().map(|state| state.lease().store.clone());
+        if let Some((state, store)) = state.as_ref().zip(store.as_ref()) {
+            config.require_own_state(&**store, &state.delivered())?;
+        }
+        let new_waiter = || Waiter::new(schedule.retry, options, metrics);
         let mut source_waiter = new_waiter();
-        metrics.lock().last_progress = Some(Instant::now());
+        metrics.lock().note_progress();
         let name_case = source_waiter.retry(|| options.schema.name_case())?;
         source_waiter.retry(|| require_whole_log(options, name_case))?;
         let mut source = schedule.source.clone();
         let mut saved = None;
         let mut delivered = Delivered::default();
-        if let Some(store) = &mut store {
-            source.spool.folder = store.spool_folder();
-            saved = store.resume_point(&options.reader.keys, name_case)?;
-            delivered = store.delivered();
+        if let Some(state) = &mut state {
+            source.spool.folder = state.prepare_spool()?.unwrap_or(source.spool.folder);
+            saved = state.resume_point(&options.reader.keys, name_case)?;
+            delivered = state.delivered();
         }
         let dump = schedule.loads.dump.as_deref();
-        delivered.feeds_receiver |= schedule.feeds_receiver;
+        delivered.feeds_receiver |= config.is_receiver();
         let start = source_waiter.retry(|| schedule.start.resolve(saved.is_none(), options))?;
         let mut beginning = Beginning::find(saved, &delivered, start.as_ref(), dump, options, name_case)?;
-        let options_of_scan =
-            with_past_if_rewound(options, &beginning.point.progress, schedule.state_folder.as_deref())?;
+        let options_of_scan = with_past_if_rewound(options, &beginning.point.progress, store.as_ref())?;
         source_waiter.retry(|| beginning.check_rules(&source, &options_of_scan))?;
         let Beginning { point: first, start, dump } = beginning;
-        let requests = schedule.state_folder.as_deref().map(RequestFolder::of);
+        let requests = store.as_ref().map(Requests::of);
         let spool = source.spool.folder.clone();
-        let mut loader = Loader::new(&schedule.loads, options, metrics, spool, requests, schedule.bootstrap.clone());
+        let mut loader =
+            Loader::new(&schedule.loads, options, metrics, tables, spool, requests, schedule.bootstrap.clone());
         loader.dump = dump;
         let described_start = describe_start(first.position(), start.as_ref());
         let mut driver = Driver::new(&source, &options_of_scan, start);
-        if schedule.interval.is_some() {
-            log::info!("following {} from {described_start}, to {}", source.describe(), receiver.describe());
-            driver.source().follow();
-        }
         metrics.lock().position = first.position().cloned();
         metrics.lock().event_time = delivered.event_time;
-
-        let checkpointer = Checkpointer::new(store, first, delivered);
+        let checkpointer = Checkpointer::new(state, first, delivered, options.clock.clone());
+        let (destination, described) = config.build(context, checkpointer, new_waiter())?;
         let mut holds = None;
-        let outlet = match receiver {
-            Receiver::Sink(sink) => {
-                let settings = schedule.delivery.clone();
-                Outlet::Sink(Delivery::new(sink, checkpointer, settings, new_waiter(), metrics.clone(), options).into())
-            }
-            Receiver::Copy(context) => {
-                holds = schedule
-                    .state_folder
-                    .as_deref()
-                    .filter(|_| schedule.interval.is_some())
-                    .and_then(HoldListener::bind);
-                Outlet::Copy(Copier::new(*context, checkpointer, new_waiter()).into())
-            }
-        };
+        if schedule.interval.is_some() {
+            log::info!("following {} from {described_start}, to {described}", source.describe());
+            driver.source().follow();
+            holds = store
+                .as_ref()
+                .filter(|_| config.can_be_held())
+                .and_then(|store| HoldListener::bind(store.local_folder()?));
+        }
         Ok(Self {
             schedule,
             options,
@@ -178,12 +163,12 @@ impl<'a> Poller<'a> {
             metrics,
             driver,
             loader,
-            outlet,
+            destination,
             holds,
             source_waiter,
             read_to: None,
             has_checked_start: false,
-            covered_at: Instant::now(),
+            covered_at: options.clock.now(),
             pruned_at: None,
             _backlog_watcher: schedule.is_monitored.then(|| BacklogWatcher::start(source, metrics.clone())),
         })
@@ -191,7 +176,7 @@ impl<'a> Poller<'a> {
 
     fn poll(&mut self) -> Result<()> {
         while !self.options.stop.is_requested() {
-            let started = Instant::now();
+            let started = self.options.clock.now();
             let position_before = self.position();
             let chunks_before = self.confirmed().progress.loads.chunks;
             self.check_coverage()?;
@@ -199,7 +184,7 @@ impl<'a> Poller<'a> {
                 PassEnd::MoreToRead => {}
                 PassEnd::Loading(pause) => {
                     self.source_waiter.succeeded();
-                    self.options.stop.sleep(pause.min(self.schedule.interval.unwrap_or(pause)));
+                    self.options.sleep(pause.min(self.schedule.interval.unwrap_or(pause)));
                 }
                 PassEnd::SourceFailed(error) => {
                     // A link that keeps breaking is no outage while it makes progress.
@@ -211,7 +196,7 @@ impl<'a> Poller<'a> {
                 PassEnd::CaughtUp => {
                     self.source_waiter.succeeded();
                     let Some(interval) = self.schedule.interval else { return self.report_failed_load() };
-                    self.rest(interval.saturating_sub(started.elapsed()));
+                    self.rest(interval.saturating_sub(self.options.clock.since(started)));
                 }
             }
         }
@@ -221,10 +206,10 @@ impl<'a> Poller<'a> {
     /// A server can become a replica, or come back with other settings, while the poller runs.
     fn check_coverage(&mut self) -> Result<()> {
         const INTERVAL: Duration = Duration::from_secs(60);
-        if self.covered_at.elapsed() < INTERVAL {
+        if self.options.clock.since(self.covered_at) < INTERVAL {
             return Ok(());
         }
-        self.covered_at = Instant::now();
+        self.covered_at = self.options.clock.now();
         match require_whole_log(self.options, self.confirmed().schema.name_case()) {
             Err(error) if error.kind() == ErrorKind::Unavailable => Ok(()),
             outcome => outcome,
@@ -237,7 +222,7 @@ impl<'a> Poller<'a> {
     }
 
     pub fn confirmed(&self) -> &ResumePoint {
-        self.outlet.checkpointer().confirmed()
+        self.destination.checkpointer().confirmed()
     }
 
     fn position(&self) -> Option<Position> {
@@ -245,7 +230,7 @@ impl<'a> Poller<'a> {
     }
 
     fn pass(&mut self) -> Result<PassEnd> {
-        let started = Instant::now();
+        let started = self.options.clock.now();
         let listed_at = unix_now();
         self.metrics.lock().begin_pass();
         let rows_before = self.metrics.lock().rows;
@@ -260,7 +245,7 @@ impl<'a> Poller<'a> {
         };
         let is_idle = self.read_to.as_ref() == Some(&end);
         self.metrics.lock().note_listing(backlog, is_idle);
-        self.outlet.connect()?;
+        self.destination.connect()?;
         if !is_idle {
             self.read_to = None;
             if let Some(end) =
@@ -283,7 +268,7 @@ impl<'a> Poller<'a> {
         if position_at_end.is_some() || self.position().is_none() {
             self.metrics.lock().end_pass(listed_at);
         }
-        self.log_pass(rows_before, started.elapsed());
+        self.log_pass(rows_before, self.options.clock.since(started));
         match self.load()? {
             end @ (PassEnd::CaughtUp | PassEnd::Loading(_)) => Ok(self.serve_hold()?.unwrap_or(end)),
             end => Ok(end),
@@ -293,11 +278,11 @@ impl<'a> Poller<'a> {
     /// Gives the loads a turn, now that the stream has caught up and is saved.
     fn load(&mut self) -> Result<PassEnd> {
         let saved = self.confirmed().clone();
-        let step = match self.loader.next(&saved, self.outlet.copier().map(|copier| copier as &mut dyn LoadChooser)) {
+        let step = match self.loader.next(&saved, &mut *self.destination) {
             Ok(Next::Idle) => return Ok(PassEnd::CaughtUp),
             Ok(Next::Wait(pause)) => return Ok(PassEnd::Loading(pause)),
             Ok(Next::Step(step)) => step,
-            Err(_) if self.outlet.recover()? => return Ok(PassEnd::MoreToRead),
+            Err(_) if self.destination.recover()? => return Ok(PassEnd::MoreToRead),
             Err(error) => return Ok(PassEnd::SourceFailed(error)),
         };
         self.read_to = None;
@@ -337,13 +322,13 @@ impl<'a> Poller<'a> {
         &mut self,
         produce: impl FnOnce(ScanThread, ResumePoint, &ChunkSizer, EmitScanItem) -> Result<()> + Send,
     ) -> Result<Option<PassEnd>> {
-        let from = self.outlet.begin_pass(self.options.reader.resumes_by_gtid);
+        let from = self.destination.begin_pass(self.options.reader.resumes_by_gtid);
         let work = ScanThread { driver: &mut self.driver, loader: &mut self.loader, waiter: &mut self.source_waiter };
-        let outcome = self.pool.run(|sizer, emit| produce(work, from, sizer, emit), self.outlet.consumer());
+        let outcome = self.pool.run(|sizer, emit| produce(work, from, sizer, emit), &mut *self.destination);
         match self.drain_after(outcome) {
             Ok(()) => Ok(None),
             Err(PassError::Scan(error)) => Ok(Some(PassEnd::SourceFailed(error))),
-            Err(PassError::Downstream(_)) if self.outlet.recover()? => Ok(Some(PassEnd::MoreToRead)),
+            Err(PassError::Downstream(_)) if self.destination.recover()? => Ok(Some(PassEnd::MoreToRead)),
             Err(PassError::Downstream(error)) => {
                 self.driver.refresh_definition(error, self.position().as_ref())?;
                 Ok(Some(PassEnd::MoreToRead))
@@ -354,12 +339,12 @@ impl<'a> Poller<'a> {
     fn drain_after(&mut self, outcome: Result<(), PassError>) -> Result<(), PassError> {
         let can_drain = match &outcome {
             // What came before a damaged event is delivered before the damage is reported.
-            Err(PassError::Downstream(error)) => error.kind() == ErrorKind::Lasting && !self.outlet.has_failed(),
+            Err(PassError::Downstream(error)) => error.kind() == ErrorKind::Lasting && !self.destination.has_failed(),
             Ok(()) if self.options.stop.is_requested() => return Err(PassError::Downstream(Error::stopped())),
             Ok(()) | Err(PassError::Scan(_)) => !self.options.stop.is_requested(),
         };
         if can_drain {
-            self.outlet.drain().map_err(PassError::Downstream)?;
+            self.destination.drain().map_err(PassError::Downstream)?;
         }
         outcome
     }
@@ -368,7 +353,7 @@ impl<'a> Poller<'a> {
     fn prune_past(&mut self, listing: &Listing) {
         if listing.logs.first() != self.pruned_at.as_ref() {
             self.pruned_at = listing.logs.first().cloned();
-            if let Err(error) = self.outlet.checkpointer().prune_past(&listing.logs) {
+            if let Err(error) = self.destination.checkpointer().prune_past(&listing.logs) {
                 log::warn!("old schemas cannot be removed: {}", error.message());
             }
         }
@@ -376,7 +361,7 @@ impl<'a> Poller<'a> {
 
     /// Says once that changes are being passed over, since a mistyped start looks like a quiet database.
     fn warn_of_awaited_start(&mut self) {
-        let progress = &self.outlet.checkpointer().confirmed().progress;
+        let progress = &self.destination.checkpointer().confirmed().progress;
         if self.has_checked_start || progress.bookmark.position.is_none() {
             return;
         }

@@ -1,7 +1,6 @@
 //! Finds the resume point for an earlier place in the log, with the schema that the state had there.
 
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use crate::base::error::{Error, ErrorKind, Result};
@@ -11,7 +10,7 @@ use crate::input::source::{Backlog, FileHeader, Listing, SourceSettings};
 use crate::pipeline::driver::{Driver, Start};
 use crate::pipeline::scan::{ChunkSizer, ScanItem};
 use crate::schema::{Mark, Record, Schema, SchemaHistory};
-use crate::state::{Progress, ResumePoint, StoredArchive};
+use crate::state::{Progress, ResumePoint, SharedStore, StoredArchive};
 
 pub struct Rewind {
     pub point: ResumePoint,
@@ -21,17 +20,21 @@ pub struct Rewind {
     pub has_past: bool,
 }
 
-fn with_own_past(options: &ReadOptions, state_folder: &Path) -> Result<ReadOptions> {
+fn with_own_past(options: &ReadOptions, store: &SharedStore) -> Result<ReadOptions> {
     let mut options = options.clone();
-    let archive = StoredArchive::open(state_folder)?;
+    let archive = StoredArchive::open(store)?;
     options.schema.past = archive.map(|archive| PastSchemas { archive: Arc::new(archive), restores_loads: true });
     Ok(options)
 }
 
 /// After a rewind, the scan needs the definitions that the state had from outside the log.
-pub fn with_past_if_rewound(options: &ReadOptions, progress: &Progress, folder: Option<&Path>) -> Result<ReadOptions> {
-    match folder {
-        Some(folder) if progress.rewound_from.is_some() => with_own_past(options, folder),
+pub fn with_past_if_rewound(
+    options: &ReadOptions,
+    progress: &Progress,
+    store: Option<&SharedStore>,
+) -> Result<ReadOptions> {
+    match store {
+        Some(store) if progress.rewound_from.is_some() => with_own_past(options, store),
         _ => Ok(options.clone()),
     }
 }
@@ -45,7 +48,7 @@ fn refusal(reason: impl std::fmt::Display) -> Error {
 pub fn find(
     source: &SourceSettings,
     options: &ReadOptions,
-    state_folder: &Path,
+    store: &SharedStore,
     saved: &ResumePoint,
     place: Start,
     mut inspect: impl FnMut(&ScanItem),
@@ -60,7 +63,7 @@ pub fn find(
         _ => {}
     }
 
-    let mut options = with_own_past(options, state_folder)?;
+    let mut options = with_own_past(options, store)?;
     options.reader.requires_start = true;
     let until = Bound::Offset(present.log.clone(), present.offset);
     let mut driver = Driver::new(source, &options, Some(place)).until(Some(until)).stopping_at_start();

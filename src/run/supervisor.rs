@@ -29,7 +29,7 @@ pub fn poll_all(common: &Pairs, pipelines: &[NamedPairs], flags: Flags) -> Resul
         let config =
             PollerConfig::new(&pipeline.pairs, flags.once, flags.replay).map_err(|error| pipeline.blame(error))?;
         resources.claim(&pipeline.name, &config)?;
-        drain_timeout = drain_timeout.max(config.schedule.delivery.shutdown_timeout);
+        drain_timeout = drain_timeout.max(config.shutdown_timeout);
         monitors.push(new_monitor(Some(pipeline.name.clone()), SharedMetrics::default(), &config.monitoring));
     }
     let supervisor = Supervisor { flags, stop: Stop::default(), turns: Turns::new(worker_count(common)?) };
@@ -66,8 +66,8 @@ impl Supervisor {
             let mut saves_state = true;
             let run = || {
                 let config = PollerConfig::new(&pairs, self.flags.once, self.flags.replay)?;
-                saves_state = config.schedule.state_folder.is_some();
-                self.run(&pairs, config, monitor)
+                saves_state = config.store.is_some();
+                self.run(config, monitor)
             };
             let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(crashed()));
             if saves_state && let Some(rotated) = after_rotation(&outcome, &pairs) {
@@ -88,11 +88,11 @@ impl Supervisor {
         }
     }
 
-    fn run(&self, pairs: &Pairs, config: PollerConfig, monitor: &Monitor) -> Result<()> {
-        let pipeline = Pipeline::new(pairs, config, monitor, &self.stop)?.sharing(self.turns.clone());
-        let store = pipeline.lock_state()?;
+    fn run(&self, config: PollerConfig, monitor: &Monitor) -> Result<()> {
+        let pipeline = Pipeline::new(config, monitor, &self.stop)?.sharing(self.turns.clone());
+        let state = pipeline.take_state()?;
         let runtime = runtime::start()?;
-        let outcome = pipeline.run(store, runtime.handle());
+        let outcome = pipeline.run(state, runtime.handle());
         runtime::end(runtime);
         outcome
     }

@@ -1,15 +1,15 @@
 //! `checkpoint.json`: the one file whose replacement commits a new state.
 
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::contract::{Lease, StateStore};
 use super::journal::JournalPoint;
 use super::prepared::SavedTransaction;
-use super::{Delivered, Progress, ResumePoint, disk, migration};
+use super::{Delivered, Progress, ResumePoint, migration};
 use crate::base::error::{Error, Result};
 use crate::binlog::key_file::Keys;
 use crate::schema::NameCase;
@@ -25,61 +25,62 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn path(folder: &Path) -> PathBuf {
-        folder.join("checkpoint.json")
-    }
+    pub(super) const NAME: &str = "checkpoint.json";
 
     pub fn prepared_count(&self) -> usize {
         self.prepared.len()
     }
 
     /// `None` only if there is no such file. It needs no lock, since the file is only ever replaced whole.
-    pub fn load(folder: &Path) -> Result<Option<Self>> {
-        let path = Self::path(folder);
-        let text = match std::fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read.map_err(|error| disk::unreadable(&path, &error))?,
+    pub fn load(store: &dyn StateStore) -> Result<Option<Self>> {
+        let Some(text) = store.read_whole(Self::NAME).map_err(|error| store.unreadable(Self::NAME, &error))? else {
+            return Ok(None);
         };
-        let mut file: Value = serde_json::from_slice(&text).map_err(|error| disk::damaged(&path, error))?;
-        let version = file["version"].as_u64().ok_or_else(|| disk::damaged(&path, "it has no version"))?;
+        let mut file: Value = serde_json::from_slice(&text).map_err(|error| store.damaged(Self::NAME, error))?;
+        let version = file["version"].as_u64().ok_or_else(|| store.damaged(Self::NAME, "it has no version"))?;
         if version > VERSION {
             return Err(Error::lasting(format!(
                 "the saved state {} has format version {version}, from a newer binferry; this one reads up to version \
                  {VERSION}, so upgrade it",
-                path.display()
+                store.locate(Self::NAME)
             )));
         }
         let mut state = file["state"].take();
         if !checksum(&state).is_ok_and(|found| file["crc32"] == found) {
-            return Err(disk::damaged(&path, "its checksum does not match"));
+            return Err(store.damaged(Self::NAME, "its checksum does not match"));
         }
         if version == 1 {
-            migration::from_format_1(&mut state).ok_or_else(|| disk::damaged(&path, "it lacks a key of format 1"))?;
+            migration::from_format_1(&mut state)
+                .ok_or_else(|| store.damaged(Self::NAME, "it lacks a key of format 1"))?;
         }
-        Self::deserialize(state).map(Some).map_err(|error| disk::damaged(&path, error))
+        Self::deserialize(state).map(Some).map_err(|error| store.damaged(Self::NAME, error))
     }
 
     /// Loads the files that the checkpoint names. `None` if it has no position.
-    pub fn resume_point(&self, folder: &Path, keys: &Keys, name_case: NameCase) -> Result<Option<ResumePoint>> {
+    pub fn resume_point(
+        &self,
+        store: &dyn StateStore,
+        keys: &Keys,
+        name_case: NameCase,
+    ) -> Result<Option<ResumePoint>> {
         let point = ResumePoint {
             progress: self.progress.clone(),
-            schema: Arc::new(self.schema.load(folder, name_case)?),
+            schema: Arc::new(self.schema.load(store, name_case)?),
             prepared: self
                 .prepared
                 .iter()
-                .map(|transaction| transaction.load(folder, keys).map(|loaded| (loaded.xid.clone(), Arc::new(loaded))))
+                .map(|transaction| transaction.load(store, keys).map(|loaded| (loaded.xid.clone(), Arc::new(loaded))))
                 .collect::<Result<_>>()?,
             ..ResumePoint::default()
         };
         Ok(point.progress.bookmark.position.is_some().then_some(point))
     }
 
-    pub(super) fn save(&self, folder: &Path) -> Result<()> {
-        let path = Self::path(folder);
-        let write = |out: &mut io::BufWriter<&std::fs::File>| {
+    pub(super) fn save(&self, lease: &Lease) -> Result<()> {
+        let mut write = |out: &mut dyn io::Write| {
             Ok(serde_json::to_writer_pretty(out, &Stored { version: VERSION, crc32: checksum(self)?, state: self })?)
         };
-        disk::replace(&path, write).map_err(|error| disk::unwritable(&path, &error))
+        lease.writer.replace(Self::NAME, &mut write).map_err(|error| lease.store.unwritable(Self::NAME, &error))
     }
 }
 

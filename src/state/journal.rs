@@ -1,17 +1,13 @@
 //! `schema-N.jsonl`: the schema as a list of steps. A DDL statement appends a line, so it never costs a whole copy.
 //! Marks among the lines say where in the log the schema up to there held.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::disk;
+use super::contract::{Lease, StateStore};
 use super::stored_lineage::{ReadLists, StoredLineage, WrittenLists};
 use crate::base::error::Result;
-use crate::base::files::sync_folder_of;
 use crate::schema::{FileId, Mark, NameCase, Record, Schema, SchemaStep};
 
 /// How much of which journal a checkpoint vouches for. Whatever a crash has left beyond it is written over.
@@ -45,10 +41,6 @@ impl JournalPoint {
         format!("{}{}.jsonl", Self::PREFIX, self.generation)
     }
 
-    pub fn path(&self, folder: &Path) -> PathBuf {
-        folder.join(self.file_name())
-    }
-
     fn count(&mut self, line: &[u8]) {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.crc32);
         hasher.update(line);
@@ -57,7 +49,7 @@ impl JournalPoint {
         self.crc32 = hasher.finalize();
     }
 
-    fn write_line(&mut self, content: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+    fn write_line(&mut self, content: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
         let mut line = serde_json::to_vec(content)?;
         line.push(b'\n');
         self.count(&line);
@@ -69,7 +61,7 @@ impl JournalPoint {
         records: impl Iterator<Item = Record>,
         mark: Option<Mark>,
         written: &mut WrittenLists,
-        out: &mut impl Write,
+        out: &mut dyn Write,
     ) -> io::Result<()> {
         let records_before = self.records;
         for record in records {
@@ -83,17 +75,17 @@ impl JournalPoint {
         Ok(())
     }
 
-    pub fn load(&self, folder: &Path, name_case: NameCase) -> Result<Schema> {
+    pub fn load(&self, store: &dyn StateStore, name_case: NameCase) -> Result<Schema> {
         let mut schema = Schema::new(name_case);
         if self.generation > 0 {
-            let path = self.path(folder);
+            let name = self.file_name();
             let replay = |line| {
                 if let Line::Record(record) = line {
                     schema.replay(&record);
                 }
             };
-            let read = File::open(&path).and_then(|file| self.read(BufReader::new(file), replay));
-            read.map_err(|error| disk::unreadable(&path, &error))?;
+            let read = store.read(&name).and_then(|file| self.read(BufReader::new(file), replay));
+            read.map_err(|error| store.unreadable(&name, &error))?;
         }
         Ok(schema)
     }
@@ -136,9 +128,9 @@ impl JournalPoint {
     }
 
     /// Adds the steps, and syncs them.
-    pub fn extended(self, folder: &Path, steps: &[SchemaStep], written: &mut WrittenLists) -> Result<Self> {
+    pub fn extended(self, lease: &Lease, steps: &[SchemaStep], written: &mut WrittenLists) -> Result<Self> {
         let mut extended = Self { generation: self.generation.max(1), ..self };
-        let path = extended.path(folder);
+        let name = extended.file_name();
         let mut append = || {
             let mut lines = Vec::new();
             for step in steps {
@@ -147,16 +139,11 @@ impl JournalPoint {
             if lines.is_empty() {
                 return Ok(self);
             }
-            let file = disk::private().open(&path)?;
-            file.write_all_at(&lines, self.length)?;
-            file.set_len(extended.length)?;
-            file.sync_all()?;
-            if self.generation == 0 {
-                sync_folder_of(&path)?;
-            }
+            lease.writer.write_from(&name, self.length, &mut |out| out.write_all(&lines))?;
+            lease.writer.sync()?;
             Ok(extended)
         };
-        append().map_err(|error| disk::unwritable(&path, &error))
+        append().map_err(|error| lease.store.unwritable(&name, &error))
     }
 
     /// Then a start would spend most of its time on steps that no longer hold.
@@ -167,16 +154,18 @@ impl JournalPoint {
     /// Writes the next journal, with only this schema. The old one stays valid until a checkpoint says otherwise.
     pub fn begin_next(
         &self,
-        folder: &Path,
+        lease: &Lease,
         schema: &Schema,
         mark: Option<Mark>,
         written: &mut WrittenLists,
     ) -> Result<Self> {
         let mut next = Self { generation: self.generation + 1, ..Self::default() };
-        let path = next.path(folder);
+        let name = next.file_name();
         *written = WrittenLists::default();
-        disk::replace(&path, |out| next.write_step(schema.records(), mark, written, out))
-            .map_err(|error| disk::unwritable(&path, &error))?;
+        lease
+            .writer
+            .replace(&name, &mut |out| next.write_step(schema.records(), mark, written, out))
+            .map_err(|error| lease.store.unwritable(&name, &error))?;
         Ok(next)
     }
 }

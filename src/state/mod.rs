@@ -1,7 +1,10 @@
 //! What survives a restart. `docs/state.md` gives the stored format.
 
 mod checkpoint;
-mod disk;
+pub mod contract;
+mod failure;
+mod folder;
+mod held;
 mod journal;
 pub mod loads;
 mod migration;
@@ -10,13 +13,17 @@ mod prepared;
 mod progress;
 mod requests;
 mod sent;
-mod store;
 mod stored_lineage;
 
 pub use checkpoint::Checkpoint;
+pub use contract::{Lease, SharedStore, StateStore, StoreKind};
+pub use folder::FolderStore;
+pub use held::HeldState;
 pub use past::StoredArchive;
 pub use prepared::{Prepared, PreparedByXid};
-pub use progress::{Delivered, Progress, ResumePoint, SinkPosition};
-pub use requests::RequestFolder;
+pub use progress::{Delivered, Progress, ResumePoint, SinkPosition, Stamp};
+pub use requests::Requests;
 pub use sent::{ProducerName, SentFile, SentMessage};
-pub use store::Store;
+
+/// The stores that `STATE_URL` can name.
+pub const STORES: &[StoreKind] = &[StoreKind { scheme: "file", open: FolderStore::open }];

@@ -1,15 +1,15 @@
 //! XA transactions that are prepared and not yet committed. Their events are copied into the state, since their file
 //! may be purged before the commit comes. Encrypted events stay encrypted.
 
-use std::fs::File;
+use std::io;
+use std::io::Read;
 use std::io::Write;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::disk;
+use super::contract::{Lease, StateStore};
 use crate::base::error::Result;
 use crate::binlog::cipher::Encryption;
 use crate::binlog::format::EventFormat;
@@ -17,6 +17,8 @@ use crate::binlog::key_file::Keys;
 use crate::binlog::position::BinlogName;
 use crate::input::source::{FileCipher, Mapping, PageCursor, Segment, SegmentRange, cipher_for};
 use crate::schema::SharedMap;
+
+const MOST_COPIED_BYTES: u64 = 16 << 10;
 
 /// By xid. Every resume point has a clone, which costs nothing.
 pub type PreparedByXid = SharedMap<String, Arc<Prepared>>;
@@ -33,7 +35,6 @@ pub struct Prepared {
 impl Prepared {
     /// Copies a small range into memory, so that thousands of waiting transactions do not keep a file open each.
     pub fn hold(events: SegmentRange) -> Result<SegmentRange> {
-        const MOST_COPIED_BYTES: u64 = 16 << 10;
         if events.range.end - events.range.start > MOST_COPIED_BYTES {
             return Ok(events);
         }
@@ -74,6 +75,18 @@ fn visit<E>(mapping: &Mapping, range: &Range<u64>, mut each: impl FnMut(&[u8]) -
     Ok(hasher.finalize())
 }
 
+/// A large blob goes through a temporary file, as it need not fit in memory.
+fn map(mut blob: Box<dyn Read>, range: &Range<u64>) -> io::Result<Mapping> {
+    if range.end - range.start <= MOST_COPIED_BYTES {
+        let mut bytes = Vec::new();
+        blob.read_to_end(&mut bytes)?;
+        return Ok(Mapping::owned(range.start, bytes));
+    }
+    let mut file = tempfile::tempfile()?;
+    io::copy(&mut blob, &mut file)?;
+    Mapping::map(Arc::new(file), 0, range.start)
+}
+
 impl SavedTransaction {
     pub const PREFIX: &str = "xa-";
 
@@ -86,13 +99,15 @@ impl SavedTransaction {
     }
 
     /// The caller must sync the files before a checkpoint names them.
-    pub fn write(transaction: &Prepared, folder: &Path) -> Result<Self> {
+    pub fn write(transaction: &Prepared, lease: &Lease) -> Result<Self> {
         let mut ranges = Vec::new();
         for (index, SegmentRange { segment, range }) in transaction.ranges.iter().enumerate() {
-            let path = folder.join(Self::file_name(&transaction.label, index));
-            let copy = |mut file: File| visit(&segment.mapping, range, |bytes| file.write_all(bytes));
-            let copied = disk::private().truncate(true).open(&path).and_then(copy);
-            let crc32 = copied.map_err(|error| disk::unwritable(&path, &error))?;
+            let name = Self::file_name(&transaction.label, index);
+            let mut crc32 = 0;
+            let mut copy = |out: &mut dyn Write| {
+                visit(&segment.mapping, range, |bytes| out.write_all(bytes)).map(|sum| crc32 = sum)
+            };
+            lease.writer.write_from(&name, 0, &mut copy).map_err(|error| lease.store.unwritable(&name, &error))?;
             segment.check_intact()?;
             let encryption = segment.cipher.as_ref().map(|file| file.cipher.encryption);
             ranges.push(SavedRange {
@@ -112,16 +127,14 @@ impl SavedTransaction {
         })
     }
 
-    pub fn load(&self, folder: &Path, keys: &Keys) -> Result<Prepared> {
+    pub fn load(&self, store: &dyn StateStore, keys: &Keys) -> Result<Prepared> {
         let load = |(saved, name): (&SavedRange, String)| {
-            let path = folder.join(name);
-            let mapping = File::open(&path)
-                .and_then(|file| Mapping::map(Arc::new(file), 0, saved.range.start))
-                .map_err(|error| disk::unreadable(&path, &error))?;
+            let mapping = store.read(&name).and_then(|blob| map(blob, &saved.range));
+            let mapping = mapping.map_err(|error| store.unreadable(&name, &error))?;
             if visit(&mapping, &saved.range, |_| Ok::<_, ()>(())) != Ok(saved.crc32) {
-                return Err(disk::damaged(&path, "its checksum does not match the checkpoint"));
+                return Err(store.damaged(&name, "its checksum does not match the checkpoint"));
             }
-            let name = path.display().to_string();
+            let name = store.locate(&name);
             let cipher = saved
                 .encryption
                 .map(|encryption| cipher_for(encryption, keys, &name))

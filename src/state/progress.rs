@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::loads::Loads;
 use super::prepared::PreparedByXid;
+use crate::base::random;
 use crate::binlog::format::Flavour;
 use crate::binlog::position::{Bookmark, Bound, Coordinates, GtidSet, Position};
 use crate::change::ChangeId;
@@ -115,4 +116,27 @@ pub struct Delivered {
     /// The count at the last rewind, which answers for what the receiver had lost by then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewound_at: Option<u64>,
+}
+
+/// Ties a state to a target's position. The checkpoint has it as the sink's position.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// Random, and the same for as long as the state is.
+    pub state_id: String,
+    /// Counts the commits that moved the target's position.
+    pub commits: u64,
+}
+
+impl Stamp {
+    /// That of a state that has no copy yet.
+    pub fn fresh() -> Self {
+        Self { state_id: random::id(), commits: 0 }
+    }
+}
+
+impl Delivered {
+    /// `None` unless the state is a copy's.
+    pub fn stamp(&self) -> Option<Stamp> {
+        Stamp::deserialize(self.sink.as_ref()?).ok()
+    }
 }

@@ -2,18 +2,17 @@
 //!
 //! A message is on record before it leaves. A record that is lost makes its messages come twice, and loses none.
 
-use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::{fmt, fs};
+use std::fmt;
+use std::io;
 
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
-use super::disk;
+use super::contract::Lease;
 use crate::base::error::Result;
+use crate::base::random;
 
+const NAME: &str = "sent";
 const HEAD: &[u8] = b"binferry sent 1\n";
 const MESSAGE_BYTES: usize = 16;
 /// Once this much has been appended, the file is written anew without what checkpoints have passed.
@@ -25,7 +24,7 @@ pub struct ProducerName(u64);
 
 impl ProducerName {
     pub fn random() -> Self {
-        Self(RandomState::new().hash_one(0))
+        Self(random::number())
     }
 }
 
@@ -48,28 +47,26 @@ struct Record {
 }
 
 pub struct SentFile {
-    path: PathBuf,
+    lease: Lease,
     /// `None` until this run has written it, since a crash may have left half a record at its end.
-    file: Option<File>,
+    length: Option<u64>,
     appended_bytes: usize,
 }
 
 impl SentFile {
-    pub fn of(state_folder: &Path) -> Self {
-        Self { path: state_folder.join("sent"), file: None, appended_bytes: 0 }
+    pub fn of(lease: &Lease) -> Self {
+        Self { lease: lease.clone(), length: None, appended_bytes: 0 }
     }
 
     /// The messages from this number on.
     pub fn read_from(&self, number: u64) -> Result<Vec<SentMessage>> {
-        let content = match fs::read(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            read => read.map_err(|error| disk::unreadable(&self.path, &error))?,
-        };
+        let store = &self.lease.store;
+        let content = store.read_whole(NAME).map_err(|error| store.unreadable(NAME, &error))?.unwrap_or_default();
         let mut rest = content.strip_prefix(HEAD).unwrap_or(&content);
         let mut known = Record { first: 0, messages: Vec::new() };
         while !rest.is_empty() {
             let Some(record) = Record::parse(&mut rest) else {
-                log::warn!("{} is cut short or damaged, so the stream may get some changes twice", self.path.display());
+                log::warn!("{} is cut short or damaged, so the stream may get some changes twice", store.locate(NAME));
                 break;
             };
             match known.index_of(record.first) {
@@ -82,39 +79,37 @@ impl SentFile {
 
     /// No message that comes from now on passes for a repeat.
     pub(super) fn remove(self) -> Result<()> {
-        match fs::remove_file(&self.path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(disk::unwritable(&self.path, &error)),
-            _ => Ok(()),
-        }
+        self.lease.writer.remove(NAME).map_err(|error| self.lease.store.unwritable(NAME, &error))
     }
 
     /// If true, the next write must begin with the first message that a checkpoint can still lead to.
     pub fn starts_anew(&self) -> bool {
-        self.file.is_none() || self.appended_bytes > MOST_APPENDED_BYTES
+        self.length.is_none() || self.appended_bytes > MOST_APPENDED_BYTES
     }
 
     /// The messages are on disk when this returns.
     pub fn write<'a>(&mut self, first: u64, messages: impl ExactSizeIterator<Item = &'a SentMessage>) -> Result<()> {
         let record = Record::encode(first, messages);
-        self.try_write(&record).map_err(|error| disk::unwritable(&self.path, &error))
+        self.try_write(&record).map_err(|error| self.lease.store.unwritable(NAME, &error))
     }
 
     fn try_write(&mut self, record: &[u8]) -> io::Result<()> {
         let starts_anew = self.starts_anew();
-        let file = match self.file.take() {
-            Some(mut file) if !starts_anew => {
-                file.write_all(record)?;
-                file.sync_data()?;
+        let writer = &self.lease.writer;
+        let start = match self.length.take() {
+            Some(length) if !starts_anew => {
+                writer.write_from(NAME, length, &mut |out| out.write_all(record))?;
+                writer.sync()?;
                 self.appended_bytes += record.len();
-                file
+                length
             }
             _ => {
-                disk::replace(&self.path, |out| out.write_all(HEAD).and_then(|()| out.write_all(record)))?;
+                writer.replace(NAME, &mut |out| out.write_all(HEAD).and_then(|()| out.write_all(record)))?;
                 self.appended_bytes = 0;
-                disk::private().append(true).open(&self.path)?
+                HEAD.len() as u64
             }
         };
-        self.file = Some(file);
+        self.length = Some(start + record.len() as u64);
         Ok(())
     }
 }

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use super::apply::{Identity, Session};
 use super::context::CopyContext;
-use super::ledger::Stamp;
 use crate::base::error::Result;
 use crate::schema::Schema;
-use crate::state::Checkpoint;
+use crate::state::{Checkpoint, Stamp};
 
 /// Returns what it has found, for a line of `binferry check`.
 pub fn check(context: &CopyContext, saved: &Checkpoint) -> Result<String> {
-    let stamp = Stamp::of(saved.delivered.sink.as_ref()).unwrap_or_else(Stamp::fresh);
+    let stamp = saved.delivered.stamp().unwrap_or_else(Stamp::fresh);
     let schema = Arc::new(Schema::new(context.options.schema.name_case()?));
     let mut session = Session::connect(context, &stamp, schema)?;
     session.judge_position(&Identity { stamp, run: String::new(), has_claimed: false }, false)?;

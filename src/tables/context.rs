@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::feed::{CopyFormat, Layouts};
+use super::feed::Layouts;
 use super::ledger::Ledger;
+use super::source::Source;
 use super::target::{Target, TargetConfig};
 use crate::base::error::Result;
 use crate::input::options::ReadOptions;
-use crate::input::source::server;
+use crate::pipeline::destination::RunContext;
 use crate::pipeline::metrics::SharedMetrics;
 use crate::schema::Schema;
 use crate::schema::sql::TableName;
 
 #[derive(Clone)]
 pub struct CopyConfig {
-    pub target: TargetConfig,
-    pub source: server::Settings,
+    pub target: Arc<dyn TargetConfig>,
+    pub open_source: Arc<dyn Fn() -> Box<dyn Source> + Send + Sync>,
     /// Names this copy in the target's ledger.
     pub client: String,
     /// Tables and a position that are not this state's own may be replaced.
@@ -25,12 +26,6 @@ pub struct CopyConfig {
     /// Stands for the settings of filters and masks.
     pub rules: String,
     pub layouts: Layouts,
-}
-
-impl CopyConfig {
-    pub fn format(&self) -> CopyFormat {
-        CopyFormat { layouts: self.layouts.clone(), keeps_charsets: !self.target.is_postgres() }
-    }
 }
 
 #[derive(Clone)]
@@ -42,6 +37,11 @@ pub struct CopyContext {
 }
 
 impl CopyContext {
+    pub fn new(config: &CopyConfig, context: &RunContext) -> Self {
+        let RunContext { options, metrics, runtime } = context.clone();
+        Self { config: config.clone().into(), options, metrics, runtime }
+    }
+
     pub fn connect(&self) -> Result<Box<dyn Target>> {
         self.config.target.connect(&self.runtime, &self.options.warnings)
     }

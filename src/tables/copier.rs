@@ -9,26 +9,25 @@ use std::time::{Duration, Instant};
 use super::apply::{Identity, Outcome, Rejection, Session, Setback};
 use super::context::CopyContext;
 use super::feed::{Instruction, Step};
-use super::ledger::{Stamp, random_id};
 use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::base::random;
 use crate::binlog::position::Coordinates;
 use crate::change::Operation;
 use crate::pipeline::checkpointer::Checkpointer;
-use crate::pipeline::load::LoadChooser;
+use crate::pipeline::destination::{Destination, WantedLoad};
 use crate::pipeline::message::Batch;
 use crate::pipeline::metrics::Tally;
 use crate::pipeline::retry::Waiter;
 use crate::pipeline::workers::BatchConsumer;
 use crate::schema::Record;
 use crate::schema::sql::TableName;
-use crate::state::ResumePoint;
-use crate::state::loads::Request;
+use crate::state::{ResumePoint, Stamp};
 
 /// While there is more to apply, the source's transactions are joined for this long.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Copier {
-    pub checkpointer: Checkpointer,
+    checkpointer: Checkpointer,
     context: CopyContext,
     waiter: Waiter,
     identity: Identity,
@@ -68,8 +67,8 @@ impl Open {
 
 impl Copier {
     pub fn new(context: CopyContext, checkpointer: Checkpointer, waiter: Waiter) -> Self {
-        let stamp = Stamp::of(checkpointer.sink_position()).unwrap_or_else(Stamp::fresh);
-        let identity = Identity { stamp, run: random_id(), has_claimed: false };
+        let stamp = checkpointer.delivered().stamp().unwrap_or_else(Stamp::fresh);
+        let identity = Identity { stamp, run: random::id(), has_claimed: false };
         Self {
             checkpointer,
             context,
@@ -80,14 +79,6 @@ impl Copier {
             rejection: None,
             refused_loads: HashSet::new(),
         }
-    }
-
-    /// With nothing to apply, this is also what notices that the target has gone, or has another writer.
-    pub fn connect(&mut self) -> Result<()> {
-        while self.guarded(Self::ensure_open).is_err() {
-            self.recover()?;
-        }
-        Ok(())
     }
 
     fn ensure_open(&mut self) -> Outcome<()> {
@@ -115,42 +106,8 @@ impl Copier {
         Ok(())
     }
 
-    /// Returns where the pass starts. After a failover, only GTIDs tell what the target has already.
-    pub fn begin_pass(&mut self, resumes_by_gtid: bool) -> ResumePoint {
-        let mut start = self.checkpointer.begin_pass(resumes_by_gtid);
-        if let Some(open) = self.open.as_ref().filter(|open| resumes_by_gtid && open.ahead_at.is_some()) {
-            start.progress.sent_elsewhere.merge(&open.session.position.gtids);
-        }
-        start
-    }
-
-    /// Commits and saves. If the pass has ended inside a transaction, it rolls back instead.
-    pub fn drain(&mut self) -> Result<()> {
-        self.open.take_if(|open| !open.is_at_resume_point());
-        self.guarded(Self::commit)?;
-        if let Some(open) = &mut self.open {
-            open.session.rest();
-            self.waiter.succeeded();
-        }
-        self.save()
-    }
-
-    pub fn shut_down(&mut self) -> Result<()> {
-        match self.drain() {
-            // What is not committed is applied by the next run.
-            Err(error) if error.kind() == ErrorKind::Unavailable => self.save()?,
-            drained => drained?,
-        }
-        self.open = None;
-        Ok(())
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.setback.is_some()
-    }
-
     /// Call this when it has failed. Returns once another pass may try, or with the error if none may.
-    pub fn recover(&mut self) -> Result<()> {
+    fn mend(&mut self) -> Result<()> {
         let Some(setback) = self.setback.take() else { return Ok(()) };
         self.save()?;
         let rejection = match setback {
@@ -165,11 +122,6 @@ impl Copier {
         }
         self.rejection = Some(rejection);
         Ok(())
-    }
-
-    /// Whether the target has exactly the changes up to the confirmed point.
-    pub fn is_level(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| open.ahead_at.is_none())
     }
 
     /// Any failure ends the session, and is kept for `recover`.
@@ -217,7 +169,7 @@ impl Copier {
         let mut metrics = self.context.metrics.lock();
         metrics.note_position(self.checkpointer.confirmed().position());
         if let Some(since) = since.filter(|_| tally.messages > 0) {
-            metrics.count_committed(&tally, since.elapsed());
+            metrics.count_committed(&tally, self.context.options.clock.since(since));
         }
         drop(metrics);
         if self.checkpointer.is_due() {
@@ -249,8 +201,9 @@ impl Copier {
             index += rows.max(1);
         }
         if first < batch.len() {
+            let now = self.context.options.clock.now();
             let uncommitted = &mut self.open()?.uncommitted;
-            uncommitted.since.get_or_insert_with(Instant::now);
+            uncommitted.since.get_or_insert(now);
             uncommitted.tally.add(batch, first);
         }
         Ok(())
@@ -313,10 +266,11 @@ impl Copier {
         if point.is_new_history {
             self.commit()?;
         }
+        let now = self.context.options.clock.now();
         let open = self.open()?;
         open.ahead_at.take_if(|ahead_at| point.is_new_history || coordinates_of(&point) >= Some(*ahead_at));
         open.uncommitted.points.push(point);
-        let is_due = open.uncommitted.since.get_or_insert_with(Instant::now).elapsed() >= COMMIT_INTERVAL;
+        let is_due = now - *open.uncommitted.since.get_or_insert(now) >= COMMIT_INTERVAL;
         if must_save || is_due || open.session.has_changed_tables() {
             self.commit()?;
         }
@@ -353,17 +307,71 @@ impl BatchConsumer for Copier {
     }
 }
 
-impl LoadChooser for Copier {
-    fn has_given_up(&self, table: &TableName) -> bool {
+impl Destination for Copier {
+    fn checkpointer(&self) -> &Checkpointer {
+        &self.checkpointer
+    }
+
+    fn connect(&mut self) -> Result<()> {
+        while self.guarded(Self::ensure_open).is_err() {
+            self.mend()?;
+        }
+        Ok(())
+    }
+
+    /// After a failover, only GTIDs tell what the target has already.
+    fn begin_pass(&mut self, resumes_by_gtid: bool) -> ResumePoint {
+        let mut start = self.checkpointer.begin_pass(resumes_by_gtid);
+        if let Some(open) = self.open.as_ref().filter(|open| resumes_by_gtid && open.ahead_at.is_some()) {
+            start.progress.sent_elsewhere.merge(&open.session.position.gtids);
+        }
+        start
+    }
+
+    /// Commits and saves. If the pass has ended inside a transaction, it rolls back instead.
+    fn drain(&mut self) -> Result<()> {
+        self.open.take_if(|open| !open.is_at_resume_point());
+        self.guarded(Self::commit)?;
+        if let Some(open) = &mut self.open {
+            open.session.rest();
+            self.waiter.succeeded();
+        }
+        self.save()
+    }
+
+    fn shut_down(&mut self) -> Result<()> {
+        match self.drain() {
+            // What is not committed is applied by the next run.
+            Err(error) if error.kind() == ErrorKind::Unavailable => self.save()?,
+            drained => drained?,
+        }
+        self.open = None;
+        Ok(())
+    }
+
+    fn has_failed(&self) -> bool {
+        self.setback.is_some()
+    }
+
+    fn is_level(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.ahead_at.is_none())
+    }
+
+    /// It has rolled back, so the changes must come again.
+    fn recover(&mut self) -> Result<bool> {
+        if self.has_failed() { self.mend().map(|()| true) } else { Ok(false) }
+    }
+
+    fn has_given_up_load(&self, table: &TableName) -> bool {
         self.open.as_ref().is_some_and(|open| open.session.is_pending(table))
     }
 
-    fn next_load(&mut self) -> Result<Option<Request>> {
+    fn wanted_load(&mut self) -> Result<WantedLoad> {
         self.guarded(|this| {
             let request = this.open()?.session.next_load()?;
             this.commit()?;
             this.open()?.session.rest();
-            Ok(request)
+            Ok(request.map_or(WantedLoad::Nothing, WantedLoad::Table))
         })
     }
 }

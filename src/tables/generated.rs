@@ -44,7 +44,7 @@ impl<'a> Generator<'a> {
     }
 
     /// The rows with their absent cells filled. `None` if the source refuses to compute them.
-    pub fn fill(&self, source: &mut Source, rows: &[Tuple]) -> Result<Option<Vec<Vec<u8>>>> {
+    pub fn fill(&self, source: &mut dyn Source, rows: &[Tuple]) -> Result<Option<Vec<Vec<u8>>>> {
         const BYTES_AT_ONCE: usize = 32 << 10;
         let mut filled = Vec::new();
         for group in groups(rows, BYTES_AT_ONCE) {

@@ -9,7 +9,28 @@ use crate::schema::sql::ddl::{Cascade, IndexKind, KeyPart};
 use crate::schema::sql::{TableName, quote_text};
 
 /// It connects when it is first asked.
-pub struct Source {
+pub trait Source: Send {
+    /// For what only the server can work out. The session reads values as a load's does.
+    fn catalog(&mut self) -> Result<&mut Catalog>;
+
+    /// The tables that the account may see.
+    fn names(&mut self) -> Result<Vec<TableName>>;
+
+    fn close(&mut self);
+
+    /// Fails if it cannot feed a copy. `mark` is a lock that the target's session holds.
+    fn inspect(&mut self, mark: &str) -> Result<SourceTraits>;
+
+    /// The foreign keys that change the table's rows now. `None` if it is a sequence, or is gone.
+    fn cascades(&mut self, name: &TableName) -> Result<Option<Vec<Cascade>>>;
+
+    /// False if the name is free, or is that of a view or a sequence. A table that is hidden may be there.
+    fn may_have_table(&mut self, name: &TableName) -> Result<bool>;
+
+    fn details(&mut self, name: &TableName) -> Result<Details>;
+}
+
+pub struct ServerSource {
     settings: server::Settings,
     catalog: Option<Catalog>,
 }
@@ -20,13 +41,14 @@ pub struct SourceTraits {
     pub logs_cascades: bool,
 }
 
-impl Source {
+impl ServerSource {
     pub fn new(settings: &server::Settings) -> Self {
         Self { settings: settings.clone(), catalog: None }
     }
+}
 
-    /// The session reads values as a load's does.
-    pub fn catalog(&mut self) -> Result<&mut Catalog> {
+impl Source for ServerSource {
+    fn catalog(&mut self) -> Result<&mut Catalog> {
         let connect = || {
             let mut catalog = Catalog::connect(&self.settings)?;
             catalog.connection().rows("SET SESSION time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES'")?;
@@ -36,14 +58,17 @@ impl Source {
         Ok(self.catalog.insert(catalog))
     }
 
-    pub fn close(&mut self) {
+    fn names(&mut self) -> Result<Vec<TableName>> {
+        self.catalog()?.tables()
+    }
+
+    fn close(&mut self) {
         if let Some(mut catalog) = self.catalog.take() {
             catalog.connection().quit();
         }
     }
 
-    /// Fails if it cannot feed a copy. `mark` is a lock that the target's session holds.
-    pub fn inspect(&mut self, mark: &str) -> Result<SourceTraits> {
+    fn inspect(&mut self, mark: &str) -> Result<SourceTraits> {
         let address = self.settings.address();
         let catalog = self.catalog()?;
         if !catalog.connection().value(&format!("SELECT IS_USED_LOCK({})", quote_text(mark)))?.is_empty() {
@@ -57,16 +82,14 @@ impl Source {
         Ok(SourceTraits { flavour: catalog.connection().flavour, logs_cascades })
     }
 
-    /// The foreign keys that change the table's rows now. `None` if it is a sequence, or is gone.
-    pub fn cascades(&mut self, name: &TableName) -> Result<Option<Vec<Cascade>>> {
+    fn cascades(&mut self, name: &TableName) -> Result<Option<Vec<Cascade>>> {
         Ok(match self.catalog()?.table(name)? {
             Some(Record::Table { definition, .. }) => (!definition.sequence).then(|| definition.cascades.clone()),
             _ => self.may_have_table(name)?.then(Vec::new),
         })
     }
 
-    /// False if the name is free, or is that of a view or a sequence. A table that is hidden may be there.
-    pub fn may_have_table(&mut self, name: &TableName) -> Result<bool> {
+    fn may_have_table(&mut self, name: &TableName) -> Result<bool> {
         let connection = self.catalog()?.connection();
         match connection.ask(&format!("SELECT 1 FROM {} LIMIT 0", name.quoted()))? {
             Answer::Refused(refusal) if refusal.is_missing_table() => return Ok(false),
@@ -81,7 +104,7 @@ impl Source {
         Ok(!kinds.iter().any(is_view_or_sequence))
     }
 
-    pub fn details(&mut self, name: &TableName) -> Result<Details> {
+    fn details(&mut self, name: &TableName) -> Result<Details> {
         let connection = self.catalog()?.connection();
         let columns = connection.rows(&format!(
             "SELECT column_name, collation_name, generation_expression FROM information_schema.columns WHERE {}",
@@ -112,7 +135,7 @@ impl Source {
     }
 }
 
-impl Drop for Source {
+impl Drop for ServerSource {
     fn drop(&mut self) {
         self.close();
     }

@@ -4,6 +4,7 @@
 //! one of the parsers in [`value`].
 
 mod pairs;
+pub mod producer_url;
 mod secret;
 pub mod url;
 pub mod value;

@@ -14,6 +14,7 @@ pub const AWS_PREFIX: &str = "AWS_";
 
 const SECRETS: &[&str] = &[
     "PRODUCER_HOST",
+    "STATE_URL",
     "BINLOG_SOURCE",
     "DATABASE_PASSWORD",
     "BOOTSTRAP_PASSWORD",

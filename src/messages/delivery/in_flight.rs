@@ -42,13 +42,13 @@ impl InFlight {
             || self.messages >= limits.window_messages
     }
 
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: Entry, sent_at: Instant) {
         if let Entry::Messages(slice) = &entry {
             self.slices += 1;
             self.messages += slice.range.len() as u64;
             self.bytes += bytes_held_by(slice);
         }
-        self.entries.push_back(Sent { entry, sent_at: Instant::now() });
+        self.entries.push_back(Sent { entry, sent_at });
     }
 
     pub fn pop(&mut self) -> Option<Sent> {

@@ -10,12 +10,13 @@ use super::in_flight::InFlight;
 use super::loss::check_receiver;
 use super::unsent::{Entry, Unsent};
 use super::{dead_letter, refusal};
+use crate::base::clock::Clock;
 use crate::base::error::{Error, ErrorKind, Remedy, Result};
 use crate::base::settings::value::{duration, path, size};
 use crate::base::stop::Stop;
-use crate::input::options::ReadOptions;
 use crate::messages::sink::{Reply, Sink};
 use crate::pipeline::checkpointer::Checkpointer;
+use crate::pipeline::destination::{Destination, RunContext};
 use crate::pipeline::message::{Batch, BatchSlice};
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::retry::Waiter;
@@ -43,13 +44,21 @@ impl Default for DeliverySettings {
     }
 }
 
+impl DeliverySettings {
+    /// The size above which a message stops the run, given the receiver's own limit.
+    pub fn stopping_bytes(&self, receivers_limit: usize) -> usize {
+        if self.dead_letter_file.is_some() { usize::MAX } else { receivers_limit.min(self.max_message_bytes) }
+    }
+}
+
 pub struct Delivery {
     sink: Box<dyn Sink>,
-    pub checkpointer: Checkpointer,
+    checkpointer: Checkpointer,
     settings: DeliverySettings,
     waiter: Waiter,
     metrics: SharedMetrics,
     stop: Stop,
+    clock: Clock,
     accepted_gaps: Vec<String>,
     is_open: bool,
     unsent: Unsent,
@@ -69,79 +78,29 @@ impl Delivery {
         checkpointer: Checkpointer,
         settings: DeliverySettings,
         waiter: Waiter,
-        metrics: SharedMetrics,
-        options: &ReadOptions,
+        RunContext { options, metrics, .. }: &RunContext,
     ) -> Self {
-        if let (Some(sink), Some(position)) = (sink.as_positioned(), checkpointer.sink_position()) {
-            sink.restore(position);
+        if let Some(sink) = sink.as_positioned() {
+            checkpointer.lease().inspect(|state| sink.keep_records_in(state));
+            checkpointer.sink_position().inspect(|position| sink.restore(position));
         }
         Self {
             sink,
             checkpointer,
             settings,
             waiter,
-            metrics,
+            metrics: metrics.clone(),
+            clock: options.clock.clone(),
             stop: options.stop.clone(),
             accepted_gaps: options.reader.accepted_gaps.clone(),
             is_open: false,
             unsent: Unsent::default(),
             in_flight: InFlight::default(),
-            waiting_since: Instant::now(),
+            waiting_since: options.clock.now(),
             follows_ddl: false,
             follows_load: false,
             has_failed: false,
         }
-    }
-
-    /// If a pass has failed and this has not, what is queued can still be delivered.
-    pub fn has_failed(&self) -> bool {
-        self.has_failed
-    }
-
-    /// Connects now, so that a wrong setting shows before there is anything to send.
-    /// With nothing to send, this is also what notices that the receiver has gone.
-    pub fn connect(&mut self) -> Result<()> {
-        if self.sink.is_connected() && self.is_open {
-            return Ok(());
-        }
-        // The receiver is held to all that it has confirmed.
-        if self.is_open {
-            self.save()?;
-        }
-        self.is_open = false;
-        self.with_retries(Self::ensure_open)?;
-        self.waiter.succeeded();
-        Ok(())
-    }
-
-    /// Waits until all is confirmed, and saves.
-    pub fn drain(&mut self) -> Result<()> {
-        self.with_retries(|this| {
-            this.send_all()?;
-            while this.in_flight.front().is_some() {
-                this.await_reply()?;
-            }
-            Ok(())
-        })?;
-        self.save()
-    }
-
-    /// Sends no more. Takes the replies that come soon, and saves.
-    pub fn shut_down(&mut self) -> Result<()> {
-        let deadline = Instant::now() + self.settings.shutdown_timeout;
-        while self.is_open && self.in_flight.messages() > 0 && Instant::now() < deadline {
-            // What stays unconfirmed is sent by the next run.
-            if self.collect_replies(TICK).is_err() {
-                break;
-            }
-        }
-        if let Some(sink) = self.sink.as_positioned() {
-            sink.end_writes();
-        }
-        let saved = self.save();
-        self.sink.close();
-        self.is_open = false;
-        saved
     }
 
     /// A sink that holds its own position syncs first, so the checkpoint never covers more than the sink holds.
@@ -195,7 +154,7 @@ impl Delivery {
     fn send_all(&mut self) -> Result<()> {
         while !self.unsent.is_empty() {
             if let Some(point) = self.unsent.pop_resume_point() {
-                self.in_flight.push(point);
+                self.in_flight.push(point, self.clock.now());
             } else {
                 self.ensure_open()?;
                 self.send_next()?;
@@ -234,9 +193,9 @@ impl Delivery {
         }
         self.sink.send(slice.clone())?;
         self.unsent.remove(slice.range.len());
-        self.in_flight.push(Entry::Messages(slice));
+        self.in_flight.push(Entry::Messages(slice), self.clock.now());
         if is_idle {
-            self.waiting_since = Instant::now();
+            self.waiting_since = self.clock.now();
         }
         Ok(())
     }
@@ -254,7 +213,7 @@ impl Delivery {
         if let Reply::Blocked(reason) = last_reply {
             return self.waiter.keep_waiting(&reason, waiting_since);
         }
-        let silence = waiting_since.elapsed();
+        let silence = self.clock.since(waiting_since);
         if self.sink.limits().reply_timeout.is_some_and(|timeout| silence > timeout) {
             let sink = self.sink.describe();
             return Err(Error::unavailable(format!("{sink} has confirmed nothing for {} s", silence.as_secs())));
@@ -302,7 +261,7 @@ impl Delivery {
                 return Ok(());
             }
         };
-        self.waiting_since = Instant::now();
+        self.waiting_since = self.clock.now();
         if let Some(reason) = refusal {
             self.give_up(&slice, &reason)?;
         } else {
@@ -327,6 +286,62 @@ impl Delivery {
     }
 }
 
+impl Destination for Delivery {
+    fn checkpointer(&self) -> &Checkpointer {
+        &self.checkpointer
+    }
+
+    fn begin_pass(&mut self, resumes_by_gtid: bool) -> ResumePoint {
+        self.checkpointer.begin_pass(resumes_by_gtid)
+    }
+
+    fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    fn connect(&mut self) -> Result<()> {
+        if self.sink.is_connected() && self.is_open {
+            return Ok(());
+        }
+        // The receiver is held to all that it has confirmed.
+        if self.is_open {
+            self.save()?;
+        }
+        self.is_open = false;
+        self.with_retries(Self::ensure_open)?;
+        self.waiter.succeeded();
+        Ok(())
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        self.with_retries(|this| {
+            this.send_all()?;
+            while this.in_flight.front().is_some() {
+                this.await_reply()?;
+            }
+            Ok(())
+        })?;
+        self.save()
+    }
+
+    fn shut_down(&mut self) -> Result<()> {
+        let deadline = self.clock.now() + self.settings.shutdown_timeout;
+        while self.is_open && self.in_flight.messages() > 0 && self.clock.now() < deadline {
+            // What stays unconfirmed is sent by the next run.
+            if self.collect_replies(TICK).is_err() {
+                break;
+            }
+        }
+        if let Some(sink) = self.sink.as_positioned() {
+            sink.end_writes();
+        }
+        let saved = self.save();
+        self.sink.close();
+        self.is_open = false;
+        saved
+    }
+}
+
 impl BatchConsumer for Delivery {
     fn batch(&mut self, batch: Batch) -> Result<()> {
         let range = self.checkpointer.first_undelivered(&batch)..batch.len();
@@ -339,10 +354,10 @@ impl BatchConsumer for Delivery {
             self.unsent.push(Entry::Messages(slice));
             self.follows_ddl = false;
         }
-        let queued_at = Instant::now();
+        let queued_at = self.clock.now();
         self.with_retries(Self::send_all)?;
         if let Some(samples) = &mut self.metrics.lock().samples {
-            samples.queue_time.add(queued_at.elapsed().as_secs_f64());
+            samples.queue_time.add(self.clock.since(queued_at).as_secs_f64());
         }
         Ok(())
     }

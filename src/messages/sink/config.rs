@@ -1,16 +1,14 @@
 //! From settings to a sink.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
 use tokio::runtime::Handle;
-use url::Url;
 
 use super::contract::Sink;
-use crate::base::error::{Error, Result};
-use crate::base::settings::Pairs;
-use crate::base::settings::url::parse_url;
+use crate::base::error::Result;
+use crate::base::settings::producer_url::ProducerUrl;
 use crate::base::settings::value::{duration, number, short_text, size};
 use crate::pipeline::message::{Encoding, Topics};
 use crate::pipeline::metrics::SharedMetrics;
@@ -50,31 +48,7 @@ impl Default for SinkSettings {
     }
 }
 
-/// The destination as the user gave it.
-pub struct Destination<'a> {
-    /// The whole URL. It can hold a password, so it is never shown.
-    pub text: &'a str,
-    pub settings: &'a SinkSettings,
-    pub pairs: &'a Pairs,
-}
-
-impl Destination<'_> {
-    pub const EXPECTED: &'static str = "expected stdout, or a URL such as amqp://user:password@host:5672/, \
-        kafka://host:9092, https://host/path or file:///path";
-
-    /// What follows `scheme://`.
-    pub fn after_scheme(&self) -> &str {
-        self.text.split_once("://").map_or(self.text, |(_, rest)| rest)
-    }
-
-    pub fn url(&self) -> Result<Url> {
-        parse_url(self.text).map_err(|problem| self.invalid(format!("{problem}; {}", Self::EXPECTED)))
-    }
-
-    pub fn invalid(&self, problem: impl std::fmt::Display) -> Error {
-        self.pairs.invalid("PRODUCER_HOST", problem)
-    }
-}
+pub type SinkUrl<'a> = ProducerUrl<'a, SinkSettings>;
 
 /// What a sink is given when it is built.
 #[derive(Clone)]
@@ -82,14 +56,14 @@ pub struct SinkContext {
     pub settings: SinkSettings,
     pub runtime: Handle,
     pub metrics: SharedMetrics,
-    /// The client's folder, whose lock is held from the sink's first `open` on. `None` if the run saves nothing.
-    pub state_folder: Option<PathBuf>,
+    /// A later run goes on where this one ends.
+    pub saves_state: bool,
 }
 
 /// A destination whose settings are valid.
 pub trait SinkConfig {
     /// Checks the URL and the sink's own settings. It connects to nothing.
-    fn new(destination: &Destination) -> Result<Self>
+    fn new(destination: &SinkUrl) -> Result<Self>
     where
         Self: Sized;
 
@@ -114,6 +88,11 @@ pub trait SinkConfig {
         Routing::None
     }
 
+    /// Whether it keeps its messages, and does not just print or count them.
+    fn is_receiver(&self) -> bool {
+        true
+    }
+
     /// The file that it writes, if it does.
     fn file(&self) -> Option<&Path> {
         None
@@ -129,7 +108,7 @@ pub struct SinkKind {
     /// In lower case.
     pub schemes: &'static [&'static str],
     pub setting_names: fn() -> Vec<&'static str>,
-    pub configure: fn(&Destination) -> Result<Box<dyn SinkConfig>>,
+    pub configure: fn(&SinkUrl) -> Result<Box<dyn SinkConfig>>,
 }
 
 impl SinkKind {

@@ -18,7 +18,7 @@ mod stdout;
 mod task;
 mod template;
 
-pub use config::{Destination, SinkConfig, SinkContext, SinkKind, SinkSettings};
+pub use config::{SinkConfig, SinkContext, SinkKind, SinkSettings, SinkUrl};
 pub use contract::{Limits, Reply, Sink};
 pub use positioned::PositionedSink;
 pub use profiler::ProfilerConfig;

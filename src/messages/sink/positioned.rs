@@ -2,10 +2,13 @@
 
 use crate::base::error::Result;
 use crate::pipeline::message::BatchSlice;
-use crate::state::SinkPosition;
+use crate::state::{Lease, SinkPosition};
 
 /// Its position is saved in the checkpoint, together with the log's.
 pub trait PositionedSink {
+    /// Gives it the state for records of its own, before `restore`. A run that saves nothing has none.
+    fn keep_records_in(&mut self, _state: &Lease) {}
+
     /// Takes the saved position, before the first `open`.
     fn restore(&mut self, position: &SinkPosition);
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use super::{Destination, Reply, Sink, SinkConfig, SinkContext};
+use super::{Reply, Sink, SinkConfig, SinkContext, SinkUrl};
 use crate::base::error::{Error, Result};
 use crate::pipeline::message::BatchSlice;
 
@@ -12,12 +12,16 @@ const PERIOD: Duration = Duration::from_secs(1);
 pub struct ProfilerConfig;
 
 impl SinkConfig for ProfilerConfig {
-    fn new(_destination: &Destination) -> Result<Self> {
+    fn is_receiver(&self) -> bool {
+        false
+    }
+
+    fn new(_destination: &SinkUrl) -> Result<Self> {
         Ok(Self)
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
-        if context.state_folder.is_some() {
+        if context.saves_state {
             log::warn!("the profiler discards all changes, and the saved position moves past them; a replay keeps it");
         }
         Ok(Box::new(Profiler { rows: 0, since: Instant::now() }))

@@ -5,14 +5,18 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use super::{Destination, Reply, Sink, SinkConfig, SinkContext};
+use super::{Reply, Sink, SinkConfig, SinkContext, SinkUrl};
 use crate::base::error::{Error, Result};
 use crate::pipeline::message::BatchSlice;
 
 pub struct StdoutConfig;
 
 impl SinkConfig for StdoutConfig {
-    fn new(_destination: &Destination) -> Result<Self> {
+    fn is_receiver(&self) -> bool {
+        false
+    }
+
+    fn new(_destination: &SinkUrl) -> Result<Self> {
         Ok(Self)
     }
 

@@ -182,7 +182,7 @@ impl DumpSender<'_, '_> {
         let empty = PrintedRows { columns: self.rows.columns.clone(), ..PrintedRows::default() };
         let rows = std::mem::replace(&mut self.rows, empty);
         let Some(table) = self.table.as_ref().filter(|_| rows.count > 0) else { return Ok(()) };
-        self.stream.options.stop.sleep(self.pace.pause());
+        self.stream.options.sleep(self.pace.pause());
         self.pace.charge(rows.count);
         self.progress.rows += rows.count;
         self.stream.send(&table.plan, &table.origin(), LoadedContent::Rows(rows))?;

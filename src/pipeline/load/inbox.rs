@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::bootstrap_table::{BootstrapSettings, BootstrapTable};
 use crate::base::error::Result;
-use crate::state::RequestFolder;
+use crate::state::Requests;
 use crate::state::loads::{Loads, Request, RequestId};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -13,7 +13,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 
 pub struct Inbox {
     /// `None` when replaying.
-    folder: Option<RequestFolder>,
+    folder: Option<Requests>,
     files: Vec<Request>,
     bootstrap: Option<BootstrapRows>,
 }
@@ -28,7 +28,7 @@ struct BootstrapRows {
 }
 
 impl Inbox {
-    pub fn new(folder: Option<RequestFolder>, bootstrap: Option<BootstrapSettings>) -> Self {
+    pub fn new(folder: Option<Requests>, bootstrap: Option<BootstrapSettings>) -> Self {
         let rows = |settings| BootstrapRows {
             settings,
             table: None,

@@ -13,19 +13,20 @@ use super::pace::Pace;
 use super::preflight::{Preflight, incomplete_tables, lack_of_server, require_published};
 use super::ranges::Ranges;
 use super::reporter::Reporter;
-use super::session::{Attempt, Sessions, Setback};
+use super::session::{Attempt, Setback};
 use super::settings::{Bootstrapper, LoadSettings, Snapshot};
 use super::stream::Stream;
-use super::table::Table;
 use super::table_load::{OpenTable, Turn, TurnEnd};
+use super::tables::TableSource;
 use crate::base::error::{Error, Remedy, Result};
 use crate::input::options::ReadOptions;
+use crate::pipeline::destination::{Destination, WantedLoad};
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::retry::Waiter;
 use crate::schema::Schema;
 use crate::schema::sql::TableName;
 use crate::state::loads::{EndedLoad, Outcome, Request, RequestId, TableLoad};
-use crate::state::{RequestFolder, ResumePoint};
+use crate::state::{Requests, ResumePoint};
 
 const TURN: Duration = Duration::from_secs(2);
 const PAUSE_BEFORE_READING_AGAIN: Duration = Duration::from_millis(20);
@@ -49,21 +50,13 @@ pub enum Step {
     Withdraw(Vec<RequestId>),
 }
 
-pub trait LoadChooser {
-    /// It is asked only when no other load is active or waiting.
-    fn next_load(&mut self) -> Result<Option<Request>>;
-
-    /// Whether the rest of a load that has begun would be passed over.
-    fn has_given_up(&self, table: &TableName) -> bool;
-}
-
 pub struct Loader {
     settings: LoadSettings,
     options: ReadOptions,
     metrics: SharedMetrics,
     spool: PathBuf,
     inbox: Inbox,
-    sessions: Option<Sessions>,
+    source: Option<Box<dyn TableSource>>,
     open: Option<OpenTable>,
     pace: Pace,
     /// The dump, if it has been read through in this run.
@@ -80,8 +73,9 @@ impl Loader {
         settings: &LoadSettings,
         options: &ReadOptions,
         metrics: &SharedMetrics,
+        source: Option<Box<dyn TableSource>>,
         spool: PathBuf,
-        requests: Option<RequestFolder>,
+        requests: Option<Requests>,
         bootstrap: Option<BootstrapSettings>,
     ) -> Self {
         Self {
@@ -90,9 +84,9 @@ impl Loader {
             metrics: metrics.clone(),
             spool,
             inbox: Inbox::new(requests, bootstrap),
-            sessions: options.schema.server.clone().map(Sessions::new),
+            source,
             open: None,
-            pace: Pace::new(settings.rows_per_second),
+            pace: Pace::new(settings.rows_per_second, options.clock.clone()),
             dump: None,
             due: VecDeque::new(),
             surveyed: None,
@@ -101,8 +95,7 @@ impl Loader {
     }
 
     /// Call this when the stream has caught up, with the point that is saved.
-    /// A copy knows which of its tables need a load, and says so through `chooser`.
-    pub fn next(&mut self, saved: &ResumePoint, chooser: Option<&mut dyn LoadChooser>) -> Result<Next> {
+    pub fn next(&mut self, saved: &ResumePoint, destination: &mut dyn Destination) -> Result<Next> {
         let loads = &saved.progress.loads;
         if saved.position().is_none() {
             return Ok(Next::Idle);
@@ -116,9 +109,7 @@ impl Loader {
         self.metrics.lock().waiting_loads = waiting.len() + self.due.len();
         let ended_ids = loads.ended.iter().filter(|ended| !ended.is_withdrawn).map(|ended| ended.request.id);
         let withdrawn: Vec<_> = ended_ids.filter(|&id| self.inbox.lacks(id)).collect();
-        let is_given_up = |load: &TableLoad| {
-            !load.key.is_empty() && chooser.as_ref().is_some_and(|chooser| chooser.has_given_up(&load.table))
-        };
+        let is_given_up = |load: &TableLoad| !load.key.is_empty() && destination.has_given_up_load(&load.table);
         let step = if !withdrawn.is_empty() {
             Step::Withdraw(withdrawn)
         } else if let Some(&request) = waiting.iter().find(|request| request.skips_initial) {
@@ -131,16 +122,21 @@ impl Loader {
             return Ok(if pause.is_zero() { Next::Step(Step::Continue) } else { Next::Wait(pause) });
         } else if let Some(&request) = waiting.first() {
             Step::Begin(request.clone())
-        } else if let Some(chooser) = chooser {
-            let Some(request) = chooser.next_load()? else {
-                self.sessions.iter_mut().for_each(Sessions::close);
-                return Ok(Next::Idle);
-            };
-            Step::Begin(request)
         } else {
-            return self.next_initial(&saved.schema);
+            match destination.wanted_load()? {
+                WantedLoad::Table(request) => Step::Begin(request),
+                WantedLoad::Unknown => return self.next_initial(&saved.schema),
+                WantedLoad::Nothing => {
+                    self.close_source();
+                    return Ok(Next::Idle);
+                }
+            }
         };
         Ok(Next::Step(step))
+    }
+
+    fn close_source(&mut self) {
+        self.source.iter_mut().for_each(|source| source.close());
     }
 
     fn is_wanted(&self, id: RequestId) -> bool {
@@ -154,14 +150,14 @@ impl Loader {
             }
         }
         let is_surveyed = self.surveyed.as_ref().is_some_and(|surveyed| Arc::ptr_eq(surveyed, schema));
-        let Some(sessions) = &mut self.sessions else { return Ok(Next::Idle) };
+        let Some(source) = &mut self.source else { return Ok(Next::Idle) };
         if self.settings.snapshot == Snapshot::Initial && !is_surveyed {
-            let found = sessions.planner().and_then(|planner| incomplete_tables(planner, schema, &self.options));
-            self.due = found.inspect_err(|_| sessions.close())?.into();
+            let found = incomplete_tables(&mut **source, schema, &self.options);
+            self.due = found.inspect_err(|_| source.close())?.into();
             self.surveyed = Some(schema.clone());
         }
         if self.due.is_empty() {
-            sessions.close();
+            source.close();
             return Ok(Next::Idle);
         }
         // The stream first catches up with the list, as it may be about to see some of these tables made.
@@ -221,7 +217,7 @@ impl Loader {
 
     /// Works on the active load for a while. Ranges that turn out stale are read again.
     fn take_turn(&mut self, stream: &mut Stream, waiter: &mut Waiter) -> Result<()> {
-        let deadline = Instant::now() + TURN;
+        let deadline = self.options.clock.now() + TURN;
         let chunks_before = stream.loads().chunks;
         let id = active(stream).request.id;
         let outcome = loop {
@@ -231,17 +227,17 @@ impl Loader {
                 Err(setback) => setback,
             };
             self.open = None;
-            self.sessions.iter_mut().for_each(Sessions::close);
+            self.close_source();
             match setback {
                 Setback::Stale(_) if self.inbox.lacks(id) => break Outcome::Cancelled,
-                Setback::Stale(reason) if Instant::now() < deadline => log::debug!("{reason}"),
+                Setback::Stale(reason) if self.options.clock.now() < deadline => log::debug!("{reason}"),
                 Setback::Stale(_) if stream.loads().chunks > chunks_before => return Ok(()),
                 Setback::Refused(error) if id != RequestId::Initial => {
                     break Outcome::Failed(self.failure.insert(error).to_string());
                 }
                 setback => return Err(setback.into_error()),
             }
-            self.options.stop.sleep(PAUSE_BEFORE_READING_AGAIN);
+            self.options.sleep(PAUSE_BEFORE_READING_AGAIN);
         };
         self.end(stream, outcome);
         stream.mark()
@@ -258,7 +254,7 @@ impl Loader {
         }
         let mut turn = Turn {
             stream,
-            sessions: self.sessions.as_mut().ok_or_else(|| Setback::Refused(lack_of_server()))?,
+            source: self.source.as_deref_mut().ok_or_else(|| Setback::Refused(lack_of_server()))?,
             settings: &self.settings,
             pace: &mut self.pace,
             waiter,
@@ -315,11 +311,9 @@ fn open_table(turn: &mut Turn, load: &TableLoad) -> Attempt<Option<OpenTable>> {
     let request = &load.request;
     let is_sync = matches!(request.id, RequestId::Bootstrap(_)) && turn.settings.bootstrapper == Bootstrapper::Sync;
     let holds_stream = is_sync || request.in_one_piece;
-    let planner = turn.sessions.planner()?;
-    planner.require_writer_of_log(turn.stream.point().server_id)?;
-    let described = Table::describe(planner, &load.table, request.condition.as_deref(), holds_stream)?;
+    let (described, log_end) =
+        turn.source.describe(&load.table, request, holds_stream, turn.stream.point().server_id)?;
     // The description may be from after DDL that the stream has not met.
-    let log_end = planner.log_end()?;
     turn.require_same_series(&log_end)?;
     turn.reach(&log_end, load.revision, |_| {})?;
     let Some(table) = described else { return Ok(None) };

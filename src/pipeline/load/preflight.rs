@@ -1,16 +1,17 @@
 //! Finds what a load would meet, without reading a row.
 
-use super::session::{Attempt, Session, Setback};
+use super::server_tables::ServerTables;
+use super::session::{Attempt, Setback};
 use super::table::{Method, Table};
+use super::tables::TableSource;
 use crate::base::error::{Error, Remedy, Result};
 use crate::input::options::ReadOptions;
-use crate::input::source::server::Catalog;
 use crate::schema::Schema;
 use crate::schema::sql::TableName;
 use crate::state::loads::Request;
 
 pub struct Preflight<'a> {
-    session: Session,
+    source: ServerTables,
     options: &'a ReadOptions,
     schema: &'a Schema,
 }
@@ -25,13 +26,13 @@ pub struct Trial {
 impl<'a> Preflight<'a> {
     /// `writer` is the id of the server that wrote the log, if that is known.
     pub fn connect(options: &'a ReadOptions, schema: &'a Schema, writer: Option<u32>) -> Result<Self> {
-        let mut session = Session::connect(options.schema.server.as_ref().ok_or_else(lack_of_server)?)?;
-        session.require_writer_of_log(writer)?;
-        Ok(Self { session, options, schema })
+        let mut source = ServerTables::new(options.schema.server.as_ref().ok_or_else(lack_of_server)?);
+        source.planner()?.require_writer_of_log(writer)?;
+        Ok(Self { source, options, schema })
     }
 
     pub fn incomplete_tables(&mut self) -> Result<Vec<TableName>> {
-        incomplete_tables(&mut self.session, self.schema, self.options)
+        incomplete_tables(&mut self.source, self.schema, self.options)
     }
 
     /// `None` if there is no such table.
@@ -45,12 +46,12 @@ impl<'a> Preflight<'a> {
     }
 
     fn try_table(&mut self, request: &Request) -> Attempt<Option<Trial>> {
-        let described = Table::describe(&mut self.session, &request.table, request.condition.as_deref(), false)?;
+        let described = Table::describe(self.source.planner()?, &request.table, request.condition.as_deref(), false)?;
         let Some(table) = described else { return Ok(None) };
-        self.session.log_end()?;
+        self.source.planner()?.log_end()?;
         if matches!(table.method, Method::Lock | Method::LockedStart) {
-            match self.session.lock(&table.name) {
-                Ok(()) => drop(self.session.run("UNLOCK TABLES", &table.name)?),
+            match self.source.planner()?.lock(&table.name) {
+                Ok(()) => drop(self.source.planner()?.run("UNLOCK TABLES", &table.name)?),
                 // The right to lock is checked before the lock is waited for.
                 Err(Setback::Stale(_)) => {}
                 Err(setback) => return Err(setback),
@@ -73,25 +74,24 @@ pub(super) fn require_published(name: &TableName, schema: &Schema, options: &Rea
 
 /// The server hides a table that the account may not read, so those that the log has shown are added. A table may come
 /// twice. This warns of each name that the filters ask for in vain.
-pub fn known_tables(catalog: &mut Catalog, schema: &Schema, options: &ReadOptions) -> Result<Vec<TableName>> {
-    let mut tables = catalog.tables()?;
+pub fn known_tables(mut tables: Vec<TableName>, schema: &Schema, options: &ReadOptions) -> Vec<TableName> {
     tables.extend(schema.tables().filter(|(_, table)| !table.is_merge()).map(|(name, _)| name.clone()));
     for problem in options.policy.filter.unmet_includes(&tables, schema.folds_case()) {
         options.warnings.warn_once(&problem, &TableName::default(), || Remedy::CheckFilterSpelling.after(&problem));
     }
-    Ok(tables)
+    tables
 }
 
 /// The published tables that have been neither loaded nor followed from their creation.
 pub(super) fn incomplete_tables(
-    session: &mut Session,
+    source: &mut dyn TableSource,
     schema: &Schema,
     options: &ReadOptions,
 ) -> Result<Vec<TableName>> {
-    let mut tables = known_tables(&mut session.catalog, schema, options)?;
+    let mut tables = known_tables(source.names()?, schema, options);
     tables.retain(|name| require_published(name, schema, options).is_ok());
     if tables.is_empty() {
-        let account = session.catalog.account()?;
+        let account = source.account()?;
         options.warnings.warn_once("nothing to load", &TableName::default(), || {
             format!("no table is loaded: the server shows {account} none that passes the filters; check those, and its right to SELECT")
         });

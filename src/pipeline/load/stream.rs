@@ -1,18 +1,17 @@
 //! The log as a load sees it: something to move on to a position, and to put messages into there.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
+use crate::base::random;
 use crate::binlog::position::{Bound, Position};
 use crate::change::{LoadOrigin, TablePlan, Transaction};
 use crate::input::options::ReadOptions;
 use crate::pipeline::metrics::unix_now;
 use crate::pipeline::scan::chunk::{LoadedChunk, LoadedContent};
 use crate::pipeline::scan::{Chunk, ChunkSizer, EmitScanItem, ScanEnd, ScanItem};
-use crate::schema::layout::RowLayout;
 use crate::schema::sql::TableName;
-use crate::schema::{Printer, Record, Schema, SchemaHistory, TableDef};
+use crate::schema::{Printer, Schema, SchemaHistory, TableDef};
 use crate::state::ResumePoint;
 use crate::state::loads::Loads;
 
@@ -40,7 +39,7 @@ impl<'a> Stream<'a> {
         sizer: &'a ChunkSizer,
         emit: EmitScanItem<'a>,
     ) -> Self {
-        let stamp = RandomState::new().hash_one(0) as u32;
+        let stamp = random::number() as u32;
         Self { log, emit, sizer, options, point: following(&from), stamp }
     }
 
@@ -84,13 +83,7 @@ impl<'a> Stream<'a> {
 
     /// The table's filters and masks as they are at this position.
     pub fn plan(&self, name: &TableName, definition: &Arc<TableDef>, printer: Printer) -> Result<Arc<TablePlan>> {
-        let mut schema = Schema::clone(&self.point.schema);
-        // Masks follow generated columns by the definition, which the stream may lack.
-        schema.replay(&Record::Table { name: name.clone(), definition: definition.clone() });
-        let layout = RowLayout::of_printed(definition, printer);
-        let plan = TablePlan::new(name.clone(), layout, &self.options.policy, &schema);
-        plan.require_rules_to_fit()?;
-        Ok(Arc::new(plan))
+        TablePlan::of_printed(name, definition, printer, &self.options.policy, &self.point.schema).map(Arc::new)
     }
 
     pub fn send(&mut self, table: &Arc<TablePlan>, origin: &LoadOrigin, content: LoadedContent) -> Result<()> {

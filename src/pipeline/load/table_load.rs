@@ -12,16 +12,17 @@ use super::pace::Pace;
 use super::ranges::Ranges;
 use super::reporter::Reporter;
 use super::row_buffer::{BufferSettings, RowBuffer};
-use super::session::{Attempt, Session, Sessions, Setback};
+use super::session::{Attempt, Setback};
 use super::settings::LoadSettings;
 use super::stream::Stream;
 use super::table::Table;
+use super::tables::{BegunRead, TableSource};
 use super::touched_keys::KeyFinder;
 use super::view::{Exception, View};
 use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::position::Bound;
 use crate::change::{LoadMarker, LoadOrigin, MarkerKind, TablePlan};
-use crate::input::source::server::{Answer, LogEnd};
+use crate::input::source::server::LogEnd;
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::retry::Waiter;
 use crate::pipeline::scan::chunk::LoadedContent;
@@ -43,7 +44,7 @@ pub struct OpenTable {
 /// One stretch of work on the active load.
 pub struct Turn<'a, 's> {
     pub stream: &'a mut Stream<'s>,
-    pub sessions: &'a mut Sessions,
+    pub source: &'a mut (dyn TableSource + 'static),
     pub settings: &'a LoadSettings,
     pub pace: &'a mut Pace,
     pub waiter: &'a mut Waiter,
@@ -64,7 +65,7 @@ pub enum TurnEnd {
 struct Read {
     view: View,
     through: Option<Vec<String>>,
-    result: Receiver<Attempt<(Session, RowBuffer)>>,
+    result: Receiver<Attempt<RowBuffer>>,
 }
 
 /// The ranges under way, in the order of their keys and so of their positions.
@@ -152,7 +153,10 @@ impl Turn<'_, '_> {
 
     fn may_begin_read(&self, reads: &Reads) -> bool {
         let has_room = reads.queue.len() < self.settings.connections;
-        reads.next_after.is_some() && has_room && Instant::now() < self.deadline && self.pace.pause().is_zero()
+        reads.next_after.is_some()
+            && has_room
+            && self.stream.options.clock.now() < self.deadline
+            && self.pace.pause().is_zero()
     }
 
     fn begin_read<'t>(
@@ -164,10 +168,8 @@ impl Turn<'_, '_> {
     ) -> Attempt<()> {
         let table = &open.table;
         let after = reads.next_after.take().unwrap_or_default();
-        let mut reader = self.sessions.take_reader()?;
-        let planner = self.sessions.planner()?;
-        let range = open.ranges.next(planner, table, &after)?;
-        let view = View::open(planner, &mut reader, table, self.stream.point())?;
+        let BegunRead { range, view, read } =
+            self.source.begin_read(table, &mut open.ranges, &after, self.stream.point())?;
         reads.next_after = range.through.clone();
 
         let mut rows = RowBuffer::new(BufferSettings {
@@ -176,22 +178,15 @@ impl Turn<'_, '_> {
             chunk_bytes: self.stream.sizer.chunk_bytes() as usize,
             columns: (0..table.definition.columns.len()).collect(),
         });
-        let select = table.select(&range.bounds);
-        let name = table.name.clone();
-        let closing_statement = View::closing_statement(table.method);
         let metrics = self.metrics.clone();
         let read_rows = move || {
-            let answer = reader.catalog.connection().each_row(&select, |packet| {
+            read(&mut |packet| {
                 if rows.push(packet)? {
-                    metrics.lock().last_progress = Some(Instant::now());
+                    metrics.lock().note_progress();
                 }
                 if is_abandoned.load(Ordering::Relaxed) { Err(Error::stopped()) } else { Ok(()) }
             })?;
-            if let Answer::Refused(refusal) = answer {
-                return Err(reader.setback(refusal, &name, "SELECT"));
-            }
-            reader.run(closing_statement, &name)?;
-            Ok((reader, rows))
+            Ok(rows)
         };
         let (sender, result) = mpsc::channel();
         // Nobody waits for the result once the turn has ended.
@@ -226,7 +221,7 @@ impl Turn<'_, '_> {
         const QUIET_WAIT: Duration = Duration::from_secs(2);
         let bound = Bound::Offset(target.log.clone(), target.offset);
         let is_reached = |stream: &Stream| bound.is_reached_by(&stream.point().progress.bookmark);
-        let started = Instant::now();
+        let started = self.stream.options.clock.now();
         while !is_reached(self.stream) {
             let end = self.stream.advance(&bound, &mut inspect)?;
             if self.load().revision != revision {
@@ -235,11 +230,11 @@ impl Turn<'_, '_> {
             if end == ScanEnd::AtBound || is_reached(self.stream) {
                 break;
             }
-            if started.elapsed() > QUIET_WAIT {
+            if self.stream.options.clock.since(started) > QUIET_WAIT {
                 let reason = format!("the log at hand has not reached {bound}, where a load's rows belong");
                 self.waiter.keep_waiting(&reason, started)?;
             }
-            self.pause((started.elapsed() / 4).clamp(TICK, QUIET_WAIT))?;
+            self.pause((self.stream.options.clock.since(started) / 4).clamp(TICK, QUIET_WAIT))?;
         }
         self.waiter.succeeded();
         Ok(())
@@ -247,7 +242,7 @@ impl Turn<'_, '_> {
 
     fn pause(&mut self, duration: Duration) -> Attempt<()> {
         let stop = &self.stream.options.stop;
-        stop.sleep(duration);
+        self.stream.options.sleep(duration);
         if stop.is_requested() {
             return Err(Error::stopped().into());
         }
@@ -257,11 +252,7 @@ impl Turn<'_, '_> {
     fn await_rows(&mut self, read: &Read) -> Attempt<RowBuffer> {
         loop {
             match read.result.recv_timeout(TICK) {
-                Ok(result) => {
-                    let (reader, rows) = result?;
-                    self.sessions.put_back(reader);
-                    return Ok(rows);
-                }
+                Ok(result) => return result,
                 Err(RecvTimeoutError::Timeout) => self.pause(Duration::ZERO)?,
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(Error::lasting("a load's reader ended without a result").into());

@@ -100,6 +100,10 @@ impl Default for ConfirmLatency {
 }
 
 impl Metrics {
+    pub fn note_progress(&mut self) {
+        self.last_progress = Some(Instant::now());
+    }
+
     pub fn begin_pass(&mut self) {
         // The pause between passes is no standstill. A pass that follows a failed one goes on with its clock.
         if !self.is_in_pass {

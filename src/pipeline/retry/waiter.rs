@@ -3,8 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::policy::{Decision, Retries, RetryPolicy};
+use crate::base::clock::Clock;
 use crate::base::error::{Error, ErrorKind, Remedy, Result};
 use crate::base::stop::Stop;
+use crate::input::options::ReadOptions;
 use crate::pipeline::metrics::SharedMetrics;
 
 const SAME_REASON_LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -13,6 +15,7 @@ const NEW_REASON_LOG_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Waiter {
     policy: RetryPolicy,
     stop: Stop,
+    clock: Clock,
     metrics: SharedMetrics,
     outage: Option<Outage>,
     has_given_up: bool,
@@ -26,8 +29,15 @@ struct Outage {
 }
 
 impl Waiter {
-    pub fn new(policy: RetryPolicy, stop: &Stop, metrics: &SharedMetrics) -> Self {
-        Self { policy, stop: stop.clone(), metrics: metrics.clone(), outage: None, has_given_up: false }
+    pub fn new(policy: RetryPolicy, options: &ReadOptions, metrics: &SharedMetrics) -> Self {
+        Self {
+            policy,
+            stop: options.stop.clone(),
+            clock: options.clock.clone(),
+            metrics: metrics.clone(),
+            outage: None,
+            has_given_up: false,
+        }
     }
 
     /// Pauses before the next try, or returns an error if there is to be none.
@@ -36,8 +46,9 @@ impl Waiter {
         if self.has_given_up || error.kind() != ErrorKind::Unavailable {
             return Err(error);
         }
-        let outage = self.outage(Instant::now());
-        let waited = outage.since.elapsed();
+        let now = self.clock.now();
+        let outage = self.outage(now);
+        let waited = now - outage.since;
         let pause = match outage.retries.decide(error.kind(), waited, None) {
             Decision::TryAgainAfter(pause) => pause,
             Decision::GiveUp => return Err(self.give_up(&error.to_string(), waited)),
@@ -45,7 +56,7 @@ impl Waiter {
         };
         self.report(&error.to_string());
         self.metrics.lock().retries += 1;
-        self.stop.sleep(pause);
+        self.clock.sleep(pause, &self.stop);
         if self.stop.is_requested() { Err(Error::stopped()) } else { Ok(()) }
     }
 
@@ -61,7 +72,7 @@ impl Waiter {
 
     /// Reports a wait that needs no new try, such as for a broker that blocks publishers. Fails at the timeout.
     pub fn keep_waiting(&mut self, reason: &str, since: Instant) -> Result<()> {
-        let waited = self.outage(since).since.elapsed();
+        let waited = self.clock.now() - self.outage(since).since;
         if self.policy.time_left(waited).is_none() {
             return Err(self.give_up(reason, waited));
         }
@@ -83,12 +94,13 @@ impl Waiter {
     }
 
     fn report(&mut self, reason: &str) {
-        let outage = self.outage(Instant::now());
+        let now = self.clock.now();
+        let outage = self.outage(now);
         let interval = if outage.logged_reason == reason { SAME_REASON_LOG_INTERVAL } else { NEW_REASON_LOG_INTERVAL };
-        if outage.logged_at.is_none_or(|logged_at| logged_at.elapsed() > interval) {
+        if outage.logged_at.is_none_or(|logged_at| now - logged_at > interval) {
             log::warn!("waiting: {reason}");
             reason.clone_into(&mut outage.logged_reason);
-            outage.logged_at = Some(Instant::now());
+            outage.logged_at = Some(now);
         }
         self.metrics.lock().waiting_for = Some(reason.to_owned());
     }

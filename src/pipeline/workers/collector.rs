@@ -51,16 +51,25 @@ impl Collector<'_> {
     /// Returning drops the queues, which is what ends the scan after a failure.
     pub fn run(mut self, items: Receiver<DispatchedItem>) -> Result<()> {
         while let Some(item) = self.receive(&items)? {
-            if item.follows_ddl {
-                self.consumer.ddl_passed();
-            }
-            if let Some(chunk) = item.chunk {
-                self.collect_chunk(&chunk)?;
-            }
-            if let Some(point) = item.resume_point {
-                self.consumer.resume_point(point)?;
-            }
+            self.take(item)?;
         }
+        self.finish()
+    }
+
+    pub fn take(&mut self, item: DispatchedItem) -> Result<()> {
+        if item.follows_ddl {
+            self.consumer.ddl_passed();
+        }
+        if let Some(chunk) = item.chunk {
+            self.collect_chunk(&chunk)?;
+        }
+        if let Some(point) = item.resume_point {
+            self.consumer.resume_point(point)?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
         // Something is left only if the scan failed inside a transaction.
         let rest = self.sequencer.salvage();
         self.hand_on(rest)

@@ -5,7 +5,7 @@
 //! workers that are ahead.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc::{self};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::time::{ClockId, clock_gettime};
@@ -39,7 +39,8 @@ impl From<PassError> for Error {
 }
 
 pub struct WorkerPool {
-    threads: Arc<rayon::ThreadPool>,
+    /// `None` if the scan, the work and the consumer take turns on the caller's thread.
+    threads: Option<Arc<rayon::ThreadPool>>,
     /// One for each thread.
     workers: Arc<Vec<Mutex<Worker>>>,
     format: Box<dyn AnyFormat>,
@@ -61,20 +62,31 @@ impl WorkerPool {
         let threads = builder.start_handler(move |_| label.apply()).build().map(Arc::new).map_err(|error| {
             Error::lasting(format!("cannot start {count} workers: {error}")).with_remedy(Remedy::UseFewerWorkers)
         })?;
-        sizer.threads = Some(threads.clone());
+        sizer.threads = Some(threads);
+        Ok(Self::on_threads_of(sizer, options, format, routing))
+    }
+
+    /// If the sizer has no threads, nothing runs beside the caller, so a pass is the same each time.
+    pub fn on_threads_of(
+        sizer: ChunkSizer,
+        options: &ReadOptions,
+        format: Box<dyn AnyFormat>,
+        routing: &Routing,
+    ) -> Self {
+        let count = sizer.workers();
         let new_worker = || {
             let encoder = Encoder::new(format.boxed_clone(), routing.clone());
             Mutex::new(Worker { decoder: Decoder::one_of(count, options), encoder })
         };
         let workers = std::iter::repeat_with(new_worker).take(count).collect();
-        Ok(Self {
-            threads,
+        Self {
+            threads: sizer.threads.clone(),
             workers: Arc::new(workers),
             format,
             routing: routing.clone(),
             sizer: Arc::new(sizer),
             turns: Turns::new(count),
-        })
+        }
     }
 
     /// Its workers take turns with those of other pools.
@@ -87,23 +99,28 @@ impl WorkerPool {
         scan: impl FnOnce(&ChunkSizer, EmitScanItem) -> Result<()> + Send,
         consumer: &mut dyn BatchConsumer,
     ) -> Result<(), PassError> {
-        let (sender, items) = mpsc::sync_channel(self.sizer.in_flight());
         let budget = &Budget::new(ChunkSizer::output_budget());
         let dispatcher = Dispatcher {
-            threads: &self.threads,
+            threads: self.threads.as_deref(),
             workers: &self.workers,
             sizer: &self.sizer,
             turns: &self.turns,
             budget,
-            sender,
         };
         let framer = self.format.framing().map(|framing| Framer::new(framing, KeyedRouting::of(self.routing.clone())));
         let collector = Collector { sequencer: Sequencer::new(self.format.boxed_clone()), framer, consumer };
+        if self.threads.is_none() {
+            return run_in_turns(&dispatcher, scan, collector);
+        }
+        // The scan waits while as many chunks as are allowed are under way.
+        let (sender, items) = mpsc::sync_channel(self.sizer.in_flight());
         let label = PipelineLabel::current();
         std::thread::scope(|scope| {
             let scan_thread = scope.spawn(move || {
                 label.apply();
-                let outcome = scan(dispatcher.sizer, &mut |item| dispatcher.dispatch(item));
+                let outcome = scan(dispatcher.sizer, &mut |item| {
+                    sender.send(dispatcher.dispatch(item)).map_err(|_| Error::stopped())
+                });
                 let spent = clock_gettime(ClockId::ThreadCPUTime);
                 log::debug!("the scan took {}.{:06} s of processor time", spent.tv_sec, spent.tv_nsec / 1000);
                 outcome
@@ -117,19 +134,33 @@ impl WorkerPool {
     }
 }
 
+fn run_in_turns(
+    dispatcher: &Dispatcher,
+    scan: impl FnOnce(&ChunkSizer, EmitScanItem) -> Result<()>,
+    mut collector: Collector,
+) -> Result<(), PassError> {
+    let mut failure = None;
+    let scanned = scan(dispatcher.sizer, &mut |item| {
+        collector.take(dispatcher.dispatch(item)).map_err(|error| {
+            failure = Some(error);
+            Error::stopped()
+        })
+    });
+    failure.map_or_else(|| collector.finish(), Err).map_err(PassError::Downstream)?;
+    scanned.map_err(PassError::Scan)
+}
+
 /// What the scan's thread needs to start work.
 struct Dispatcher<'a> {
-    threads: &'a rayon::ThreadPool,
+    threads: Option<&'a rayon::ThreadPool>,
     workers: &'a Arc<Vec<Mutex<Worker>>>,
     sizer: &'a Arc<ChunkSizer>,
     turns: &'a Arc<Turns>,
     budget: &'a Arc<Budget>,
-    sender: SyncSender<DispatchedItem>,
 }
 
 impl Dispatcher<'_> {
-    /// Waits while as many chunks as are allowed are under way.
-    fn dispatch(&self, item: ScanItem) -> Result<()> {
+    fn dispatch(&self, item: ScanItem) -> DispatchedItem {
         let chunk = match (item.chunk, item.loaded) {
             (Some(chunk), _) => {
                 let part = chunk.part.clone();
@@ -140,8 +171,7 @@ impl Dispatcher<'_> {
             }
             (None, None) => None,
         };
-        let dispatched = DispatchedItem { chunk, resume_point: item.resume_point, follows_ddl: item.follows_ddl };
-        self.sender.send(dispatched).map_err(|_| Error::stopped())
+        DispatchedItem { chunk, resume_point: item.resume_point, follows_ddl: item.follows_ddl }
     }
 
     fn start(
@@ -155,7 +185,7 @@ impl Dispatcher<'_> {
         let turns = self.turns.clone();
         let workers = self.workers.clone();
         let sizer = self.sizer.clone();
-        self.threads.spawn_fifo(move || {
+        let job = move || {
             let thread = rayon::current_thread_index().unwrap_or(0);
             let mut worker = workers[thread].lock().unwrap_or_else(PoisonError::into_inner);
             let output = Queue::new(sender.clone(), worker_account, turns.take());
@@ -166,7 +196,11 @@ impl Dispatcher<'_> {
             });
             // The collector has gone only if the pass has failed already.
             let _ = sender.send(WorkerOutput::End(outcome));
-        });
+        };
+        match self.threads {
+            Some(threads) => threads.spawn_fifo(job),
+            None => job(),
+        }
         DispatchedChunk { queue, account, part }
     }
 }

@@ -1,29 +1,22 @@
 //! Runs the parts of the check in order, and prints a line for each.
 
-use std::path::Path;
-use std::time::Duration;
-
 use super::{loads, tables};
 use crate::base::error::{Error, Result};
-use crate::base::files::{try_file, try_folder};
+use crate::base::files::try_file;
 use crate::base::output::say;
 use crate::base::settings::Pairs;
 use crate::input::options::ReadOptions;
-use crate::messages::delivery::check_receiver;
-use crate::messages::sink::SinkContext;
+use crate::pipeline::destination::{RunContext, Tried};
 use crate::pipeline::driver::Beginning;
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::routing::Routing;
 use crate::pipeline::runtime;
-use crate::run::config::{self, NamedPairs, PollerConfig, Producer, ProducerKind, Resources};
+use crate::run::config::{self, NamedPairs, PollerConfig, Resources};
 use crate::run::dry_run::{self, DryRun};
 use crate::run::poller::Schedule;
 use crate::run::rewind::with_past_if_rewound;
 use crate::run::{outcomes, require_whole_log};
-use crate::state::{Checkpoint, Progress};
-use crate::tables::CopyContext;
-
-const LONGEST_PRODUCER_WAIT: Duration = Duration::from_secs(10);
+use crate::state::{Checkpoint, Progress, SharedStore, StateStore};
 
 #[derive(Default)]
 struct Report {
@@ -63,11 +56,11 @@ fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -
     let mut report = Report::default();
     report.line("settings", try_settings(pairs, claim).map(|()| "all are valid".into()))?;
 
-    let saved = config::state_folder(pairs).and_then(|folder| try_state(&folder));
+    let saved = config::state_store(pairs).and_then(|store| try_state(&*store));
     report.line("state", saved.as_ref().map(|saved| describe_state(&saved.progress)).map_err(Error::clone))?;
 
     let saved = saved.unwrap_or_default();
-    let receiver = try_producer(pairs, &saved);
+    let receiver = try_destination(pairs, &saved);
     let most_message_bytes = receiver.as_ref().map_or(usize::MAX, |receiver| receiver.most_message_bytes);
     let options = config::poller_options(pairs);
     let tried = options.clone().and_then(|options| try_source(pairs, options, &saved, most_message_bytes));
@@ -80,9 +73,9 @@ fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -
         say(format!("warn  {:9} {warning}", "schema"))?;
     }
 
-    if let Ok(TriedSource { schedule, options, beginning, dry_run }) = &tried {
+    if let Ok(TriedSource { schedule, store, options, beginning, dry_run }) = &tried {
         let mut costs = Vec::new();
-        if let Some(outcome) = loads::examine(schedule, options, beginning, dry_run, &mut costs).transpose() {
+        if let Some(outcome) = loads::examine(schedule, options, store, beginning, dry_run, &mut costs).transpose() {
             report.line("snapshot", outcome)?;
         }
         for cost in costs {
@@ -104,69 +97,36 @@ fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -
 fn try_settings(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -> Result<()> {
     let config = PollerConfig::new(pairs, true, false)?;
     claim(&config)?;
-    config::worker_pool(pairs, &config.options, config.format, &Routing::None)?;
-    let files = [
-        ("METRICS_FILE", config.monitoring.own.metrics_file),
-        ("DEAD_LETTER_FILE", config.schedule.delivery.dead_letter_file),
-    ];
-    for (name, path) in files {
-        if let Some(Err(error)) = path.as_deref().map(try_file) {
-            let problem = format!("it cannot be written: {error}; expected a file in a folder that binferry can write");
-            return Err(pairs.invalid(name, problem));
-        }
+    // The destination's own file is tried with the destination.
+    let mut files = config.destination.files();
+    files.retain(|&(name, _)| name != "PRODUCER_HOST");
+    for (name, path) in
+        config.monitoring.own.metrics_file.as_deref().map(|path| ("METRICS_FILE", path)).into_iter().chain(files)
+    {
+        try_file(path).map_err(|error| {
+            pairs.invalid(
+                name,
+                format!("it cannot be written: {error}; expected a file in a folder that binferry can write"),
+            )
+        })?;
     }
     Ok(())
 }
 
-struct TriedReceiver {
-    description: String,
-    most_message_bytes: usize,
-}
-
-fn try_producer(pairs: &Pairs, saved: &Checkpoint) -> Result<TriedReceiver> {
-    let producer = Producer::new(pairs)?;
-    producer.require_own_state(&config::state_folder(pairs)?, &saved.delivered)?;
-    let Producer { kind, mut settings, .. } = producer;
-    settings.timeout = settings.timeout.min(LONGEST_PRODUCER_WAIT);
+fn try_destination(pairs: &Pairs, saved: &Checkpoint) -> Result<Tried> {
+    let destination = config::destination(pairs)?;
+    destination.require_own_state(&*config::state_store(pairs)?, &saved.delivered)?;
     let runtime = runtime::start()?;
-    let config = match kind {
-        ProducerKind::Sink(config) => config,
-        ProducerKind::Copy(config) => {
-            let options = config::read_options(pairs)?;
-            let context =
-                CopyContext { config, options, metrics: SharedMetrics::default(), runtime: runtime.handle().clone() };
-            return Ok(TriedReceiver {
-                description: crate::tables::check(&context, saved)?,
-                most_message_bytes: usize::MAX,
-            });
-        }
-    };
-    let context = SinkContext {
-        settings,
-        runtime: runtime.handle().clone(),
-        metrics: SharedMetrics::default(),
-        state_folder: None,
-    };
-    let mut sink = config.build(&context)?;
-    let accepted_gaps = config::read_options(pairs).map(|options| options.reader.accepted_gaps).unwrap_or_default();
-    let outcome = config.check(&mut *sink, context.settings.timeout).and_then(|()| match &saved.delivered.sink {
-        Some(position) => check_receiver(&mut *sink, position, &saved.delivered, &accepted_gaps).map(drop),
-        None => Ok(()),
-    });
-    let most_message_bytes = sink.limits().message_bytes;
-    sink.close();
-    outcome.map(|()| TriedReceiver { description: sink.describe(), most_message_bytes })
+    // A sink can be tried though a filter is wrong.
+    let options = config::read_options(pairs)
+        .or_else(|error| if config::is_copy(pairs) { Err(error) } else { Ok(ReadOptions::default()) })?;
+    destination
+        .check(&RunContext { options, metrics: SharedMetrics::default(), runtime: runtime.handle().clone() }, saved)
 }
 
-fn try_state(folder: &Path) -> Result<Checkpoint> {
-    let existing = folder.ancestors().find(|path| path.is_dir()).unwrap_or(".".as_ref());
-    try_folder(existing).map_err(|error| {
-        Error::usage(format!(
-            "cannot write in {}: {error}; STATE_DIR must be a folder with room that binferry can write",
-            existing.display()
-        ))
-    })?;
-    Ok(Checkpoint::load(folder)?.unwrap_or_default())
+fn try_state(store: &dyn StateStore) -> Result<Checkpoint> {
+    store.try_writing()?;
+    Ok(Checkpoint::load(store)?.unwrap_or_default())
 }
 
 fn describe_state(saved: &Progress) -> String {
@@ -181,6 +141,7 @@ fn describe_state(saved: &Progress) -> String {
 
 struct TriedSource {
     schedule: Schedule,
+    store: SharedStore,
     options: ReadOptions,
     beginning: Beginning,
     dry_run: DryRun,
@@ -190,27 +151,24 @@ fn try_source(
     pairs: &Pairs,
     mut options: ReadOptions,
     saved: &Checkpoint,
-    receivers_limit: usize,
+    most_message_bytes: usize,
 ) -> Result<TriedSource> {
     options.reader.requires_start = true;
     let schedule = config::schedule(pairs, true, false)?;
     let name_case = options.schema.name_case()?;
-    let resume_point = match &schedule.state_folder {
-        Some(folder) => saved.resume_point(folder, &options.reader.keys, name_case)?,
-        None => None,
-    };
+    let store = config::state_store(pairs)?;
+    let resume_point = saved.resume_point(&*store, &options.reader.keys, name_case)?;
     let dump = schedule.loads.dump.as_deref();
     require_whole_log(&options, name_case)?;
     let start = schedule.start.resolve(resume_point.is_none(), &options)?;
     let mut beginning = Beginning::find(resume_point, &saved.delivered, start.as_ref(), dump, &options, name_case)?;
-    let options = with_past_if_rewound(&options, &saved.progress, schedule.state_folder.as_deref())?;
+    let options = with_past_if_rewound(&options, &saved.progress, Some(&store))?;
     beginning.check_rules(&schedule.source, &options)?;
-    let pool = config::worker_pool(pairs, &options, config::poller_format(pairs)?, &Routing::None)?;
-    let stops_at_large_message = schedule.delivery.dead_letter_file.is_none() && !config::is_copy(pairs);
-    let limit =
-        if stops_at_large_message { receivers_limit.min(schedule.delivery.max_message_bytes) } else { usize::MAX };
-    let dry_run = dry_run::run(&schedule.source, &options, &beginning, &pool, limit)?;
-    Ok(TriedSource { schedule, options, beginning, dry_run })
+    let format =
+        config::destination(pairs).map(|destination| destination.format()).or_else(|_| config::output_format(pairs))?;
+    let pool = config::worker_pool(pairs, &options, format, &Routing::None)?;
+    let dry_run = dry_run::run(&schedule.source, &options, &beginning, &pool, most_message_bytes)?;
+    Ok(TriedSource { schedule, store, options, beginning, dry_run })
 }
 
 fn describe_source(dry_run: &DryRun) -> String {

@@ -6,13 +6,14 @@ use crate::pipeline::driver::Beginning;
 use crate::pipeline::load::{Preflight, Snapshot};
 use crate::run::dry_run::DryRun;
 use crate::run::poller::Schedule;
-use crate::state::RequestFolder;
 use crate::state::loads::{Request, RequestId};
+use crate::state::{Requests, SharedStore};
 
 /// `None` if no load is due. What a load costs beyond its reads is added to `costs`.
 pub fn examine(
     schedule: &Schedule,
     options: &ReadOptions,
+    store: &SharedStore,
     beginning: &Beginning,
     dry_run: &DryRun,
     costs: &mut Vec<String>,
@@ -23,8 +24,7 @@ pub fn examine(
         facts.push(format!("the dump is whole, with {} tables", dump.schema.tables().count()));
         dump.whole_tables().for_each(|name| schema.set_complete(name, true));
     }
-    let mut requests =
-        schedule.state_folder.as_deref().map_or(Ok(Vec::new()), |folder| RequestFolder::of(folder).list())?;
+    let mut requests = Requests::of(store).list()?;
     requests.retain(|request| !request.skips_initial);
     let loads_all = schedule.loads.snapshot == Snapshot::Initial;
     if loads_all || !requests.is_empty() {

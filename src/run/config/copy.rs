@@ -8,37 +8,45 @@ use super::options::FilterSettings;
 use super::source::database;
 use super::state::client_id;
 use crate::base::error::Result;
+use crate::base::settings::producer_url::scheme_of;
 use crate::base::settings::{Pairs, names_of};
 use crate::change::{FormatNeeds, Policy, Statements};
 use crate::input::options::ReadOptions;
-use crate::messages::sink::Destination;
 use crate::tables::CopyConfig;
-use crate::tables::target::{CopySettings, TargetConfig};
+use crate::tables::source::ServerSource;
+use crate::tables::target::{CopySettings, TARGETS, TargetKind, TargetUrl};
 
 /// Each would leave the copy without some of the source's rows or changes.
 const REFUSED: &[&str] = &["INCLUDE_OPERATIONS", "CHANGED_COLUMNS", "SNAPSHOT_FILE"];
 
-pub fn is_copy(pairs: &Pairs) -> bool {
-    let scheme = pairs
-        .get("PRODUCER_HOST")
-        .and_then(|url| url.trim().split_once("://"))
-        .map(|(scheme, _)| scheme.to_lowercase());
-    scheme.is_some_and(|scheme| TargetConfig::SCHEMES.contains(&scheme.as_str()))
+fn target_kind(pairs: &Pairs) -> Option<&'static TargetKind> {
+    let scheme = scheme_of(pairs.get("PRODUCER_HOST")?);
+    TARGETS.iter().find(|kind| kind.schemes.contains(&scheme.as_str()))
 }
 
-pub fn copy_config(destination: &Destination) -> Result<CopyConfig> {
-    let pairs = destination.pairs;
+pub fn is_copy(pairs: &Pairs) -> bool {
+    target_kind(pairs).is_some()
+}
+
+/// Fails if the destination is no copy.
+pub fn copy_config(pairs: &Pairs) -> Result<CopyConfig> {
+    let problem = "only a copy can be verified; expected a mariadb://, mysql:// or postgres:// URL";
+    let kind = target_kind(pairs).ok_or_else(|| pairs.invalid("PRODUCER_HOST", problem))?;
     if let Some(name) = REFUSED.iter().find(|name| pairs.is_set(name)) {
         return Err(
             pairs.invalid(name, "a copy loads its tables from the server, and takes all their changes; remove it")
         );
     }
+    let settings: CopySettings = pairs.parse()?;
+    let text = pairs.get("PRODUCER_HOST").unwrap_or_default().trim();
+    let target = (kind.configure)(&TargetUrl { text, settings: &settings, pairs })?;
+    let server =
+        database(pairs)?.ok_or_else(|| pairs.invalid("DATABASE_HOST", "a copy needs it, to load the tables"))?;
     Ok(CopyConfig {
-        target: TargetConfig::new(destination)?,
-        source: database(pairs)?
-            .ok_or_else(|| pairs.invalid("DATABASE_HOST", "a copy needs it, to load the tables"))?,
+        target,
+        open_source: Arc::new(move || Box::new(ServerSource::new(&server))),
         client: client_id(pairs)?,
-        takes_over: pairs.parse::<CopySettings>()?.copy_take_over,
+        takes_over: settings.copy_take_over,
         rules: rules_fingerprint(pairs),
         layouts: Default::default(),
     })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::options::read_options;
 use super::source::source_settings;
-use super::state::state_folder;
+use super::state::state_store;
 use crate::base::error::Result;
 use crate::base::settings::Pairs;
 use crate::input::options::{PastSchemas, ReadOptions};
@@ -20,7 +20,7 @@ pub fn inspection_options(pairs: &Pairs) -> Result<ReadOptions> {
     if let Some(server) = &mut options.schema.server {
         server.replica_id = NO_REPLICA;
     }
-    match state_folder(pairs).and_then(|folder| StoredArchive::open(&folder)) {
+    match state_store(pairs).and_then(|store| StoredArchive::open(&store)) {
         Ok(None) => {}
         Ok(Some(archive)) => {
             options.schema.past = Some(PastSchemas { archive: Arc::new(archive), restores_loads: false })

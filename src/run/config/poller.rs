@@ -8,21 +8,23 @@ use super::copy::{copy_options, is_copy};
 use super::inspection::inspection_options;
 use super::monitoring::Monitoring;
 use super::options::read_options;
-use super::output::output_format;
-use super::producer::{Producer, ProducerKind};
+use super::output::{WorkerSettings, output_format};
+use super::producer::destination;
 use super::snapshot::{bootstrap_settings, load_settings};
 use super::source::source_settings;
-use super::state::{client_id, state_folder};
+use super::state::{client_id, state_store};
 use crate::base::error::{Error, Result};
 use crate::base::settings::Pairs;
 use crate::base::settings::value::{duration, flag, parsed};
 use crate::input::options::ReadOptions;
+use crate::messages::delivery::DeliverySettings;
+use crate::pipeline::destination::DestinationConfig;
 use crate::pipeline::driver::Start;
-use crate::pipeline::format::AnyFormat;
 use crate::pipeline::load::{Bootstrapper, Snapshot};
 use crate::pipeline::retry::RetryPolicy;
 use crate::run::StartChoice;
 use crate::run::poller::Schedule;
+use crate::state::SharedStore;
 
 #[derive(Deserialize)]
 #[serde(default)]
@@ -65,7 +67,6 @@ impl Default for ScheduleSettings {
 pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
     let settings: ScheduleSettings = pairs.parse()?;
     let source = source_settings(pairs)?;
-    let state_folder = state_folder(pairs)?;
     let saves_state = !replay && !settings.replay;
     let loads = load_settings(pairs)?;
     let maxwell_tables = bootstrap_settings(pairs, client_id(pairs)?)?;
@@ -80,26 +81,15 @@ pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
     };
     Ok(Schedule {
         source,
-        state_folder: saves_state.then_some(state_folder),
         start,
-        feeds_receiver: false,
         interval: (!once).then_some(settings.execute_interval),
         // The poller waits for ever. A single pass must end, so that the next one can start.
         retry: RetryPolicy { timeout: once.then_some(settings.retry_timeout), fixed_pause: None },
         is_monitored: false,
-        delivery: pairs.parse()?,
         // A replay must not mark another run's requests as done.
         bootstrap: maxwell_tables.filter(|_| saves_state && loads.bootstrapper != Bootstrapper::None),
         loads,
     })
-}
-
-/// The format that the poller writes in.
-pub fn poller_format(pairs: &Pairs) -> Result<Box<dyn AnyFormat>> {
-    match Producer::new(pairs).map(|producer| producer.kind) {
-        Ok(ProducerKind::Copy(copy)) => Ok(Box::new(copy.format())),
-        _ => output_format(pairs),
-    }
 }
 
 /// How a poller with a state reads the log. A wrong PRODUCER_HOST does not keep them from being had.
@@ -115,45 +105,31 @@ fn fit_to_poller(pairs: &Pairs, options: ReadOptions) -> Result<ReadOptions> {
 
 /// Every setting of a run, validated before anything is opened.
 pub struct PollerConfig {
-    pub producer: Producer,
+    pub destination: Box<dyn DestinationConfig>,
+    /// `None` for a replay, which reads and writes no state.
+    pub store: Option<SharedStore>,
     pub options: ReadOptions,
-    pub format: Box<dyn AnyFormat>,
     pub schedule: Schedule,
     pub monitoring: Monitoring,
+    pub workers: WorkerSettings,
+    pub shutdown_timeout: Duration,
 }
 
 impl PollerConfig {
     pub fn new(pairs: &Pairs, once: bool, replay: bool) -> Result<Self> {
-        let producer = Producer::new(pairs)?;
+        let destination = destination(pairs)?;
         let monitoring = Monitoring::new(pairs)?;
-        let schedule = Schedule {
-            is_monitored: monitoring.is_live(),
-            feeds_receiver: !producer.is_viewer,
-            ..schedule(pairs, once, replay)?
-        };
-        let is_replay = schedule.state_folder.is_none();
+        let schedule = Schedule { is_monitored: monitoring.is_live(), ..schedule(pairs, once, replay)? };
+        let is_replay = replay || pairs.parse::<ScheduleSettings>()?.replay;
+        let store = Some(state_store(pairs)?).filter(|_| !is_replay);
         let options = if is_replay { inspection_options(pairs)? } else { read_options(pairs)? };
         let options = fit_to_poller(pairs, options)?;
-        if let ProducerKind::Copy(copy) = &producer.kind {
-            if is_replay {
-                return Err(Error::usage(
-                    "a copy takes each change once, so it has no replay; `binferry snapshot` loads a table again",
-                ));
-            }
-            let format = Box::new(copy.format());
-            return Ok(Self { producer, options, format, schedule, monitoring });
+        if is_replay && is_copy(pairs) {
+            return Err(Error::usage(
+                "a copy takes each change once, so it has no replay; `binferry snapshot` loads a table again",
+            ));
         }
-        let format = output_format(pairs)?;
-        if let Some(taken) =
-            producer.sink().and_then(|sink| sink.encoding()).filter(|taken| *taken != format.encoding())
-        {
-            let problem = format!(
-                "it writes {}, and this PRODUCER_HOST takes {}",
-                format.encoding().media_type,
-                taken.media_type
-            );
-            return Err(pairs.invalid("OUTPUT_FORMAT", problem));
-        }
-        Ok(Self { producer, options, format, schedule, monitoring })
+        let shutdown_timeout = pairs.parse::<DeliverySettings>()?.shutdown_timeout;
+        Ok(Self { destination, store, options, schedule, monitoring, workers: pairs.parse()?, shutdown_timeout })
     }
 }

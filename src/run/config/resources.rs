@@ -23,15 +23,12 @@ enum Resource {
 
 impl Resources {
     pub fn claim(&mut self, pipeline: &str, config: &PollerConfig) -> Result<()> {
-        let paths = [
-            ("CLIENT_ID or STATE_DIR", config.schedule.state_folder.as_deref()),
-            ("PRODUCER_HOST", config.producer.sink().and_then(|sink| sink.file())),
-            ("DEAD_LETTER_FILE", config.schedule.delivery.dead_letter_file.as_deref()),
-        ];
-        for (setting, path) in paths {
-            if let Some(path) = path.map(resolved) {
-                self.claim_one(pipeline, &path.display().to_string(), Resource::Path(path), setting)?;
-            }
+        let folder = config.store.as_ref().and_then(|store| store.local_folder());
+        for (setting, path) in
+            folder.map(|folder| ("CLIENT_ID or STATE_DIR", folder)).into_iter().chain(config.destination.files())
+        {
+            let path = resolved(path);
+            self.claim_one(pipeline, &path.display().to_string(), Resource::Path(path), setting)?;
         }
         if let Location::Server(server) = &config.schedule.source.location
             && server.replica_id != 0

@@ -16,13 +16,13 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const CALM: Duration = Duration::from_secs(600);
 
 impl LoadHistory {
-    fn count(self) -> u32 {
-        if self.begun_at.elapsed() > CALM { 0 } else { self.loads }
+    fn count(self, now: Instant) -> u32 {
+        if now - self.begun_at > CALM { 0 } else { self.loads }
     }
 
-    fn must_pause(self) -> bool {
-        let Some(doublings) = self.count().checked_sub(LOADS_WITHOUT_PAUSE) else { return false };
-        self.begun_at.elapsed() < (FIRST_PAUSE * 2u32.pow(doublings.min(16))).min(LONGEST_PAUSE)
+    fn must_pause(self, now: Instant) -> bool {
+        let Some(doublings) = self.count(now).checked_sub(LOADS_WITHOUT_PAUSE) else { return false };
+        now - self.begun_at < (FIRST_PAUSE * 2u32.pow(doublings.min(16))).min(LONGEST_PAUSE)
     }
 }
 
@@ -36,11 +36,12 @@ impl Session {
             self.check_masks(&name);
             self.warn_of_cascades(&name)?;
         }
-        while let Some(request) = self.first_due() {
+        let now = self.context.options.clock.now();
+        while let Some(request) = self.first_due(now) {
             let name = &request.table;
             if self.source.may_have_table(name)? {
-                let loads = self.load_histories.get(name).map_or(0, |history| history.count()) + 1;
-                self.load_histories.insert(name.clone(), LoadHistory { loads, begun_at: Instant::now() });
+                let loads = self.load_histories.get(name).map_or(0, |history| history.count(now)) + 1;
+                self.load_histories.insert(name.clone(), LoadHistory { loads, begun_at: now });
                 return Ok(Some(request));
             }
             // If it was only renamed, the log will bring its new name, and that gets a load.
@@ -52,7 +53,7 @@ impl Session {
     }
 
     /// Those that have had the fewest loads come first, so that none waits for ever.
-    fn first_due(&self) -> Option<Request> {
+    fn first_due(&self, now: Instant) -> Option<Request> {
         let due: Vec<_> = self.tables.records().filter(|record| self.is_due(record)).collect();
         self.context.metrics.lock().waiting_loads = due.len().saturating_sub(1);
         let history = |record: &TableRecord| self.load_histories.get(&record.name).copied();
@@ -62,9 +63,9 @@ impl Session {
                 record.cascades.iter().map(|cascade| &cascade.parent).filter(|parent| **parent != record.name);
             parents.filter_map(|parent| self.tables.get(parent)).any(|parent| self.is_due(parent))
         };
-        let ready = due.into_iter().filter(|record| !history(record).is_some_and(LoadHistory::must_pause));
+        let ready = due.into_iter().filter(|record| !history(record).is_some_and(|history| history.must_pause(now)));
         let record = ready.min_by_key(|record| {
-            (history(record).map_or(0, LoadHistory::count), waits_for_parent(record), &record.name)
+            (history(record).map_or(0, |history| history.count(now)), waits_for_parent(record), &record.name)
         })?;
         let in_one_piece = matches!(record.state, State::Pending { in_one_piece: true, .. });
         Some(Request { in_one_piece, ..Request::new(RequestId::Initial, record.name.clone()) })

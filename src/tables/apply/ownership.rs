@@ -47,7 +47,7 @@ impl Session {
 
     /// Claims every table that the source has and the filters pass. Returns how many there are.
     pub(super) fn survey(&mut self) -> Result<usize> {
-        let mut names = known_tables(self.source.catalog()?, &self.schema, &self.context.options)?;
+        let mut names = known_tables(self.source.names()?, &self.schema, &self.context.options);
         names =
             names.iter().map(|name| self.schema.key(name).into_owned()).filter(|name| self.is_copied(name)).collect();
         names.sort();

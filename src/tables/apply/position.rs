@@ -4,7 +4,8 @@ use super::session::Session;
 use super::setback::Outcome;
 use super::tables::Tables;
 use crate::base::error::{Error, Remedy, Result};
-use crate::tables::ledger::{Ledger, PositionRow, Stamp, State};
+use crate::state::Stamp;
+use crate::tables::ledger::{Ledger, PositionRow, State};
 
 /// Who writes.
 pub struct Identity {

@@ -86,7 +86,7 @@ impl Session {
             let Some(table) = self.tables.followed(name) else { continue };
             let tuples: Vec<_> = images.iter().map(|(_, tuple)| *tuple).collect();
             let whole =
-                Generator::new(&table.shape).map(|generator| generator.fill(&mut self.source, &tuples)).transpose()?;
+                Generator::new(&table.shape).map(|generator| generator.fill(&mut *self.source, &tuples)).transpose()?;
             let Some(whole) = whole.flatten() else {
                 self.reload_in_one_piece(
                     name,

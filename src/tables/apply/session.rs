@@ -8,17 +8,19 @@ use super::net_changes::NetChanges;
 use super::setback::{Outcome, Setback};
 use super::tables::{Link, Tables};
 use crate::base::error::{Error, Remedy, Result};
+use crate::base::random;
 use crate::schema::Schema;
 use crate::schema::sql::TableName;
+use crate::state::Stamp;
 use crate::tables::context::CopyContext;
-use crate::tables::ledger::{CopyPosition, Ledger, Stamp, State, random_id};
+use crate::tables::ledger::{CopyPosition, Ledger, State};
 use crate::tables::source::{Source, SourceTraits};
 use crate::tables::target::Target;
 
 pub struct Session {
     pub(super) context: CopyContext,
     pub(super) target: Box<dyn Target>,
-    pub(super) source: Source,
+    pub(super) source: Box<dyn Source>,
     pub(super) source_traits: SourceTraits,
     pub(super) ledger: Ledger,
     /// What the next commit writes.
@@ -64,8 +66,8 @@ impl Session {
     /// Fails if the two servers cannot serve a copy. It makes the ledger, and claims nothing yet.
     pub fn connect(context: &CopyContext, stamp: &Stamp, schema: Arc<Schema>) -> Result<Self> {
         let mut target = context.connect()?;
-        let mut source = Source::new(&context.config.source);
-        let mark = format!("binferry-{}", random_id());
+        let mut source = (context.config.open_source)();
+        let mark = format!("binferry-{}", random::id());
         target.mark_server(&mark)?;
         let source_traits = source.inspect(&mark)?;
         Ledger::create(&mut *target)?;
@@ -167,7 +169,7 @@ impl Session {
 
     /// A large transaction has no commit for long, and is no standstill.
     pub(super) fn note_progress(&self) {
-        self.context.metrics.lock().last_progress = Some(Instant::now());
+        self.context.metrics.lock().note_progress();
     }
 
     pub(super) fn is_copied(&self, name: &TableName) -> bool {

@@ -4,5 +4,5 @@
 mod records;
 mod tables;
 
-pub use records::{CopyPosition, Stamp, State, TableRecord, random_id};
+pub use records::{CopyPosition, State, TableRecord};
 pub use tables::{Ledger, PositionRow};

@@ -1,41 +1,14 @@
 //! The ledger's JSON. All of this is a stored format.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use crate::binlog::position::{Coordinates, GtidSet};
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Cascade;
-use crate::state::{ResumePoint, SinkPosition};
+use crate::state::{ResumePoint, Stamp};
 use crate::tables::model::Shape;
-
-pub fn random_id() -> String {
-    format!("{:016x}", RandomState::new().hash_one(SystemTime::now()))
-}
-
-/// Ties a state folder to a target's position. The checkpoint has it as the sink's position.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    /// Random, and the same for as long as the folder is.
-    pub state_id: String,
-    /// Counts the commits that moved the target's position.
-    pub commits: u64,
-}
-
-impl Stamp {
-    /// That of a state that has no copy yet.
-    pub fn fresh() -> Self {
-        Self { state_id: random_id(), commits: 0 }
-    }
-
-    /// `None` unless the state is a copy's.
-    pub fn of(position: Option<&SinkPosition>) -> Option<Self> {
-        Self::deserialize(position?).ok()
-    }
-}
 
 /// The target has every change up to here, and none after it.
 #[derive(Debug, Clone, Serialize, Deserialize)]

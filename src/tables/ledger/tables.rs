@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::records::{CopyPosition, TableRecord, random_id};
+use super::records::{CopyPosition, TableRecord};
 use crate::base::error::{Error, Remedy, Result};
+use crate::base::random;
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::{DataType, IndexKind, KeyPart};
 use crate::tables::model::{Cell, Column, Index, Shape, Tuple};
@@ -115,7 +116,7 @@ impl Ledger {
     /// Returns whether the position is still this run's. If not, the transaction must not be committed.
     pub fn write_position(&self, target: &mut dyn Target, run: &str, position: &CopyPosition) -> Result<bool> {
         // MariaDB counts a row only if it changes.
-        let write_id = random_id();
+        let write_id = random::id();
         let sql = format!(
             "UPDATE {} SET write_id = '{write_id}', {} = {} WHERE client = {} AND run = {}",
             target.table_name(&name_of(POSITIONS)),
@@ -158,7 +159,7 @@ impl Ledger {
         // A long value would go to the room that InnoDB keeps in reserve.
         let filling = "x".repeat(1500);
         for _ in 0..TRIAL_ROWS {
-            insert(target, TABLES, [&random_id(), "", "", &filling])?;
+            insert(target, TABLES, [&random::id(), "", "", &filling])?;
         }
         Ok(target.roll_back()?)
     }

@@ -1,10 +1,9 @@
 //! The columns and indexes that a table has in a copy. The target's ledger holds them, so they are a stored format.
 
-use std::hash::{BuildHasher, RandomState};
-
 use serde::{Deserialize, Serialize};
 
 use super::column::{Column, MaskKind};
+use crate::base::random;
 use crate::binlog::charset::Charset;
 use crate::change::TablePlan;
 use crate::schema::TableDef;
@@ -58,7 +57,7 @@ impl Layout {
 
 impl Index {
     pub fn new(name: &str, kind: IndexKind, parts: Vec<KeyPart>) -> Self {
-        Self { name: name.to_owned(), kind, parts, id: RandomState::new().hash_one(0) as u32 }
+        Self { name: name.to_owned(), kind, parts, id: random::number() as u32 }
     }
 
     pub fn has_column(&self, name: &str) -> bool {

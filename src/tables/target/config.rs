@@ -1,107 +1,94 @@
 //! From `PRODUCER_HOST` to a target.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 use tokio::runtime::Handle;
 use url::Url;
 
 use super::contract::Target;
-use super::mysql::MySql;
-use super::postgres::Postgres;
 use crate::base::error::Result;
 use crate::base::settings::Secret;
+use crate::base::settings::producer_url::ProducerUrl;
 use crate::base::settings::url::unescaped;
-use crate::base::settings::value::{choose, expand_home, flag};
+use crate::base::settings::value::{choose, duration, expand_home, flag};
 use crate::base::tls::Tls;
 use crate::change::Warnings;
 use crate::input::source::server::{self, SslMode};
-use crate::messages::sink::Destination;
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(default)]
 pub struct CopySettings {
     #[serde(deserialize_with = "flag")]
     pub copy_take_over: bool,
+    #[serde(rename = "producer_timeout", deserialize_with = "duration")]
+    pub timeout: Duration,
 }
 
-#[derive(Clone)]
-pub struct TargetConfig {
-    server: server::Settings,
-    kind: Kind,
+impl Default for CopySettings {
+    fn default() -> Self {
+        Self { copy_take_over: false, timeout: Duration::from_secs(30) }
+    }
 }
 
-#[derive(Clone)]
-enum Kind {
-    /// With the one database that all tables go to, if there is one.
-    MySql(Option<String>),
-    Postgres {
-        database: String,
-        tls: Tls,
-    },
+pub type TargetUrl<'a> = ProducerUrl<'a, CopySettings>;
+
+/// A target whose settings are valid.
+pub trait TargetConfig: Send + Sync {
+    /// Its name in log lines, without its secrets.
+    fn describe(&self) -> String;
+
+    /// Whether it stores every value as the source does. If not, it gets text in UTF-8, and `verify` allows for the
+    /// substitutes that PostgreSQL needs.
+    fn keeps_values(&self) -> bool;
+
+    fn connect(&self, runtime: &Handle, warnings: &Arc<Warnings>) -> Result<Box<dyn Target>>;
 }
 
-impl TargetConfig {
-    pub const SCHEMES: &[&str] = &["mysql", "mariadb", "postgres", "postgresql"];
+pub struct TargetKind {
+    /// In lower case.
+    pub schemes: &'static [&'static str],
+    /// Checks the URL, and connects to nothing.
+    pub configure: fn(&TargetUrl) -> Result<Arc<dyn TargetConfig>>,
+}
 
-    pub fn new(destination: &Destination) -> Result<Self> {
-        let url = destination.url()?;
-        let is_postgres = url.scheme().starts_with("postgres");
-        let expected = if is_postgres {
-            "expected postgres://user:password@host:5432/database"
-        } else {
-            "expected mariadb://user:password@host:3306"
-        };
+/// What the URL of a database server gives.
+pub(super) struct ServerAddress {
+    pub server: server::Settings,
+    pub database: Option<String>,
+    pub tls: Tls,
+}
+
+impl ServerAddress {
+    /// `expected` shows the URL's form in an error.
+    pub fn of(given: &TargetUrl, default_port: u16, expected: &str) -> Result<Self> {
+        let url = given.url()?;
         let host = url.host_str().filter(|host| !host.contains(',') && !url.username().is_empty());
-        let host = host.ok_or_else(|| destination.invalid(format!("it must have a user and one host; {expected}")))?;
-        let database = Some(unescaped(url.path().trim_matches('/'))).filter(|name| !name.is_empty());
-        let pairs = destination.pairs;
-        let tls = Tls::load(pairs)?;
+        let host = host.ok_or_else(|| given.invalid(format!("it must have a user and one host; {expected}")))?;
+        let tls = Tls::load(given.pairs)?;
         let server = server::Settings {
             host: host.trim_matches(['[', ']']).to_owned(),
-            port: url.port().unwrap_or(if is_postgres { 5432 } else { 3306 }),
+            port: url.port().unwrap_or(default_port),
             user: unescaped(url.username()),
             password: Secret::new(unescaped(url.password().unwrap_or_default())),
-            ssl_mode: ssl_mode(&url, tls.authority.is_some()).map_err(|problem| destination.invalid(problem))?,
-            ssl_ca: pairs.get("PRODUCER_CA_FILE").map(expand_home),
+            ssl_mode: ssl_mode(&url, tls.authority.is_some()).map_err(|problem| given.invalid(problem))?,
+            ssl_ca: given.pairs.get("PRODUCER_CA_FILE").map(expand_home),
             replica_id: 0,
-            timeout: destination.settings.timeout,
+            timeout: given.settings.timeout,
         };
-        let kind = if is_postgres {
-            Kind::Postgres {
-                database: database.ok_or_else(|| destination.invalid(format!("it names no database; {expected}")))?,
-                tls,
-            }
-        } else if tls.identity.is_some() {
-            return Err(
-                pairs.invalid("PRODUCER_CERT_FILE", "binferry shows no certificate to MariaDB or MySQL; remove it")
-            );
-        } else {
-            Kind::MySql(database)
-        };
-        Ok(Self { server, kind })
-    }
-
-    pub fn is_postgres(&self) -> bool {
-        matches!(self.kind, Kind::Postgres { .. })
+        Ok(Self {
+            server,
+            database: Some(unescaped(url.path().trim_matches('/'))).filter(|name| !name.is_empty()),
+            tls,
+        })
     }
 
     pub fn describe(&self) -> String {
-        match &self.kind {
-            Kind::MySql(None) => format!("the copy on {}", self.server.address()),
-            Kind::MySql(Some(database)) | Kind::Postgres { database, .. } => {
-                format!("the copy in {} on {}", database.escape_debug(), self.server.address())
-            }
+        match &self.database {
+            None => format!("the copy on {}", self.server.address()),
+            Some(database) => format!("the copy in {} on {}", database.escape_debug(), self.server.address()),
         }
-    }
-
-    pub fn connect(&self, runtime: &Handle, warnings: &Arc<Warnings>) -> Result<Box<dyn Target>> {
-        Ok(match &self.kind {
-            Kind::MySql(database) => Box::new(MySql::connect(&self.server, database.clone())?),
-            Kind::Postgres { database, tls } => {
-                Box::new(Postgres::connect(&self.server, database, tls, runtime, warnings.clone())?)
-            }
-        })
     }
 }
 

@@ -8,5 +8,10 @@ mod postgres;
 mod silence;
 
 pub use condition::{MOST_TUPLES, any_of};
-pub use config::{CopySettings, TargetConfig};
+pub use config::{CopySettings, TargetConfig, TargetKind, TargetUrl};
 pub use contract::{Attempt, Failure, Spelling, Target};
+
+pub const TARGETS: &[TargetKind] = &[
+    TargetKind { schemes: &["mysql", "mariadb"], configure: mysql::configure },
+    TargetKind { schemes: &["postgres", "postgresql"], configure: postgres::configure },
+];

@@ -25,14 +25,15 @@ pub struct Sides<'a> {
     pub plan: TablePlan,
     /// What the target should have, by that plan.
     pub shape: Shape,
-    pub is_postgres: bool,
+    pub has_substitutes: bool,
 }
 
 impl Sides<'_> {
     pub fn read(self, of_source: &mut dyn Digest, of_target: &mut dyn Digest, show: ShowProgress) -> Result<()> {
-        let Self { source, target, plan, shape, is_postgres } = self;
+        let Self { source, target, plan, shape, has_substitutes } = self;
         std::thread::scope(|scope| {
-            let reading = scope.spawn(|| read_source(source, &plan, Feeder::new(&shape, is_postgres, of_source), show));
+            let reading =
+                scope.spawn(|| read_source(source, &plan, Feeder::new(&shape, has_substitutes, of_source), show));
             let mut feeder = Feeder::new(&shape, false, of_target);
             let selected = target.select(&plan.name, &shape.columns.iter().collect::<Vec<_>>(), b"", &mut |row| {
                 feeder.feed(row);

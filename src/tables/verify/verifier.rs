@@ -1,7 +1,7 @@
 //! Takes snapshots of a table on both servers at one position, and comes to a verdict that no race can have caused.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,19 +9,18 @@ use super::difference::{Difference, RowDifferences};
 use super::digest::{Buckets, Digest, Keys};
 use super::sides::{ShowProgress, Sides};
 use crate::base::error::{Error, Remedy, Result};
-use crate::base::files::shown_in_full;
 use crate::change::TablePlan;
+use crate::input::source::server;
 use crate::input::source::server::Catalog;
 use crate::pipeline::load::TableSnapshot;
 use crate::pipeline::retry::{RetryPolicy, Waiter};
-use crate::schema::layout::RowLayout;
 use crate::schema::sql::TableName;
-use crate::schema::{NameCase, Printer, Record, Schema, TableDef};
+use crate::schema::{NameCase, Printer, Schema, TableDef};
 use crate::state::loads::{Outcome, RequestId};
-use crate::state::{Checkpoint, RequestFolder};
+use crate::state::{Checkpoint, Requests, SharedStore};
 use crate::tables::CopyContext;
 use crate::tables::hold::{Arrival, Hold};
-use crate::tables::ledger::{Ledger, Stamp, State};
+use crate::tables::ledger::{Ledger, State};
 use crate::tables::model::{Column, Shape};
 use crate::tables::target::Target;
 
@@ -43,6 +42,9 @@ pub enum RepairEnd {
 
 pub struct Verifier {
     context: CopyContext,
+    source: server::Settings,
+    store: SharedStore,
+    /// Where the poller takes requests for holds.
     folder: PathBuf,
     name_case: NameCase,
     ledger: Ledger,
@@ -62,17 +64,23 @@ enum Reading {
 }
 
 impl Verifier {
-    pub fn new(context: CopyContext, folder: &Path, retry: RetryPolicy) -> Result<Self> {
+    pub fn new(
+        context: CopyContext,
+        source: server::Settings,
+        store: &SharedStore,
+        retry: RetryPolicy,
+    ) -> Result<Self> {
         let ledger = Ledger::new(&context.config.client);
-        let shown = shown_in_full(folder);
+        let shown = store.describe_in_full();
+        let folder = store
+            .local_folder()
+            .ok_or_else(|| Error::usage(format!("a copy whose state is in {shown} cannot be verified")))?;
         let no_state = || Error::usage(format!("{shown} holds no state of a copy")).with_remedy(Remedy::StartCopy);
         let no_copy = || {
             let problem = format!("{} is not that of the state in {shown}", context.config.target.describe());
             Error::usage(problem).with_remedy(Remedy::StartCopy)
         };
-        let stamp = Checkpoint::load(folder)?
-            .and_then(|saved| Stamp::of(saved.delivered.sink.as_ref()))
-            .ok_or_else(no_state)?;
+        let stamp = Checkpoint::load(&**store)?.and_then(|saved| saved.delivered.stamp()).ok_or_else(no_state)?;
         let mut target = context.connect()?;
         let row = if Ledger::exists(&mut *target)? { ledger.position(&mut *target, false)? } else { None };
         let row = row.filter(|row| row.position.stamp.state_id == stamp.state_id).ok_or_else(no_copy)?;
@@ -83,11 +91,13 @@ impl Verifier {
             ));
         }
         Ok(Self {
+            source,
+            store: store.clone(),
             folder: folder.to_owned(),
             name_case: context.options.schema.name_case()?,
             ledger,
             target: Some(target),
-            waiter: Waiter::new(retry, &context.options.stop, &Default::default()),
+            waiter: Waiter::new(retry, &context.options, &Default::default()),
             context,
             told_at: Instant::now(),
         })
@@ -96,10 +106,8 @@ impl Verifier {
     /// The named tables, or all that either server has and the filters pass.
     pub fn tables(&mut self, named: &[TableName]) -> Result<Vec<TableName>> {
         let schema = Schema::new(self.name_case);
-        let mut all: BTreeSet<_> = Catalog::with(&self.context.config.source, Catalog::tables)?
-            .iter()
-            .map(|name| schema.key(name).into_owned())
-            .collect();
+        let mut all: BTreeSet<_> =
+            Catalog::with(&self.source, Catalog::tables)?.iter().map(|name| schema.key(name).into_owned()).collect();
         let mut target = self.take_target()?;
         for table in Ledger::tables(&mut *target)?.iter().filter(|table| table.client == self.context.config.client) {
             all.insert(table.record()?.name);
@@ -169,7 +177,7 @@ impl Verifier {
 
     fn pause(&self) -> Result<()> {
         let stop = &self.context.options.stop;
-        stop.sleep(PAUSE);
+        self.context.options.sleep(PAUSE);
         if stop.is_requested() { Err(Error::stopped()) } else { Ok(()) }
     }
 
@@ -201,7 +209,7 @@ impl Verifier {
         let (mut hold, paused) = Hold::ask(&self.folder, &self.context.options.stop, || {
             tell_now_and_then(&mut self.told_at, "the copy to catch up")
         })?;
-        let source = TableSnapshot::open(&self.context.config.source, name, paused.writer)?;
+        let source = TableSnapshot::open(&self.source, name, paused.writer)?;
         let flaw = match hold.move_to(&source.position)? {
             Arrival::Reached(xa) => source.flaw(&xa),
             Arrival::Missed => Some("the copy could not be brought to the position of the source's snapshot"),
@@ -226,7 +234,7 @@ impl Verifier {
             return Ok(Some(Reading::Unreadable(Difference::Structure(reason))));
         }
         let key = shape.columns_at(&shape.key).into_iter().cloned().collect();
-        Sides { source, target, plan, shape, is_postgres: self.context.config.target.is_postgres() }
+        Sides { source, target, plan, shape, has_substitutes: !self.context.config.target.keeps_values() }
             .read(of_source, of_target, show)?;
         Ok(Some(Reading::Read(key)))
     }
@@ -236,19 +244,15 @@ impl Verifier {
         let options = &self.context.options;
         let mut schema = Schema::new(self.name_case);
         if !options.policy.masks.is_empty()
-            && let Some(point) = Checkpoint::load(&self.folder)?.unwrap_or_default().resume_point(
-                &self.folder,
+            && let Some(point) = Checkpoint::load(&*self.store)?.unwrap_or_default().resume_point(
+                &*self.store,
                 &options.reader.keys,
                 self.name_case,
             )?
         {
             schema = Schema::clone(&point.schema);
         }
-        schema.replay(&Record::Table { name: name.clone(), definition: definition.clone() });
-        let plan =
-            TablePlan::new(name.clone(), RowLayout::of_printed(definition, Printer::Select), &options.policy, &schema);
-        plan.require_rules_to_fit()?;
-        Ok(plan)
+        TablePlan::of_printed(name, definition, Printer::Select, &options.policy, &schema)
     }
 
     /// Asks the poller for the load that mends the difference, and waits until that has ended.
@@ -260,7 +264,7 @@ impl Verifier {
             ))
         })?;
         self.target = Some(target);
-        let id = RequestFolder::of(&self.folder).add(request)?;
+        let id = Requests::of(&self.store).add(request)?;
         loop {
             // A hold that is given up at once wakes the poller, and shows that it still runs.
             let woken = Hold::ask(&self.folder, &self.context.options.stop, || {
@@ -279,7 +283,7 @@ impl Verifier {
     }
 
     fn outcome_of(&self, id: RequestId) -> Result<Option<Outcome>> {
-        let ended = Checkpoint::load(&self.folder)?.unwrap_or_default().progress.loads.ended;
+        let ended = Checkpoint::load(&*self.store)?.unwrap_or_default().progress.loads.ended;
         Ok(ended.into_iter().find(|load| load.request.id == id).map(|load| load.outcome))
     }
 }

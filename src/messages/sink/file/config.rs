@@ -9,9 +9,10 @@ use super::writer::FileSink;
 use crate::base::error::{Error, Remedy, Result};
 use crate::base::files::try_file;
 use crate::base::settings::names_of;
+use crate::base::settings::producer_url::EXPECTED_PRODUCER;
 use crate::base::settings::url::unescaped;
 use crate::base::settings::value::size;
-use crate::messages::sink::{Destination, Sink, SinkConfig, SinkContext};
+use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -26,10 +27,10 @@ pub struct FileConfig {
 }
 
 impl SinkConfig for FileConfig {
-    fn new(destination: &Destination) -> Result<Self> {
+    fn new(destination: &SinkUrl) -> Result<Self> {
         let path = destination.after_scheme();
         if !path.starts_with('/') || path.ends_with('/') {
-            return Err(destination.invalid(Destination::EXPECTED));
+            return Err(destination.invalid(EXPECTED_PRODUCER));
         }
         let settings: Settings = destination.pairs.parse()?;
         Ok(Self { path: unescaped(path).into(), rotate_bytes: settings.file_rotate_bytes.unwrap_or(1 << 30) as u64 })

@@ -11,7 +11,7 @@ use crate::base::net;
 use crate::base::settings::names_of;
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::lanes::{LaneOptions, Lanes};
-use crate::messages::sink::{Destination, Sink, SinkConfig, SinkContext};
+use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 use crate::pipeline::message::Encoding;
 use crate::pipeline::retry::RetryPolicy;
 use crate::pipeline::routing::Routing;
@@ -23,7 +23,7 @@ pub struct HttpConfig {
 }
 
 impl SinkConfig for HttpConfig {
-    fn new(destination: &Destination) -> Result<Self> {
+    fn new(destination: &SinkUrl) -> Result<Self> {
         let url = destination.url()?;
         let settings: Settings = destination.pairs.parse()?;
         if !settings.http_dead_letter_statuses.is_empty() && !destination.pairs.is_set("DEAD_LETTER_FILE") {

@@ -8,7 +8,7 @@ use crate::base::settings::value::{choice, short_text};
 use crate::base::settings::{KAFKA_PREFIX, Secret, names_of};
 use crate::messages::format::maxwell::key::KeyFormat;
 use crate::messages::sink::template::{TOPIC_PLACEHOLDERS, require_known_placeholders};
-use crate::messages::sink::{Destination, Sink, SinkConfig, SinkContext};
+use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 use crate::pipeline::routing::{PartitionHash, PartitionSettings, Routing};
 
 #[derive(Default, Deserialize)]
@@ -28,7 +28,7 @@ pub struct KafkaConfig {
 }
 
 impl SinkConfig for KafkaConfig {
-    fn new(destination: &Destination) -> Result<Self> {
+    fn new(destination: &SinkUrl) -> Result<Self> {
         let brokers = destination.after_scheme().trim_end_matches('/');
         if brokers.is_empty() || brokers.contains(['@', '/']) {
             return Err(destination.invalid(

@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::settings::value::{choice, flag};
 use crate::base::settings::{AWS_PREFIX, Pairs, names_of};
 use crate::base::tls::{Tls, TlsSettings};
-use crate::messages::sink::{Destination, Sink, SinkConfig, SinkContext};
+use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 use crate::pipeline::routing::{PartitionSettings, Partitioning, Routing};
 
 #[derive(Default, Deserialize)]
@@ -31,7 +31,7 @@ pub struct KinesisConfig {
 }
 
 impl SinkConfig for KinesisConfig {
-    fn new(destination: &Destination) -> Result<Self> {
+    fn new(destination: &SinkUrl) -> Result<Self> {
         let name = destination.after_scheme().trim_end_matches('/');
         let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
         if !(1..=128).contains(&name.len()) || !name.chars().all(is_plain) {

@@ -8,7 +8,7 @@ use crate::base::settings::url::unescaped;
 use crate::base::settings::{Pairs, Secret, names_of};
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::template::{TOPIC_PLACEHOLDERS, require_known_placeholders};
-use crate::messages::sink::{Destination, Sink, SinkConfig, SinkContext};
+use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 
 pub struct RedisConfig {
     server: Server,
@@ -16,7 +16,7 @@ pub struct RedisConfig {
 }
 
 impl SinkConfig for RedisConfig {
-    fn new(destination: &Destination) -> Result<Self> {
+    fn new(destination: &SinkUrl) -> Result<Self> {
         let pairs = destination.pairs;
         let wrong = || destination.invalid("expected redis://user:password@host:6379/0, where the last is a database");
         require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", TOPIC_PLACEHOLDERS)?;

@@ -11,11 +11,11 @@
 //! none that an earlier connection still had under way comes after the ledger is read.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
+use crate::base::random;
 use crate::messages::sink::fingerprint::fingerprints;
 use crate::pipeline::message::BatchSlice;
 
@@ -77,14 +77,10 @@ impl LedgerPosition {
     }
 }
 
-fn random() -> u64 {
-    RandomState::new().hash_one(0)
-}
-
 impl Ledger {
     pub fn new(destination: &str, is_throwaway: bool) -> Self {
         Self {
-            position: LedgerPosition { redis_ledger: random(), confirmed: 0, kept_by: None },
+            position: LedgerPosition { redis_ledger: random::number(), confirmed: 0, kept_by: None },
             destination: XxHash3_64::oneshot(destination.as_bytes()),
             checkpointed: 0,
             next: 0,
@@ -124,7 +120,7 @@ impl Ledger {
 
     /// The record that a connection adds before it reads the ledger. It has a new token and no message.
     pub fn opening_record(&mut self) -> [u8; 8] {
-        self.last_token = random();
+        self.last_token = random::number();
         self.last_token.to_be_bytes()
     }
 

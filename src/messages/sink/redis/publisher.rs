@@ -51,7 +51,7 @@ impl RedisPublisher {
         let common = &context.settings;
         let destination = [settings.command.name(), &settings.field, &common.queue].join("\n");
         Self {
-            ledger: Ledger::new(&destination, context.state_folder.is_none()),
+            ledger: Ledger::new(&destination, !context.saves_state),
             server,
             settings,
             common: common.clone(),

@@ -7,11 +7,12 @@ use super::publisher::Publisher;
 use super::settings::{Broker, Exchange, MessageSettings};
 use crate::base::error::Result;
 use crate::base::settings::names_of;
+use crate::base::settings::producer_url::EXPECTED_PRODUCER;
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};
 use crate::messages::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType};
 use crate::messages::sink::template::{ROUTING_KEY_PLACEHOLDERS, require_known_placeholders};
-use crate::messages::sink::{Destination, Sink, SinkConfig, SinkContext};
+use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 
 pub struct AmqpConfig {
     nodes: Nodes<AMQPUri>,
@@ -19,7 +20,7 @@ pub struct AmqpConfig {
 }
 
 impl SinkConfig for AmqpConfig {
-    fn new(destination: &Destination) -> Result<Self> {
+    fn new(destination: &SinkUrl) -> Result<Self> {
         let pairs = destination.pairs;
         require_known_placeholders(pairs, "RABBITMQ_ROUTING_KEY_TEMPLATE", ROUTING_KEY_PLACEHOLDERS)?;
         require_known_placeholders(pairs, "RABBITMQ_EXCHANGE", &[])?;
@@ -48,8 +49,8 @@ impl SinkConfig for AmqpConfig {
     }
 }
 
-fn client_uri(url: &Url, tls: &Tls, destination: &Destination) -> Result<AMQPUri> {
-    let mut uri: AMQPUri = url.as_str().parse().map_err(|_| destination.invalid(Destination::EXPECTED))?;
+fn client_uri(url: &Url, tls: &Tls, destination: &SinkUrl) -> Result<AMQPUri> {
+    let mut uri: AMQPUri = url.as_str().parse().map_err(|_| destination.invalid(EXPECTED_PRODUCER))?;
     if tls.identity.is_some() && uri.scheme == AMQPScheme::AMQP {
         return Err(destination.invalid("PRODUCER_CERT_FILE needs amqps://"));
     }

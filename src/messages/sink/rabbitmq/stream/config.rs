@@ -13,7 +13,7 @@ use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};
 use crate::messages::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType, TYPE_ARGUMENT};
 use crate::messages::sink::template::require_known_placeholders;
-use crate::messages::sink::{Destination, Sink, SinkConfig, SinkContext};
+use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 
 const PLAIN_PORT: u16 = 5552;
 const TLS_PORT: u16 = 5551;
@@ -35,7 +35,7 @@ pub struct StreamConfig {
 }
 
 impl SinkConfig for StreamConfig {
-    fn new(destination: &Destination) -> Result<Self> {
+    fn new(destination: &SinkUrl) -> Result<Self> {
         let pairs = destination.pairs;
         refuse_settings_of_queues(destination)?;
         require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", &[])?;
@@ -76,7 +76,7 @@ impl SinkConfig for StreamConfig {
 }
 
 /// Consumers would get something else than these settings ask for.
-fn refuse_settings_of_queues(destination: &Destination) -> Result<()> {
+fn refuse_settings_of_queues(destination: &SinkUrl) -> Result<()> {
     let pairs = destination.pairs;
     if pairs.is_set("RABBITMQ_EXCHANGE") {
         let problem = "the stream protocol has no exchanges; unset it, or use amqp://";

@@ -1,7 +1,6 @@
 //! The messages that are not yet confirmed: it numbers them, puts them on record, and counts their confirms.
 
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::numbering::Numbering;
 use super::session::Run;
 use crate::base::error::Result;
+use crate::base::random;
 use crate::messages::sink::fingerprint::fingerprints;
 use crate::pipeline::message::BatchSlice;
 use crate::state::{ProducerName, SentFile};
@@ -36,7 +36,7 @@ pub struct Outbox {
     loaded_rows: Numbering,
     last_producer: Option<ProducerName>,
     /// `None` if the run saves nothing.
-    sent_file: Option<SentFile>,
+    pub sent_file: Option<SentFile>,
     has_read_sent_file: bool,
     /// It is 0 unless this connection's messages must never pass for repeats.
     seed: u64,
@@ -45,12 +45,12 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(sent_file: Option<SentFile>) -> Self {
+    pub fn new() -> Self {
         Self {
             changes: Numbering::new(1, Vec::new()),
             loaded_rows: Numbering::new(FIRST_LOADED_NUMBER, Vec::new()),
             last_producer: None,
-            sent_file,
+            sent_file: None,
             has_read_sent_file: false,
             seed: 0,
             unrecorded: Vec::new(),
@@ -95,7 +95,7 @@ impl Outbox {
 
     /// No message of this connection is taken for the repeat of another, and none is taken for a repeat of these.
     pub fn distrust_connection(&mut self) {
-        self.seed = RandomState::new().hash_one(0);
+        self.seed = random::number();
     }
 
     pub fn push(&mut self, slice: &BatchSlice) {

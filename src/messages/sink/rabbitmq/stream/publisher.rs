@@ -17,7 +17,7 @@ use crate::messages::sink::rabbitmq::nodes::Nodes;
 use crate::messages::sink::task::wait_for;
 use crate::messages::sink::{Limits, PositionedSink, Reply, Sink, SinkContext};
 use crate::pipeline::message::BatchSlice;
-use crate::state::{SentFile, SinkPosition};
+use crate::state::{Lease, SentFile, SinkPosition};
 
 /// Putting messages on record syncs the disk. Under load, a sync is followed by this many times as long without one.
 const PAUSE_FACTOR: u32 = 3;
@@ -42,7 +42,7 @@ impl StreamPublisher {
             window: context.settings.window,
             runtime: context.runtime.clone(),
             session: None,
-            outbox: Outbox::new(context.state_folder.as_deref().map(SentFile::of)),
+            outbox: Outbox::new(),
             next_record_at: Instant::now(),
             loss: None,
         }
@@ -210,6 +210,10 @@ impl Sink for StreamPublisher {
 }
 
 impl PositionedSink for StreamPublisher {
+    fn keep_records_in(&mut self, state: &Lease) {
+        self.outbox.sent_file = Some(SentFile::of(state));
+    }
+
     /// The position of another kind of sink says nothing about this one.
     fn restore(&mut self, position: &SinkPosition) {
         if let Ok(saved) = SavedPosition::deserialize(position) {
