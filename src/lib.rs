@@ -25,6 +25,9 @@ mod pipeline;
 mod recovery;
 mod run;
 mod schema;
+#[cfg(test)]
+#[path = "../tests/simulation/mod.rs"]
+mod simulation;
 mod state;
 mod tables;
 

@@ -9,6 +9,7 @@ use super::sql::{Author, TableName, same_name};
 use super::{ColumnDef, ColumnOrigin, Connection, DatabaseDef, Record, Removal, SchemaHistory, TableChange, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
+use crate::schema::sql::ddl::ForeignKeyEdits;
 
 /// What a statement did to one table or database. Temporary tables give none.
 #[derive(Debug, Clone, Default)]
@@ -24,6 +25,7 @@ pub struct Effect {
     pub fills: bool,
     pub change: TableChange,
     pub removal: Option<Removal>,
+    pub foreign_keys: ForeignKeyEdits,
 }
 
 impl Effect {
@@ -242,7 +244,8 @@ impl SchemaHistory {
         };
         let renamed_to = alter.new_name.as_ref().filter(|new_name| **new_name != alter.name);
         let removal = alter.changes_rows.then_some(Removal::Partial);
-        let mut effects = vec![Effect { change, removal, ..self.replace(&alter.name, renamed_to, definition.clone()) }];
+        let replaced = self.replace(&alter.name, renamed_to, definition.clone());
+        let mut effects = vec![Effect { change, removal, foreign_keys: alter.foreign_keys.clone(), ..replaced }];
         self.follow_parent(&effects[0]);
         if let Some(name) = &alter.split_off {
             effects.push(self.replace(name, None, definition));

@@ -151,48 +151,60 @@ impl Record {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+    use std::path::Path;
+
     use super::*;
+    use crate::state::folder::FolderStore;
+
+    fn file_in(folder: &Path) -> SentFile {
+        let store = FolderStore::at(folder.into());
+        SentFile::of(&Lease { writer: store.take().unwrap().into(), store })
+    }
 
     fn write(file: &mut SentFile, first: u64, fingerprints: &[u64]) {
         let message = |&fingerprint| SentMessage { producer: ProducerName(7), fingerprint };
         file.write(first, fingerprints.iter().map(message).collect::<Vec<_>>().iter()).unwrap();
     }
 
-    fn read(folder: &Path, number: u64) -> Vec<u64> {
-        SentFile::of(folder).read_from(number).unwrap().iter().map(|message| message.fingerprint).collect()
+    fn read(file: &SentFile, number: u64) -> Vec<u64> {
+        file.read_from(number).unwrap().iter().map(|message| message.fingerprint).collect()
     }
 
     #[test]
     fn the_sample_of_its_format_is_read() {
-        assert_eq!(read(Path::new("testdata/sent-v1"), 6), [60, 71]);
+        let folder = tempfile::tempdir().unwrap();
+        fs::copy("testdata/sent-v1/sent", folder.path().join(NAME)).unwrap();
+        assert_eq!(read(&file_in(folder.path()), 6), [60, 71]);
     }
 
     #[test]
     fn a_later_record_replaces_the_numbers_from_its_first() {
         let folder = tempfile::tempdir().unwrap();
-        let mut file = SentFile::of(folder.path());
+        let mut file = file_in(folder.path());
         write(&mut file, 5, &[50, 60, 70]);
         write(&mut file, 8, &[80]);
         write(&mut file, 7, &[71]);
         for (number, expected) in [(4, &[][..]), (5, &[50, 60, 71]), (7, &[71]), (8, &[]), (9, &[])] {
-            assert_eq!(read(folder.path(), number), expected);
+            assert_eq!(read(&file, number), expected);
         }
     }
 
     #[test]
     fn a_cut_or_a_flipped_bit_costs_only_the_records_from_there_on() {
         let folder = tempfile::tempdir().unwrap();
-        let mut file = SentFile::of(folder.path());
+        let mut file = file_in(folder.path());
+        let path = folder.path().join(NAME);
         write(&mut file, 1, &[10]);
-        let first_end = fs::read(&file.path).unwrap().len();
+        let first_end = fs::read(&path).unwrap().len();
         write(&mut file, 2, &[20]);
-        let whole = fs::read(&file.path).unwrap();
+        let whole = fs::read(&path).unwrap();
         for offset in 0..whole.len() {
             let mut flipped = whole.clone();
             flipped[offset] ^= 0x10;
             for damaged in [&whole[..offset], &flipped] {
-                fs::write(&file.path, damaged).unwrap();
-                assert_eq!(read(folder.path(), 1), if offset < first_end { &[][..] } else { &[10] });
+                fs::write(&path, damaged).unwrap();
+                assert_eq!(read(&file, 1), if offset < first_end { &[][..] } else { &[10] });
             }
         }
     }

@@ -127,3 +127,27 @@ fn an_orphan_does_not_follow_the_undo_of_a_key_on_mariadb() {
     let mistake = commit(&mut database, "UPDATE p SET id = 5");
     undo(&database, &mistake, "", &[]).fails(1, &["d.c"]);
 }
+
+#[test]
+fn a_key_that_is_dropped_unseen_hides_no_cascade_on_mariadb() {
+    let mut database = Database::start(WITH_GTIDS);
+    database.run(&format!("{PARENT}; {CHILD}; INSERT p VALUES (1); INSERT c VALUES (7, 1)"));
+    database.purge();
+    let mistake = commit(&mut database, "DELETE FROM p");
+    database.run("ALTER TABLE c DROP FOREIGN KEY c_ibfk_1");
+    let binferry = database.reach(&Binferry::on(database.logs()));
+    binferry.run(["sql", "--undo", "--transaction", &mistake]).fails(1, &["d.c", "--allow-lost-children"]);
+}
+
+#[test]
+fn no_orphan_comes_back_past_a_newer_key() {
+    let mut database = Database::start(WITH_GTIDS);
+    database.run(&format!("{PARENT}; CREATE TABLE c (id INT PRIMARY KEY, pid INT); INSERT c VALUES (7, 1)"));
+    database.run("SET foreign_key_checks = 0");
+    let mistake = commit(&mut database, "DELETE FROM c");
+    database.run("SET foreign_key_checks = 1; ALTER TABLE c ADD CONSTRAINT up FOREIGN KEY (pid) REFERENCES p (id)");
+    undo(&database, &mistake, "", &[]).fails(1, &["d.c", "drop that key"]);
+    database.run("ALTER TABLE c DROP FOREIGN KEY up");
+    apply(&database, &undo(&database, &mistake, "", &[]).ok().stdout);
+    assert_eq!(dump(&mut database, "SELECT * FROM c"), "7,1");
+}

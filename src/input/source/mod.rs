@@ -13,7 +13,7 @@ mod segment;
 mod series;
 pub mod server;
 pub mod sftp;
-mod shared;
+pub mod shared;
 mod spool;
 
 pub use backlog::{Backlog, SizedLog};

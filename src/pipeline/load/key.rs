@@ -38,11 +38,13 @@ const PROVED_COLLATIONS: &[&str] = &[
 ];
 
 /// Whether an index on all of this column is known to keep the order in which its values compare.
-fn has_proved_order(column: &ColumnDef, collation: &str) -> bool {
+fn has_proved_order(column: &ColumnDef, collation: &str, flavour: Flavour) -> bool {
     use DataType::*;
     match column.data_type {
         Integer { .. } | Decimal | Float | Double | Bit | Year { two_digits: false } | Enum(_) | Set(_) => true,
         Date | Time { .. } | DateTime { .. } | Timestamp { .. } | Uuid | Inet4 | Inet6 => true,
+        // MariaDB orders such an index with the padding, and compares without it.
+        Char { .. } if flavour == Flavour::MariaDb && collation.contains("_0900_") => false,
         Char { .. } | VarChar { .. } => {
             let (charset, order) = collation.split_once('_').unwrap_or_default();
             column.charset == Some(Charset::Binary)
@@ -84,7 +86,7 @@ impl Key {
             let collation = columns.iter().find(|shown| cell(shown, 0) == column.name).map(|shown| cell(shown, 2))?;
             let is_ordered = cell(row, shown::KIND) == "BTREE"
                 && cell(row, shown::PREFIX).is_empty()
-                && has_proved_order(&column, &collation);
+                && has_proved_order(&column, &collation, flavour);
             let is_descending = cell(row, shown::DIRECTION) == "D";
             (is_unique && !is_unused && is_ordered).then_some(KeyPart { position, column, is_descending })
         };

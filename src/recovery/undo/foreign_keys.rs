@@ -10,8 +10,9 @@ use crate::input::source::server::{self, Catalog};
 use crate::pipeline::scan::ScanItem;
 use crate::schema::sql::ddl::{Cascade, ReferentialAction};
 use crate::schema::sql::{TableName, same_name};
-use crate::schema::{Schema, TableChange};
+use crate::schema::{Effect, Schema, TableChange};
 
+#[derive(Default)]
 pub struct PresentKeys {
     schema: Arc<Schema>,
     /// The tables that were made after the range, and the keys that were added then, by table and parent.
@@ -19,12 +20,16 @@ pub struct PresentKeys {
     new_keys: BTreeSet<(TableName, TableName)>,
     /// For a table that was renamed after the range, its name then.
     former_names: BTreeMap<TableName, TableName>,
+    /// For a table, the parents of the keys that it has gained since, also of those that only restrict.
+    new_parents: BTreeMap<TableName, Vec<TableName>>,
+    /// The tables that have lost a key since, of which it is not known what it referred to or did.
+    pub unknown_children: BTreeSet<TableName>,
 }
 
 impl PresentKeys {
     /// `schema` is that at the end of the range.
     pub fn new(schema: Arc<Schema>) -> Self {
-        Self { schema, new_tables: BTreeSet::new(), new_keys: BTreeSet::new(), former_names: BTreeMap::new() }
+        Self { schema, ..Self::default() }
     }
 
     /// Takes the log after the range.
@@ -43,6 +48,14 @@ impl PresentKeys {
                 let former = self.former_names.remove(&old_name).unwrap_or(old_name);
                 self.former_names.insert(name.clone(), former);
             }
+            let edits = &effect.foreign_keys;
+            let parents = self.new_parents.entry(name.clone()).or_default();
+            // A key with no name cannot be told from another, so a drop counts for the latest.
+            parents.truncate(parents.len().saturating_sub(edits.dropped.len()));
+            parents.extend(edits.new_parents.iter().map(key));
+            if self.drops_unknown_key(effect) && !self.new_tables.contains(&name) {
+                self.unknown_children.insert(name.clone());
+            }
             match &effect.change {
                 TableChange::Created => _ = self.new_tables.insert(name),
                 TableChange::Altered(summary) => {
@@ -53,6 +66,18 @@ impl PresentKeys {
                 _ => {}
             }
         }
+    }
+
+    /// A definition that was taken from the server lacks the keys that were dropped before it was asked.
+    fn drops_unknown_key(&self, effect: &Effect) -> bool {
+        let dropped = &effect.foreign_keys.dropped;
+        let Some(table) = &effect.before else { return !dropped.is_empty() };
+        let is_followed = self.schema.database(&effect.name.database).is_some_and(|known| known.has_all_tables);
+        !is_followed && dropped.iter().any(|name| !table.cascades.iter().any(|key| same_name(&key.name, name)))
+    }
+
+    pub fn is_newly_bound(&self, table: &TableName) -> bool {
+        self.new_parents.iter().any(|(child, parents)| parents.iter().any(|parent| parent == table || child == table))
     }
 
     /// The server knows tables that the log never names, and the names that it gave to keys.

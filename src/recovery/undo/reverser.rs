@@ -243,6 +243,9 @@ impl Reverser<'_> {
                 self.give_up(child, parent, origin)?;
             }
         }
+        if change.after.is_none() || may_move_key(change, changed) {
+            keys.unknown_children.iter().try_for_each(|child| self.give_up(child, parent, origin))?;
+        }
         let Some(consequences) = self.consequences else { return Ok(()) };
         consequences.each_of(origin.id(), |child, consequence| {
             let is_whole =
@@ -291,6 +294,13 @@ impl Reverser<'_> {
     }
 }
 
+/// A foreign key can refer only to columns of an index.
+fn may_move_key(change: &RowChange, changed: &Changed) -> bool {
+    let Some(table) = &change.table.layout.definition else { return true };
+    let mut indexed = table.indexes.iter().flat_map(|index| &index.parts);
+    indexed.any(|part| table.position(&part.column).is_none_or(|column| changed.checked.contains(&column)))
+}
+
 impl Emitter for Reverser<'_> {
     type Prepared = ();
 
@@ -307,6 +317,10 @@ impl Emitter for Reverser<'_> {
         let checks_keys = !origin.skips_foreign_keys;
         if change.before.is_some() && checks_keys && !origin.logs_cascades {
             self.bring_back_children(origin, change, &changed)?;
+        }
+        if self.script.skips_foreign_keys && self.keys.is_newly_bound(&change.table.name) {
+            let reason = "was changed with foreign key checks off, and has a new foreign key since";
+            return Err(refusal_with(&change.table.name, reason, "drop that key for the undo").into());
         }
         let mut row_of =
             |image: &Option<_>| image.as_ref().map(|image| sql_row(image, |_| true, &mut self.scratch)).transpose();

@@ -2,6 +2,7 @@
 
 use super::column::TableItem;
 use super::{Cascade, CharsetChoice, ColumnDefault, ColumnSpec, Index, IndexKind, Period, TableOptions};
+use crate::schema::sql::ddl::ForeignKeyEdits;
 use crate::schema::sql::{Cursor, TableName};
 
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub struct Alter {
     pub exchanged: Option<TableName>,
     /// It may add or remove rows, or cut values, with no trace in the log.
     pub changes_rows: bool,
+    pub foreign_keys: ForeignKeyEdits,
 }
 
 pub enum Alteration {
@@ -103,7 +105,7 @@ impl Alter {
     }
 
     pub(super) fn parse(name: TableName, mut cursor: Cursor) -> Option<Self> {
-        let mut alter = Self { name, ..Self::default() };
+        let mut alter = Self { foreign_keys: ForeignKeyEdits::find(&name, cursor), name, ..Self::default() };
         cursor.skip_wait();
         while !cursor.at_end() {
             alter.changes_rows |= changes_rows(cursor);

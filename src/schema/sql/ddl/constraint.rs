@@ -94,3 +94,29 @@ impl Period {
         Some(Self { start, end: cursor.column_name()? })
     }
 }
+
+/// What an ALTER TABLE does to foreign keys of every kind, also where the table's definition is not known.
+#[derive(Debug, Clone, Default)]
+pub struct ForeignKeyEdits {
+    /// The tables that new keys refer to.
+    pub new_parents: Vec<TableName>,
+    /// With the constraints that are dropped without naming their kind.
+    pub dropped: Vec<String>,
+}
+
+impl ForeignKeyEdits {
+    pub(super) fn find(table: &TableName, mut cursor: Cursor) -> Self {
+        let mut edits = Self::default();
+        while !cursor.at_end() {
+            if cursor.eat_all(&["DROP", "FOREIGN", "KEY"]) || cursor.eat_all(&["DROP", "CONSTRAINT"]) {
+                cursor.eat_all(&["IF", "EXISTS"]);
+                edits.dropped.extend(cursor.name().map(String::from));
+            } else if cursor.eat("REFERENCES") {
+                edits.new_parents.extend(cursor.in_database(&table.database).table_name());
+            } else {
+                cursor.advance();
+            }
+        }
+        edits
+    }
+}

@@ -1,0 +1,54 @@
+//! Runs the real poller, delivery, loads and copy on models of the source, the store and the destination, with no
+//! server and no sleep. Every call into a model is a step, at which time passes, the application may write, and a
+//! fault may strike. One seed decides it all, so a history replays exactly.
+//!
+//! `HISTORIES=N` sets how many are run, and `SEED=N HISTORIES=1` replays one.
+
+mod binlog;
+mod contracts;
+mod history;
+mod process;
+mod promises;
+mod receiver;
+mod server;
+mod source;
+mod store;
+mod target;
+mod world;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+fn knob(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+#[test]
+fn no_history_breaks_a_promise() {
+    let (first, count) = (knob("SEED", 1), knob("HISTORIES", 2000));
+    let (seeds, events) = (Mutex::new(first..first + count), Mutex::new(BTreeMap::<_, u64>::new()));
+    let next_seed = || seeds.lock().unwrap().next();
+    let work = || {
+        while let Some(seed) = next_seed() {
+            let outcome = history::run(seed);
+            if let Some(breach) = outcome.breach {
+                if std::env::var("ALL").is_ok() { println!("BAD {seed} {} {} {:.200}", outcome.steps.len(), &outcome.steps[0][13..50], breach); continue; }
+                *seeds.lock().unwrap() = 0..0;
+                panic!("{}\nSEED={seed} HISTORIES=1 replays this: {breach}", outcome.steps.join("\n"));
+            }
+            outcome.events.iter().for_each(|(name, count)| *events.lock().unwrap().entry(*name).or_default() += count);
+        }
+    };
+    std::thread::scope(|scope| (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
+    let events = events.into_inner().unwrap();
+    println!("{count} histories: {events:#?}");
+    let missing: Vec<_> = world::EVENTS.iter().filter(|name| !events.contains_key(*name)).collect();
+    assert!(count < 2000 || missing.is_empty(), "no history had {missing:?}");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 1..=40 {
+        assert_eq!(history::run(seed).steps, history::run(seed).steps, "seed {seed}");
+    }
+}
