@@ -12,26 +12,35 @@
 //! # Ok::<(), binferry::Error>(())
 //! ```
 
+// The folders that the library shares with the program have parts that only the program uses.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
 mod api;
 mod base;
 mod binlog;
 mod change;
+#[cfg(feature = "cli")]
 mod cli;
-#[cfg(any(test, fuzzing))]
+#[cfg(all(feature = "cli", any(test, fuzzing)))]
 pub mod fuzzing;
 mod input;
+#[cfg(feature = "cli")]
 mod messages;
 mod pipeline;
+#[cfg(feature = "cli")]
 mod recovery;
+#[cfg(feature = "cli")]
 mod run;
 mod schema;
-#[cfg(test)]
+#[cfg(all(feature = "cli", test))]
 #[path = "../tests/simulation/mod.rs"]
 mod simulation;
 mod state;
+#[cfg(feature = "cli")]
 mod tables;
 
 pub use api::{Change, Changes, Column, Event, Events, Reader, Row, Value};
 pub use base::error::{Error, ErrorKind, Result};
 pub use change::{ChangeId, Operation};
+#[cfg(feature = "cli")]
 pub use cli::run_command_line;

@@ -1,4 +1,4 @@
-//! Reading: speed against mariadb-binlog and an earlier release, and the cost of options and of a pass.
+//! Reading: speed against mariadb-binlog, and the cost of options and of a pass.
 
 use std::io::Write;
 use std::process::Command;
@@ -15,7 +15,7 @@ const ROUNDS_WITH_PEER: usize = 7;
 
 pub fn speed(workloads: &Workloads) {
     table(
-        "Workload | MB | mariadb-binlog | binferry | Ratio | Of the best times | Over release 7f901ad | Two workers over one | Maxwell format's time \
+        "Workload | MB | mariadb-binlog | binferry | Ratio | Of the best times | Two workers over one | Maxwell format's time \
          | Scan's share | Peak MiB",
     );
     for name in ["oltp", "bulk", "wide", "mixed"] {
@@ -29,26 +29,18 @@ pub fn speed(workloads: &Workloads) {
         let [ours, peer] = against_peer.median_times();
         let [_, ratio] = against_peer.ratios();
         let with = |settings| command(&binferry.with_all(settings), READ);
-        let rivals = [with(""), earlier_release(&with("")), with("MAX_CONSUMERS=1"), with("OUTPUT_FORMAT=maxwell")];
+        let rivals = [with(""), with("MAX_CONSUMERS=1"), with("OUTPUT_FORMAT=maxwell")];
         let against_itself = Race::run(ROUNDS, rivals);
-        let [_, earlier, one, maxwell] = against_itself.ratios();
+        let [_, one, maxwell] = against_itself.ratios();
         let best = against_peer.best_times()[1] / against_itself.best_times()[0];
         let share = median((0..9).map(|_| share_of_scan(&binferry)));
         let megabytes = file.metadata().unwrap().len() / 1_000_000;
         let peak = peak_mib(&binferry, READ);
         println!(
-            "| {name} | {megabytes} | {peer:.2} s | {ours:.3} s | {ratio:.1} | {best:.1} | {earlier:.2} | {one:.2} | {maxwell:.2} \
+            "| {name} | {megabytes} | {peer:.2} s | {ours:.3} s | {ratio:.1} | {best:.1} | {one:.2} | {maxwell:.2} \
              | {share:.0} % | {peak} |"
         );
     }
-}
-
-/// The same command with the program that `scripts/bench` has built from that release.
-fn earlier_release(present: &Command) -> Command {
-    let mut command = Command::new(std::env::var_os("EARLIER_RELEASE").expect("scripts/bench sets it"));
-    command.args(present.get_args()).current_dir(present.get_current_dir().unwrap());
-    command.env_clear().envs(present.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    command
 }
 
 /// In percent. On one core the run's time is all of its work, and the scan reports its own processor time.

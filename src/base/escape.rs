@@ -41,21 +41,33 @@ pub fn is_plain(text: &[u8]) -> bool {
 /// What replaces each ASCII byte: up to seven bytes, and their count in the last.
 type Replacements = [[u8; 8]; 128];
 
-const fn replacements(sql_literal: bool) -> Replacements {
+#[derive(Clone, Copy)]
+enum Quoting {
+    Json,
+    Sql,
+    SqlInJson,
+}
+
+const fn replacements(quoting: Quoting) -> Replacements {
     const HEX: &[u8; 16] = b"0123456789abcdef";
+    let (is_bare_sql, sql_literal) = (matches!(quoting, Quoting::Sql), matches!(quoting, Quoting::SqlInJson));
     let mut table = [[0; 8]; 128];
     let mut byte = 0;
     while byte < 128 {
         let text: &[u8] = match byte as u8 {
+            b'\'' if is_bare_sql => br"\'",
+            0 if is_bare_sql => br"\0",
+            0x1A if is_bare_sql => br"\Z",
             // The server's QUOTE() puts a backslash before these four, and JSON doubles every backslash.
             b'\'' if sql_literal => br"\\'",
             b'\\' if sql_literal => br"\\\\",
             0 if sql_literal => br"\\0",
             0x1A if sql_literal => br"\\Z",
             b'\\' => br"\\",
-            b'"' => br#"\""#,
             b'\n' => br"\n",
             b'\r' => br"\r",
+            _ if is_bare_sql => &[byte as u8],
+            b'"' => br#"\""#,
             b'\t' => br"\t",
             0..0x20 => &[b'\\', b'u', b'0', b'0', HEX[byte >> 4], HEX[byte & 15]],
             _ => &[byte as u8],
@@ -67,8 +79,9 @@ const fn replacements(sql_literal: bool) -> Replacements {
     table
 }
 
-static JSON: Replacements = replacements(false);
-static SQL_IN_JSON: Replacements = replacements(true);
+static JSON: Replacements = replacements(Quoting::Json);
+static SQL: Replacements = replacements(Quoting::Sql);
+static SQL_IN_JSON: Replacements = replacements(Quoting::SqlInJson);
 
 /// A bit for each byte of the segment that must be replaced. `ignored` is a special byte that is left as it is.
 #[inline(always)]
@@ -148,6 +161,21 @@ pub fn json_string(text: impl AsRef<[u8]>, out: &mut Vec<u8>) {
         json(text, out)
     }
     out.push(b'"');
+}
+
+/// A literal on one line, for a session whose `sql_mode` has backslash escapes.
+#[inline]
+pub fn sql_string(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'\'');
+    escape(text, &SQL, Some(b'"'), out);
+    out.push(b'\'');
+}
+
+/// The same, as a text.
+pub fn quoted(text: &str) -> String {
+    let mut literal = Vec::new();
+    sql_string(text.as_bytes(), &mut literal);
+    String::from_utf8_lossy(&literal).into_owned()
 }
 
 /// The inside of an SQL string literal that is itself inside a JSON string.

@@ -22,6 +22,7 @@ pub fn connect(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream
 }
 
 /// The whole chain of causes, without the URL, which can hold credentials and row keys.
+#[cfg(feature = "cli")]
 pub fn reason(error: reqwest::Error) -> String {
     let error = error.without_url();
     let mut text = error.to_string();

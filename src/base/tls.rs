@@ -7,9 +7,10 @@ use openssl::x509::X509;
 use serde::Deserialize;
 use tokio_native_tls::native_tls::{self, TlsConnector, TlsConnectorBuilder};
 
-use super::error::{Error, Remedy, Result};
+use super::error::{Error, Result};
 use super::settings::value::{path, secret};
 use super::settings::{Pairs, Secret};
+use super::tls_failure::TRUST_DESTINATION;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -64,9 +65,8 @@ impl Tls {
     }
 
     pub fn connector_with(&self, adjust: impl FnOnce(&mut TlsConnectorBuilder)) -> Result<TlsConnector> {
-        self.build_connector(adjust).map_err(|error| {
-            Error::usage(format!("TLS cannot be set up: {error}")).with_remedy(Remedy::TrustDestination)
-        })
+        self.build_connector(adjust)
+            .map_err(|error| Error::usage(format!("TLS cannot be set up: {error}")).with_remedy(TRUST_DESTINATION))
     }
 
     fn build_connector(&self, adjust: impl FnOnce(&mut TlsConnectorBuilder)) -> native_tls::Result<TlsConnector> {

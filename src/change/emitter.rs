@@ -7,10 +7,10 @@ use super::{EmitResult, LoadMarker, RowChange, StatementChange, TablePlan};
 use crate::base::error::Error;
 use crate::schema::Effect;
 use crate::schema::sql::TableName;
+use crate::schema::sql::ddl::DdlKind;
 
 pub struct DdlChange<'a> {
-    /// Such as `CREATE TABLE`.
-    pub kind: &'a str,
+    pub kind: DdlKind,
     pub effect: &'a Effect,
     /// Whether a column of the table, before or after, is masked. Its labels are values too.
     pub is_masked: &'a dyn Fn(&str) -> bool,

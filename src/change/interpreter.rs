@@ -17,6 +17,10 @@ use crate::schema::sql::dml::{Detail, Literal, Pairs, Term};
 use crate::schema::sql::{TableName, mode, same_name};
 use crate::schema::{Printer, Schema, TableDef};
 
+const LOG_ROWS_FOR_FILTER: Remedy = Remedy::new(
+    "Set binlog_format=ROW on the server. To get past this change, set STATEMENT_EVENTS=skip or change FILTER",
+);
+
 /// The ids that an INSERT generates, counted on from the logged one as a replica counts them.
 struct AutoIncrement {
     column: usize,
@@ -203,7 +207,7 @@ impl<'a> Interpreter<'a> {
                      that value",
                     rule.text, self.name
                 );
-                Err(Error::lasting(problem).with_remedy(Remedy::LogRowsForFilter))
+                Err(Error::lasting(problem).with_remedy(LOG_ROWS_FOR_FILTER))
             }
         }
     }

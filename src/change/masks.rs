@@ -10,6 +10,12 @@ use crate::schema::sql::lineage::SourceColumn;
 use crate::schema::sql::{Cursor, TableName, disclosure, same_name};
 use crate::schema::{Lineage, NameCase, Schema};
 
+/// A mask or a filter names a column that is not there.
+pub const MEND_COLUMN_RULE: Remedy = Remedy::new(
+    "Check its spelling in MASK_COLUMNS, HASH_COLUMNS, EXCLUDE_COLUMNS, CHANGED_COLUMNS or FILTER. If the column \
+     may be absent, end its name with ?",
+);
+
 /// Where two rules match a column, the earlier one holds.
 #[derive(Clone, Default)]
 pub struct Masks {
@@ -161,7 +167,7 @@ impl Masks {
                 let hint =
                     meant.map(|meant| format!(", but it has {}, which would be published", meant.escape_debug()));
                 let message = format!("{name} has no column that {} names{}", rule.text, hint.unwrap_or_default());
-                return Err(Error::usage(message).with_remedy(Remedy::MendColumnRule));
+                return Err(Error::usage(message).with_remedy(MEND_COLUMN_RULE));
             }
         }
         Ok(())

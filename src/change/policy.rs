@@ -13,6 +13,11 @@ use crate::schema::layout::TableUncertainty;
 use crate::schema::sql::TableName;
 use crate::schema::{NameCase, Schema};
 
+/// Say whether the server folds the case of table names.
+const STATE_NAME_CASE: Remedy = Remedy::new("Set LOWER_CASE_TABLE_NAMES as the server has it, or set DATABASE_HOST");
+pub const EXCLUDE_COLUMN: Remedy =
+    Remedy::new("The server does not always log or dump a generated column; put it in EXCLUDE_COLUMNS");
+
 /// What to do with changes that are logged as SQL text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Statements {
@@ -85,7 +90,7 @@ impl Policy {
             let problem = format!(
                 "a filter names {table} in another case, and it is not known whether the server minds the case of names"
             );
-            return Err(Error::usage(problem).with_remedy(Remedy::StateNameCase));
+            return Err(Error::usage(problem).with_remedy(STATE_NAME_CASE));
         }
         Ok(self.filter.for_table(table, schema.folds_case()))
     }
@@ -133,4 +138,10 @@ pub struct Doubt {
     /// What a command shows in their place.
     pub stand_in: &'static str,
     pub remedy: Remedy,
+}
+
+/// How to have the value go out as `substitute` says, or keep it by another mode.
+pub fn substitute_remedy(substitute: &str, keeper: Option<Remedy>) -> Remedy {
+    let kept = keeper.map(|keeper| format!("{keeper}. ")).unwrap_or_default();
+    format!("{kept}With UNFIT_VALUES=substitute, it goes out {substitute}").into()
 }

@@ -8,6 +8,11 @@ use crate::binlog::Decoded;
 use crate::binlog::rows::Cell;
 use crate::binlog::value::{Scratch, Value};
 
+const MAKE_FILTER_TESTABLE: Remedy = Remedy::new(
+    "Set binlog_row_image=FULL on the server, and test a column that is not generated. To get past this row, \
+     change FILTER",
+);
+
 /// One side of a row change.
 #[derive(Clone, Copy)]
 pub struct Image<'a> {
@@ -153,7 +158,7 @@ impl<'a> RowChange<'a> {
                     "the filter's rule {} cannot be tested, as the log does not give that value of a row of {} for certain",
                     rule.text, table.name
                 );
-                Err(Error::lasting(problem).with_remedy(Remedy::MakeFilterTestable).into())
+                Err(Error::lasting(problem).with_remedy(MAKE_FILTER_TESTABLE).into())
             }
         }
     }

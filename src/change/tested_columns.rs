@@ -1,9 +1,10 @@
 //! Finds in a table the columns that filters test. A rule follows its column through renames.
 
 use super::filter::Filter;
+use super::masks::MEND_COLUMN_RULE;
 use super::pattern::{ColumnPattern, Presence};
 use super::row_filter::RowFilter;
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
 use crate::schema::layout::RowLayout;
 use crate::schema::sql::TableName;
 use crate::schema::{Schema, TableDef};
@@ -52,7 +53,7 @@ impl<'a> ColumnNames<'a> {
         if found.is_empty() && !self.is_numbered && (rule.needs_column() || may_be_renamed()) {
             let problem =
                 format!("{table} has no column that the filter's rule {} names, so it cannot be tested", rule.text);
-            return Err(Error::usage(problem).with_remedy(Remedy::MendColumnRule));
+            return Err(Error::usage(problem).with_remedy(MEND_COLUMN_RULE));
         }
         Ok(found)
     }

@@ -8,6 +8,17 @@ use crate::base::error::{Error, Remedy};
 use crate::schema::layout::TableUncertainty;
 use crate::schema::sql::TableName;
 
+pub const GIVE_DEFINITIONS: Remedy = Remedy::new(
+    "Set SCHEMA_FILE to the output of `mariadb-dump --no-data`, set DATABASE_HOST, or set \
+     binlog_row_metadata=FULL on the server",
+);
+/// Only the log's own metadata, or a dump from before the change, can name the rows.
+const GIVE_EARLIER_DEFINITIONS: Remedy = Remedy::new(
+    "Set SCHEMA_FILE to a dump from before that change; for later rows, binlog_row_metadata=FULL on the server \
+     avoids this",
+);
+const PUBLISH_STATEMENTS: Remedy = Remedy::new("To publish them, set STATEMENT_EVENTS=publish");
+
 #[derive(Default)]
 pub struct Warnings {
     /// The tables that have been warned about, by topic.
@@ -75,8 +86,8 @@ impl Warnings {
     /// The error for a table that lacks a definition: `problem`, with the reason for it if one was left.
     pub fn explained(&self, table: &TableName, problem: &str) -> Error {
         match self.explanations.lock().unwrap_or_else(PoisonError::into_inner).get(table) {
-            Some(reason) => Error::lasting(format!("{problem}; {reason}")).with_remedy(Remedy::GiveEarlierDefinitions),
-            None => Error::lasting(problem).with_remedy(Remedy::GiveDefinitions),
+            Some(reason) => Error::lasting(format!("{problem}; {reason}")).with_remedy(GIVE_EARLIER_DEFINITIONS),
+            None => Error::lasting(problem).with_remedy(GIVE_DEFINITIONS),
         }
     }
 
@@ -98,7 +109,7 @@ impl Warnings {
         const HINT: &str = "binlog_format=ROW on the server gives whole rows";
         if are_skipped {
             let problem = format!("the log has changes as SQL text, and they are not published; {HINT}");
-            self.say(Remedy::PublishStatements.after(&problem));
+            self.say(PUBLISH_STATEMENTS.after(&problem));
         } else {
             self.say(format!(
                 "the log has changes as SQL text, and their messages say what was asked and not which rows changed; {HINT}"

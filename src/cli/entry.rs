@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range};
-use super::{health, inspect, logging, maxwell_bootstrap, poll, read, remedy, rewind, snapshot, status, verify};
-use crate::base::error::{Error, ErrorKind, Result, set_wording};
+use super::{health, inspect, logging, maxwell_bootstrap, poll, read, rewind, snapshot, status, verify};
+use crate::base::error::{Error, ErrorKind, Result, show_remedies};
 use crate::base::settings::Pairs;
 use crate::pipeline::metrics::SharedMetrics;
 use crate::recovery::redo;
@@ -19,7 +19,7 @@ use crate::run::{check, supervisor};
 /// Runs the `binferry` program with this process's arguments and environment, and returns its exit code.
 pub fn run_command_line() -> ExitCode {
     let cli = Cli::parse();
-    set_wording(remedy::wording);
+    show_remedies();
     if cli.command.is_some() && (cli.once || cli.replay) {
         Cli::command().error(clap::error::ErrorKind::ArgumentConflict, "--once and --replay take no command").exit();
     }

@@ -8,7 +8,6 @@ mod logging;
 mod maxwell_bootstrap;
 pub mod poll;
 mod read;
-mod remedy;
 mod rewind;
 mod snapshot;
 mod status;

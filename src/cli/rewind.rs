@@ -1,6 +1,6 @@
 //! `binferry rewind`.
 
-use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::output::say;
 use crate::base::settings::Pairs;
 use crate::binlog::position::{GtidSet, local_time};
@@ -9,6 +9,7 @@ use crate::pipeline::progress::LogBar;
 use crate::run::config::{read_options, source_settings, state_store};
 use crate::run::rewind::{self, Rewind};
 use crate::state::{Checkpoint, Delivered, HeldState, ResumePoint};
+use crate::tables::remedy::REPAIR_COPY;
 
 pub fn rewind(pairs: &Pairs, place: &str, is_dry_run: bool) -> Result<()> {
     let place: Start = place.parse().map_err(|problem| Error::usage(format!("{place}: {problem}")))?;
@@ -22,7 +23,7 @@ pub fn rewind(pairs: &Pairs, place: &str, is_dry_run: bool) -> Result<()> {
     // Taking the state would make its store.
     let checkpoint = Checkpoint::load(&*store)?.ok_or_else(no_state)?;
     if checkpoint.delivered.stamp().is_some() {
-        return Err(Error::usage("the state is a copy's, which takes each change once").with_remedy(Remedy::RepairCopy));
+        return Err(Error::usage("the state is a copy's, which takes each change once").with_remedy(REPAIR_COPY));
     }
     let mut state = HeldState::take(&store).map_err(|error| match error.kind() {
         ErrorKind::Unavailable => {

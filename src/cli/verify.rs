@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::snapshot::table_name;
-use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::output::say;
 use crate::base::settings::Pairs;
 use crate::base::stop::Stop;
@@ -17,6 +17,7 @@ use crate::run::pipeline::Pipeline;
 use crate::run::reporting::new_monitor;
 use crate::schema::sql::TableName;
 use crate::tables::CopyContext;
+use crate::tables::remedy::REPAIR_COPY;
 use crate::tables::verify::{Difference, RepairEnd, Verdict, Verifier};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
@@ -80,7 +81,7 @@ fn compare(verifier: &mut Verifier, names: &[TableName], repairs: bool) -> Resul
             "{summary} differed, and the repair has failed for {unrepaired}; see that only binferry writes to the copy, \
              and what `binferry check` says of cascades"
         ))),
-        (_, false) => Err(Error::lasting(format!("the copy differs in {summary}")).with_remedy(Remedy::RepairCopy)),
+        (_, false) => Err(Error::lasting(format!("the copy differs in {summary}")).with_remedy(REPAIR_COPY)),
     }
 }
 

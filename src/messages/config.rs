@@ -7,11 +7,14 @@ use super::delivery::{Delivery, DeliverySettings, check_receiver};
 use super::sink::{Sink, SinkConfig, SinkContext, SinkSettings};
 use crate::base::error::{Remedy, Result};
 use crate::pipeline::checkpointer::Checkpointer;
-use crate::pipeline::destination::{Destination, DestinationConfig, RunContext, Tried, foreign_state};
+use crate::pipeline::destination::{Destination, DestinationConfig, RunContext, Tried, USE_OWN_STATE, foreign_state};
 use crate::pipeline::format::AnyFormat;
 use crate::pipeline::retry::Waiter;
 use crate::pipeline::routing::Routing;
 use crate::state::{Checkpoint, Delivered, StateStore};
+
+const REPLAY_OR_USE_OWN_STATE: Remedy =
+    Remedy::new("Add --replay, which saves nothing, or give this run its own CLIENT_ID");
 
 const LONGEST_CHECK: Duration = Duration::from_secs(10);
 
@@ -49,7 +52,7 @@ impl DestinationConfig for MessagesConfig {
     }
 
     fn require_own_state(&self, store: &dyn StateStore, delivered: &Delivered) -> Result<()> {
-        let remedy = if self.is_receiver() { Remedy::UseOwnState } else { Remedy::ReplayOrUseOwnState };
+        let remedy = if self.is_receiver() { USE_OWN_STATE } else { REPLAY_OR_USE_OWN_STATE };
         match delivered.stamp() {
             Some(stamp) if stamp.commits > 0 => Err(foreign_state(store, "a copy", remedy)),
             None if !self.is_receiver() && (delivered.feeds_receiver || delivered.sink.is_some()) => {

@@ -24,6 +24,10 @@ use crate::schema::sql::TableName;
 use crate::state::loads::Request;
 use crate::state::{Checkpoint, Delivered, ResumePoint, StateStore};
 
+pub const CHECK_DESTINATION: Remedy = Remedy::new("Check that it runs, and the scheme, host and port in PRODUCER_HOST");
+/// The state belongs to another destination.
+pub const USE_OWN_STATE: Remedy = Remedy::new("Give each destination its own CLIENT_ID");
+
 pub trait Destination: BatchConsumer {
     fn checkpointer(&self) -> &Checkpointer;
 

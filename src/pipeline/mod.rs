@@ -9,6 +9,7 @@ pub mod format;
 pub mod load;
 pub mod message;
 pub mod metrics;
+#[cfg(feature = "cli")]
 pub mod progress;
 pub mod retry;
 pub mod routing;

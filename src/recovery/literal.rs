@@ -4,6 +4,7 @@ use std::io::Write;
 
 use super::json_sql;
 use crate::base::escape;
+use crate::base::escape::{quoted, sql_string};
 use crate::binlog::rows::Cell;
 use crate::binlog::value::{Codec, Scratch, Value, json};
 use crate::binlog::{Decoded, compress, little_endian};
@@ -140,7 +141,7 @@ pub fn write_value(value: Value, out: &mut Vec<u8>) {
         Value::Double(number) => write!(out, "{number:e}"),
         Value::Decimal(digits) => out.write_all(digits),
         Value::EitherSign(text) | Value::Temporal(text) | Value::Text(text) | Value::Json(text) | Value::Set(text) => {
-            write_string(text, out);
+            sql_string(text, out);
             Ok(())
         }
         Value::Bytes(bytes) | Value::Geometry(bytes) => {
@@ -149,25 +150,4 @@ pub fn write_value(value: Value, out: &mut Vec<u8>) {
             write!(out, "'")
         }
     };
-}
-
-pub fn quoted(text: &str) -> String {
-    let mut literal = Vec::new();
-    write_string(text.as_bytes(), &mut literal);
-    String::from_utf8_lossy(&literal).into_owned()
-}
-
-pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
-    out.push(b'\'');
-    for &byte in text {
-        match byte {
-            b'\'' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
-            0 => out.extend_from_slice(br"\0"),
-            b'\n' => out.extend_from_slice(br"\n"),
-            b'\r' => out.extend_from_slice(br"\r"),
-            0x1A => out.extend_from_slice(br"\Z"),
-            _ => out.push(byte),
-        }
-    }
-    out.push(b'\'');
 }

@@ -12,6 +12,7 @@ use crate::change::{DdlChange, EmitResult, Emitter, Origin, RowChange, Statement
 use crate::input::options::ReadOptions;
 use crate::pipeline::driver::LogRange;
 use crate::pipeline::progress::LogBar;
+use crate::schema::sql::ddl::DdlObject;
 use crate::schema::sql::quote_identifier;
 
 struct Printer {
@@ -104,7 +105,7 @@ impl Emitter for Printer {
             }
         };
         // The log gives such a statement the database that it is about, which may not exist yet.
-        let database = if change.kind.ends_with("DATABASE") { "" } else { origin.sql.database };
+        let database = if change.kind.1 == DdlObject::Database { "" } else { origin.sql.database };
         self.text(&Origin { sql: crate::change::SqlText { database, ..origin.sql }, ..*origin }, &preparation)
     }
 }

@@ -11,6 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::change::filter::Filter;
 use crate::change::{DdlChange, Origin};
 use crate::pipeline::scan::ScanItem;
+use crate::schema::sql::ddl::{DdlKind, DdlObject, DdlVerb};
 use crate::schema::sql::{TableName, quote_identifier};
 use crate::schema::{ColumnOrigin, Effect, Removal, Schema, TableChange, TableDef};
 
@@ -82,7 +83,7 @@ impl DdlScreen {
             let needed = self.deferred.remove(&self.schema.database_key(&name.database));
             return Ok(Rendering::AsLogged(needed.unwrap_or_default()));
         };
-        if change.kind == "DROP TABLE" {
+        if change.kind == DdlKind(DdlVerb::Drop, DdlObject::Table) {
             let dropped = self.effects.iter().map(|effect| &effect.name).filter(|table| self.passes(table));
             return Ok(Rendering::Instead(dropped.map(drop_table).collect()));
         }
@@ -121,8 +122,12 @@ impl DdlScreen {
         let text = origin.sql.to_utf8();
         let verb = Regex::new(r"(?is)^.*?\b(DATABASE|SCHEMA)\b(\s+IF\s+NOT\s+EXISTS)?").expect("the pattern is valid");
         let deferred = match change.kind {
-            "CREATE DATABASE" => format!("{}\n;\n", verb.replace(&text, "CREATE DATABASE IF NOT EXISTS")),
-            "ALTER DATABASE" => format!("USE {};\n{text}\n;\n", quote_identifier(&database)),
+            DdlKind(DdlVerb::Create, DdlObject::Database) => {
+                format!("{}\n;\n", verb.replace(&text, "CREATE DATABASE IF NOT EXISTS"))
+            }
+            DdlKind(DdlVerb::Alter, DdlObject::Database) => {
+                format!("USE {};\n{text}\n;\n", quote_identifier(&database))
+            }
             _ => return drops,
         };
         self.deferred.entry(database).or_default().push_str(&deferred);

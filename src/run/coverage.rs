@@ -14,8 +14,17 @@ pub fn require_whole_log(options: &ReadOptions, name_case: NameCase) -> Result<(
         let token = format!("unlogged@{}", omission.setting);
         if !options.reader.accepted_gaps.contains(&token) {
             let problem = format!("the database server {} {}", server.address(), omission.problem);
-            return Err(Error::usage(problem).with_remedy(Remedy::LogAllChanges { token }));
+            return Err(Error::usage(problem).with_remedy(log_all_changes(&token)));
         }
     }
     Ok(())
+}
+
+/// The server keeps wanted changes out of its log. The token goes on without them.
+fn log_all_changes(token: &str) -> Remedy {
+    format!(
+        "Change that on the server, or leave the tables out with a filter. What it has not logged needs `binferry \
+         snapshot`. If no wanted change is affected, set ACCEPT_GAP={token}"
+    )
+    .into()
 }

@@ -6,15 +6,15 @@ use super::backlog_watcher::BacklogWatcher;
 use super::coverage::require_whole_log;
 use super::rewind::with_past_if_rewound;
 use super::takeover::StartChoice;
-use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::binlog::position::{BinlogName, Position};
 use crate::input::options::ReadOptions;
-use crate::input::source::{Backlog, FileHeader, Listing, SizedLog, SourceSettings};
+use crate::input::source::{Backlog, CHECK_START, FileHeader, Listing, SizedLog, SourceSettings};
 use crate::pipeline::checkpointer::Checkpointer;
 use crate::pipeline::destination::{Destination, DestinationConfig, RunContext};
 use crate::pipeline::driver::{Beginning, Driver, Start};
 use crate::pipeline::load::tables::TableSource;
-use crate::pipeline::load::{BootstrapSettings, LoadSettings, Loader, Next, Stream};
+use crate::pipeline::load::{BootstrapSettings, Interleaver, LoadSettings, Loader, Next};
 use crate::pipeline::metrics::{SharedMetrics, unix_now};
 use crate::pipeline::retry::{RetryPolicy, Waiter};
 use crate::pipeline::scan::{ChunkSizer, EmitScanItem};
@@ -281,7 +281,7 @@ impl<'a> Poller<'a> {
         let step = match self.loader.next(&saved, &mut *self.destination) {
             Ok(Next::Idle) => return Ok(PassEnd::CaughtUp),
             Ok(Next::Wait(pause)) => return Ok(PassEnd::Loading(pause)),
-            Ok(Next::Step(step)) => step,
+            Ok(Next::Task(step)) => step,
             Err(_) if self.destination.recover()? => return Ok(PassEnd::MoreToRead),
             Err(error) => return Ok(PassEnd::SourceFailed(error)),
         };
@@ -289,7 +289,7 @@ impl<'a> Poller<'a> {
         self.metrics.lock().begin_pass();
         let options = self.options;
         let end = self.run_workers(|work, from, sizer, emit| {
-            work.loader.take(step, &mut Stream::new(work.driver, from, options, sizer, emit), work.waiter)
+            work.loader.take(step, &mut Interleaver::new(work.driver, from, options, sizer, emit), work.waiter)
         })?;
         Ok(end.unwrap_or(PassEnd::Loading(Duration::ZERO)))
     }
@@ -373,7 +373,7 @@ impl<'a> Poller<'a> {
                 "the log ends at {}, before the start {start}, so changes are passed over until it gets there",
                 progress.bookmark
             );
-            log::warn!("{}", Remedy::CheckStart.after(&problem));
+            log::warn!("{}", CHECK_START.after(&problem));
         }
     }
 

@@ -8,6 +8,12 @@ use crate::pipeline::driver::Start;
 use crate::pipeline::load::BootstrapSettings;
 use crate::schema::sql::{TableName, quote_text};
 
+/// A first start has no place to begin at.
+const GIVE_START: Remedy = Remedy::new(
+    "Set START_FROM, or Maxwell's init_position, to where the last run stopped. START_FROM=latest passes over all \
+     changes so far",
+);
+
 #[derive(Clone)]
 pub enum StartChoice {
     Given(Option<Start>),
@@ -29,7 +35,7 @@ impl StartChoice {
         };
         let Some((tables, source)) = tables.as_ref().zip(options.schema.server.as_ref()) else {
             let problem = "no state is saved, and with no database server Maxwell's position cannot be had";
-            return Err(Error::usage(problem).with_remedy(Remedy::GiveStart));
+            return Err(Error::usage(problem).with_remedy(GIVE_START));
         };
         let server_id = Catalog::with(source, |catalog| catalog.variable("server_id"))?;
         match position_of_maxwell(tables, &server_id, options.reader.resumes_by_gtid)? {
@@ -42,7 +48,7 @@ impl StartChoice {
                 "no state is saved, and {}.positions has none of the client {} for the server id {server_id}",
                 tables.database, tables.client_id
             ))
-            .with_remedy(Remedy::GiveStart)),
+            .with_remedy(GIVE_START)),
         }
     }
 }
@@ -59,7 +65,7 @@ fn position_of_maxwell(tables: &BootstrapSettings, server_id: &str, goes_by_gtid
     let row = Catalog::with(&tables.server, |catalog| match catalog.connection().ask(&sql)? {
         Answer::Given(rows) => Ok(rows.concat()),
         Answer::Refused(refusal) if refusal.is_missing_table() => Ok(Vec::new()),
-        Answer::Refused(refusal) => Err(refusal.into_error(&tables.server.address()).with_remedy(Remedy::GiveStart)),
+        Answer::Refused(refusal) => Err(refusal.into_error(&tables.server.address()).with_remedy(GIVE_START)),
     })?;
     let [owner, file, offset, gtids] = &row[..] else { return Ok(None) };
     Ok(if owner == "0" {

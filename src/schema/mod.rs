@@ -24,6 +24,7 @@ mod standing_copies;
 mod table;
 mod table_change;
 pub mod uncertainty;
+mod widening;
 
 pub use ancestors::{Ancestors, Fingerprint};
 pub use apply::Effect;
@@ -38,3 +39,4 @@ pub use snapshot::{NameCase, Schema};
 pub use standing_copies::{ColumnCopy, CopyMaker};
 pub use table::{ColumnDef, TableDef};
 pub use table_change::{AlterSummary, ColumnOrigin, Removal, TableChange};
+pub use widening::ValueType;

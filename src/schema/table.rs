@@ -6,6 +6,7 @@ use super::sql::ddl::{
     Cascade, CharsetChoice, ColumnSpec, DataType, DefaultCharset, Index, IndexKind, KeyPart, Period,
 };
 use super::sql::same_name;
+use super::widening::ValueType;
 use crate::binlog::charset::Charset;
 use crate::binlog::value::LOST_CHARACTER;
 
@@ -71,6 +72,17 @@ pub struct TableDef {
 }
 
 impl ColumnDef {
+    pub fn value_type(&self) -> ValueType<'_> {
+        let (precision, scale) = match (&self.data_type, self.length, self.scale) {
+            (DataType::Decimal, None | Some(0), _) => (10, 0),
+            (DataType::Decimal, Some(precision), scale) => (precision, scale.unwrap_or(0)),
+            (DataType::Float | DataType::Double, Some(precision), Some(scale)) => (precision, scale),
+            (DataType::Bit, bits, _) => (bits.unwrap_or(1).max(1), 0),
+            _ => (0, 0),
+        };
+        ValueType { data_type: &self.data_type, precision, scale, charset: self.charset }
+    }
+
     pub(super) fn new(spec: &ColumnSpec, table_charset: DefaultCharset) -> Self {
         let charset = spec.charset.resolve(table_charset, table_charset);
         let data_type = spec.data_type(charset.if_certain());

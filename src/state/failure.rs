@@ -6,10 +6,13 @@ use std::io;
 use super::contract::StateStore;
 use crate::base::error::{Error, Remedy};
 
+const MEND_STATE_DISK: Remedy =
+    Remedy::new("The saved state is unchanged; mend the disk or set another STATE_DIR, and run binferry again");
+
 pub fn cannot_write(place: impl Display, error: &io::Error) -> Error {
     let remedy = match error.kind() {
-        io::ErrorKind::PermissionDenied => Remedy::UseWritableState { uid: rustix::process::geteuid().as_raw() },
-        _ => Remedy::MendStateDisk,
+        io::ErrorKind::PermissionDenied => use_writable_state(rustix::process::geteuid().as_raw()),
+        _ => MEND_STATE_DISK,
     };
     Error::lasting(format!("cannot write {place}: {error}")).with_remedy(remedy)
 }
@@ -21,7 +24,7 @@ impl dyn StateStore + '_ {
 
     pub(super) fn damaged(&self, name: &str, reason: impl Display) -> Error {
         Error::lasting(format!("the saved state {} is damaged: {reason}", self.locate(name)))
-            .with_remedy(Remedy::RestoreState { folder: self.describe().into() })
+            .with_remedy(restore_state(&self.describe()))
     }
 
     /// A blob that is missing or holds the wrong bytes is damaged. Any other failure says nothing about it.
@@ -32,9 +35,19 @@ impl dyn StateStore + '_ {
                 self.damaged(name, error)
             }
             io::ErrorKind::PermissionDenied => {
-                failure().with_remedy(Remedy::UseWritableState { uid: rustix::process::geteuid().as_raw() })
+                failure().with_remedy(use_writable_state(rustix::process::geteuid().as_raw()))
             }
             _ => failure(),
         }
     }
+}
+
+/// Restore this state folder, or remove it.
+fn restore_state(folder: &str) -> Remedy {
+    format!("Restore {folder} from a backup, or remove that folder and set START_FROM to where reading should go on")
+        .into()
+}
+
+fn use_writable_state(uid: u32) -> Remedy {
+    format!("STATE_DIR must be writable by uid {uid}").into()
 }

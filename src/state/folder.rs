@@ -12,6 +12,8 @@ use super::failure::cannot_write;
 use crate::base::error::{Error, Remedy, Result};
 use crate::base::files::{sync_folder_of, try_folder};
 
+const USE_OWN_CLIENT_ID: Remedy = Remedy::new("Wait for it to end, or give this one its own CLIENT_ID");
+
 pub struct FolderStore(PathBuf);
 
 struct FolderWriter {
@@ -41,7 +43,7 @@ impl FolderStore {
         }
         let problem =
             format!("the state in {} belongs to uid {owner}, who could not read what root writes", self.describe());
-        Err(Error::usage(problem).with_remedy(Remedy::RunAsOwner { uid: owner }))
+        Err(Error::usage(problem).with_remedy(run_as_owner(owner)))
     }
 }
 
@@ -58,7 +60,7 @@ impl StateStore for FolderStore {
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
                 Error::unavailable(format!("another binferry is running on the state in {}", self.describe()))
-                    .with_remedy(Remedy::UseOwnClientId)
+                    .with_remedy(USE_OWN_CLIENT_ID)
             }
             TryLockError::Error(error) => cannot_write(lock_path.display(), &error),
         })?;
@@ -188,4 +190,8 @@ fn remove(path: &Path) -> io::Result<bool> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         removed => removed.map(|()| true),
     }
+}
+
+fn run_as_owner(uid: u32) -> Remedy {
+    format!("Run binferry as the state's owner, as with sudo -u '#{uid}', or change that with chown -R").into()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::apply::{Identity, Session};
+use super::apply::{Applier, Identity};
 use super::context::CopyContext;
 use crate::base::error::Result;
 use crate::schema::Schema;
@@ -12,7 +12,7 @@ use crate::state::{Checkpoint, Stamp};
 pub fn check(context: &CopyContext, saved: &Checkpoint) -> Result<String> {
     let stamp = saved.delivered.stamp().unwrap_or_else(Stamp::fresh);
     let schema = Arc::new(Schema::new(context.options.schema.name_case()?));
-    let mut session = Session::connect(context, &stamp, schema)?;
+    let mut session = Applier::connect(context, &stamp, schema)?;
     session.judge_position(&Identity { stamp, run: String::new(), has_claimed: false }, false)?;
     let tables = session.try_all()?;
     let mut finding =

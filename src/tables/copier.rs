@@ -6,10 +6,11 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::apply::{Identity, Outcome, Rejection, Session, Setback};
+use super::apply::{Applier, Identity, Outcome, Rejection, Setback};
 use super::context::CopyContext;
-use super::feed::{Instruction, Step};
-use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use super::feed::{Instruction, TableEffect};
+use super::remedy::EXCLUDE_FROM_COPY;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::random;
 use crate::binlog::position::Coordinates;
 use crate::change::Operation;
@@ -42,7 +43,7 @@ pub struct Copier {
 }
 
 struct Open {
-    session: Session,
+    session: Applier,
     /// The target has the changes up to here, and the stream is not there yet.
     ahead_at: Option<Coordinates>,
     uncommitted: Uncommitted,
@@ -54,7 +55,7 @@ struct Uncommitted {
     /// Changes of the log have come since the last of those.
     has_tail: bool,
     /// The steps of a DDL statement that may have more.
-    steps: Vec<Step>,
+    steps: Vec<TableEffect>,
     since: Option<Instant>,
     tally: Tally,
 }
@@ -88,7 +89,7 @@ impl Copier {
         // The state's id must be on record before the target has it.
         self.save()?;
         let confirmed = self.checkpointer.confirmed();
-        let mut session = Session::connect(&self.context, &self.identity.stamp, confirmed.schema.clone())?;
+        let mut session = Applier::connect(&self.context, &self.identity.stamp, confirmed.schema.clone())?;
         session.take_position(&mut self.identity)?;
         if let Some(rejection) = &self.rejection {
             session.distrust(rejection)?;
@@ -118,7 +119,7 @@ impl Copier {
             && !self.refused_loads.insert(name.clone())
         {
             let problem = format!("the target cannot hold {name}: {}", rejection.reason);
-            return Err(Error::lasting(problem).with_remedy(Remedy::ExcludeFromCopy));
+            return Err(Error::lasting(problem).with_remedy(EXCLUDE_FROM_COPY));
         }
         self.rejection = Some(rejection);
         Ok(())

@@ -4,9 +4,9 @@ use super::check::check;
 use super::context::{CopyConfig, CopyContext};
 use super::copier::Copier;
 use super::feed::CopyFormat;
-use crate::base::error::{Remedy, Result};
+use crate::base::error::Result;
 use crate::pipeline::checkpointer::Checkpointer;
-use crate::pipeline::destination::{Destination, DestinationConfig, RunContext, Tried, foreign_state};
+use crate::pipeline::destination::{Destination, DestinationConfig, RunContext, Tried, USE_OWN_STATE, foreign_state};
 use crate::pipeline::format::AnyFormat;
 use crate::pipeline::retry::Waiter;
 use crate::state::{Checkpoint, Delivered, StateStore};
@@ -22,7 +22,7 @@ impl DestinationConfig for CopyConfig {
 
     fn require_own_state(&self, store: &dyn StateStore, delivered: &Delivered) -> Result<()> {
         if delivered.stamp().is_none() && delivered.count > 0 {
-            return Err(foreign_state(store, "a run that sends messages", Remedy::UseOwnState));
+            return Err(foreign_state(store, "a run that sends messages", USE_OWN_STATE));
         }
         Ok(())
     }

@@ -16,6 +16,9 @@ use crate::base::stop::Stop;
 use crate::input::source::server::LogEnd;
 use crate::pipeline::load::XaCommits;
 
+const MOVE_STATE_FOR_SOCKET: Remedy =
+    Remedy::new("Set STATE_DIR to a local folder whose path is shorter than 80 bytes");
+
 /// The poller waits no longer for a step of the other side, so a `verify` that hangs cannot hold up the copy.
 pub const LONGEST_STEP: Duration = Duration::from_secs(10);
 
@@ -52,7 +55,7 @@ impl HoldListener {
             Err(error) => {
                 let problem =
                     format!("the copy cannot be verified, as the socket {} cannot be made: {error}", path.display());
-                log::warn!("{}", Remedy::MoveStateForSocket.after(&problem));
+                log::warn!("{}", MOVE_STATE_FOR_SOCKET.after(&problem));
                 None
             }
         }

@@ -10,6 +10,7 @@ mod generated;
 pub mod hold;
 pub mod ledger;
 pub mod model;
+pub mod remedy;
 pub mod source;
 pub mod target;
 pub mod verify;

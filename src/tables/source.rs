@@ -8,6 +8,8 @@ use crate::schema::Record;
 use crate::schema::sql::ddl::{Cascade, IndexKind, KeyPart};
 use crate::schema::sql::{TableName, quote_text};
 
+const CHOOSE_OTHER_TARGET: Remedy = Remedy::new("Set PRODUCER_HOST to another server");
+
 /// It connects when it is first asked.
 pub trait Source: Send {
     /// For what only the server can work out. The session reads values as a load's does.
@@ -72,8 +74,9 @@ impl Source for ServerSource {
         let address = self.settings.address();
         let catalog = self.catalog()?;
         if !catalog.connection().value(&format!("SELECT IS_USED_LOCK({})", quote_text(mark)))?.is_empty() {
-            return Err(Error::usage(format!("the target is the source {address} itself"))
-                .with_remedy(Remedy::ChooseOtherTarget));
+            return Err(
+                Error::usage(format!("the target is the source {address} itself")).with_remedy(CHOOSE_OTHER_TARGET)
+            );
         }
         if let Some(obstacle) = catalog.obstacle_to_whole_rows()? {
             return Err(Error::usage(format!("a copy needs whole rows in the log, but {address} has {obstacle}")));

@@ -32,14 +32,19 @@ fn no_history_breaks_a_promise() {
         while let Some(seed) = next_seed() {
             let outcome = history::run(seed);
             if let Some(breach) = outcome.breach {
-                if std::env::var("ALL").is_ok() { println!("BAD {seed} {} {} {:.200}", outcome.steps.len(), &outcome.steps[0][13..50], breach); continue; }
+                if std::env::var("ALL").is_ok() {
+                    println!("BAD {seed} {} {} {:.200}", outcome.steps.len(), &outcome.steps[0][13..50], breach);
+                    continue;
+                }
                 *seeds.lock().unwrap() = 0..0;
                 panic!("{}\nSEED={seed} HISTORIES=1 replays this: {breach}", outcome.steps.join("\n"));
             }
             outcome.events.iter().for_each(|(name, count)| *events.lock().unwrap().entry(*name).or_default() += count);
         }
     };
-    std::thread::scope(|scope| (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work)));
+    std::thread::scope(|scope| {
+        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
+    });
     let events = events.into_inner().unwrap();
     println!("{count} histories: {events:#?}");
     let missing: Vec<_> = world::EVENTS.iter().filter(|name| !events.contains_key(*name)).collect();

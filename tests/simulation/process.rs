@@ -20,7 +20,7 @@ use crate::messages::config::MessagesConfig;
 use crate::messages::format::FORMATS;
 use crate::pipeline::destination::{DestinationConfig, RunContext};
 use crate::pipeline::driver::Start;
-use crate::pipeline::load::{LoadSettings, Snapshot};
+use crate::pipeline::load::{FirstLoad, LoadSettings};
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::retry::RetryPolicy;
 use crate::pipeline::scan::ChunkSizer;
@@ -61,7 +61,7 @@ fn destination(actor: &Actor, plan: Plan) -> Box<dyn DestinationConfig> {
 
 fn schedule(actor: &Actor, plan: Plan, is_once: bool) -> Schedule {
     let shared = SharedSource::new(Box::new(Connection::new(actor)), SpoolSettings::default());
-    let snapshot = if plan.loads_first { Snapshot::Initial } else { Snapshot::Never };
+    let snapshot = if plan.loads_first { FirstLoad::Initial } else { FirstLoad::Never };
     Schedule {
         source: SourceSettings { shared: Some(shared), ..SourceSettings::local(Location::Folder("model".into())) },
         start: StartChoice::Given(plan.loads_first.then_some(Start::Latest)),

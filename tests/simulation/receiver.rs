@@ -33,7 +33,10 @@ impl ModelSink {
         let Some(messages) = self.unanswered.get(self.arrived) else { return Ok(()) };
         self.arrived += 1;
         let call = format!("{} messages arrive", messages.len());
-        self.actor.write(&call, |world| { world.received.extend(messages.iter().cloned()); Ok(()) })
+        self.actor.write(&call, |world| {
+            world.received.extend(messages.iter().cloned());
+            Ok(())
+        })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::support::database::{Database, WITH_GTIDS};
 use crate::support::postgres::Postgres;
 use crate::support::proxy::Proxy;
 use crate::support::writer::EndsOnDrop;
-use crate::support::{knob, shell};
+use crate::support::{knob, shell, wait_until};
 
 /// Each transfer keeps the sum of both tables' money at zero. `log` has no key, so a repeat would show in it.
 const TABLES: &str = "CREATE TABLE accounts (id INT PRIMARY KEY, money INT NOT NULL); CREATE TABLE log (money INT NOT NULL);
@@ -86,7 +86,11 @@ fn survives_faults(target: Target) {
         scope.spawn(|| write_until(&is_done, connection, seed));
         let _writes = EndsOnDrop(&is_done);
         copy.binferry.await_log("loading d.");
-        for _ in 0..knob("FAULTS", 16) {
+        for round in 0..knob("FAULTS", 16) {
+            // Under faults alone, the load might never end, and no balance be looked at.
+            if round == 8 {
+                wait_until("the load", || copy.target.value(COMPLETE) == "2");
+            }
             std::thread::sleep(Duration::from_millis(random.u64(20..700)));
             copy.binferry.assert_no_error();
             if copy.target.value(COMPLETE) == "2" {
@@ -115,6 +119,7 @@ fn survives_faults(target: Target) {
     copy.verify();
     copy.assert_equal(&mut source, QUERIES);
     assert_eq!(copy.target.value(&format!("SELECT ({COMPLETE}), {MONEY}")), "2 0");
+    assert!(balances > 0);
     let log = copy.binferry.text("log");
     assert!(!log.contains("drifted") && !log.contains("refused a change") && !log.contains("ERROR"), "{log}");
     println!(

@@ -4,6 +4,10 @@ use std::{fmt, io};
 
 use super::Remedy;
 
+const MAKE_ROOM_FOR_TEMPORARY_FILES: Remedy = Remedy::new("Make room there, or set TMPDIR to another folder");
+const RAISE_OPEN_FILE_LIMIT: Remedy =
+    Remedy::new("Raise the limit on open files (ulimit -n, or LimitNOFILE in systemd)");
+
 /// What a caller should do about an [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -97,14 +101,14 @@ impl Error {
     pub(crate) fn io(action: impl fmt::Display, error: &io::Error) -> Self {
         let failure = Self::lasting(format!("cannot {action}: {error}"));
         match error.raw_os_error() {
-            Some(libc::EMFILE | libc::ENFILE) => failure.with_remedy(Remedy::RaiseOpenFileLimit),
+            Some(libc::EMFILE | libc::ENFILE) => failure.with_remedy(RAISE_OPEN_FILE_LIMIT),
             _ => failure,
         }
     }
 
     pub(crate) fn temporary_file(error: &io::Error) -> Self {
         let failure = Self::io(format_args!("write a temporary file in {}", std::env::temp_dir().display()), error);
-        if failure.0.remedy.is_some() { failure } else { failure.with_remedy(Remedy::MakeRoomForTemporaryFiles) }
+        if failure.0.remedy.is_some() { failure } else { failure.with_remedy(MAKE_ROOM_FOR_TEMPORARY_FILES) }
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Box<str>>) -> Self {

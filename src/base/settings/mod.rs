@@ -3,11 +3,13 @@
 //! A group of settings is a struct that derives `Deserialize`. Its fields are the names in lower case, and each has
 //! one of the parsers in [`value`].
 
+mod declared;
 mod pairs;
 pub mod producer_url;
 mod secret;
 pub mod url;
 pub mod value;
 
-pub use pairs::{AWS_PREFIX, KAFKA_PREFIX, Pairs, is_secret, names_of};
+pub use declared::{Setting, secretly, settings_of};
+pub use pairs::{AWS_PREFIX, KAFKA_PREFIX, Pairs};
 pub use secret::Secret;

@@ -11,7 +11,7 @@ use fundu::{CustomDurationParser, CustomTimeUnit, TimeUnit};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::Secret;
+use super::{Secret, secretly};
 
 /// A setting that is one of a few words.
 pub trait Choice: Copy + 'static {
@@ -38,7 +38,12 @@ pub fn short_text<'de, D: Deserializer<'de>, T: From<String>>(input: D) -> Resul
 
 /// Keeps the spaces around it.
 pub fn secret<'de, D: Deserializer<'de>, T: From<Secret>>(input: D) -> Result<T, D::Error> {
-    String::deserialize(input).map(Secret::new).map(T::from)
+    String::deserialize(secretly(input)?).map(Secret::new).map(T::from)
+}
+
+/// It is secret, as it may have a password.
+pub fn url_text<'de, D: Deserializer<'de>, T: From<String>>(input: D) -> Result<T, D::Error> {
+    text(secretly(input)?)
 }
 
 pub fn parsed<'de, D: Deserializer<'de>, V: FromStr<Err: Display>>(input: D) -> Result<Option<V>, D::Error> {
@@ -153,7 +158,7 @@ mod tests {
     }
 
     fn parse(name: &str, value: &str) -> crate::base::error::Result<Sample> {
-        Pairs::from_iter([("OTHER", "x"), (name, value)]).parse()
+        Pairs::new([("OTHER", "x"), (name, value)], |name| name == "HASH_KEY").parse()
     }
 
     #[test]

@@ -76,23 +76,23 @@ pub fn typed(document: &[u8]) -> Decoded<Typed> {
     Node::document(document).into_typed()
 }
 
-enum Step {
+enum PathLeg {
     Key(String),
     Index(usize),
     /// `[last-N]`.
     FromEnd(usize),
 }
 
-fn parse_path(path: &str) -> Option<Vec<Step>> {
+fn parse_path(path: &str) -> Option<Vec<PathLeg>> {
     let mut rest = path.strip_prefix('$')?;
     let mut steps = Vec::new();
     while !rest.is_empty() && steps.len() < MAX_DEPTH {
         if let Some(index) = rest.strip_prefix('[') {
             let (index, after) = index.split_once(']')?;
             steps.push(match index.strip_prefix("last") {
-                Some("") => Step::FromEnd(0),
-                Some(distance) => Step::FromEnd(distance.strip_prefix('-')?.parse().ok()?),
-                None => Step::Index(index.parse().ok()?),
+                Some("") => PathLeg::FromEnd(0),
+                Some(distance) => PathLeg::FromEnd(distance.strip_prefix('-')?.parse().ok()?),
+                None => PathLeg::Index(index.parse().ok()?),
             });
             rest = after;
             continue;
@@ -105,7 +105,7 @@ fn parse_path(path: &str) -> Option<Vec<Step>> {
             let length = rest.find(['.', '[']).unwrap_or(rest.len());
             (rest[..length].to_owned(), length)
         };
-        steps.push(Step::Key(key));
+        steps.push(PathLeg::Key(key));
         rest = &rest[length..];
     }
     rest.is_empty().then_some(steps)
@@ -149,7 +149,7 @@ impl<'a> Node<'a> {
         Ok(())
     }
 
-    fn change(&mut self, path: &[Step], operation: u8, value: Self) -> Decoded<()> {
+    fn change(&mut self, path: &[PathLeg], operation: u8, value: Self) -> Decoded<()> {
         const REPLACE: u8 = 0;
         const INSERT: u8 = 1;
         const MISFIT: Malformed = Malformed::new("a partial JSON update does not fit the old document");
@@ -160,21 +160,21 @@ impl<'a> Node<'a> {
         let descends = !deeper.is_empty() || operation == REPLACE;
         self.open()?;
         let index = match (&*self, step) {
-            (Self::Array(_), Step::Index(index)) => *index,
-            (Self::Array(items), Step::FromEnd(distance)) => items.len().saturating_sub(distance.saturating_add(1)),
+            (Self::Array(_), PathLeg::Index(index)) => *index,
+            (Self::Array(items), PathLeg::FromEnd(distance)) => items.len().saturating_sub(distance.saturating_add(1)),
             // A path takes any other value for an array that holds just that value.
-            (_, Step::Index(0) | Step::FromEnd(0)) if descends => return self.change(deeper, operation, value),
+            (_, PathLeg::Index(0) | PathLeg::FromEnd(0)) if descends => return self.change(deeper, operation, value),
             _ => 0,
         };
         match (self, step) {
-            (Self::Array(items), Step::Index(_) | Step::FromEnd(_)) => match items.get_mut(index) {
+            (Self::Array(items), PathLeg::Index(_) | PathLeg::FromEnd(_)) => match items.get_mut(index) {
                 Some(item) if descends => return item.change(deeper, operation, value),
                 _ if !descends && operation == INSERT => items.insert(index.min(items.len()), value),
                 Some(_) => drop(items.remove(index)),
                 None => return Err(MISFIT),
             },
             // Members are kept sorted by the length of the key, then by its bytes.
-            (Self::Object(members), Step::Key(key)) => {
+            (Self::Object(members), PathLeg::Key(key)) => {
                 match members.binary_search_by(|(known, _)| (known.len(), known).cmp(&(key.len(), key))) {
                     Ok(index) if descends || operation == INSERT => {
                         return members[index].1.change(deeper, operation, value);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::log_reader::{Arrival, LogReader, Step};
+use super::log_reader::{Arrival, Encounter, LogReader};
 use super::transaction::ScannedTransaction;
 use crate::base::error::Result;
 use crate::binlog::event::{Event, Header, Role, kind};
@@ -42,22 +42,22 @@ struct SkippedEvent {
 
 impl LogReader<'_> {
     /// `scanned` must be the same from call to call: it holds the transaction that is being read, and its buffers.
-    pub fn next(&mut self, scanned: &mut ScannedTransaction) -> Result<Step> {
+    pub fn next(&mut self, scanned: &mut ScannedTransaction) -> Result<Encounter> {
         let mut arrival = if self.file.is_none() { Some(self.open_first()?) } else { None };
         loop {
             match arrival {
-                Some(Arrival::AtEndOfLog) => return Ok(Step::End),
+                Some(Arrival::AtEndOfLog) => return Ok(Encounter::End),
                 // In a relay log, a transaction can go on in the next file.
                 Some(Arrival::InFile) if !scanned.is_open => {
-                    return Ok(Step::Boundary(std::mem::take(&mut self.boundary)));
+                    return Ok(Encounter::Boundary(std::mem::take(&mut self.boundary)));
                 }
                 _ => {}
             }
             arrival = match self.read_events(scanned) {
-                Ok(Met::EndOfTransaction) => return Ok(Step::Transaction),
+                Ok(Met::EndOfTransaction) => return Ok(Encounter::Transaction),
                 Ok(Met::CompressedTransaction(inflated)) => {
                     self.read_compressed(scanned, inflated)?;
-                    return Ok(Step::Transaction);
+                    return Ok(Encounter::Transaction);
                 }
                 Ok(Met::EndOfBytes) => self.at_end_of_bytes(scanned)?,
                 Ok(Met::Format { description, event }) => {

@@ -1,6 +1,6 @@
 //! Checks that another server's log goes on exactly from what was read of the former one's.
 
-use super::log_reader::{LogReader, Step};
+use super::log_reader::{Encounter, LogReader};
 use super::transaction::ScannedTransaction;
 use crate::base::error::{Error, Result};
 use crate::binlog::gtid::Gtid;
@@ -49,9 +49,9 @@ impl LogReader<'_> {
         let mut scanned = ScannedTransaction::default();
         loop {
             match reader.next(&mut scanned)? {
-                Step::Transaction => reader.pass(&scanned),
-                Step::Boundary(_) => {}
-                Step::End => return Ok(reader.bookmark.gtids),
+                Encounter::Transaction => reader.pass(&scanned),
+                Encounter::Boundary(_) => {}
+                Encounter::End => return Ok(reader.bookmark.gtids),
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::binlog::position::{Anchor, BinlogName, Bookmark, Coordinates, Extent,
 use crate::input::source::{Listing, PageCursor, Segment, SegmentRange, Source};
 
 /// What the reader has met.
-pub enum Step {
+pub enum Encounter {
     /// A whole transaction. The position stays before it until [`LogReader::pass`].
     Transaction,
     /// The position has moved between transactions: into a file, or past one of a file's first events.
@@ -73,7 +73,7 @@ pub struct LogReader<'a> {
     pub(super) listing: &'a Listing,
     pub(super) options: &'a ReaderOptions,
     pub(super) bookmark: Bookmark,
-    /// What the next [`Step::Boundary`] will report.
+    /// What the next [`Encounter::Boundary`] will report.
     pub(super) boundary: Boundary,
     /// The table ids that have been reported since the last DDL; `None` if maps are not reported.
     pub(super) reported_maps: Option<FxHashSet<u64>>,

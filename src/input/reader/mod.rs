@@ -19,7 +19,7 @@ mod transaction;
 pub mod transaction_events;
 
 pub use event_cursor::EventCursor;
-pub use log_reader::{Boundary, FileStart, LogReader, Step};
+pub use log_reader::{Boundary, Encounter, FileStart, LogReader};
 pub use options::ReaderOptions;
 pub use successor::find_successor;
 pub use transaction::{Outcome, ScannedTransaction};

@@ -24,9 +24,14 @@ impl ReaderOptions {
     /// Fails unless the gap's token has been accepted.
     pub fn check_gap(&self, token: &str, problem: &str) -> Result<()> {
         if !self.accepted_gaps.iter().any(|accepted| accepted == token) {
-            return Err(Error::gap(problem, Remedy::AcceptGap { token: token.to_owned() }));
+            return Err(Error::gap(problem, accept_gap(token)));
         }
         log::warn!("{problem}; going on, as this gap is accepted");
         Ok(())
     }
+}
+
+/// Go on without the changes that this token names.
+fn accept_gap(token: &str) -> Remedy {
+    format!("Bring the missing changes back if you can. To go on without them, set ACCEPT_GAP={token}").into()
 }

@@ -165,7 +165,7 @@ impl LogReader<'_> {
         let token = format!("reset@{saved}:{:08x}", saved.identity ^ saved.anchor.fingerprint.rotate_left(8));
         match self.options.check_gap(&token, &problem) {
             Err(error) if !self.options.resumes_by_gtid => {
-                return Err(error.with_remedy(Remedy::ResumeByGtid { token }));
+                return Err(error.with_remedy(resume_by_gtid(&token)));
             }
             checked => checked?,
         }
@@ -185,4 +185,13 @@ impl LogReader<'_> {
         }
         arrival
     }
+}
+
+/// The saved position belongs to another server or history. The token starts over at the oldest file.
+fn resume_by_gtid(token: &str) -> Remedy {
+    format!(
+        "After a failover, set RESUME_BY=gtid. To start over at the oldest file, without any changes that are \
+         missing, set ACCEPT_GAP={token}"
+    )
+    .into()
 }

@@ -5,7 +5,7 @@ use crate::base::error::{Cause, Error, ErrorKind, Result};
 use crate::binlog::position::{Bookmark, Bound, Coordinates, Position, Side};
 use crate::input::options::ReadOptions;
 use crate::input::reader::transaction_events::each_ddl;
-use crate::input::reader::{Boundary, FileStart, LogReader, Outcome, ReaderOptions, ScannedTransaction, Step};
+use crate::input::reader::{Boundary, Encounter, FileStart, LogReader, Outcome, ReaderOptions, ScannedTransaction};
 use crate::input::source::SourceSettings;
 use crate::schema::Context;
 use crate::schema::sql::ddl::Ddl;
@@ -91,7 +91,7 @@ impl Lookahead {
             if options.stop.is_requested() {
                 return Err(Error::stopped());
             }
-            if let Step::Transaction = step {
+            if let Encounter::Transaction = step {
                 if until.is_some_and(|until| until.as_end(reader.extent(&scanned)) == Side::Past) {
                     return Ok(true);
                 }
@@ -104,10 +104,10 @@ impl Lookahead {
                 reader.pass(&scanned);
             }
             match (step, until) {
-                (Step::Transaction, _) => {}
-                (Step::Boundary(boundary), _) => self.cross(boundary, reader.bookmark()),
-                (Step::End, None | Some(Bound::Time(_))) => return Ok(true),
-                (Step::End, Some(until)) => return Ok(until.is_reached_by(reader.bookmark())),
+                (Encounter::Transaction, _) => {}
+                (Encounter::Boundary(boundary), _) => self.cross(boundary, reader.bookmark()),
+                (Encounter::End, None | Some(Bound::Time(_))) => return Ok(true),
+                (Encounter::End, Some(until)) => return Ok(until.is_reached_by(reader.bookmark())),
             }
         }
     }

@@ -16,6 +16,16 @@ use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Action;
 use crate::schema::{NameCase, Record, Schema, SchemaHistory};
 
+const CHECK_SCHEMA_FILE: Remedy =
+    Remedy::new("Set SCHEMA_FILE to the output of `mariadb-dump --no-data --databases NAME`");
+const DATE_SCHEMA_FILE: Remedy =
+    Remedy::new("Set SCHEMA_FILE_AT to start, end or the position at which SCHEMA_FILE was taken");
+/// The logs do not reach the place of the schema file.
+const BRIDGE_SCHEMA_FILE: Remedy = Remedy::new(
+    "Add the logs in between, or make a new dump. If no table has changed, set SCHEMA_FILE_AT to start or end",
+);
+const NAME_DUMP_DATABASE: Remedy = Remedy::new("Set DATABASE_NAME, or make SCHEMA_FILE with --databases");
+
 pub struct SchemaFile<'a> {
     pub path: &'a Path,
     pub options: &'a ReadOptions,
@@ -32,8 +42,8 @@ pub enum Dating {
 impl SchemaFile<'_> {
     fn unusable(&self, problem: DumpError) -> Error {
         let remedy = match problem {
-            DumpError::NoDatabase { .. } => Remedy::NameDumpDatabase,
-            _ => Remedy::CheckSchemaFile,
+            DumpError::NoDatabase { .. } => NAME_DUMP_DATABASE,
+            _ => CHECK_SCHEMA_FILE,
         };
         Error::usage(format!("the schema file {} {problem}", self.path.display())).with_remedy(remedy)
     }
@@ -92,7 +102,7 @@ impl SchemaFile<'_> {
         }
         let problem = "the schema file is not used: the logs at hand do not reach the place where it was taken, so a \
                        table may have changed in between";
-        log::warn!("{}", Remedy::BridgeSchemaFile.after(problem));
+        log::warn!("{}", BRIDGE_SCHEMA_FILE.after(problem));
         let awaited = if let DumpTime::At(bound) = time { Some(bound) } else { None };
         Ok(Dating::OutOfReach(awaited.filter(|bound| !bound.is_reached_by(search.lookahead.bookmark()))))
     }
@@ -152,7 +162,7 @@ impl Search<'_> {
     fn undated(&mut self, schema: &Schema) -> Result<Dating> {
         if !self.advance(None)? {
             let problem = "the schema file is not used: it is undated, and the logs cannot be read to their end";
-            log::warn!("{}", Remedy::DateSchemaFile.after(problem));
+            log::warn!("{}", DATE_SCHEMA_FILE.after(problem));
             return Ok(Dating::OutOfReach(None));
         }
         let mut unchanged = Vec::new();
@@ -166,7 +176,7 @@ impl Search<'_> {
                 let problem = format!(
                     "{name}: the logs alter it, and it is unknown whether the schema file is from before or after"
                 );
-                log::warn!("{}", Remedy::DateSchemaFile.after(&problem));
+                log::warn!("{}", DATE_SCHEMA_FILE.after(&problem));
             }
         }
         Ok(Dating::Placed(unchanged))

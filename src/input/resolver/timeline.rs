@@ -123,7 +123,7 @@ impl Timeline {
             Action::AlterTable(alter) if alter.keeps_columns() => {
                 self.push(&alter.name, Change::Keys(KeyChange::of(alter)), end);
                 for other in alter.split_off.iter().chain(&alter.absorbed) {
-                    self.push(other, Change::Columns(ddl.kind.clone()), end);
+                    self.push(other, Change::Columns(ddl.kind.to_string()), end);
                 }
                 if let Some(to) = alter.new_name.as_ref().filter(|to| **to != alter.name) {
                     self.push_rename(&alter.name, to, end);
@@ -131,7 +131,7 @@ impl Timeline {
             }
             action => {
                 for name in action.touches() {
-                    self.push(&name, Change::Columns(ddl.kind.clone()), end);
+                    self.push(&name, Change::Columns(ddl.kind.to_string()), end);
                 }
             }
         }

@@ -6,6 +6,8 @@ use super::Mapping;
 use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::position::{BinlogName, Bound, GtidSet};
 
+pub const CHECK_START: Remedy = Remedy::new("Check START_FROM or --from");
+
 /// The files of one series, oldest first.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Listing {
@@ -22,7 +24,7 @@ impl Listing {
         match (start, self.logs.first().zip(self.logs.last())) {
             (Some(Bound::Offset(log, _)), Some((oldest, newest))) if !self.logs.contains(log) => {
                 let message = format!("reading cannot start in {log}: the source has {oldest} to {newest}");
-                Err(Error::usage(message).with_remedy(Remedy::CheckStart))
+                Err(Error::usage(message).with_remedy(CHECK_START))
             }
             _ => Ok(()),
         }

@@ -30,8 +30,17 @@ pub fn file_error(path: &Path, error: &io::Error) -> Error {
                  {group}, with mode {mode:04o}",
                 owner.uid()
             );
-            Error::lasting(message).with_remedy(Remedy::JoinGroup { group })
+            Error::lasting(message).with_remedy(join_group(group))
         }
         _ => Error::io(format_args!("read {shown}"), error),
     }
+}
+
+/// Run binferry in the group that owns the binlogs.
+fn join_group(group: u32) -> Remedy {
+    format!(
+        "Give binferry that group (`group_add: [\"{group}\"]` in compose, `--group-add {group}` for docker run, \
+         `usermod -aG {group} USER` on a host) and let the group read, or set BINLOG_SOURCE=server"
+    )
+    .into()
 }

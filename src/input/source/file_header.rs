@@ -11,6 +11,14 @@ use crate::binlog::format::{FIRST_EVENT, ForeignFile, FormatDescription, check_m
 use crate::binlog::key_file::{KeyFileError, Keys, Protection};
 use crate::binlog::position::BinlogName;
 
+const GIVE_KEY_FILE: Remedy =
+    Remedy::new("Set BINLOG_KEY_FILE to the file_key_management key file of the server that wrote the logs");
+const GIVE_KEY_PASSWORD: Remedy = Remedy::new("Set BINLOG_KEY_PASSWORD to the server's file_key_management_filekey");
+const CHECK_KEY_PASSWORD: Remedy = Remedy::new(
+    "Check BINLOG_KEY_PASSWORD, and set BINLOG_KEY_PBKDF2 if the server has file_key_management_use_pbkdf2",
+);
+const READ_FROM_SERVER: Remedy = Remedy::new("Set BINLOG_SOURCE=server to have the server decrypt it");
+
 pub struct FileHeader {
     pub description: FormatDescription,
     pub identity: u32,
@@ -80,11 +88,11 @@ impl FileHeader {
 
 fn foreign_file(name: &str, kind: ForeignFile) -> Error {
     let error = Error::lasting(format!("{name} {kind}")).caused_by(Cause::UnreadableLog);
-    if kind == ForeignFile::EncryptedByMySql { error.with_remedy(Remedy::ReadFromServer) } else { error }
+    if kind == ForeignFile::EncryptedByMySql { error.with_remedy(READ_FROM_SERVER) } else { error }
 }
 
 fn wrong_keys(message: String) -> Error {
-    Error::usage(message).with_remedy(Remedy::GiveKeyFile)
+    Error::usage(message).with_remedy(GIVE_KEY_FILE)
 }
 
 pub fn cipher_for(encryption: Encryption, keys: &Keys, name: &str) -> Result<Cipher> {
@@ -104,9 +112,9 @@ pub fn load_keys(path: &Path, protection: &Protection) -> Result<Keys> {
         std::fs::read(path).map_err(|error| wrong_keys(format!("the key file {shown} cannot be read: {error}")))?;
     Keys::parse(&file, protection).map_err(|problem| {
         let remedy = match problem {
-            KeyFileError::NeedsPassword => Remedy::GiveKeyPassword,
-            KeyFileError::WrongPassword => Remedy::CheckKeyPassword,
-            KeyFileError::WrongLine(_) | KeyFileError::NoBinlogKey => Remedy::GiveKeyFile,
+            KeyFileError::NeedsPassword => GIVE_KEY_PASSWORD,
+            KeyFileError::WrongPassword => CHECK_KEY_PASSWORD,
+            KeyFileError::WrongLine(_) | KeyFileError::NoBinlogKey => GIVE_KEY_FILE,
         };
         Error::usage(format!("the key file {shown} {problem}")).with_remedy(remedy)
     })

@@ -10,6 +10,8 @@ use crate::base::error::{Error, ErrorKind, Remedy, Result};
 use crate::base::files::folder_of;
 use crate::binlog::position::BinlogName;
 
+const CHECK_SOURCE_FOLDER: Remedy = Remedy::new("Is BINLOG_SOURCE mounted, and is it the folder of log_bin_basename?");
+
 #[derive(Clone)]
 pub enum Location {
     Folder(PathBuf),
@@ -76,7 +78,7 @@ impl SourceSettings {
 
     pub fn lack_of_logs(&self, kind: ErrorKind) -> Error {
         let message = format!("{} holds no binlog, such as mariadb-bin.000001", self.describe());
-        Error::new(kind, message).with_remedy(Remedy::CheckSourceFolder)
+        Error::new(kind, message).with_remedy(CHECK_SOURCE_FOLDER)
     }
 
     /// Opens the scan's source, and gives the settings with which to look ahead in it.

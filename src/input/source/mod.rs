@@ -17,7 +17,7 @@ pub mod shared;
 mod spool;
 
 pub use backlog::{Backlog, SizedLog};
-pub use contract::{Damage, Fetched, Listing, ServerGtids, Source};
+pub use contract::{CHECK_START, Damage, Fetched, Listing, ServerGtids, Source};
 pub use file_header::{FileHeader, cipher_for, load_keys};
 pub use location::{Location, SourceSettings};
 pub use mapping::Mapping;

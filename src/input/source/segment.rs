@@ -11,6 +11,9 @@ use crate::binlog::format::EventFormat;
 use crate::binlog::position::BinlogName;
 use crate::binlog::{Decoded, Malformed};
 
+/// The bytes are what the server wrote, and this version cannot read them.
+const UPGRADE: Remedy = Remedy::new("The file is as the server wrote it, so keep it and upgrade binferry");
+
 #[derive(Clone)]
 pub struct Segment {
     pub log: BinlogName,
@@ -138,7 +141,7 @@ impl Segment {
             return self.damage(offset, reason);
         }
         let message = format!("{} cannot be decoded at offset {}: {reason}", self.name, self.file_offset(offset));
-        Error::lasting(message).caused_by(Cause::UnreadableLog).with_remedy(Remedy::Upgrade)
+        Error::lasting(message).caused_by(Cause::UnreadableLog).with_remedy(UPGRADE)
     }
 
     /// The segment for the inflated events of the compressed transaction at `offset`.
@@ -166,11 +169,20 @@ pub fn damage(name: &str, log: &BinlogName, offset: u64, reason: &Malformed) -> 
     let message = format!("{name} cannot be read at offset {offset}: {reason}");
     match reason {
         Malformed::Library(_) => Error::lasting(message),
-        _ => Error::gap(message, Remedy::RestoreFile { token: format!("damage@{log}:{offset}") }),
+        _ => Error::gap(message, restore_file(&format!("damage@{log}:{offset}"))),
     }
 }
 
 #[cold]
 fn impossible_length(length: u32) -> Malformed {
     Malformed::because(format!("an event cannot be {length} bytes long (the limits are 19 bytes and 3 GiB)"))
+}
+
+/// Replace a damaged file, or give up its rest with this token.
+fn restore_file(token: &str) -> Remedy {
+    format!(
+        "Restore the file from a good copy; or, to give up the rest of it and go on with the next file, set \
+         ACCEPT_GAP={token}"
+    )
+    .into()
 }

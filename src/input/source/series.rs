@@ -6,6 +6,8 @@ use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::format::INNODB_REFUSAL;
 use crate::binlog::position::BinlogName;
 
+const CHOOSE_SERIES: Remedy = Remedy::new("Set BINLOG_BASENAME to the one to read");
+
 /// Why a file that has an InnoDB-based binlog's name is not read.
 pub fn innodb_refusal(name: &str) -> Error {
     Error::lasting(format!("{name} {INNODB_REFUSAL}"))
@@ -86,14 +88,14 @@ impl SeriesChoice<'_> {
             (None, [only], _) => Ok(all[*only].clone()),
             (None, several, _) => {
                 let message = format!("{folder} holds several series of logs ({})", several.join(", "));
-                Err(Error::usage(message).with_remedy(Remedy::ChooseSeries))
+                Err(Error::usage(message).with_remedy(CHOOSE_SERIES))
             }
             (Some(wanted), others, _) => {
                 let message = format!(
                     "the base name {wanted} is given, but the logs in {folder} are named {}",
                     others.join(", ")
                 );
-                Err(Error::usage(message).with_remedy(Remedy::ChooseSeries))
+                Err(Error::usage(message).with_remedy(CHOOSE_SERIES))
             }
         }
     }

@@ -14,6 +14,8 @@ use super::{Damage, Fetched, FileHeader, Mapping};
 use crate::base::error::{Error, ErrorKind, Remedy, Result};
 use crate::binlog::position::BinlogName;
 
+const MAKE_ROOM_FOR_FETCHING: Remedy = Remedy::new("Make room there, or lower SPOOL_MAX_BYTES");
+
 const BUFFER_BYTES: usize = 128 << 10;
 
 #[derive(Clone)]
@@ -133,7 +135,7 @@ impl Spool {
 
     fn full(&self, error: &io::Error) -> Error {
         let message = format!("cannot write fetched bytes to {}: {error}", self.settings.folder.display());
-        Error::lasting(message).with_remedy(Remedy::MakeRoomForFetching)
+        Error::lasting(message).with_remedy(MAKE_ROOM_FOR_FETCHING)
     }
 }
 

@@ -11,11 +11,13 @@ use crate::base::error::{Error, Remedy, Result};
 use crate::base::files::{ends_inside_line, sync_folder_of};
 use crate::pipeline::message::{BatchSlice, Encoding};
 
+const CHECK_DEAD_LETTER_FILE: Remedy = Remedy::new("DEAD_LETTER_FILE must be a file that binferry can write");
+
 /// Adds a line `{"id":…,"reason":…,"message":…}` for each message. The lines are on disk when this returns. After a
 /// crash one may be there twice.
 pub fn put_aside(path: &Path, slice: &BatchSlice, reason: &str) -> Result<()> {
     append(path, slice, reason).map_err(|error| {
-        Error::lasting(format!("cannot write {}: {error}", path.display())).with_remedy(Remedy::CheckDeadLetterFile)
+        Error::lasting(format!("cannot write {}: {error}", path.display())).with_remedy(CHECK_DEAD_LETTER_FILE)
     })
 }
 

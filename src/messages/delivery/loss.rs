@@ -20,5 +20,14 @@ pub fn check_receiver(
     if delivered.rewound_at == Some(delivered.count) || accepted_gaps.contains(&token) {
         return Ok(true);
     }
-    Err(Error::lasting(format!("{} {loss}", sink.describe())).with_remedy(Remedy::SendAgain { token }))
+    Err(Error::lasting(format!("{} {loss}", sink.describe())).with_remedy(send_again(&token)))
+}
+
+/// The receiver has lost messages. The token goes on without them.
+fn send_again(token: &str) -> Remedy {
+    format!(
+        "To send them again, run `binferry rewind` with a time before them or with earliest, and `binferry \
+         snapshot` for loaded tables. To go on without them, set ACCEPT_GAP={token}"
+    )
+    .into()
 }

@@ -6,6 +6,10 @@ use crate::base::error::{Error, Remedy, Result};
 use crate::change::Operation;
 use crate::pipeline::message::{Batch, BatchSlice};
 
+pub const PUT_MESSAGES_ASIDE: Remedy = Remedy::new(
+    "Raise MAX_MESSAGE_BYTES or the receiver's own limit, or set DEAD_LETTER_FILE to put such messages aside",
+);
+
 /// It is about the slice's first message.
 pub fn describe(slice: &BatchSlice, reason: &str) -> String {
     let id = slice.first().id;
@@ -34,9 +38,7 @@ pub fn require_to_fit(batch: Batch, limit: usize) -> Result<()> {
     let mut slice = BatchSlice { range: 0..batch.len(), batch: Arc::new(batch), sequence: 0, routes_changed: false };
     while !slice.range.is_empty() {
         if slice.first_size() > limit && shortened(&slice, limit).is_none() {
-            return Err(
-                Error::lasting(describe(&slice, &too_large(&slice, limit))).with_remedy(Remedy::PutMessagesAside)
-            );
+            return Err(Error::lasting(describe(&slice, &too_large(&slice, limit))).with_remedy(PUT_MESSAGES_ASIDE));
         }
         slice.range.start += 1;
     }

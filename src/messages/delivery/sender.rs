@@ -8,10 +8,11 @@ use serde::Deserialize;
 
 use super::in_flight::InFlight;
 use super::loss::check_receiver;
+use super::refusal::PUT_MESSAGES_ASIDE;
 use super::unsent::{Entry, Unsent};
 use super::{dead_letter, refusal};
 use crate::base::clock::Clock;
-use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::settings::value::{duration, path, size};
 use crate::base::stop::Stop;
 use crate::messages::sink::{Reply, Sink};
@@ -276,7 +277,7 @@ impl Delivery {
     fn give_up(&mut self, slice: &BatchSlice, reason: &str) -> Result<()> {
         let problem = refusal::describe(slice, reason);
         let Some(path) = &self.settings.dead_letter_file else {
-            return Err(Error::lasting(problem).with_remedy(Remedy::PutMessagesAside));
+            return Err(Error::lasting(problem).with_remedy(PUT_MESSAGES_ASIDE));
         };
         log::warn!("{problem}; it goes to {}", path.display());
         dead_letter::put_aside(path, slice, reason)?;

@@ -8,7 +8,8 @@ use tokio::runtime::Handle;
 
 use super::contract::Sink;
 use crate::base::error::Result;
-use crate::base::settings::producer_url::ProducerUrl;
+use crate::base::settings::Setting;
+use crate::base::settings::producer_url::DestinationUrl;
 use crate::base::settings::value::{duration, number, short_text, size};
 use crate::pipeline::message::{Encoding, Topics};
 use crate::pipeline::metrics::SharedMetrics;
@@ -48,7 +49,7 @@ impl Default for SinkSettings {
     }
 }
 
-pub type SinkUrl<'a> = ProducerUrl<'a, SinkSettings>;
+pub type SinkUrl<'a> = DestinationUrl<'a, SinkSettings>;
 
 /// What a sink is given when it is built.
 #[derive(Clone)]
@@ -67,8 +68,8 @@ pub trait SinkConfig {
     where
         Self: Sized;
 
-    /// The names of its own settings, from [`names_of`](crate::base::settings::names_of).
-    fn setting_names() -> Vec<&'static str>
+    /// Its own settings, from [`settings_of`](crate::base::settings::settings_of).
+    fn settings() -> Vec<Setting>
     where
         Self: Sized,
     {
@@ -107,12 +108,12 @@ pub trait SinkConfig {
 pub struct SinkKind {
     /// In lower case.
     pub schemes: &'static [&'static str],
-    pub setting_names: fn() -> Vec<&'static str>,
+    pub settings: fn() -> Vec<Setting>,
     pub configure: fn(&SinkUrl) -> Result<Box<dyn SinkConfig>>,
 }
 
 impl SinkKind {
     pub const fn of<C: SinkConfig + 'static>(schemes: &'static [&'static str]) -> Self {
-        Self { schemes, setting_names: C::setting_names, configure: |destination| Ok(Box::new(C::new(destination)?)) }
+        Self { schemes, settings: C::settings, configure: |destination| Ok(Box::new(C::new(destination)?)) }
     }
 }

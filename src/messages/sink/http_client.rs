@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use reqwest::{Certificate, Client, Identity, redirect};
 
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
 use crate::base::net::reason;
 use crate::base::tls::Tls;
+use crate::base::tls_failure::TRUST_DESTINATION;
 
 pub fn new_client(tls: &Tls, timeout: Duration, redirects: redirect::Policy) -> Result<Client> {
     build(tls, timeout, redirects).map_err(|error| {
-        Error::usage(format!("HTTP cannot be set up: {}", reason(error))).with_remedy(Remedy::TrustDestination)
+        Error::usage(format!("HTTP cannot be set up: {}", reason(error))).with_remedy(TRUST_DESTINATION)
     })
 }
 

@@ -5,6 +5,7 @@ use super::logged::Logged;
 use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, TablePlan};
 use crate::pipeline::scan::chunk::AppliedDdl;
 use crate::schema::layout::RowLayout;
+use crate::schema::sql::ddl::{DdlKind, DdlObject, DdlVerb};
 use crate::schema::sql::dml::Detail;
 use crate::schema::sql::{TableName, disclosure, redact};
 use crate::schema::{Effect, Printer, Removal, TableChange};
@@ -24,20 +25,20 @@ impl<E: Emitter> Decoder<E> {
             if effect.removal == Some(Removal::Replaced) {
                 // It is the only effect of its statement, so the numbers after it are free.
                 if tells_removal(effect) {
-                    let kind = if effect.name.table.is_empty() { "DROP DATABASE" } else { "DROP TABLE" };
-                    self.emit_effect(kind, effect, &origin, emitter)?;
+                    let object = if effect.name.table.is_empty() { DdlObject::Database } else { DdlObject::Table };
+                    self.emit_effect(DdlKind(DdlVerb::Drop, object), effect, &origin, emitter)?;
                 }
                 origin.row += 1;
             }
             if self.policy.publishes_ddl || tells_removal(effect) && effect.removal != Some(Removal::Replaced) {
-                self.emit_effect(kind, effect, &origin, emitter)?;
+                self.emit_effect(*kind, effect, &origin, emitter)?;
             }
             let next = Origin { row: origin.row + 1, ..origin };
             if let TableChange::Unknown { exchanged: Some(other) } = &effect.change
                 && tells_removal(effect)
             {
                 let swapped = Effect { name: other.clone(), removal: Some(Removal::Partial), ..Effect::default() };
-                self.emit_effect(kind, &swapped, &next, emitter)?;
+                self.emit_effect(*kind, &swapped, &next, emitter)?;
             }
             if effect.fills {
                 let plan = self.statement_plan(&effect.name);
@@ -47,7 +48,7 @@ impl<E: Emitter> Decoder<E> {
         Ok(())
     }
 
-    fn emit_effect(&self, kind: &str, effect: &Effect, origin: &Origin, emitter: &mut E) -> EmitResult {
+    fn emit_effect(&self, kind: DdlKind, effect: &Effect, origin: &Origin, emitter: &mut E) -> EmitResult {
         let passes = |name: &TableName| self.policy.filter.for_table(name, self.schema.folds_case()).is_some();
         if !self.policy.feeds_copy && !effect.tables().any(passes) {
             return Ok(());
@@ -76,11 +77,11 @@ impl<E: Emitter> Decoder<E> {
             return screen.is_needed() && !screen.passes_statement(query.sql, query.database, *statement);
         }
         let masks = &self.policy.masks;
-        if masks.is_empty() || kind.ends_with("DATABASE") {
+        if masks.is_empty() || kind.1 == DdlObject::Database {
             return false;
         }
         // A body can reach a masked column by any way, as through a view or another routine.
-        let has_body = !kind.ends_with("TABLE") && !kind.ends_with("INDEX") && !kind.ends_with("SEQUENCE");
+        let has_body = !matches!(kind.1, DdlObject::Table | DdlObject::Index | DdlObject::Sequence);
         if has_body {
             return disclosure::has_literal(*statement) || masks.are_named_in(*statement, &self.schema);
         }

@@ -14,6 +14,21 @@ use crate::change::{Doubt, EmitResult, Policy, RowChange, TablePlan, Warnings, f
 use crate::schema::uncertainty::ColumnUncertainty;
 use crate::schema::{Schema, TableDef};
 
+/// The known definition leaves a charset or a label open.
+const COMPLETE_DEFINITION: Remedy = Remedy::new(
+    "Set DATABASE_HOST, correct the definition in SCHEMA_FILE, or set binlog_row_metadata=FULL on the server",
+);
+/// The known definition is out of date, or the log's metadata is not enough.
+pub const REFRESH_DEFINITION: Remedy = Remedy::new("Set DATABASE_HOST, or set SCHEMA_FILE to a new dump");
+const LOAD_MERGED_TABLES: Remedy = Remedy::new(
+    "Write to those tables themselves from now on. To go on, put it in EXCLUDE_TABLES, and load them again with \
+     `binferry snapshot`",
+);
+const GIVE_CHARSET: Remedy = Remedy::new(
+    "Set DATABASE_HOST or SCHEMA_FILE if the table has not been altered since, or name the charset of all such \
+     columns, as in ASSUME_CHARSET=utf8mb4",
+);
+
 struct UncertainColumn {
     index: usize,
     uncertainty: ColumnUncertainty,
@@ -28,9 +43,9 @@ impl UncertainColumn {
             cause: format!("the column {name} {}", self.uncertainty.describe()),
             stand_in: self.uncertainty.stand_in(),
             remedy: match self.uncertainty {
-                ColumnUncertainty::Charset => Remedy::GiveCharset,
-                ColumnUncertainty::Label => Remedy::CompleteDefinition,
-                ColumnUncertainty::Type | ColumnUncertainty::RowEnd => Remedy::RefreshDefinition,
+                ColumnUncertainty::Charset => GIVE_CHARSET,
+                ColumnUncertainty::Label => COMPLETE_DEFINITION,
+                ColumnUncertainty::Type | ColumnUncertainty::RowEnd => REFRESH_DEFINITION,
             },
         }
     }
@@ -126,13 +141,13 @@ impl<P> Plan<P> {
             let problem = format!(
                 "rows were changed through the MERGE table {name}, and the log does not say in which of its tables"
             );
-            return Err(Error::lasting(problem).with_remedy(Remedy::LoadMergedTables));
+            return Err(Error::lasting(problem).with_remedy(LOAD_MERGED_TABLES));
         }
         if layout.assumes_versioning {
             let doubt = Doubt {
                 cause: "it seems system-versioned, by its columns row_start and row_end".into(),
                 stand_in: "those columns and its history rows are left out",
-                remedy: Remedy::RefreshDefinition,
+                remedy: REFRESH_DEFINITION,
             };
             policy.admit_doubt(name, doubt, warnings)?;
         }
@@ -140,7 +155,7 @@ impl<P> Plan<P> {
             let doubt = Doubt {
                 cause: "its times are in an old format, whose precision is not in the log".into(),
                 stand_in: "they are taken to have no fractions",
-                remedy: Remedy::RefreshDefinition,
+                remedy: REFRESH_DEFINITION,
             };
             policy.admit_doubt(name, doubt, warnings)?;
         }

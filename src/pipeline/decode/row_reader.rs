@@ -1,6 +1,7 @@
 //! Cuts the images of a rows event into cells.
 
-use crate::base::error::{Error, Remedy};
+use super::plan::REFRESH_DEFINITION;
+use crate::base::error::Error;
 use crate::binlog::rows::{Cell, PresentColumns, Rows, RowsKind};
 use crate::binlog::value::{Codec, Scratch, json};
 use crate::binlog::{Decoded, Malformed, rows, shrink_buffer};
@@ -114,7 +115,7 @@ impl<'a> RowReader<'a> {
         let name = &self.table.name;
         if fits.is_err() {
             let message = format!("{name} has times in an old format, whose precision is not in the log");
-            return Err(Error::lasting(message).with_remedy(Remedy::RefreshDefinition).into());
+            return Err(Error::lasting(message).with_remedy(REFRESH_DEFINITION).into());
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::context::{EventContext, OpenStatement};
 use super::decoder::{Decoder, make_room};
-use super::plan::Plan;
+use super::plan::{Plan, REFRESH_DEFINITION};
 use super::row_reader::RowReader;
 use super::tables::{MappedTable, Tables};
 use crate::base::error::{Cause, Error, Remedy};
@@ -13,9 +13,14 @@ use crate::binlog::format::Flavour;
 use crate::binlog::rows::{Rows, RowsKind};
 use crate::binlog::table_map::TableMap;
 use crate::binlog::{Decoded, Malformed, bit, table_map};
-use crate::change::{EmitError, EmitResult, Emitter, SqlText, TablePlan};
+use crate::change::{EXCLUDE_COLUMN, EmitError, EmitResult, Emitter, SqlText, TablePlan};
 use crate::schema::layout::RowLayout;
 use crate::schema::sql::TableName;
+
+const LOG_FULL_ROWS: Remedy = Remedy::new(
+    "Set binlog_row_image=FULL on the server. To get past the rows that are logged, choose another OUTPUT_FORMAT, \
+     or exclude the table and load it afterwards",
+);
 
 impl<E: Emitter> Decoder<E> {
     #[inline]
@@ -161,7 +166,7 @@ fn require_whole_images(table: &TablePlan, rows: &Rows, context: &EventContext) 
         context.segment.file_offset(context.offset),
         column.name.escape_debug()
     );
-    let remedy = if column.generated { Remedy::ExcludeColumn } else { Remedy::LogFullRows };
+    let remedy = if column.generated { EXCLUDE_COLUMN } else { LOG_FULL_ROWS };
     Err(Error::lasting(message).with_remedy(remedy).into())
 }
 
@@ -174,5 +179,5 @@ fn stale_definition(name: &TableName, context: &EventContext) -> EmitError {
         context.segment.file_offset(context.offset)
     );
     let cause = Cause::StaleDefinition { database: name.database.clone(), table: name.table.clone() };
-    Error::lasting(message).caused_by(cause).with_remedy(Remedy::RefreshDefinition).into()
+    Error::lasting(message).caused_by(cause).with_remedy(REFRESH_DEFINITION).into()
 }

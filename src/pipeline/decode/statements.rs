@@ -12,6 +12,18 @@ use crate::schema::sql::TableName;
 use crate::schema::sql::dml::{Detail, Dml, Target, Verb};
 use crate::schema::{Connection, TableDef};
 
+const GIVE_ENGINE: Remedy = Remedy::new(
+    "Set DATABASE_HOST, or SCHEMA_FILE to a dump with no ALTER of the table in between. STATEMENT_EVENTS=skip \
+     passes over all changes that are logged as text",
+);
+const LOG_ROWS_OR_ALLOW_STATEMENTS: Remedy =
+    Remedy::new("Set binlog_format=ROW on the server, and STATEMENT_EVENTS to publish or skip to get past this one");
+const LOG_ROWS_OR_SKIP_STATEMENTS: Remedy = Remedy::new(
+    "Set binlog_format=ROW on the server. To get past those that are logged, set STATEMENT_EVENTS=skip and load \
+     the table with `binferry snapshot`, or choose another OUTPUT_FORMAT",
+);
+const PUBLISH_TRUNCATES: Remedy = Remedy::new("To publish it, set OUTPUT_TRUNCATE=true");
+
 impl<E: Emitter> Decoder<E> {
     pub(super) fn dml<'a>(
         &'a self,
@@ -98,7 +110,7 @@ impl<E: Emitter> Decoder<E> {
                         back, as MyISAM cannot"
                     .into(),
                 stand_in: "the statement is left out",
-                remedy: Remedy::GiveEngine,
+                remedy: GIVE_ENGINE,
             };
             self.policy.admit_doubt(name, doubt, &self.warnings)?;
         }
@@ -140,18 +152,18 @@ impl<E: Emitter> Decoder<E> {
                 "{file} has a change of {name} as SQL text at offset {}, which the format cannot express",
                 origin.offset
             );
-            return Err(Error::lasting(message).with_remedy(Remedy::LogRowsOrSkipStatements).into());
+            return Err(Error::lasting(message).with_remedy(LOG_ROWS_OR_SKIP_STATEMENTS).into());
         } else if handling == Statements::Stop {
             let message = format!(
                 "{file} has a change of {name} as SQL text at offset {}, which is set to stop the run",
                 origin.offset
             );
-            return Err(Error::lasting(message).with_remedy(Remedy::LogRowsOrAllowStatements).into());
+            return Err(Error::lasting(message).with_remedy(LOG_ROWS_OR_ALLOW_STATEMENTS).into());
         } else if operation != Operation::Truncate {
             self.warnings.statements(handling == Statements::Skip);
         } else if handling == Statements::Skip {
             self.warnings.warn_once("truncate", name, || {
-                Remedy::PublishTruncates.after(&format!("{name}: a TRUNCATE is not published"))
+                PUBLISH_TRUNCATES.after(&format!("{name}: a TRUNCATE is not published"))
             });
         }
         if handling == Statements::Skip {

@@ -8,6 +8,8 @@ use crate::change::Transaction;
 use crate::pipeline::scan::ScanItem;
 use crate::schema::{FileId, Mark};
 
+const READ_ONE_AT_A_TIME: Remedy = Remedy::new("Give only one of them, or read them one at a time");
+
 #[derive(Default)]
 pub struct Overlap {
     earlier: Vec<Span>,
@@ -59,7 +61,7 @@ impl Overlap {
                 "{} and {} both have {what}, whose changes would come twice",
                 earlier.source, self.present.source
             );
-            Err(Error::usage(problem).with_remedy(Remedy::ReadOneAtATime))
+            Err(Error::usage(problem).with_remedy(READ_ONE_AT_A_TIME))
         };
         let transactions = || item.chunk.iter().flat_map(|chunk| &chunk.transactions).map(|slice| &slice.transaction);
         let position = item.resume_point.as_ref().and_then(|point| point.position());

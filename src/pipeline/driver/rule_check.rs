@@ -9,7 +9,7 @@ use super::log_driver::Driver;
 use super::start::{Beginning, Start};
 use crate::base::error::{Cause, Error, ErrorKind, Remedy, Result};
 use crate::change::filter::Filter;
-use crate::change::masks::{Masks, is_slip};
+use crate::change::masks::{MEND_COLUMN_RULE, Masks, is_slip};
 use crate::change::pattern::{ColumnPattern, Presence};
 use crate::change::{DdlChange, EmitResult, Emitter, Origin, Policy, RowChange, StatementChange, TablePlan, Warnings};
 use crate::input::options::{DumpTime, ReadOptions};
@@ -23,6 +23,12 @@ use crate::schema::sql::TableName;
 use crate::schema::sql::lineage::SourceColumn;
 use crate::schema::{ColumnCopy, CopyMaker, NameCase, Record, Schema, SchemaHistory};
 use crate::state::ResumePoint;
+
+/// The same, or its table's definition is not known.
+const MEND_OR_DEFINE_COLUMN_RULE: Remedy = Remedy::new(
+    "Check its spelling in MASK_COLUMNS, HASH_COLUMNS, EXCLUDE_COLUMNS, CHANGED_COLUMNS or FILTER. If the column \
+     may be absent, end its name with ?. For a table that is older than the log, set DATABASE_HOST or SCHEMA_FILE",
+);
 
 pub struct RuleCheck<'a> {
     options: &'a ReadOptions,
@@ -249,7 +255,7 @@ impl Rule<'_> {
             "the {kind} {} names no {missing} that is known, now or further on in the log{hint}",
             self.pattern.text
         );
-        let remedy = if self.has_met_table { Remedy::MendColumnRule } else { Remedy::MendOrDefineColumnRule };
+        let remedy = if self.has_met_table { MEND_COLUMN_RULE } else { MEND_OR_DEFINE_COLUMN_RULE };
         Error::usage(problem).with_remedy(remedy)
     }
 }

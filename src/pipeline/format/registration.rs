@@ -7,14 +7,14 @@ use super::framing::Framing;
 use super::keyed::KeyedFormat;
 use super::writer::MessageWriter;
 use crate::base::error::Result;
-use crate::base::settings::{Pairs, names_of};
+use crate::base::settings::{Pairs, Setting, settings_of};
 use crate::change::{DdlChange, EmitResult, FormatNeeds, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
 use crate::pipeline::message::Encoding;
 
 #[derive(Clone, Copy)]
 pub struct FormatKind {
     pub name: &'static str,
-    pub setting_names: fn() -> &'static [&'static str],
+    pub settings: fn() -> Vec<Setting>,
     pub setting_prefix: Option<&'static str>,
     pub configure: fn(&Pairs) -> Result<Box<dyn AnyFormat>>,
 }
@@ -23,7 +23,7 @@ impl FormatKind {
     pub const fn of<F: Format>(name: &'static str) -> Self {
         Self {
             name,
-            setting_names: names_of::<F::Settings>,
+            settings: settings_of::<F::Settings>,
             setting_prefix: F::SETTING_PREFIX,
             configure: |pairs| Ok(Box::new(F::new(pairs.parse()?))),
         }

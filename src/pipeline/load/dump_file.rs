@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 
-use super::dump_survey::{Flaw, Share, Survey};
-use crate::base::error::{Error, Remedy, Result};
+use super::dump_survey::{Flaw, MAKE_SNAPSHOT_FILE, Share, Survey};
+use crate::base::error::{Error, Result};
 use crate::binlog::position::{Bookmark, Bound};
 use crate::input::options::ReadOptions;
 use crate::input::source::archive;
@@ -81,7 +81,7 @@ pub(super) fn open(path: &Path) -> Result<Box<dyn BufRead>> {
 }
 
 pub(super) fn unusable(path: &Path, problem: impl std::fmt::Display) -> Error {
-    Error::usage(format!("the dump {} {problem}", path.display())).with_remedy(Remedy::MakeSnapshotFile)
+    Error::usage(format!("the dump {} {problem}", path.display())).with_remedy(MAKE_SNAPSHOT_FILE)
 }
 
 pub(super) fn unreadable(path: &Path, error: &io::Error) -> Error {

@@ -10,7 +10,7 @@ use super::dump_rows::InsertHead;
 use super::dump_survey::Share;
 use super::pace::Pace;
 use super::reporter::Reporter;
-use super::stream::Stream;
+use super::stream::Interleaver;
 use crate::base::error::{Error, Remedy, Result};
 use crate::change::{LoadMarker, LoadOrigin, MarkerKind, PrintedRows, TablePlan};
 use crate::pipeline::metrics::SharedMetrics;
@@ -22,9 +22,13 @@ use crate::schema::sql::script::{self, ScriptItem};
 use crate::schema::{Printer, TableDef};
 use crate::state::loads::DumpLoad;
 
+/// A dump's load can go on only with the same file.
+pub const KEEP_SNAPSHOT_FILE: Remedy =
+    Remedy::new("Set SNAPSHOT_FILE to that dump until its load has ended, or remove the state to start over");
+
 const CHUNK_BYTES: usize = 256 << 10;
 
-pub fn send_dump(dump: &DumpFile, stream: &mut Stream, pace: &mut Pace, metrics: &SharedMetrics) -> Result<()> {
+pub fn send_dump(dump: &DumpFile, stream: &mut Interleaver, pace: &mut Pace, metrics: &SharedMetrics) -> Result<()> {
     if let Some(start) = stream.point().progress.awaited_start() {
         return Err(Error::unavailable(format!("the log at hand has not reached {start}, where the dump was taken")));
     }
@@ -32,7 +36,7 @@ pub fn send_dump(dump: &DumpFile, stream: &mut Stream, pace: &mut Pace, metrics:
     let saved = stream.loads().dump.clone().unwrap_or_default();
     if saved.checksum != dump.checksum {
         let problem = format!("the dump {} is not the one whose load is unfinished", dump.path.display());
-        return Err(Error::usage(problem).with_remedy(Remedy::KeepSnapshotFile));
+        return Err(Error::usage(problem).with_remedy(KEEP_SNAPSHOT_FILE));
     }
     stream.stamp = dump.checksum;
     stream.change_schema(|history| dump.schema.records().for_each(|record| history.complete_with(record)));
@@ -66,7 +70,7 @@ enum Failure {
 
 struct DumpSender<'a, 's> {
     dump: &'a DumpFile,
-    stream: &'a mut Stream<'s>,
+    stream: &'a mut Interleaver<'s>,
     pace: &'a mut Pace,
     reporter: Reporter,
     reader: DumpReader,

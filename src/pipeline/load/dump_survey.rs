@@ -8,12 +8,17 @@ use super::dump_rows::InsertHead;
 use crate::base::error::Remedy;
 use crate::binlog::charset::Charset;
 use crate::change::mask::Mask;
-use crate::change::{Policy, UnfitValues};
+use crate::change::{EXCLUDE_COLUMN, Policy, UnfitValues, substitute_remedy};
 use crate::schema::dump::DumpReader;
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::DataType;
 use crate::schema::sql::script::ScriptItem;
 use crate::schema::{ColumnDef, Schema};
+
+pub const MAKE_SNAPSHOT_FILE: Remedy = Remedy::new(
+    "Set SNAPSHOT_FILE to the whole output of `mariadb-dump --single-transaction --master-data=2 \
+     --default-character-set=utf8mb4 --databases NAME`, or of mysqldump with --source-data=2",
+);
 
 /// How many of a table's rows a dump has. A table with neither was dumped without its rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +37,7 @@ pub struct Flaw {
 
 impl From<&str> for Flaw {
     fn from(problem: &str) -> Self {
-        Self { problem: problem.to_owned(), remedy: Remedy::MakeSnapshotFile }
+        Self { problem: problem.to_owned(), remedy: MAKE_SNAPSHOT_FILE }
     }
 }
 
@@ -125,7 +130,7 @@ fn flaw_in_rows(sql: &[u8], reader: &DumpReader, policy: &Policy) -> Option<Flaw
     {
         let column = column.name.escape_debug();
         let problem = format!("lacks the column {column} of {name}, and the format cannot express a partial row");
-        return Some(Flaw { problem, remedy: Remedy::ExcludeColumn });
+        return Some(Flaw { problem, remedy: EXCLUDE_COLUMN });
     }
     let may_hold_emoji =
         |column: &ColumnDef| column.data_type.has_charset() && column.charset.is_none_or(|own| own.max_char_len() == 4);
@@ -133,6 +138,6 @@ fn flaw_in_rows(sql: &[u8], reader: &DumpReader, policy: &Policy) -> Option<Flaw
         charset.max_char_len() == 3 && sql.contains(&b'?') && table.columns.iter().any(may_hold_emoji);
     (may_have_lost_emoji && policy.unfit_values == UnfitValues::Stop).then(|| Flaw {
         problem: format!("is in utf8mb3, so a ? in the rows of {name} may stand for an emoji"),
-        remedy: Remedy::Substitute { substitute: "as ?", keeper: Some(Remedy::MakeSnapshotFile.into()) },
+        remedy: substitute_remedy("as ?", Some(MAKE_SNAPSHOT_FILE)),
     })
 }

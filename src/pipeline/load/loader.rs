@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 
 use super::bootstrap_table::BootstrapSettings;
 use super::dump_file::DumpFile;
-use super::dump_load::send_dump;
+use super::dump_load::{KEEP_SNAPSHOT_FILE, send_dump};
 use super::inbox::Inbox;
 use super::pace::Pace;
 use super::preflight::{Preflight, incomplete_tables, lack_of_server, require_published};
 use super::ranges::Ranges;
 use super::reporter::Reporter;
 use super::session::{Attempt, Setback};
-use super::settings::{Bootstrapper, LoadSettings, Snapshot};
-use super::stream::Stream;
+use super::settings::{Bootstrapper, FirstLoad, LoadSettings};
+use super::stream::Interleaver;
 use super::table_load::{OpenTable, Turn, TurnEnd};
 use super::tables::TableSource;
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
 use crate::input::options::ReadOptions;
 use crate::pipeline::destination::{Destination, WantedLoad};
 use crate::pipeline::metrics::SharedMetrics;
@@ -36,11 +36,11 @@ pub enum Next {
     Idle,
     /// Make another pass after this pause.
     Wait(Duration),
-    Step(Step),
+    Task(LoadTask),
 }
 
 /// Work that needs the stream.
-pub enum Step {
+pub enum LoadTask {
     SendDump,
     Begin(Request),
     Continue,
@@ -100,7 +100,7 @@ impl Loader {
         if saved.position().is_none() {
             return Ok(Next::Idle);
         } else if loads.dump.is_some() {
-            return Ok(Next::Step(Step::SendDump));
+            return Ok(Next::Task(LoadTask::SendDump));
         }
         self.inbox.refresh(loads)?;
         let is_active = |request: &Request| loads.active.as_ref().is_some_and(|active| active.request.id == request.id);
@@ -111,20 +111,20 @@ impl Loader {
         let withdrawn: Vec<_> = ended_ids.filter(|&id| self.inbox.lacks(id)).collect();
         let is_given_up = |load: &TableLoad| !load.key.is_empty() && destination.has_given_up_load(&load.table);
         let step = if !withdrawn.is_empty() {
-            Step::Withdraw(withdrawn)
+            LoadTask::Withdraw(withdrawn)
         } else if let Some(&request) = waiting.iter().find(|request| request.skips_initial) {
-            Step::SkipInitial(request.clone())
+            LoadTask::SkipInitial(request.clone())
         } else if loads.active.as_ref().is_some_and(|active| !self.is_wanted(active.request.id) || is_given_up(active))
         {
-            Step::Cancel
+            LoadTask::Cancel
         } else if loads.active.is_some() {
             let pause = self.pace.pause();
-            return Ok(if pause.is_zero() { Next::Step(Step::Continue) } else { Next::Wait(pause) });
+            return Ok(if pause.is_zero() { Next::Task(LoadTask::Continue) } else { Next::Wait(pause) });
         } else if let Some(&request) = waiting.first() {
-            Step::Begin(request.clone())
+            LoadTask::Begin(request.clone())
         } else {
             match destination.wanted_load()? {
-                WantedLoad::Table(request) => Step::Begin(request),
+                WantedLoad::Table(request) => LoadTask::Begin(request),
                 WantedLoad::Unknown => return self.next_initial(&saved.schema),
                 WantedLoad::Nothing => {
                     self.close_source();
@@ -132,7 +132,7 @@ impl Loader {
                 }
             }
         };
-        Ok(Next::Step(step))
+        Ok(Next::Task(step))
     }
 
     fn close_source(&mut self) {
@@ -140,18 +140,18 @@ impl Loader {
     }
 
     fn is_wanted(&self, id: RequestId) -> bool {
-        if id == RequestId::Initial { self.settings.snapshot == Snapshot::Initial } else { !self.inbox.lacks(id) }
+        if id == RequestId::Initial { self.settings.snapshot == FirstLoad::Initial } else { !self.inbox.lacks(id) }
     }
 
     fn next_initial(&mut self, schema: &Arc<Schema>) -> Result<Next> {
         while let Some(table) = self.due.pop_front() {
             if !schema.is_complete(&table) {
-                return Ok(Next::Step(Step::Begin(Request::new(RequestId::Initial, table))));
+                return Ok(Next::Task(LoadTask::Begin(Request::new(RequestId::Initial, table))));
             }
         }
         let is_surveyed = self.surveyed.as_ref().is_some_and(|surveyed| Arc::ptr_eq(surveyed, schema));
         let Some(source) = &mut self.source else { return Ok(Next::Idle) };
-        if self.settings.snapshot == Snapshot::Initial && !is_surveyed {
+        if self.settings.snapshot == FirstLoad::Initial && !is_surveyed {
             let found = incomplete_tables(&mut **source, schema, &self.options);
             self.due = found.inspect_err(|_| source.close())?.into();
             self.surveyed = Some(schema.clone());
@@ -164,19 +164,19 @@ impl Loader {
         Ok(Next::Wait(Duration::ZERO))
     }
 
-    pub fn take(&mut self, step: Step, stream: &mut Stream, waiter: &mut Waiter) -> Result<()> {
+    pub fn take(&mut self, step: LoadTask, stream: &mut Interleaver, waiter: &mut Waiter) -> Result<()> {
         match step {
-            Step::SendDump => return self.send_dump(stream),
-            Step::Continue => return self.take_turn(stream, waiter),
-            Step::Begin(request) => {
+            LoadTask::SendDump => return self.send_dump(stream),
+            LoadTask::Continue => return self.take_turn(stream, waiter),
+            LoadTask::Begin(request) => {
                 self.open = None;
                 let table = stream.point().schema.key(&request.table).into_owned();
                 stream.loads().active = Some(TableLoad::new(request, table));
                 stream.mark()?;
                 return self.take_turn(stream, waiter);
             }
-            Step::Cancel => self.end(stream, Outcome::Cancelled),
-            Step::SkipInitial(request) => {
+            LoadTask::Cancel => self.end(stream, Outcome::Cancelled),
+            LoadTask::SkipInitial(request) => {
                 let table = stream.point().schema.key(&request.table).into_owned();
                 if stream
                     .loads()
@@ -194,7 +194,7 @@ impl Loader {
                     is_withdrawn: false,
                 });
             }
-            Step::Withdraw(ids) => {
+            LoadTask::Withdraw(ids) => {
                 let ended = &mut stream.loads().ended;
                 for load in ended.iter_mut().filter(|load| ids.contains(&load.request.id)) {
                     load.is_withdrawn = true;
@@ -206,9 +206,9 @@ impl Loader {
         stream.mark()
     }
 
-    fn send_dump(&mut self, stream: &mut Stream) -> Result<()> {
+    fn send_dump(&mut self, stream: &mut Interleaver) -> Result<()> {
         let Some(path) = &self.settings.dump else {
-            return Err(Error::usage("the load of a dump is unfinished").with_remedy(Remedy::KeepSnapshotFile));
+            return Err(Error::usage("the load of a dump is unfinished").with_remedy(KEEP_SNAPSHOT_FILE));
         };
         let name_case = stream.point().schema.name_case();
         let dump = self.dump.take().map_or_else(|| DumpFile::survey(path, &self.options, name_case), Ok)?;
@@ -216,7 +216,7 @@ impl Loader {
     }
 
     /// Works on the active load for a while. Ranges that turn out stale are read again.
-    fn take_turn(&mut self, stream: &mut Stream, waiter: &mut Waiter) -> Result<()> {
+    fn take_turn(&mut self, stream: &mut Interleaver, waiter: &mut Waiter) -> Result<()> {
         let deadline = self.options.clock.now() + TURN;
         let chunks_before = stream.loads().chunks;
         let id = active(stream).request.id;
@@ -244,7 +244,12 @@ impl Loader {
     }
 
     /// `None` if the load has not ended.
-    fn attempt(&mut self, stream: &mut Stream, waiter: &mut Waiter, deadline: Instant) -> Attempt<Option<Outcome>> {
+    fn attempt(
+        &mut self,
+        stream: &mut Interleaver,
+        waiter: &mut Waiter,
+        deadline: Instant,
+    ) -> Attempt<Option<Outcome>> {
         let load = active(stream).clone();
         let id = load.request.id;
         match require_published(&load.table, &stream.point().schema, &self.options) {
@@ -276,7 +281,7 @@ impl Loader {
         }
     }
 
-    fn end(&mut self, stream: &mut Stream, outcome: Outcome) {
+    fn end(&mut self, stream: &mut Interleaver, outcome: Outcome) {
         self.open = None;
         let Some(TableLoad { request, table, rows, has_sent_marker, .. }) = stream.loads().active.take() else {
             return;
@@ -302,7 +307,7 @@ impl Loader {
     }
 }
 
-fn active<'a>(stream: &'a mut Stream) -> &'a TableLoad {
+fn active<'a>(stream: &'a mut Interleaver) -> &'a TableLoad {
     stream.loads().active.as_ref().expect("a load is active")
 }
 

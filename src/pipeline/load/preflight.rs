@@ -10,6 +10,11 @@ use crate::schema::Schema;
 use crate::schema::sql::TableName;
 use crate::state::loads::Request;
 
+pub const CHECK_FILTER_SPELLING: Remedy = Remedy::new(
+    "Check its spelling in DATABASE_NAME, INCLUDE_DBS, INCLUDE_TABLES or FILTER, and the right to SELECT it",
+);
+const GIVE_DATABASE: Remedy = Remedy::new("Set DATABASE_HOST, DATABASE_USER and DATABASE_PASSWORD");
+
 pub struct Preflight<'a> {
     source: ServerTables,
     options: &'a ReadOptions,
@@ -62,7 +67,7 @@ impl<'a> Preflight<'a> {
 }
 
 pub(super) fn lack_of_server() -> Error {
-    Error::usage("a load reads its rows from a database server, and none is given").with_remedy(Remedy::GiveDatabase)
+    Error::usage("a load reads its rows from a database server, and none is given").with_remedy(GIVE_DATABASE)
 }
 
 pub(super) fn require_published(name: &TableName, schema: &Schema, options: &ReadOptions) -> Result<()> {
@@ -77,7 +82,7 @@ pub(super) fn require_published(name: &TableName, schema: &Schema, options: &Rea
 pub fn known_tables(mut tables: Vec<TableName>, schema: &Schema, options: &ReadOptions) -> Vec<TableName> {
     tables.extend(schema.tables().filter(|(_, table)| !table.is_merge()).map(|(name, _)| name.clone()));
     for problem in options.policy.filter.unmet_includes(&tables, schema.folds_case()) {
-        options.warnings.warn_once(&problem, &TableName::default(), || Remedy::CheckFilterSpelling.after(&problem));
+        options.warnings.warn_once(&problem, &TableName::default(), || CHECK_FILTER_SPELLING.after(&problem));
     }
     tables
 }

@@ -1,6 +1,6 @@
 //! Cuts a table into ranges of about equal size, however its keys are spread.
 
-use super::session::{Attempt, Session, Setback};
+use super::session::{Attempt, LoadConnection, Setback};
 use super::table::Table;
 use crate::base::error::Error;
 use crate::binlog::format::Flavour;
@@ -34,7 +34,7 @@ impl Ranges {
     }
 
     /// The range that follows a key; the first if `after` is empty.
-    pub fn next(&mut self, planner: &mut Session, table: &Table, after: &[String]) -> Attempt<Range> {
+    pub fn next(&mut self, planner: &mut LoadConnection, table: &Table, after: &[String]) -> Attempt<Range> {
         let Some(key) = &table.key else { return Ok(Range { bounds: Vec::new(), through: None }) };
         let mut bounds: Vec<_> = (!after.is_empty()).then(|| key.after(after)).into_iter().collect();
         let end_query = |with_condition: bool| {
@@ -60,7 +60,7 @@ impl Ranges {
 }
 
 /// `query` is a SELECT without that word. `None` if it takes longer, since the stream waits meanwhile.
-fn within_a_second(planner: &mut Session, query: &str, table: &Table) -> Attempt<Option<Vec<Vec<String>>>> {
+fn within_a_second(planner: &mut LoadConnection, query: &str, table: &Table) -> Attempt<Option<Vec<Vec<String>>>> {
     // MySQL has a second code for a timeout that strikes in a sort.
     const TIMEOUTS: [u16; 3] = [1969, 3024, 1028];
     let sql = match planner.flavour() {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::ranges::Ranges;
-use super::session::{Attempt, Session};
+use super::session::{Attempt, LoadConnection};
 use super::table::Table;
 use super::tables::{BegunRead, ReadRows, TableSource};
 use super::view::View;
@@ -16,15 +16,15 @@ use crate::state::loads::Request;
 pub struct ServerTables {
     settings: server::Settings,
     /// Describes tables and finds where their ranges end.
-    planner: Option<Session>,
+    planner: Option<LoadConnection>,
     idle_readers: IdleReaders,
 }
 
 #[derive(Clone, Default)]
-struct IdleReaders(Arc<Mutex<Vec<Session>>>);
+struct IdleReaders(Arc<Mutex<Vec<LoadConnection>>>);
 
 impl IdleReaders {
-    fn lock(&self) -> MutexGuard<'_, Vec<Session>> {
+    fn lock(&self) -> MutexGuard<'_, Vec<LoadConnection>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -34,17 +34,17 @@ impl ServerTables {
         Self { settings: settings.clone(), planner: None, idle_readers: IdleReaders::default() }
     }
 
-    pub(super) fn planner(&mut self) -> Result<&mut Session> {
-        let planner = self.planner.take().map_or_else(|| Session::connect(&self.settings), Ok)?;
+    pub(super) fn planner(&mut self) -> Result<&mut LoadConnection> {
+        let planner = self.planner.take().map_or_else(|| LoadConnection::connect(&self.settings), Ok)?;
         Ok(self.planner.insert(planner))
     }
 
     /// A reader gets text as it is stored, so that the stream's decoders serve for it too.
-    fn take_reader(&mut self) -> Result<Session> {
+    fn take_reader(&mut self) -> Result<LoadConnection> {
         if let Some(reader) = self.idle_readers.lock().pop() {
             return Ok(reader);
         }
-        let mut reader = Session::connect(&self.settings)?;
+        let mut reader = LoadConnection::connect(&self.settings)?;
         reader.catalog.connection().rows("SET SESSION character_set_results = NULL")?;
         Ok(reader)
     }

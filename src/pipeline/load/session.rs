@@ -5,6 +5,9 @@ use crate::binlog::format::Flavour;
 use crate::input::source::server::{self, Answer, Catalog, LogEnd, Refusal, Rows};
 use crate::schema::sql::{TableName, quote_identifier};
 
+pub const LOAD_FROM_WRITER_OF_LOG: Remedy =
+    Remedy::new("For a load, DATABASE_HOST must be the server that writes BINLOG_SOURCE");
+
 /// Why a load cannot go on for now.
 pub enum Setback {
     /// What was read cannot be used, for this reason. Reading it again may work at once.
@@ -32,12 +35,12 @@ impl Setback {
 pub type Attempt<T> = Result<T, Setback>;
 
 /// A read-only session that shows values the same way whatever the server's global settings are.
-pub struct Session {
+pub struct LoadConnection {
     pub catalog: Catalog,
     server_id: String,
 }
 
-impl Session {
+impl LoadConnection {
     pub fn connect(settings: &server::Settings) -> Result<Self> {
         let mut catalog = Catalog::connect(settings)?;
         let connection = catalog.connection();
@@ -70,7 +73,7 @@ impl Session {
         let Some(writer) = writer.filter(|writer| writer.to_string() != self.server_id) else { return Ok(()) };
         let address = self.address();
         let problem = format!("{address} has the server id {}, and the log was written by {writer}", self.server_id);
-        Err(Error::unavailable(problem).with_remedy(Remedy::LoadFromWriterOfLog))
+        Err(Error::unavailable(problem).with_remedy(LOAD_FROM_WRITER_OF_LOG))
     }
 
     pub fn run(&mut self, sql: &str, table: &TableName) -> Attempt<Rows> {
@@ -123,7 +126,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for LoadConnection {
     fn drop(&mut self) {
         self.catalog.connection().quit();
     }

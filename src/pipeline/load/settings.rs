@@ -8,13 +8,13 @@ use crate::base::memory;
 use crate::base::settings::value::{Choice, choice, number, path};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Snapshot {
+pub enum FirstLoad {
     Never,
     /// Load every published table that is not complete.
     Initial,
 }
 
-impl Choice for Snapshot {
+impl Choice for FirstLoad {
     const WORDS: &[(&str, Self)] = &[("never", Self::Never), ("initial", Self::Initial)];
 }
 
@@ -35,7 +35,7 @@ impl Choice for Bootstrapper {
 #[serde(default)]
 pub struct LoadSettings {
     #[serde(deserialize_with = "choice")]
-    pub snapshot: Snapshot,
+    pub snapshot: FirstLoad,
     #[serde(rename = "snapshot_file", deserialize_with = "path")]
     pub dump: Option<PathBuf>,
     /// How many ranges are read at once.
@@ -52,7 +52,7 @@ pub struct LoadSettings {
 impl Default for LoadSettings {
     fn default() -> Self {
         Self {
-            snapshot: Snapshot::Never,
+            snapshot: FirstLoad::Never,
             dump: None,
             connections: 2,
             most_range_rows: 50_000,

@@ -20,7 +20,7 @@ pub trait Log {
     fn scan_on(&mut self, from: ResumePoint, until: &Bound, sizer: &ChunkSizer, emit: EmitScanItem) -> Result<ScanEnd>;
 }
 
-pub struct Stream<'a> {
+pub struct Interleaver<'a> {
     log: &'a mut dyn Log,
     emit: EmitScanItem<'a>,
     pub sizer: &'a ChunkSizer,
@@ -31,7 +31,7 @@ pub struct Stream<'a> {
     pub stamp: u32,
 }
 
-impl<'a> Stream<'a> {
+impl<'a> Interleaver<'a> {
     pub fn new(
         log: &'a mut dyn Log,
         from: ResumePoint,

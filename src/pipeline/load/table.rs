@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::key::Key;
-use super::session::{Attempt, Session, Setback};
+use super::session::{Attempt, LoadConnection, Setback};
 use crate::base::error::{Error, ErrorKind};
 use crate::binlog::format::Flavour;
 use crate::binlog::value::Printed;
@@ -39,7 +39,7 @@ pub struct Table {
 impl Table {
     /// `None` if there is no such table.
     pub fn describe(
-        session: &mut Session,
+        session: &mut LoadConnection,
         name: &TableName,
         condition: Option<&str>,
         in_one_piece: bool,
@@ -142,7 +142,7 @@ fn selected(column: &ColumnDef) -> String {
 }
 
 /// A row that changes during a load is right only if the stream has all of it.
-fn require_whole_rows(session: &mut Session) -> Attempt<()> {
+fn require_whole_rows(session: &mut LoadConnection) -> Attempt<()> {
     let Some(obstacle) = session.catalog.obstacle_to_whole_rows()? else { return Ok(()) };
     let address = session.address();
     Err(Setback::Refused(Error::usage(format!("a load needs whole rows in the log, but {address} has {obstacle}"))))
@@ -161,7 +161,7 @@ fn enclosed(condition: &str, name: &TableName) -> Attempt<String> {
 }
 
 /// Also tries the account's rights, and the condition.
-fn exists(session: &mut Session, name: &TableName, condition: Option<&str>) -> Attempt<bool> {
+fn exists(session: &mut LoadConnection, name: &TableName, condition: Option<&str>) -> Attempt<bool> {
     match session.catalog.connection().ask(&format!("SELECT * FROM {} LIMIT 0", name.quoted()))? {
         Answer::Given(_) => {}
         Answer::Refused(refusal) if refusal.is_missing_table() => return Ok(false),
@@ -182,7 +182,7 @@ fn exists(session: &mut Session, name: &TableName, condition: Option<&str>) -> A
     }
 }
 
-fn estimate_rows(session: &mut Session, name: &TableName) -> Attempt<u64> {
+fn estimate_rows(session: &mut LoadConnection, name: &TableName) -> Attempt<u64> {
     let sql = format!(
         "SELECT table_rows FROM information_schema.tables WHERE table_schema = {} AND table_name = {}",
         quote_text(&name.database),

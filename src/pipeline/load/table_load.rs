@@ -12,14 +12,14 @@ use super::pace::Pace;
 use super::ranges::Ranges;
 use super::reporter::Reporter;
 use super::row_buffer::{BufferSettings, RowBuffer};
-use super::session::{Attempt, Setback};
+use super::session::{Attempt, LOAD_FROM_WRITER_OF_LOG, Setback};
 use super::settings::LoadSettings;
-use super::stream::Stream;
+use super::stream::Interleaver;
 use super::table::Table;
 use super::tables::{BegunRead, TableSource};
 use super::touched_keys::KeyFinder;
 use super::view::{Exception, View};
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
 use crate::binlog::position::Bound;
 use crate::change::{LoadMarker, LoadOrigin, MarkerKind, TablePlan};
 use crate::input::source::server::LogEnd;
@@ -43,7 +43,7 @@ pub struct OpenTable {
 
 /// One stretch of work on the active load.
 pub struct Turn<'a, 's> {
-    pub stream: &'a mut Stream<'s>,
+    pub stream: &'a mut Interleaver<'s>,
     pub source: &'a mut (dyn TableSource + 'static),
     pub settings: &'a LoadSettings,
     pub pace: &'a mut Pace,
@@ -213,14 +213,14 @@ impl Turn<'_, '_> {
             return Ok(());
         }
         let problem = format!("the server logs to {}, and the stream is in {log}", target.log);
-        Err(Error::unavailable(problem).with_remedy(Remedy::LoadFromWriterOfLog))
+        Err(Error::unavailable(problem).with_remedy(LOAD_FROM_WRITER_OF_LOG))
     }
 
     /// Publishes the log up to the target. Fails if the table has had DDL since it was described.
     pub fn reach(&mut self, target: &LogEnd, revision: u64, mut inspect: impl FnMut(&Chunk)) -> Attempt<()> {
         const QUIET_WAIT: Duration = Duration::from_secs(2);
         let bound = Bound::Offset(target.log.clone(), target.offset);
-        let is_reached = |stream: &Stream| bound.is_reached_by(&stream.point().progress.bookmark);
+        let is_reached = |stream: &Interleaver| bound.is_reached_by(&stream.point().progress.bookmark);
         let started = self.stream.options.clock.now();
         while !is_reached(self.stream) {
             let end = self.stream.advance(&bound, &mut inspect)?;

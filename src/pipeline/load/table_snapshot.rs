@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::ranges::Ranges;
-use super::session::{Attempt, Session, Setback};
+use super::session::{Attempt, LoadConnection, Setback};
 use super::table::{Method, Table};
 use super::view::{RELEASE_TABLE, View};
 use crate::base::error::Result;
@@ -33,7 +33,7 @@ impl XaCommits {
 
 /// An error of the kind `Unavailable` means that a new snapshot may work.
 pub struct TableSnapshot {
-    reader: Session,
+    reader: LoadConnection,
     /// `None` if there is no such table.
     opened: Option<(Table, View)>,
     pub position: LogEnd,
@@ -46,8 +46,8 @@ impl TableSnapshot {
     }
 
     fn try_open(server: &server::Settings, name: &TableName, writer: Option<u32>) -> Attempt<Self> {
-        let mut planner = Session::connect(server)?;
-        let mut reader = Session::connect(server)?;
+        let mut planner = LoadConnection::connect(server)?;
+        let mut reader = LoadConnection::connect(server)?;
         let Some(mut table) = Table::describe(&mut planner, name, None, false)? else {
             return Ok(Self { reader, opened: None, position: planner.log_end()? });
         };
@@ -90,7 +90,7 @@ impl TableSnapshot {
 }
 
 fn read_ranges(
-    reader: &mut Session,
+    reader: &mut LoadConnection,
     table: &Table,
     select_list: &str,
     mut visit: impl FnMut(&[u8]) -> Result<()>,
@@ -119,7 +119,7 @@ fn read_ranges(
     }
 }
 
-fn require_unchanged(reader: &mut Session, table: &Table) -> Attempt<()> {
+fn require_unchanged(reader: &mut LoadConnection, table: &Table) -> Attempt<()> {
     match reader.catalog.table(&table.name)? {
         Some(Record::Table { definition, .. }) if definition == table.definition => Ok(()),
         _ => Err(Setback::Stale(format!("{} changed while it was being read", table.name))),

@@ -1,6 +1,6 @@
 //! Fixes what a reader will see, and finds where in the log that is.
 
-use super::session::{Attempt, Session, Setback};
+use super::session::{Attempt, LoadConnection, Setback};
 use super::table::{Method, Table};
 use super::touched_keys::TouchedKeys;
 use crate::base::error::Error;
@@ -34,7 +34,12 @@ pub enum Exception {
 
 impl View {
     /// `stream` is where the stream stands. After a setback, both sessions must be closed.
-    pub fn open(planner: &mut Session, reader: &mut Session, table: &Table, stream: &ResumePoint) -> Attempt<Self> {
+    pub fn open(
+        planner: &mut LoadConnection,
+        reader: &mut LoadConnection,
+        table: &Table,
+        stream: &ResumePoint,
+    ) -> Attempt<Self> {
         planner.require_writer_of_log(stream.server_id)?;
         reader.require_writer_of_log(stream.server_id)?;
         let name = &table.name;
@@ -63,7 +68,7 @@ impl View {
 
     /// An instant ALTER or a rename between a snapshot's start and its first read would go unnoticed. So the planner
     /// holds the table over that moment, and the reader does not queue behind DDL that waits for the planner.
-    fn open_snapshot(planner: &mut Session, reader: &mut Session, table: &Table) -> Attempt<Self> {
+    fn open_snapshot(planner: &mut LoadConnection, reader: &mut LoadConnection, table: &Table) -> Attempt<Self> {
         let name = &table.name;
         planner.run("START TRANSACTION", name)?;
         planner.run(&table.touch(), name)?;
@@ -104,13 +109,13 @@ impl View {
     }
 }
 
-fn start_snapshot(reader: &mut Session, name: &TableName) -> Attempt<()> {
+fn start_snapshot(reader: &mut LoadConnection, name: &TableName) -> Attempt<()> {
     reader.run("START TRANSACTION WITH CONSISTENT SNAPSHOT", name)?;
     reader.run("SAVEPOINT unlocked", name).map(drop)
 }
 
 /// MySQL logs a transaction before its engine shows it. Only `gtid_executed` says what a new snapshot will see.
-fn require_committed(planner: &mut Session, streamed: &GtidSet) -> Attempt<()> {
+fn require_committed(planner: &mut LoadConnection, streamed: &GtidSet) -> Attempt<()> {
     let text = planner.catalog.variable("gtid_executed")?;
     let address = planner.address();
     let executed = GtidSet::parse_mysql(&text)

@@ -9,6 +9,8 @@ use crate::base::stop::Stop;
 use crate::input::options::ReadOptions;
 use crate::pipeline::metrics::SharedMetrics;
 
+const WAIT_LONGER: Remedy = Remedy::new("RETRY_TIMEOUT sets how long one pass waits");
+
 const SAME_REASON_LOG_INTERVAL: Duration = Duration::from_secs(60);
 const NEW_REASON_LOG_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -108,6 +110,6 @@ impl Waiter {
     fn give_up(&mut self, reason: &str, waited: Duration) -> Error {
         self.has_given_up = true;
         let message = format!("{reason}; giving up after {} s, with nothing lost", waited.as_secs());
-        Error::unavailable(message).with_remedy(Remedy::WaitLonger)
+        Error::unavailable(message).with_remedy(WAIT_LONGER)
     }
 }

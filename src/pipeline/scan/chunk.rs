@@ -8,7 +8,7 @@ use crate::base::memory;
 use crate::binlog::format::Flavour;
 use crate::change::{LoadMarker, LoadOrigin, PrintedRows, TablePlan, Transaction};
 use crate::input::source::{Segment, SegmentRange};
-use crate::schema::sql::ddl::TriggerDdl;
+use crate::schema::sql::ddl::{DdlKind, TriggerDdl};
 use crate::schema::{Effect, Schema};
 use crate::state::ResumePoint;
 
@@ -96,7 +96,7 @@ pub struct TransactionPart {
 #[derive(Clone)]
 pub struct AppliedDdl {
     /// Such as `CREATE TABLE`.
-    pub kind: String,
+    pub kind: DdlKind,
     pub effects: Vec<Effect>,
 }
 

@@ -167,7 +167,7 @@ impl Trace<'_> {
                 subject,
                 self.schema(),
             );
-            let maker = CopyMaker::Program(kind.clone(), name.clone());
+            let maker = CopyMaker::Program(kind.keyword().into(), name.clone());
             return self.spreader.history.set_standing_copies(maker, copies.iter().flat_map(column_copies).collect());
         }
         let former = self.former;

@@ -16,7 +16,7 @@ use crate::binlog::position::{Bound, Coordinates, Side, StartSide};
 use crate::change::Transaction;
 use crate::input::options::ReadOptions;
 use crate::input::reader::transaction_events::each_ddl;
-use crate::input::reader::{Boundary, LogReader, Outcome, ScannedTransaction, Step};
+use crate::input::reader::{Boundary, Encounter, LogReader, Outcome, ScannedTransaction};
 use crate::input::resolver::SchemaResolver;
 use crate::input::source::{Listing, SegmentRange, Source};
 use crate::schema::{Mark, Record, Schema, SchemaHistory};
@@ -126,12 +126,12 @@ impl Scanner<'_> {
         let mut scanned = ScannedTransaction::default();
         loop {
             match self.reader.next(&mut scanned)? {
-                Step::End => {
+                Encounter::End => {
                     self.resolver.recall(&mut self.history, self.reader.bookmark())?;
                     return self.take_first_answer().map(|()| ScanEnd::EndOfLog);
                 }
-                Step::Boundary(boundary) => self.cross(&boundary)?,
-                Step::Transaction => {
+                Encounter::Boundary(boundary) => self.cross(&boundary)?,
+                Encounter::Transaction => {
                     self.resolver.recall(&mut self.history, self.reader.bookmark())?;
                     let side = self.until.map_or(Side::Within, |until| until.as_end(self.reader.extent(&scanned)));
                     if side == Side::Past {

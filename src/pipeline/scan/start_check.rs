@@ -1,8 +1,9 @@
 //! Tells of a start whose logs are gone.
 
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
 use crate::binlog::position::Bound;
 use crate::input::reader::FileStart;
+use crate::input::source::CHECK_START;
 
 /// A time that is too early is an error only if `is_required`, since it is a common way of saying "all".
 pub fn check_start(start: &Bound, oldest: &FileStart, is_required: bool) -> Result<()> {
@@ -10,7 +11,7 @@ pub fn check_start(start: &Bound, oldest: &FileStart, is_required: bool) -> Resu
         return Ok(());
     }
     let before = oldest.gtids_before.clone().unwrap_or_default();
-    let refusal = |problem: String| Err(Error::usage(problem).with_remedy(Remedy::CheckStart));
+    let refusal = |problem: String| Err(Error::usage(problem).with_remedy(CHECK_START));
     let log = &oldest.log;
     if let Bound::Gtids(gtids) = start {
         if let Some(gone) = gtids.missing(&before).find(|gone| gtids.has_stream_of(gone)) {

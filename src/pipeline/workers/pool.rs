@@ -24,6 +24,8 @@ use crate::pipeline::routing::{KeyedRouting, Routing};
 use crate::pipeline::scan::chunk::TransactionPart;
 use crate::pipeline::scan::{ChunkSizer, EmitScanItem, ScanItem};
 
+const USE_FEWER_WORKERS: Remedy = Remedy::new("Lower MAX_CONSUMERS");
+
 pub enum PassError {
     /// The scan failed. All that it gave before has been handed to the consumer.
     Scan(Error),
@@ -60,7 +62,7 @@ impl WorkerPool {
         let builder = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("worker-{index}"));
         let label = PipelineLabel::current();
         let threads = builder.start_handler(move |_| label.apply()).build().map(Arc::new).map_err(|error| {
-            Error::lasting(format!("cannot start {count} workers: {error}")).with_remedy(Remedy::UseFewerWorkers)
+            Error::lasting(format!("cannot start {count} workers: {error}")).with_remedy(USE_FEWER_WORKERS)
         })?;
         sizer.threads = Some(threads);
         Ok(Self::on_threads_of(sizer, options, format, routing))

@@ -14,6 +14,7 @@ use crate::change::statement::Field;
 use crate::change::{DdlChange, EmitResult, Emitter, Operation, Origin, RowChange, StatementChange, TablePlan};
 use crate::recovery::undo::stack::{no_room, temporary_file};
 use crate::schema::Removal;
+use crate::schema::sql::ddl::DdlVerb;
 use crate::schema::sql::same_name;
 
 pub struct Finder<'a> {
@@ -174,11 +175,11 @@ impl Emitter for Finder<'_> {
             // The row may be in another partition, and so is followed on.
             Some(Removal::Partial) => {}
             // CREATE OR REPLACE comes as a drop, and then as itself.
-            Some(Removal::Replaced) if !change.kind.starts_with("DROP") => return Ok(()),
+            Some(Removal::Replaced) if change.kind.0 != DdlVerb::Drop => return Ok(()),
             Some(_) => self.empty_table()?,
             None if effect.renamed_to.is_some() => self.empty_table()?,
             None => return Ok(()),
         }
-        self.keep(&Entry::new(origin, change.kind))
+        self.keep(&Entry::new(origin, &change.kind.to_string()))
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::finder::Finder;
 use super::key::WantedKey;
 use super::moves::EarlierKey;
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
 use crate::change::filter::Filter;
-use crate::change::{Policy, TablePlan};
+use crate::change::{GIVE_DEFINITIONS, Policy, TablePlan};
 use crate::input::options::ReadOptions;
 use crate::pipeline::driver::LogRange;
 use crate::pipeline::progress::LogBar;
@@ -91,7 +91,7 @@ impl<'a> Shape<'a> {
         if let Some(part) = wanted.parts.iter().find(|part| position(&part.column).is_none()) {
             let error =
                 Error::usage(format!("{name} has no column {}; it has {}", part.column, self.columns.join(", ")));
-            return Some(if self.has_names { error } else { error.with_remedy(Remedy::GiveDefinitions) });
+            return Some(if self.has_names { error } else { error.with_remedy(GIVE_DEFINITIONS) });
         }
         let is_key = wanted.parts.len() == key.len()
             && wanted.parts.iter().all(|part| key.iter().any(|column| same_name(column, &part.column)));

@@ -6,8 +6,8 @@ use std::fmt::Write;
 use super::choices::{OnConflict, UndoChoices};
 use super::head::{TRIGGER_ADVICE, events_of, listed, way_round_trigger};
 use super::tables::{Tables, UndoneTable};
+use crate::base::escape::quoted;
 use crate::change::Operation;
-use crate::recovery::literal::quoted;
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::{Cascade, ReferentialAction};
 

@@ -86,7 +86,7 @@ impl Emitter for LaterChanges<'_> {
                 table.migrations.follow(change, origin.sql.bytes, &position(origin));
             }
             if !matches!(effect.change, TableChange::None) {
-                self.note_blind_spot(&name, change.kind, origin);
+                self.note_blind_spot(&name, &change.kind.to_string(), origin);
             }
         }
         Ok(())

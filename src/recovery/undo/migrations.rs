@@ -5,12 +5,13 @@
 use std::sync::Arc;
 
 use super::sql_row::SqlValue;
-use crate::binlog::charset::Charset;
 use crate::change::DdlChange;
 use crate::recovery::literal::Comparison;
-use crate::schema::sql::ddl::DataType;
+use crate::schema::sql::ddl::{DataType, DdlKind, DdlObject, DdlVerb};
 use crate::schema::sql::{name_key, same_name};
 use crate::schema::{ColumnDef, ColumnOrigin, TableChange, TableDef};
+
+const ALTER_TABLE: DdlKind = DdlKind(DdlVerb::Alter, DdlObject::Table);
 
 /// What has become of a table since the range.
 pub struct Migrations {
@@ -63,7 +64,7 @@ impl Migrations {
                 summary.columns.iter().zip(&after.columns).for_each(|(origin, column)| self.note(origin, column));
                 self.present = Some(after.clone());
             }
-            (TableChange::Unknown { .. }, _) if change.kind == "ALTER TABLE" && effect.removal.is_some() => {
+            (TableChange::Unknown { .. }, _) if change.kind == ALTER_TABLE && effect.removal.is_some() => {
                 self.removal.get_or_insert(statement.clone());
             }
             // With no definition to follow, it is enough that names keep their meaning. Each step reads its row back.
@@ -141,10 +142,10 @@ impl Migrations {
     }
 }
 
-fn keeps_names(kind: &str, text: &[u8]) -> bool {
+fn keeps_names(kind: DdlKind, text: &[u8]) -> bool {
     let text = String::from_utf8_lossy(text).to_uppercase();
     let moves_names = ["RENAME", "CHANGE", "DROP"].iter().any(|word| text.contains(word));
-    kind.ends_with("INDEX") || kind == "ALTER TABLE" && !text.is_empty() && !moves_names
+    kind.1 == DdlObject::Index || kind == ALTER_TABLE && !text.is_empty() && !moves_names
 }
 
 /// Whether every value of the old column is in the new one with the same literal.
@@ -157,37 +158,21 @@ pub fn keeps_values(new: &ColumnDef, old: &ColumnDef) -> bool {
     holds(new, old) && is_spelled_alike && new.charset == old.charset && new.generated == old.generated
 }
 
-/// Whether the new column takes every value of the old one, NULL aside.
+/// Whether the new column takes the literal of every value of the old one, NULL aside.
 fn holds(new: &ColumnDef, old: &ColumnDef) -> bool {
-    use DataType::{Bit, Char, DateTime, Decimal, Double, Enum, Float, Integer, Set, Text, Time, Timestamp, VarChar};
-    let is_binary = old.charset == Some(Charset::Binary);
-    let whole_digits = |column: &ColumnDef| column.length.unwrap_or(10).saturating_sub(column.scale.unwrap_or(0));
-    let is_as_large = match (&new.data_type, &old.data_type) {
-        (Integer { bytes: new, unsigned }, Integer { bytes: old, unsigned: was_unsigned }) => {
-            new >= old && unsigned == was_unsigned || new > old && !unsigned
-        }
-        (Decimal, Decimal) => {
-            new.scale.unwrap_or(0) >= old.scale.unwrap_or(0) && whole_digits(new) >= whole_digits(old)
-        }
-        (Bit, Bit) => new.length.unwrap_or(1) >= old.length.unwrap_or(1),
-        (Float, Float) | (Double, Double) => new.scale.is_none() || (new.length, new.scale) == (old.length, old.scale),
-        (Char { length: new }, Char { length: old }) => new == old || new > old && !is_binary,
-        (VarChar { length: new }, VarChar { length: old } | Char { length: old }) => new >= old,
-        (Text { size: new }, Text { size: old }) => new >= old,
-        (Text { size: 2.. }, VarChar { .. } | Char { .. }) => true,
-        (Time { digits: new }, Time { digits: old })
-        | (DateTime { digits: new }, DateTime { digits: old })
-        | (Timestamp { digits: new }, Timestamp { digits: old }) => new >= old,
-        (Set(new), Set(old)) => new.starts_with(old),
-        (Enum(new), Enum(old)) => old.iter().all(|label| new.contains(label)),
-        (VarChar { length }, Enum(labels)) => {
+    use DataType::{Bit, Char, Date, DateTime, Decimal, Double, Enum, Float, Integer, Text, VarChar};
+    let (new, old) = (new.value_type(), old.value_type());
+    let converts = match (old.data_type, new.data_type) {
+        (Bit, Bit) => new.precision >= old.precision,
+        (Float, Float) | (Double, Double) => new.precision == 0,
+        (Char { .. }, Text { size: 2.. }) | (Date, DateTime { .. }) => true,
+        (Enum(labels), VarChar { length }) => {
             labels.iter().all(|label| label.chars().count() as u64 <= u64::from(*length))
         }
-        (Decimal, Integer { bytes, .. }) => {
-            u32::from(whole_digits(new)) > (8.0 * f64::from(*bytes) * std::f64::consts::LOG10_2) as u32
+        (Integer { bytes, .. }, Decimal) => {
+            u32::from(new.whole_digits()) > (8.0 * f64::from(*bytes) * std::f64::consts::LOG10_2) as u32
         }
-        (DateTime { .. }, DataType::Date) => true,
-        (new, old) => new == old,
+        _ => false,
     };
-    is_as_large && (new.charset == old.charset || new.charset == Some(Charset::Utf8mb4) && !is_binary)
+    new.widens(old) || converts && new.has_characters_of(old)
 }

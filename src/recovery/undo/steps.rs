@@ -7,11 +7,12 @@ use std::ops::Range;
 use super::choices::{OnConflict, UndoChoices};
 use super::sql_row::{SqlRow, SqlValue};
 use super::tables::UndoneTable;
+use crate::base::escape::{quoted, sql_string};
 use crate::binlog::Decoded;
 use crate::binlog::rows::Cell;
 use crate::binlog::value::Scratch;
 use crate::change::{Image, Operation, RowChange, plain_bytes};
-use crate::recovery::literal::{Comparison, Fidelity, Match, quoted, write_string};
+use crate::recovery::literal::{Comparison, Fidelity, Match};
 use crate::recovery::sql_text::writable;
 use crate::schema::sql::ddl::ReferentialAction;
 use crate::schema::sql::{quote_identifier, same_name};
@@ -452,16 +453,16 @@ impl<'a> StepWriter<'a> {
         for item in &self.items {
             if item.starts_list {
                 out.extend_from_slice(if end == 0 { b"" } else { b"), " });
-                write_string(&sql[end..item.bytes.start], &mut out);
+                sql_string(&sql[end..item.bytes.start], &mut out);
                 out.extend_from_slice(b", CONCAT_WS(', '");
             }
             let _ = write!(out, ", IF({}, NULL, ", self.table.generated_variable(item.column));
-            write_string(&sql[item.bytes.clone()], &mut out);
+            sql_string(&sql[item.bytes.clone()], &mut out);
             out.push(b')');
             end = item.bytes.end;
         }
         out.extend_from_slice(b"), ");
-        write_string(&sql[end..], &mut out);
+        sql_string(&sql[end..], &mut out);
         out.extend_from_slice(b"); PREPARE step FROM @step; EXECUTE step");
         out
     }

@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::input::options::ReadOptions;
 use crate::pipeline::driver::Beginning;
-use crate::pipeline::load::{Preflight, Snapshot};
+use crate::pipeline::load::{FirstLoad, Preflight};
 use crate::run::dry_run::DryRun;
 use crate::run::poller::Schedule;
 use crate::state::loads::{Request, RequestId};
@@ -26,7 +26,7 @@ pub fn examine(
     }
     let mut requests = Requests::of(store).list()?;
     requests.retain(|request| !request.skips_initial);
-    let loads_all = schedule.loads.snapshot == Snapshot::Initial;
+    let loads_all = schedule.loads.snapshot == FirstLoad::Initial;
     if loads_all || !requests.is_empty() {
         let mut preflight = Preflight::connect(options, schema.schema(), dry_run.server_id)?;
         if loads_all {

@@ -1,11 +1,13 @@
 //! Holds the filters and the masks against the tables that are known, and looks at the server's settings.
 
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
+use crate::change::EXCLUDE_COLUMN;
 use crate::change::mask::Mask;
 use crate::input::options::ReadOptions;
 use crate::input::resolver::SchemaFile;
 use crate::input::source::SourceSettings;
 use crate::input::source::server::{self, Catalog};
+use crate::pipeline::load::CHECK_FILTER_SPELLING;
 use crate::run::dry_run::DryRun;
 use crate::schema::sql::TableName;
 use crate::schema::{Record, Schema};
@@ -127,7 +129,7 @@ impl Inventory {
         }
         if self.is_complete {
             let unmet = options.policy.filter.unmet_includes(&self.tables, self.schema.folds_case());
-            findings.warnings.extend(unmet.iter().map(|problem| Remedy::CheckFilterSpelling.after(problem)));
+            findings.warnings.extend(unmet.iter().map(|problem| CHECK_FILTER_SPELLING.after(problem)));
         }
         let everything = crate::change::filter::Filter::default();
         let mut publishable = self.tables.iter().filter(|table| everything.for_table(table, false).is_some());
@@ -149,7 +151,7 @@ impl Inventory {
                 if !matches!(options.policy.masks.of(name, &column.name, &self.schema), Some(Mask::Drop)) {
                     let problem =
                         format!("a row of {name} that lacks {} would stop the run", column.name.escape_debug());
-                    lines.push(Remedy::ExcludeColumn.after(&problem));
+                    lines.push(EXCLUDE_COLUMN.after(&problem));
                 }
             }
         }

@@ -9,7 +9,7 @@ use super::source::database;
 use super::state::client_id;
 use crate::base::error::Result;
 use crate::base::settings::producer_url::scheme_of;
-use crate::base::settings::{Pairs, names_of};
+use crate::base::settings::{Pairs, settings_of};
 use crate::change::{FormatNeeds, Policy, Statements};
 use crate::input::options::ReadOptions;
 use crate::tables::CopyConfig;
@@ -56,7 +56,8 @@ fn rules_fingerprint(pairs: &Pairs) -> String {
     const NO_RULES: &[&str] =
         &["unknown_columns", "assume_charset", "unfit_values", "statement_events", "output_truncate", "output_ddl"];
     let mut digest = Sha256::new();
-    for name in names_of::<FilterSettings>().iter().filter(|name| !NO_RULES.contains(name)) {
+    let names = settings_of::<FilterSettings>().into_iter().map(|setting| setting.name.to_lowercase());
+    for name in names.filter(|name| !NO_RULES.contains(&name.as_str())) {
         if let Some(value) = pairs.get(&name.to_uppercase()) {
             digest.update(format!("{name}={value}\0"));
         }

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use super::names::{Values, is_borrowed, is_setting};
+use super::names::{Values, is_borrowed, is_secret, is_setting};
 use super::typos::{guards, refuse_near_miss};
 use crate::base::error::{Error, Result};
-use crate::base::settings::is_secret;
 
 /// Text in UTF-8, or in UTF-16 if it has a byte order mark that says so.
 pub fn decode(bytes: &[u8]) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::names::{Values, is_setting, secret_in_file};
+use super::names::{Values, is_secret, is_setting, secret_in_file};
 use super::{env_file, maxwell, typos};
 use crate::base::error::{Error, Result};
 use crate::base::settings::Pairs;
@@ -31,7 +31,7 @@ pub fn load(maxwell_config: Option<&Path>, maxwell_flags: Option<Values>) -> Res
     other_names.iter().try_for_each(|name| typos::refuse_near_miss(name))?;
     warnings.extend(other_names.iter().filter_map(|name| typos::near_miss(name, &values)));
     warnings.extend(typos::unknown_zone());
-    Ok(Loaded { pairs: values.into_iter().collect(), warnings })
+    Ok(Loaded { pairs: Pairs::new(values, is_secret), warnings })
 }
 
 pub(super) fn lay_over(values: &mut Values, mut layer: Values) -> Result<()> {
@@ -81,5 +81,5 @@ pub fn with_rotated_secrets(pairs: &Pairs) -> Option<Pairs> {
     let read = |(name, path): (&str, &str)| Some((name.to_owned(), read_secret(path).ok()?));
     let mut values = pairs.to_map();
     values.extend(pairs.with_prefix(FILE_OF).filter_map(read).filter(|(_, secret)| !secret.is_empty()));
-    (values != pairs.to_map()).then(|| values.into_iter().collect())
+    (values != pairs.to_map()).then(|| Pairs::new(values, is_secret))
 }

@@ -7,52 +7,61 @@ use super::monitoring::{LogSettings, MonitorSettings};
 use super::options::{FilterSettings, ReaderSettings, SchemaSettings};
 use super::output::{FormatChoice, WorkerSettings};
 use super::poller::ScheduleSettings;
-use super::producer::ProducerChoice;
+use super::producer::DestinationChoice;
 use super::snapshot::BootstrapAddress;
 use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SchemaHost, SourceChoice, SshSettings};
 use super::state::StateSettings;
-use crate::base::settings::{AWS_PREFIX, is_secret, names_of};
+use crate::base::settings::{AWS_PREFIX, KAFKA_PREFIX, Setting, settings_of};
 use crate::messages::delivery::DeliverySettings;
 use crate::messages::format::FORMATS;
 use crate::messages::sink::{SINKS, SinkSettings};
 use crate::pipeline::load::LoadSettings;
-use crate::run::monitor::StatsdSettings;
+use crate::run::monitor::{StatsdSettings, maxwell};
 use crate::tables::target::CopySettings;
 
 /// Settings as they are found in one place, by name.
 pub type Values = BTreeMap<String, String>;
 
 /// In upper case.
-pub static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
-    let mut names = [
-        names_of::<BootstrapAddress>(),
-        names_of::<CopySettings>(),
-        names_of::<DatabaseAccess>(),
-        names_of::<DatabaseAddress>(),
-        names_of::<DeliverySettings>(),
-        names_of::<FetchSettings>(),
-        names_of::<FilterSettings>(),
-        names_of::<FormatChoice>(),
-        names_of::<LoadSettings>(),
-        names_of::<LogSettings>(),
-        names_of::<MonitorSettings>(),
-        names_of::<ProducerChoice>(),
-        names_of::<ReaderSettings>(),
-        names_of::<ScheduleSettings>(),
-        names_of::<SchemaSettings>(),
-        names_of::<SinkSettings>(),
-        names_of::<SourceChoice>(),
-        names_of::<SshSettings>(),
-        names_of::<StateSettings>(),
-        names_of::<StatsdSettings>(),
-        names_of::<SchemaHost>(),
-        names_of::<WorkerSettings>(),
-    ]
-    .concat();
-    names.extend(FORMATS.iter().flat_map(|format| (format.setting_names)()));
-    names.extend(SINKS.iter().flat_map(|sink| (sink.setting_names)()));
-    names.into_iter().map(str::to_uppercase).collect()
+pub static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| declared().map(|setting| setting.name).collect());
+
+static SECRETS: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+    let all = declared().chain(settings_of::<maxwell::Settings>());
+    all.filter(|setting| setting.is_secret).map(|setting| setting.name).collect()
 });
+
+fn declared() -> impl Iterator<Item = Setting> {
+    let common = [
+        settings_of::<BootstrapAddress>(),
+        settings_of::<CopySettings>(),
+        settings_of::<DatabaseAccess>(),
+        settings_of::<DatabaseAddress>(),
+        settings_of::<DeliverySettings>(),
+        settings_of::<FetchSettings>(),
+        settings_of::<FilterSettings>(),
+        settings_of::<FormatChoice>(),
+        settings_of::<LoadSettings>(),
+        settings_of::<LogSettings>(),
+        settings_of::<MonitorSettings>(),
+        settings_of::<DestinationChoice>(),
+        settings_of::<ReaderSettings>(),
+        settings_of::<ScheduleSettings>(),
+        settings_of::<SchemaSettings>(),
+        settings_of::<SinkSettings>(),
+        settings_of::<SourceChoice>(),
+        settings_of::<SshSettings>(),
+        settings_of::<StateSettings>(),
+        settings_of::<StatsdSettings>(),
+        settings_of::<SchemaHost>(),
+        settings_of::<WorkerSettings>(),
+    ];
+    let of_formats = FORMATS.iter().map(|format| (format.settings)());
+    common.into_iter().chain(of_formats).chain(SINKS.iter().map(|sink| (sink.settings)())).flatten()
+}
+
+pub fn is_secret(name: &str) -> bool {
+    SECRETS.contains(name) || name.starts_with(KAFKA_PREFIX)
+}
 
 /// The name of the secret that this variable gives the file of.
 pub fn secret_in_file(name: &str) -> Option<&str> {
@@ -72,6 +81,15 @@ pub fn is_setting(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_setting_is_secret_by_its_parser() {
+        let expected = "BINLOG_KEY_PASSWORD BINLOG_SOURCE BOOTSTRAP_PASSWORD DATABASE_PASSWORD HASH_KEY HTTP_HEADERS \
+            METRICS_DATADOG_APIKEY PRODUCER_HOST PRODUCER_KEY_PASSWORD REDIS_SENTINELS REDIS_SENTINEL_PASSWORD \
+            SCHEMA_PASSWORD SSH_KEY_PASSPHRASE SSH_PASSWORD STATE_URL";
+        assert_eq!(expected.split(' ').filter(|name| !is_secret(name)).collect::<Vec<_>>(), Vec::<&str>::new());
+        assert!(!is_secret("DATABASE_USER"));
+    }
 
     #[test]
     fn the_manual_has_every_setting() {

@@ -56,7 +56,7 @@ pub fn output_format(pairs: &Pairs) -> Result<Box<dyn AnyFormat>> {
 /// One that is passed over might be a filter. Its value is not shown, as it might be a password.
 fn refuse_unknown_settings(kind: &FormatKind, pairs: &Pairs) -> Result<()> {
     let Some(prefix) = kind.setting_prefix else { return Ok(()) };
-    let known: Vec<_> = (kind.setting_names)().iter().map(|name| name.to_uppercase()).collect();
+    let known: Vec<_> = (kind.settings)().into_iter().map(|setting| setting.name).collect();
     match pairs.with_prefix(prefix).map(|(rest, _)| format!("{prefix}{rest}")).find(|name| !known.contains(name)) {
         Some(name) => {
             Err(Error::usage(format!("{name} is no setting; remove it. This format has {}", known.join(", "))))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::load::lay_over;
-use super::names::Values;
+use super::names::{Values, is_secret};
 use super::state::is_folder_name;
 use super::{env_file, typos};
 use crate::base::error::{Error, Result};
@@ -94,7 +94,7 @@ fn read_one(name: &str, file: &Path, common: &Pairs) -> Result<NamedPairs> {
     drop_overruled(&mut values, &own, file);
     values.insert("CLIENT_ID".into(), name.to_owned());
     lay_over(&mut values, own).map_err(|error| error.about(file.display()))?;
-    Ok(NamedPairs { name: name.to_owned(), file: file.to_owned(), pairs: values.into_iter().collect() })
+    Ok(NamedPairs { name: name.to_owned(), file: file.to_owned(), pairs: Pairs::new(values, is_secret) })
 }
 
 /// Removes the common settings that the file clears with an empty value, and credentials that would mix with its own.

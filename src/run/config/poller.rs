@@ -20,7 +20,7 @@ use crate::input::options::ReadOptions;
 use crate::messages::delivery::DeliverySettings;
 use crate::pipeline::destination::DestinationConfig;
 use crate::pipeline::driver::Start;
-use crate::pipeline::load::{Bootstrapper, Snapshot};
+use crate::pipeline::load::{Bootstrapper, FirstLoad};
 use crate::pipeline::retry::RetryPolicy;
 use crate::run::StartChoice;
 use crate::run::poller::Schedule;
@@ -70,7 +70,7 @@ pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
     let saves_state = !replay && !settings.replay;
     let loads = load_settings(pairs)?;
     let maxwell_tables = bootstrap_settings(pairs, client_id(pairs)?)?;
-    let is_loading = loads.snapshot == Snapshot::Initial;
+    let is_loading = loads.snapshot == FirstLoad::Initial;
     let start = match settings.start_from {
         Some(StartSetting::Given(start)) => StartChoice::Given(Some(start)),
         // A dump has a position of its own.
@@ -99,7 +99,7 @@ pub fn poller_options(pairs: &Pairs) -> Result<ReadOptions> {
 
 fn fit_to_poller(pairs: &Pairs, options: ReadOptions) -> Result<ReadOptions> {
     let loads = load_settings(pairs)?;
-    let options = options.for_poller(loads.snapshot == Snapshot::Initial || loads.dump.is_some());
+    let options = options.for_poller(loads.snapshot == FirstLoad::Initial || loads.dump.is_some());
     Ok(if is_copy(pairs) { copy_options(pairs, options) } else { options.meeting(output_format(pairs)?.needs()) })
 }
 

@@ -6,8 +6,8 @@ use super::copy::{copy_config, is_copy};
 use super::output::output_format;
 use crate::base::error::Result;
 use crate::base::settings::Pairs;
-use crate::base::settings::producer_url::{EXPECTED_PRODUCER, scheme_of};
-use crate::base::settings::value::text;
+use crate::base::settings::producer_url::{EXPECTED_DESTINATION, scheme_of};
+use crate::base::settings::value::url_text;
 use crate::messages::config::MessagesConfig;
 use crate::messages::sink::{ProfilerConfig, SINKS, SinkConfig, SinkSettings, SinkUrl, StdoutConfig};
 use crate::pipeline::destination::DestinationConfig;
@@ -16,8 +16,8 @@ use crate::tables::target::TARGETS;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct ProducerChoice {
-    #[serde(deserialize_with = "text")]
+pub struct DestinationChoice {
+    #[serde(deserialize_with = "url_text")]
     producer_host: String,
 }
 
@@ -32,7 +32,7 @@ pub fn destination(pairs: &Pairs) -> Result<Box<dyn DestinationConfig>> {
             pairs.invalid("PRODUCER_QUEUE_NAME", "this OUTPUT_FORMAT has no topics; use %{database} and %{table}")
         );
     }
-    let text = pairs.parse::<ProducerChoice>()?.producer_host;
+    let text = pairs.parse::<DestinationChoice>()?.producer_host;
     let sink = sink(&SinkUrl { text: &text, settings: &sink_settings, pairs })?;
     if let Some(taken) = sink.encoding().filter(|taken| *taken != format.encoding()) {
         let (written, taken) = (format.encoding().media_type, taken.media_type);
@@ -55,14 +55,14 @@ fn sink(url: &SinkUrl) -> Result<Box<dyn SinkConfig>> {
     match url.text.to_lowercase().as_str() {
         "stdout" => Ok(Box::new(StdoutConfig)),
         "profiler" => Ok(Box::new(ProfilerConfig)),
-        "" => Err(url.invalid(format!("it is not set; {EXPECTED_PRODUCER}"))),
+        "" => Err(url.invalid(format!("it is not set; {EXPECTED_DESTINATION}"))),
         _ if scheme == "kafka" => {
             Err(url.invalid("this build has no Kafka; install with `--features kafka`, or use the container image"))
         }
         _ => {
             let of_targets = TARGETS.iter().flat_map(|kind| kind.schemes);
             let schemes: Vec<_> = SINKS.iter().flat_map(|kind| kind.schemes).chain(of_targets).copied().collect();
-            Err(url.invalid(format!("{EXPECTED_PRODUCER}; the schemes are {}", schemes.join(", "))))
+            Err(url.invalid(format!("{EXPECTED_DESTINATION}; the schemes are {}", schemes.join(", "))))
         }
     }
 }

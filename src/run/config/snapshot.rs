@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::settings::value::{number, secret, text};
 use crate::base::settings::{Pairs, Secret};
 use crate::input::source::server;
-use crate::pipeline::load::{BootstrapSettings, LoadSettings, Snapshot};
+use crate::pipeline::load::{BootstrapSettings, FirstLoad, LoadSettings};
 
 /// Where the table is. What is not set is as for the database server.
 #[derive(Default, Deserialize)]
@@ -31,12 +31,12 @@ pub struct BootstrapAddress {
 pub fn load_settings(pairs: &Pairs) -> Result<LoadSettings> {
     let mut settings: LoadSettings = pairs.parse()?;
     if is_copy(pairs) {
-        if pairs.is_set("SNAPSHOT") && settings.snapshot != Snapshot::Initial {
+        if pairs.is_set("SNAPSHOT") && settings.snapshot != FirstLoad::Initial {
             return Err(pairs.invalid("SNAPSHOT", "a copy always loads its tables; remove it, or set it to initial"));
         }
-        settings.snapshot = Snapshot::Initial;
+        settings.snapshot = FirstLoad::Initial;
     }
-    if settings.snapshot == Snapshot::Initial && database(pairs)?.is_none() {
+    if settings.snapshot == FirstLoad::Initial && database(pairs)?.is_none() {
         return Err(
             pairs.invalid("SNAPSHOT", "it needs DATABASE_HOST; to load a dump with no server, set SNAPSHOT_FILE")
         );

@@ -8,7 +8,9 @@ use serde::{Deserialize, Deserializer};
 use super::output::WorkerSettings;
 use crate::base::error::{Error, Result};
 use crate::base::settings::url::{parse_url, unescaped};
-use crate::base::settings::value::{Choice, choice, duration, expand_home, number, path, secret, size, text, with};
+use crate::base::settings::value::{
+    Choice, choice, duration, expand_home, number, path, secret, size, text, url_text, with,
+};
 use crate::base::settings::{Pairs, Secret};
 use crate::input::source::server::{self, SslMode};
 use crate::input::source::{Location, SourceSettings, SpoolSettings, sftp};
@@ -18,7 +20,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct SourceChoice {
-    #[serde(deserialize_with = "text")]
+    #[serde(deserialize_with = "url_text")]
     binlog_source: String,
     #[serde(deserialize_with = "text")]
     pub binlog_basename: Option<String>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use crate::base::error::Result;
 use crate::base::settings::Pairs;
 use crate::base::settings::url::parse_url;
-use crate::base::settings::value::{path, text, with};
+use crate::base::settings::value::{path, url_text, with};
 use crate::state::{FolderStore, STORES, SharedStore};
 
 #[derive(Deserialize)]
@@ -15,7 +15,7 @@ use crate::state::{FolderStore, STORES, SharedStore};
 pub struct StateSettings {
     #[serde(deserialize_with = "path")]
     state_dir: PathBuf,
-    #[serde(deserialize_with = "text")]
+    #[serde(deserialize_with = "url_text")]
     state_url: String,
     #[serde(deserialize_with = "folder_name")]
     client_id: String,

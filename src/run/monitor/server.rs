@@ -15,6 +15,8 @@ use super::exposition::prometheus_text;
 use super::report::{self, Monitor};
 use crate::base::error::{Error, Remedy, Result};
 
+const CHANGE_MONITOR_ADDRESS: Remedy = Remedy::new("Set MONITOR_ADDR to a free address, or to off");
+
 pub(super) const PROMETHEUS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const PAGE_POLICY: &str =
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:";
@@ -28,8 +30,7 @@ pub fn serve(monitors: Arc<[Monitor]>, address: SocketAddr, runtime: &Handle) ->
         .route("/stats", get(json))
         .route("/healthz", get(health))
         .route("/healthz/{pipeline}", get(health_of_one));
-    listen(routes.with_state(monitors), address, runtime)
-        .map_err(|error| error.with_remedy(Remedy::ChangeMonitorAddress))?;
+    listen(routes.with_state(monitors), address, runtime).map_err(|error| error.with_remedy(CHANGE_MONITOR_ADDRESS))?;
     log::info!("status page at http://{address}/");
     Ok(())
 }

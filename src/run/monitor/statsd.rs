@@ -6,6 +6,8 @@ use std::net::{ToSocketAddrs, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
+use cadence::ext::{MetricValue, ToCounterValue};
+use cadence::{BufferedUdpMetricSink, Counted, Gauged, MetricBuilder, MetricResult, StatsdClient};
 use prometheus::proto::{Metric, MetricType};
 use serde::{Deserialize, Deserializer};
 
@@ -59,40 +61,58 @@ pub(super) enum Kind {
     Count,
 }
 
-pub(super) fn line(name: &str, value: f64, kind: Kind, tags: &[String]) -> String {
-    let is_syntax = |character: char| character.is_control() || "|,#@".contains(character);
-    let name = name.replace(|character| is_syntax(character) || character == ':', "_");
-    let kind = match kind {
-        Kind::Gauge => 'g',
-        Kind::Count => 'c',
-    };
-    let tags: Vec<_> = tags.iter().map(|tag| tag.replace(is_syntax, "_")).collect();
-    format!("{name}:{value}|{kind}{}{}", if tags.is_empty() { "" } else { "|#" }, tags.join(","))
+pub(super) struct Point {
+    pub name: String,
+    pub value: f64,
+    pub kind: Kind,
+    pub tags: Vec<String>,
+}
+
+/// The sum of a histogram is a count with a fraction.
+struct Fractional(f64);
+
+impl ToCounterValue for Fractional {
+    fn try_to_value(self) -> MetricResult<MetricValue> {
+        Ok(MetricValue::Float(self.0))
+    }
+}
+
+impl Point {
+    /// The protocol has no escapes, and names and tags can come from users.
+    fn send(&self, client: &StatsdClient) -> MetricResult<()> {
+        let is_syntax = |character: char| character.is_control() || "|,#@".contains(character);
+        let name = self.name.replace(|character| is_syntax(character) || character == ':', "_");
+        let tags: Vec<_> = self.tags.iter().map(|tag| tag.replace(is_syntax, "_")).collect();
+        let tags = tags.iter().map(String::as_str);
+        match self.kind {
+            Kind::Gauge => {
+                tags.fold(client.gauge_with_tags(&name, self.value), MetricBuilder::with_tag_value).try_send().map(drop)
+            }
+            Kind::Count => tags
+                .fold(client.count_with_tags(&name, Fractional(self.value)), MetricBuilder::with_tag_value)
+                .try_send()
+                .map(drop),
+        }
+    }
 }
 
 impl Agent {
     /// The name is looked up each time, since an agent in a container can move.
-    pub(super) fn send(&self, lines: &[String]) -> crate::base::error::Result<()> {
-        self.try_send(lines).map_err(|error| {
+    pub(super) fn send(&self, points: &[Point]) -> crate::base::error::Result<()> {
+        self.try_send(points).map_err(|error| {
             Error::unavailable(format!("metrics cannot be sent to {}:{}: {error}", self.host, self.port))
         })
     }
 
-    fn try_send(&self, lines: &[String]) -> io::Result<()> {
+    fn try_send(&self, points: &[Point]) -> MetricResult<()> {
         // Agents listen on IPv4 unless they are told otherwise.
         let address = (self.host.as_str(), self.port).to_socket_addrs()?.min_by_key(|address| address.is_ipv6());
         let address = address.ok_or_else(|| io::Error::other("the name has no address"))?;
         let socket = UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
-        let mut datagram = String::new();
-        for line in lines {
-            if !datagram.is_empty() && datagram.len() + line.len() >= DATAGRAM_BYTES {
-                socket.send_to(datagram.as_bytes(), address)?;
-                datagram.clear();
-            }
-            datagram += line;
-            datagram.push('\n');
-        }
-        socket.send_to(datagram.as_bytes(), address).map(drop)
+        let client =
+            StatsdClient::from_sink("", BufferedUdpMetricSink::with_capacity(address, socket, DATAGRAM_BYTES)?);
+        points.iter().try_for_each(|point| point.send(&client))?;
+        client.flush()
     }
 }
 
@@ -101,7 +121,7 @@ pub fn push_to_statsd(monitors: Arc<[Monitor]>, settings: StatsdSettings) -> Opt
     let agent = settings.statsd_addr?;
     let mut pusher = Pusher { tags: settings.statsd_tags, totals: HashMap::new() };
     let interval = settings.statsd_interval.unwrap_or(Duration::from_secs(10));
-    Some(Periodic::start(interval, move || agent.send(&pusher.lines(&monitors))))
+    Some(Periodic::start(interval, move || agent.send(&pusher.points(&monitors))))
 }
 
 struct Pusher {
@@ -111,26 +131,31 @@ struct Pusher {
 }
 
 impl Pusher {
-    fn lines(&mut self, monitors: &[Monitor]) -> Vec<String> {
-        let mut lines = Vec::new();
+    fn points(&mut self, monitors: &[Monitor]) -> Vec<Point> {
+        let mut points = Vec::new();
         for family in families(monitors) {
             let name = family.name().replacen('_', ".", 1);
             for metric in family.get_metric() {
                 let tags = self.tags_of(metric);
                 match family.get_field_type() {
                     MetricType::COUNTER => {
-                        lines.push(self.count(name.clone(), metric.get_counter().get_value(), &tags))
+                        points.push(self.count(name.clone(), metric.get_counter().get_value(), &tags))
                     }
                     MetricType::HISTOGRAM => {
                         let histogram = metric.get_histogram();
-                        lines.push(self.count(format!("{name}_count"), histogram.get_sample_count() as f64, &tags));
-                        lines.push(self.count(format!("{name}_sum"), histogram.get_sample_sum(), &tags));
+                        points.push(self.count(format!("{name}_count"), histogram.get_sample_count() as f64, &tags));
+                        points.push(self.count(format!("{name}_sum"), histogram.get_sample_sum(), &tags));
                     }
-                    _ => lines.push(line(&name, metric.get_gauge().get_value(), Kind::Gauge, &tags)),
+                    _ => points.push(Point {
+                        name: name.clone(),
+                        value: metric.get_gauge().get_value(),
+                        kind: Kind::Gauge,
+                        tags,
+                    }),
                 }
             }
         }
-        lines
+        points
     }
 
     fn tags_of(&self, metric: &Metric) -> Vec<String> {
@@ -138,8 +163,8 @@ impl Pusher {
         labels.chain(self.tags.iter().cloned()).collect()
     }
 
-    fn count(&mut self, name: String, total: f64, tags: &[String]) -> String {
+    fn count(&mut self, name: String, total: f64, tags: &[String]) -> Point {
         let before = self.totals.insert((name.clone(), tags.to_vec()), total).unwrap_or(0.0);
-        line(&name, total - before, Kind::Count, tags)
+        Point { name, value: total - before, kind: Kind::Count, tags: tags.to_vec() }
     }
 }

@@ -3,7 +3,7 @@
 //! The target has no foreign keys of its own: they would hinder loads, and act on a delete that stands for an update.
 
 use super::net_changes::TableWriter;
-use super::session::Session;
+use super::session::Applier;
 use super::setback::{Outcome, Setback};
 use super::tables::{Followed, Link};
 use crate::binlog::format::Flavour;
@@ -31,7 +31,7 @@ struct Work<'a> {
     level: usize,
 }
 
-impl Session {
+impl Applier {
     /// A change must not overtake a cascade that can reach its table. Deletes by key come to the same in any order.
     #[inline]
     pub(super) fn run_cascades_before(&mut self, name: &TableName, row: &RowMessage) -> Outcome<()> {

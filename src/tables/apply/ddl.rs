@@ -1,11 +1,11 @@
 //! Follows one DDL statement.
 
 use super::foreign_keys::{add_possible, altered, follow_renames, is_exact};
-use super::session::Session;
+use super::session::Applier;
 use super::setback::{Outcome, Setback};
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Cascade;
-use crate::tables::feed::{Alteration, Change, Step};
+use crate::tables::feed::{Alteration, Change, TableEffect};
 use crate::tables::ledger::{State, TableRecord};
 use crate::tables::model::{Migration, Shape};
 use crate::tables::target::Attempt;
@@ -13,9 +13,9 @@ use crate::tables::target::Attempt;
 /// Renames that wait, so that the target makes a swap in one statement.
 type Renames = Vec<(TableName, TableName)>;
 
-impl Session {
+impl Applier {
     /// Call this with nothing uncommitted.
-    pub fn apply_ddl(&mut self, steps: Vec<Step>) -> Outcome<()> {
+    pub fn apply_ddl(&mut self, steps: Vec<TableEffect>) -> Outcome<()> {
         let steps: Vec<_> = steps.into_iter().flat_map(|step| self.by_table(step)).collect();
         for step in &steps {
             if !matches!(step.change, Change::Drop) && self.is_copied(&step.new_name) {
@@ -42,7 +42,7 @@ impl Session {
     }
 
     /// Gives a step the names that the log's rows have, and makes a database's drop that of its tables.
-    fn by_table(&self, mut step: Step) -> Vec<Step> {
+    fn by_table(&self, mut step: TableEffect) -> Vec<TableEffect> {
         step.name = self.schema.key(&step.name).into_owned();
         step.new_name = self.schema.key(&step.new_name).into_owned();
         step.cascades = self.with_folded_parents(step.cascades);
@@ -53,13 +53,15 @@ impl Session {
             return vec![step];
         }
         let names = self.tables.names().into_iter().filter(|name| name.database == step.name.database);
-        names.map(|name| Step { new_name: name.clone(), name, cascades: Vec::new(), change: Change::Drop }).collect()
+        names
+            .map(|name| TableEffect { new_name: name.clone(), name, cascades: Vec::new(), change: Change::Drop })
+            .collect()
     }
 
-    fn run_steps(&mut self, steps: Vec<Step>) -> Attempt<()> {
+    fn run_steps(&mut self, steps: Vec<TableEffect>) -> Attempt<()> {
         let mut renames = Renames::new();
         let mut renamed = Vec::new();
-        for Step { name, new_name, cascades, change } in steps {
+        for TableEffect { name, new_name, cascades, change } in steps {
             if name != new_name {
                 self.rename(&name, &new_name, &mut renames)?;
                 renamed.push(new_name.clone());

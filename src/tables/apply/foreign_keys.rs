@@ -1,10 +1,11 @@
 //! Keeps a table's foreign keys up with DDL. Where a statement leaves them in doubt, a load asks the source.
 
-use super::session::Session;
-use crate::base::error::{Remedy, Result};
+use super::session::Applier;
+use crate::base::error::Result;
 use crate::schema::sql::ddl::Cascade;
 use crate::schema::sql::{TableName, same_name};
 use crate::tables::feed::Alteration;
+use crate::tables::remedy::REPAIR_COPY;
 
 /// The server names a key that has no name.
 pub(super) fn is_exact(cascade: &Cascade) -> bool {
@@ -57,7 +58,7 @@ pub(super) fn altered(mut cascades: Vec<Cascade>, alteration: &Alteration) -> Op
     Some(cascades)
 }
 
-impl Session {
+impl Applier {
     pub(super) fn with_folded_parents(&self, mut cascades: Vec<Cascade>) -> Vec<Cascade> {
         for cascade in &mut cascades {
             cascade.parent = self.schema.key(&cascade.parent).into_owned();
@@ -87,8 +88,7 @@ impl Session {
                 continue;
             };
             self.context.options.warnings.warn_once(&format!("cascade {}", cascade.name), name, || {
-                Remedy::RepairCopy
-                    .after(&format!("{name}: a foreign key cascades from {}, and {problem}", cascade.parent))
+                REPAIR_COPY.after(&format!("{name}: a foreign key cascades from {}, and {problem}", cascade.parent))
             });
         }
         Ok(())

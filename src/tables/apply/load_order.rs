@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::session::{LoadHistory, Session};
+use super::session::{Applier, LoadHistory};
 use crate::base::error::{Error, Result};
 use crate::schema::sql::TableName;
 use crate::state::loads::{Request, RequestId};
@@ -26,7 +26,7 @@ impl LoadHistory {
     }
 }
 
-impl Session {
+impl Applier {
     /// Call this when the stream has caught up, with nothing uncommitted, and commit afterwards.
     pub fn next_load(&mut self) -> Result<Option<Request>> {
         if !self.is_surveyed {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::net_changes::TableWriter;
-use super::session::Session;
+use super::session::Applier;
 use super::setback::{Outcome, Setback};
 use crate::pipeline::message::Batch;
 use crate::schema::sql::TableName;
@@ -12,7 +12,7 @@ use crate::tables::feed::{RowFlags, RowMessage};
 use crate::tables::ledger::{State, TableRecord};
 use crate::tables::model::Shape;
 
-impl Session {
+impl Applier {
     /// Call this with nothing uncommitted. A table that stays as it is keeps what users have built on it.
     pub fn begin_load(
         &mut self,

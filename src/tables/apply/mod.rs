@@ -1,4 +1,4 @@
-//! Applies a copy's messages in one session on the target. [`Session`] has a file for each kind of work.
+//! Applies a copy's messages in one session on the target. [`Applier`] has a file for each kind of work.
 
 mod cascades;
 mod ddl;
@@ -15,5 +15,5 @@ mod setback;
 mod tables;
 
 pub use position::Identity;
-pub use session::Session;
+pub use session::Applier;
 pub use setback::{Outcome, Rejection, Setback};

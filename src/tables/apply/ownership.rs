@@ -1,13 +1,25 @@
 //! Which of the target's tables are the copy's. It changes no other.
 
-use super::session::Session;
+use super::session::Applier;
 use super::setback::Rejection;
 use crate::base::error::{Error, Remedy, Result};
 use crate::pipeline::load::known_tables;
 use crate::schema::sql::TableName;
 use crate::tables::ledger::{Ledger, State, TableRecord};
+use crate::tables::remedy::EXCLUDE_FROM_COPY;
 
-impl Session {
+const TAKE_OVER_TABLE: Remedy = Remedy::new(
+    "Drop or empty it, or leave it out with EXCLUDE_TABLES. To replace every such table, run once with \
+     COPY_TAKE_OVER=true",
+);
+/// Another client's copy has the table.
+const RELEASE_TABLE: Remedy = Remedy::new(
+    "Leave it out of one copy with EXCLUDE_TABLES, or delete that client's rows from binferry_tables there",
+);
+const COPY_ONE_DATABASE: Remedy =
+    Remedy::new("Set DATABASE_NAME to the one to copy, or leave the database out of PRODUCER_HOST");
+
+impl Applier {
     /// Gives a table that has no record a pending one. Fails if what the target has of that name is not for taking.
     pub(super) fn claim(&mut self, name: &TableName) -> Result<()> {
         if self.tables.get(name).is_some() {
@@ -20,7 +32,7 @@ impl Session {
             && self.target.has_rows(name)?
         {
             return Err(Error::usage(format!("the target has rows in {table}, which this copy did not put there"))
-                .with_remedy(Remedy::TakeOverTable));
+                .with_remedy(TAKE_OVER_TABLE));
         }
         self.tables.insert(TableRecord::pending(name.clone()));
         Ok(())
@@ -30,16 +42,16 @@ impl Session {
         let table = self.target.table_name(name);
         if let Some(client) = self.other_owners.get(&table) {
             let problem = format!("{table} on the target belongs to the copy of the client {}", client.escape_debug());
-            return Err(Error::usage(problem).with_remedy(Remedy::ReleaseTable));
+            return Err(Error::usage(problem).with_remedy(RELEASE_TABLE));
         }
         for other in self.tables.records().map(|record| &record.name) {
             if self.target.has_one_database() && other.database != name.database && self.is_copied(other) {
                 let problem = format!("the target's URL names one database, and the filters pass {other} and {name}");
-                return Err(Error::usage(problem).with_remedy(Remedy::CopyOneDatabase));
+                return Err(Error::usage(problem).with_remedy(COPY_ONE_DATABASE));
             }
             if other.table.eq_ignore_ascii_case(&name.table) && self.target.table_name(other) == table {
                 let problem = format!("{other} and {name} would both be {table} on the target");
-                return Err(Error::usage(problem).with_remedy(Remedy::ExcludeFromCopy));
+                return Err(Error::usage(problem).with_remedy(EXCLUDE_FROM_COPY));
             }
         }
         Ok(())

@@ -1,11 +1,22 @@
 //! Holds the target's position against the state folder's, and fences every other writer.
 
-use super::session::Session;
+use super::session::Applier;
 use super::setback::Outcome;
 use super::tables::Tables;
 use crate::base::error::{Error, Remedy, Result};
 use crate::state::Stamp;
 use crate::tables::ledger::{Ledger, PositionRow, State};
+
+/// The target's position does not belong to this state.
+const TAKE_OVER_COPY: Remedy = Remedy::new(
+    "Check the working folder, STATE_DIR and PRODUCER_HOST. To load all of the copy's tables again, run once with \
+     COPY_TAKE_OVER=true",
+);
+/// The state has been used for a copy that the target does not have.
+const START_OTHER_COPY: Remedy = Remedy::new(
+    "Give each target its own CLIENT_ID. If the copy has moved here or was removed, run once with \
+     COPY_TAKE_OVER=true to load it again",
+);
 
 /// Who writes.
 pub struct Identity {
@@ -17,7 +28,7 @@ pub struct Identity {
     pub has_claimed: bool,
 }
 
-impl Session {
+impl Applier {
     /// From here on, only this session writes the copy.
     pub fn take_position(&mut self, identity: &mut Identity) -> Outcome<()> {
         // A writer that has been fenced must not end its successor's session.
@@ -60,8 +71,7 @@ impl Session {
         if self.context.config.takes_over {
             return Ok(None);
         }
-        Err(Error::usage(format!("{} {problem}", self.context.config.target.describe()))
-            .with_remedy(Remedy::TakeOverCopy))
+        Err(Error::usage(format!("{} {problem}", self.context.config.target.describe())).with_remedy(TAKE_OVER_COPY))
     }
 
     /// The state's earlier target could not go on once this one had moved the position.
@@ -71,7 +81,7 @@ impl Session {
             return Ok(());
         }
         let problem = format!("this state has been used for a copy, and {} is not that one", config.target.describe());
-        Err(Error::usage(problem).with_remedy(Remedy::StartOtherCopy))
+        Err(Error::usage(problem).with_remedy(START_OTHER_COPY))
     }
 
     /// Fails if the target is gone, or another writer has come.

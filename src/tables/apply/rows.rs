@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::net_changes::NetChanges;
-use super::session::Session;
+use super::session::Applier;
 use super::setback::{Outcome, Setback};
-use crate::base::error::{Remedy, Result};
+use crate::base::error::Result;
 use crate::base::memory;
+use crate::change::EXCLUDE_COLUMN;
 use crate::pipeline::message::Batch;
 use crate::schema::sql::TableName;
 use crate::tables::feed::{RowFlags, RowMessage};
@@ -17,7 +18,7 @@ use crate::tables::model::Tuple;
 /// How much may wait for its statements.
 const BUFFER_BYTES: u64 = 12 << 20;
 
-impl Session {
+impl Applier {
     /// The messages must all be rows of the log.
     pub fn apply_rows(&mut self, batch: &Batch, range: Range<usize>) -> Outcome<()> {
         let rows = || range.clone().filter_map(|index| Some((index, RowMessage::read(batch.body(index))?)));
@@ -90,7 +91,7 @@ impl Session {
             let Some(whole) = whole.flatten() else {
                 self.reload_in_one_piece(
                     name,
-                    &Remedy::ExcludeColumn.after("the log lacks a value that cannot be worked out"),
+                    &EXCLUDE_COLUMN.after("the log lacks a value that cannot be worked out"),
                 );
                 continue;
             };

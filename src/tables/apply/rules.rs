@@ -1,11 +1,11 @@
 //! Rows that were written under other filters or masks must not stay.
 
-use super::session::Session;
+use super::session::Applier;
 use crate::schema::sql::TableName;
 use crate::tables::ledger::State;
 use crate::tables::model::MaskKind;
 
-impl Session {
+impl Applier {
     /// Call this before any change of the table is passed over under the present filters.
     pub(super) fn check_filters(&mut self, name: &TableName) {
         let Some(table) = self.tables.followed(name) else { return };

@@ -14,10 +14,13 @@ use crate::schema::sql::TableName;
 use crate::state::Stamp;
 use crate::tables::context::CopyContext;
 use crate::tables::ledger::{CopyPosition, Ledger, State};
+use crate::tables::remedy::REPAIR_COPY;
 use crate::tables::source::{Source, SourceTraits};
 use crate::tables::target::Target;
 
-pub struct Session {
+const RUN_ONE_WRITER: Remedy = Remedy::new("Nothing is lost. Run only one, or give each its own CLIENT_ID and tables");
+
+pub struct Applier {
     pub(super) context: CopyContext,
     pub(super) target: Box<dyn Target>,
     pub(super) source: Box<dyn Source>,
@@ -62,7 +65,7 @@ pub(super) struct QueuedCascades {
     pub reached: HashSet<TableName>,
 }
 
-impl Session {
+impl Applier {
     /// Fails if the two servers cannot serve a copy. It makes the ledger, and claims nothing yet.
     pub fn connect(context: &CopyContext, stamp: &Stamp, schema: Arc<Schema>) -> Result<Self> {
         let mut target = context.connect()?;
@@ -141,7 +144,7 @@ impl Session {
             config.client,
             config.target.describe()
         );
-        Error::lasting(problem).with_remedy(Remedy::RunOneWriter)
+        Error::lasting(problem).with_remedy(RUN_ONE_WRITER)
     }
 
     pub(super) fn flush(&mut self) -> Outcome<()> {
@@ -161,7 +164,7 @@ impl Session {
             self.context.metrics.lock().drifted_rows += drifted;
             self.context.options.warnings.warn_once("drift", name, || {
                 let cause = format!("{name} has drifted: the copy had {drifted} of the changed rows otherwise than the source had, and has them right now");
-                Remedy::RepairCopy.after(&cause)
+                REPAIR_COPY.after(&cause)
             });
         }
         Ok(())

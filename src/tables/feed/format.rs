@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Deserialize;
 
-use super::instruction::{Instruction, Step};
+use super::instruction::{Instruction, TableEffect};
 use super::message::{RowFlags, RowWriter, fingerprint};
 
 use crate::binlog::charset::Charset;
@@ -109,7 +109,7 @@ impl Format for CopyFormat {
     }
 
     fn ddl(&mut self, _origin: &Origin, change: &DdlChange, message: &mut MessageWriter) {
-        write_instruction(Step::of(change).map(|step| Instruction::Ddl(step.into())), message);
+        write_instruction(TableEffect::of(change).map(|step| Instruction::Ddl(step.into())), message);
     }
 
     fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker, message: &mut MessageWriter) {

@@ -16,7 +16,7 @@ use crate::tables::model::{Provenance, Shape, added_value};
 #[derive(Serialize, Deserialize)]
 pub enum Instruction {
     /// One statement can give several.
-    Ddl(Box<Step>),
+    Ddl(Box<TableEffect>),
     Truncate,
     /// Rows were changed by a statement that was logged as text.
     Statement,
@@ -33,7 +33,7 @@ pub enum Instruction {
 
 /// What a statement did to one table.
 #[derive(Serialize, Deserialize)]
-pub struct Step {
+pub struct TableEffect {
     /// The table is empty for a database.
     pub name: TableName,
     /// The same as `name` unless it is renamed.
@@ -64,7 +64,7 @@ pub struct Alteration {
     pub dropped_indexes: Vec<String>,
 }
 
-impl Step {
+impl TableEffect {
     /// `None` if no table is touched.
     pub fn of(ddl: &DdlChange) -> Option<Self> {
         let effect = ddl.effect;

@@ -5,5 +5,5 @@ mod instruction;
 mod message;
 
 pub use format::{CopyFormat, Layouts};
-pub use instruction::{Alteration, Change, Instruction, Step};
+pub use instruction::{Alteration, Change, Instruction, TableEffect};
 pub use message::{RowFlags, RowMessage, fingerprint};

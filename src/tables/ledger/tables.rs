@@ -11,6 +11,11 @@ use crate::schema::sql::ddl::{DataType, IndexKind, KeyPart};
 use crate::tables::model::{Cell, Column, Index, Shape, Tuple};
 use crate::tables::target::{Failure, Target};
 
+const REMAKE_LEDGER: Remedy = Remedy::new(
+    "Drop binferry_positions and binferry_tables there, and run once with COPY_TAKE_OVER=true to load the copy \
+     again",
+);
+
 const DATABASE: &str = "binferry";
 const POSITIONS: &str = "binferry_positions";
 const TABLES: &str = "binferry_tables";
@@ -208,7 +213,6 @@ fn to_json(value: &impl Serialize) -> String {
 }
 
 fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text).map_err(|error| {
-        Error::lasting(format!("the target's ledger is damaged: {error}")).with_remedy(Remedy::RemakeLedger)
-    })
+    serde_json::from_str(text)
+        .map_err(|error| Error::lasting(format!("the target's ledger is damaged: {error}")).with_remedy(REMAKE_LEDGER))
 }

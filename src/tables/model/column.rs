@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::binlog::charset::Charset;
 use crate::binlog::value::Value;
 use crate::change::mask::Mask;
-use crate::schema::TableDef;
 use crate::schema::sql::ddl::DataType;
+use crate::schema::{TableDef, ValueType};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
@@ -60,6 +60,10 @@ impl MaskKind {
 }
 
 impl Column {
+    pub fn value_type(&self) -> ValueType<'_> {
+        ValueType { data_type: &self.data_type, precision: self.precision, scale: self.scale, charset: self.charset }
+    }
+
     /// It may not be NULL, and any text in it is UTF-8.
     pub fn plain(name: &str, data_type: DataType) -> Self {
         Self {
@@ -88,13 +92,7 @@ impl Column {
             let masks_text = column.charset.is_some_and(|charset| charset != Charset::Binary);
             return Self { is_nullable, generation, masks_text, mask: Some(MaskKind::of(mask)), ..text };
         }
-        let (precision, scale) = match (&column.data_type, column.length, column.scale) {
-            (DataType::Decimal, None | Some(0), _) => (10, 0),
-            (DataType::Decimal, Some(precision), scale) => (precision, scale.unwrap_or(0)),
-            (DataType::Float | DataType::Double, Some(precision), Some(scale)) => (precision, scale),
-            (DataType::Bit, bits, _) => (bits.unwrap_or(1).max(1), 0),
-            _ => (0, 0),
-        };
+        let ValueType { precision, scale, .. } = column.value_type();
         let charset = match (&column.data_type, column.charset) {
             // MariaDB's `utf8` is one of two charsets, and this one holds both.
             (DataType::Json, _) | (_, Some(Charset::Utf8)) => Some(Charset::Utf8mb4),

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use super::column::Column;
 use super::shape::{Index, Shape};
-use crate::binlog::charset::Charset;
 use crate::schema::sql::ddl::{DataType, KeyPart};
 
 /// Where a column's values come from. A name is the one that it had before.
@@ -128,31 +127,11 @@ impl<'a> Migration<'a> {
 fn keeps_values(old: &Column, new: &Column) -> bool {
     use DataType::*;
     let is_rewritten = new.auto_increment && !old.auto_increment || new.generation.is_some() || new.mask.is_some();
-    let keeps_characters =
-        old.charset == new.charset || new.charset == Some(Charset::Utf8mb4) && old.charset != Some(Charset::Binary);
-    if is_rewritten || !keeps_characters {
-        return false;
-    }
-    let text_bytes = |size: u8| (1u64 << (8 * size.min(4))) - 1;
-    match (&old.data_type, &new.data_type) {
-        (Integer { bytes: from, unsigned: was_unsigned }, Integer { bytes: to, unsigned }) => {
-            if was_unsigned == unsigned { from <= to } else { *was_unsigned && from < to }
-        }
-        (Decimal, Decimal) => {
-            old.scale <= new.scale && old.precision.saturating_sub(old.scale) <= new.precision.saturating_sub(new.scale)
-        }
+    let keeps = match (&old.data_type, &new.data_type) {
         (Float, Double) => new.precision == 0,
         // MariaDB turns a NULL into the time of the statement, and NOT NULL can be implied.
         (Timestamp { .. }, Timestamp { .. }) if old.is_nullable => false,
-        (Time { digits: from }, Time { digits: to })
-        | (DateTime { digits: from }, DateTime { digits: to })
-        | (Timestamp { digits: from }, Timestamp { digits: to }) => from <= to,
-        (Char { length: from }, Char { length: to }) => from == to || from < to && !old.is_binary(),
-        (Char { length: from } | VarChar { length: from }, VarChar { length: to }) => from <= to,
-        (VarChar { length }, Text { size }) => new.key_bytes(Some(*length)) <= text_bytes(*size),
-        (Text { size: from }, Text { size: to }) => from < to || from == to && (old.charset == new.charset || *to == 4),
-        (Enum(from), Enum(to)) => from.iter().all(|label| to.contains(label)),
-        (Set(from), Set(to)) => to.starts_with(from),
-        (from, to) => from == to && old.precision == new.precision && old.scale == new.scale,
-    }
+        _ => new.value_type().widens(old.value_type()),
+    };
+    keeps && !is_rewritten
 }

@@ -10,7 +10,7 @@ use url::Url;
 use super::contract::Target;
 use crate::base::error::Result;
 use crate::base::settings::Secret;
-use crate::base::settings::producer_url::ProducerUrl;
+use crate::base::settings::producer_url::DestinationUrl;
 use crate::base::settings::url::unescaped;
 use crate::base::settings::value::{choose, duration, expand_home, flag};
 use crate::base::tls::Tls;
@@ -32,7 +32,7 @@ impl Default for CopySettings {
     }
 }
 
-pub type TargetUrl<'a> = ProducerUrl<'a, CopySettings>;
+pub type TargetUrl<'a> = DestinationUrl<'a, CopySettings>;
 
 /// A target whose settings are valid.
 pub trait TargetConfig: Send + Sync {

@@ -1,8 +1,13 @@
 //! What every target does. Which statements to run, and when to commit, is the caller's business.
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Remedy, Result};
 use crate::schema::sql::TableName;
 use crate::tables::model::{Cell, Column, Migration, Shape, Tuple};
+
+pub const CHECK_TARGET_LOGIN: Remedy =
+    Remedy::new("Check the user, the password, the database and the sslmode in PRODUCER_HOST, and PRODUCER_CA_FILE");
+pub const MAKE_ROOM_ON_TARGET: Remedy =
+    Remedy::new("Make room there; nothing is lost while the source keeps its binlogs");
 
 pub enum Failure {
     /// A unique index has the value already.

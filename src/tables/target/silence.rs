@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
+use crate::pipeline::destination::CHECK_DESTINATION;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -36,7 +37,6 @@ impl Silence {
     }
 
     pub fn broken(address: &str) -> Error {
-        Error::unavailable(format!("the target {address} was silent for too long"))
-            .with_remedy(Remedy::CheckDestination)
+        Error::unavailable(format!("the target {address} was silent for too long")).with_remedy(CHECK_DESTINATION)
     }
 }

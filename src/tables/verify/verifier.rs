@@ -24,6 +24,11 @@ use crate::tables::ledger::{Ledger, State};
 use crate::tables::model::{Column, Shape};
 use crate::tables::target::Target;
 
+const START_COPY: Remedy = Remedy::new(
+    "Use the working folder, STATE_DIR, CLIENT_ID and PRODUCER_HOST that the copy runs with. Run binferry first \
+     if there is no copy yet",
+);
+
 /// Races with DDL and with commits are common, and pass at once. So this many are not told of.
 const QUIET_TRIES: u32 = 8;
 const PAUSE: Duration = Duration::from_millis(100);
@@ -75,10 +80,10 @@ impl Verifier {
         let folder = store
             .local_folder()
             .ok_or_else(|| Error::usage(format!("a copy whose state is in {shown} cannot be verified")))?;
-        let no_state = || Error::usage(format!("{shown} holds no state of a copy")).with_remedy(Remedy::StartCopy);
+        let no_state = || Error::usage(format!("{shown} holds no state of a copy")).with_remedy(START_COPY);
         let no_copy = || {
             let problem = format!("{} is not that of the state in {shown}", context.config.target.describe());
-            Error::usage(problem).with_remedy(Remedy::StartCopy)
+            Error::usage(problem).with_remedy(START_COPY)
         };
         let stamp = Checkpoint::load(&**store)?.and_then(|saved| saved.delivered.stamp()).ok_or_else(no_state)?;
         let mut target = context.connect()?;

@@ -13,11 +13,14 @@ use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::format::Flavour;
 use crate::binlog::{packed, packed_bytes};
 
-pub trait Stream: Read + Write + Send {}
-impl<T: Read + Write + Send> Stream for T {}
+pub const CHECK_DATABASE_LOGIN: Remedy = Remedy::new("Check DATABASE_USER, DATABASE_PASSWORD and DATABASE_SSL_MODE");
+const WAIT_LONGER_FOR_SOURCE: Remedy = Remedy::new("SOURCE_TIMEOUT sets how long binferry waits for it");
+
+pub trait Socket: Read + Write + Send {}
+impl<T: Read + Write + Send> Socket for T {}
 
 pub struct Connection {
-    pub(super) framed: MySyncFramed<Box<dyn Stream>>,
+    pub(super) framed: MySyncFramed<Box<dyn Socket>>,
     /// The socket beneath any TLS.
     pub(super) socket: TcpStream,
     pub(super) packet: Vec<u8>,
@@ -94,7 +97,7 @@ impl Refusal {
             // Access denied, to a database or at all; the host is not allowed; a password or TLS is required.
             1044 | 1045 | 1130 | 1698 | 3159 => {
                 let message = format!("the database server {address} refused the login: {message}");
-                Error::usage(message).with_remedy(Remedy::CheckDatabaseLogin)
+                Error::usage(message).with_remedy(CHECK_DATABASE_LOGIN)
             }
             _ => Error::lasting(format!("the database server {address} answered with error {code}: {message}")),
         }
@@ -233,7 +236,7 @@ fn broken(address: &str, reason: impl std::fmt::Display) -> Error {
 
 pub(super) fn broken_by(address: &str, error: &io::Error) -> Error {
     match error.kind() {
-        ErrorKind::WouldBlock => broken(address, "it was silent for too long").with_remedy(Remedy::WaitLongerForSource),
+        ErrorKind::WouldBlock => broken(address, "it was silent for too long").with_remedy(WAIT_LONGER_FOR_SOURCE),
         ErrorKind::UnexpectedEof => broken(address, "it was closed"),
         _ => broken(address, error),
     }

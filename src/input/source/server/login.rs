@@ -7,7 +7,7 @@ use mysql_common::proto::MySerialize;
 use mysql_common::proto::sync_framed::MySyncFramed;
 use openssl::rsa::{Padding, Rsa};
 
-use super::connection::{Connection, Stream};
+use super::connection::{CHECK_DATABASE_LOGIN, Connection, Socket};
 use super::proof::{ParsecKey, Plugin};
 use super::tls::{start_tls, untrusted};
 use super::{Settings, SslMode, proof};
@@ -15,6 +15,8 @@ use crate::base::error::{Error, Remedy, Result};
 use crate::base::net;
 use crate::binlog::event::MAX_EVENT_LEN;
 use crate::binlog::format::Flavour;
+
+const CHECK_DATABASE_ADDRESS: Remedy = Remedy::new("Check that it runs, and DATABASE_HOST and DATABASE_PORT");
 
 const UTF8MB4_GENERAL_CI: u8 = 45;
 
@@ -34,19 +36,19 @@ fn log_in(settings: &Settings) -> Result<Connection> {
     let address = settings.address();
     let stream = net::connect(&settings.host, settings.port, settings.timeout).map_err(|error| {
         Error::unavailable(format!("the database server {address} does not answer: {error}"))
-            .with_remedy(Remedy::CheckDatabaseAddress)
+            .with_remedy(CHECK_DATABASE_ADDRESS)
     })?;
     let socket =
         stream.try_clone().map_err(|error| Error::io(format_args!("keep the connection to {address}"), &error))?;
-    let mut framed = MySyncFramed::new(Box::new(stream) as Box<dyn Stream>);
+    let mut framed = MySyncFramed::new(Box::new(stream) as Box<dyn Socket>);
     framed.codec_mut().max_allowed_packet = MAX_EVENT_LEN as usize;
     let mut connection =
         Connection { framed, socket, packet: Vec::new(), flavour: Flavour::MariaDb, address: address.clone() };
-    let greeted = connection.receive().map_err(|error| error.with_remedy(Remedy::CheckDatabaseAddress))?;
+    let greeted = connection.receive().map_err(|error| error.with_remedy(CHECK_DATABASE_ADDRESS))?;
     connection.require(greeted)?;
     let greeting = ParseBuf(&connection.packet).parse::<HandshakePacket>(()).map(HandshakePacket::into_owned);
     let greeting = greeting.map_err(|_| {
-        Error::usage(format!("{address} is no MariaDB or MySQL server")).with_remedy(Remedy::CheckDatabaseAddress)
+        Error::usage(format!("{address} is no MariaDB or MySQL server")).with_remedy(CHECK_DATABASE_ADDRESS)
     })?;
     // A version's text can be set to anything. MariaDB also leaves this capability out, which MySQL always has.
     if greeting.capabilities().contains(Can::CLIENT_LONG_PASSWORD) {
@@ -69,7 +71,7 @@ fn log_in(settings: &Settings) -> Result<Connection> {
         connection.framed = MySyncFramed::construct(input, output, codec, tls.stream);
     } else if settings.tls_mode() >= SslMode::Required {
         let message = format!("the database server {address} offers no TLS, which is required");
-        return Err(Error::usage(message).with_remedy(Remedy::CheckDatabaseLogin));
+        return Err(Error::usage(message).with_remedy(CHECK_DATABASE_LOGIN));
     }
 
     let (plugin, plugin_name) = match greeting.auth_plugin() {
@@ -142,7 +144,7 @@ impl Exchange<'_> {
         let plugin = Plugin::named(name).ok_or_else(|| {
             let name = String::from_utf8_lossy(name);
             let message = format!("the user logs in with the plugin {name}; binferry has {}", Plugin::NAMES);
-            Error::usage(message).with_remedy(Remedy::CheckDatabaseLogin)
+            Error::usage(message).with_remedy(CHECK_DATABASE_LOGIN)
         })?;
         self.begin(plugin, parts.next().unwrap_or_default())
     }

@@ -2,21 +2,21 @@
 
 use std::io::{self, BufReader, Read};
 
-use super::connection::Stream;
+use super::connection::Socket;
 
 /// A packet of this length goes on in another.
 const LONGEST_PACKET: usize = 0xFF_FFFF;
 const PIECE_BYTES: usize = 64 << 10;
 
 pub struct Packets {
-    input: BufReader<Box<dyn Stream>>,
+    input: BufReader<Box<dyn Socket>>,
     pub piece: Vec<u8>,
     unread: usize,
     is_continued: bool,
 }
 
 impl Packets {
-    pub fn new(stream: Box<dyn Stream>) -> Self {
+    pub fn new(stream: Box<dyn Socket>) -> Self {
         Self { input: BufReader::with_capacity(256 << 10, stream), piece: Vec::new(), unread: 0, is_continued: false }
     }
 

@@ -11,6 +11,11 @@ use crate::binlog::format::Flavour;
 use crate::binlog::gtid::Gtid;
 use crate::binlog::position::GtidSet;
 
+const CHECK_SCHEMA_HOST: Remedy = Remedy::new(
+    "Check SCHEMA_HOST, SCHEMA_PORT, SCHEMA_USER, SCHEMA_PASSWORD and SCHEMA_SSL_MODE. It must be a primary or a \
+     replica of DATABASE_HOST, with GTIDs on both",
+);
+
 /// Runs `read` on the schema host once that has all that is in the log. Returns an end of the log that lies past all
 /// that `read` can have seen.
 pub fn read_level_with_log(
@@ -35,7 +40,7 @@ pub fn read_level_with_log(
 }
 
 pub fn connect_to_schema_host(settings: &Settings) -> Result<Catalog> {
-    Catalog::connect(settings).map_err(|error| error.with_remedy(Remedy::CheckSchemaHost))
+    Catalog::connect(settings).map_err(|error| error.with_remedy(CHECK_SCHEMA_HOST))
 }
 
 fn require_gtids(log: &mut Catalog, server: &Settings) -> Result<()> {
@@ -43,7 +48,7 @@ fn require_gtids(log: &mut Catalog, server: &Settings) -> Result<()> {
         return Ok(());
     }
     let message = format!("{} has no GTIDs, so another server's definitions cannot be dated", server.address());
-    Err(Error::usage(message).with_remedy(Remedy::CheckSchemaHost))
+    Err(Error::usage(message).with_remedy(CHECK_SCHEMA_HOST))
 }
 
 /// Waits until `behind` has all that `ahead` has now, but for what was written on that one alone.
@@ -62,7 +67,7 @@ fn wait_until_level(behind: &mut Catalog, ahead: &mut Catalog, timeout: Duration
         if started.elapsed() > timeout {
             let [behind, ahead] = [behind, ahead].map(|server| server.connection().address.clone());
             let message = format!("{behind} is behind {ahead}, so table definitions cannot be dated");
-            return Err(Error::unavailable(message).with_remedy(Remedy::CheckSchemaHost));
+            return Err(Error::unavailable(message).with_remedy(CHECK_SCHEMA_HOST));
         }
         std::thread::sleep(Duration::from_millis(50));
     }

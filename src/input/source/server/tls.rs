@@ -7,23 +7,25 @@ use openssl::hash::MessageDigest;
 use openssl::ssl::{HandshakeError, SslConnector, SslMethod, SslVerifyMode};
 use openssl::x509::X509VerifyResult;
 
-use super::connection::Stream;
+use super::connection::Socket;
 use super::{Settings, SslMode};
 use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::format::Flavour;
 
+const TRUST_DATABASE: Remedy = Remedy::new("Check DATABASE_SSL_MODE, DATABASE_SSL_CA and DATABASE_HOST");
+
 pub(super) struct Tls {
-    pub stream: Box<dyn Stream>,
+    pub stream: Box<dyn Socket>,
     /// The fingerprint of a self-signed certificate, which the login must still prove to be the server's.
     pub unproved_certificate: Option<Vec<u8>>,
 }
 
 pub(super) fn untrusted(settings: &Settings, reason: impl std::fmt::Display) -> Error {
     let message = format!("the certificate of the database server {} is not trusted: {reason}", settings.address());
-    Error::usage(message).with_remedy(Remedy::TrustDatabase)
+    Error::usage(message).with_remedy(TRUST_DATABASE)
 }
 
-pub(super) fn start_tls(stream: Box<dyn Stream>, settings: &Settings, flavour: Flavour) -> Result<Tls> {
+pub(super) fn start_tls(stream: Box<dyn Socket>, settings: &Settings, flavour: Flavour) -> Result<Tls> {
     const SELF_SIGNED: i32 = 18;
     let address = settings.address();
     let verifies = settings.tls_mode() >= SslMode::VerifyCa;
@@ -31,7 +33,7 @@ pub(super) fn start_tls(stream: Box<dyn Stream>, settings: &Settings, flavour: F
     let may_be_proved_later =
         verifies && settings.ssl_ca.is_none() && flavour == Flavour::MariaDb && !settings.password.expose().is_empty();
     let is_self_signed = Arc::new(AtomicBool::new(false));
-    let unusable = |error| Error::usage(format!("TLS cannot be set up: {error}")).with_remedy(Remedy::TrustDatabase);
+    let unusable = |error| Error::usage(format!("TLS cannot be set up: {error}")).with_remedy(TRUST_DATABASE);
     let mut builder = SslConnector::builder(SslMethod::tls_client()).map_err(unusable)?;
     if settings.tls_mode() < SslMode::VerifyCa {
         builder.set_verify(SslVerifyMode::NONE);

@@ -9,6 +9,8 @@ use crate::binlog::event::{CHECKSUM_LEN, HEADER_LEN, Header, flag, kind};
 use crate::binlog::format::{FormatDescription, MAGIC};
 use crate::input::source::spool::{Spool, SpoolFile};
 
+const USE_OWN_REPLICA_ID: Remedy = Remedy::new("Give each reader its own DATABASE_REPLICA_ID, or leave it at 0");
+
 const FILE_NOT_FOUND: u16 = 29;
 const CANNOT_READ_BINLOG: u16 = 1236;
 const SAME_REPLICA_ID: u16 = 4052;
@@ -177,7 +179,7 @@ impl Transfer<'_> {
         // In another file of the same name, the offset can lie inside an event, whose bytes then pass for a length.
         let starts_inside_event = has_begun && self.file.is_empty() && says("exceeded max_allowed_packet");
         if refusal.code == SAME_REPLICA_ID || says("with the same server_") {
-            Err(Error::unavailable(message).with_remedy(Remedy::UseOwnReplicaId))
+            Err(Error::unavailable(message).with_remedy(USE_OWN_REPLICA_ID))
         } else if has_begun && says("truncated in the middle") {
             Ok(Ending::CutTail)
         } else if starts_inside_event || DAMAGE.into_iter().any(says) {

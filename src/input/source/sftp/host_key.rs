@@ -14,6 +14,8 @@ use openssl::sign::Signer;
 use super::settings::{Settings, in_ssh_folder};
 use crate::base::error::{Error, Remedy, Result};
 
+const CHECK_KNOWN_HOSTS: Remedy = Remedy::new("Check SSH_KNOWN_HOSTS");
+
 /// Key types as known_hosts names them, each with the algorithms that ask a server for it.
 const KEY_TYPES: [(&str, &str); 3] = [
     ("ecdsa", "ecdsa-sha2-nistp256,ecdsa-sha2-nistp384,ecdsa-sha2-nistp521"),
@@ -52,7 +54,7 @@ impl Trust {
                 ),
                 Err(error) if settings.known_hosts.is_some() => {
                     let message = format!("cannot read {}: {error}", file.display());
-                    return Err(Error::usage(message).with_remedy(Remedy::CheckKnownHosts));
+                    return Err(Error::usage(message).with_remedy(CHECK_KNOWN_HOSTS));
                 }
                 Err(_) => {}
             }
@@ -99,7 +101,7 @@ impl Trust {
             }
         };
         let message = format!("the host key of {host}:{port} {problem}. Its fingerprint is {shown}");
-        Err(Error::usage(message).with_remedy(Remedy::TrustHostKey { host: host.clone(), port, fingerprint: shown }))
+        Err(Error::usage(message).with_remedy(trust_host_key(&host.clone(), port, &shown)))
     }
 }
 
@@ -132,4 +134,12 @@ fn names_host(hosts: &str, name: &str) -> Option<bool> {
     };
     let denied = hosts.split(',').filter_map(|pattern| pattern.strip_prefix('!')).any(matches);
     Some(!denied && hosts.split(',').any(matches))
+}
+
+fn trust_host_key(host: &str, port: u16, fingerprint: &str) -> Remedy {
+    format!(
+        "If `ssh-keygen -lf` on that machine's key shows the same, set SSH_HOST_FINGERPRINT={fingerprint} or \
+         record the key with `ssh-keyscan -p {port} {host}`"
+    )
+    .into()
 }

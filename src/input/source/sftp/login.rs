@@ -8,6 +8,8 @@ use crate::base::error::{Error, Remedy, Result};
 use crate::base::net;
 use crate::base::settings::Secret;
 
+const CHECK_SSH_LOGIN: Remedy = Remedy::new("Check SSH_KEY_FILE, SSH_KEY_PASSPHRASE or SSH_PASSWORD");
+
 pub fn connect(settings: &Settings) -> Result<ssh2::Sftp> {
     let broken = |error: ssh2::Error| settings.unreachable(error);
     let trust = Trust::load(settings)?;
@@ -75,7 +77,7 @@ fn authenticate(session: &Session, settings: &Settings) -> Result<()> {
     }
     let tried = if tried.is_empty() { "there is no key, agent or password to try".into() } else { tried.join("; ") };
     let message = format!("{}:{} refused the login of {user} ({tried})", settings.host, settings.port);
-    Err(Error::usage(message).with_remedy(Remedy::CheckSshLogin))
+    Err(Error::usage(message).with_remedy(CHECK_SSH_LOGIN))
 }
 
 /// Tries every identity, where the library's shortcut tries only the first.

@@ -8,6 +8,8 @@ use ssh2::ErrorCode;
 use crate::base::error::{Error, Remedy};
 use crate::base::settings::Secret;
 
+const CHECK_SFTP_ADDRESS: Remedy = Remedy::new("Check that it runs, and the address and folder in BINLOG_SOURCE");
+
 #[derive(Clone)]
 pub struct Settings {
     pub host: String,
@@ -36,7 +38,7 @@ impl Settings {
 
     pub(super) fn unreachable(&self, error: impl std::fmt::Display) -> Error {
         let message = format!("the SFTP server {}:{} does not answer: {error}", self.host, self.port);
-        Error::unavailable(message).with_remedy(Remedy::CheckSftpAddress)
+        Error::unavailable(message).with_remedy(CHECK_SFTP_ADDRESS)
     }
 
     pub(super) fn failure(&self, name: &str, error: &ssh2::Error) -> Error {
@@ -45,7 +47,7 @@ impl Settings {
         let url = self.url(name);
         match error.code() {
             ErrorCode::SFTP(NO_SUCH_FILE) if name.is_empty() => {
-                Error::usage(format!("{url} does not exist")).with_remedy(Remedy::CheckSftpAddress)
+                Error::usage(format!("{url} does not exist")).with_remedy(CHECK_SFTP_ADDRESS)
             }
             ErrorCode::SFTP(NO_SUCH_FILE) => Error::unavailable(format!("{url} went away after it was listed")),
             ErrorCode::SFTP(PERMISSION_DENIED) => Error::lasting(format!(

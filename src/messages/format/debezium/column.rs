@@ -5,12 +5,12 @@ use std::cell::Cell;
 use super::field::FieldType;
 use super::settings::Settings;
 use super::value::{self, Damage};
-use crate::base::error::{Error, Remedy};
+use crate::base::error::Error;
 use crate::base::escape;
 use crate::binlog::Decoded;
 use crate::binlog::format::Flavour;
 use crate::binlog::value::Scratch;
-use crate::change::{EmitResult, Image, TablePlan, UnfitValues, Warnings};
+use crate::change::{EmitResult, Image, TablePlan, UnfitValues, Warnings, substitute_remedy};
 use crate::messages::format::json::JsonColumn;
 
 pub struct Column {
@@ -53,7 +53,7 @@ impl Column {
         let cause = format!("{}: the column {name} has a value that {flaw}", table.name);
         if unfit == UnfitValues::Stop {
             let problem = format!("{cause}, which this format cannot hold");
-            let remedy = Remedy::Substitute { substitute, keeper: damage.remedy().map(Box::new) };
+            let remedy = substitute_remedy(substitute, damage.remedy());
             return Err(Error::lasting(problem).with_remedy(remedy).into());
         }
         self.told.set(self.told.get() | bit);

@@ -23,12 +23,7 @@ pub fn describe(origin: &Origin, change: &DdlChange) -> Value {
 
 /// `None` for a database, a view or a routine.
 fn table_change(change: &DdlChange) -> Option<Value> {
-    let kind = match change.kind {
-        "CREATE TABLE" => "CREATE",
-        "ALTER TABLE" | "RENAME TABLE" | "CREATE INDEX" | "DROP INDEX" => "ALTER",
-        "DROP TABLE" => "DROP",
-        _ => return None,
-    };
+    let kind = change.kind.table_verb()?.keyword();
     let effect = change.effect;
     let quoted = |name: &TableName| {
         format!("\"{}\".\"{}\"", name.database.replace('"', "\"\""), name.table.replace('"', "\"\""))

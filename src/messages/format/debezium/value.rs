@@ -53,7 +53,7 @@ impl Damage {
             Self::NoBoolean => ("DEBEZIUM_TINYINT_ONE_AS_BOOLEAN", "false"),
             Self::NoDate | Self::ZeroYear | Self::NoText | Self::NoGeometry | Self::NoVector => return None,
         };
-        Some(Remedy::Set { name, value })
+        Some(keep_it_by(name, value))
     }
 }
 
@@ -222,4 +222,9 @@ fn coordinates(wkb: &[u8]) -> Option<[f64; 2]> {
     };
     let &[x, y] = numbers.as_chunks().0 else { return None };
     Some([read(x), read(y)]).filter(|place| place.iter().all(|number| number.is_finite()))
+}
+
+/// For a format's own setting.
+fn keep_it_by(name: &str, value: &str) -> Remedy {
+    format!("To keep it, set {name}={value}").into()
 }

@@ -150,7 +150,7 @@ impl Format for Dumont {
     }
 
     fn ddl(&mut self, origin: &Origin, change: &DdlChange, message: &mut MessageWriter) {
-        self.write_without_values(origin, &change.effect.name, change.kind, message);
+        self.write_without_values(origin, &change.effect.name, &change.kind.to_string(), message);
     }
 
     fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker, message: &mut MessageWriter) {

@@ -5,31 +5,25 @@ use serde_json::{Value, json};
 use crate::binlog::charset::Charset;
 use crate::change::{DdlChange, Origin};
 use crate::schema::sql::TableName;
-use crate::schema::sql::ddl::DataType;
+use crate::schema::sql::ddl::{DataType, DdlObject, DdlVerb};
 use crate::schema::{ColumnDef, TableDef, sql_type};
 
 /// `None` for views and routines, for which Maxwell has no message.
 pub fn describe(origin: &Origin, change: &DdlChange) -> Option<Value> {
-    let kind = match change.kind {
-        "CREATE DATABASE" => "database-create",
-        "ALTER DATABASE" => "database-alter",
-        "DROP DATABASE" => "database-drop",
-        "CREATE TABLE" => "table-create",
-        "ALTER TABLE" | "RENAME TABLE" | "CREATE INDEX" | "DROP INDEX" => "table-alter",
-        "DROP TABLE" => "table-drop",
-        _ => return None,
-    };
+    let is_database = change.kind.1 == DdlObject::Database;
+    let (object, verb) = if is_database { ("database", change.kind.0) } else { ("table", change.kind.table_verb()?) };
+    let kind = format!("{object}-{}", verb.keyword().to_lowercase());
     let effect = change.effect;
     let mut message = json!({ "type": kind, "database": effect.name.database });
-    if kind.starts_with("table") {
+    if !is_database {
         message["table"] = json!(effect.name.table);
     } else if let Some(charset) = effect.charset {
         message["charset"] = json!(charset.name());
     }
-    if kind == "table-alter" {
+    if !is_database && verb == DdlVerb::Alter {
         message["old"] = table(&effect.name, effect.before.as_deref(), change);
     }
-    if matches!(kind, "table-create" | "table-alter") {
+    if !is_database && verb != DdlVerb::Drop {
         message["def"] = table(effect.renamed_to.as_ref().unwrap_or(&effect.name), effect.after.as_deref(), change);
     }
     message["ts"] = json!(u64::from(origin.timestamp) * 1000);

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::writer::FileSink;
-use crate::base::error::{Error, Remedy, Result};
+use super::writer::{FileSink, USE_WRITABLE_DESTINATION};
+use crate::base::error::{Error, Result};
 use crate::base::files::try_file;
-use crate::base::settings::names_of;
-use crate::base::settings::producer_url::EXPECTED_PRODUCER;
+use crate::base::settings::producer_url::EXPECTED_DESTINATION;
 use crate::base::settings::url::unescaped;
 use crate::base::settings::value::size;
+use crate::base::settings::{Setting, settings_of};
 use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 
 #[derive(Default, Deserialize)]
@@ -30,14 +30,14 @@ impl SinkConfig for FileConfig {
     fn new(destination: &SinkUrl) -> Result<Self> {
         let path = destination.after_scheme();
         if !path.starts_with('/') || path.ends_with('/') {
-            return Err(destination.invalid(EXPECTED_PRODUCER));
+            return Err(destination.invalid(EXPECTED_DESTINATION));
         }
         let settings: Settings = destination.pairs.parse()?;
         Ok(Self { path: unescaped(path).into(), rotate_bytes: settings.file_rotate_bytes.unwrap_or(1 << 30) as u64 })
     }
 
-    fn setting_names() -> Vec<&'static str> {
-        names_of::<Settings>().to_vec()
+    fn settings() -> Vec<Setting> {
+        settings_of::<Settings>()
     }
 
     fn build(&self, _context: &SinkContext) -> Result<Box<dyn Sink>> {
@@ -52,7 +52,7 @@ impl SinkConfig for FileConfig {
     fn check(&self, sink: &mut dyn Sink, _timeout: Duration) -> Result<()> {
         try_file(&self.path).map_err(|error| {
             let message = format!("{} cannot be written: {error}", sink.describe());
-            Error::usage(message).with_remedy(Remedy::UseWritableDestination)
+            Error::usage(message).with_remedy(USE_WRITABLE_DESTINATION)
         })
     }
 }

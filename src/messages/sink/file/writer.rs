@@ -15,6 +15,9 @@ use crate::messages::sink::{Limits, PositionedSink, Reply, Sink};
 use crate::pipeline::message::BatchSlice;
 use crate::state::SinkPosition;
 
+pub const USE_WRITABLE_DESTINATION: Remedy =
+    Remedy::new("PRODUCER_HOST must name a file in a folder that binferry can write");
+
 /// Part of the checkpoint, so a stored format.
 #[derive(Serialize, Deserialize)]
 struct FilePosition {
@@ -68,7 +71,7 @@ impl FileSink {
                 Error::unavailable(message)
             }
             io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied | io::ErrorKind::IsADirectory => {
-                Error::usage(message).with_remedy(Remedy::UseWritableDestination)
+                Error::usage(message).with_remedy(USE_WRITABLE_DESTINATION)
             }
             _ => Error::lasting(message),
         }

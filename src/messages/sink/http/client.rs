@@ -7,9 +7,10 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
 
 use super::request::{Request, idempotency_key};
 use super::settings::{Method, Settings, Style};
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
 use crate::base::net::reason;
 use crate::base::tls::Tls;
+use crate::base::tls_failure::TRUST_DESTINATION;
 use crate::messages::sink::SinkSettings;
 use crate::messages::sink::http_client::new_client;
 use crate::messages::sink::lanes::{Attempt, Distribution, Transport};
@@ -57,7 +58,7 @@ impl HttpTransport {
         let message = format!("{} cannot be reached: {}", self.describe(), reason(error));
         // The client passes OpenSSL's errors on as text.
         if message.contains("certificate verify failed") {
-            Error::usage(message).with_remedy(Remedy::TrustDestination)
+            Error::usage(message).with_remedy(TRUST_DESTINATION)
         } else {
             Error::unavailable(message)
         }

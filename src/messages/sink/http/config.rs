@@ -6,12 +6,13 @@ use url::Url;
 
 use super::client::HttpTransport;
 use super::settings::{Settings, Style};
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, Result};
 use crate::base::net;
-use crate::base::settings::names_of;
+use crate::base::settings::{Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::lanes::{LaneOptions, Lanes};
 use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
+use crate::pipeline::destination::CHECK_DESTINATION;
 use crate::pipeline::message::Encoding;
 use crate::pipeline::retry::RetryPolicy;
 use crate::pipeline::routing::Routing;
@@ -32,8 +33,8 @@ impl SinkConfig for HttpConfig {
         Ok(Self { url, settings, tls: Tls::load(destination.pairs)? })
     }
 
-    fn setting_names() -> Vec<&'static str> {
-        [names_of::<Settings>(), names_of::<TlsSettings>()].concat()
+    fn settings() -> Vec<Setting> {
+        [settings_of::<Settings>(), settings_of::<TlsSettings>()].into_iter().flatten().collect()
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
@@ -63,7 +64,7 @@ impl SinkConfig for HttpConfig {
         let port = self.url.port_or_known_default().unwrap_or(80);
         net::connect(host, port, timeout).map(drop).map_err(|error| {
             let message = format!("{} cannot be reached: {error}", sink.describe());
-            Error::unavailable(message).with_remedy(Remedy::CheckDestination)
+            Error::unavailable(message).with_remedy(CHECK_DESTINATION)
         })
     }
 }

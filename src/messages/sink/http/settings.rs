@@ -5,6 +5,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Deserializer};
 
+use crate::base::settings::secretly;
 use crate::base::settings::value::{Choice, choice, duration, list, number, with};
 use crate::messages::format::maxwell::key::KeyFormat;
 use crate::messages::sink::lanes::Distribution;
@@ -76,7 +77,7 @@ fn statuses<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<u16>, D::Error> {
 }
 
 fn headers<'de, D: Deserializer<'de>>(input: D) -> Result<HeaderMap, D::Error> {
-    with(input, |text| {
+    with(secretly(input)?, |text| {
         let lines = text.split(['\n', '|']).filter(|line| !line.trim().is_empty());
         let headers: Option<HeaderMap> = lines.map(header).collect();
         headers.ok_or("expected `Name: value`, with | or a line break between several")

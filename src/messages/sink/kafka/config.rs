@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::producer::{Cluster, KafkaSink};
 use crate::base::error::{Error, Result};
 use crate::base::settings::value::{choice, short_text};
-use crate::base::settings::{KAFKA_PREFIX, Secret, names_of};
+use crate::base::settings::{KAFKA_PREFIX, Secret, Setting, settings_of};
 use crate::messages::format::maxwell::key::KeyFormat;
 use crate::messages::sink::template::{TOPIC_PLACEHOLDERS, require_known_placeholders};
 use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
@@ -55,8 +55,8 @@ impl SinkConfig for KafkaConfig {
         })
     }
 
-    fn setting_names() -> Vec<&'static str> {
-        [names_of::<Settings>(), names_of::<PartitionSettings>()].concat()
+    fn settings() -> Vec<Setting> {
+        [settings_of::<Settings>(), settings_of::<PartitionSettings>()].into_iter().flatten().collect()
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {

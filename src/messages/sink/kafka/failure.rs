@@ -6,6 +6,10 @@ use rdkafka::ClientContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use crate::base::error::{Error, Remedy};
+use crate::pipeline::destination::CHECK_DESTINATION;
+
+const CHECK_KAFKA_ACCESS: Remedy = Remedy::new("Check PRODUCER_QUEUE_NAME, the KAFKA_PROPERTY_* settings and the ACLs");
+const TRUST_KAFKA: Remedy = Remedy::new("Check KAFKA_PROPERTY_SSL_CA_LOCATION and PRODUCER_HOST");
 
 #[derive(Clone)]
 pub struct Report {
@@ -35,7 +39,7 @@ impl LatestReport {
             // The one code stands for all of OpenSSL's errors.
             Code::SSL if reason.contains("certificate verify failed") => {
                 let message = format!("the certificate of {cluster} is not trusted: {reason}");
-                Error::usage(message).with_remedy(Remedy::TrustKafka)
+                Error::usage(message).with_remedy(TRUST_KAFKA)
             }
             Code::Authentication => classify(Some(code), &reason, cluster),
             _ => classify(error.rdkafka_error_code(), &format!("{error} ({reason})"), cluster),
@@ -59,8 +63,8 @@ pub fn classify(code: Option<Code>, reason: &str, cluster: &str) -> Error {
             | Code::SaslAuthenticationFailed
             | Code::Authentication
             | Code::InvalidTopic,
-        ) => Error::usage(format!("{cluster} refused: {reason}")).with_remedy(Remedy::CheckKafkaAccess),
-        _ => Error::unavailable(format!("{cluster} is not available: {reason}")).with_remedy(Remedy::CheckDestination),
+        ) => Error::usage(format!("{cluster} refused: {reason}")).with_remedy(CHECK_KAFKA_ACCESS),
+        _ => Error::unavailable(format!("{cluster} is not available: {reason}")).with_remedy(CHECK_DESTINATION),
     }
 }
 

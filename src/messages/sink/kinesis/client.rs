@@ -18,8 +18,16 @@ use crate::base::tls::Tls;
 use crate::base::tls_failure::classify_tls;
 use crate::messages::sink::http_client::new_client;
 
+const GIVE_AWS_REGION: Remedy = Remedy::new("Set AWS_REGION");
+const CHECK_AWS_CREDENTIALS: Remedy = Remedy::new(
+    "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or the machine's role, and that it may do \
+     kinesis:PutRecords on the stream in PRODUCER_HOST",
+);
+const CHECK_AWS_ENDPOINT: Remedy = Remedy::new("Check the network, AWS_REGION and AWS_ENDPOINT_URL");
+const CREATE_KINESIS_STREAM: Remedy = Remedy::new("Create it, or check PRODUCER_HOST and AWS_REGION");
+
 #[derive(Clone)]
-pub struct Stream {
+pub struct StreamAccess {
     pub name: String,
     /// `None` for that of the region.
     pub endpoint: Option<Url>,
@@ -27,14 +35,14 @@ pub struct Stream {
     pub tls: Tls,
 }
 
-impl Stream {
+impl StreamAccess {
     pub fn describe(&self) -> String {
         format!("the Kinesis stream {}", self.name)
     }
 }
 
 pub struct KinesisClient {
-    stream: Stream,
+    stream: StreamAccess,
     endpoint: Url,
     http: Client,
     /// It fetches new credentials before the old ones expire.
@@ -81,13 +89,13 @@ impl Answer {
 
 impl KinesisClient {
     /// Finds the region and the credentials, and looks for the stream.
-    pub async fn connect(stream: &Stream, timeout: Duration) -> Result<Self> {
+    pub async fn connect(stream: &StreamAccess, timeout: Duration) -> Result<Self> {
         let http = new_client(&stream.tls, timeout, redirect::Policy::none())?;
         let context = aws::context(&stream.variables, &http);
         let found = SharedConfig::new().with_imds(IMDSv2RegionProvider::new()).resolve_region(&context).await;
         let no_region = |cause: String| {
             Error::usage(format!("the region of {} is not known{cause}", stream.describe()))
-                .with_remedy(Remedy::GiveAwsRegion)
+                .with_remedy(GIVE_AWS_REGION)
         };
         let region = found.map_err(|error| no_region(format!(": {error}")))?.ok_or_else(|| no_region(String::new()))?;
         let endpoint = stream.endpoint.clone().or_else(|| regional_endpoint(&region));
@@ -122,7 +130,7 @@ impl KinesisClient {
         let parsed = serde_json::from_slice::<PutAnswer>(&answer.body).ok();
         let Some(parsed) = parsed.filter(|parsed| parsed.records.len() == records.len()) else {
             let message = format!("the answer for {} does not say what became of each record", self.stream.describe());
-            return Err(Error::unavailable(message).with_remedy(Remedy::CheckAwsEndpoint));
+            return Err(Error::unavailable(message).with_remedy(CHECK_AWS_ENDPOINT));
         };
         let failure = |record: RecordAnswer| match record.sequence_number {
             Some(_) => record.error_code,
@@ -138,7 +146,7 @@ impl KinesisClient {
             .header("x-amz-content-sha256", const_hex::encode(openssl::sha::sha256(&body)))
             .body(body)
             .map_err(|error| {
-                Error::usage(format!("the endpoint is no URL: {error}")).with_remedy(Remedy::CheckAwsEndpoint)
+                Error::usage(format!("the endpoint is no URL: {error}")).with_remedy(CHECK_AWS_ENDPOINT)
             })?;
         let (mut head, body) = request.into_parts();
         self.sign(&mut head).await?;
@@ -156,14 +164,14 @@ impl KinesisClient {
             Err(_) => "none came in time".to_owned(),
         };
         let message = format!("there are no credentials for {}: {cause}", self.stream.describe());
-        Err(Error::unavailable(message).with_remedy(Remedy::CheckAwsCredentials))
+        Err(Error::unavailable(message).with_remedy(CHECK_AWS_CREDENTIALS))
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Error {
         let service = format!("Kinesis at {}", self.endpoint.origin().ascii_serialization());
         let reason = reason(error);
         classify_tls(&reason, &service).unwrap_or_else(|| {
-            Error::unavailable(format!("{service} cannot be reached: {reason}")).with_remedy(Remedy::CheckAwsEndpoint)
+            Error::unavailable(format!("{service} cannot be reached: {reason}")).with_remedy(CHECK_AWS_ENDPOINT)
         })
     }
 
@@ -173,22 +181,23 @@ impl KinesisClient {
         let problem = format!("{} answers {} {code}", self.stream.describe(), answer.status.as_u16());
         match code.as_str() {
             "ResourceNotFoundException" => {
-                Error::usage(format!("{problem}: {message}")).with_remedy(Remedy::CreateKinesisStream)
+                Error::usage(format!("{problem}: {message}")).with_remedy(CREATE_KINESIS_STREAM)
             }
             "AccessDeniedException" | "KMSAccessDeniedException" => {
-                Error::usage(format!("{problem}: {message}")).with_remedy(Remedy::CheckAwsCredentials)
+                Error::usage(format!("{problem}: {message}")).with_remedy(CHECK_AWS_CREDENTIALS)
             }
             "UnrecognizedClientException"
             | "InvalidClientTokenId"
             | "SignatureDoesNotMatch"
-            | "ExpiredTokenException" => Error::usage(problem).with_remedy(Remedy::CheckAwsCredentials),
-            "InvalidSignatureException" => Error::usage(format!("{problem}, as for a wrong secret or clock"))
-                .with_remedy(Remedy::CheckAwsCredentials),
+            | "ExpiredTokenException" => Error::usage(problem).with_remedy(CHECK_AWS_CREDENTIALS),
+            "InvalidSignatureException" => {
+                Error::usage(format!("{problem}, as for a wrong secret or clock")).with_remedy(CHECK_AWS_CREDENTIALS)
+            }
             "ValidationException" | "InvalidArgumentException" | "SerializationException" => Error::lasting(problem),
             "" if answer.status == StatusCode::FORBIDDEN => {
-                Error::usage(problem.trim_end()).with_remedy(Remedy::CheckAwsCredentials)
+                Error::usage(problem.trim_end()).with_remedy(CHECK_AWS_CREDENTIALS)
             }
-            "" => Error::unavailable(problem.trim_end()).with_remedy(Remedy::CheckAwsEndpoint),
+            "" => Error::unavailable(problem.trim_end()).with_remedy(CHECK_AWS_ENDPOINT),
             _ => Error::unavailable(problem),
         }
     }

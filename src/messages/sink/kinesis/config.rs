@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use url::Url;
 
-use super::client::Stream;
+use super::client::StreamAccess;
 use super::producer::KinesisSink;
 use super::record::{Aggregation, RecordForm};
 use crate::base::error::Result;
 use crate::base::settings::value::{choice, flag};
-use crate::base::settings::{AWS_PREFIX, Pairs, names_of};
+use crate::base::settings::{AWS_PREFIX, Pairs, Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 use crate::pipeline::routing::{PartitionSettings, Partitioning, Routing};
@@ -25,7 +25,7 @@ struct Settings {
 }
 
 pub struct KinesisConfig {
-    stream: Stream,
+    stream: StreamAccess,
     form: RecordForm,
     partitioning: Partitioning,
 }
@@ -43,7 +43,7 @@ impl SinkConfig for KinesisConfig {
         let pairs = destination.pairs;
         let settings: Settings = pairs.parse()?;
         Ok(Self {
-            stream: Stream {
+            stream: StreamAccess {
                 name: name.to_owned(),
                 endpoint: endpoint(pairs)?,
                 variables: aws_variables(pairs),
@@ -54,8 +54,11 @@ impl SinkConfig for KinesisConfig {
         })
     }
 
-    fn setting_names() -> Vec<&'static str> {
-        [names_of::<Settings>(), names_of::<PartitionSettings>(), names_of::<TlsSettings>()].concat()
+    fn settings() -> Vec<Setting> {
+        [settings_of::<Settings>(), settings_of::<PartitionSettings>(), settings_of::<TlsSettings>()]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {

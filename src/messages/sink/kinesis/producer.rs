@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::client::{KinesisClient, Stream};
+use super::client::{KinesisClient, StreamAccess};
 use super::queue::Queue;
 use super::record::{Aggregation, MOST_OVERHEAD_BYTES, RecordForm, USUAL_RECORD_BYTES};
 use crate::base::error::{Error, ErrorKind, Remedy, Result};
@@ -14,13 +14,17 @@ use crate::messages::sink::{Limits, Reply, Sink, SinkContext};
 use crate::pipeline::message::BatchSlice;
 use crate::pipeline::retry::{Decision, Retries, RetryPolicy};
 
+/// One partition key holds most of the backlog.
+const SPREAD_KINESIS_KEYS: Remedy =
+    Remedy::new("To go faster, set PRODUCER_PARTITION_BY=primary_key, or KINESIS_AGGREGATION to lines or kpl");
+
 /// A busy stream refuses some records as a matter of course. That is told only once it holds delivery up this long.
 const SILENT_THROTTLING: Duration = Duration::from_millis(500);
 /// After this many requests in a row that left nearly all behind, the user is told how to go faster.
 const CROWDED_REQUESTS: u32 = 200;
 
 pub struct KinesisSink {
-    stream: Stream,
+    stream: StreamAccess,
     form: RecordForm,
     context: SinkContext,
     client: Option<Arc<KinesisClient>>,
@@ -48,7 +52,7 @@ struct Setback {
 }
 
 impl KinesisSink {
-    pub fn new(stream: Stream, form: RecordForm, context: &SinkContext) -> Self {
+    pub fn new(stream: StreamAccess, form: RecordForm, context: &SinkContext) -> Self {
         Self {
             stream,
             form,
@@ -88,7 +92,7 @@ impl KinesisSink {
         self.crowded_requests = if is_crowded { self.crowded_requests + 1 } else { 0 };
         if self.crowded_requests == CROWDED_REQUESTS {
             let problem = "most changes share a partition key, so each waits for Kinesis to answer the one before it";
-            log::warn!("{}", Remedy::SpreadKinesisKeys.after(problem));
+            log::warn!("{}", SPREAD_KINESIS_KEYS.after(problem));
         }
     }
 

@@ -4,6 +4,7 @@ mod amqp;
 mod header;
 mod nodes;
 mod queue;
+pub mod remedy;
 mod stream;
 
 pub use amqp::AmqpConfig;

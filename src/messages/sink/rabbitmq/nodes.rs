@@ -3,7 +3,7 @@
 use url::Url;
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::settings::producer_url::EXPECTED_PRODUCER;
+use crate::base::settings::producer_url::EXPECTED_DESTINATION;
 use crate::base::settings::url::parse_url_with_hosts;
 use crate::base::tls::Tls;
 use crate::messages::sink::SinkUrl;
@@ -11,9 +11,9 @@ use crate::messages::sink::SinkUrl;
 /// One URL for each host. There is at least one.
 pub fn node_urls(destination: &SinkUrl) -> Result<Vec<Url>> {
     let urls = parse_url_with_hosts(destination.text)
-        .map_err(|problem| destination.invalid(format!("{problem}; {}", EXPECTED_PRODUCER)))?;
+        .map_err(|problem| destination.invalid(format!("{problem}; {}", EXPECTED_DESTINATION)))?;
     if urls.iter().any(|url| url.host_str().is_none_or(str::is_empty)) {
-        return Err(destination.invalid(EXPECTED_PRODUCER));
+        return Err(destination.invalid(EXPECTED_DESTINATION));
     }
     Ok(urls)
 }

@@ -134,7 +134,7 @@ mod tests {
     use super::*;
 
     fn declare(settings: &str) -> Result<String, String> {
-        let pairs = settings.split(';').filter_map(|pair| pair.split_once('=')).collect();
+        let pairs = Pairs::new(settings.split(';').filter_map(|pair| pair.split_once('=')), |_| false);
         let declaration = Declaration::new(&pairs, QueueType::Default).map_err(|error| error.to_string())?;
         Ok(format!("{:?}", declaration.arguments).replace('"', ""))
     }

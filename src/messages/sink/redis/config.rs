@@ -5,7 +5,7 @@ use super::server::{Location, Sentinels, Server};
 use super::settings::{Address, Command, Settings};
 use crate::base::error::Result;
 use crate::base::settings::url::unescaped;
-use crate::base::settings::{Pairs, Secret, names_of};
+use crate::base::settings::{Pairs, Secret, Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::template::{TOPIC_PLACEHOLDERS, require_known_placeholders};
 use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
@@ -43,8 +43,8 @@ impl SinkConfig for RedisConfig {
         Ok(Self { server, settings })
     }
 
-    fn setting_names() -> Vec<&'static str> {
-        [names_of::<Settings>(), names_of::<TlsSettings>()].concat()
+    fn settings() -> Vec<Setting> {
+        [settings_of::<Settings>(), settings_of::<TlsSettings>()].into_iter().flatten().collect()
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {

@@ -5,22 +5,23 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use redis_protocol::resp2::decode::decode;
 use tokio_native_tls::native_tls::TlsConnector;
 
 use super::failure::Failure;
-use super::resp::{Answer, Commands};
+use super::resp::{Answer, Commands, error_in};
 use super::settings::Address;
 use crate::base::net;
 
 /// Far above any ledger.
 const MOST_ANSWER_BYTES: usize = 64 << 20;
 
-trait Stream: Read + Write {}
+trait Socket: Read + Write {}
 
-impl<T: Read + Write> Stream for T {}
+impl<T: Read + Write> Socket for T {}
 
 pub struct Connection {
-    stream: Box<dyn Stream>,
+    stream: Box<dyn Socket>,
     /// The same socket, below any TLS.
     socket: TcpStream,
     received: BytesMut,
@@ -31,7 +32,7 @@ impl Connection {
     pub fn open(address: &Address, tls: Option<&TlsConnector>, timeout: Duration) -> io::Result<Self> {
         let socket = net::connect(&address.host, address.port, timeout)?;
         let plain = socket.try_clone()?;
-        let stream: Box<dyn Stream> = match tls {
+        let stream: Box<dyn Socket> = match tls {
             Some(tls) => Box::new(tls.connect(&address.host, plain).map_err(io::Error::other)?),
             None => Box::new(plain),
         };
@@ -56,13 +57,13 @@ impl Connection {
     /// `None` if nothing comes for `wait`. An answer that holds an error is a failure.
     pub fn receive(&mut self, wait: Duration) -> Result<Option<Answer>, Failure> {
         loop {
-            match Answer::parse(&self.received) {
-                Ok((rest, answer)) => {
-                    self.received.advance(self.received.len() - rest.len());
-                    return answer.error().map(Failure::refusal).map_or(Ok(Some(answer)), Err);
+            match decode(&self.received) {
+                Ok(Some((answer, length))) => {
+                    self.received.advance(length);
+                    return error_in(&answer).map(Failure::refusal).map_or(Ok(Some(answer)), Err);
                 }
-                Err(error) if error.is_incomplete() && self.received.len() < MOST_ANSWER_BYTES => {}
-                Err(_) => return Err(io::Error::other("what answers there is not Redis").into()),
+                Ok(None) if self.received.len() < MOST_ANSWER_BYTES => {}
+                _ => return Err(io::Error::other("what answers there is not Redis").into()),
             }
             match self.read_more(wait) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),

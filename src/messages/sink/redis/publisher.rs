@@ -10,13 +10,17 @@ use super::commands::{ANSWERS_TO_CHECK, Composer};
 use super::connection::Connection;
 use super::failure::Failure;
 use super::ledger::{Ledger, LedgerPosition};
-use super::resp::{Answer, Commands};
+use super::resp::{Answer, Commands, Resp2Frame, items};
 use super::server::Server;
 use super::settings::{Command, Settings};
 use crate::base::error::{Error, Remedy, Result};
 use crate::messages::sink::{Limits, PositionedSink, Reply, Sink, SinkContext, SinkSettings};
 use crate::pipeline::message::BatchSlice;
 use crate::state::SinkPosition;
+
+const MEND_REDIS_REPLICAS: Remedy = Remedy::new("Bring the replicas back, or lower REDIS_WAIT_REPLICAS");
+const STOP_REDIS_EVICTION: Remedy =
+    Remedy::new("Set maxmemory-policy to noeviction there, or to one of the volatile ones");
 
 pub struct RedisPublisher {
     server: Server,
@@ -66,7 +70,7 @@ impl RedisPublisher {
         // A longer message would end the connection. Managed services keep their settings to themselves.
         match connection.ask(&[b"CONFIG", b"GET", b"proto-max-bulk-len"]) {
             Ok(answer) => {
-                let limit = answer.items().last().and_then(|bytes| bytes.text()?.parse().ok());
+                let limit = items(&answer).last().and_then(|bytes| bytes.as_str()?.parse().ok());
                 self.message_limit = limit.unwrap_or(usize::MAX);
             }
             Err(Failure::Refusal(reason)) => log::debug!("the size limit of Redis is not known: {reason}"),
@@ -77,7 +81,7 @@ impl RedisPublisher {
             let record = self.ledger.opening_record();
             let script = include_bytes!("open.lua");
             let records = connection.ask(&[b"EVAL", script, b"1", key.as_bytes(), &record, self.ledger.seconds()])?;
-            self.ledger.read(records.items().iter().filter_map(Answer::bytes));
+            self.ledger.read(items(&records).iter().filter_map(Answer::as_bytes));
         }
         // If only MULTI were refused, the commands behind it would still run.
         connection.ask(&[b"MULTI"])?;
@@ -159,14 +163,14 @@ impl RedisPublisher {
             Answer::Integer(reached) if *reached < wanted => {
                 let message =
                     format!("{} has passed changes to {reached} of {wanted} replicas", self.server.describe());
-                Err(Error::unavailable(message).with_remedy(Remedy::MendRedisReplicas))
+                Err(Error::unavailable(message).with_remedy(MEND_REDIS_REPLICAS))
             }
             _ => Ok(()),
         }
     }
 
     fn check_subscribers(&mut self, answer: &Answer) {
-        let is_unheard = self.settings.command == Command::Publish && answer.items().contains(&Answer::Integer(0));
+        let is_unheard = self.settings.command == Command::Publish && items(answer).contains(&Answer::Integer(0));
         if is_unheard && !self.has_warned_of_no_subscriber {
             self.has_warned_of_no_subscriber = true;
             log::warn!("{} has no subscriber for some changes, and pub/sub does not keep them", self.describe());
@@ -180,7 +184,7 @@ fn evicting_policy(connection: &mut Connection) -> Result<Option<String>, Failur
         Err(Failure::Refusal(_)) => return Ok(None),
         answer => answer?,
     };
-    let value = |name: &str| report.text()?.lines().find_map(|line| line.strip_prefix(name));
+    let value = |name: &str| report.as_str()?.lines().find_map(|line| line.strip_prefix(name));
     let is_limited = value("maxmemory:") != Some("0");
     Ok(value("maxmemory_policy:").filter(|policy| is_limited && policy.starts_with("allkeys")).map(str::to_owned))
 }
@@ -203,7 +207,7 @@ impl Sink for RedisPublisher {
         {
             let problem =
                 format!("{} has maxmemory-policy {policy}, so it drops changes when it is full", self.describe());
-            return Err(Error::usage(problem).with_remedy(Remedy::StopRedisEviction));
+            return Err(Error::usage(problem).with_remedy(STOP_REDIS_EVICTION));
         }
         self.prepare(&mut connection).map_err(|failure| self.failed(failure))?;
         self.connection = Some(connection);
@@ -283,7 +287,7 @@ impl PositionedSink for RedisPublisher {
         let Some(connection) = &mut self.connection else { return Ok(None) };
         let records =
             connection.ask(&[b"LRANGE", key.as_bytes(), b"0", b"-1"]).map_err(|failure| self.failed(failure))?;
-        let lost = saved.loss_in(records.items().iter().filter_map(Answer::bytes));
+        let lost = saved.loss_in(items(&records).iter().filter_map(Answer::as_bytes));
         Ok(lost.map(|lost| format!("has lost {lost} that it had confirmed, as in a restart or a failover")))
     }
 

@@ -1,62 +1,18 @@
-//! The bytes of commands and answers, in version 2 of the protocol.
+//! Commands and answers, in version 2 of the protocol.
 
-use nom::branch::alt;
-use nom::bytes::streaming::{tag, take, take_until};
-use nom::character::streaming::{char, crlf, i64, usize};
-use nom::multi::count;
-use nom::sequence::{delimited, terminated};
-use nom::{IResult, Parser};
+use redis_protocol::resp2::encode::encode_borrowed;
+use redis_protocol::resp2::types::BorrowedFrame;
+pub use redis_protocol::resp2::types::OwnedFrame as Answer;
+pub use redis_protocol::resp2::types::Resp2Frame;
 
-/// No command that is sent has a deeper answer.
-const MOST_DEPTH: u8 = 4;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Answer {
-    Bytes(Vec<u8>),
-    Integer(i64),
-    Array(Vec<Answer>),
-    Null,
-    Error(String),
+/// Empty unless the answer is an array.
+pub fn items(answer: &Answer) -> &[Answer] {
+    if let Answer::Array(items) = answer { items } else { &[] }
 }
 
-impl Answer {
-    /// Empty unless it is an array.
-    pub fn items(&self) -> &[Self] {
-        if let Self::Array(items) = self { items } else { &[] }
-    }
-
-    pub fn bytes(&self) -> Option<&[u8]> {
-        if let Self::Bytes(bytes) = self { Some(bytes) } else { None }
-    }
-
-    pub fn text(&self) -> Option<&str> {
-        str::from_utf8(self.bytes()?).ok()
-    }
-
-    /// Its own error, or the first one inside it.
-    pub fn error(&self) -> Option<&str> {
-        if let Self::Error(error) = self { Some(error) } else { self.items().iter().find_map(Self::error) }
-    }
-
-    pub fn parse(input: &[u8]) -> IResult<&[u8], Self> {
-        parse_within(MOST_DEPTH, input)
-    }
-}
-
-fn parse_within(depth: u8, input: &[u8]) -> IResult<&[u8], Answer> {
-    let line = |mark| delimited(char(mark), take_until("\r\n"), crlf);
-    let length = |mark| delimited(char(mark), usize, crlf);
-    let bulk = length('$').flat_map(|bytes| terminated(take(bytes), crlf));
-    let array = nom::combinator::verify(length('*'), |_| depth > 0)
-        .flat_map(|items| count(|input| parse_within(depth - 1, input), items));
-    alt((
-        line('+').or(bulk).map(|bytes: &[u8]| Answer::Bytes(bytes.to_vec())),
-        line('-').map(|text| Answer::Error(String::from_utf8_lossy(text).into_owned())),
-        delimited(char(':'), i64, crlf).map(Answer::Integer),
-        tag("$-1\r\n").or(tag("*-1\r\n")).map(|_| Answer::Null),
-        array.map(Answer::Array),
-    ))
-    .parse(input)
+/// The answer's own error, or the first one inside it.
+pub fn error_in(answer: &Answer) -> Option<&str> {
+    if let Answer::Error(error) = answer { Some(error) } else { items(answer).iter().find_map(error_in) }
 }
 
 /// Commands back to back, to be written at once.
@@ -68,37 +24,10 @@ pub struct Commands {
 
 impl Commands {
     pub fn push(&mut self, words: &[&[u8]]) {
+        let words: Vec<_> = words.iter().copied().map(BorrowedFrame::BulkString).collect();
+        let (command, start) = (BorrowedFrame::Array(&words), self.bytes.len());
+        self.bytes.resize(start + command.encode_len(false), 0);
+        encode_borrowed(&mut self.bytes[start..], &command, false).expect("there is room for it");
         self.count += 1;
-        self.write_length(b'*', words.len());
-        for word in words {
-            self.write_length(b'$', word.len());
-            self.bytes.extend_from_slice(word);
-            self.bytes.extend_from_slice(b"\r\n");
-        }
-    }
-
-    fn write_length(&mut self, mark: u8, length: usize) {
-        self.bytes.push(mark);
-        self.bytes.extend_from_slice(itoa::Buffer::new().format(length).as_bytes());
-        self.bytes.extend_from_slice(b"\r\n");
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_answer_is_incomplete_until_its_last_byte() {
-        let bytes = b"*5\r\n+OK\r\n$4\r\na\r\nb\r\n:-7\r\n$-1\r\n*1\r\n-ERR no\r\n";
-        for end in 0..bytes.len() {
-            assert!(Answer::parse(&bytes[..end]).unwrap_err().is_incomplete(), "{end}");
-        }
-        let (_, answer) = Answer::parse(bytes).unwrap();
-        assert_eq!(answer.items()[1..4], [Answer::Bytes(b"a\r\nb".to_vec()), Answer::Integer(-7), Answer::Null]);
-        assert_eq!(answer.error(), Some("ERR no"));
-        for garbage in [&b"HTTP/1.1 400"[..], &b"*1\r\n".repeat(100_000)] {
-            assert!(!Answer::parse(garbage).unwrap_err().is_incomplete());
-        }
     }
 }

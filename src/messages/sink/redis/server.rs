@@ -6,10 +6,13 @@ use tokio_native_tls::native_tls::TlsConnector;
 
 use super::connection::Connection;
 use super::failure::Failure;
-use super::resp::Answer;
+use super::resp::{Answer, Resp2Frame, items};
 use super::settings::Address;
 use crate::base::error::{Error, Remedy, Result};
 use crate::base::settings::Secret;
+
+const CHECK_SENTINELS: Remedy =
+    Remedy::new("Check REDIS_SENTINELS, REDIS_SENTINEL_MASTER_NAME and REDIS_SENTINEL_PASSWORD");
 
 #[derive(Clone)]
 pub struct Server {
@@ -64,16 +67,15 @@ impl Server {
     fn connect_through(&self, sentinel: &Address, sentinels: &Sentinels, timeout: Duration) -> Result<Connection> {
         let name = &sentinels.primary_name;
         let asked = self.ask_sentinel(sentinel, sentinels, timeout).map_err(|failure| {
-            failure.into_error(&format!("the Sentinel at {sentinel}")).with_remedy(Remedy::CheckSentinels)
+            failure.into_error(&format!("the Sentinel at {sentinel}")).with_remedy(CHECK_SENTINELS)
         })?;
         let address = asked.ok_or_else(|| {
-            Error::usage(format!("the Sentinel at {sentinel} knows no primary {name}"))
-                .with_remedy(Remedy::CheckSentinels)
+            Error::usage(format!("the Sentinel at {sentinel} knows no primary {name}")).with_remedy(CHECK_SENTINELS)
         })?;
         let server = format!("Redis at {address}");
         let mut connection = self.log_in(&address, timeout).map_err(|failure| failure.into_error(&server))?;
         let role = connection.ask(&[b"ROLE"]).map_err(|failure| failure.into_error(&server))?;
-        if role.items().first().and_then(Answer::text) != Some("master") {
+        if items(&role).first().and_then(Answer::as_str) != Some("master") {
             return Err(Error::unavailable(format!("{server} is a replica, though {sentinel} names it as {name}")));
         }
         log::info!("the Redis primary {name} is at {address}");
@@ -86,9 +88,9 @@ impl Server {
             connection.ask(&[b"AUTH", password.expose().as_bytes()]).map_err(Failure::at_login)?;
         }
         let answer = connection.ask(&[b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", sentinels.primary_name.as_bytes()])?;
-        let [host, port] = answer.items() else { return Ok(None) };
-        let port = port.text().and_then(|port| port.parse().ok());
-        Ok(host.text().zip(port).map(|(host, port)| Address { host: host.to_owned(), port }))
+        let [host, port] = items(&answer) else { return Ok(None) };
+        let port = port.as_str().and_then(|port| port.parse().ok());
+        Ok(host.as_str().zip(port).map(|(host, port)| Address { host: host.to_owned(), port }))
     }
 
     fn log_in(&self, address: &Address, timeout: Duration) -> Result<Connection, Failure> {

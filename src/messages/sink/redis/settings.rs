@@ -5,9 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
-use crate::base::settings::Secret;
 use crate::base::settings::url::parse_url;
 use crate::base::settings::value::{Choice, choice, flag, list, number, secret, text};
+use crate::base::settings::{Secret, secretly};
 
 #[derive(Clone, Deserialize)]
 #[serde(default)]
@@ -96,7 +96,7 @@ impl fmt::Display for Address {
 }
 
 fn sentinels<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Address>, D::Error> {
-    list(input, |text| {
+    list(secretly(input)?, |text| {
         let url = parse_url(&format!("redis://{text}")).ok().filter(|url| url.path().is_empty() && !text.contains('@'));
         url.and_then(|url| Address::of(&url, 26379))
             .ok_or("expected host:port,host:port; a password goes in REDIS_SENTINEL_PASSWORD")

@@ -7,7 +7,7 @@ use super::options::{DEFAULTS, FORMER_NAMES, NOTED, OFF, RENAMED, SAME};
 use super::producer::ProducerTranslation;
 use super::sources::gather;
 use crate::base::error::{Error, Result};
-use crate::base::settings::names_of;
+use crate::base::settings::settings_of;
 use crate::base::settings::value::parse_flag;
 use crate::run::config::names::Values;
 use crate::run::monitor::maxwell;
@@ -117,8 +117,8 @@ impl Translation {
         if self.options.get("metrics_type").is_some_and(|types| types.to_lowercase().contains("jmx")) {
             self.notes.push("jmx in metrics_type has no effect: there is no JVM".into());
         }
-        for option in names_of::<maxwell::Settings>() {
-            self.rename(option, &option.to_uppercase());
+        for setting in settings_of::<maxwell::Settings>() {
+            self.rename(&setting.name.to_lowercase(), &setting.name);
         }
     }
 
@@ -184,7 +184,9 @@ mod tests {
     fn the_manual_has_every_option() {
         let manual = include_str!("../../../../docs/switching.md");
         let renamed = RENAMED.iter().chain(FORMER_NAMES).chain(OFF).chain(NOTED).map(|(options, _)| *options);
-        let listed = renamed.chain([SAME]).chain(names_of::<maxwell::Settings>().iter().copied());
+        let of_metrics: Vec<_> =
+            settings_of::<maxwell::Settings>().iter().map(|setting| setting.name.to_lowercase()).collect();
+        let listed = renamed.chain([SAME]).chain(of_metrics.iter().map(String::as_str));
         let options = listed.flat_map(str::split_whitespace);
         assert_eq!(options.filter(|option| !manual.contains(&format!("`{option}`"))).collect::<Vec<_>>(), [""; 0]);
     }

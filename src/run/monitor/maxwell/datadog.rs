@@ -10,7 +10,7 @@ use super::settings::{Settings, Transport};
 use crate::base::error::{Error, Result};
 use crate::base::net::reason;
 use crate::pipeline::metrics::unix_now;
-use crate::run::monitor::statsd::{Agent, Kind, line};
+use crate::run::monitor::statsd::{self, Agent, Kind};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -24,8 +24,13 @@ pub fn push(figures: &[Figure], settings: &Settings, runtime: &Handle) -> Result
     let tags = &settings.metrics_datadog_tags;
     if settings.metrics_datadog_type == Transport::Udp {
         let agent = Agent { host: settings.metrics_datadog_host.clone(), port: settings.metrics_datadog_port as u16 };
-        let lines: Vec<_> = points.iter().map(|point| line(&point.name, point.value, Kind::Gauge, tags)).collect();
-        return agent.send(&lines);
+        let gauge = |point: &Point| statsd::Point {
+            name: point.name.clone(),
+            value: point.value,
+            kind: Kind::Gauge,
+            tags: tags.to_vec(),
+        };
+        return agent.send(&points.iter().map(gauge).collect::<Vec<_>>());
     }
     let now = unix_now() as u64;
     let series = points

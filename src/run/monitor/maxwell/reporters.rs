@@ -15,6 +15,9 @@ use crate::run::monitor::periodic::Periodic;
 use crate::run::monitor::report::Monitor;
 use crate::run::monitor::server::listen;
 
+const CHANGE_MAXWELL_PORT: Remedy =
+    Remedy::new("Set http_port and http_bind_address to a free address, apart from MONITOR_ADDR");
+
 /// The routes are served for as long as the runtime lives, which must be longer than what this returns.
 pub fn start(monitor: &Monitor, settings: Settings, runtime: &Handle) -> Result<Vec<Periodic>> {
     monitor.metrics.lock().samples = Some(Samples::with_age_limit(settings.metrics_age_slo));
@@ -22,7 +25,7 @@ pub fn start(monitor: &Monitor, settings: Settings, runtime: &Handle) -> Result<
     if settings.has(Reporter::Http) || settings.http_diagnostic {
         let address = SocketAddr::new(settings.http_bind_address, settings.http_port as u16);
         let listening = listen(routes(figures.clone(), &settings), address, runtime);
-        listening.map_err(|error| error.with_remedy(Remedy::ChangeMaxwellPort))?;
+        listening.map_err(|error| error.with_remedy(CHANGE_MAXWELL_PORT))?;
         log::info!("Maxwell's routes at http://{address}{}/", settings.http_path_prefix);
     }
     let mut reporters = Vec::new();

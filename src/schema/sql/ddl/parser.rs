@@ -1,12 +1,11 @@
 //! Reads the first words of a DDL statement, and hands the rest to the parser for its kind.
 
 use super::action::Action;
-use super::{Alter, Create, TableOptions, TriggerDdl};
+use super::{Alter, Create, DdlKind, DdlObject, DdlVerb, TableOptions, TriggerDdl};
 use crate::schema::sql::{Cursor, TableName};
 
 pub struct Ddl {
-    /// Such as `CREATE TABLE`.
-    pub kind: String,
+    pub kind: DdlKind,
     pub action: Action,
     pub trigger: Option<TriggerDdl>,
     /// The trigger, routine or event that it makes or drops.
@@ -14,15 +13,14 @@ pub struct Ddl {
 }
 
 pub struct Program {
-    /// Such as `TRIGGER`.
-    pub kind: String,
+    pub kind: DdlObject,
     pub name: TableName,
 }
 
 impl Ddl {
     /// `None` for statements about accounts, servers and whatever else is never published.
     pub fn parse(mut cursor: Cursor) -> Option<Self> {
-        let verb = cursor.keyword();
+        let verb = DdlVerb::named(&cursor.keyword())?;
         cursor.advance();
         let or_replace = cursor.eat_all(&["OR", "REPLACE"]);
         let mut temporary = false;
@@ -38,50 +36,54 @@ impl Ddl {
                 "ONLINE" | "OFFLINE" | "FULLTEXT" | "SPATIAL" | "VECTOR" | "AGGREGATE" => {}
                 "ALGORITHM" | "SQL" => cursor = cursor.peek().peek(),
                 "DEFINER" => skip_definer(&mut cursor),
-                "SCHEMA" => break "DATABASE".to_owned(),
-                "TABLES" => break "TABLE".to_owned(),
-                _ => break word,
+                _ => break DdlObject::named(&word)?,
             }
         };
-        if object == "PACKAGE" {
+        if object == DdlObject::Package {
             cursor.eat("BODY");
         }
         let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
         let if_exists = cursor.eat_all(&["IF", "EXISTS"]);
-        let trigger = if object == "TRIGGER" { TriggerDdl::parse(&verb, cursor) } else { None };
+        let trigger = if object == DdlObject::Trigger { TriggerDdl::parse(verb, cursor) } else { None };
         let mut program = None;
-        let action = match (verb.as_str(), object.as_str()) {
-            (_, "DATABASE") => database(&verb, cursor, if_not_exists, or_replace)?,
-            ("CREATE", "TABLE" | "SEQUENCE") => {
+        let action = match (verb, object) {
+            (_, DdlObject::Database) => database(verb, cursor, if_not_exists, or_replace)?,
+            (DdlVerb::Create, DdlObject::Table | DdlObject::Sequence) => {
                 let name = cursor.table_name()?;
                 let header = Create { name: name.clone(), temporary, if_not_exists, or_replace, ..Create::default() };
-                let create = if object == "TABLE" { header.parse_body(cursor) } else { Some(header.sequence()) };
+                let create =
+                    if object == DdlObject::Table { header.parse_body(cursor) } else { Some(header.sequence()) };
                 create.map_or(Action::Unreadable(name), |create| Action::CreateTable(Box::new(create)))
             }
-            ("ALTER", "TABLE") => {
+            (DdlVerb::Alter, DdlObject::Table) => {
                 let name = cursor.table_name()?;
                 Alter::parse(name.clone(), cursor).map_or(Action::Unreadable(name), |mut alter| {
                     alter.changes_rows |= ignores_errors || alter.options.engine.as_deref() == Some("blackhole");
                     Action::AlterTable(alter.into())
                 })
             }
-            ("CREATE", "INDEX") => {
+            (DdlVerb::Create, DdlObject::Index) => {
                 Action::AlterTable(Alter::create_index(cursor, unique, or_replace, if_not_exists)?.into())
             }
-            ("DROP", "INDEX") => Action::AlterTable(Alter::drop_index(cursor)?.into()),
-            ("RENAME", "TABLE") => Action::Rename { pairs: cursor.list(rename_pair)?, if_exists },
-            ("DROP", "TABLE" | "SEQUENCE") => Action::DropTables { names: cursor.list(Cursor::table_name)?, temporary },
-            (_, "VIEW" | "SEQUENCE") => Action::Other(cursor.table_name()?),
-            (_, "TRIGGER" | "PROCEDURE" | "FUNCTION" | "EVENT" | "PACKAGE") => {
+            (DdlVerb::Drop, DdlObject::Index) => Action::AlterTable(Alter::drop_index(cursor)?.into()),
+            (DdlVerb::Rename, DdlObject::Table) => Action::Rename { pairs: cursor.list(rename_pair)?, if_exists },
+            (DdlVerb::Drop, DdlObject::Table | DdlObject::Sequence) => {
+                Action::DropTables { names: cursor.list(Cursor::table_name)?, temporary }
+            }
+            (_, DdlObject::View | DdlObject::Sequence) => Action::Other(cursor.table_name()?),
+            (
+                _,
+                DdlObject::Trigger | DdlObject::Procedure | DdlObject::Function | DdlObject::Event | DdlObject::Package,
+            ) => {
                 let name = cursor.table_name()?;
                 let database = TableName::new(&name.database, "");
                 // ALTER changes only the characteristics of a routine.
-                program = (verb != "ALTER").then(|| Program { kind: object.clone(), name });
+                program = (verb != DdlVerb::Alter).then_some(Program { kind: object, name });
                 Action::Other(database)
             }
             _ => return None,
         };
-        Some(Self { kind: format!("{verb} {object}"), action, trigger, program })
+        Some(Self { kind: DdlKind(verb, object), action, trigger, program })
     }
 }
 
@@ -104,20 +106,21 @@ fn rename_pair(cursor: &mut Cursor) -> Option<(TableName, TableName)> {
     Some((from, cursor.table_name()?))
 }
 
-fn database(verb: &str, mut cursor: Cursor, if_not_exists: bool, or_replace: bool) -> Option<Action> {
+fn database(verb: DdlVerb, mut cursor: Cursor, if_not_exists: bool, or_replace: bool) -> Option<Action> {
     let is_option = cursor.is_any(&["DEFAULT", "CHARACTER", "CHAR", "COLLATE"])
         || cursor.is_any(&["CHARSET", "COMMENT"])
             && !cursor.peek().is_any(&["DEFAULT", "CHARACTER", "CHARSET", "COLLATE"]);
-    let name = if verb == "ALTER" && is_option { cursor.database.to_owned() } else { cursor.name()?.into_owned() };
+    let name =
+        if verb == DdlVerb::Alter && is_option { cursor.database.to_owned() } else { cursor.name()?.into_owned() };
     let mut options = TableOptions::default();
     while !cursor.at_end() {
         options.read_one(&mut cursor)?;
     }
     let charset = options.charset;
     match verb {
-        "CREATE" => Some(Action::CreateDatabase { name, charset, if_not_exists, or_replace }),
-        "ALTER" => Some(Action::AlterDatabase { name, charset }),
-        "DROP" => Some(Action::DropDatabase(name)),
-        _ => None,
+        DdlVerb::Create => Some(Action::CreateDatabase { name, charset, if_not_exists, or_replace }),
+        DdlVerb::Alter => Some(Action::AlterDatabase { name, charset }),
+        DdlVerb::Drop => Some(Action::DropDatabase(name)),
+        DdlVerb::Rename => None,
     }
 }

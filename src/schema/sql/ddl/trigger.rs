@@ -1,5 +1,6 @@
 //! Which trigger a statement makes or drops, and what fires it.
 
+use super::DdlVerb;
 use crate::schema::sql::{Cursor, TableName};
 
 #[derive(Debug, Clone)]
@@ -20,9 +21,9 @@ pub struct Trigger {
 
 impl TriggerDdl {
     /// Reads from the trigger's name on.
-    pub(super) fn parse(verb: &str, mut cursor: Cursor) -> Option<Self> {
+    pub(super) fn parse(verb: DdlVerb, mut cursor: Cursor) -> Option<Self> {
         let name = cursor.table_name()?;
-        if verb == "DROP" {
+        if verb == DdlVerb::Drop {
             return Some(Self::Drop(name));
         }
         let mut events = Vec::new();

@@ -4,7 +4,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::values::{MySqlSpelling, quoted};
+use super::values::MySqlSpelling;
+use crate::base::escape::quoted;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::schema::sql::ddl::{DataType, IndexKind, KeyPart};

@@ -1,8 +1,9 @@
 //! What the errors of MariaDB and MySQL mean for a copy.
 
-use crate::base::error::{Error, ErrorKind, Remedy};
+use crate::base::error::{Error, ErrorKind};
 use crate::input::source::server::Refusal;
-use crate::tables::target::contract::Failure;
+use crate::pipeline::destination::CHECK_DESTINATION;
+use crate::tables::target::contract::{CHECK_TARGET_LOGIN, Failure, MAKE_ROOM_ON_TARGET};
 
 pub(super) const PRIVILEGES: &str = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP";
 
@@ -22,7 +23,7 @@ pub(super) fn classify(refusal: Refusal, address: &str, account: &str) -> Failur
              database: GRANT {PRIVILEGES} ON database.* TO {account}"
         )),
         1021 | 1114 => {
-            Error::unavailable(format!("the target {address} is full: {message}")).with_remedy(Remedy::MakeRoomOnTarget)
+            Error::unavailable(format!("the target {address} is full: {message}")).with_remedy(MAKE_ROOM_ON_TARGET)
         }
         1290 | 1792 | 1836 => Error::unavailable(format!("the target {address} takes no writes: {message}")),
         // A failed write to a file, to the engine or to the binlog.
@@ -52,8 +53,8 @@ pub(super) fn packet_too_large(address: &str) -> Error {
 /// The connection's own advice is about the source's settings.
 pub(super) fn of_target(error: Error) -> Error {
     match error.kind() {
-        ErrorKind::Unavailable => error.with_remedy(Remedy::CheckDestination),
-        ErrorKind::Usage => error.with_remedy(Remedy::CheckTargetLogin),
+        ErrorKind::Unavailable => error.with_remedy(CHECK_DESTINATION),
+        ErrorKind::Usage => error.with_remedy(CHECK_TARGET_LOGIN),
         _ => error,
     }
 }

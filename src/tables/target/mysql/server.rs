@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use super::definitions::{Definitions, collation_choices};
 use super::failure::{classify, of_target, packet_too_large};
-use super::values::{MySqlSpelling, quoted, select_list, selected_values, write_exact_match};
+use super::values::{MySqlSpelling, select_list, selected_values, write_exact_match};
 use crate::base::error::{Error, Result};
+use crate::base::escape::quoted;
 use crate::binlog::format::Flavour;
 use crate::input::source::server::{self, Answer, Catalog, Rows};
 use crate::schema::sql::{TableName, quote_identifier};

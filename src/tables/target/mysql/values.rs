@@ -1,6 +1,7 @@
 //! Values to and from the SQL of MariaDB and MySQL. The session must have utf8mb4, and take backslash escapes.
 
 use crate::base::error::{Error, Result};
+use crate::base::escape::sql_string;
 use crate::binlog::charset::Charset;
 use crate::binlog::value::Value;
 use crate::input::source::server::nullable_values;
@@ -31,7 +32,7 @@ impl Spelling for MySqlSpelling {
                     out.extend_from_slice(b"e0");
                 }
             }
-            Cell::Text(text) => write_quoted(text, out),
+            Cell::Text(text) => sql_string(text, out),
             Cell::Bytes(bytes) => {
                 write_bytes(bytes, column.charset.filter(|_| column.is_string()).unwrap_or(Charset::Binary), out)
             }
@@ -39,30 +40,11 @@ impl Spelling for MySqlSpelling {
     }
 }
 
-#[inline]
-pub(super) fn write_quoted(mut text: &[u8], out: &mut Vec<u8>) {
-    out.push(b'\'');
-    while let Some(special) = memchr::memchr3(b'\'', b'\\', 0, text) {
-        out.extend_from_slice(&text[..special]);
-        out.push(b'\\');
-        out.push(if text[special] == 0 { b'0' } else { text[special] });
-        text = &text[special + 1..];
-    }
-    out.extend_from_slice(text);
-    out.push(b'\'');
-}
-
-pub(super) fn quoted(text: &str) -> String {
-    let mut literal = Vec::new();
-    write_quoted(text.as_bytes(), &mut literal);
-    String::from_utf8_lossy(&literal).into_owned()
-}
-
 fn write_bytes(bytes: &[u8], charset: Charset, out: &mut Vec<u8>) {
     out.push(b'_');
     out.extend_from_slice(charset.name().as_bytes());
     if bytes.len() > MOST_HEX_BYTES {
-        return write_quoted(bytes, out);
+        return sql_string(bytes, out);
     }
     out.extend_from_slice(b" X'");
     out.extend_from_slice(const_hex::encode(bytes).as_bytes());

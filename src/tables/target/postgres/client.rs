@@ -16,8 +16,12 @@ use crate::base::error::{Error, Remedy, Result};
 use crate::base::tls::Tls;
 use crate::base::tls_failure::classify_tls;
 use crate::input::source::server::{self, SslMode};
-use crate::tables::target::contract::{Attempt, Failure};
+use crate::pipeline::destination::CHECK_DESTINATION;
+use crate::tables::target::contract::{Attempt, CHECK_TARGET_LOGIN, Failure, MAKE_ROOM_ON_TARGET};
 use crate::tables::target::silence::Silence;
+
+const CREATE_TARGET_DATABASE: Remedy =
+    Remedy::new("Check its name in PRODUCER_HOST, or make it there with CREATE DATABASE");
 
 pub struct Client {
     link: Link,
@@ -144,16 +148,17 @@ fn classify(error: &tokio_postgres::Error, address: &str) -> Failure {
     let error = match (code, code.get(..2).unwrap_or_default()) {
         ("23505", _) => return Failure::Duplicate,
         ("53100", _) => {
-            Error::unavailable(format!("the target {address} is full: {message}")).with_remedy(Remedy::MakeRoomOnTarget)
+            Error::unavailable(format!("the target {address} is full: {message}")).with_remedy(MAKE_ROOM_ON_TARGET)
         }
         ("42501", _) => Error::usage(format!(
             "the target {address} refused a statement: {message}; the user needs CREATE on the database, and must own the \
              copy's schemas and tables"
         )),
         ("3D000", _) => Error::usage(format!("the target {address} refused the login: {message}"))
-            .with_remedy(Remedy::CreateTargetDatabase),
-        (_, "28") => Error::usage(format!("the target {address} refused the login: {message}"))
-            .with_remedy(Remedy::CheckTargetLogin),
+            .with_remedy(CREATE_TARGET_DATABASE),
+        (_, "28") => {
+            Error::usage(format!("the target {address} refused the login: {message}")).with_remedy(CHECK_TARGET_LOGIN)
+        }
         // A standby; the connection; a deadlock; resources; a lock; a shutdown; the system.
         ("25006" | "55P03", _) | (_, "08" | "40" | "53" | "57" | "58") => {
             Error::unavailable(format!("the target {address} is not available: {message}"))
@@ -176,9 +181,9 @@ fn classify_break(error: &tokio_postgres::Error, address: &str) -> Error {
     if let Some(error) = classify_tls(&reason, &format!("the target {address}")) {
         error
     } else if reason.contains("does not support TLS") || reason.contains("password missing") {
-        Error::usage(format!("cannot log in to the target {address}: {reason}")).with_remedy(Remedy::CheckTargetLogin)
+        Error::usage(format!("cannot log in to the target {address}: {reason}")).with_remedy(CHECK_TARGET_LOGIN)
     } else {
         Error::unavailable(format!("the connection to the target {address} failed: {reason}"))
-            .with_remedy(Remedy::CheckDestination)
+            .with_remedy(CHECK_DESTINATION)
     }
 }

@@ -6,8 +6,8 @@ use url::Url;
 use super::publisher::Publisher;
 use super::settings::{Broker, Exchange, MessageSettings};
 use crate::base::error::Result;
-use crate::base::settings::names_of;
-use crate::base::settings::producer_url::EXPECTED_PRODUCER;
+use crate::base::settings::producer_url::EXPECTED_DESTINATION;
+use crate::base::settings::{Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};
 use crate::messages::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType};
@@ -39,9 +39,16 @@ impl SinkConfig for AmqpConfig {
         Ok(Self { nodes: Nodes::new(uris), broker: Broker { tls, declaration, is_persistent, exchange } })
     }
 
-    fn setting_names() -> Vec<&'static str> {
-        [names_of::<MessageSettings>(), names_of::<Exchange>(), names_of::<QueueSettings>(), names_of::<TlsSettings>()]
-            .concat()
+    fn settings() -> Vec<Setting> {
+        [
+            settings_of::<MessageSettings>(),
+            settings_of::<Exchange>(),
+            settings_of::<QueueSettings>(),
+            settings_of::<TlsSettings>(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
@@ -50,7 +57,7 @@ impl SinkConfig for AmqpConfig {
 }
 
 fn client_uri(url: &Url, tls: &Tls, destination: &SinkUrl) -> Result<AMQPUri> {
-    let mut uri: AMQPUri = url.as_str().parse().map_err(|_| destination.invalid(EXPECTED_PRODUCER))?;
+    let mut uri: AMQPUri = url.as_str().parse().map_err(|_| destination.invalid(EXPECTED_DESTINATION))?;
     if tls.identity.is_some() && uri.scheme == AMQPScheme::AMQP {
         return Err(destination.invalid("PRODUCER_CERT_FILE needs amqps://"));
     }

@@ -2,8 +2,10 @@
 
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 
-use crate::base::error::{Error, Remedy};
+use crate::base::error::Error;
 use crate::base::tls_failure::classify_tls;
+use crate::messages::sink::rabbitmq::remedy::{CHECK_BROKER_ACCOUNT, GRANT_OR_DO_NOT_DECLARE};
+use crate::pipeline::destination::CHECK_DESTINATION;
 
 pub fn reply_code(error: &lapin::Error) -> Option<&AMQPErrorKind> {
     match error.kind() {
@@ -29,10 +31,10 @@ pub fn classify(error: &lapin::Error, broker: &str) -> Error {
             Error::unavailable(format!("{broker} takes no more connections for now: {reason}"))
         }
         Some(Soft(AMQPSoftError::ACCESSREFUSED)) if reason.contains("access to queue") => {
-            Error::usage(format!("{broker} refused: {reason}")).with_remedy(Remedy::GrantOrDoNotDeclare)
+            Error::usage(format!("{broker} refused: {reason}")).with_remedy(GRANT_OR_DO_NOT_DECLARE)
         }
         Some(Soft(AMQPSoftError::ACCESSREFUSED) | Hard(AMQPHardError::NOTALLOWED | AMQPHardError::COMMANDINVALID)) => {
-            Error::usage(format!("{broker} refused: {reason}")).with_remedy(Remedy::CheckBrokerAccount)
+            Error::usage(format!("{broker} refused: {reason}")).with_remedy(CHECK_BROKER_ACCOUNT)
         }
         Some(Soft(AMQPSoftError::PRECONDITIONFAILED)) if size_limit_in(error).is_none() => {
             Error::lasting(format!("{broker} refused: {reason}"))
@@ -48,6 +50,6 @@ fn classify_transport(error: &lapin::Error, reason: &str, broker: &str) -> Error
     } else if let Some(error) = classify_tls(reason, broker) {
         error
     } else {
-        Error::unavailable(format!("{broker} is not available: {reason}")).with_remedy(Remedy::CheckDestination)
+        Error::unavailable(format!("{broker} is not available: {reason}")).with_remedy(CHECK_DESTINATION)
     }
 }

@@ -12,22 +12,26 @@ use super::{channel, failure};
 use crate::base::error::{Error, Remedy, Result};
 use crate::change::ChangeId;
 use crate::messages::sink::rabbitmq::nodes::Nodes;
+use crate::messages::sink::rabbitmq::remedy::CREATE_QUEUE;
 use crate::messages::sink::task::{Task, wait_for};
 use crate::messages::sink::{Limits, Reply, Sink, SinkContext, SinkSettings};
+use crate::pipeline::destination::CHECK_DESTINATION;
 use crate::pipeline::message::BatchSlice;
+
+const BIND_QUEUE: Remedy = Remedy::new("Bind one, or set RABBITMQ_UNROUTABLE=drop");
 
 pub struct Publisher {
     nodes: Nodes<AMQPUri>,
     broker: Broker,
     settings: SinkSettings,
     runtime: Handle,
-    session: Option<Session>,
+    session: Option<OpenChannel>,
     /// Learnt from the broker's refusal.
     message_limit: usize,
 }
 
 /// One connection, with the task that publishes on it.
-struct Session {
+struct OpenChannel {
     connection: Connection,
     slices: mpsc::UnboundedSender<BatchSlice>,
     confirms: mpsc::UnboundedReceiver<lapin::Result<PublisherConfirm>>,
@@ -36,7 +40,7 @@ struct Session {
     task: Task,
 }
 
-impl Session {
+impl OpenChannel {
     async fn start(uri: &AMQPUri, broker: Broker, settings: SinkSettings) -> lapin::Result<Self> {
         let connection = channel::connect(uri, &broker).await?;
         let channel = channel::open_channel(&connection, &broker, &settings.queue).await?;
@@ -119,12 +123,10 @@ impl Sink for Publisher {
         let Self { nodes, broker, settings, runtime, .. } = self;
         let session = nodes.connect(|uri| {
             let node = describe(uri, broker, settings);
-            let start = Session::start(uri, broker.clone(), settings.clone());
+            let start = OpenChannel::start(uri, broker.clone(), settings.clone());
             match runtime.block_on(async { tokio::time::timeout(settings.timeout, start).await }) {
                 Ok(started) => started.map_err(|error| failure::classify(&error, &node)),
-                Err(_) => {
-                    Err(Error::unavailable(format!("{node} does not answer")).with_remedy(Remedy::CheckDestination))
-                }
+                Err(_) => Err(Error::unavailable(format!("{node} does not answer")).with_remedy(CHECK_DESTINATION)),
             }
         })?;
         self.session = Some(session);
@@ -150,11 +152,11 @@ impl Sink for Publisher {
         match confirmation.map_err(|error| self.failure(&error))? {
             Confirmation::Ack(None) => Ok(Reply::Confirmed),
             Confirmation::Ack(Some(_)) if self.broker.exchange.is_some() => {
-                Err(self.unavailable("has no queue bound for a message").with_remedy(Remedy::BindQueue))
+                Err(self.unavailable("has no queue bound for a message").with_remedy(BIND_QUEUE))
             }
-            Confirmation::Ack(Some(_)) if !self.broker.declaration.is_allowed => Err(self
-                .unavailable("returned a message because there is no such queue")
-                .with_remedy(Remedy::CreateQueue)),
+            Confirmation::Ack(Some(_)) if !self.broker.declaration.is_allowed => {
+                Err(self.unavailable("returned a message because there is no such queue").with_remedy(CREATE_QUEUE))
+            }
             Confirmation::Ack(Some(_)) => Err(self.unavailable("returned a message because the queue is gone")),
             _ => Err(self.unavailable("did not take a message (nack); the queue may be full")),
         }
@@ -180,7 +182,7 @@ impl Sink for Publisher {
 
     fn close(&mut self) {
         const REPLY_SUCCESS: u16 = 200;
-        if let Some(Session { connection, task, .. }) = self.session.take() {
+        if let Some(OpenChannel { connection, task, .. }) = self.session.take() {
             drop(task);
             wait_for(&self.runtime, Duration::from_millis(500), connection.close(REPLY_SUCCESS, "done".into()));
         }

@@ -8,7 +8,7 @@ use super::publisher::StreamPublisher;
 use super::settings::{Address, Login, Stream};
 use crate::base::error::Result;
 use crate::base::settings::url::unescaped;
-use crate::base::settings::{Pairs, Secret, names_of};
+use crate::base::settings::{Pairs, Secret, Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};
 use crate::messages::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType, TYPE_ARGUMENT};
@@ -65,8 +65,8 @@ impl SinkConfig for StreamConfig {
         Ok(Self { nodes: Nodes::new(urls.iter().map(address).collect()), stream })
     }
 
-    fn setting_names() -> Vec<&'static str> {
-        [names_of::<QueueSettings>(), names_of::<TlsSettings>()].concat()
+    fn settings() -> Vec<Setting> {
+        [settings_of::<QueueSettings>(), settings_of::<TlsSettings>()].into_iter().flatten().collect()
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {

@@ -7,7 +7,7 @@ use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::net::TcpStream;
 
-use super::failure::{Failure, Step};
+use super::failure::{Failure, Purpose};
 use super::protocol::{Code, Frame, Request, Tuning};
 use super::settings::{Address, Login, Stream};
 
@@ -93,7 +93,7 @@ impl Connection {
         })?;
         connection.log_in(&stream.login).await?;
         connection.tune().await?;
-        match connection.ask(Request::Open { vhost: &stream.vhost }, Step::Login).await? {
+        match connection.ask(Request::Open { vhost: &stream.vhost }, Purpose::Login).await? {
             Frame::Opened(advertised) => connection.advertised = advertised,
             other => return Err(Failure::Unexpected(other)),
         }
@@ -101,7 +101,7 @@ impl Connection {
     }
 
     /// A refusal is an error.
-    pub async fn ask(&mut self, request: Request<'_>, step: Step) -> Result<Frame, Failure> {
+    pub async fn ask(&mut self, request: Request<'_>, step: Purpose) -> Result<Frame, Failure> {
         self.writer.write(&request.to_frame()).await?;
         loop {
             match self.reader.next().await? {
@@ -122,7 +122,7 @@ impl Connection {
         let properties =
             [("product", "binferry"), ("connection_name", "binferry"), ("version", env!("CARGO_PKG_VERSION"))];
         let properties = BTreeMap::from(properties.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        self.ask(Request::PeerProperties(&properties), Step::Login).await.map(drop)
+        self.ask(Request::PeerProperties(&properties), Purpose::Login).await.map(drop)
     }
 
     async fn log_in(&mut self, login: &Login) -> Result<(), Failure> {
@@ -130,12 +130,12 @@ impl Connection {
             Login::Password { user, password } => ("PLAIN", format!("\0{user}\0{}", password.expose())),
             Login::Certificate => ("EXTERNAL", String::new()),
         };
-        if let Frame::Mechanisms(offered) = self.ask(Request::SaslHandshake, Step::Login).await?
+        if let Frame::Mechanisms(offered) = self.ask(Request::SaslHandshake, Purpose::Login).await?
             && !offered.iter().any(|name| name == mechanism)
         {
             return Err(Failure::Mechanism { wanted: mechanism, offered });
         }
-        match self.ask(Request::SaslAuthenticate { mechanism, data: data.as_bytes() }, Step::Login).await {
+        match self.ask(Request::SaslAuthenticate { mechanism, data: data.as_bytes() }, Purpose::Login).await {
             Err(Failure::Broken(_)) if matches!(login, Login::Certificate) => Err(Failure::ClosedAtCertificateLogin),
             answer => answer.map(drop),
         }

@@ -5,6 +5,19 @@ use std::io;
 use super::protocol::{Code, Frame};
 use crate::base::error::{Error, Remedy};
 use crate::base::tls_failure::classify_tls;
+use crate::messages::sink::rabbitmq::remedy::{CHECK_BROKER_ACCOUNT, CREATE_QUEUE, GRANT_OR_DO_NOT_DECLARE};
+use crate::pipeline::destination::CHECK_DESTINATION;
+
+const GIVE_BROKER_USER: Remedy = Remedy::new("Upgrade RabbitMQ, or put a user and a password in PRODUCER_HOST");
+/// Nothing speaks the stream protocol at that address.
+const ENABLE_STREAM_PLUGIN: Remedy = Remedy::new(
+    "Check that it runs, that `rabbitmq-plugins enable rabbitmq_stream` was run, and that PRODUCER_HOST has the \
+     plugin's port: usually 5552, or 5551 with rabbitmq-stream+tls://",
+);
+const CHOOSE_STREAM_NAME: Remedy = Remedy::new(
+    "Check PRODUCER_QUEUE_NAME, which must not be the name of a queue of another type, and \
+     RABBITMQ_QUEUE_ARGUMENTS",
+);
 
 #[derive(Debug)]
 pub enum Failure {
@@ -20,7 +33,7 @@ pub enum Failure {
         offered: Vec<String>,
     },
     ClosedAtCertificateLogin,
-    Refused(Step, Code),
+    Refused(Purpose, Code),
     /// The stream is missing, and must not be made.
     NoStream,
     NoLeader,
@@ -29,7 +42,7 @@ pub enum Failure {
 
 /// What the broker was asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Step {
+pub enum Purpose {
     Login,
     Lookup,
     Create,
@@ -48,26 +61,25 @@ impl Failure {
     pub fn to_error(&self, broker: &str) -> Error {
         let passing = |problem: &str| Error::unavailable(format!("{broker} {problem}"));
         match self {
-            Self::Unreachable(error) => classify_tls(&error.to_string(), broker).unwrap_or_else(|| {
-                passing(&format!("is not available: {error}")).with_remedy(Remedy::EnableStreamPlugin)
-            }),
+            Self::Unreachable(error) => classify_tls(&error.to_string(), broker)
+                .unwrap_or_else(|| passing(&format!("is not available: {error}")).with_remedy(ENABLE_STREAM_PLUGIN)),
             Self::OtherProtocol(protocol) => {
                 Error::usage(format!("{broker} speaks {protocol} on that port, and not the stream protocol"))
-                    .with_remedy(Remedy::EnableStreamPlugin)
+                    .with_remedy(ENABLE_STREAM_PLUGIN)
             }
             Self::Broken(error) => passing(&format!("is not available: {error}")),
-            Self::Silent => passing("does not answer").with_remedy(Remedy::CheckDestination),
+            Self::Silent => passing("does not answer").with_remedy(CHECK_DESTINATION),
             Self::Mechanism { wanted, offered } => {
                 let offered = offered.join(", ");
                 Error::usage(format!("{broker} has no login by {wanted}; its auth_mechanisms are {offered}"))
-                    .with_remedy(Remedy::CheckBrokerAccount)
+                    .with_remedy(CHECK_BROKER_ACCOUNT)
             }
             Self::ClosedAtCertificateLogin => {
                 passing("closed the connection at the login by certificate, which releases before 3.12.1 may not take")
-                    .with_remedy(Remedy::GiveBrokerUser)
+                    .with_remedy(GIVE_BROKER_USER)
             }
             Self::Refused(step, code) => refusal(*step, *code, broker),
-            Self::NoStream => passing("has no such stream").with_remedy(Remedy::CreateQueue),
+            Self::NoStream => passing("has no such stream").with_remedy(CREATE_QUEUE),
             Self::NoLeader => passing("has no leader for the stream now; most of its nodes must be up"),
             Self::Unexpected(Frame::MetadataUpdate) => passing("has lost the stream's leader, or the stream"),
             Self::Unexpected(Frame::Close { code: Code::FRAME_TOO_LARGE, .. }) => {
@@ -79,22 +91,22 @@ impl Failure {
     }
 }
 
-fn refusal(step: Step, code: Code, broker: &str) -> Error {
+fn refusal(step: Purpose, code: Code, broker: &str) -> Error {
     let refused = |what: &str, remedy| Error::usage(format!("{broker} refused {what}")).with_remedy(remedy);
     match (step, code) {
         (_, Code::AUTHENTICATION_FAILURE | Code::SASL_ERROR | Code::MECHANISM_NOT_SUPPORTED) => {
-            refused("the login", Remedy::CheckBrokerAccount)
+            refused("the login", CHECK_BROKER_ACCOUNT)
         }
         (_, Code::LOOPBACK_ONLY) => {
-            refused("the user, who may connect only from its own machine", Remedy::CheckBrokerAccount)
+            refused("the user, who may connect only from its own machine", CHECK_BROKER_ACCOUNT)
         }
-        (_, Code::VHOST_ACCESS_FAILURE) => refused("access to the vhost", Remedy::CheckBrokerAccount),
-        (Step::Create, Code::ACCESS_REFUSED) => {
-            refused("the permission to create the stream", Remedy::GrantOrDoNotDeclare)
+        (_, Code::VHOST_ACCESS_FAILURE) => refused("access to the vhost", CHECK_BROKER_ACCOUNT),
+        (Purpose::Create, Code::ACCESS_REFUSED) => {
+            refused("the permission to create the stream", GRANT_OR_DO_NOT_DECLARE)
         }
-        (Step::Create, Code::PRECONDITION_FAILED) => refused("to create the stream", Remedy::ChooseStreamName),
-        (_, Code::ACCESS_REFUSED) => refused("the write permission on the stream", Remedy::CheckBrokerAccount),
-        (Step::DeclarePublisher, Code::PRECONDITION_FAILED) => {
+        (Purpose::Create, Code::PRECONDITION_FAILED) => refused("to create the stream", CHOOSE_STREAM_NAME),
+        (_, Code::ACCESS_REFUSED) => refused("the write permission on the stream", CHECK_BROKER_ACCOUNT),
+        (Purpose::DeclarePublisher, Code::PRECONDITION_FAILED) => {
             Error::unavailable(format!("{broker} blocks publishers because of a memory or disk alarm"))
         }
         (_, Code::NO_STREAM | Code::STREAM_NOT_AVAILABLE | Code::NO_PUBLISHER) => Failure::NoLeader.to_error(broker),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::connection::Connection;
-use super::failure::{Failure, Step};
+use super::failure::{Failure, Purpose};
 use super::protocol::{Code, Frame, Request};
 use super::settings::{Address, Stream};
 
@@ -19,7 +19,7 @@ pub async fn within<T>(timeout: Duration, work: impl Future<Output = Result<T, F
 
 /// The leader's address, as the cluster knows it.
 pub async fn find(connection: &mut Connection, stream: &Stream) -> Result<Address, Failure> {
-    match connection.ask(Request::Metadata { stream: &stream.name }, Step::Lookup).await? {
+    match connection.ask(Request::Metadata { stream: &stream.name }, Purpose::Lookup).await? {
         Frame::Leader(leader) => leader.ok_or(Failure::NoLeader),
         other => Err(Failure::Unexpected(other)),
     }
@@ -31,7 +31,7 @@ pub async fn find_or_create(connection: &mut Connection, stream: &Stream) -> Res
         found => return found,
     }
     let arguments = stream.arguments.as_ref().ok_or(Failure::NoStream)?;
-    match connection.ask(Request::Create { stream: &stream.name, arguments }, Step::Create).await {
+    match connection.ask(Request::Create { stream: &stream.name, arguments }, Purpose::Create).await {
         Ok(_) => log::info!("created the stream {}", stream.name),
         Err(Failure::Refused(_, Code::STREAM_EXISTS)) => {}
         Err(failure) => return Err(failure),

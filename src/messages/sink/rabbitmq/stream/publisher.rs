@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use super::connection::Connection;
-use super::failure::{Failure, Step};
+use super::failure::{Failure, Purpose};
 use super::leader::{self, within};
 use super::outbox::{Outbox, StreamPosition};
 use super::protocol::{Code, Frame, Request};
-use super::session::{Event, Session};
+use super::session::{Event, Publication};
 use super::settings::{Address, Stream};
 use crate::base::error::{Error, Remedy, Result};
 use crate::messages::sink::rabbitmq::nodes::Nodes;
@@ -18,6 +18,9 @@ use crate::messages::sink::task::wait_for;
 use crate::messages::sink::{Limits, PositionedSink, Reply, Sink, SinkContext};
 use crate::pipeline::message::BatchSlice;
 use crate::state::{Lease, SentFile, SinkPosition};
+
+const REACH_STREAM_LEADER: Remedy =
+    Remedy::new("List every node in PRODUCER_HOST, or have the load balancer take them in turn");
 
 /// Putting messages on record syncs the disk. Under load, a sync is followed by this many times as long without one.
 const PAUSE_FACTOR: u32 = 3;
@@ -27,7 +30,7 @@ pub struct StreamPublisher {
     stream: Stream,
     window: usize,
     runtime: Handle,
-    session: Option<Session>,
+    session: Option<Publication>,
     outbox: Outbox,
     next_record_at: Instant,
     /// What the stream lacked of the confirmed messages when the session began.
@@ -96,7 +99,7 @@ impl StreamPublisher {
             Event::Rejected { code: Code::NO_PUBLISHER, .. } => Failure::NoLeader,
             Event::Rejected { number, code } => {
                 self.outbox.burn_numbers_from(number)?;
-                Failure::Refused(Step::Publish, code)
+                Failure::Refused(Purpose::Publish, code)
             }
             Event::Failed(failure) => failure,
         };
@@ -121,7 +124,7 @@ async fn ask_for_loss(
 ) -> Result<Option<String>, Failure> {
     let StreamPosition { number, producer: Some(producer) } = outbox.position() else { return Ok(None) };
     let request = Request::QueryPublisherSequence { name: &producer.to_string(), stream: &stream.name };
-    match connection.ask(request, Step::Lookup).await {
+    match connection.ask(request, Purpose::Lookup).await {
         Ok(Frame::Sequence(held)) if held >= number => Ok(None),
         Ok(Frame::Sequence(0)) => {
             Ok(Some("has no record of the last change that it confirmed, as if it had been deleted".into()))
@@ -148,7 +151,7 @@ impl Sink for StreamPublisher {
         let broker = self.stream.describe_at(&connection.address);
         let start = async {
             self.loss = ask_for_loss(&mut connection, &self.stream, &self.outbox).await?;
-            Session::start(connection, &self.stream, names).await
+            Publication::start(connection, &self.stream, names).await
         };
         let started = self.runtime.block_on(within(self.stream.timeout, start));
         let session = started.map_err(|failure| failure.to_error(&broker))?;
@@ -157,7 +160,7 @@ impl Sink for StreamPublisher {
             self.outbox.distrust_connection();
             let problem =
                 format!("{broker} is not the stream's leader, which is out of reach; so a failure can repeat changes");
-            log::warn!("{}", Remedy::ReachStreamLeader.after(&problem));
+            log::warn!("{}", REACH_STREAM_LEADER.after(&problem));
         }
         self.session = Some(session);
         Ok(())
@@ -195,7 +198,7 @@ impl Sink for StreamPublisher {
     }
 
     fn is_connected(&self) -> bool {
-        self.session.as_ref().is_some_and(Session::is_alive)
+        self.session.as_ref().is_some_and(Publication::is_alive)
     }
 
     fn close(&mut self) {

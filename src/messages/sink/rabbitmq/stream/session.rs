@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::connection::{Connection, FrameReader, FrameWriter};
-use super::failure::{Failure, Step};
+use super::failure::{Failure, Purpose};
 use super::leader::{self, within};
 use super::message::{MOST_OVERHEAD_BYTES, MessageEncoder};
 use super::protocol::{Code, Frame, PublishFrame, Request, Tuning};
@@ -39,7 +39,7 @@ pub enum Event {
     Failed(Failure),
 }
 
-pub struct Session {
+pub struct Publication {
     pub address: Address,
     /// Otherwise the node passes the messages on to the leader.
     pub is_on_leader: bool,
@@ -50,13 +50,13 @@ pub struct Session {
     task: Task,
 }
 
-impl Session {
+impl Publication {
     /// All names are declared now, so that they are bound to the same leader and end together with it. Messages of
     /// one name can then never overtake those of another.
     pub async fn start(mut connection: Connection, stream: &Stream, names: Vec<ProducerName>) -> Result<Self, Failure> {
         for (id, name) in (0..=u8::MAX).zip(&names) {
             let request = Request::DeclarePublisher { id, name: &name.to_string(), stream: &stream.name };
-            connection.ask(request, Step::DeclarePublisher).await?;
+            connection.ask(request, Purpose::DeclarePublisher).await?;
         }
         let leader = leader::find(&mut connection, stream).await?;
         let Connection { reader, writer, tuning, address, advertised } = connection;
