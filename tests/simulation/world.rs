@@ -166,7 +166,7 @@ impl World {
             self.server.fail_over(&mut self.random);
             self.note("a failover");
         }
-        if self.one_in(150) {
+        if self.one_in(200) {
             stop.request();
             self.note("a stop");
         }
@@ -230,7 +230,13 @@ impl Actor {
 
 impl Timekeeper for Actor {
     fn now(&self) -> Instant {
-        self.world.lock().now
+        let mut world = self.world.lock();
+        // A signal needs no call into a model, and so can come between the parts of a transaction.
+        if world.is_stormy && world.one_in(1500) {
+            self.stop.request();
+            world.note("a stop");
+        }
+        world.now
     }
 
     fn sleep(&self, duration: Duration, stop: &Stop) {
