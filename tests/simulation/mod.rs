@@ -32,10 +32,6 @@ fn no_history_breaks_a_promise() {
         while let Some(seed) = next_seed() {
             let outcome = history::run(seed);
             if let Some(breach) = outcome.breach {
-                if std::env::var("ALL").is_ok() {
-                    println!("BAD {seed} {} {} {:.200}", outcome.steps.len(), &outcome.steps[0][13..50], breach);
-                    continue;
-                }
                 *seeds.lock().unwrap() = 0..0;
                 panic!("{}\nSEED={seed} HISTORIES=1 replays this: {breach}", outcome.steps.join("\n"));
             }
