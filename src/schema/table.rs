@@ -337,7 +337,8 @@ impl TableDef {
             }
         } else if index.name.is_empty() {
             let first = index.parts.first().map_or("functional_index", |part| &part.column);
-            // If that name may be free, this index's own is in doubt, and its end could pass unnoticed.
+            // The server may have left out the index that has this name as a duplicate. This one's name is then unsure,
+            // so a later DROP INDEX could remove it unseen.
             index.may_repeat |= self.indexes.iter().any(|known| known.may_repeat && same_name(&known.name, first));
             let mut names = (1..).map(|n| if n == 1 { first.to_owned() } else { format!("{first}_{n}") });
             index.name = names.find(|name| !self.has_index(name) && !same_name(name, "PRIMARY")).unwrap_or_default();

@@ -3,6 +3,8 @@
 //! A test runs on either database server unless its name ends in `_on_mariadb` or `_on_mysql`. The latter are ignored
 //! by default, and `scripts/test-servers` runs them.
 
+#![cfg(feature = "cli")]
+
 mod bad_input;
 mod broker;
 mod broker_access;

@@ -4,8 +4,8 @@
 //! one of the parsers in [`value`].
 
 mod declared;
+pub mod destination_url;
 mod pairs;
-pub mod producer_url;
 mod secret;
 pub mod url;
 pub mod value;

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use super::contract::Sink;
 use crate::base::error::Result;
 use crate::base::settings::Setting;
-use crate::base::settings::producer_url::DestinationUrl;
+use crate::base::settings::destination_url::DestinationUrl;
 use crate::base::settings::value::{duration, number, short_text, size};
 use crate::pipeline::message::{Encoding, Topics};
 use crate::pipeline::metrics::SharedMetrics;

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::bootstrap_table::BootstrapSettings;
+use super::connection::{Attempt, Setback};
 use super::dump_file::DumpFile;
 use super::dump_load::{KEEP_SNAPSHOT_FILE, send_dump};
 use super::inbox::Inbox;
+use super::interleaver::Interleaver;
 use super::pace::Pace;
 use super::preflight::{Preflight, incomplete_tables, lack_of_server, require_published};
 use super::ranges::Ranges;
 use super::reporter::Reporter;
-use super::session::{Attempt, Setback};
 use super::settings::{Bootstrapper, FirstLoad, LoadSettings};
-use super::stream::Interleaver;
 use super::table_load::{OpenTable, Turn, TurnEnd};
 use super::tables::TableSource;
 use crate::base::error::{Error, Result};

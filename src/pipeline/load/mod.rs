@@ -1,11 +1,13 @@
 //! Sends the rows that tables already have, beside the stream. `docs/loading.md` says why the result is right.
 
 mod bootstrap_table;
+pub mod connection;
 mod dump_file;
 mod dump_load;
 mod dump_rows;
 mod dump_survey;
 mod inbox;
+mod interleaver;
 pub mod key;
 mod loader;
 mod pace;
@@ -14,9 +16,7 @@ pub mod ranges;
 mod reporter;
 mod row_buffer;
 mod server_tables;
-pub mod session;
 mod settings;
-mod stream;
 pub mod table;
 mod table_load;
 mod table_snapshot;
@@ -26,9 +26,9 @@ pub mod view;
 
 pub use bootstrap_table::{BootstrapSettings, BootstrapTable};
 pub use dump_file::DumpFile;
+pub use interleaver::{Interleaver, Log};
 pub use loader::{Loader, Next};
 pub use preflight::{CHECK_FILTER_SPELLING, Preflight, Trial, known_tables};
 pub use server_tables::ServerTables;
 pub use settings::{Bootstrapper, FirstLoad, LoadSettings};
-pub use stream::{Interleaver, Log};
 pub use table_snapshot::{TableSnapshot, XaCommits};

@@ -1,7 +1,7 @@
 //! Finds what a load would meet, without reading a row.
 
+use super::connection::{Attempt, Setback};
 use super::server_tables::ServerTables;
-use super::session::{Attempt, Setback};
 use super::table::{Method, Table};
 use super::tables::TableSource;
 use crate::base::error::{Error, Remedy, Result};

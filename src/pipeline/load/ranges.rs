@@ -1,6 +1,6 @@
 //! Cuts a table into ranges of about equal size, however its keys are spread.
 
-use super::session::{Attempt, LoadConnection, Setback};
+use super::connection::{Attempt, LoadConnection, Setback};
 use super::table::Table;
 use crate::base::error::Error;
 use crate::binlog::format::Flavour;

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::connection::{Attempt, LoadConnection};
 use super::ranges::Ranges;
-use super::session::{Attempt, LoadConnection};
 use super::table::Table;
 use super::tables::{BegunRead, ReadRows, TableSource};
 use super::view::View;

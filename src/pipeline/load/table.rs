@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::connection::{Attempt, LoadConnection, Setback};
 use super::key::Key;
-use super::session::{Attempt, LoadConnection, Setback};
 use crate::base::error::{Error, ErrorKind};
 use crate::binlog::format::Flavour;
 use crate::binlog::value::Printed;

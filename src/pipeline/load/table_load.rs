@@ -8,13 +8,13 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
+use super::connection::{Attempt, LOAD_FROM_WRITER_OF_LOG, Setback};
+use super::interleaver::Interleaver;
 use super::pace::Pace;
 use super::ranges::Ranges;
 use super::reporter::Reporter;
 use super::row_buffer::{BufferSettings, RowBuffer};
-use super::session::{Attempt, LOAD_FROM_WRITER_OF_LOG, Setback};
 use super::settings::LoadSettings;
-use super::stream::Interleaver;
 use super::table::Table;
 use super::tables::{BegunRead, TableSource};
 use super::touched_keys::KeyFinder;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::connection::{Attempt, LoadConnection, Setback};
 use super::ranges::Ranges;
-use super::session::{Attempt, LoadConnection, Setback};
 use super::table::{Method, Table};
 use super::view::{RELEASE_TABLE, View};
 use crate::base::error::Result;

@@ -1,7 +1,7 @@
 //! What a load needs of the server that has the tables.
 
+use super::connection::Attempt;
 use super::ranges::{Range, Ranges};
-use super::session::Attempt;
 use super::table::Table;
 use super::view::View;
 use crate::base::error::Result;

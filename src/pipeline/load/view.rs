@@ -1,6 +1,6 @@
 //! Fixes what a reader will see, and finds where in the log that is.
 
-use super::session::{Attempt, LoadConnection, Setback};
+use super::connection::{Attempt, LoadConnection, Setback};
 use super::table::{Method, Table};
 use super::touched_keys::TouchedKeys;
 use crate::base::error::Error;

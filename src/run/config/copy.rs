@@ -8,7 +8,7 @@ use super::options::FilterSettings;
 use super::source::database;
 use super::state::client_id;
 use crate::base::error::Result;
-use crate::base::settings::producer_url::scheme_of;
+use crate::base::settings::destination_url::scheme_of;
 use crate::base::settings::{Pairs, settings_of};
 use crate::change::{FormatNeeds, Policy, Statements};
 use crate::input::options::ReadOptions;

@@ -3,6 +3,7 @@
 //! A command reads only the groups that it uses, so a setting that is wrong for another command does not stop it.
 
 mod copy;
+mod destination;
 mod env_file;
 mod inspection;
 mod load;
@@ -13,7 +14,6 @@ mod options;
 mod output;
 mod pipelines;
 mod poller;
-mod producer;
 mod resources;
 mod snapshot;
 mod source;
@@ -21,6 +21,7 @@ mod state;
 mod typos;
 
 pub use copy::{copy_config, is_copy};
+pub use destination::{destination, prints_messages};
 pub use inspection::{inspected_source, inspection_options};
 pub use load::{Loaded, load, with_rotated_secrets};
 pub use maxwell::options_from_json;
@@ -29,7 +30,6 @@ pub use options::read_options;
 pub use output::{output_format, worker_count, worker_pool};
 pub use pipelines::{NamedPairs, read_pipelines};
 pub use poller::{PollerConfig, poller_options, schedule};
-pub use producer::{destination, prints_messages};
 pub use resources::Resources;
 pub use snapshot::bootstrap_settings;
 pub use source::{SourceChoice, source_settings};

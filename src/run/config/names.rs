@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
+use super::destination::DestinationChoice;
 use super::monitoring::{LogSettings, MonitorSettings};
 use super::options::{FilterSettings, ReaderSettings, SchemaSettings};
 use super::output::{FormatChoice, WorkerSettings};
 use super::poller::ScheduleSettings;
-use super::producer::DestinationChoice;
 use super::snapshot::BootstrapAddress;
 use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SchemaHost, SourceChoice, SshSettings};
 use super::state::StateSettings;

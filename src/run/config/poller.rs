@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::copy::{copy_options, is_copy};
+use super::destination::destination;
 use super::inspection::inspection_options;
 use super::monitoring::Monitoring;
 use super::options::read_options;
 use super::output::{WorkerSettings, output_format};
-use super::producer::destination;
 use super::snapshot::{bootstrap_settings, load_settings};
 use super::source::source_settings;
 use super::state::{client_id, state_store};

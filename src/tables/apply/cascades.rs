@@ -2,8 +2,8 @@
 //!
 //! The target has no foreign keys of its own: they would hinder loads, and act on a delete that stands for an update.
 
+use super::applier::Applier;
 use super::net_changes::TableWriter;
-use super::session::Applier;
 use super::setback::{Outcome, Setback};
 use super::tables::{Followed, Link};
 use crate::binlog::format::Flavour;

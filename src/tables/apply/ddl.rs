@@ -1,7 +1,7 @@
 //! Follows one DDL statement.
 
+use super::applier::Applier;
 use super::foreign_keys::{add_possible, altered, follow_renames, is_exact};
-use super::session::Applier;
 use super::setback::{Outcome, Setback};
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Cascade;

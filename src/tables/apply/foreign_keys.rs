@@ -1,6 +1,6 @@
 //! Keeps a table's foreign keys up with DDL. Where a statement leaves them in doubt, a load asks the source.
 
-use super::session::Applier;
+use super::applier::Applier;
 use crate::base::error::Result;
 use crate::schema::sql::ddl::Cascade;
 use crate::schema::sql::{TableName, same_name};

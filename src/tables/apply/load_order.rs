@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::session::{Applier, LoadHistory};
+use super::applier::{Applier, LoadHistory};
 use crate::base::error::{Error, Result};
 use crate::schema::sql::TableName;
 use crate::state::loads::{Request, RequestId};

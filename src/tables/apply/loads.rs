@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::applier::Applier;
 use super::net_changes::TableWriter;
-use super::session::Applier;
 use super::setback::{Outcome, Setback};
 use crate::pipeline::message::Batch;
 use crate::schema::sql::TableName;
@@ -63,8 +63,8 @@ impl Applier {
             self.reload(name, "its rows have other columns or masks than the copy has");
         } else if is_partial && table.shape.key.is_empty() {
             self.reload(name, "it has no key by which some of its rows could be replaced");
-        // Otherwise the target has the end of this load, and the checkpoint had not.
         } else if is_partial || table.is_loading {
+            // Rows for a table that is no longer loading are repeats: the target committed them before a crash.
             let tuples: Vec<_> = rows.iter().filter_map(|row| row.after).collect();
             self.has_writes = true;
             TableWriter { target: &mut *self.target, name, shape: &table.shape }

@@ -1,5 +1,6 @@
 //! Applies a copy's messages in one session on the target. [`Applier`] has a file for each kind of work.
 
+mod applier;
 mod cascades;
 mod ddl;
 mod foreign_keys;
@@ -10,10 +11,9 @@ mod ownership;
 mod position;
 mod rows;
 mod rules;
-mod session;
 mod setback;
 mod tables;
 
+pub use applier::Applier;
 pub use position::Identity;
-pub use session::Applier;
 pub use setback::{Outcome, Rejection, Setback};

@@ -1,6 +1,6 @@
 //! Which of the target's tables are the copy's. It changes no other.
 
-use super::session::Applier;
+use super::applier::Applier;
 use super::setback::Rejection;
 use crate::base::error::{Error, Remedy, Result};
 use crate::pipeline::load::known_tables;

@@ -1,6 +1,6 @@
 //! Holds the target's position against the state folder's, and fences every other writer.
 
-use super::session::Applier;
+use super::applier::Applier;
 use super::setback::Outcome;
 use super::tables::Tables;
 use crate::base::error::{Error, Remedy, Result};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use super::applier::Applier;
 use super::net_changes::NetChanges;
-use super::session::Applier;
 use super::setback::{Outcome, Setback};
 use crate::base::error::Result;
 use crate::base::memory;

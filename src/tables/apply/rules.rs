@@ -1,6 +1,6 @@
 //! Rows that were written under other filters or masks must not stay.
 
-use super::session::Applier;
+use super::applier::Applier;
 use crate::schema::sql::TableName;
 use crate::tables::ledger::State;
 use crate::tables::model::MaskKind;

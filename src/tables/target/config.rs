@@ -10,7 +10,7 @@ use url::Url;
 use super::contract::Target;
 use crate::base::error::Result;
 use crate::base::settings::Secret;
-use crate::base::settings::producer_url::DestinationUrl;
+use crate::base::settings::destination_url::DestinationUrl;
 use crate::base::settings::url::unescaped;
 use crate::base::settings::value::{choose, duration, expand_home, flag};
 use crate::base::tls::Tls;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::writer::{FileSink, USE_WRITABLE_DESTINATION};
 use crate::base::error::{Error, Result};
 use crate::base::files::try_file;
-use crate::base::settings::producer_url::EXPECTED_DESTINATION;
+use crate::base::settings::destination_url::EXPECTED_DESTINATION;
 use crate::base::settings::url::unescaped;
 use crate::base::settings::value::size;
 use crate::base::settings::{Setting, settings_of};

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::client::StreamAccess;
-use super::producer::KinesisSink;
+use super::publisher::KinesisSink;
 use super::record::{Aggregation, RecordForm};
 use crate::base::error::Result;
 use crate::base::settings::value::{choice, flag};

@@ -3,7 +3,7 @@
 mod aws;
 mod client;
 mod config;
-mod producer;
+mod publisher;
 mod queue;
 mod record;
 

@@ -3,7 +3,7 @@
 use url::Url;
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::settings::producer_url::EXPECTED_DESTINATION;
+use crate::base::settings::destination_url::EXPECTED_DESTINATION;
 use crate::base::settings::url::parse_url_with_hosts;
 use crate::base::tls::Tls;
 use crate::messages::sink::SinkUrl;

@@ -6,7 +6,7 @@ use url::Url;
 use super::publisher::Publisher;
 use super::settings::{Broker, Exchange, MessageSettings};
 use crate::base::error::Result;
-use crate::base::settings::producer_url::EXPECTED_DESTINATION;
+use crate::base::settings::destination_url::EXPECTED_DESTINATION;
 use crate::base::settings::{Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};

@@ -8,8 +8,8 @@ mod message;
 mod numbering;
 mod outbox;
 mod protocol;
+mod publication;
 mod publisher;
-mod session;
 mod settings;
 
 pub use config::StreamConfig;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::numbering::Numbering;
-use super::session::Run;
+use super::publication::Run;
 use crate::base::error::Result;
 use crate::base::random;
 use crate::messages::sink::fingerprint::fingerprints;

@@ -10,7 +10,7 @@ use super::failure::{Failure, Purpose};
 use super::leader::{self, within};
 use super::outbox::{Outbox, StreamPosition};
 use super::protocol::{Code, Frame, Request};
-use super::session::{Event, Publication};
+use super::publication::{Event, Publication};
 use super::settings::{Address, Stream};
 use crate::base::error::{Error, Remedy, Result};
 use crate::messages::sink::rabbitmq::nodes::Nodes;

@@ -6,7 +6,7 @@ use super::copy::{copy_config, is_copy};
 use super::output::output_format;
 use crate::base::error::Result;
 use crate::base::settings::Pairs;
-use crate::base::settings::producer_url::{EXPECTED_DESTINATION, scheme_of};
+use crate::base::settings::destination_url::{EXPECTED_DESTINATION, scheme_of};
 use crate::base::settings::value::url_text;
 use crate::messages::config::MessagesConfig;
 use crate::messages::sink::{ProfilerConfig, SINKS, SinkConfig, SinkSettings, SinkUrl, StdoutConfig};
