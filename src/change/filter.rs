@@ -1,6 +1,7 @@
 //! Which tables, operations and rows are published.
 
 use super::Operation;
+use super::parents::CascadingParents;
 use super::pattern::{ColumnPattern, NamePattern, Pattern, PatternParser};
 use super::row_filter::{Condition, RowFilter};
 use crate::schema::sql::{TableName, same_name};
@@ -115,6 +116,7 @@ pub struct Filter {
     pub operations: Vec<Operation>,
     /// An update of a table named here passes only if it changes a column named here.
     pub changed_columns: Vec<ColumnPattern>,
+    pub cascading_parents: CascadingParents,
 }
 
 impl Filter {
@@ -154,6 +156,12 @@ impl Filter {
 
     /// `None` if no row of the table can pass. A name without a table passes if any table of its database could.
     pub fn for_table(&self, name: &TableName, any_case: bool) -> Option<RowFilter> {
+        self.by_settings(name, any_case)
+            .or_else(|| self.cascading_parents.has(name).then(|| RowFilter::starting_with(false)))
+    }
+
+    /// The same, with no regard to cascades.
+    pub fn by_settings(&self, name: &TableName, any_case: bool) -> Option<RowFilter> {
         let TableName { database, table } = name;
         let in_scope = match &self.only_database {
             Some(only) => only == database || any_case && same_name(only, database),

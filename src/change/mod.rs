@@ -11,6 +11,7 @@ pub mod mask;
 pub mod masks;
 mod operation;
 mod origin;
+mod parents;
 pub mod pattern;
 mod plain_text;
 mod plan;

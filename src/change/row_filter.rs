@@ -80,7 +80,7 @@ impl RowFilter {
     }
 
     pub fn passes_all(&self) -> bool {
-        self.rules.is_empty()
+        self.rules.is_empty() && !self.excluded_by_default
     }
 
     /// A text that changes when the rules do, and is empty if there are none. A copy stores it.

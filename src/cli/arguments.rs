@@ -73,6 +73,12 @@ pub enum Command {
         #[arg(long)]
         repair: bool,
     },
+    /// End a migration: catch up, verify, and give the target its defaults, identities, foreign keys and checks
+    Finish {
+        /// Go on though the source is still being written; its later changes are left behind
+        #[arg(long)]
+        force: bool,
+    },
     /// Ask for a load through Maxwell's bootstrap table, with the flags of maxwell-bootstrap
     MaxwellBootstrap(Box<BootstrapArguments>),
     /// List binlogs with their time spans, GTIDs and server versions

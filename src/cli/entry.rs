@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range};
-use super::{health, inspect, logging, maxwell_bootstrap, poll, read, rewind, snapshot, status, verify};
+use super::{finish, health, inspect, logging, maxwell_bootstrap, poll, read, rewind, snapshot, status, verify};
 use crate::base::error::{Error, ErrorKind, Result, show_remedies};
 use crate::base::settings::Pairs;
 use crate::pipeline::metrics::SharedMetrics;
@@ -80,6 +80,7 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::Status(output) => status::status(pairs, output.json),
         Command::Snapshot(arguments) => snapshot::snapshot(pairs, arguments),
         Command::Verify { tables, repair } => verify::verify(pairs, &tables, repair),
+        Command::Finish { force } => finish::finish(pairs, force),
         Command::MaxwellBootstrap(arguments) => maxwell_bootstrap::bootstrap(pairs, *arguments),
         Command::Health => health::health(pairs),
         Command::Files { paths, output } => {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod entry;
+mod finish;
 mod health;
 mod inspect;
 mod logging;

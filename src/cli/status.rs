@@ -7,9 +7,11 @@ use crate::base::output::say;
 use crate::base::settings::Pairs;
 use crate::binlog::position::{Position, local_time};
 use crate::input::source::Backlog;
-use crate::run::config::{NamedPairs, source_settings, state_store};
+use crate::run::config::{NamedPairs, is_copy, source_settings, state_store};
+use crate::run::copy_command::CopyCommand;
 use crate::run::outcomes;
 use crate::state::Checkpoint;
+use crate::tables::ledger::{Ledger, TableRecord};
 
 pub fn status(pairs: &Pairs, as_json: bool) -> Result<()> {
     show(pairs, None, as_json)
@@ -46,12 +48,34 @@ fn show(pairs: &Pairs, pipeline: Option<&str>, as_json: bool) -> Result<()> {
     if let (Some(name), Some(facts)) = (pipeline, facts.as_object_mut()) {
         facts.shift_insert(0, "pipeline".into(), name.into());
     }
+    let tables = saved.delivered.stamp().filter(|_| is_copy(pairs)).map(|_| copied_tables(pairs)).transpose();
+    let records = tables.iter().flatten().flatten();
     if as_json {
+        let entry = |record: &TableRecord| {
+            let reason = Some(&record.obstacle).filter(|obstacle| !obstacle.is_empty());
+            json!({ "table": record.name.to_string(), "state": record.state.name(), "reason": reason })
+        };
+        if let Ok(Some(_)) = &tables {
+            facts["tables"] = records.map(entry).collect();
+        }
         say(&facts)?;
     } else {
         print_lines(&facts)?;
+        for TableRecord { name, state, obstacle, .. } in records {
+            say(format!("{:14} {name}{}{obstacle}", state.name(), if obstacle.is_empty() { "" } else { ": " }))?;
+        }
     }
-    backlog.map(drop)
+    backlog.map(drop).and(tables.map(drop))
+}
+
+fn copied_tables(pairs: &Pairs) -> Result<Vec<TableRecord>> {
+    let command = CopyCommand::new(pairs)?;
+    let mut target = command.context.connect()?;
+    if Ledger::exists(&mut *target)? {
+        Ledger::new(&command.context.config.client).records(&mut *target)
+    } else {
+        Ok(Vec::new())
+    }
 }
 
 fn measure_backlog(pairs: &Pairs, position: Option<&Position>) -> Result<Backlog> {

@@ -1,22 +1,16 @@
-//! `binferry verify`. The copy must move to the position of each comparison, so if no poller runs, it runs one.
+//! `binferry verify`. Only a repair writes, and only for that does it run a poller of its own.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::snapshot::table_name;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::base::output::say;
 use crate::base::settings::Pairs;
-use crate::base::stop::Stop;
-use crate::pipeline::metrics::{LoadStatus, SharedMetrics};
+use crate::pipeline::metrics::LoadStatus;
 use crate::pipeline::progress::Bar;
-use crate::pipeline::runtime;
-use crate::run::config;
-use crate::run::config::PollerConfig;
-use crate::run::pipeline::Pipeline;
-use crate::run::reporting::new_monitor;
+use crate::run::copy_command::CopyCommand;
 use crate::schema::sql::TableName;
-use crate::tables::CopyContext;
 use crate::tables::remedy::REPAIR_COPY;
 use crate::tables::verify::{Difference, RepairEnd, Verdict, Verifier};
 
@@ -24,36 +18,20 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 pub fn verify(pairs: &Pairs, tables: &[String], repairs: bool) -> Result<()> {
     let named = tables.iter().map(|text| table_name(text)).collect::<Result<Vec<_>>>()?;
-    let mut config = PollerConfig::new(pairs, true, false)?;
-    config.schedule.interval = Some(Duration::from_millis(200));
-    config.schedule.is_monitored = false;
-    let monitor = new_monitor(None, SharedMetrics::default(), &config.monitoring);
-    let stop = Stop::default();
-    let pipeline = Pipeline::new(config, &monitor, &stop)?;
-    let runtime = runtime::start()?;
-    let context = CopyContext::new(&config::copy_config(pairs)?, &pipeline.context(runtime.handle()));
-    let source = context.options.schema.server.clone().expect("a copy has a source");
-    let mut verifier = Verifier::new(context, source, &config::state_store(pairs)?, pipeline.config.schedule.retry)?;
+    let command = CopyCommand::new(pairs)?;
+    let mut verifier = command.verifier()?;
     let names = verifier.tables(&named)?;
-    let state = match pipeline.take_state() {
-        Err(error) if error.kind() == ErrorKind::Unavailable => return compare(&mut verifier, &names, repairs),
-        locked => locked?,
-    };
-    let outcome = std::thread::scope(|scope| {
-        let comparison = scope.spawn(|| {
-            let outcome = compare(&mut verifier, &names, repairs);
-            stop.request();
-            outcome
-        });
-        let polled = pipeline.run(state, runtime.handle());
-        stop.request();
-        polled.and(comparison.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    });
-    runtime::end(runtime);
-    outcome
+    match command.take_state()? {
+        Some(state) if repairs => command.beside_poller(state, || compare(&mut verifier, &names, repairs)),
+        state => {
+            verifier.has_poller = state.is_none();
+            drop(state);
+            compare(&mut verifier, &names, repairs)
+        }
+    }
 }
 
-fn compare(verifier: &mut Verifier, names: &[TableName], repairs: bool) -> Result<()> {
+pub(super) fn compare(verifier: &mut Verifier, names: &[TableName], repairs: bool) -> Result<()> {
     let mut differing = 0;
     let mut unrepaired = 0;
     for (number, name) in (1..).zip(names) {
@@ -79,7 +57,10 @@ fn compare(verifier: &mut Verifier, names: &[TableName], repairs: bool) -> Resul
         (_, true) if unrepaired == 0 => Err(Error::lasting(format!("{summary} differed, and each is equal now"))),
         (_, true) => Err(Error::lasting(format!(
             "{summary} differed, and the repair has failed for {unrepaired}; see that only binferry writes to the copy, \
-             and what `binferry check` says of cascades"
+             and what `binferry status` says"
+        ))),
+        (_, false) if verifier.is_behind => Err(Error::lasting(format!(
+            "the copy is behind its source, and differs in {summary}; run binferry, and verify beside it or after it"
         ))),
         (_, false) => Err(Error::lasting(format!("the copy differs in {summary}")).with_remedy(REPAIR_COPY)),
     }

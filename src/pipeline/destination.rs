@@ -62,8 +62,8 @@ pub trait Destination: BatchConsumer {
         Ok(WantedLoad::Unknown)
     }
 
-    /// Whether the rest of a load that has begun would be passed over.
-    fn has_given_up_load(&self, _table: &TableName) -> bool {
+    /// Whether the rest of a load would be passed over or refused.
+    fn has_given_up_load(&self, _table: &TableName, _has_begun: bool) -> bool {
         false
     }
 }

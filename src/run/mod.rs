@@ -3,6 +3,7 @@
 mod backlog_watcher;
 pub mod check;
 pub mod config;
+pub mod copy_command;
 mod coverage;
 pub mod dry_run;
 mod holding;

@@ -216,9 +216,10 @@ impl<'a> Poller<'a> {
         }
     }
 
-    /// Whoever runs a single pass learns of a failed request from its exit code.
+    /// Whoever runs a single pass learns of a failed request or a parked table from its exit code.
     fn report_failed_load(&mut self) -> Result<()> {
-        self.loader.failure.take().map_or(Ok(()), Err)
+        let parked = self.metrics.lock().parked.clone().map(Error::lasting);
+        self.loader.failure.take().or(parked).map_or(Ok(()), Err)
     }
 
     pub fn confirmed(&self) -> &ResumePoint {

@@ -10,7 +10,7 @@ use super::outcomes;
 use super::pipeline::{Flags, Pipeline, after_rotation};
 use super::reporting::{Reporting, new_monitor};
 use super::signals::stop_on_signals;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Cause, Error, Result};
 use crate::base::memory;
 use crate::base::settings::Pairs;
 use crate::base::stop::Stop;
@@ -57,7 +57,7 @@ struct Supervisor {
 
 impl Supervisor {
     /// A poller that fails is started again, as a process of its own would be. A replay is not, since it would send
-    /// everything again.
+    /// everything again. Nor is one that was fenced, since it would fence its successor in turn.
     fn keep_running(&self, pairs: &Pairs, monitor: &Monitor) -> Result<()> {
         const PAUSE: Duration = Duration::from_secs(30);
         PipelineLabel { name: monitor.name.clone(), metrics: Some(monitor.metrics.clone()) }.apply();
@@ -77,7 +77,7 @@ impl Supervisor {
             let Err(error) = outcome else { return Ok(()) };
             log::error!("{error}");
             monitor.metrics.lock().note_failure(error.to_string());
-            if self.flags.once || !saves_state || self.stop.is_requested() {
+            if self.flags.once || !saves_state || *error.cause() == Cause::Fenced || self.stop.is_requested() {
                 return Err(error);
             }
             log::info!("starting again in {} s", PAUSE.as_secs());

@@ -123,7 +123,10 @@ pub(super) fn altered(
 fn summarize(old: &TableDef, columns: &[NewColumn], steps: &[&Alteration], converts: bool) -> AlterSummary {
     let origin = |column: &NewColumn| {
         let spec = steps.iter().rev().filter_map(|step| step.column()).find(|spec| column.is_named(&spec.name));
+        let sets_default =
+            |step: &&Alteration| matches!(step, Alteration::SetDefault { name, .. } if column.is_named(name));
         match column.old_position.map(|position| old.columns[position].name.clone()) {
+            None if steps.iter().any(sets_default) => ColumnOrigin::Added(ColumnDefault::Expression),
             None => ColumnOrigin::Added(spec.map_or(ColumnDefault::Expression, |spec| spec.default.clone())),
             Some(name) if spec.is_some_and(|spec| spec.is_unsigned_fraction) => ColumnOrigin::Clipped(name),
             Some(name) if spec.is_some() || converts && column.definition.charset.is_some() => {

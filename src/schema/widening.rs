@@ -19,7 +19,11 @@ impl ValueType<'_> {
     }
 
     pub fn has_characters_of(self, old: Self) -> bool {
-        self.charset == old.charset || self.charset == Some(Charset::Utf8mb4) && old.charset != Some(Charset::Binary)
+        match (old.charset, self.charset) {
+            (Some(Charset::Binary), new) => new == Some(Charset::Binary),
+            (Some(Charset::Utf8mb3), Some(Charset::Utf8)) | (_, Some(Charset::Utf8mb4)) => true,
+            (old, new) => old == new,
+        }
     }
 
     /// Whether it takes every value of the old type unconverted.

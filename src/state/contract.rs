@@ -26,8 +26,9 @@ pub trait StateStore: Send + Sync {
     /// Its name in messages, without secrets.
     fn describe(&self) -> String;
 
-    /// Makes the store if need be, and begins an epoch. From then on no earlier writer's write lands. While another
-    /// process has the state, a store may refuse with an error of the kind `Unavailable`.
+    /// Makes the store if need be, and begins an epoch. While another process has the state, it refuses with an error
+    /// of the kind `Unavailable`. A store may give up on a holder that it no longer hears from. No write of that one's
+    /// lands from then on: each fails with `ResourceBusy`.
     fn take(&self) -> Result<Box<dyn Writer>>;
 
     /// Fails with `NotFound` if there is no such blob.
@@ -47,7 +48,8 @@ pub trait StateStore: Send + Sync {
         Ok(())
     }
 
-    /// A folder on this machine that only this state's users reach. The spool and the socket for `verify` go there.
+    /// A folder on this machine that only this state's users reach. The spool goes there, and the socket without which
+    /// `verify` cannot reach a poller.
     fn local_folder(&self) -> Option<&Path> {
         None
     }

@@ -4,12 +4,16 @@ use std::fmt::Display;
 use std::io;
 
 use super::contract::StateStore;
-use crate::base::error::{Error, Remedy};
+use crate::base::error::{Cause, Error, Remedy};
 
 const MEND_STATE_DISK: Remedy =
     Remedy::new("The saved state is unchanged; mend the disk or set another STATE_DIR, and run binferry again");
 
 pub fn cannot_write(place: impl Display, error: &io::Error) -> Error {
+    if error.kind() == io::ErrorKind::ResourceBusy {
+        return Error::lasting(format!("another binferry has taken {place} over, so this one stops"))
+            .caused_by(Cause::Fenced);
+    }
     let remedy = match error.kind() {
         io::ErrorKind::PermissionDenied => use_writable_state(rustix::process::geteuid().as_raw()),
         _ => MEND_STATE_DISK,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::apply::{Applier, Identity};
 use super::context::CopyContext;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::schema::Schema;
 use crate::state::{Checkpoint, Stamp};
 
@@ -15,6 +15,9 @@ pub fn check(context: &CopyContext, saved: &Checkpoint) -> Result<String> {
     let mut session = Applier::connect(context, &stamp, schema)?;
     session.judge_position(&Identity { stamp, run: String::new(), has_claimed: false }, false)?;
     let tables = session.try_all()?;
+    if let Some(parked) = session.describe_parked() {
+        return Err(Error::lasting(parked));
+    }
     let mut finding =
         format!("{}, with {tables} table{}", context.config.target.describe(), if tables == 1 { "" } else { "s" });
     if let incomplete @ 1.. = session.incomplete_count() {

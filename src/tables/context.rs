@@ -6,8 +6,9 @@ use tokio::runtime::Handle;
 
 use super::feed::Layouts;
 use super::ledger::Ledger;
+use super::model::Renames;
 use super::source::Source;
-use super::target::{Target, TargetConfig};
+use super::target::{Cast, Target, TargetConfig};
 use crate::base::error::Result;
 use crate::input::options::ReadOptions;
 use crate::pipeline::destination::RunContext;
@@ -26,6 +27,12 @@ pub struct CopyConfig {
     /// Stands for the settings of filters and masks.
     pub rules: String,
     pub layouts: Layouts,
+    pub renames: Renames,
+    pub casts: Vec<Cast>,
+    /// The user has made the tables, and their definitions are never changed.
+    pub keeps_definitions: bool,
+    /// The source's.
+    pub address: String,
 }
 
 #[derive(Clone)]
@@ -43,12 +50,17 @@ impl CopyContext {
     }
 
     pub fn connect(&self) -> Result<Box<dyn Target>> {
-        self.config.target.connect(&self.runtime, &self.options.warnings)
+        self.config.target.connect(&self.runtime, &self.options)
     }
 
     /// A source that is a copy itself has a ledger, which must not land on this one.
     pub fn is_copied(&self, name: &TableName, schema: &Schema) -> bool {
-        self.options.policy.filter.for_table(name, schema.folds_case()).is_some()
-            && !Ledger::has_table_named(&name.table)
+        self.options.policy.filter.by_settings(name, schema.folds_case()).is_some()
+            && name.database != Ledger::database()
+    }
+
+    /// The table's name on the target.
+    pub fn place(&self, name: &TableName) -> TableName {
+        self.config.renames.place(name)
     }
 }

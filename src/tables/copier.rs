@@ -3,16 +3,15 @@
 //! A commit lies only at a resume point, so it holds whole transactions. The checkpoint is saved after it. A crash
 //! between the two leaves the target ahead, and the next run passes over what that has.
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::apply::{Applier, Identity, Outcome, Rejection, Setback};
+use super::apply::{Applier, Identity, LoadPlanner, Outcome, Rejection, Setback};
 use super::context::CopyContext;
 use super::feed::{Instruction, TableEffect};
-use super::remedy::EXCLUDE_FROM_COPY;
+use super::ledger::State;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::random;
-use crate::binlog::position::Coordinates;
+use crate::binlog::position::{Coordinates, GtidSet};
 use crate::change::Operation;
 use crate::pipeline::checkpointer::Checkpointer;
 use crate::pipeline::destination::{Destination, WantedLoad};
@@ -38,14 +37,15 @@ pub struct Copier {
     setback: Option<Setback>,
     /// What the next session must see to first.
     rejection: Option<Rejection>,
-    /// The tables of which the target has refused a load in this run.
-    refused_loads: HashSet<TableName>,
+    planner: LoadPlanner,
 }
 
 struct Open {
     session: Applier,
     /// The target has the changes up to here, and the stream is not there yet.
     ahead_at: Option<Coordinates>,
+    /// The transactions that the target had when the session began, if the checkpoint was behind it.
+    applied: GtidSet,
     uncommitted: Uncommitted,
 }
 
@@ -78,7 +78,7 @@ impl Copier {
             open: None,
             setback: None,
             rejection: None,
-            refused_loads: HashSet::new(),
+            planner: LoadPlanner::default(),
         }
     }
 
@@ -96,11 +96,21 @@ impl Copier {
             session.commit()?;
             self.rejection = None;
         }
-        let stored = &session.position;
+        let stored = session.position.clone();
+        let has_more = stored.stamp.commits > self.identity.stamp.commits;
+        // Coordinates mean nothing in another server's log.
+        let is_elsewhere =
+            has_more && stored.server_id.zip(confirmed.server_id).is_some_and(|(theirs, ours)| theirs != ours);
+        if has_more && confirmed.position().is_none() || is_elsewhere && !self.context.options.reader.resumes_by_gtid {
+            session.reload_all("the state is older than the target, and does not tell which changes that has");
+            session.commit()?;
+        }
         let is_ahead =
-            stored.stamp.commits > self.identity.stamp.commits && Some(stored.coordinates) > coordinates_of(confirmed);
+            has_more && !is_elsewhere && coordinates_of(confirmed).is_some_and(|ours| stored.coordinates > ours);
+        self.context.metrics.lock().parked = session.describe_parked();
         self.open = Some(Open {
             ahead_at: is_ahead.then_some(stored.coordinates),
+            applied: if has_more { stored.gtids } else { GtidSet::default() },
             session,
             uncommitted: Uncommitted::default(),
         });
@@ -115,12 +125,8 @@ impl Copier {
             Setback::Failed(error) => return self.waiter.pause_after(error),
             Setback::Rejected(rejection) => rejection,
         };
-        if let Some(name) = rejection.tables.first().filter(|_| rejection.is_of_load)
-            && !self.refused_loads.insert(name.clone())
-        {
-            let problem = format!("the target cannot hold {name}: {}", rejection.reason);
-            return Err(Error::lasting(problem).with_remedy(EXCLUDE_FROM_COPY));
-        }
+        let now = self.context.options.clock.now();
+        rejection.tables.iter().for_each(|name| self.planner.note_parked(name, now));
         self.rejection = Some(rejection);
         Ok(())
     }
@@ -141,7 +147,7 @@ impl Copier {
     }
 
     fn open(&mut self) -> Result<&mut Open> {
-        self.open.as_mut().ok_or_else(|| Error::unavailable("the target's session has ended"))
+        self.open.as_mut().ok_or_else(ended)
     }
 
     fn save(&mut self) -> Result<()> {
@@ -156,8 +162,13 @@ impl Copier {
         if session.needs_commit() {
             if open.ahead_at.is_none() {
                 session.position.advance(points.last().unwrap_or(self.checkpointer.confirmed()));
+                session.position.gtids.merge(&open.applied);
             }
+            let has_changed_tables = session.has_changed_tables();
             session.commit()?;
+            if has_changed_tables {
+                self.context.metrics.lock().parked = session.describe_parked();
+            }
             self.waiter.succeeded();
         }
         if open.ahead_at.is_none() {
@@ -211,7 +222,7 @@ impl Copier {
     }
 
     fn take_instruction(&mut self, name: &TableName, instruction: Instruction) -> Outcome<()> {
-        if matches!(instruction, Instruction::BeginLoad { .. }) {
+        if matches!(instruction, Instruction::BeginLoad { .. } | Instruction::EndLoad) {
             self.commit_before_ddl()?;
         }
         let Open { session, uncommitted, .. } = self.open()?;
@@ -223,7 +234,12 @@ impl Copier {
             Instruction::BeginLoad { shape, cascades, remakes_table } => {
                 session.begin_load(name, *shape, cascades, remakes_table)?
             }
-            Instruction::EndLoad => session.end_load(name)?,
+            Instruction::EndLoad => {
+                session.end_load(name)?;
+                if session.state_of(name) == Some(State::Complete) {
+                    self.planner.note_ended(name, self.context.options.clock.now());
+                }
+            }
             Instruction::BeginRepair(condition) => session.begin_repair(name, &condition)?,
             Instruction::EndRepair => session.end_repair(),
         }
@@ -270,6 +286,10 @@ impl Copier {
         let now = self.context.options.clock.now();
         let open = self.open()?;
         open.ahead_at.take_if(|ahead_at| point.is_new_history || coordinates_of(&point) >= Some(*ahead_at));
+        // A history that begins anew gives out its GTIDs again.
+        if point.is_new_history && point.progress.sent_elsewhere.is_empty() {
+            open.applied = GtidSet::default();
+        }
         open.uncommitted.points.push(point);
         let is_due = now - *open.uncommitted.since.get_or_insert(now) >= COMMIT_INTERVAL;
         if must_save || is_due || open.session.has_changed_tables() {
@@ -280,6 +300,10 @@ impl Copier {
         }
         Ok(())
     }
+}
+
+fn ended() -> Error {
+    Error::unavailable("the target's session has ended")
 }
 
 fn coordinates_of(point: &ResumePoint) -> Option<Coordinates> {
@@ -323,8 +347,8 @@ impl Destination for Copier {
     /// After a failover, only GTIDs tell what the target has already.
     fn begin_pass(&mut self, resumes_by_gtid: bool) -> ResumePoint {
         let mut start = self.checkpointer.begin_pass(resumes_by_gtid);
-        if let Some(open) = self.open.as_ref().filter(|open| resumes_by_gtid && open.ahead_at.is_some()) {
-            start.progress.sent_elsewhere.merge(&open.session.position.gtids);
+        if let Some(open) = self.open.as_ref().filter(|_| resumes_by_gtid) {
+            start.progress.sent_elsewhere.merge(&open.applied);
         }
         start
     }
@@ -363,13 +387,16 @@ impl Destination for Copier {
         if self.has_failed() { self.mend().map(|()| true) } else { Ok(false) }
     }
 
-    fn has_given_up_load(&self, table: &TableName) -> bool {
-        self.open.as_ref().is_some_and(|open| open.session.is_pending(table))
+    fn has_given_up_load(&self, table: &TableName, has_begun: bool) -> bool {
+        let state = self.open.as_ref().and_then(|open| open.session.state_of(table));
+        state.is_some_and(|state| state == State::Parked || has_begun && state.is_pending())
     }
 
     fn wanted_load(&mut self) -> Result<WantedLoad> {
         self.guarded(|this| {
-            let request = this.open()?.session.next_load()?;
+            let open = this.open.as_mut().ok_or_else(ended)?;
+            let request = open.session.next_load(&mut this.planner)?;
+            this.context.metrics.lock().parked = open.session.describe_parked();
             this.commit()?;
             this.open()?.session.rest();
             Ok(request.map_or(WantedLoad::Nothing, WantedLoad::Table))

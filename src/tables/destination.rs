@@ -13,7 +13,7 @@ use crate::state::{Checkpoint, Delivered, StateStore};
 
 impl DestinationConfig for CopyConfig {
     fn format(&self) -> Box<dyn AnyFormat> {
-        Box::new(CopyFormat { layouts: self.layouts.clone(), keeps_charsets: self.target.keeps_values() })
+        Box::new(CopyFormat { layouts: self.layouts.clone(), keeps_charsets: self.target.keeps_charsets() })
     }
 
     fn can_be_held(&self) -> bool {

@@ -1,55 +1,64 @@
 //! From MariaDB 11, updates and deletes are logged without their generated columns. The source works the values out
 //! again from the logged row, in variables of the columns' types. It reads no table, so they are those of that moment.
+//! An expression that depends on the session cannot be worked out so. Its value is read from the source's row, which
+//! counts only while that has the logged inputs.
 
 use super::model::{Cell, Column, Shape, Tuple, groups, write_value};
 use super::source::Source;
 use super::target::Spelling;
-use super::target::mysql::{MySqlSpelling, declared_type, select_list, selected_values};
+use super::target::mysql::{MySqlSpelling, declared_type, select_list, selected_values, write_exact_match};
 use crate::base::error::{ErrorKind, Result};
 use crate::binlog::format::Flavour;
 use crate::input::source::server::Answer;
 use crate::schema::sql::ddl::DataType;
-use crate::schema::sql::quote_identifier;
+use crate::schema::sql::{TableName, quote_identifier};
 
 pub struct Generator<'a> {
     shape: &'a Shape,
     inputs: Vec<usize>,
     outputs: Vec<&'a Column>,
-    /// Computes and selects the outputs.
-    evaluation: String,
+    /// Computes and selects the outputs. `None` if they must be read.
+    evaluation: Option<String>,
 }
 
 impl<'a> Generator<'a> {
-    /// `None` if an expression is not known, or a value that it needs is masked.
+    /// `None` if a value that it needs is masked, or if it needs a key and has none.
     pub fn new(shape: &'a Shape) -> Option<Self> {
-        let outputs: Vec<_> = shape.columns.iter().filter(|column| is_computed(column)).collect();
+        let outputs: Vec<_> = shape.columns.iter().filter(|column| column.is_computed()).collect();
         let is_input = |name: &str| outputs.iter().any(|output| output.is_computed_from(name));
         let is_plain_input =
-            |&position: &usize| is_input(&shape.columns[position].name) && !is_computed(&shape.columns[position]);
+            |&position: &usize| is_input(&shape.columns[position].name) && !shape.columns[position].is_computed();
         let inputs: Vec<_> = (0..shape.columns.len()).filter(is_plain_input).collect();
         let is_masked = shape.columns_at(&inputs).iter().chain(&outputs).any(|column| column.mask.is_some());
         if is_masked || outputs.is_empty() || shape.hidden.iter().any(|name| is_input(name)) {
             return None;
         }
-        let mut evaluation = String::new();
-        for output in &outputs {
-            evaluation += &format!(
-                "SET {} = {};",
-                quote_identifier(&output.name),
-                output.generation.as_ref()?.expression.as_ref()?
-            );
-        }
-        evaluation += &format!("SELECT {};", select_list(&outputs));
-        Some(Self { shape, inputs, outputs, evaluation })
+        let assignment = |output: &&Column| {
+            let expression = output.generation.as_ref()?.expression.as_ref().filter(|_| shape.can_compute(output))?;
+            Some(format!("SET {} = {expression};", quote_identifier(&output.name)))
+        };
+        let evaluation = outputs.iter().map(assignment).collect::<Option<String>>();
+        let evaluation = evaluation.map(|assignments| format!("{assignments}SELECT {};", select_list(&outputs)));
+        let key = shape.columns_at(&shape.key);
+        let has_key = !key.is_empty() && key.iter().all(|column| column.mask.is_none() && !column.is_computed());
+        (evaluation.is_some() || has_key).then_some(Self { shape, inputs, outputs, evaluation })
     }
 
-    /// The rows with their absent cells filled. `None` if the source refuses to compute them.
-    pub fn fill(&self, source: &mut dyn Source, rows: &[Tuple]) -> Result<Option<Vec<Vec<u8>>>> {
+    /// If not, a row as it was before a change keeps its absent cells.
+    pub fn knows_former_values(&self) -> bool {
+        self.evaluation.is_some()
+    }
+
+    /// The rows with their absent cells filled. `None` if the source refuses to compute them, or has changed since.
+    pub fn fill(&self, source: &mut dyn Source, name: &TableName, rows: &[Tuple]) -> Result<Option<Vec<Vec<u8>>>> {
         const BYTES_AT_ONCE: usize = 32 << 10;
         let mut filled = Vec::new();
         for group in groups(rows, BYTES_AT_ONCE) {
             let connection = source.catalog()?.connection();
-            let program = self.program(group);
+            let program = match &self.evaluation {
+                Some(evaluation) => self.program(evaluation, group),
+                None => self.lookups(name, group),
+            };
             // The server would only close the connection, at each try.
             if group.len() == 1
                 && connection.value("SELECT @@max_allowed_packet")?.parse().is_ok_and(|most| program.len() >= most)
@@ -61,7 +70,7 @@ impl<'a> Generator<'a> {
                 let mut computed = selected_values(&self.outputs, packet)?.into_iter();
                 let mut whole = Vec::new();
                 for (column, cell) in self.shape.columns.iter().zip(row.cells()) {
-                    match is_computed(column).then(|| computed.next()).flatten() {
+                    match column.is_computed().then(|| computed.next()).flatten() {
                         Some(value) if cell == Cell::Absent => write_value(value, &mut whole),
                         _ => cell.write(&mut whole),
                     }
@@ -77,7 +86,24 @@ impl<'a> Generator<'a> {
         Ok(Some(filled).filter(|filled| filled.len() == rows.len()))
     }
 
-    fn program(&self, rows: &[Tuple]) -> Vec<u8> {
+    /// Each finds one row at most, so all are found if the count is right.
+    fn lookups(&self, name: &TableName, rows: &[Tuple]) -> Vec<u8> {
+        let mut sql = b"BEGIN NOT ATOMIC ".to_vec();
+        for row in rows {
+            sql.extend_from_slice(
+                format!("SELECT {} FROM {} WHERE TRUE", select_list(&self.outputs), name.quoted()).as_bytes(),
+            );
+            for &position in self.shape.key.iter().chain(&self.inputs) {
+                sql.extend_from_slice(b" AND ");
+                write_exact_match(&self.shape.columns[position], row.cell(position), &mut sql);
+            }
+            sql.push(b';');
+        }
+        sql.extend_from_slice(b"END");
+        sql
+    }
+
+    fn program(&self, evaluation: &str, rows: &[Tuple]) -> Vec<u8> {
         let mut sql = b"BEGIN NOT ATOMIC ".to_vec();
         for column in self.shape.columns_at(&self.inputs).iter().chain(&self.outputs) {
             sql.extend_from_slice(
@@ -91,18 +117,11 @@ impl<'a> Generator<'a> {
                 MySqlSpelling.write_literal(column, row.cell(position), &mut sql);
                 sql.push(b';');
             }
-            sql.extend_from_slice(self.evaluation.as_bytes());
+            sql.extend_from_slice(evaluation.as_bytes());
         }
         sql.extend_from_slice(b"END");
         sql
     }
-}
-
-/// The period columns of a versioned table count as generated, and are always in the log.
-fn is_computed(column: &Column) -> bool {
-    column.generation.as_ref().is_some_and(|generation| {
-        !generation.expression.as_deref().is_some_and(|expression| ["ROW START", "ROW END"].contains(&expression))
-    })
 }
 
 /// The source rounds a `FLOAT(M,D)` as it stores it.

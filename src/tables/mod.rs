@@ -6,6 +6,7 @@ mod context;
 mod copier;
 mod destination;
 mod feed;
+pub mod finish;
 mod generated;
 pub mod hold;
 pub mod ledger;

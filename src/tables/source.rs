@@ -110,7 +110,7 @@ impl Source for ServerSource {
     fn details(&mut self, name: &TableName) -> Result<Details> {
         let connection = self.catalog()?.connection();
         let columns = connection.rows(&format!(
-            "SELECT column_name, collation_name, generation_expression FROM information_schema.columns WHERE {}",
+            "SELECT column_name, collation_name, generation_expression, column_type FROM information_schema.columns WHERE {}",
             naming(name)
         ))?;
         let parts = connection.rows(&format!(
@@ -130,11 +130,11 @@ impl Source for ServerSource {
             Some(Index::new(rows[0].first()?, IndexKind::Plain, rows.iter().map(part).collect::<Option<_>>()?))
         };
         let indexes = parts.chunk_by(|a, b| a.first() == b.first()).filter_map(index).collect();
-        Ok(Details {
-            collations: pairs(1),
-            expressions: pairs(2),
-            plain_indexes: (!columns.is_empty()).then_some(indexes),
-        })
+        // An expression sees the zeros that such a column is shown with.
+        let has_zerofill = columns.iter().any(|row| row.last().is_some_and(|declared| declared.ends_with("zerofill")));
+        let mut expressions: Vec<(String, String)> = pairs(2);
+        expressions.retain(|(_, expression)| !has_zerofill || expression.starts_with("ROW "));
+        Ok(Details { collations: pairs(1), expressions, plain_indexes: (!columns.is_empty()).then_some(indexes) })
     }
 }
 

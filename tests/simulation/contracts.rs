@@ -18,11 +18,10 @@ fn each_store(test: impl Fn(&SharedStore)) {
         let folder = tempfile::tempdir().unwrap();
         let given = std::env::var(format!("TEST_STORE_{}", kind.scheme.to_uppercase()));
         let url = given.unwrap_or(format!("{}://{}", kind.scheme, folder.path().display()));
+        println!("the store {}", kind.scheme);
         test(&(kind.open)(&url.parse().unwrap(), &crate::base::random::id()).unwrap());
     }
-    for fences in [false, true] {
-        test(&(Arc::new(ModelStore { actor: new_actor(&new_world(1)), fences }) as _));
-    }
+    test(&(Arc::new(ModelStore { actor: new_actor(&new_world(1)), fences: false }) as _));
 }
 
 fn replace(writer: &dyn Writer, name: &str, text: &str) -> std::io::Result<()> {
@@ -71,10 +70,8 @@ fn a_replacement_that_fails_halfway_leaves_the_former_blob() {
 fn only_one_writer_writes() {
     each_store(|store| {
         let first = store.take().unwrap();
-        match store.take() {
-            Ok(_second) => assert!(replace(&*first, "a", "late").is_err() && text(store, "a").is_none()),
-            Err(refusal) => assert_eq!(refusal.kind(), crate::ErrorKind::Unavailable),
-        }
+        assert_eq!(store.take().err().unwrap().kind(), crate::ErrorKind::Unavailable);
+        replace(&*first, "a", "first").unwrap();
         drop(first);
         replace(&*store.take().unwrap(), "a", "next").unwrap();
     });

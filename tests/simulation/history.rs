@@ -106,8 +106,9 @@ fn run_process(shared: &Shared, is_once: bool) -> Option<Error> {
     let error = outcome.err()?;
     let was_taken_over =
         error.message().contains("over, so this one stops") && world.has_had("a second process that takes over");
-    // Before the first GTID, nothing tells a replica's log from one that was reset.
-    let has_lost_its_way = world.has_had("a failover") && error.message().contains("GTIDs read so far: none");
+    // Before the first GTID, nothing tells a replica's log from one that was reset, nor what a purged file held.
+    let has_lost_its_way = world.has_had("a failover") && error.message().contains("GTIDs read so far: none")
+        || world.has_had("a purge") && error.message().contains("no GTIDs show");
     if *error.cause() == Cause::UnreadableLog && (world.has_had("a purge of unread logs") || has_lost_its_way) {
         world.note("a gap");
     } else if !(error.message().contains("injected") || error.kind() == ErrorKind::Unavailable || was_taken_over) {

@@ -19,6 +19,8 @@ mod world;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+const MOST_FAILURES: usize = 20;
+
 fn knob(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
@@ -27,13 +29,18 @@ fn knob(name: &str, default: u64) -> u64 {
 fn no_history_breaks_a_promise() {
     let (first, count) = (knob("SEED", 1), knob("HISTORIES", 2000));
     let (seeds, events) = (Mutex::new(first..first + count), Mutex::new(BTreeMap::<_, u64>::new()));
+    let failed = Mutex::new(Vec::new());
     let next_seed = || seeds.lock().unwrap().next();
     let work = || {
         while let Some(seed) = next_seed() {
             let outcome = history::run(seed);
             if let Some(breach) = outcome.breach {
-                *seeds.lock().unwrap() = 0..0;
-                panic!("{}\nSEED={seed} HISTORIES=1 replays this: {breach}", outcome.steps.join("\n"));
+                println!("SEED={seed} HISTORIES=1 replays this, in {} steps: {breach:.300}", outcome.steps.len());
+                let mut failed = failed.lock().unwrap();
+                failed.push(outcome.steps);
+                if failed.len() >= MOST_FAILURES {
+                    *seeds.lock().unwrap() = 0..0;
+                }
             }
             outcome.events.iter().for_each(|(name, count)| *events.lock().unwrap().entry(*name).or_default() += count);
         }
@@ -41,6 +48,9 @@ fn no_history_breaks_a_promise() {
     std::thread::scope(|scope| {
         (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
     });
+    if let Some(shortest) = failed.into_inner().unwrap().iter().min_by_key(|steps| steps.len()) {
+        panic!("{}", shortest.join("\n"));
+    }
     let events = events.into_inner().unwrap();
     println!("{count} histories: {events:#?}");
     let missing: Vec<_> = world::EVENTS.iter().filter(|name| !events.contains_key(*name)).collect();

@@ -56,6 +56,10 @@ fn destination(actor: &Actor, plan: Plan) -> Box<dyn DestinationConfig> {
         takes_over: false,
         rules: String::new(),
         layouts: Default::default(),
+        renames: Default::default(),
+        casts: Vec::new(),
+        keeps_definitions: false,
+        address: "the model".into(),
     })
 }
 

@@ -106,6 +106,9 @@ fn check_copy(world: &World, has_caught_up: bool) -> Result<(), String> {
     if complete_tables(copied).len() < TABLES.len() {
         return Err(format!("only {:?} are complete", complete_tables(copied)));
     }
+    if copied.len() > TABLES.len() + 2 {
+        return Err("a hidden table is left".into());
+    }
     world.server.tables().values().try_for_each(|table| compare(copied, table))
 }
 

@@ -40,7 +40,7 @@ impl Blobs {
 
 pub struct ModelStore {
     pub actor: Actor,
-    /// A later process takes the state from an earlier one, and is not refused.
+    /// It gives up on a holder as soon as another process comes.
     pub fences: bool,
 }
 
@@ -92,11 +92,9 @@ impl ModelWriter {
     fn write(&self, call: &str, change: impl FnOnce(&mut Blobs)) -> io::Result<()> {
         let if_mine = |world: &mut World| {
             let is_mine = world.blobs.epoch == self.epoch;
-            is_mine
-                .then(|| change(&mut world.blobs))
-                .ok_or_else(|| Error::lasting("injected: the state was taken over"))
+            Ok(is_mine.then(|| change(&mut world.blobs)))
         };
-        self.actor.write(call, if_mine).map_err(io::Error::other)
+        self.actor.write(call, if_mine).map_err(io::Error::other)?.ok_or(io::ErrorKind::ResourceBusy.into())
     }
 }
 

@@ -1,17 +1,17 @@
 //! A copy's target in memory, with transactions. It spells SQL so that the few statements of a copy split at spaces.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
 use super::promises;
 use super::world::{Actor, Kind, World};
 use crate::base::error::{Error, Result};
-use crate::change::Warnings;
+use crate::input::options::ReadOptions;
 use crate::schema::sql::TableName;
 use crate::tables::model::{Cell, Column, Migration, Shape, Tuple};
-use crate::tables::target::{Attempt, Failure, Spelling, Target, TargetConfig};
+use crate::tables::target::contract::Definition;
+use crate::tables::target::{Additions, Attempt, Failure, HIDDEN_PREFIX, Replacement, Spelling, Target, TargetConfig};
 
 pub type Tables = BTreeMap<String, Table>;
 
@@ -40,11 +40,11 @@ impl TargetConfig for Actor {
         "the model".into()
     }
 
-    fn keeps_values(&self) -> bool {
+    fn keeps_charsets(&self) -> bool {
         true
     }
 
-    fn connect(&self, _runtime: &Handle, _warnings: &Arc<Warnings>) -> Result<Box<dyn Target>> {
+    fn connect(&self, _runtime: &Handle, _options: &ReadOptions) -> Result<Box<dyn Target>> {
         drop(self.ask("connects to the target")?);
         Ok(Box::new(Session { actor: self.clone(), lock: None, written: None }))
     }
@@ -83,6 +83,11 @@ impl Table {
     }
 }
 
+/// The name of a hidden table is random, and so must not be in the steps.
+fn shown(table: &str) -> &str {
+    if table.starts_with(HIDDEN_PREFIX) { "a hidden table" } else { table }
+}
+
 fn missing(name: &str) -> Failure {
     Failure::Rejected(format!("there is no table {name}"))
 }
@@ -108,7 +113,15 @@ impl Session {
     }
 
     fn table(&mut self, verb: &str, name: &str) -> Attempt<&mut Table> {
-        self.tables(&format!("{verb} {name}"))?.get_mut(name).ok_or_else(|| missing(name))
+        self.tables(&format!("{verb} {}", shown(name)))?.get_mut(name).ok_or_else(|| missing(name))
+    }
+
+    fn move_table(&mut self, from: &TableName, to: &TableName) -> Attempt<()> {
+        self.define(&format!("shows {to}"), |tables| {
+            let table = tables.remove(&from.table).ok_or_else(|| missing(&from.table))?;
+            tables.insert(to.table.clone(), table);
+            Ok(())
+        })
     }
 
     fn define(&mut self, call: &str, change: impl FnOnce(&mut Tables) -> Attempt<()>) -> Attempt<()> {
@@ -159,12 +172,6 @@ impl Target for Session {
                 let assign =
                     |row: &mut Vec<String>| assignments.iter().for_each(|(at, value)| row[*at] = value.concat());
                 Ok(table.rows.iter_mut().filter(|row| is_meant(row)).map(assign).fold(0, |count, ()| count + 1))
-            }
-            ["TRUNCATE", name] => self
-                .define(sql, |tables| tables.get_mut(name).map(|table| table.rows.clear()).ok_or_else(|| missing(name)))
-                .map(|()| 0),
-            ["DROP", "TABLE", "IF", "EXISTS", name] => {
-                self.define(sql, |tables| Ok(_ = tables.remove(name))).map(|()| 0)
             }
             _ => panic!("the model does not know {sql}"),
         }
@@ -238,13 +245,34 @@ impl Target for Session {
         Ok(strange)
     }
 
-    fn delete_equal(&mut self, name: &TableName, _shape: &Shape, row: Tuple, count: u64) -> Attempt<u64> {
-        let (table, row) = (self.table("deletes from", &name.table)?, texts(row));
-        Ok(table.rows.extract_if(.., |known| *known == row).take(count as usize).count() as u64)
+    fn equal_rows(&self, _name: &TableName, shape: &Shape, row: Tuple, _count: u64) -> Vec<u8> {
+        // No two rows have the same version.
+        let terms = shape.columns.iter().zip(texts(row)).map(|(column, text)| format!("{} = '{text}'", column.name));
+        format!("WHERE {}", terms.collect::<Vec<_>>().join(" AND ")).into()
     }
 
-    fn column_names(&mut self, name: &TableName) -> Attempt<Vec<String>> {
-        Ok(self.read(|tables| tables.get(&name.table).map(|table| table.columns.clone()).unwrap_or_default())?)
+    fn describe(&mut self, name: &TableName) -> Attempt<Option<Definition>> {
+        Ok(self.read(|tables| tables.get(&name.table).map(|_| Definition::default()))?)
+    }
+
+    fn definition_for(&mut self, _shape: &Shape) -> Attempt<Definition> {
+        Ok(Definition::default())
+    }
+
+    fn is_watched(&mut self, name: &TableName) -> Attempt<bool> {
+        Ok(name.table == "b")
+    }
+
+    fn additions(&mut self, name: &TableName, _own: &Shape) -> Attempt<Additions> {
+        Ok(if self.is_watched(name)? { Additions::Some } else { Additions::None })
+    }
+
+    fn replace(&mut self, name: &TableName, replacement: &Replacement) -> Attempt<()> {
+        self.move_table(replacement.hidden, name)
+    }
+
+    fn drop_table(&mut self, name: &TableName) -> Attempt<()> {
+        self.define(&format!("drops {}", shown(&name.table)), |tables| Ok(_ = tables.remove(&name.table)))
     }
 
     fn has_rows(&mut self, name: &TableName) -> Attempt<bool> {
@@ -257,7 +285,7 @@ impl Target for Session {
 
     fn create(&mut self, name: &TableName, shape: &Shape) -> Attempt<()> {
         let columns = shape.columns.iter().map(|column| column.name.clone()).collect();
-        self.define(&format!("makes {name}"), |tables| {
+        self.define(&format!("makes {}", shown(&name.table)), |tables| {
             match tables.insert(name.table.clone(), Table { columns, rows: Vec::new() }) {
                 Some(_) => Err(Failure::Rejected(format!("{name} is there already"))),
                 None => Ok(()),
@@ -266,7 +294,7 @@ impl Target for Session {
     }
 
     fn alter(&mut self, name: &TableName, migration: &Migration) -> Attempt<()> {
-        self.define(&format!("alters {name}"), |tables| {
+        self.define(&format!("alters {}", shown(&name.table)), |tables| {
             let table = tables.get_mut(&name.table).ok_or_else(|| missing(&name.table))?;
             table.columns = migration.new.columns.iter().map(|column| column.name.clone()).collect();
             for row in &mut table.rows {
@@ -280,8 +308,8 @@ impl Target for Session {
         })
     }
 
-    fn rename(&mut self, _pairs: &[(TableName, TableName)]) -> Attempt<()> {
-        panic!("the model's application renames no table")
+    fn rename(&mut self, pairs: &[(TableName, TableName)]) -> Attempt<()> {
+        pairs.iter().try_for_each(|(from, to)| self.move_table(from, to))
     }
 
     fn seize_lock(&mut self, _name: &str) -> Result<()> {

@@ -153,6 +153,7 @@ fn a_missing_privilege_stops_the_copy_and_loses_nothing() {
         copy.follow();
         source.run("INSERT bag VALUES (1); DELETE FROM t; INSERT t SELECT COUNT(*) + 1 FROM bag");
         let (revoke, grant, phrase) = match copy.target {
+            Target::Sqlite(_) => unreachable!(),
             Target::Database(_) => (
                 "REVOKE DELETE ON *.* FROM ferry; GRANT DELETE ON binferry.* TO ferry",
                 "GRANT DELETE ON d.* TO ferry",

@@ -139,7 +139,10 @@ fn wagtail_is_followed_from_its_first_migration() {
     let pollers = copies.each_ref().map(|copy| copy.binferry.start());
     copies.iter().for_each(|copy| copy.binferry.await_log("no table is copied"));
     let python = format!("{}/bin/python", std::env::var("TEST_WAGTAIL").unwrap());
-    println!("{}", output_of(Command::new(python).args(["tests/wagtail_site.py", &source.port.to_string()])));
+    println!(
+        "{}",
+        output_of(Command::new(python).args(["tests/wagtail_site.py", "mysql", &source.port.to_string(), "install"]))
+    );
     for copy in &mut copies {
         copy.verify();
         copy.assert_equal(

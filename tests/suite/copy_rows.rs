@@ -43,6 +43,7 @@ fn keys_that_move_and_rows_without_keys_are_followed() {
         );
         copy.verify();
         let indexes = match copy.target {
+            Target::Sqlite(_) => unreachable!(),
             Target::Database(_) => {
                 "SELECT CONCAT(column_name, non_unique) FROM information_schema.statistics WHERE table_name = 'people' ORDER BY 1"
             }

@@ -123,11 +123,6 @@ fn text_in_a_charset_that_is_not_sure_stops_the_poller_on_mariadb() {
         let right = format!("'{text}'");
         let binferry = poller(&database);
         let run = binferry.once();
-        if run.code == Some(0) {
-            // MariaDB 10.11 logs the database's collation with the CREATE TABLE.
-            assert_eq!(column(&run.messages(), "s"), [right.as_str()]);
-            continue;
-        }
         assert_eq!(run.fails(1, &["d.t", "ASSUME_CHARSET"]).stdout, "");
         assert!(binferry.run(["check"]).stdout.contains("ASSUME_CHARSET"));
         assert!(column(&database.changes(), "s")[0].starts_with("X'"));

@@ -32,6 +32,8 @@ pub enum Cause {
         database: String,
         table: String,
     },
+    /// Another process has taken the state or the copy over.
+    Fenced,
     Other,
 }
 

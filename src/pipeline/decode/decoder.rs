@@ -34,6 +34,8 @@ pub struct Decoder<E: Emitter> {
     pub(super) schema: Arc<Schema>,
     /// Counts the changes of the schema.
     pub(super) schema_number: u64,
+    /// How many cascading parents the filter had then.
+    parent_count: usize,
     pub(super) tables: Tables<E::Prepared>,
     /// Under the present schema, by names as statements write them.
     statement_plans: RefCell<FxHashMap<TableName, Arc<StatementPlan>>>,
@@ -57,6 +59,7 @@ impl<E: Emitter> Decoder<E> {
             warnings: options.warnings.clone(),
             schema: Arc::default(),
             schema_number: 0,
+            parent_count: 0,
             tables: Tables::new(memory::share(PLAN_BUDGET) as usize / workers),
             statement_plans: RefCell::default(),
             buffers: Buffers::default(),
@@ -68,7 +71,9 @@ impl<E: Emitter> Decoder<E> {
     }
 
     pub(super) fn use_schema(&mut self, schema: &Arc<Schema>) {
-        if !Arc::ptr_eq(&self.schema, schema) {
+        let parent_count = self.policy.filter.cascading_parents.count();
+        if std::mem::replace(&mut self.parent_count, parent_count) != parent_count || !Arc::ptr_eq(&self.schema, schema)
+        {
             self.schema = schema.clone();
             self.schema_number += 1;
             *self.statement_plans.get_mut() = FxHashMap::default();

@@ -111,7 +111,9 @@ impl<P> Plan<P> {
         let TablePlan { name, layout, masks, .. } = &*self.table;
         self.is_admitted = false;
         let mut columns = layout.columns.iter().zip(masks);
+        let has_become_parent = !self.table.is_published() && policy.filter.cascading_parents.has(name);
         flavour == self.flavour
+            && !has_become_parent
             && schema.table(name).map(Arc::as_ptr) == self.definition.as_ref().map(Arc::as_ptr)
             && columns.all(|(column, mask)| policy.masks.of(name, &column.name, schema) == *mask)
             && withholds_text(&self.table, policy, schema) == self.withholds_text

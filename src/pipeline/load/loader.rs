@@ -109,7 +109,7 @@ impl Loader {
         self.metrics.lock().waiting_loads = waiting.len() + self.due.len();
         let ended_ids = loads.ended.iter().filter(|ended| !ended.is_withdrawn).map(|ended| ended.request.id);
         let withdrawn: Vec<_> = ended_ids.filter(|&id| self.inbox.lacks(id)).collect();
-        let is_given_up = |load: &TableLoad| !load.key.is_empty() && destination.has_given_up_load(&load.table);
+        let is_given_up = |load: &TableLoad| destination.has_given_up_load(&load.table, !load.key.is_empty());
         let step = if !withdrawn.is_empty() {
             LoadTask::Withdraw(withdrawn)
         } else if let Some(&request) = waiting.iter().find(|request| request.skips_initial) {

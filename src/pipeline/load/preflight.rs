@@ -71,7 +71,7 @@ pub(super) fn lack_of_server() -> Error {
 }
 
 pub(super) fn require_published(name: &TableName, schema: &Schema, options: &ReadOptions) -> Result<()> {
-    match options.policy.filter.for_table(&schema.key(name), schema.folds_case()) {
+    match options.policy.filter.by_settings(&schema.key(name), schema.folds_case()) {
         Some(_) => Ok(()),
         None => Err(Error::usage(format!("{name} cannot be loaded: the filters leave it out"))),
     }

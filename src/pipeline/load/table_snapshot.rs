@@ -5,9 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::connection::{Attempt, LoadConnection, Setback};
-use super::ranges::Ranges;
 use super::table::{Method, Table};
-use super::view::{RELEASE_TABLE, View};
+use super::view::View;
 use crate::base::error::Result;
 use crate::binlog::position::Coordinates;
 use crate::input::source::server::{self, Answer, LogEnd};
@@ -15,8 +14,8 @@ use crate::schema::sql::TableName;
 use crate::schema::{Record, TableDef};
 use crate::state::ResumePoint;
 
-const MOST_RANGE_ROWS: usize = 100_000;
-const RANGE_BYTES: usize = 32 << 20;
+/// Writers wait for a comparison of more rows long enough to be told of it.
+const MANY_ROWS: u64 = 100_000;
 
 /// What the stream has seen of XA transactions when it stands at a snapshot's position.
 #[derive(Serialize, Deserialize)]
@@ -55,7 +54,7 @@ impl TableSnapshot {
         if table.method == Method::GtidWindow {
             table.method = Method::LockedStart;
         }
-        if table.method == Method::Lock && table.estimated_rows > MOST_RANGE_ROWS as u64 {
+        if table.method == Method::Lock && table.estimated_rows > MANY_ROWS {
             log::warn!(
                 "the engine of {name} has no snapshots, so its writers wait while its {} rows are compared",
                 table.estimated_rows
@@ -82,40 +81,16 @@ impl TableSnapshot {
         view.flaw_given(xa.last_commit, |xid| xa.prepared.contains(xid))
     }
 
-    /// Gives `visit` the packet of each row. DDL on the table waits for one range at most, and then fails the read.
+    /// Gives `visit` the packet of each row. It takes them in one scan, so that it shares no mistake with a
+    /// load's ranges. DDL on the table waits for that.
     pub fn each_row(mut self, select_list: &str, visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let Some((table, _)) = &self.opened else { return Ok(()) };
-        read_ranges(&mut self.reader, table, select_list, visit).map_err(Setback::into_error)
-    }
-}
-
-fn read_ranges(
-    reader: &mut LoadConnection,
-    table: &Table,
-    select_list: &str,
-    mut visit: impl FnMut(&[u8]) -> Result<()>,
-) -> Attempt<()> {
-    let mut ranges = Ranges::new(MOST_RANGE_ROWS, RANGE_BYTES);
-    let mut after = Vec::new();
-    loop {
-        let range = ranges.next(reader, table, &after)?;
-        let select = format!("SELECT {select_list} {}", table.source_of(&range.bounds, false));
-        let mut rows = 0;
-        let mut bytes = 0;
-        let answer = reader.catalog.connection().each_row(&select, |packet| {
-            rows += 1;
-            bytes += packet.len() as u64;
-            visit(packet)
-        })?;
-        if let Answer::Refused(refusal) = answer {
-            return Err(reader.setback(refusal, &table.name, "SELECT"));
-        }
-        let Some(through) = range.through else { return require_unchanged(reader, table) };
-        if table.method != Method::Lock {
-            reader.run(RELEASE_TABLE, &table.name)?;
-        }
-        ranges.observe(rows, bytes);
-        after = through;
+        let select = format!("SELECT {select_list} FROM {}", table.name.quoted());
+        let read = match self.reader.catalog.connection().each_row(&select, visit)? {
+            Answer::Refused(refusal) => Err(self.reader.setback(refusal, &table.name, "SELECT")),
+            Answer::Given(()) => require_unchanged(&mut self.reader, table),
+        };
+        read.map_err(Setback::into_error)
     }
 }
 

@@ -9,9 +9,6 @@ use crate::input::source::server::LogEnd;
 use crate::schema::sql::TableName;
 use crate::state::ResumePoint;
 
-/// Lets go of the table, and keeps the snapshot.
-pub const RELEASE_TABLE: &str = "ROLLBACK TO SAVEPOINT unlocked";
-
 /// Any DDL on the table that the reader meets lies before the view's position, where the stream will notice it.
 pub struct View {
     /// The rows are sent when the stream stands here.
@@ -85,7 +82,7 @@ impl View {
 
     /// The statement that ends the reader's view.
     pub fn closing_statement(method: Method) -> &'static str {
-        if method == Method::Lock { "UNLOCK TABLES" } else { "COMMIT" }
+        if method == Method::Lock { "UNLOCK TABLES" } else { "ROLLBACK" }
     }
 
     /// Why the rows cannot be sent, now that the stream stands at the position.
@@ -110,8 +107,7 @@ impl View {
 }
 
 fn start_snapshot(reader: &mut LoadConnection, name: &TableName) -> Attempt<()> {
-    reader.run("START TRANSACTION WITH CONSISTENT SNAPSHOT", name)?;
-    reader.run("SAVEPOINT unlocked", name).map(drop)
+    reader.run("START TRANSACTION WITH CONSISTENT SNAPSHOT", name).map(drop)
 }
 
 /// MySQL logs a transaction before its engine shows it. Only `gtid_executed` says what a new snapshot will see.

@@ -57,6 +57,8 @@ pub struct Metrics {
     pub waiting_for: Option<String>,
     /// What ended the pipeline, until it makes progress again.
     pub failure: Option<String>,
+    /// Which tables of a copy are parked, and why.
+    pub parked: Option<String>,
     /// The load under way.
     pub load: Option<LoadStatus>,
     pub waiting_loads: usize,
@@ -215,7 +217,9 @@ impl Metrics {
     /// A quiet database is healthy; a backlog that does not shrink, or a service that stays away, is not.
     pub fn is_healthy(&self, timeout: Duration) -> bool {
         let has_work = self.waiting_for.is_some() || !self.caught_up || self.is_in_pass;
-        self.failure.is_none() && (!has_work || self.last_progress.is_none_or(|since| since.elapsed() < timeout))
+        self.failure.is_none()
+            && self.parked.is_none()
+            && (!has_work || self.last_progress.is_none_or(|since| since.elapsed() < timeout))
     }
 }
 

@@ -8,19 +8,18 @@ use super::options::FilterSettings;
 use super::source::database;
 use super::state::client_id;
 use crate::base::error::Result;
-use crate::base::settings::destination_url::scheme_of;
 use crate::base::settings::{Pairs, settings_of};
 use crate::change::{FormatNeeds, Policy, Statements};
 use crate::input::options::ReadOptions;
 use crate::tables::CopyConfig;
 use crate::tables::source::ServerSource;
-use crate::tables::target::{CopySettings, TARGETS, TargetKind, TargetUrl};
+use crate::tables::target::{CopySettings, CopyTables, TARGETS, TargetKind, TargetUrl};
 
 /// Each would leave the copy without some of the source's rows or changes.
 const REFUSED: &[&str] = &["INCLUDE_OPERATIONS", "CHANGED_COLUMNS", "SNAPSHOT_FILE"];
 
 fn target_kind(pairs: &Pairs) -> Option<&'static TargetKind> {
-    let scheme = scheme_of(pairs.get("PRODUCER_HOST")?);
+    let scheme = pairs.get("PRODUCER_HOST")?.trim().split_once(':')?.0.to_lowercase();
     TARGETS.iter().find(|kind| kind.schemes.contains(&scheme.as_str()))
 }
 
@@ -30,7 +29,7 @@ pub fn is_copy(pairs: &Pairs) -> bool {
 
 /// Fails if the destination is no copy.
 pub fn copy_config(pairs: &Pairs) -> Result<CopyConfig> {
-    let problem = "only a copy can be verified; expected a mariadb://, mysql:// or postgres:// URL";
+    let problem = "this command is for a copy; expected a mariadb://, mysql:// or postgres:// URL, or sqlite:PATH";
     let kind = target_kind(pairs).ok_or_else(|| pairs.invalid("PRODUCER_HOST", problem))?;
     if let Some(name) = REFUSED.iter().find(|name| pairs.is_set(name)) {
         return Err(
@@ -44,6 +43,10 @@ pub fn copy_config(pairs: &Pairs) -> Result<CopyConfig> {
         database(pairs)?.ok_or_else(|| pairs.invalid("DATABASE_HOST", "a copy needs it, to load the tables"))?;
     Ok(CopyConfig {
         target,
+        address: server.address(),
+        renames: settings.copy_rename.unwrap_or_default(),
+        casts: settings.copy_casts,
+        keeps_definitions: settings.copy_tables == CopyTables::Existing,
         open_source: Arc::new(move || Box::new(ServerSource::new(&server))),
         client: client_id(pairs)?,
         takes_over: settings.copy_take_over,
@@ -59,7 +62,12 @@ fn rules_fingerprint(pairs: &Pairs) -> String {
     let names = settings_of::<FilterSettings>().into_iter().map(|setting| setting.name.to_lowercase());
     for name in names.filter(|name| !NO_RULES.contains(&name.as_str())) {
         if let Some(value) = pairs.get(&name.to_uppercase()) {
-            digest.update(format!("{name}={value}\0"));
+            let mut items: Vec<_> = value.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+            // Of the filter's rules, a later one overrules an earlier one.
+            if name != "filter" {
+                items.sort_unstable();
+            }
+            digest.update(format!("{name}={}\0", items.join(",")));
         }
     }
     const_hex::encode(&digest.finalize()[..4])

@@ -160,6 +160,7 @@ fn policy(pairs: &Pairs) -> Result<Policy> {
         rules: settings.filter,
         operations: settings.include_operations,
         changed_columns: settings.changed_columns,
+        ..Filter::default()
     };
     Ok(Policy {
         filter,

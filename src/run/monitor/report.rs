@@ -31,6 +31,8 @@ impl Monitor {
         }
         if let Some(failure) = &metrics.failure {
             return Err(format!("it has failed: {failure}"));
+        } else if let Some(parked) = &metrics.parked {
+            return Err(parked.clone());
         }
         let reason = metrics.waiting_for.clone().unwrap_or_else(|| format!("{} bytes are unread", metrics.lag_bytes()));
         Err(format!("no progress for over {} s: {reason}", self.health_timeout.as_secs()))

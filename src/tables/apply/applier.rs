@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::net_changes::NetChanges;
 use super::setback::{Outcome, Setback};
+use super::spelling::Spellings;
 use super::tables::{Link, Tables};
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Cause, Error, Remedy, Result};
 use crate::base::random;
 use crate::schema::Schema;
 use crate::schema::sql::TableName;
@@ -19,6 +19,9 @@ use crate::tables::source::{Source, SourceTraits};
 use crate::tables::target::Target;
 
 const RUN_ONE_WRITER: Remedy = Remedy::new("Nothing is lost. Run only one, or give each its own CLIENT_ID and tables");
+
+/// A transaction has a lock for each table and index that it defines, and a server has only so many.
+pub(super) const MOST_TABLES_AT_ONCE: usize = 100;
 
 pub struct Applier {
     pub(super) context: CopyContext,
@@ -45,14 +48,9 @@ pub struct Applier {
     pub(super) is_surveyed: bool,
     /// The tables whose masks are yet to be held against the settings.
     pub(super) unchecked: Vec<TableName>,
-    pub(super) load_histories: HashMap<TableName, LoadHistory>,
-}
-
-/// A table's latest loads in this session.
-#[derive(Clone, Copy)]
-pub(super) struct LoadHistory {
-    pub loads: u32,
-    pub begun_at: Instant,
+    /// Whether a table is watched on the target, for those that this transaction has asked about.
+    pub(super) watched: HashMap<TableName, bool>,
+    pub(super) spellings: Spellings,
 }
 
 /// Deletes whose cascades wait, so that many go in one statement.
@@ -60,7 +58,10 @@ pub(super) struct LoadHistory {
 pub(super) struct QueuedCascades {
     /// Each foreign key, with the values that its parent has lost.
     pub deletes: Vec<(Link, Vec<Vec<u8>>)>,
-    pub parents: HashSet<TableName>,
+    /// They are all of one table.
+    pub parent: Option<TableName>,
+    /// Whether they come to the same in any order.
+    pub commute: bool,
     /// The tables that they can reach.
     pub reached: HashSet<TableName>,
 }
@@ -92,7 +93,8 @@ impl Applier {
             repairing: None,
             is_surveyed: false,
             unchecked: Vec::new(),
-            load_histories: HashMap::new(),
+            watched: HashMap::new(),
+            spellings: Spellings::default(),
         })
     }
 
@@ -120,10 +122,11 @@ impl Applier {
         let unwritten = self.tables.take_unwritten();
         // Two names can be one on the target, so those that are gone go first.
         for name in unwritten.iter().filter(|name| self.tables.get(name).is_none()) {
-            self.ledger.remove_table(&mut *self.target, name)?;
+            let target_name = self.target.table_name(&self.context.place(name));
+            self.ledger.remove_table(&mut *self.target, &target_name)?;
         }
         for record in unwritten.iter().filter_map(|name| self.tables.get(name)) {
-            self.ledger.write_table(&mut *self.target, record)?;
+            self.ledger.write_table(&mut *self.target, &self.context.place(&record.name), record)?;
         }
         Ok(self.commit_position()?)
     }
@@ -134,6 +137,7 @@ impl Applier {
         }
         self.target.commit()?;
         self.has_writes = false;
+        self.watched.clear();
         Ok(())
     }
 
@@ -144,7 +148,7 @@ impl Applier {
             config.client,
             config.target.describe()
         );
-        Error::lasting(problem).with_remedy(RUN_ONE_WRITER)
+        Error::lasting(problem).caused_by(Cause::Fenced).with_remedy(RUN_ONE_WRITER)
     }
 
     pub(super) fn flush(&mut self) -> Outcome<()> {
@@ -158,16 +162,25 @@ impl Applier {
 
     pub(super) fn flush_table(&mut self, name: &TableName) -> Outcome<()> {
         let Some(changes) = self.buffers.remove(name) else { return Ok(()) };
-        let drifted = changes.write(&mut *self.target, name).map_err(Setback::of_table(name))?;
+        let drifted = changes.write(&mut *self.target).map_err(Setback::of_table(name))?;
+        self.note_written(name, drifted);
+        Ok(())
+    }
+
+    pub(super) fn note_written(&mut self, name: &TableName, drifted: u64) {
         self.note_progress();
-        if drifted > 0 {
+        self.tell_remarks(name);
+        let Some(table) = self.tables.followed(name).filter(|_| drifted > 0) else { return };
+        // The target may take two keys as one, since its collation is the one that the source has now.
+        if table.shape.columns_at(&table.shape.key).iter().any(|column| column.compares_loosely()) {
+            self.reload(name, "the copy had a row otherwise than the log says, and its key is text");
+        } else {
             self.context.metrics.lock().drifted_rows += drifted;
             self.context.options.warnings.warn_once("drift", name, || {
                 let cause = format!("{name} has drifted: the copy had {drifted} of the changed rows otherwise than the source had, and has them right now");
                 REPAIR_COPY.after(&cause)
             });
         }
-        Ok(())
     }
 
     /// A large transaction has no commit for long, and is no standstill.
@@ -197,6 +210,7 @@ impl Applier {
         log::warn!("{name} is loaded again, as {reason}");
         self.context.metrics.lock().reloads += 1;
         self.buffers.remove(name);
+        self.spellings.forget();
         self.tables.set_state(name, State::Pending { in_one_piece, was_rejected: false });
     }
 
@@ -210,30 +224,25 @@ impl Applier {
     /// Call this before DDL, with nothing uncommitted. If the DDL commits by itself, a crash can leave these tables
     /// in any form, so the ledger says that they need a load until the next commit says otherwise.
     pub(super) fn announce_ddl(&mut self, names: &[TableName]) -> Result<()> {
-        if self.target.has_transactional_ddl() {
+        if self.target.has_transactional_ddl() && names.len() <= MOST_TABLES_AT_ONCE {
             return Ok(());
         }
         for name in names {
             let Some(mut record) = self.tables.get(name).cloned() else { continue };
-            record.shape = None;
+            record.forget_shapes();
             if !record.state.is_pending() {
                 record.state = State::PENDING;
             }
-            self.ledger.write_table(&mut *self.target, &record)?;
+            self.ledger.write_table(&mut *self.target, &self.context.place(name), &record)?;
             self.tables.mark_unwritten(name);
         }
         self.commit_position()
     }
 
-    /// No load mends a table that cannot be dropped.
-    pub(super) fn drop_table(&mut self, name: &TableName) -> Result<()> {
-        let table = self.target.table_name(name);
-        match self.target.execute(format!("DROP TABLE IF EXISTS {table}").as_bytes()) {
-            Ok(_) => Ok(()),
-            Err(failure) => Err(Error::lasting(format!(
-                "the target cannot drop {table}: {}; drop what depends on it there, or the table itself, and start binferry again",
-                failure.into_reason()?
-            ))),
+    /// Tells once of each name and value that the target has had to change.
+    pub(super) fn tell_remarks(&mut self, name: &TableName) {
+        for remark in self.target.take_remarks() {
+            self.context.options.warnings.warn_once(&remark, name, || format!("{name}: {remark}"));
         }
     }
 }

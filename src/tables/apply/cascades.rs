@@ -1,6 +1,6 @@
 //! Carries out what foreign keys did on the source. InnoDB does that beneath the log.
 //!
-//! The target has no foreign keys of its own: they would hinder loads, and act on a delete that stands for an update.
+//! binferry gives the target no foreign keys: they would hinder loads, and act on a delete that stands for an update.
 
 use super::applier::Applier;
 use super::net_changes::TableWriter;
@@ -32,18 +32,18 @@ struct Work<'a> {
 }
 
 impl Applier {
-    /// A change must not overtake a cascade that can reach its table. Deletes by key come to the same in any order.
+    /// A change must not overtake a cascade that can reach its table, or that looks at its parent's keys.
     #[inline]
     pub(super) fn run_cascades_before(&mut self, name: &TableName, row: &RowMessage) -> Outcome<()> {
-        if self.queued.deletes.is_empty() || !self.queued.reached.contains(name) {
-            return Ok(());
-        }
-        let has_key = self.tables.followed(name).is_some_and(|table| !table.shape.key.is_empty());
-        if row.after.is_none() && has_key && self.queued.parents.contains(name) {
-            Ok(())
+        let Some(parent) = &self.queued.parent else { return Ok(()) };
+        let has_key = || self.tables.followed(name).is_some_and(|table| !table.shape.key.is_empty());
+        let is_reached = self.queued.reached.contains(name);
+        let can_wait = if parent == name {
+            row.after.is_none() && self.queued.commute && (!is_reached || has_key())
         } else {
-            self.run_queued_cascades()
-        }
+            !is_reached
+        };
+        if can_wait { Ok(()) } else { self.run_queued_cascades() }
     }
 
     #[inline]
@@ -61,34 +61,78 @@ impl Applier {
                 continue;
             } else if new.is_some() {
                 self.run_queued_cascades()?;
+                self.require_settled_order(parent);
                 self.follow(link, &[old], new.as_deref().map(Tuple), 0)?;
+                self.check_spellings()?;
             } else {
-                self.queue_delete(parent, link, old);
+                self.queue_delete(parent, link, old)?;
             }
         }
         Ok(())
     }
 
-    fn queue_delete(&mut self, parent: &TableName, link: &Link, values: Vec<u8>) {
+    fn queue_delete(&mut self, parent: &TableName, link: &Link, values: Vec<u8>) -> Outcome<()> {
+        if self.queued.parent.as_ref() != Some(parent) {
+            self.run_queued_cascades()?;
+            self.require_settled_order(parent);
+            let links = self.links_below(parent);
+            self.queued.commute = links.iter().all(|link| !self.disturbs_others(link));
+            self.queued.reached = links.into_iter().map(|link| link.child).collect();
+            self.queued.parent = Some(parent.clone());
+        }
         self.buffered_bytes += values.len() + 2 * size_of::<Vec<u8>>();
         self.has_writes = true;
-        if !self.queued.parents.contains(parent) {
-            self.queued.parents.insert(parent.clone());
-            self.queued.reached.extend(self.tables.descendants(parent));
-        }
         match self.queued.deletes.iter_mut().find(|(known, _)| known == link) {
             Some((_, lost)) => lost.push(values),
             None => self.queued.deletes.push((link.clone(), vec![values])),
         }
+        Ok(())
     }
 
     pub(super) fn run_queued_cascades(&mut self) -> Outcome<()> {
-        for (link, lost) in std::mem::take(&mut self.queued).deletes {
-            for values in lost.chunks(MOST_TUPLES) {
-                self.follow(&link, values, None, 0)?;
+        let deletes = std::mem::take(&mut self.queued).deletes;
+        for (link, lost) in &deletes {
+            lost.chunks(MOST_TUPLES).try_for_each(|values| self.follow(link, values, None, 0))?;
+        }
+        self.check_spellings()
+    }
+
+    /// The foreign keys that a cascade from this table can go by.
+    fn links_below(&mut self, parent: &TableName) -> Vec<Link> {
+        let mut tables = self.tables.descendants(parent);
+        tables.insert(parent.clone());
+        tables.iter().filter_map(|name| self.tables.links_to(name)).flat_map(|links| links.to_vec()).collect()
+    }
+
+    /// Whether it can write to a column by which another foreign key finds rows of that table, or their children.
+    fn disturbs_others(&mut self, link: &Link) -> bool {
+        link.cascade.on_delete == Some(ReferentialAction::SetNull) && self.shares_columns(link)
+    }
+
+    fn shares_columns(&mut self, link: &Link) -> bool {
+        let shares = |columns: &[String]| {
+            columns.iter().any(|column| link.cascade.columns.iter().any(|own| same_name(own, column)))
+        };
+        let mut siblings = self.tables.get(&link.child).into_iter().flat_map(|record| &record.cascades);
+        siblings.any(|other| *other != link.cascade && shares(&other.columns))
+            || self
+                .tables
+                .links_to(&link.child)
+                .is_some_and(|below| below.iter().any(|next| shares(&next.cascade.parent_columns)))
+    }
+
+    /// Where two ways lead to one table, the engine's own order of keys can decide. If so, that table is loaded again.
+    fn require_settled_order(&mut self, parent: &TableName) {
+        let links = self.links_below(parent);
+        let is_reached_twice = |link: &&Link| links.iter().filter(|other| other.child == link.child).count() > 1;
+        let writes = |link: &&Link| {
+            link.cascade.on_update.is_some() || link.cascade.on_delete == Some(ReferentialAction::SetNull)
+        };
+        for link in links.iter().filter(is_reached_twice).filter(writes) {
+            if self.shares_columns(link) {
+                self.give_up(link, "two cascades have reached it, whose order the log does not tell");
             }
         }
-        Ok(())
     }
 
     /// Where a parent's rows have the columns that the key refers to. `None`, with the key given up, if their values
@@ -113,7 +157,7 @@ impl Applier {
     }
 
     /// The foreign key's table, and all below it, must be loaded again.
-    fn give_up(&mut self, link: &Link, reason: &str) {
+    pub(super) fn give_up(&mut self, link: &Link, reason: &str) {
         for name in self.tables.descendants(&link.child).iter().chain([&link.child]) {
             self.reload_in_one_piece(name, reason);
         }
@@ -130,6 +174,15 @@ impl Applier {
         let Some(work) = self.prepare(link, olds, values.is_some(), level) else { return Ok(()) };
         self.flush_table(&link.child)?;
         self.has_writes = true;
+        self.spellings.note_cascade(link);
+        // A child that has the new key already was an orphan, or spelled the old one so.
+        if let Some(new) = new
+            && !self.compares_alike(link)?
+            && !self.children_with(&work, new)?.is_empty()
+        {
+            self.give_up(link, "a row of it may spell the key of a cascade otherwise than its parent");
+            return Ok(());
+        }
         match values {
             Some(values) => self.update_children(&work, values),
             None => self.delete_children(&work),
@@ -193,13 +246,15 @@ impl Applier {
         let name = &work.link.child;
         let shape = &work.table.shape;
         if work.below.is_empty() {
-            let sql = [format!("DELETE FROM {} ", self.target.table_name(name)).as_bytes(), &work.condition].concat();
+            let sql =
+                [format!("DELETE FROM {} ", self.target.table_name(&work.table.place)).as_bytes(), &work.condition]
+                    .concat();
             return self.target.execute(&sql).map(drop).map_err(Setback::of_table(name));
         }
         while self.tables.followed(name).is_some() {
             let rows = self.fetch_children(work, MOST_TUPLES)?;
             let keys: Vec<_> = rows.iter().map(|row| Tuple(row).project(&shape.key)).collect();
-            let mut writer = TableWriter { target: &mut *self.target, name, shape };
+            let mut writer = TableWriter { target: &mut *self.target, name: &work.table.place, shape };
             if writer.delete_keys(&keys).map_err(Setback::of_table(name))? < keys.len() as u64 {
                 self.give_up(work.link, "a cascade cannot find its rows by their keys");
             }
@@ -222,17 +277,10 @@ impl Applier {
         let name = &work.link.child;
         let rows =
             if work.below.is_empty() { Vec::new() } else { self.fetch_children(work, MOST_UPDATED_PARENTS + 1)? };
-        let mut sql = format!("UPDATE {} SET ", self.target.table_name(name)).into_bytes();
-        for (index, (column, cell)) in
-            work.table.shape.columns_at(&work.columns).into_iter().zip(values.cells()).enumerate()
-        {
-            sql.extend_from_slice(
-                format!("{}{} = ", if index == 0 { "" } else { ", " }, self.target.column_name(&column.name))
-                    .as_bytes(),
-            );
-            self.target.write_literal(column, cell, &mut sql);
-        }
-        sql.push(b' ');
+        let mut sql = Vec::new();
+        let writer = TableWriter { target: &mut *self.target, name: &work.table.place, shape: &work.table.shape };
+        writer.write_update(work.columns.iter().copied().zip(values.cells()), &mut sql);
+        self.spellings.forget_beside(work.link);
         sql.extend_from_slice(&work.condition);
         self.target.execute(&sql).map_err(Setback::of_table(name))?;
 
@@ -256,6 +304,16 @@ impl Applier {
         Ok(())
     }
 
+    fn children_with(&mut self, work: &Work, values: Tuple) -> Outcome<Vec<Vec<u8>>> {
+        if values.has_null() {
+            return Ok(Vec::new());
+        }
+        let mut condition = b"WHERE ".to_vec();
+        any_of(&*self.target, &work.table.shape.columns_at(&work.columns), &[values.0], &mut condition);
+        let below = vec![(work.link.clone(), work.columns.clone())];
+        self.fetch_children(&Work { table: work.table.clone(), columns: Vec::new(), condition, below, ..*work }, 1)
+    }
+
     /// The rows have the table's shape, with only the key and the columns that others refer to.
     fn fetch_children(&mut self, work: &Work, limit: usize) -> Outcome<Vec<Vec<u8>>> {
         let name = &work.link.child;
@@ -266,7 +324,7 @@ impl Applier {
         let needed: Vec<_> = (0..shape.columns.len()).filter(is_needed).collect();
         let clauses = [&work.condition, format!(" LIMIT {limit}").as_bytes()].concat();
         let mut rows = Vec::new();
-        let selected = self.target.select(name, &shape.columns_at(&needed), &clauses, &mut |found| {
+        let selected = self.target.select(&work.table.place, &shape.columns_at(&needed), &clauses, &mut |found| {
             let mut row = Vec::new();
             for position in 0..shape.columns.len() {
                 needed.binary_search(&position).map_or(Cell::Absent, |index| found.cell(index)).write(&mut row);

@@ -5,7 +5,6 @@ use crate::base::error::Result;
 use crate::schema::sql::ddl::Cascade;
 use crate::schema::sql::{TableName, same_name};
 use crate::tables::feed::Alteration;
-use crate::tables::remedy::REPAIR_COPY;
 
 /// The server names a key that has no name.
 pub(super) fn is_exact(cascade: &Cascade) -> bool {
@@ -66,31 +65,41 @@ impl Applier {
         cascades
     }
 
-    /// Tells of the cascades that the copy cannot carry out, or not for certain.
-    pub(super) fn warn_of_cascades(&mut self, name: &TableName) -> Result<()> {
-        let Some(record) = self.tables.get(name).filter(|_| !self.source_traits.logs_cascades).cloned() else {
-            return Ok(());
+    /// Has the log's changes of the table's parents decoded, though the filters leave those out. Returns whether one is
+    /// new, so that changes of it may have been passed over.
+    pub(super) fn follow_parents(&mut self, name: &TableName) -> Result<bool> {
+        let Some(record) = self.tables.get(name).filter(|_| self.is_copied(name) && !self.source_traits.logs_cascades)
+        else {
+            return Ok(false);
         };
-        for cascade in &record.cascades {
-            let columns = record
-                .shape
-                .iter()
-                .flat_map(|shape| shape.columns_at(&shape.positions(&cascade.columns).unwrap_or_default()));
-            let mut compares_otherwise = false;
-            for column in columns.filter(|column| column.compares_loosely()) {
-                compares_otherwise |= !self.target.keeps_collation(column)?;
-            }
-            let problem = if !self.is_copied(&cascade.parent) {
-                "the filters leave that out, so the copy misses what it does"
-            } else if compares_otherwise {
-                "its text is compared exactly there, so the copy misses a row that spells its parent's key in another case"
-            } else {
+        let mut unvisited: Vec<_> = record.cascades.iter().map(|cascade| cascade.parent.clone()).collect();
+        let mut has_new = false;
+        while let Some(parent) = unvisited.pop() {
+            if self.is_copied(&parent) || self.tables.outside_keys(&parent).is_some() {
                 continue;
-            };
-            self.context.options.warnings.warn_once(&format!("cascade {}", cascade.name), name, || {
-                REPAIR_COPY.after(&format!("{name}: a foreign key cascades from {}, and {problem}", cascade.parent))
-            });
+            }
+            has_new |= self.context.options.policy.filter.cascading_parents.add(&parent);
+            unvisited.extend(self.ask_about_parent(&parent)?);
         }
-        Ok(())
+        Ok(has_new)
+    }
+
+    /// Notes the keys of a parent that is not copied. Returns their own parents.
+    pub(super) fn ask_about_parent(&mut self, name: &TableName) -> Result<Vec<TableName>> {
+        let cascades = self.source.cascades(name)?.unwrap_or_default();
+        let mut cascades = self.with_folded_parents(cascades);
+        add_possible(&mut cascades, self.tables.outside_keys(name).unwrap_or_default());
+        let parents = cascades.iter().map(|cascade| cascade.parent.clone()).collect();
+        self.tables.set_outside_keys(name, cascades);
+        Ok(parents)
+    }
+
+    /// Whether the source has these keys now. A session's default engine, which the log does not show, may have forgotten them.
+    pub(super) fn source_has(&mut self, name: &TableName, cascades: &[Cascade]) -> Result<bool> {
+        if cascades.is_empty() {
+            return Ok(true);
+        }
+        let present = self.source.cascades(name)?.unwrap_or_default();
+        Ok(cascades.iter().all(|cascade| present.iter().any(|known| same_name(&known.name, &cascade.name))))
     }
 }

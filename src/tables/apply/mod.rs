@@ -8,12 +8,16 @@ mod load_order;
 mod loads;
 mod net_changes;
 mod ownership;
+mod parking;
 mod position;
 mod rows;
 mod rules;
 mod setback;
+mod spelling;
 mod tables;
+mod watched;
 
 pub use applier::Applier;
+pub use load_order::LoadPlanner;
 pub use position::Identity;
 pub use setback::{Outcome, Rejection, Setback};

@@ -8,7 +8,7 @@ use std::collections::hash_map::Entry;
 
 use super::tables::Followed;
 use crate::schema::sql::TableName;
-use crate::tables::model::{Shape, Tuple, groups};
+use crate::tables::model::{Cell, Shape, Tuple, groups};
 use crate::tables::target::{Attempt, Failure, MOST_TUPLES, Target, any_of};
 
 /// A statement's rows take about this much, unless one is larger.
@@ -72,8 +72,8 @@ impl NetChanges {
     }
 
     /// Returns how many rows the target had otherwise than the changes say.
-    pub fn write(self, target: &mut dyn Target, name: &TableName) -> Attempt<u64> {
-        let mut writer = TableWriter { target, name, shape: &self.table.shape };
+    pub fn write(self, target: &mut dyn Target) -> Attempt<u64> {
+        let mut writer = TableWriter { target, name: &self.table.place, shape: &self.table.shape };
         let drifted = if self.table.shape.key.is_empty() {
             self.write_by_values(&mut writer)?
         } else {
@@ -116,7 +116,7 @@ impl NetChanges {
             let surplus = self.rows[index].surplus;
             let count = surplus.unsigned_abs();
             if surplus < 0 {
-                drifted += count - writer.target.delete_equal(writer.name, writer.shape, Tuple(row), count)?;
+                drifted += count - writer.delete_equal(Tuple(row), count)?;
             } else {
                 inserts.extend(std::iter::repeat_n(Tuple(row), count as usize));
             }
@@ -147,8 +147,27 @@ impl TableWriter<'_> {
         Ok(replaced)
     }
 
+    /// Deletes at most `count` rows that have exactly these values, and returns how many.
+    pub fn delete_equal(&mut self, row: Tuple, count: u64) -> Attempt<u64> {
+        let head = format!("DELETE FROM {} ", self.target.table_name(self.name));
+        let sql = [head.into_bytes(), self.target.equal_rows(self.name, self.shape, row, count)].concat();
+        self.target.execute(&sql)
+    }
+
+    /// Appends `UPDATE table SET a = 1, b = 2 `.
+    pub fn write_update<'c>(&self, cells: impl Iterator<Item = (usize, Cell<'c>)>, sql: &mut Vec<u8>) {
+        sql.extend_from_slice(format!("UPDATE {} SET", self.target.table_name(self.name)).as_bytes());
+        for (index, (position, cell)) in cells.enumerate() {
+            let column = &self.shape.columns[position];
+            let separator = if index == 0 { " " } else { ", " };
+            sql.extend_from_slice(format!("{separator}{} = ", self.target.column_name(&column.name)).as_bytes());
+            self.target.write_literal(column, cell, sql);
+        }
+        sql.push(b' ');
+    }
+
     /// Deletes the rows that have the keys of these, and returns how many there were.
-    fn delete(&mut self, rows: &[Tuple]) -> Attempt<u64> {
+    pub fn delete(&mut self, rows: &[Tuple]) -> Attempt<u64> {
         let keys: Vec<_> = rows.iter().map(|row| row.project(&self.shape.key)).collect();
         self.delete_keys(&keys)
     }

@@ -1,17 +1,20 @@
 //! Which of the target's tables are the copy's. It changes no other.
 
 use super::applier::Applier;
-use super::setback::Rejection;
 use crate::base::error::{Error, Remedy, Result};
 use crate::pipeline::load::known_tables;
 use crate::schema::sql::TableName;
-use crate::tables::ledger::{Ledger, State, TableRecord};
-use crate::tables::remedy::EXCLUDE_FROM_COPY;
+use crate::tables::ledger::{Ledger, TableRecord};
+use crate::tables::target::Additions;
 
 const TAKE_OVER_TABLE: Remedy = Remedy::new(
-    "Drop or empty it, or leave it out with EXCLUDE_TABLES. To replace every such table, run once with \
-     COPY_TAKE_OVER=true",
+    "Drop it, leave it out with EXCLUDE_TABLES, or write into it with COPY_TABLES=existing. To replace the columns and \
+     rows of every such table, run once with COPY_TAKE_OVER=true",
 );
+const TAKE_OVER_ROWS: Remedy =
+    Remedy::new("Empty it, or have its rows replaced by running once with COPY_TAKE_OVER=true");
+const RENAME_OR_EXCLUDE: Remedy =
+    Remedy::new("Give it another name with COPY_RENAME, or leave it out with EXCLUDE_TABLES");
 /// Another client's copy has the table.
 const RELEASE_TABLE: Remedy = Remedy::new(
     "Leave it out of one copy with EXCLUDE_TABLES, or delete that client's rows from binferry_tables there",
@@ -26,32 +29,58 @@ impl Applier {
             return Ok(());
         }
         self.require_unowned(name)?;
-        let table = self.target.table_name(name);
-        if !self.context.config.takes_over
-            && !self.target.column_names(name)?.is_empty()
-            && self.target.has_rows(name)?
-        {
-            return Err(Error::usage(format!("the target has rows in {table}, which this copy did not put there"))
-                .with_remedy(TAKE_OVER_TABLE));
+        let place = self.context.place(name);
+        let config = &self.context.config;
+        let guarded = self.tables.records().find(|record| record.guarded_name.as_ref() == Some(name)).cloned();
+        if !config.takes_over && self.target.describe(&place)?.is_some() {
+            let table = self.target.table_name(&place);
+            if !config.keeps_definitions {
+                return Err(Error::usage(format!("the target has a table {table}, which this copy did not make"))
+                    .with_remedy(TAKE_OVER_TABLE));
+            } else if self.target.has_rows(&place)? {
+                return Err(Error::usage(format!("the target has rows in {table}, which this copy did not put there"))
+                    .with_remedy(TAKE_OVER_ROWS));
+            }
         }
         self.tables.insert(TableRecord::pending(name.clone()));
+        guarded.map_or(Ok(()), |holder| self.take_back(name, &holder))
+    }
+
+    /// A table with policies was renamed away, and another now gets its name. The policies were meant for the name.
+    fn take_back(&mut self, name: &TableName, holder: &TableRecord) -> Result<()> {
+        self.tables.change(&holder.name, |record| record.guarded_name = None);
+        if self.additions(&holder.name)? == Additions::Policies {
+            self.target.rename(&[(self.context.place(&holder.name), self.context.place(name))])?;
+            self.tables.change(name, |record| record.shape = holder.shown().cloned());
+            self.reload(&holder.name, &format!("its table has the policies of {name}, and so has that name again"));
+            self.tables.change(&holder.name, TableRecord::forget_shapes);
+        }
         Ok(())
     }
 
     fn require_unowned(&self, name: &TableName) -> Result<()> {
-        let table = self.target.table_name(name);
+        let place = self.context.place(name);
+        let table = self.target.table_name(&place);
         if let Some(client) = self.other_owners.get(&table) {
             let problem = format!("{table} on the target belongs to the copy of the client {}", client.escape_debug());
             return Err(Error::usage(problem).with_remedy(RELEASE_TABLE));
+        }
+        let is_there = |other: &TableName| {
+            let ignores_case = self.target.ignores_case_of_names();
+            let is_same = |spelled: String| spelled == table || ignores_case && spelled.eq_ignore_ascii_case(&table);
+            other.table.eq_ignore_ascii_case(&place.table) && is_same(self.target.table_name(other))
+        };
+        if Ledger::places().iter().any(is_there) {
+            return Err(Error::usage(format!("{name} would be the ledger's {table} on the target"))
+                .with_remedy(RENAME_OR_EXCLUDE));
         }
         for other in self.tables.records().map(|record| &record.name) {
             if self.target.has_one_database() && other.database != name.database && self.is_copied(other) {
                 let problem = format!("the target's URL names one database, and the filters pass {other} and {name}");
                 return Err(Error::usage(problem).with_remedy(COPY_ONE_DATABASE));
-            }
-            if other.table.eq_ignore_ascii_case(&name.table) && self.target.table_name(other) == table {
+            } else if is_there(&self.context.place(other)) {
                 let problem = format!("{other} and {name} would both be {table} on the target");
-                return Err(Error::usage(problem).with_remedy(EXCLUDE_FROM_COPY));
+                return Err(Error::usage(problem).with_remedy(RENAME_OR_EXCLUDE));
             }
         }
         Ok(())
@@ -70,6 +99,13 @@ impl Applier {
                 format!("no table is copied: the source shows {account} none that passes the filters; check those, and its right to SELECT")
             });
         }
+        for rule in self.context.config.renames.unmet(&names) {
+            let shown = if rule.table.is_empty() { rule.database.clone() } else { rule.to_string() };
+            self.context
+                .options
+                .warnings
+                .warn_once("rename", rule, || format!("COPY_RENAME names {shown}, which is not copied"));
+        }
         for name in &names {
             if self.tables.get(name).is_none()
                 && let Some(cascades) = self.source.cascades(name)?
@@ -77,6 +113,7 @@ impl Applier {
                 self.claim(name)?;
                 let cascades = self.with_folded_parents(cascades);
                 self.tables.change(name, |record| record.cascades = cascades);
+                self.follow_parents(name)?;
                 self.note_progress();
             }
         }
@@ -89,27 +126,19 @@ impl Applier {
         Ledger::try_write(&mut *self.target)?;
         self.read_tables()?;
         let count = self.survey()?;
-        let mut databases: Vec<_> =
-            self.tables.names().into_iter().map(|name| name.database).chain([Ledger::database()]).collect();
+        let mut databases: Vec<_> = self
+            .tables
+            .names()
+            .iter()
+            .map(|name| self.context.place(name).database)
+            .chain([Ledger::database()])
+            .collect();
         databases.sort();
         databases.dedup();
+        if self.context.config.keeps_definitions {
+            databases = vec![Ledger::database()];
+        }
         self.target.try_privileges(&databases)?;
         Ok(count)
-    }
-
-    /// Has the tables of a statement that the target refused made anew, and loaded.
-    pub fn distrust(&mut self, rejection: &Rejection) -> Result<()> {
-        for name in rejection.tables.iter().filter(|name| self.is_copied(name)).cloned().collect::<Vec<_>>() {
-            self.claim(&name)?;
-        }
-        for name in &rejection.tables {
-            log::warn!("{name} is made and loaded again, as the target refused a change to it: {}", rejection.reason);
-            self.context.metrics.lock().reloads += 1;
-            self.tables.change(name, |record| {
-                record.state = State::Pending { in_one_piece: false, was_rejected: true };
-                record.shape = None;
-            });
-        }
-        Ok(())
     }
 }

@@ -18,20 +18,37 @@ use crate::tables::model::Tuple;
 /// How much may wait for its statements.
 const BUFFER_BYTES: u64 = 12 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Side {
+    Before,
+    After,
+}
+
 impl Applier {
     /// The messages must all be rows of the log.
     pub fn apply_rows(&mut self, batch: &Batch, range: Range<usize>) -> Outcome<()> {
         let rows = || range.clone().filter_map(|index| Some((index, RowMessage::read(batch.body(index))?)));
         let filled = self.fill_generated(batch, rows().filter(|(_, row)| row.flags.has(RowFlags::LACKS_GENERATED)))?;
         for (index, mut row) in rows() {
-            if let Some(tuples) = filled.get(&index) {
-                row.before = row.before.and(tuples.first()).map(|tuple| Tuple(tuple));
-                row.after = row.after.and(tuples.last()).map(|tuple| Tuple(tuple));
+            if row.flags.has(RowFlags::LACKS_GENERATED) {
+                let whole = |side| filled.get(&(index, side)).map(|tuple| Tuple(tuple));
+                (row.before, row.after) = (whole(Side::Before).or(row.before), whole(Side::After).or(row.after));
             }
             let name = batch.table(index);
             self.run_cascades_before(name, &row)?;
-            self.buffer(name, &row)?;
-            self.cascade(name, &row)?;
+            let is_watched = !self.buffers.contains_key(name) && self.is_watched(name)?;
+            // The user's foreign key may want the children gone before their parent.
+            let cascades_first = is_watched && row.after.is_none();
+            if cascades_first {
+                self.cascade(name, &row)?;
+            }
+            if is_watched {
+                self.flush()?;
+            }
+            self.take_row(name, &row, is_watched)?;
+            if !cascades_first {
+                self.cascade(name, &row)?;
+            }
             if self.buffered_bytes as u64 > memory::share(BUFFER_BYTES) {
                 self.flush()?;
             }
@@ -40,9 +57,9 @@ impl Applier {
     }
 
     #[inline]
-    fn buffer(&mut self, name: &TableName, row: &RowMessage) -> Result<()> {
+    fn take_row(&mut self, name: &TableName, row: &RowMessage, is_watched: bool) -> Outcome<()> {
         let Some(table) = self.tables.followed(name) else {
-            return if self.is_copied(name) { self.claim(name) } else { Ok(()) };
+            return if self.is_copied(name) { Ok(self.claim(name)?) } else { Ok(()) };
         };
         if row.fingerprint != table.fingerprint {
             self.reload_in_one_piece(name, "its rows have other columns or masks than the copy has");
@@ -51,43 +68,52 @@ impl Applier {
                 name,
                 "the log has only part of a row; binlog_row_image must be FULL in every session",
             );
+        } else if row.flags.has(RowFlags::AMBIGUOUS_KEY) && self.give_up_key(name) {
         } else if table.is_loading && table.shape.key.is_empty() {
             self.reload_in_one_piece(name, "it has changed during its load, and no key tells which rows the copy has");
         } else {
             let before = row.before.filter(|_| row.flags.has(RowFlags::KEEPS_BEFORE));
             let after = row.after.filter(|_| row.flags.has(RowFlags::KEEPS_AFTER));
+            self.has_writes = true;
+            self.spellings.note(name, row);
+            if is_watched {
+                return self.write_at_once(name, &table, before, after);
+            }
             let changes = match self.buffers.get_mut(name) {
                 Some(changes) => changes,
                 None => self.buffers.entry(name.clone()).or_insert(NetChanges::new(table)),
             };
             self.buffered_bytes += changes.add(before, after);
-            self.has_writes = true;
         }
         Ok(())
     }
 
-    /// Returns the whole tuples of each message, by its index. A table whose values cannot be had becomes pending.
+    /// Returns the whole tuples of each message, by its index and side. A table whose values cannot be had becomes pending.
     fn fill_generated<'a>(
         &mut self,
         batch: &'a Batch,
         rows: impl Iterator<Item = (usize, RowMessage<'a>)>,
-    ) -> Result<HashMap<usize, Vec<Vec<u8>>>> {
-        let mut by_table = BTreeMap::<&TableName, Vec<(usize, Tuple)>>::new();
+    ) -> Result<HashMap<(usize, Side), Vec<u8>>> {
+        let mut by_table = BTreeMap::<&TableName, Vec<((usize, Side), Tuple)>>::new();
         for (index, row) in rows {
             let name = batch.table(index);
             if self.tables.followed(name).is_some_and(|table| table.fingerprint == row.fingerprint) {
+                let sides = [(Side::Before, row.before), (Side::After, row.after)];
                 by_table
                     .entry(name)
                     .or_default()
-                    .extend(row.before.into_iter().chain(row.after).map(|tuple| (index, tuple)));
+                    .extend(sides.into_iter().filter_map(|(side, tuple)| Some(((index, side), tuple?))));
             }
         }
-        let mut filled = HashMap::<_, Vec<_>>::new();
-        for (name, images) in by_table {
+        let mut filled = HashMap::new();
+        for (name, mut images) in by_table {
             let Some(table) = self.tables.followed(name) else { continue };
+            let generator = Generator::new(&table.shape);
+            if generator.as_ref().is_some_and(|generator| !generator.knows_former_values()) {
+                images.retain(|((_, side), _)| *side == Side::After);
+            }
             let tuples: Vec<_> = images.iter().map(|(_, tuple)| *tuple).collect();
-            let whole =
-                Generator::new(&table.shape).map(|generator| generator.fill(&mut *self.source, &tuples)).transpose()?;
+            let whole = generator.map(|generator| generator.fill(&mut *self.source, name, &tuples)).transpose()?;
             let Some(whole) = whole.flatten() else {
                 self.reload_in_one_piece(
                     name,
@@ -95,9 +121,7 @@ impl Applier {
                 );
                 continue;
             };
-            for ((index, _), tuple) in images.iter().zip(whole) {
-                filled.entry(*index).or_default().push(tuple);
-            }
+            filled.extend(images.iter().map(|(image, _)| *image).zip(whole));
         }
         Ok(filled)
     }
@@ -105,19 +129,19 @@ impl Applier {
     /// It cascades to no other table.
     pub fn truncate(&mut self, name: &TableName) -> Outcome<()> {
         self.run_queued_cascades()?;
-        if self.tables.followed(name).is_none() {
-            return Ok(());
-        }
+        let Some(table) = self.tables.followed(name) else { return Ok(()) };
+        log::info!("{name} is emptied on the target, as the source has truncated it");
         self.buffers.remove(name);
+        self.spellings.forget();
         self.has_writes = true;
-        self.target.empty(name).map_err(Setback::of_table(name))
+        self.target.empty(&table.place).map_err(Setback::of_table(name))
     }
 
     /// Rows were changed by a statement that was logged as text. Through a view or a function, it can be any table's.
     pub fn pass_over_statement(&mut self, name: &TableName) {
-        let reached = match self.tables.get(name) {
-            Some(_) => self.tables.descendants(name).into_iter().chain([name.clone()]).collect(),
-            None => self.tables.names(),
+        let reached = match self.tables.get(name).is_some() || self.tables.outside_keys(name).is_some() {
+            true => self.tables.descendants(name).into_iter().chain([name.clone()]).collect(),
+            false => self.tables.names(),
         };
         for name in reached {
             self.reload_in_one_piece(&name, "a statement that was logged as text may have changed it");

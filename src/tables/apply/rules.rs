@@ -9,7 +9,7 @@ impl Applier {
     /// Call this before any change of the table is passed over under the present filters.
     pub(super) fn check_filters(&mut self, name: &TableName) {
         let Some(table) = self.tables.followed(name) else { return };
-        match self.context.options.policy.filter.for_table(name, self.schema.folds_case()) {
+        match self.context.options.policy.filter.by_settings(name, self.schema.folds_case()) {
             Some(filter) if filter.describe() == table.shape.row_filter => {}
             Some(_) => self.reload(name, "its filters have changed"),
             None => {

@@ -9,12 +9,19 @@ pub enum Setback {
     Failed(Error),
 }
 
-/// The target has refused a statement. Making its tables anew and loading them may mend that.
+/// The target has refused a statement on these tables. None is dropped for that.
 pub struct Rejection {
     pub tables: Vec<TableName>,
     pub reason: String,
-    /// It was a statement of such a load.
-    pub is_of_load: bool,
+    pub cure: Cure,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cure {
+    Load,
+    LoadWithoutKey,
+    /// No load can mend it now.
+    Park,
 }
 
 pub type Outcome<T> = Result<T, Setback>;
@@ -27,7 +34,7 @@ impl From<Error> for Setback {
 
 impl Setback {
     pub(super) fn of(failure: Failure, tables: &[TableName]) -> Self {
-        Self::rejecting(failure, tables, false)
+        Self::rejecting(failure, tables, Cure::Load)
     }
 
     pub(super) fn of_table(name: &TableName) -> impl Fn(Failure) -> Self {
@@ -35,12 +42,17 @@ impl Setback {
     }
 
     pub(super) fn of_load(name: &TableName) -> impl Fn(Failure) -> Self {
-        |failure| Self::rejecting(failure, std::slice::from_ref(name), true)
+        |failure| Self::rejecting(failure, std::slice::from_ref(name), Cure::Park)
     }
 
-    fn rejecting(failure: Failure, tables: &[TableName], is_of_load: bool) -> Self {
+    fn rejecting(failure: Failure, tables: &[TableName], usual_cure: Cure) -> Self {
+        let cure = match failure {
+            Failure::Blocked(_) => Cure::Park,
+            Failure::KeyTooLong => Cure::LoadWithoutKey,
+            _ => usual_cure,
+        };
         match failure.into_reason() {
-            Ok(reason) => Self::Rejected(Rejection { tables: tables.to_vec(), reason, is_of_load }),
+            Ok(reason) => Self::Rejected(Rejection { tables: tables.to_vec(), reason, cure }),
             Err(error) => Self::Failed(error),
         }
     }

@@ -9,10 +9,13 @@ use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Cascade;
 use crate::tables::feed::fingerprint;
 use crate::tables::ledger::{State, TableRecord};
-use crate::tables::model::Shape;
+use crate::tables::model::{Renames, Shape};
 
 #[derive(Default)]
 pub struct Tables {
+    renames: Renames,
+    /// The foreign keys of parents that are not copied, as the source has them now.
+    outside: FxHashMap<TableName, Vec<Cascade>>,
     by_name: FxHashMap<TableName, Entry>,
     /// The names whose records differ from the ledger's.
     unwritten: BTreeSet<TableName>,
@@ -23,6 +26,7 @@ pub struct Tables {
 struct Entry {
     record: TableRecord,
     fingerprint: u64,
+    place: Arc<TableName>,
 }
 
 /// A foreign key, seen from its parent.
@@ -35,6 +39,8 @@ pub struct Link {
 /// A table that takes changes.
 #[derive(Clone)]
 pub struct Followed {
+    /// The target's table that takes them: during a load, the hidden one.
+    pub place: Arc<TableName>,
     pub shape: Arc<Shape>,
     /// That of the rows that fit the shape.
     pub fingerprint: u64,
@@ -42,8 +48,8 @@ pub struct Followed {
 }
 
 impl Tables {
-    pub fn of(records: Vec<TableRecord>) -> Self {
-        let mut tables = Self::default();
+    pub fn of(records: Vec<TableRecord>, renames: Renames) -> Self {
+        let mut tables = Self { renames, ..Self::default() };
         records.into_iter().for_each(|record| tables.insert(record));
         tables.unwritten.clear();
         tables
@@ -58,14 +64,18 @@ impl Tables {
     }
 
     pub fn names(&self) -> Vec<TableName> {
-        self.by_name.keys().cloned().collect()
+        let mut names: Vec<_> = self.by_name.keys().cloned().collect();
+        names.sort();
+        names
     }
 
     /// `None` for a table that is pending, or has no record.
     #[inline]
     pub fn followed(&self, name: &TableName) -> Option<Followed> {
-        let Entry { record, fingerprint } = self.by_name.get(name).filter(|entry| !entry.record.state.is_pending())?;
+        let Entry { record, fingerprint, place } =
+            self.by_name.get(name).filter(|entry| !entry.record.state.is_pending())?;
         Some(Followed {
+            place: place.clone(),
             shape: record.shape.clone()?,
             fingerprint: *fingerprint,
             is_loading: record.state.is_loading(),
@@ -79,7 +89,9 @@ impl Tables {
         }
         self.unwritten.insert(record.name.clone());
         let fingerprint = record.shape.as_ref().map_or(0, |shape| fingerprint(&shape.layout()));
-        self.by_name.insert(record.name.clone(), Entry { record, fingerprint });
+        let hidden = record.hidden.as_ref().map(|hidden| hidden.place.clone());
+        let place = hidden.unwrap_or_else(|| self.renames.place(&record.name)).into();
+        self.by_name.insert(record.name.clone(), Entry { record, fingerprint, place });
     }
 
     pub fn remove(&mut self, name: &TableName) -> Option<TableRecord> {
@@ -118,11 +130,17 @@ impl Tables {
     /// `None` if no foreign key cascades from it.
     #[inline]
     pub fn links_to(&mut self, parent: &TableName) -> Option<Arc<[Link]>> {
-        let by_name = &self.by_name;
-        self.links
-            .get_or_insert_with(|| links_by_parent(by_name.values().map(|entry| &entry.record)))
-            .get(parent)
-            .cloned()
+        let own = self.by_name.iter().map(|(name, entry)| (name, &entry.record.cascades));
+        self.links.get_or_insert_with(|| links_by_parent(own.chain(&self.outside))).get(parent).cloned()
+    }
+
+    pub fn outside_keys(&self, name: &TableName) -> Option<&[Cascade]> {
+        self.outside.get(name).map(Vec::as_slice)
+    }
+
+    pub fn set_outside_keys(&mut self, name: &TableName, cascades: Vec<Cascade>) {
+        self.outside.insert(name.clone(), cascades);
+        self.links = None;
     }
 
     /// The tables that a cascade from this one can reach. It is among them if a circle leads back to it.
@@ -147,14 +165,16 @@ impl Tables {
     }
 }
 
-fn links_by_parent<'a>(records: impl Iterator<Item = &'a TableRecord>) -> FxHashMap<TableName, Arc<[Link]>> {
+fn links_by_parent<'a>(
+    children: impl Iterator<Item = (&'a TableName, &'a Vec<Cascade>)>,
+) -> FxHashMap<TableName, Arc<[Link]>> {
     let mut links = FxHashMap::<_, Vec<_>>::default();
-    for record in records {
-        for cascade in &record.cascades {
+    for (child, cascades) in children {
+        for cascade in cascades {
             links
                 .entry(cascade.parent.clone())
                 .or_default()
-                .push(Link { child: record.name.clone(), cascade: cascade.clone() });
+                .push(Link { child: child.clone(), cascade: cascade.clone() });
         }
     }
     links.into_iter().map(|(parent, links)| (parent, links.into())).collect()

@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 use super::instruction::{Instruction, TableEffect};
 use super::message::{RowFlags, RowWriter, fingerprint};
+use crate::schema::sql::ddl::{IndexKind, KeyPart};
+use crate::schema::sql::same_name;
 
 use crate::binlog::charset::Charset;
 use crate::binlog::value::Codec;
@@ -48,6 +50,8 @@ pub struct PreparedTable {
     fingerprint: u64,
     /// For each column of the plan, the charset of text that goes as it is stored.
     stored_charsets: Vec<Option<Charset>>,
+    /// The unique columns whose text is converted from a legacy charset.
+    converted_keys: Vec<(usize, Charset)>,
 }
 
 impl Format for CopyFormat {
@@ -67,12 +71,25 @@ impl Format for CopyFormat {
         let columns = &table.layout.columns;
         let entry = |&index: &usize| (columns[index].name.clone(), table.masks[index].as_ref().map(MaskKind::of));
         let stored_charset = |index: usize| match columns[index].codec {
-            Codec::Text(Some(charset)) if self.keeps_charsets && !charset.is_utf8() => {
+            // MariaDB lacks gb18030, whose characters are those of Unicode.
+            Codec::Text(Some(charset)) if self.keeps_charsets && !charset.is_utf8() && charset != Charset::Gb18030 => {
                 (table.masks[index].is_none() && !columns[index].generated).then_some(charset)
             }
             _ => None,
         };
+        let indexes = table.layout.definition.iter().flat_map(|definition| &definition.indexes);
+        let unique_parts = indexes.filter(|index| index.kind != IndexKind::Plain).flat_map(|index| &index.parts);
+        let converted = |part: &KeyPart| {
+            let index = columns.iter().position(|column| same_name(&column.name, &part.column))?;
+            match columns[index].codec {
+                Codec::Text(Some(charset)) if !charset.is_utf8() && stored_charset(index).is_none() => {
+                    Some((index, charset))
+                }
+                _ => None,
+            }
+        };
         PreparedTable {
+            converted_keys: unique_parts.filter_map(converted).collect(),
             fingerprint: self.layouts.add(Layout(table.published.iter().map(entry).collect())),
             stored_charsets: (0..columns.len()).map(stored_charset).collect(),
         }
@@ -95,6 +112,10 @@ impl Format for CopyFormat {
         }
         writer.end_before(message.out);
         if let Some(image) = change.after {
+            let is_ambiguous = |&(column, charset): &(usize, Charset)| {
+                image.has(column) && image.raw(column).is_some_and(|stored| !charset.round_trips(stored))
+            };
+            flags.add_if(table.converted_keys.iter().any(is_ambiguous), RowFlags::AMBIGUOUS_KEY);
             let is_kept = write_image(image, table, &mut flags, message)?;
             flags.add_if(is_kept, RowFlags::KEEPS_AFTER);
         }

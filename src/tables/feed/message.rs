@@ -31,6 +31,8 @@ impl RowFlags {
     pub const LACKS_STORED: Self = Self(1 << 4);
     /// It belongs to a load of some of its table's rows.
     pub const OF_PARTIAL_LOAD: Self = Self(1 << 5);
+    /// A unique column has text that reads as other bytes of its charset do.
+    pub const AMBIGUOUS_KEY: Self = Self(1 << 6);
 
     #[inline]
     pub fn has(self, flag: Self) -> bool {

@@ -4,5 +4,5 @@
 mod records;
 mod tables;
 
-pub use records::{CopyPosition, State, TableRecord};
+pub use records::{CopyPosition, Ending, Hidden, State, TableRecord};
 pub use tables::{Ledger, PositionRow};

@@ -9,6 +9,7 @@ use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Cascade;
 use crate::state::{ResumePoint, Stamp};
 use crate::tables::model::Shape;
+use crate::tables::target::Cast;
 
 /// The target has every change up to here, and none after it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -21,10 +22,29 @@ pub struct CopyPosition {
     pub gtids: GtidSet,
     /// Stands for the filters and masks of the run that writes.
     pub rules: String,
+    /// The id of the server in whose log the coordinates lie.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_id: Option<u32>,
+    /// The source's address, for a user who meets this position with another state.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub source: String,
+    /// `COPY_CASTS`, as the tables were made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub casts: Vec<Cast>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+}
+
+/// How far `binferry finish` has come. From its start on, no change may be applied.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Begun,
+    Done,
 }
 
 impl CopyPosition {
-    pub const VERSION: u32 = 1;
+    pub const VERSION: u32 = 2;
 
     pub fn new(stamp: Stamp) -> Self {
         Self {
@@ -33,12 +53,17 @@ impl CopyPosition {
             coordinates: Coordinates::ORIGIN,
             gtids: GtidSet::default(),
             rules: String::new(),
+            server_id: None,
+            source: String::new(),
+            casts: Vec::new(),
+            ending: None,
         }
     }
 
     pub fn advance(&mut self, point: &ResumePoint) {
         self.stamp.commits += 1;
         self.coordinates = point.position().map_or(Coordinates::ORIGIN, |position| position.coordinates());
+        self.server_id = point.server_id;
         self.gtids = point.progress.bookmark.all_read();
         self.gtids.merge(&point.progress.sent_elsewhere);
     }
@@ -49,10 +74,29 @@ pub struct TableRecord {
     /// The source's.
     pub name: TableName,
     pub state: State,
-    /// What the target's table is like. `None` if that is not known, or if there is none yet.
+    /// What the table that takes its changes is like. `None` if that is not known, or if there is none yet.
     pub shape: Option<Arc<Shape>>,
     /// Its foreign keys that change its rows. Those of a pending table are at least all that it has.
     pub cascades: Vec<Cascade>,
+    /// The table that a load fills. It may outlast a load that was given up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<Hidden>,
+    /// Why it is parked.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub obstacle: String,
+    /// The target cannot hold its unique values, or cannot tell them apart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_key: bool,
+    /// Its name before the last rename, if it had row-level policies then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guarded_name: Option<TableName>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hidden {
+    pub place: TableName,
+    /// What the table that readers see is like, if there is one and that is known.
+    pub shown: Option<Arc<Shape>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,13 +115,15 @@ pub enum State {
         since: u64,
     },
     Complete,
+    /// As a pending one, but no load can mend it until its obstacle is gone.
+    Parked,
 }
 
 impl State {
     pub const PENDING: Self = Self::Pending { in_one_piece: false, was_rejected: false };
 
     pub fn is_pending(self) -> bool {
-        matches!(self, Self::Pending { .. })
+        matches!(self, Self::Pending { .. } | Self::Parked)
     }
 
     pub fn is_loading(self) -> bool {
@@ -89,13 +135,33 @@ impl State {
             Self::Pending { .. } => "pending",
             Self::Loading { .. } => "loading",
             Self::Complete => "complete",
+            Self::Parked => "parked",
         }
     }
 }
 
 impl TableRecord {
     pub fn pending(name: TableName) -> Self {
-        Self { name, state: State::PENDING, shape: None, cascades: Vec::new() }
+        Self {
+            name,
+            state: State::PENDING,
+            shape: None,
+            cascades: Vec::new(),
+            hidden: None,
+            obstacle: String::new(),
+            lacks_key: false,
+            guarded_name: None,
+        }
+    }
+
+    /// The shape of the table that readers see.
+    pub fn shown(&self) -> Option<&Arc<Shape>> {
+        self.hidden.as_ref().map_or(&self.shape, |hidden| &hidden.shown).as_ref()
+    }
+
+    pub fn forget_shapes(&mut self) {
+        self.shape = None;
+        self.hidden.iter_mut().for_each(|hidden| hidden.shown = None);
     }
 }
 
@@ -121,5 +187,15 @@ mod tests {
             include_str!("../../../testdata/ledger-v1/tables.jsonl").lines().map(read_whole).collect();
         let states: Vec<_> = tables.iter().map(|table| table.state.name()).collect();
         assert_eq!(states, ["complete", "complete", "pending", "loading"]);
+    }
+
+    #[test]
+    fn a_ledger_of_format_2_opens_whole() {
+        let position: CopyPosition = read_whole(include_str!("../../../testdata/ledger-v2/position.json"));
+        assert_eq!((position.version, position.server_id), (2, Some(1)));
+        let tables: Vec<TableRecord> =
+            include_str!("../../../testdata/ledger-v2/tables.jsonl").lines().map(read_whole).collect();
+        let states: Vec<_> = tables.iter().map(|table| table.state.name()).collect();
+        assert_eq!(states, ["complete", "parked", "loading"]);
     }
 }

@@ -68,8 +68,8 @@ impl Ledger {
         Self { client: client.to_owned() }
     }
 
-    pub fn has_table_named(table: &str) -> bool {
-        [POSITIONS, TABLES].contains(&table)
+    pub fn places() -> [TableName; 2] {
+        [POSITIONS, TABLES].map(name_of)
     }
 
     pub fn database() -> String {
@@ -77,13 +77,13 @@ impl Ledger {
     }
 
     pub fn exists(target: &mut dyn Target) -> Result<bool> {
-        Ok(!target.column_names(&name_of(TABLES))?.is_empty())
+        Ok(target.describe(&name_of(TABLES))?.is_some())
     }
 
     /// Makes the tables that are missing, and commits.
     pub fn create(target: &mut dyn Target) -> Result<()> {
         for table in [POSITIONS, TABLES] {
-            if target.column_names(&name_of(table))?.is_empty()
+            if target.describe(&name_of(table))?.is_none()
                 && let Err(failure) = target.create(&name_of(table), &shape_of(table))
             {
                 // Another client may be making it at this moment.
@@ -95,8 +95,11 @@ impl Ledger {
 
     /// With `locks`, it waits for a commit that is under way, and keeps others out until this transaction ends.
     pub fn position(&self, target: &mut dyn Target, locks: bool) -> Result<Option<PositionRow>> {
-        let clauses =
-            format!("WHERE client = {}{}", literal(target, &self.client), if locks { " FOR UPDATE" } else { "" });
+        let clauses = format!(
+            "WHERE client = {}{}",
+            literal(target, &self.client),
+            if locks { target.locking_clause() } else { "" }
+        );
         let Some([_, run, _, json]) = read(target, POSITIONS, &clauses)?.pop() else { return Ok(None) };
         let version = from_json::<serde_json::Value>(&json)?["version"].as_u64().unwrap_or_default();
         if version > CopyPosition::VERSION.into() {
@@ -142,19 +145,27 @@ impl Ledger {
             .collect())
     }
 
-    pub fn table(&self, target: &mut dyn Target, name: &TableName) -> Result<Option<TableRecord>> {
-        let clauses = self.row_of(target, name);
+    /// This client's, in the order of their names.
+    pub fn records(&self, target: &mut dyn Target) -> Result<Vec<TableRecord>> {
+        let own = Self::tables(target)?.into_iter().filter(|table| table.client == self.client);
+        let mut records = own.map(|table| table.record()).collect::<Result<Vec<_>>>()?;
+        records.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(records)
+    }
+
+    pub fn table(&self, target: &mut dyn Target, place: &TableName) -> Result<Option<TableRecord>> {
+        let clauses = self.row_of(target, &target.table_name(place));
         read(target, TABLES, &clauses)?.pop().map(|[.., record]| from_json(&record)).transpose()
     }
 
-    pub fn remove_table(&self, target: &mut dyn Target, name: &TableName) -> Result<()> {
-        let sql = format!("DELETE FROM {} {}", target.table_name(&name_of(TABLES)), self.row_of(target, name));
+    pub fn remove_table(&self, target: &mut dyn Target, target_name: &str) -> Result<()> {
+        let sql = format!("DELETE FROM {} {}", target.table_name(&name_of(TABLES)), self.row_of(target, target_name));
         Ok(target.execute(sql.as_bytes()).map(drop)?)
     }
 
-    pub fn write_table(&self, target: &mut dyn Target, record: &TableRecord) -> Result<()> {
-        self.remove_table(target, &record.name)?;
-        let target_name = target.table_name(&record.name);
+    pub fn write_table(&self, target: &mut dyn Target, place: &TableName, record: &TableRecord) -> Result<()> {
+        let target_name = target.table_name(place);
+        self.remove_table(target, &target_name)?;
         insert(target, TABLES, [&target_name, &self.client, record.state.name(), &to_json(record)])
     }
 
@@ -169,12 +180,8 @@ impl Ledger {
         Ok(target.roll_back()?)
     }
 
-    fn row_of(&self, target: &dyn Target, name: &TableName) -> String {
-        format!(
-            "WHERE target_name = {} AND client = {}",
-            literal(target, &target.table_name(name)),
-            literal(target, &self.client)
-        )
+    fn row_of(&self, target: &dyn Target, target_name: &str) -> String {
+        format!("WHERE target_name = {} AND client = {}", literal(target, target_name), literal(target, &self.client))
     }
 }
 

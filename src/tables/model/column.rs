@@ -7,6 +7,7 @@ use crate::binlog::value::Value;
 use crate::change::mask::Mask;
 use crate::schema::sql::ddl::DataType;
 use crate::schema::{TableDef, ValueType};
+use std::collections::HashSet;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
@@ -26,6 +27,9 @@ pub struct Column {
     /// It is masked, and is text on the source.
     pub masks_text: bool,
     pub generation: Option<Generation>,
+    /// It is declared as `BOOLEAN` or `TINYINT(1)`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_boolean: bool,
 }
 
 /// How the source computes a generated column. The copy has a plain one.
@@ -78,6 +82,7 @@ impl Column {
             mask: None,
             masks_text: false,
             generation: None,
+            is_boolean: false,
         }
     }
 
@@ -94,8 +99,7 @@ impl Column {
         }
         let ValueType { precision, scale, .. } = column.value_type();
         let charset = match (&column.data_type, column.charset) {
-            // MariaDB's `utf8` is one of two charsets, and this one holds both.
-            (DataType::Json, _) | (_, Some(Charset::Utf8)) => Some(Charset::Utf8mb4),
+            (DataType::Json, _) => Some(Charset::Utf8mb4),
             (_, charset) => charset,
         };
         Self {
@@ -104,6 +108,7 @@ impl Column {
             charset,
             is_nullable,
             auto_increment: column.auto_increment,
+            is_boolean: matches!(column.data_type, DataType::Integer { bytes: 1, .. }) && column.length == Some(1),
             generation,
             ..Self::plain(&column.name, column.data_type.clone())
         }
@@ -143,6 +148,20 @@ impl Column {
     pub fn compares_loosely(&self) -> bool {
         let is_exact = self.collation.as_ref().is_some_and(|collation| collation.ends_with("_bin"));
         self.masks_text || self.is_string() && !self.is_binary() && self.mask.is_none() && !is_exact
+    }
+
+    /// The period columns of a versioned table count as generated, and are always in the log.
+    pub fn is_computed(&self) -> bool {
+        let is_period = |expression: &str| ["ROW START", "ROW END"].contains(&expression);
+        self.generation.as_ref().is_some_and(|generation| !generation.expression.as_deref().is_some_and(is_period))
+    }
+
+    /// Whether no collation takes two of its labels as equal. The server would then store the first for both.
+    pub fn has_distinct_labels(&self) -> bool {
+        let labels = self.data_type.labels().unwrap_or_default();
+        let folded: HashSet<_> = labels.iter().map(|label| label.to_ascii_lowercase()).collect();
+        folded.len() == labels.len()
+            && labels.iter().all(|label| label.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
     }
 
     pub fn is_computed_from(&self, name: &str) -> bool {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::column::Column;
 use super::shape::{Index, Shape};
+use crate::binlog::charset::Charset;
 use crate::schema::sql::ddl::{DataType, KeyPart};
 
 /// Where a column's values come from. A name is the one that it had before.
@@ -21,6 +22,7 @@ pub struct Migration<'a> {
     pub new: Shape,
     /// One for each new column.
     provenances: Vec<Provenance>,
+    former_positions: Vec<Option<usize>>,
 }
 
 impl<'a> Migration<'a> {
@@ -47,17 +49,29 @@ impl<'a> Migration<'a> {
                 return Err(unknown());
             }
         }
-        let migration = Self { old, new, provenances };
-        match migration.new.columns.iter().find(|column| migration.changes_input_of(column)) {
+        // The server may have computed it again, in a session of which the log does not tell all.
+        if let Some(column) = new.columns.iter().find(|column| column.is_computed() && !new.can_compute(column)) {
+            return Err(format!("its column {} may have been computed anew", column.name.escape_debug()));
+        }
+        let migration = Self::new(old, new, provenances);
+        match migration.new.columns.iter().find(|column| column.is_computed() && migration.changes_input_of(column)) {
             Some(column) => Err(format!("a column has changed that {} is computed from", column.name.escape_debug())),
             None => Ok(migration),
         }
     }
 
+    fn new(old: &'a Shape, new: Shape, provenances: Vec<Provenance>) -> Self {
+        let former_position = |provenance: &Provenance| match provenance {
+            Provenance::Kept(name) | Provenance::Redefined(name) => old.position(name),
+            _ => None,
+        };
+        Self { former_positions: provenances.iter().map(former_position).collect(), old, new, provenances }
+    }
+
     /// Changes nothing, until its new shape is completed anew.
     pub fn identity(old: &'a Shape) -> Self {
         let provenances = old.columns.iter().map(|column| Provenance::Kept(column.name.clone())).collect();
-        Self { old, new: old.clone(), provenances }
+        Self::new(old, old.clone(), provenances)
     }
 
     fn changes_input_of(&self, generated: &Column) -> bool {
@@ -70,10 +84,7 @@ impl<'a> Migration<'a> {
 
     /// Where the new column at this position was in the old table. `None` if it is added.
     pub fn former_position(&self, position: usize) -> Option<usize> {
-        match &self.provenances[position] {
-            Provenance::Kept(name) | Provenance::Redefined(name) => self.old.position(name),
-            _ => None,
-        }
+        self.former_positions[position]
     }
 
     /// The tuple that an added column is filled with.
@@ -82,9 +93,24 @@ impl<'a> Migration<'a> {
     }
 
     fn successor(&self, old_position: usize) -> Option<&Column> {
-        let position =
-            (0..self.new.columns.len()).find(|&position| self.former_position(position) == Some(old_position))?;
-        Some(&self.new.columns[position])
+        Some(&self.new.columns[self.former_positions.iter().position(|&former| former == Some(old_position))?])
+    }
+
+    /// Whether a column that took NULL no longer does.
+    pub fn forbids_null(&self) -> bool {
+        let mut pairs = self.new.columns.iter().zip(&self.former_positions);
+        pairs.any(|(new, former)| !new.is_nullable && former.is_some_and(|former| self.old.columns[former].is_nullable))
+    }
+
+    /// Whether a table whose definition stays as it is would need other values, or be written by another key.
+    pub fn changes_rows(&self) -> bool {
+        let is_same = |(position, column): (usize, &Column)| {
+            self.former_position(position)
+                .is_some_and(|former| former == position && self.old.columns[former].name == column.name)
+        };
+        self.old.key != self.new.key
+            || self.old.columns.len() != self.new.columns.len()
+            || !self.new.columns.iter().enumerate().all(is_same)
     }
 
     pub fn dropped_columns(&self) -> Vec<&Column> {
@@ -114,7 +140,7 @@ impl<'a> Migration<'a> {
     }
 
     /// The shape that the target's table has once this is made.
-    pub fn into_shape(self) -> Shape {
+    pub fn shape(&self) -> Shape {
         let mut shape = self.new.clone();
         for index in &mut shape.indexes {
             index.id = self.old.indexes.iter().find(|old| self.is_kept_as(old, index)).map_or(index.id, |old| old.id);
@@ -131,6 +157,17 @@ fn keeps_values(old: &Column, new: &Column) -> bool {
         (Float, Double) => new.precision == 0,
         // MariaDB turns a NULL into the time of the statement, and NOT NULL can be implied.
         (Timestamp { .. }, Timestamp { .. }) if old.is_nullable => false,
+        // These are converted by way of the session's zone and mode.
+        (Timestamp { .. } | DateTime { .. }, _) => old.data_type == new.data_type,
+        // The definition does not have its length.
+        (Vector, _) => false,
+        (Enum(_) | Set(_), _) if !new.has_distinct_labels() => false,
+        // Their bytes can be no text, or stand for no character.
+        _ if old.charset != new.charset
+            && !old.charset.is_some_and(|charset| charset.is_utf8() || charset == Charset::Latin1) =>
+        {
+            false
+        }
         _ => new.value_type().widens(old.value_type()),
     };
     keeps && !is_rewritten

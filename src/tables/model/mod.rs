@@ -2,12 +2,15 @@
 
 mod column;
 mod default_value;
+mod expression;
 mod migration;
+mod renames;
 mod shape;
 mod tuple;
 
 pub use column::{Column, MaskKind};
 pub use default_value::added_value;
 pub use migration::{Migration, Provenance};
-pub use shape::{Details, Index, Layout, Shape};
+pub use renames::Renames;
+pub use shape::{Details, Index, Layout, ROWS_INDEX, Shape};
 pub use tuple::{Cell, Tuple, groups, write_value};

@@ -10,6 +10,9 @@ use crate::schema::TableDef;
 use crate::schema::sql::ddl::{self, Cascade, DataType, IndexKind, KeyPart};
 use crate::schema::sql::same_name;
 
+/// The index of a table that has no key.
+pub const ROWS_INDEX: &str = "binferry_rows";
+
 /// InnoDB's limit.
 const MOST_KEY_BYTES: u64 = 3072;
 
@@ -133,19 +136,25 @@ impl Shape {
         (0..self.columns.len()).filter(|&position| is_unique(&self.columns[position].name)).collect()
     }
 
-    /// Whether the target's table would be the same.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        self.columns == other.columns
-            && self.indexes.len() == other.indexes.len()
-            && self.indexes.iter().all(|index| other.indexes.iter().any(|theirs| index.is_same_as(theirs)))
+    /// Whether a unique index has a label that is empty, and so reads as the value that has no label.
+    pub fn has_ambiguous_label(&self) -> bool {
+        let columns = self.columns_at(&self.unique_positions());
+        columns.iter().any(|column| column.data_type.labels().unwrap_or_default().iter().any(String::is_empty))
     }
 
     /// Takes in the source's details, and adds the indexes that applying changes needs.
-    pub fn complete(&mut self, details: Details, cascades: &[Cascade]) {
+    /// `lacks_key` makes every index a plain one.
+    pub fn complete(&mut self, details: Details, cascades: &[Cascade], lacks_key: bool) {
         for column in self.columns.iter_mut().filter(|column| column.mask.is_none()) {
             let find = |pairs: &[(String, String)]| {
                 pairs.iter().find(|(name, _)| same_name(name, &column.name)).map(|(_, text)| text.clone())
             };
+            // MariaDB's `utf8` is one of two charsets, and the larger holds both.
+            if column.charset == Some(Charset::Utf8) {
+                let is_smaller = find(&details.collations)
+                    .is_some_and(|name| Charset::of_collation_name(&name) == Some(Charset::Utf8mb3));
+                column.charset = Some(if is_smaller { Charset::Utf8mb3 } else { Charset::Utf8mb4 });
+            }
             let fits = |collation: &String| Charset::of_collation_name(collation) == column.charset;
             column.collation = find(&details.collations).filter(fits).or(column.collation.take());
             if let Some(generation) = &mut column.generation {
@@ -155,6 +164,10 @@ impl Shape {
         if let Some(plain_indexes) = details.plain_indexes {
             self.indexes.retain(|index| index.kind != IndexKind::Plain);
             plain_indexes.into_iter().for_each(|index| self.add_index(index));
+        }
+        if lacks_key {
+            self.indexes.retain(|index| index.kind == IndexKind::Plain);
+            self.key.clear();
         }
         for cascade in cascades {
             let serves = |index: &Index| {
@@ -173,7 +186,7 @@ impl Shape {
             }
         }
         if self.key.is_empty() {
-            self.add_index(Index::new("binferry_rows", IndexKind::Plain, self.parts_to_find_rows()));
+            self.add_index(Index::new(ROWS_INDEX, IndexKind::Plain, self.parts_to_find_rows()));
         }
     }
 
@@ -212,19 +225,24 @@ impl Shape {
     /// Without a key, each changed row would cost a scan of the table.
     fn parts_to_find_rows(&self) -> Vec<KeyPart> {
         const MOST_PARTS: usize = 16;
-        const PREFIX: u32 = 191;
+        const SHORTEST_PREFIX: u64 = 16;
         let mut room: u64 = 2000;
         let mut parts = Vec::new();
-        let columns = self.columns.iter().filter(|column| column.mask != Some(MaskKind::Blank));
-        for column in columns.clone() {
-            if (1..=room).contains(&column.key_bytes(None)) && parts.len() < MOST_PARTS {
+        let columns =
+            self.columns.iter().filter(|column| column.mask != Some(MaskKind::Blank) && column.key_bytes(None) > 0);
+        let (short, long): (Vec<_>, Vec<_>) = columns.partition(|column| column.key_bytes(None) <= 256);
+        for column in short {
+            if column.key_bytes(None) <= room && parts.len() < MOST_PARTS {
                 room -= column.key_bytes(None);
                 parts.push(KeyPart::whole(&column.name));
             }
         }
-        if parts.is_empty() {
-            let long = columns.filter(|column| column.is_string() && column.key_bytes(None) > 0).take(1);
-            parts.extend(long.map(|column| KeyPart { column: column.name.clone(), prefix: Some(PREFIX) }));
+        let long: Vec<_> =
+            long.into_iter().filter(|column| column.is_string()).take(MOST_PARTS - parts.len()).collect();
+        let prefix = (room / 4 / long.len().max(1) as u64).min(191);
+        if prefix >= SHORTEST_PREFIX {
+            parts
+                .extend(long.iter().map(|column| KeyPart { column: column.name.clone(), prefix: Some(prefix as u32) }));
         }
         parts
     }

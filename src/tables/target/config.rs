@@ -1,9 +1,10 @@
 //! From `PRODUCER_HOST` to a target.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use tokio::runtime::Handle;
 use url::Url;
 
@@ -12,10 +13,11 @@ use crate::base::error::Result;
 use crate::base::settings::Secret;
 use crate::base::settings::destination_url::DestinationUrl;
 use crate::base::settings::url::unescaped;
-use crate::base::settings::value::{choose, duration, expand_home, flag};
+use crate::base::settings::value::{Choice, choice, choose, duration, expand_home, flag, list, parsed};
 use crate::base::tls::Tls;
-use crate::change::Warnings;
+use crate::input::options::ReadOptions;
 use crate::input::source::server::{self, SslMode};
+use crate::tables::model::Renames;
 
 #[derive(Deserialize)]
 #[serde(default)]
@@ -24,11 +26,51 @@ pub struct CopySettings {
     pub copy_take_over: bool,
     #[serde(rename = "producer_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub copy_lock_timeout: Duration,
+    #[serde(deserialize_with = "parsed")]
+    pub copy_rename: Option<Renames>,
+    #[serde(deserialize_with = "choice")]
+    pub copy_tables: CopyTables,
+    #[serde(deserialize_with = "casts")]
+    pub copy_casts: Vec<Cast>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CopyTables {
+    Own,
+    Existing,
+}
+
+impl Choice for CopyTables {
+    const WORDS: &[(&str, Self)] = &[("own", Self::Own), ("existing", Self::Existing)];
+}
+
+/// A type of PostgreSQL that applications expect, and that holds less than the usual one or means more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cast {
+    Boolean,
+    Citext,
+    Timestamptz,
+}
+
+fn casts<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Cast>, D::Error> {
+    const WORDS: &[(&str, Cast)] =
+        &[("boolean", Cast::Boolean), ("citext", Cast::Citext), ("timestamptz", Cast::Timestamptz)];
+    list(input, |text| choose(text, WORDS)).map(|casts| BTreeSet::from_iter(casts).into_iter().collect())
 }
 
 impl Default for CopySettings {
     fn default() -> Self {
-        Self { copy_take_over: false, timeout: Duration::from_secs(30) }
+        Self {
+            copy_take_over: false,
+            timeout: Duration::from_secs(30),
+            copy_lock_timeout: Duration::from_secs(60),
+            copy_rename: None,
+            copy_tables: CopyTables::Own,
+            copy_casts: Vec::new(),
+        }
     }
 }
 
@@ -39,11 +81,17 @@ pub trait TargetConfig: Send + Sync {
     /// Its name in log lines, without its secrets.
     fn describe(&self) -> String;
 
-    /// Whether it stores every value as the source does. If not, it gets text in UTF-8, and `verify` allows for the
-    /// substitutes that PostgreSQL needs.
-    fn keeps_values(&self) -> bool;
+    /// Whether it has the source's charsets. If not, it gets text in UTF-8.
+    fn keeps_charsets(&self) -> bool {
+        false
+    }
 
-    fn connect(&self, runtime: &Handle, warnings: &Arc<Warnings>) -> Result<Box<dyn Target>>;
+    /// Whether `verify` must allow for the values that PostgreSQL has in the place of others.
+    fn has_substitutes(&self) -> bool {
+        false
+    }
+
+    fn connect(&self, runtime: &Handle, options: &ReadOptions) -> Result<Box<dyn Target>>;
 }
 
 pub struct TargetKind {
@@ -58,6 +106,7 @@ pub(super) struct ServerAddress {
     pub server: server::Settings,
     pub database: Option<String>,
     pub tls: Tls,
+    pub lock_timeout: Duration,
 }
 
 impl ServerAddress {
@@ -81,6 +130,7 @@ impl ServerAddress {
             server,
             database: Some(unescaped(url.path().trim_matches('/'))).filter(|name| !name.is_empty()),
             tls,
+            lock_timeout: given.settings.copy_lock_timeout,
         })
     }
 
@@ -114,4 +164,13 @@ fn ssl_mode(url: &Url, has_authority: bool) -> Result<SslMode, &'static str> {
             .map_err(|_| "its sslmode must be disable, prefer, require, verify-ca or verify-full")?;
     }
     Ok(mode)
+}
+
+impl TargetUrl<'_> {
+    pub(super) fn refuse_casts(&self) -> Result<()> {
+        if self.settings.copy_casts.is_empty() {
+            return Ok(());
+        }
+        Err(self.pairs.invalid("COPY_CASTS", "it is for PostgreSQL; remove it"))
+    }
 }

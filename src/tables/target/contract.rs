@@ -1,5 +1,6 @@
 //! What every target does. Which statements to run, and when to commit, is the caller's business.
 
+use super::successor::Successor;
 use crate::base::error::{Error, Remedy, Result};
 use crate::schema::sql::TableName;
 use crate::tables::model::{Cell, Column, Migration, Shape, Tuple};
@@ -14,6 +15,10 @@ pub enum Failure {
     Duplicate,
     /// The table is not as expected, or cannot hold a value. The reason quotes no value.
     Rejected(String),
+    /// A unique index cannot hold a value.
+    KeyTooLong,
+    /// A lock or a user's object is in the way, which no load would mend.
+    Blocked(String),
     Failed(Error),
 }
 
@@ -30,7 +35,8 @@ impl Failure {
     pub fn into_reason(self) -> Result<String> {
         match self {
             Self::Duplicate => Ok("two rows have the same value in a unique index".into()),
-            Self::Rejected(reason) => Ok(reason),
+            Self::KeyTooLong => Ok("a value is too long for its index".into()),
+            Self::Rejected(reason) | Self::Blocked(reason) => Ok(reason),
             Self::Failed(error) => Err(error),
         }
     }
@@ -44,20 +50,81 @@ impl From<Failure> for Error {
     }
 }
 
+/// How the names of the tables begin that loads fill.
+pub const HIDDEN_PREFIX: &str = "binferry_load_";
+
+/// A table as the target has it. Names are spelled as by `column_name`.
+#[derive(Default, PartialEq)]
+pub struct Definition {
+    pub columns: Vec<FoundColumn>,
+    /// The columns of each unique index.
+    pub keys: Vec<Vec<String>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct FoundColumn {
+    pub name: String,
+    /// In any words that are the same for the same type.
+    pub declared: String,
+    pub is_nullable: bool,
+}
+
+impl Definition {
+    pub fn column(&self, name: &str) -> Option<&FoundColumn> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    pub fn has_key(&self, columns: &[String]) -> bool {
+        self.keys.iter().any(|key| key.len() == columns.len() && key.iter().all(|part| columns.contains(part)))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Additions {
+    None,
+    Some,
+    /// Among them are policies that keep rows from readers.
+    Policies,
+}
+
+pub struct Replacement<'a> {
+    pub hidden: &'a TableName,
+    pub shape: &'a Shape,
+    /// The shape that the table was made with. If it is not known, every column and unique index counts as binferry's.
+    pub former: Option<&'a Shape>,
+    /// Only the rows may change.
+    pub keeps_definition: bool,
+}
+
 /// How a server's SQL spells names and values. Whatever they hold, they stay names and values.
 pub trait Spelling {
     /// Takes the source's name.
     fn column_name(&self, name: &str) -> String;
 
+    /// `Cell` says what a value can be.
     fn write_literal(&self, column: &Column, cell: Cell, out: &mut Vec<u8>);
 }
 
 /// One session. A statement begins a transaction if none is open, and dropping the session rolls that back.
 /// A statement may take any time, as long as the server is at work on it.
-/// Tables go by the source's names. After a failure other than `Duplicate` from `insert`, the session is of no use.
+/// Tables go by their places: the names that the caller wants there, before any rule of the server's. After a failure
+/// the session is of no use, except for `Duplicate` from `insert` and `Blocked` from `drop_table`.
+///
+/// The caller's own statements are `DELETE`, and `UPDATE` with literals. `WHERE` has `=`, `IN`, `AND`, `OR`, `IS NOT NULL`
+/// and `NOT EXISTS`.
 pub trait Target: Spelling + Send {
     /// Two tables that would be one on the target get the same text.
     fn table_name(&self, name: &TableName) -> String;
+
+    /// Whether `table_name` gives one table for texts that differ in case.
+    fn ignores_case_of_names(&self) -> bool {
+        false
+    }
+
+    /// Has a SELECT lock its rows until the transaction ends.
+    fn locking_clause(&self) -> &'static str {
+        " FOR UPDATE"
+    }
 
     /// Whether all tables go to one database, whichever they come from.
     fn has_one_database(&self) -> bool {
@@ -95,11 +162,42 @@ pub trait Target: Spelling + Send {
     /// Writes rows over those with their keys, from which they differ. Returns how many it did not find so.
     fn update(&mut self, name: &TableName, shape: &Shape, rows: &[Tuple]) -> Attempt<u64>;
 
-    /// Deletes at most `count` rows that have exactly these values, and returns how many.
-    fn delete_equal(&mut self, name: &TableName, shape: &Shape, row: Tuple, count: u64) -> Attempt<u64>;
+    /// Fails for a row that `insert` would refuse before it reaches the server.
+    fn admit(&mut self, _shape: &Shape, _row: Tuple) -> Attempt<()> {
+        Ok(())
+    }
 
-    /// Spelled as by `column_name`. It is empty if there is no such table.
-    fn column_names(&mut self, name: &TableName) -> Attempt<Vec<String>>;
+    /// The end of a DELETE or an UPDATE, from WHERE on, that takes at most `count` rows with exactly these values.
+    fn equal_rows(&self, name: &TableName, shape: &Shape, row: Tuple, count: u64) -> Vec<u8>;
+
+    /// `None` if there is no such table.
+    fn describe(&mut self, name: &TableName) -> Attempt<Option<Definition>>;
+
+    /// What `describe` would give for a table that was made with this shape.
+    fn definition_for(&mut self, shape: &Shape) -> Attempt<Definition>;
+
+    /// Whether a trigger or a foreign key there could tell an UPDATE from a DELETE and an INSERT.
+    fn is_watched(&mut self, name: &TableName) -> Attempt<bool>;
+
+    /// What users have added that goes with the table, and not with its name. `own` is the shape that it was made with.
+    fn additions(&mut self, name: &TableName, own: &Shape) -> Attempt<Additions>;
+
+    /// Gives the table the rows of a hidden one, and drops that. Readers see the old rows or the new, and all that users
+    /// have added stays.
+    fn replace(&mut self, name: &TableName, replacement: &Replacement) -> Attempt<()>;
+
+    /// It need not be there. `Blocked` if something depends on it, or if it keeps rows from some readers.
+    fn drop_table(&mut self, name: &TableName) -> Attempt<()>;
+
+    /// What it has had to change of names and values since it was last asked.
+    fn take_remarks(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// `None` if an application cannot move to this kind of target.
+    fn as_successor(&mut self) -> Option<&mut dyn Successor> {
+        None
+    }
 
     fn has_rows(&mut self, name: &TableName) -> Attempt<bool>;
 

@@ -2,16 +2,21 @@
 
 mod condition;
 mod config;
-mod contract;
+pub mod contract;
+mod lock_wait;
 pub mod mysql;
 mod postgres;
+mod refill;
 mod silence;
+mod sqlite;
+pub mod successor;
 
 pub use condition::{MOST_TUPLES, any_of};
-pub use config::{CopySettings, TargetConfig, TargetKind, TargetUrl};
-pub use contract::{Attempt, Failure, Spelling, Target};
+pub use config::{Cast, CopySettings, CopyTables, TargetConfig, TargetKind, TargetUrl};
+pub use contract::{Additions, Attempt, Failure, FoundColumn, HIDDEN_PREFIX, Replacement, Spelling, Target};
 
 pub const TARGETS: &[TargetKind] = &[
     TargetKind { schemes: &["mysql", "mariadb"], configure: mysql::configure },
     TargetKind { schemes: &["postgres", "postgresql"], configure: postgres::configure },
+    TargetKind { schemes: &["sqlite"], configure: sqlite::configure },
 ];

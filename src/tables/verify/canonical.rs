@@ -19,6 +19,8 @@ pub fn write_row(columns: &[Column], row: Tuple, applies_rules: bool, out: &mut 
                 Some(substitute) => Cell::Text(&substitute).write(out),
                 None => write_text(column, text, out),
             },
+            // Text that is no UTF-8 is bytes in SQLite.
+            Cell::Bytes(text) if !column.is_binary() => Cell::Text(text).write(out),
             _ => cell.write(out),
         }
     }
@@ -51,7 +53,7 @@ fn substitute(column: &Column, text: &[u8]) -> Option<Vec<u8>> {
         DataType::Json => {
             serde_json::from_slice::<IgnoredAny>(text).is_err().then(|| serde_json::json!(as_str()).to_string().into())
         }
-        _ => text.contains(&0).then(|| as_str().replace('\0', "\u{FFFD}").into()),
+        _ => (text.contains(&0) || str::from_utf8(text).is_err()).then(|| as_str().replace('\0', "\u{FFFD}").into()),
     }
 }
 

@@ -16,6 +16,8 @@ pub enum Difference {
     Structure(String),
     /// The copy has a table that the source has not.
     Orphan,
+    /// It is parked, or waits for a load that no poller makes.
+    Waiting(String),
     Rows(RowDifferences),
 }
 
@@ -97,7 +99,7 @@ impl RowDifferences {
 impl Difference {
     pub fn lines(&self) -> Vec<String> {
         match self {
-            Self::Structure(reason) => vec![reason.clone()],
+            Self::Structure(reason) | Self::Waiting(reason) => vec![reason.clone()],
             Self::Orphan => vec!["the copy has it, and the source has not".into()],
             Self::Rows(rows) => rows.lines(),
         }
@@ -123,7 +125,7 @@ impl Difference {
                 }
                 None => whole,
             },
-            Self::Rows(_) => whole,
+            Self::Rows(_) | Self::Waiting(_) => whole,
             Self::Structure(_) => Request { remakes_table: true, ..whole },
         })
     }

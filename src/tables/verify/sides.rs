@@ -11,7 +11,7 @@ use crate::change::mask::Mask;
 use crate::change::row_filter::{FilteredCell, Verdict};
 use crate::pipeline::load::TableSnapshot;
 use crate::pipeline::metrics::LoadStatus;
-use crate::schema::sql::same_name;
+use crate::schema::sql::{TableName, same_name};
 use crate::tables::model::{Cell, Column, Shape, Tuple, write_value};
 use crate::tables::target::Target;
 use crate::tables::target::mysql::{select_list, selected_values};
@@ -25,17 +25,18 @@ pub struct Sides<'a> {
     pub plan: TablePlan,
     /// What the target should have, by that plan.
     pub shape: Shape,
+    pub place: TableName,
     pub has_substitutes: bool,
 }
 
 impl Sides<'_> {
     pub fn read(self, of_source: &mut dyn Digest, of_target: &mut dyn Digest, show: ShowProgress) -> Result<()> {
-        let Self { source, target, plan, shape, has_substitutes } = self;
+        let Self { source, target, plan, shape, place, has_substitutes } = self;
         std::thread::scope(|scope| {
             let reading =
                 scope.spawn(|| read_source(source, &plan, Feeder::new(&shape, has_substitutes, of_source), show));
             let mut feeder = Feeder::new(&shape, false, of_target);
-            let selected = target.select(&plan.name, &shape.columns.iter().collect::<Vec<_>>(), b"", &mut |row| {
+            let selected = target.select(&place, &shape.columns.iter().collect::<Vec<_>>(), b"", &mut |row| {
                 feeder.feed(row);
                 Ok(())
             });

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use super::difference::{Difference, RowDifferences};
 use super::digest::{Buckets, Digest, Keys};
 use super::sides::{ShowProgress, Sides};
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Error, ErrorKind, Remedy, Result};
 use crate::change::TablePlan;
 use crate::input::source::server;
-use crate::input::source::server::Catalog;
+use crate::input::source::server::{Catalog, LogEnd};
 use crate::pipeline::load::TableSnapshot;
 use crate::pipeline::retry::{RetryPolicy, Waiter};
 use crate::schema::sql::TableName;
@@ -20,9 +20,9 @@ use crate::state::loads::{Outcome, RequestId};
 use crate::state::{Checkpoint, Requests, SharedStore};
 use crate::tables::CopyContext;
 use crate::tables::hold::{Arrival, Hold};
-use crate::tables::ledger::{Ledger, State};
+use crate::tables::ledger::{Ledger, State, TableRecord};
 use crate::tables::model::{Column, Shape};
-use crate::tables::target::Target;
+use crate::tables::target::{FoundColumn, Target};
 
 const START_COPY: Remedy = Remedy::new(
     "Use the working folder, STATE_DIR, CLIENT_ID and PRODUCER_HOST that the copy runs with. Run binferry first \
@@ -57,6 +57,10 @@ pub struct Verifier {
     target: Option<Box<dyn Target>>,
     waiter: Waiter,
     told_at: Instant,
+    /// Without one, the copy is compared where it stands.
+    pub has_poller: bool,
+    /// It stood before the source at a comparison, so a difference may be only that.
+    pub is_behind: bool,
 }
 
 /// What one look at a table has come to.
@@ -77,9 +81,11 @@ impl Verifier {
     ) -> Result<Self> {
         let ledger = Ledger::new(&context.config.client);
         let shown = store.describe_in_full();
-        let folder = store
-            .local_folder()
-            .ok_or_else(|| Error::usage(format!("a copy whose state is in {shown} cannot be verified")))?;
+        let folder = store.local_folder().ok_or_else(|| {
+            Error::usage(format!(
+                "a copy whose state is in {shown} cannot be verified, as that has no folder for a socket"
+            ))
+        })?;
         let no_state = || Error::usage(format!("{shown} holds no state of a copy")).with_remedy(START_COPY);
         let no_copy = || {
             let problem = format!("{} is not that of the state in {shown}", context.config.target.describe());
@@ -89,6 +95,12 @@ impl Verifier {
         let mut target = context.connect()?;
         let row = if Ledger::exists(&mut *target)? { ledger.position(&mut *target, false)? } else { None };
         let row = row.filter(|row| row.position.stamp.state_id == stamp.state_id).ok_or_else(no_copy)?;
+        target.roll_back()?;
+        if row.position.ending.is_some() {
+            return Err(Error::usage(
+                "the copy has been handed over by `binferry finish`, and follows its source no more",
+            ));
+        }
         // Rows would seem to differ, and a poller of its own would load what the copy's settings keep out.
         if row.position.rules != context.config.rules {
             return Err(Error::usage(
@@ -105,6 +117,8 @@ impl Verifier {
             waiter: Waiter::new(retry, &context.options, &Default::default()),
             context,
             told_at: Instant::now(),
+            has_poller: true,
+            is_behind: false,
         })
     }
 
@@ -114,9 +128,7 @@ impl Verifier {
         let mut all: BTreeSet<_> =
             Catalog::with(&self.source, Catalog::tables)?.iter().map(|name| schema.key(name).into_owned()).collect();
         let mut target = self.take_target()?;
-        for table in Ledger::tables(&mut *target)?.iter().filter(|table| table.client == self.context.config.client) {
-            all.insert(table.record()?.name);
-        }
+        all.extend(self.ledger.records(&mut *target)?.into_iter().map(|record| record.name));
         target.roll_back()?;
         self.target = Some(target);
         all.retain(|name| self.context.is_copied(name, &schema));
@@ -129,6 +141,30 @@ impl Verifier {
             return Err(Error::usage("no table is copied, so there is nothing to compare; check the filters"));
         }
         if named.is_empty() { Ok(all.into_iter().collect()) } else { named.iter().map(find).collect() }
+    }
+
+    /// Waits until the poller has all that the source has written so far, and no table waits for a load.
+    pub fn await_poller(&mut self) -> Result<()> {
+        loop {
+            // No table has this name, so only the position counts.
+            let is_held = match self.meet(&TableName::new(Ledger::database(), "binferry_absent")) {
+                Err(error) if error.kind() != ErrorKind::Unavailable => return Err(error),
+                met => met.is_ok(),
+            };
+            let mut target = self.take_target()?;
+            let records = self.ledger.records(&mut *target)?;
+            target.roll_back()?;
+            self.target = Some(target);
+            let schema = Schema::new(self.name_case);
+            let is_due = |record: &TableRecord| {
+                !matches!(record.state, State::Complete | State::Parked)
+                    && self.context.is_copied(&record.name, &schema)
+            };
+            if is_held && !records.iter().any(is_due) {
+                return Ok(());
+            }
+            self.pause()?;
+        }
     }
 
     /// A difference counts only if a second look, at a later position, finds it too.
@@ -171,9 +207,7 @@ impl Verifier {
                     return Ok((reading, digests));
                 }
                 Ok(None) => tell_now_and_then(&mut self.told_at, &format!("the load of {name}")),
-                Err(error) if error.kind() == crate::base::error::ErrorKind::Unavailable && failures < QUIET_TRIES => {
-                    failures += 1
-                }
+                Err(error) if error.kind() == ErrorKind::Unavailable && failures < QUIET_TRIES => failures += 1,
                 Err(error) => self.waiter.pause_after(error)?,
             }
             self.pause()?;
@@ -211,6 +245,47 @@ impl Verifier {
         [of_source, of_target]: &mut [impl Digest; 2],
         show: ShowProgress,
     ) -> Result<Option<Reading>> {
+        let (source, hold) = self.meet(name)?;
+        target.begin_snapshot()?;
+        let place = self.context.place(name);
+        let unreadable = |difference| Ok(Some(Reading::Unreadable(difference)));
+        let (definition, record) =
+            match (source.definition().filter(|table| !table.sequence), self.ledger.table(target, &place)?) {
+                (_, Some(record)) if record.state == State::Parked => {
+                    return unreadable(Difference::Waiting(format!("it is parked: {}", record.obstacle)));
+                }
+                (_, Some(record)) if record.state != State::Complete && hold.is_some() => return Ok(None),
+                (_, Some(record)) if record.state != State::Complete => {
+                    return unreadable(Difference::Waiting("it waits for a load".into()));
+                }
+                (None, None) => return Ok(Some(Reading::Nothing)),
+                (None, Some(_)) => return unreadable(Difference::Orphan),
+                (Some(_), None) => return unreadable(Difference::Structure("the copy lacks it".into())),
+                (Some(definition), Some(record)) => (definition, record),
+            };
+        let plan = self.plan(name, definition)?;
+        let mut shape = Shape::of(&plan).unwrap_or_default();
+        shape.complete((self.context.config.open_source)().details(name)?, &[], record.lacks_key);
+        let mismatch = mismatch(target, &place, &shape, self.context.config.keeps_definitions)?;
+        hold.map_or(Ok(()), Hold::release)?;
+        if let Some(reason) = mismatch {
+            return unreadable(Difference::Structure(reason));
+        }
+        let key = shape.columns_at(&shape.key).into_iter().cloned().collect();
+        let has_substitutes = self.context.config.target.has_substitutes();
+        Sides { source, target, plan, shape, place, has_substitutes }.read(of_source, of_target, show)?;
+        Ok(Some(Reading::Read(key)))
+    }
+
+    /// Takes a snapshot of the source's table. If a poller runs, it then holds the copy at the same position.
+    fn meet(&mut self, name: &TableName) -> Result<(TableSnapshot, Option<Hold>)> {
+        if !self.has_poller {
+            let source = TableSnapshot::open(&self.source, name, None)?;
+            let reached = Checkpoint::load(&*self.store)?.unwrap_or_default().progress.bookmark.position;
+            let LogEnd { log, offset } = &source.position;
+            self.is_behind |= reached.is_none_or(|reached| reached.coordinates() < log.at(*offset));
+            return Ok((source, None));
+        }
         let (mut hold, paused) = Hold::ask(&self.folder, &self.context.options.stop, || {
             tell_now_and_then(&mut self.told_at, "the copy to catch up")
         })?;
@@ -219,29 +294,10 @@ impl Verifier {
             Arrival::Reached(xa) => source.flaw(&xa),
             Arrival::Missed => Some("the copy could not be brought to the position of the source's snapshot"),
         };
-        if let Some(flaw) = flaw {
-            return Err(Error::unavailable(format!("{name} cannot be compared yet: {flaw}")));
+        match flaw {
+            Some(flaw) => Err(Error::unavailable(format!("{name} cannot be compared yet: {flaw}"))),
+            None => Ok((source, Some(hold))),
         }
-        target.begin_snapshot()?;
-        let state = self.ledger.table(target, name)?.map(|record| record.state);
-        let definition = match (source.definition().filter(|table| !table.sequence), state) {
-            (_, Some(State::Pending { .. } | State::Loading { .. })) => return Ok(None),
-            (None, None) => return Ok(Some(Reading::Nothing)),
-            (None, Some(_)) => return Ok(Some(Reading::Unreadable(Difference::Orphan))),
-            (Some(_), None) => return Ok(Some(Reading::Unreadable(Difference::Structure("the copy lacks it".into())))),
-            (Some(definition), Some(_)) => definition,
-        };
-        let plan = self.plan(name, definition)?;
-        let shape = Shape::of(&plan).unwrap_or_default();
-        let mismatch = mismatch(target, name, &shape)?;
-        hold.release()?;
-        if let Some(reason) = mismatch {
-            return Ok(Some(Reading::Unreadable(Difference::Structure(reason))));
-        }
-        let key = shape.columns_at(&shape.key).into_iter().cloned().collect();
-        Sides { source, target, plan, shape, has_substitutes: !self.context.config.target.keeps_values() }
-            .read(of_source, of_target, show)?;
-        Ok(Some(Reading::Read(key)))
     }
 
     /// Call this in a hold. Masks follow renames and copies, which the saved schema knows of.
@@ -293,19 +349,29 @@ impl Verifier {
     }
 }
 
-/// Why the target's table cannot be read as one of this shape. Otherwise it stays as it is until the transaction ends.
-fn mismatch(target: &mut dyn Target, name: &TableName, shape: &Shape) -> Result<Option<String>> {
-    let found: BTreeSet<_> = target.column_names(name)?.into_iter().collect();
-    let expected: BTreeSet<_> = shape.columns.iter().map(|column| target.column_name(&column.name)).collect();
-    let shown = |quoted: &str| quoted.replace(char::is_control, "\u{FFFD}");
-    if found.is_empty() {
-        return Ok(Some("the target has no such table".into()));
-    } else if let Some(column) = expected.difference(&found).next() {
-        return Ok(Some(format!("the copy lacks the column {}", shown(column))));
-    } else if let Some(column) = found.difference(&expected).next() {
-        return Ok(Some(format!("the copy has a column {} that it should not have", shown(column))));
+/// Why the target's table is not one of this shape. Otherwise it stays as it is until the transaction ends.
+fn mismatch(target: &mut dyn Target, place: &TableName, shape: &Shape, is_users: bool) -> Result<Option<String>> {
+    let Some(found) = target.describe(place)? else { return Ok(Some("the target has no such table".into())) };
+    let expected = target.definition_for(shape)?;
+    let retyped = |column: &FoundColumn| {
+        let declared = &found.column(&column.name)?.declared;
+        (*declared != column.declared)
+            .then(|| format!("the column {} is {declared} in the copy, and should be {}", column.name, column.declared))
+    };
+    let lacking = expected.columns.iter().find(|column| found.column(&column.name).is_none());
+    let lacking = lacking.map(|column| format!("the copy lacks the column {}", column.name));
+    let extra = found.columns.iter().find(|column| expected.column(&column.name).is_none());
+    let extra = extra.map(|column| format!("the copy has a column {} that it should not have", column.name));
+    let key = expected
+        .keys
+        .iter()
+        .find(|key| !found.has_key(key))
+        .map(|key| format!("the copy lacks the unique key on {}", key.join(", ")));
+    if let Some(reason) = lacking.or(extra.or(expected.columns.iter().find_map(retyped)).or(key).filter(|_| !is_users))
+    {
+        return Ok(Some(reason.replace(char::is_control, "\u{FFFD}")));
     }
-    match target.select(name, &shape.columns.iter().collect::<Vec<_>>(), b"LIMIT 0", &mut |_| Ok(())) {
+    match target.select(place, &shape.columns.iter().collect::<Vec<_>>(), b"LIMIT 0", &mut |_| Ok(())) {
         Ok(()) => Ok(None),
         Err(failure) => Ok(Some(format!("the copy cannot be read: {}", failure.into_reason()?))),
     }

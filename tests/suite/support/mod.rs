@@ -3,6 +3,7 @@
 pub mod binferry;
 pub mod consumer;
 pub mod copy;
+pub mod copy_oracle;
 pub mod database;
 pub mod http;
 mod installation;

@@ -47,7 +47,7 @@ pub enum Alteration {
         name: String,
         invisible: bool,
     },
-    /// A default that is worked out from these names.
+    /// Another default, or none. It is worked out from these names.
     SetDefault {
         name: String,
         derived_from: Vec<String>,
@@ -163,11 +163,10 @@ impl Alter {
             let sets = cursor.eat("SET");
             if sets && cursor.is_any(&["VISIBLE", "INVISIBLE"]) {
                 self.steps.push(Alteration::SetInvisible { name, invisible: cursor.is("INVISIBLE") });
-            } else if sets
-                && cursor.eat("DEFAULT")
-                && let derived_from @ [_, ..] = &ColumnDefault::inputs_at(*cursor)[..]
-            {
-                self.steps.push(Alteration::SetDefault { name, derived_from: derived_from.to_vec() });
+            } else if sets && cursor.eat("DEFAULT") {
+                self.steps.push(Alteration::SetDefault { name, derived_from: ColumnDefault::inputs_at(*cursor) });
+            } else if cursor.eat_all(&["DROP", "DEFAULT"]) {
+                self.steps.push(Alteration::SetDefault { name, derived_from: Vec::new() });
             }
             cursor.skip_item();
         } else if cursor.eat_all(&["CONVERT", "TO"]) {

@@ -4,6 +4,7 @@ use super::data_type::{DeclaredType, sizes};
 use super::{Cascade, CharsetChoice, ColumnDefault, DataType, Index, IndexKind, KeyPart, Period, labels};
 use crate::binlog::charset::Charset;
 use crate::schema::sql::Cursor;
+use crate::schema::sql::dml::Literal;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Placement {
@@ -90,11 +91,20 @@ impl ColumnSpec {
             key: serial.then_some(IndexKind::Unique),
             placement: None,
         };
+        let mut says_null = cursor.is("NULL");
         while !cursor.at_item_end() && !cursor.is_any(&["PARTITION", "REMOVE"]) {
+            says_null |= !cursor.is_any(&["DEFAULT", "NOT"]) && cursor.peek().is("NULL");
             column.has_collation |= cursor.is_any(&["COLLATE", "BINARY"]);
             if !column.charset.read(cursor)? {
                 column.read_attribute(cursor)?;
             }
+        }
+        // In some sessions a TIMESTAMP takes no NULL unless it says so, and gets the present time for it.
+        if matches!(column.data_type, DataType::Timestamp { .. })
+            && !says_null
+            && column.default == ColumnDefault::Literal(Literal::Null)
+        {
+            column.default = ColumnDefault::Expression;
         }
         Some(column)
     }

@@ -15,6 +15,13 @@ pub enum ColumnDefault {
 impl ColumnDefault {
     /// Looks at what follows the word DEFAULT.
     pub(super) fn at(mut cursor: Cursor) -> Self {
+        // The server spells the value of such a literal anew.
+        if [cursor, cursor.peek()]
+            .iter()
+            .any(|at| at.is_any(&["DATE", "TIME", "TIMESTAMP"]) && at.peek().token.kind == Kind::Text)
+        {
+            return Self::Expression;
+        }
         let term = Term::simple(&mut cursor);
         let stands_alone = cursor.at_item_end() || cursor.token.kind == Kind::Word;
         match term {
@@ -27,7 +34,7 @@ impl ColumnDefault {
     pub(super) fn inputs_at(cursor: Cursor) -> Vec<String> {
         const NO_COLUMNS: &[&str] =
             &["CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME", "LOCALTIME", "LOCALTIMESTAMP", "NEXT"];
-        if Self::at(cursor) != Self::Expression || cursor.is_any(NO_COLUMNS) {
+        if Self::at(cursor) != Self::Expression || cursor.is_any(NO_COLUMNS) || cursor.peek().token.kind == Kind::Text {
             return Vec::new();
         }
         // MariaDB takes a name or a call without parentheses around it.

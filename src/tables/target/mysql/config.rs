@@ -6,13 +6,14 @@ use tokio::runtime::Handle;
 
 use super::server::MySql;
 use crate::base::error::Result;
-use crate::change::Warnings;
+use crate::input::options::ReadOptions;
 use crate::tables::target::config::{ServerAddress, TargetConfig, TargetUrl};
 use crate::tables::target::contract::Target;
 
 struct Config(ServerAddress);
 
 pub fn configure(url: &TargetUrl) -> Result<Arc<dyn TargetConfig>> {
+    url.refuse_casts()?;
     let address = ServerAddress::of(url, 3306, "expected mariadb://user:password@host:3306")?;
     if address.tls.identity.is_some() {
         return Err(url
@@ -27,11 +28,11 @@ impl TargetConfig for Config {
         self.0.describe()
     }
 
-    fn keeps_values(&self) -> bool {
+    fn keeps_charsets(&self) -> bool {
         true
     }
 
-    fn connect(&self, _runtime: &Handle, _warnings: &Arc<Warnings>) -> Result<Box<dyn Target>> {
-        Ok(Box::new(MySql::connect(&self.0.server, self.0.database.clone())?))
+    fn connect(&self, _runtime: &Handle, options: &ReadOptions) -> Result<Box<dyn Target>> {
+        Ok(Box::new(MySql::connect(&self.0, options)?))
     }
 }

@@ -19,6 +19,8 @@ pub fn declared_type(column: &Column, flavour: Flavour, collation: Option<&str>)
     let name = name_of_defined(&column.data_type, column.charset);
     let declared = match &column.data_type {
         DataType::Integer { unsigned: true, .. } => format!("{name} unsigned"),
+        // MySQL has no more digits after the point than 30.
+        DataType::Decimal if flavour == Flavour::MySql && column.scale > 30 => "varchar(67) CHARACTER SET ascii".into(),
         DataType::Decimal => format!("{name}({},{})", column.precision, column.scale),
         DataType::Bit => format!("{name}({})", column.precision),
         DataType::Year { two_digits: true } => "tinyint".into(),
@@ -42,15 +44,23 @@ pub fn declared_type(column: &Column, flavour: Flavour, collation: Option<&str>)
         DataType::Vector => "longblob".into(),
         _ => name.into(),
     };
-    let Some(charset) = column.charset.filter(|_| !column.is_binary()) else { return declared };
+    let Some(charset) = charset_on(flavour, column).filter(|_| !column.is_binary()) else { return declared };
     let collate = collation.map(|collation| format!(" COLLATE {}", quote_identifier(collation))).unwrap_or_default();
     format!("{declared} CHARACTER SET {}{collate}", charset.name())
 }
 
+pub(super) fn charset_on(flavour: Flavour, column: &Column) -> Option<Charset> {
+    column.charset.map(|charset| {
+        if charset == Charset::Gb18030 && flavour == Flavour::MariaDb { Charset::Utf8mb4 } else { charset }
+    })
+}
+
 /// The collations to try for a column, best first. The last ones take no two different texts as equal, so a unique
 /// index holds all that the source's does.
-pub(super) fn collation_choices(column: &Column) -> Vec<String> {
-    let Some(charset) = column.charset.filter(|&charset| charset != Charset::Binary) else { return Vec::new() };
+pub(super) fn collation_choices(flavour: Flavour, column: &Column) -> Vec<String> {
+    let Some(charset) = charset_on(flavour, column).filter(|&charset| charset != Charset::Binary) else {
+        return Vec::new();
+    };
     let exact = ["nopad_bin", "0900_bin", "bin"].map(|suffix| format!("{}_{suffix}", charset.name()));
     let labels = column.data_type.labels().unwrap_or_default();
     let tells_labels_apart =
@@ -119,20 +129,23 @@ impl Definitions<'_> {
         [steps, default_drops].into_iter().filter(|steps| !steps.is_empty()).map(statement).collect()
     }
 
-    fn column(&self, column: &Column) -> String {
-        let choices = collation_choices(column);
+    /// With the best collation that the target has.
+    pub fn declared_type(&self, column: &Column) -> String {
+        let choices = collation_choices(self.flavour, column);
         let collation = choices.iter().find(|choice| self.collations.get(*choice) == Some(&true));
+        declared_type(column, self.flavour, collation.map(String::as_str))
+    }
+
+    pub fn column(&self, column: &Column) -> String {
         let nullability = match column.data_type {
             _ if column.is_nullable => "NULL",
+            // The source can have an empty value there, for which NULL is the substitute.
+            DataType::Geometry(_) => "NULL",
             // Without a default, an older server would have it follow the clock.
             DataType::Timestamp { .. } => "NOT NULL DEFAULT 0",
             _ => "NOT NULL",
         };
-        format!(
-            "{} {} {nullability}",
-            quote_identifier(&column.name),
-            declared_type(column, self.flavour, collation.map(String::as_str))
-        )
+        format!("{} {} {nullability}", quote_identifier(&column.name), self.declared_type(column))
     }
 }
 
@@ -145,7 +158,7 @@ fn write_default(column: &Column, value: Cell, out: &mut Vec<u8>) {
     }
 }
 
-fn index_item(shape: &Shape, index: &Index) -> String {
+pub(super) fn index_item(shape: &Shape, index: &Index) -> String {
     const SHARED_CHARACTERS: u32 = 700;
     let shortened = shape.is_oversize(index).then_some(SHARED_CHARACTERS / index.parts.len() as u32);
     let part = |(part, column): (&KeyPart, &Column)| {

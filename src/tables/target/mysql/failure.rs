@@ -10,8 +10,10 @@ pub(super) const PRIVILEGES: &str = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALT
 /// The errors whose text names only tables, columns and limits. Others can quote a value.
 const WITHOUT_VALUES: &[u16] = &[
     1048, 1049, 1050, 1054, 1059, 1060, 1061, 1071, 1074, 1091, 1113, 1115, 1117, 1118, 1138, 1146, 1167, 1170, 1264,
-    1265, 1273, 1286, 1364, 1406, 1416, 3750,
+    1072, 1425, 1435, 1265, 1273, 1286, 1364, 1406, 1416, 3750,
 ];
+
+const UNFIT_VALUE: &[u16] = &[1292, 1300, 1366, 1416];
 
 /// `account` is as GRANT spells it.
 pub(super) fn classify(refusal: Refusal, address: &str, account: &str) -> Failure {
@@ -22,6 +24,7 @@ pub(super) fn classify(refusal: Refusal, address: &str, account: &str) -> Failur
             "the target {address} refused a statement: {message}; run there, for `binferry` and for each copied \
              database: GRANT {PRIVILEGES} ON database.* TO {account}"
         )),
+        1205 => return Failure::Blocked(message.clone()),
         1021 | 1114 => {
             Error::unavailable(format!("the target {address} is full: {message}")).with_remedy(MAKE_ROOM_ON_TARGET)
         }
@@ -36,6 +39,11 @@ pub(super) fn classify(refusal: Refusal, address: &str, account: &str) -> Failur
                 format!("{message} (error {code})")
             } else {
                 format!("error {code}, which `perror {code}` explains")
+            };
+            let reason = if UNFIT_VALUE.contains(code) {
+                format!("{reason}; UNFIT_VALUES=substitute lets the server store what it can")
+            } else {
+                reason
             };
             match refusal.into_error(address) {
                 error if error.kind() == ErrorKind::Unavailable => error,

@@ -3,9 +3,11 @@
 mod config;
 mod definitions;
 mod failure;
+mod finish;
+mod replace;
 mod server;
 mod values;
 
 pub use config::configure;
 pub use definitions::declared_type;
-pub use values::{MySqlSpelling, select_list, selected_values};
+pub use values::{MySqlSpelling, select_list, selected_values, write_exact_match};

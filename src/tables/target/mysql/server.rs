@@ -7,18 +7,27 @@ use super::failure::{classify, of_target, packet_too_large};
 use super::values::{MySqlSpelling, select_list, selected_values, write_exact_match};
 use crate::base::error::{Error, Result};
 use crate::base::escape::quoted;
+use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
+use crate::change::UnfitValues;
+use crate::input::options::ReadOptions;
 use crate::input::source::server::{self, Answer, Catalog, Rows};
+use crate::schema::sql::ddl::{DataType, IndexKind};
 use crate::schema::sql::{TableName, quote_identifier};
 use crate::tables::model::{Cell, Column, Migration, Shape, Tuple, write_value};
-use crate::tables::target::contract::{Attempt, Failure, Spelling, Target};
+use crate::tables::target::config::ServerAddress;
+use crate::tables::target::contract::{
+    Additions, Attempt, Definition, Failure, FoundColumn, HIDDEN_PREFIX, Replacement, Spelling, Target,
+};
+use crate::tables::target::lock_wait::LockPolicy;
 use crate::tables::target::silence::Silence;
+use crate::tables::target::successor::{Successor, name_of_item};
 
 const LENIENT_MODE: &str = "ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION";
 
 pub struct MySql {
-    catalog: Catalog,
-    flavour: Flavour,
+    pub(super) catalog: Catalog,
+    pub(super) flavour: Flavour,
     address: String,
     account: String,
     settings: server::Settings,
@@ -29,14 +38,18 @@ pub struct MySql {
     most_packet_bytes: usize,
     /// Whether the server has a collation, for all that were asked about.
     collations: HashMap<String, bool>,
+    /// Outside strict mode the server stores a substitute for a value that it cannot hold.
+    substitutes: bool,
+    locks: LockPolicy,
 }
 
 impl MySql {
-    pub fn connect(settings: &server::Settings, database: Option<String>) -> Result<Self> {
-        Self::try_connect(settings, database).map_err(of_target)
+    pub fn connect(address: &ServerAddress, options: &ReadOptions) -> Result<Self> {
+        Self::try_connect(address, options).map_err(of_target)
     }
 
-    fn try_connect(settings: &server::Settings, database: Option<String>) -> Result<Self> {
+    fn try_connect(address: &ServerAddress, options: &ReadOptions) -> Result<Self> {
+        let settings = &address.server;
         let mut catalog = Catalog::connect(settings)?;
         let folds_case = catalog.variable("lower_case_table_names")? != "0";
         let connection = catalog.connection();
@@ -50,7 +63,11 @@ impl MySql {
              completion_type = 0, sql_auto_is_null = 0, sql_safe_updates = 0, foreign_key_checks = 0, \
              lock_wait_timeout = 86400, wait_timeout = 28800, net_write_timeout = 600, {no_time_limit}"
         ))?;
+        // The source may have taken a table that is too wide for strict mode. MySQL lets only some accounts leave that.
+        connection.ask("SET SESSION innodb_strict_mode = 0")?;
         Ok(Self {
+            substitutes: options.policy.unfit_values == UnfitValues::Substitute,
+            locks: LockPolicy { limit: address.lock_timeout, stop: options.stop.clone() },
             flavour: connection.flavour,
             address: settings.address(),
             account: connection.account()?,
@@ -58,7 +75,7 @@ impl MySql {
             session_id: connection.value("SELECT CONNECTION_ID()")?,
             settings: settings.clone(),
             catalog,
-            database,
+            database: address.database.clone(),
             folds_case,
             collations: HashMap::new(),
         })
@@ -71,7 +88,7 @@ impl MySql {
         }
     }
 
-    fn rows(&mut self, sql: &str) -> Attempt<Rows> {
+    pub(super) fn rows(&mut self, sql: &str) -> Attempt<Rows> {
         let answer = self.catalog.connection().ask(sql);
         self.require(answer)
     }
@@ -89,7 +106,7 @@ impl MySql {
     }
 
     /// The name that the target has for it.
-    fn own_name(&self, name: &TableName) -> TableName {
+    pub(super) fn own_name(&self, name: &TableName) -> TableName {
         let database = self.database.as_ref().unwrap_or(&name.database);
         if self.folds_case {
             TableName::new(database.to_lowercase(), name.table.to_lowercase())
@@ -98,11 +115,11 @@ impl MySql {
         }
     }
 
-    fn has_collation(&mut self, column: &Column, collation: &str) -> Result<bool> {
+    pub(super) fn has_collation(&mut self, collation: &str) -> Result<bool> {
         if let Some(&is_there) = self.collations.get(collation) {
             return Ok(is_there);
         }
-        let charset = column.charset.map_or("binary", |charset| charset.name());
+        let charset = Charset::of_collation_name(collation).map_or("binary", |charset| charset.name());
         let is_there =
             match self.rows(&format!("SELECT CONVERT('' USING {charset}) COLLATE {}", quote_identifier(collation))) {
                 Ok(_) => true,
@@ -115,8 +132,8 @@ impl MySql {
     /// Finds the best collation that the server has for each column.
     fn ask_for_collations(&mut self, shape: &Shape) -> Result<()> {
         for column in &shape.columns {
-            for choice in collation_choices(column) {
-                if self.has_collation(column, &choice)? {
+            for choice in collation_choices(self.flavour, column) {
+                if self.has_collation(&choice)? {
                     break;
                 }
             }
@@ -124,7 +141,7 @@ impl MySql {
         Ok(())
     }
 
-    fn definitions(&self) -> Definitions<'_> {
+    pub(super) fn definitions(&self) -> Definitions<'_> {
         Definitions { flavour: self.flavour, collations: &self.collations }
     }
 
@@ -139,6 +156,48 @@ impl MySql {
         Ok(())
     }
 
+    /// Runs DDL on a table that may have readers.
+    pub(super) fn define(&mut self, name: &TableName, sql: impl AsRef<[u8]>) -> Attempt<()> {
+        let mut wait = self.locks.begin();
+        self.execute(b"SET SESSION lock_wait_timeout = 1")?;
+        let outcome = loop {
+            match self.run(sql.as_ref()) {
+                Err(Failure::Blocked(_)) => {}
+                outcome => break outcome.map(drop),
+            }
+            // It shows other accounts' sessions only with the PROCESS privilege.
+            let look = "SELECT trx_mysql_thread_id FROM information_schema.innodb_trx WHERE trx_started < NOW() - INTERVAL 1 SECOND LIMIT 5";
+            let sessions = self.rows(look).unwrap_or_default().concat();
+            if let Err(failure) = wait.bear(&self.table_name(name), &sessions) {
+                break Err(failure);
+            }
+        };
+        if !matches!(outcome, Err(Failure::Failed(_))) {
+            self.execute(b"SET SESSION lock_wait_timeout = 86400")?;
+        }
+        outcome
+    }
+
+    fn run(&mut self, sql: &[u8]) -> Attempt<u64> {
+        // The server would only close the connection.
+        if sql.len() >= self.most_packet_bytes {
+            return Err(packet_too_large(&self.address).into());
+        }
+        let answer = self.query(sql, |_| Ok(()));
+        self.require(answer)?;
+        Ok(self.catalog.connection().affected_rows())
+    }
+
+    /// Only a lenient session can store the ENUM value that has no label.
+    pub(super) fn leniently<T>(&mut self, work: impl FnOnce(&mut Self) -> Attempt<T>) -> Attempt<T> {
+        self.execute(format!("SET SESSION sql_mode = '{LENIENT_MODE}'").as_bytes())?;
+        let outcome = work(self);
+        if matches!(outcome, Ok(_) | Err(Failure::Duplicate)) {
+            self.execute(format!("SET SESSION sql_mode = 'STRICT_ALL_TABLES,{LENIENT_MODE}'").as_bytes())?;
+        }
+        outcome
+    }
+
     /// Runs an INSERT of the rows, which ends in `ending`.
     fn write_rows(&mut self, name: &TableName, shape: &Shape, rows: &[Tuple], ending: &str) -> Attempt<u64> {
         let names: Vec<_> = shape.columns.iter().map(|column| quote_identifier(&column.name)).collect();
@@ -150,22 +209,30 @@ impl MySql {
             for (column, cell) in shape.columns.iter().zip(row.cells()) {
                 sql.push(std::mem::replace(&mut separator, b','));
                 has_no_label |= cell == Cell::NoLabel;
+                let cell = if self.substitutes { substitute(column, cell) } else { cell };
                 MySqlSpelling.write_literal(column, cell, &mut sql);
             }
             sql.extend_from_slice(b"),");
         }
         sql.pop();
         sql.extend_from_slice(ending.as_bytes());
-        if !has_no_label {
-            return self.execute(&sql);
+        if has_no_label || self.substitutes { self.leniently(|this| this.execute(&sql)) } else { self.execute(&sql) }
+    }
+}
+
+/// Where a table lies between its replacement and its drop.
+pub(super) fn retired(hidden: &TableName) -> TableName {
+    TableName::new(&hidden.database, format!("{}_old", hidden.table))
+}
+
+/// No mode takes an empty geometry, nor a text that is no UTF-8.
+fn substitute<'a>(column: &Column, cell: Cell<'a>) -> Cell<'a> {
+    match cell {
+        Cell::Bytes([]) if matches!(column.data_type, DataType::Geometry(_)) => Cell::Null,
+        Cell::Bytes(bytes) if column.charset.is_some_and(Charset::is_utf8) => {
+            Cell::Text(bytes.utf8_chunks().next().map_or(&[], |chunk| chunk.valid().as_bytes()))
         }
-        // Only a lenient session can store the ENUM value that has no label.
-        self.execute(format!("SET SESSION sql_mode = '{LENIENT_MODE}'").as_bytes())?;
-        let outcome = self.execute(&sql);
-        if matches!(outcome, Ok(_) | Err(Failure::Duplicate)) {
-            self.execute(format!("SET SESSION sql_mode = 'STRICT_ALL_TABLES,{LENIENT_MODE}'").as_bytes())?;
-        }
-        outcome
+        _ => cell,
     }
 }
 
@@ -193,17 +260,17 @@ impl Target for MySql {
     }
 
     fn keeps_collation(&mut self, column: &Column) -> Result<bool> {
-        column.collation.as_ref().map_or(Ok(false), |collation| self.has_collation(column, collation))
+        column.collation.as_ref().map_or(Ok(false), |collation| self.has_collation(collation))
     }
 
     fn execute(&mut self, sql: &[u8]) -> Attempt<u64> {
-        // The server would only close the connection.
-        if sql.len() >= self.most_packet_bytes {
-            return Err(packet_too_large(&self.address).into());
+        match self.run(sql) {
+            // A wait for a row's lock has timed out.
+            Err(Failure::Blocked(reason)) => {
+                Err(Error::unavailable(format!("the target {} is busy: {reason}", self.address)).into())
+            }
+            outcome => outcome,
         }
-        let answer = self.query(sql, |_| Ok(()));
-        self.require(answer)?;
-        Ok(self.catalog.connection().affected_rows())
     }
 
     fn select(
@@ -213,7 +280,15 @@ impl Target for MySql {
         clauses: &[u8],
         visit: &mut dyn FnMut(Tuple) -> Result<()>,
     ) -> Attempt<()> {
-        let head = format!("SELECT {} FROM {} ", select_list(columns), self.table_name(name));
+        // A decimal that is text here would be rounded on its way through a number.
+        let is_text = |column: &Column| self.flavour == Flavour::MySql && column.scale > 30;
+        let selected =
+            |column: &&Column| if is_text(column) { quote_identifier(&column.name) } else { select_list(&[column]) };
+        let head = format!(
+            "SELECT {} FROM {} ",
+            columns.iter().map(selected).collect::<Vec<_>>().join(", "),
+            self.table_name(name)
+        );
         let mut tuple = Vec::new();
         let answer = self.query(&[head.as_bytes(), clauses].concat(), |packet| {
             tuple.clear();
@@ -248,26 +323,82 @@ impl Target for MySql {
         Ok((2 * count).saturating_sub(self.write_rows(name, shape, rows, &ending)?).min(count))
     }
 
-    fn delete_equal(&mut self, name: &TableName, shape: &Shape, row: Tuple, count: u64) -> Attempt<u64> {
-        let mut sql = format!("DELETE FROM {} WHERE TRUE", self.table_name(name)).into_bytes();
+    fn equal_rows(&self, _name: &TableName, shape: &Shape, row: Tuple, count: u64) -> Vec<u8> {
+        let mut sql = b"WHERE TRUE".to_vec();
         for (column, cell) in shape.columns.iter().zip(row.cells()) {
             sql.extend_from_slice(b" AND ");
             write_exact_match(column, cell, &mut sql);
         }
-        sql.extend_from_slice(format!(" LIMIT {count}").as_bytes());
-        self.execute(&sql)
+        [sql, format!(" LIMIT {count}").into_bytes()].concat()
     }
 
-    fn column_names(&mut self, name: &TableName) -> Attempt<Vec<String>> {
-        const EXTRA: usize = 5;
-        let sql = format!("SHOW COLUMNS FROM {}", self.table_name(name));
+    fn describe(&mut self, name: &TableName) -> Attempt<Option<Definition>> {
+        let sql = format!("SHOW FULL COLUMNS FROM {}", self.table_name(name));
         let rows = match self.catalog.connection().ask(&sql) {
-            Ok(Answer::Refused(refusal)) if refusal.is_missing_table() => Vec::new(),
+            Ok(Answer::Refused(refusal)) if refusal.is_missing_table() => return Ok(None),
             answer => self.require(answer)?,
         };
-        // MySQL may add an invisible key of its own.
-        let visible = rows.iter().filter(|row| !row.get(EXTRA).is_some_and(|extra| extra.contains("INVISIBLE")));
-        Ok(visible.filter_map(|row| row.first()).map(|name| quote_identifier(name)).collect())
+        let column = |row: &Vec<String>| match &row[..] {
+            // MySQL may add an invisible key of its own.
+            [name, declared, collation, nullable, _, _, extra, ..] if !extra.contains("INVISIBLE") => {
+                Some(FoundColumn {
+                    name: quote_identifier(name),
+                    declared: comparable_type(declared, collation),
+                    is_nullable: nullable == "YES",
+                })
+            }
+            _ => None,
+        };
+        let columns = rows.iter().filter_map(column).collect();
+        let mut parts = self.rows(&format!("SHOW INDEX FROM {}", self.table_name(name)))?;
+        parts.retain(|row| row.len() > 4 && row[1] == "0");
+        let keys = parts
+            .chunk_by(|a, b| a[2] == b[2])
+            .map(|parts| parts.iter().map(|part| quote_identifier(&part[4])).collect());
+        Ok(Some(Definition { columns, keys: keys.collect() }))
+    }
+
+    fn definition_for(&mut self, shape: &Shape) -> Attempt<Definition> {
+        self.ask_for_collations(shape)?;
+        let found = |column: &Column| {
+            let declared = self.definitions().declared_type(column);
+            let collation = declared.rsplit_once(" COLLATE ").map_or("", |(_, name)| name.trim_matches('`'));
+            let declared = comparable_type(&declared, collation);
+            FoundColumn { name: quote_identifier(&column.name), declared, is_nullable: column.is_nullable }
+        };
+        let unique = shape.indexes.iter().filter(|index| index.kind != IndexKind::Plain);
+        let keys = unique.map(|index| index.parts.iter().map(|part| quote_identifier(&part.column)).collect());
+        Ok(Definition { columns: shape.columns.iter().map(found).collect(), keys: keys.collect() })
+    }
+
+    /// This session checks no foreign keys.
+    fn is_watched(&mut self, name: &TableName) -> Attempt<bool> {
+        let TableName { database, table } = self.own_name(name);
+        let found = self.rows(&format!(
+            "SELECT 1 FROM information_schema.triggers WHERE event_object_schema = {} AND event_object_table = {} LIMIT 1",
+            quoted(&database),
+            quoted(&table)
+        ))?;
+        Ok(!found.is_empty())
+    }
+
+    fn additions(&mut self, name: &TableName, own: &Shape) -> Attempt<Additions> {
+        let has_any =
+            self.describe(name)?.is_some() && (!self.added_items(name, &[own])?.is_empty() || self.is_watched(name)?);
+        Ok(if has_any { Additions::Some } else { Additions::None })
+    }
+
+    fn replace(&mut self, name: &TableName, replacement: &Replacement) -> Attempt<()> {
+        self.replace_table(name, replacement)
+    }
+
+    fn drop_table(&mut self, name: &TableName) -> Attempt<()> {
+        let retired = name.table.starts_with(HIDDEN_PREFIX).then(|| format!(", {}", self.table_name(&retired(name))));
+        self.define(name, format!("DROP TABLE IF EXISTS {}{}", self.table_name(name), retired.unwrap_or_default()))
+    }
+
+    fn as_successor(&mut self) -> Option<&mut dyn Successor> {
+        Some(self)
     }
 
     fn has_rows(&mut self, name: &TableName) -> Attempt<bool> {
@@ -289,10 +420,19 @@ impl Target for MySql {
     fn alter(&mut self, name: &TableName, migration: &Migration) -> Attempt<()> {
         self.ask_for_collations(migration.old)?;
         self.ask_for_collations(&migration.new)?;
-        for sql in self.definitions().alter(&self.table_name(name), migration) {
-            self.execute(&sql)?;
+        for column in migration.dropped_columns().iter().map(|column| quote_identifier(&column.name)) {
+            if let Some(item) = self.added_items(name, &[migration.old])?.iter().find(|item| item.contains(&column)) {
+                return Err(Failure::Rejected(format!(
+                    "the column {column} is to go, and {} depends on it",
+                    name_of_item(item)
+                )));
+            }
         }
-        Ok(())
+        let statements = self.definitions().alter(&self.table_name(name), migration);
+        // The rows may have values with no label, which a strict session would not copy.
+        let has_labels = migration.new.columns.iter().any(|column| column.data_type.labels().is_some());
+        let run = |this: &mut Self| statements.iter().try_for_each(|sql| this.define(name, sql));
+        if has_labels && !migration.forbids_null() { self.leniently(run) } else { run(self) }
     }
 
     fn rename(&mut self, pairs: &[(TableName, TableName)]) -> Attempt<()> {
@@ -301,7 +441,7 @@ impl Target for MySql {
             self.ensure_database(to)?;
             steps.push(format!("{} TO {}", self.table_name(from), self.table_name(to)));
         }
-        self.execute(format!("RENAME TABLE {}", steps.join(", ")).as_bytes()).map(drop)
+        self.define(&pairs[0].0, format!("RENAME TABLE {}", steps.join(", ")))
     }
 
     fn seize_lock(&mut self, name: &str) -> Result<()> {
@@ -344,6 +484,23 @@ impl Target for MySql {
 
     fn mark_server(&mut self, mark: &str) -> Result<()> {
         Ok(self.rows(&format!("SELECT GET_LOCK({}, 0)", quoted(mark))).map(drop)?)
+    }
+}
+
+/// Without what servers print in their own ways: display widths, a precision of 0, and labels.
+fn comparable_type(declared: &str, collation: &str) -> String {
+    let declared = declared.split(" CHARACTER SET ").next().unwrap_or_default().split(" /*").next().unwrap_or_default();
+    let (name, rest) = declared.split_once('(').unwrap_or((declared, ""));
+    let bare = match (name.ends_with("int") || name == "year", rest) {
+        (true, _) => format!("{name}{}", rest.split_once(')').map_or("", |(_, sign)| sign)),
+        (_, "0)") if name.contains("time") => name.into(),
+        _ if ["enum", "set"].contains(&name) => return name.into(),
+        _ => declared.replace("geomcollection", "geometrycollection"),
+    };
+    if collation.is_empty() || collation.starts_with("ascii") && bare.starts_with("varchar") {
+        bare
+    } else {
+        format!("{bare} {collation}")
     }
 }
 

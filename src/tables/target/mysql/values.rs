@@ -52,7 +52,7 @@ fn write_bytes(bytes: &[u8], charset: Charset, out: &mut Vec<u8>) {
 }
 
 /// Appends a condition that holds for exactly this value, whatever the collation takes as equal.
-pub(super) fn write_exact_match(column: &Column, cell: Cell, out: &mut Vec<u8>) {
+pub fn write_exact_match(column: &Column, cell: Cell, out: &mut Vec<u8>) {
     let name = quote_identifier(&column.name);
     out.extend_from_slice(format!("{name} <=> ").as_bytes());
     MySqlSpelling.write_literal(column, cell, out);

@@ -25,8 +25,8 @@ const CREATE_TARGET_DATABASE: Remedy =
 
 pub struct Client {
     link: Link,
-    /// The server's process for that link.
-    process_id: String,
+    /// The server's process for the open transaction. Behind a pooler, each can have another.
+    pub process_id: String,
     dialer: Dialer,
     runtime: Handle,
 }
@@ -65,8 +65,7 @@ impl Client {
             timeout: server.timeout,
         };
         let link = runtime.block_on(dialer.dial())?;
-        let process_id = runtime.block_on(dialer.value(&link, "SELECT pg_backend_pid()"))?.unwrap_or_default();
-        Ok(Self { link, process_id, dialer, runtime: runtime.clone() })
+        Ok(Self { link, process_id: "0".into(), dialer, runtime: runtime.clone() })
     }
 
     /// Returns how many rows the last statement has touched.
@@ -147,6 +146,8 @@ fn classify(error: &tokio_postgres::Error, address: &str) -> Failure {
     let message = refusal.message();
     let error = match (code, code.get(..2).unwrap_or_default()) {
         ("23505", _) => return Failure::Duplicate,
+        ("54000", _) if message.contains("index") => return Failure::KeyTooLong,
+        ("55P03", _) => return Failure::Blocked(message.into()),
         ("53100", _) => {
             Error::unavailable(format!("the target {address} is full: {message}")).with_remedy(MAKE_ROOM_ON_TARGET)
         }
@@ -159,14 +160,14 @@ fn classify(error: &tokio_postgres::Error, address: &str) -> Failure {
         (_, "28") => {
             Error::usage(format!("the target {address} refused the login: {message}")).with_remedy(CHECK_TARGET_LOGIN)
         }
-        // A standby; the connection; a deadlock; resources; a lock; a shutdown; the system.
-        ("25006" | "55P03", _) | (_, "08" | "40" | "53" | "57" | "58") => {
+        // A standby; the connection; a timeout; a deadlock; resources; a shutdown; the system.
+        ("25006" | "25P03" | "25P04", _) | (_, "08" | "40" | "53" | "57" | "58") => {
             Error::unavailable(format!("the target {address} is not available: {message}"))
         }
         // The detail names what depends on the table.
-        ("2BP01", _) => {
-            let dependents = refusal.detail().unwrap_or(message).replace('\n', ", ");
-            return Failure::Rejected(format!("{dependents} (SQLSTATE {code})"));
+        ("2BP01" | "0A000", _) => {
+            let dependents = refusal.detail().unwrap_or_default().replace('\n', ", ");
+            return Failure::Rejected(format!("{message}: {dependents} (SQLSTATE {code})"));
         }
         // These can quote a value.
         ("42601", _) | (_, "22" | "P0") => return Failure::Rejected(format!("SQLSTATE {code}")),

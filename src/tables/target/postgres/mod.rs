@@ -1,10 +1,15 @@
 //! PostgreSQL as a target. `docs/copying.md` has the table of types.
 
+mod catalog;
 mod client;
 mod config;
 mod definitions;
+mod expression;
+mod finish;
 mod names;
+mod replace;
 mod server;
+mod session;
 mod values;
 
 pub use config::configure;

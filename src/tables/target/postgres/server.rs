@@ -1,84 +1,22 @@
-//! A session on PostgreSQL.
+//! A target on PostgreSQL.
 
-use std::sync::Arc;
-
-use tokio::runtime::Handle;
-use tokio_postgres::SimpleQueryRow;
-
-use super::client::Client;
-use super::values::{Input, selected, write_selected};
+use super::definitions::OwnIndex;
+use super::session::{LOCK_CLASS, Postgres, text_literal};
+use super::values::{Input, Substitution, selected, write_selected};
 use super::{definitions, names};
-use crate::base::error::{Error, Result};
-use crate::base::tls::Tls;
-use crate::change::Warnings;
-use crate::input::source::server;
+use crate::base::error::Result;
 use crate::schema::sql::TableName;
-use crate::schema::sql::ddl::DataType;
+use crate::schema::sql::ddl::{DataType, IndexKind};
 use crate::tables::model::{Cell, Column, Migration, Shape, Tuple};
-use crate::tables::target::contract::{Attempt, Failure, Spelling, Target};
-
-/// Whatever the server's own settings are, values read and print one way, and a commit is on the disk.
-const SESSION_SETTINGS: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'postgres'; \
-    SET standard_conforming_strings = on; SET extra_float_digits = 3; SET search_path = pg_catalog; SET jit = off; \
-    SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; \
-    SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'";
-
-pub struct Postgres {
-    client: Client,
-    is_in_transaction: bool,
-    warnings: Arc<Warnings>,
-}
+use crate::tables::target::config::Cast;
+use crate::tables::target::contract::{
+    Additions, Attempt, Definition, Failure, FoundColumn, Replacement, Spelling, Target,
+};
+use crate::tables::target::successor::Successor;
 
 impl Postgres {
-    pub fn connect(
-        server: &server::Settings,
-        database: &str,
-        tls: &Tls,
-        runtime: &Handle,
-        warnings: Arc<Warnings>,
-    ) -> Result<Self> {
-        let mut target =
-            Self { client: Client::connect(server, database, tls, runtime)?, is_in_transaction: false, warnings };
-        target.execute(SESSION_SETTINGS.as_bytes())?;
-        let encoding = target.values("SHOW server_encoding")?.concat();
-        target.commit()?;
-        if encoding != "UTF8" {
-            return Err(Error::usage(format!(
-                "the target's database has the encoding {encoding}, which cannot hold all text; create it with ENCODING 'UTF8'"
-            )));
-        }
-        Ok(target)
-    }
-
-    fn run(&mut self, sql: &[u8], visit: &mut dyn FnMut(&SimpleQueryRow) -> Result<()>) -> Attempt<u64> {
-        let sql = str::from_utf8(sql).map_err(|_| Failure::Rejected("a value is no text in UTF-8".into()))?;
-        if !self.is_in_transaction {
-            self.client.run("BEGIN ISOLATION LEVEL READ COMMITTED", &mut |_| Ok(()))?;
-            self.is_in_transaction = true;
-        }
-        self.client.run(sql, visit)
-    }
-
-    /// The first value of each row.
-    fn values(&mut self, sql: impl AsRef<[u8]>) -> Attempt<Vec<String>> {
-        let mut values = Vec::new();
-        self.run(sql.as_ref(), &mut |row| {
-            values.push(row.get(0).unwrap_or_default().to_owned());
-            Ok(())
-        })?;
-        Ok(values)
-    }
-
-    fn end_transaction(&mut self, statement: &str) -> Attempt<()> {
-        if self.is_in_transaction {
-            self.execute(statement.as_bytes())?;
-            self.is_in_transaction = false;
-        }
-        Ok(())
-    }
-
-    fn define(&mut self, statements: Vec<String>) -> Attempt<()> {
-        statements.iter().try_for_each(|sql| self.execute(sql.as_bytes()).map(drop))
+    fn define_all(&mut self, statements: Vec<String>) -> Attempt<()> {
+        statements.iter().try_for_each(|sql| self.define(sql))
     }
 
     /// A user may own a schema, and lack the right to make one.
@@ -90,34 +28,34 @@ impl Postgres {
         self.execute(format!("CREATE SCHEMA {schema}").as_bytes()).map(drop)
     }
 
-    /// `None` for NULL. Warns once for each column whose values are not all stored as they are.
+    /// `None` for NULL.
     #[inline]
-    fn input<'a>(&self, name: &TableName, column: &Column, cell: Cell<'a>) -> Option<Input<'a>> {
-        let input = Input::of(column, cell)?;
-        if let Some(substitution) = input.substitution {
-            let column = column.name.escape_debug();
-            self.warnings.warn_once(&format!("substitution in {column}"), name, || {
-                format!(
-                    "{name}: PostgreSQL cannot hold all values of the column {column}: it has {}",
-                    substitution.describe()
-                )
-            });
+    fn input<'a>(&mut self, column: &Column, cell: Cell<'a>) -> Attempt<Option<Input<'a>>> {
+        let Some(input) = Input::of(column, cell) else { return Ok(None) };
+        let name = column.name.escape_debug();
+        if column.is_boolean && !matches!(&*input.text, b"0" | b"1") && self.casts.contains(&Cast::Boolean) {
+            return Err(Failure::Rejected(format!(
+                "the column {name} has another value than 0 or 1; take boolean out of COPY_CASTS"
+            )));
         }
-        Some(input)
+        if let Some(substitution) = input.substitution {
+            let problem =
+                format!("PostgreSQL cannot hold all values of the column {name}: it has {}", substitution.describe());
+            if !self.substitutes && substitution != Substitution::ZeroDate {
+                return Err(Failure::Rejected(format!("{problem} only with UNFIT_VALUES=substitute")));
+            }
+            self.remarks.insert(problem);
+        }
+        Ok(Some(input))
     }
 
-    fn warn_of_names(&self, name: &TableName, columns: &[Column]) {
+    fn remark_on_names(&mut self, name: &TableName, columns: &[Column]) {
         let mut own_names =
             vec![(&name.database, names::of_schema(&name.database)), (&name.table, names::of_table(&name.table))];
         own_names.extend(columns.iter().map(|column| (&column.name, names::of_column(&column.name))));
         for (given, own) in own_names.iter().filter(|(given, own)| *given != own) {
-            self.warnings.warn_once(&format!("name {given}"), name, || {
-                format!(
-                    "{name}: PostgreSQL cannot have the name {}, so it is {} there",
-                    given.escape_debug(),
-                    own.escape_debug()
-                )
-            });
+            let (given, own) = (given.escape_debug(), own.escape_debug());
+            self.remarks.insert(format!("PostgreSQL cannot have the name {given}, so it is {own} there"));
         }
     }
 }
@@ -125,10 +63,6 @@ impl Postgres {
 fn has_substitute_in_key(shape: &Shape, row: Tuple) -> bool {
     let input = |&position: &usize| Input::of(&shape.columns[position], row.cell(position));
     shape.key.iter().filter_map(input).any(|input| input.substitution.is_some())
-}
-
-fn text_literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 fn name_list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
@@ -179,7 +113,7 @@ impl Target for Postgres {
         let list: Vec<_> = columns.iter().map(|column| selected(column)).collect();
         let head = format!("SELECT {} FROM {} ", list.join(", "), self.table_name(name));
         let mut tuple = Vec::new();
-        let read = self.run(&[head.as_bytes(), clauses].concat(), &mut |row| {
+        let read = self.run([head.as_bytes(), clauses].concat(), &mut |row| {
             tuple.clear();
             columns.iter().enumerate().for_each(|(index, column)| write_selected(column, row.get(index), &mut tuple));
             visit(Tuple(&tuple))
@@ -195,17 +129,17 @@ impl Target for Postgres {
         self.end_transaction("ROLLBACK")
     }
 
-    /// The first query takes the snapshot.
+    /// The query that makes the settings takes the snapshot.
     fn begin_snapshot(&mut self) -> Attempt<()> {
         self.roll_back()?;
-        self.execute(b"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SELECT 1").map(drop)
+        self.begin("REPEATABLE READ, READ ONLY")
     }
 
     fn insert(&mut self, name: &TableName, shape: &Shape, rows: &[Tuple]) -> Attempt<()> {
         let mut data = Vec::with_capacity(rows.iter().map(|row| row.0.len()).sum());
         for row in rows {
             for (column, cell) in shape.columns.iter().zip(row.cells()) {
-                match self.input(name, column, cell) {
+                match self.input(column, cell)? {
                     Some(input) => input.write_field(&mut data),
                     None => data.extend_from_slice(b"\\N"),
                 }
@@ -221,7 +155,9 @@ impl Target for Postgres {
         {
             Ok(()) => self.execute(b"RELEASE inserting").map(drop),
             // The row that is there may stand for another key, and must not be replaced.
-            Err(Failure::Duplicate) if rows.iter().any(|row| has_substitute_in_key(shape, *row)) => {
+            Err(Failure::Duplicate)
+                if self.substitutes && rows.iter().any(|row| has_substitute_in_key(shape, *row)) =>
+            {
                 Err(Failure::Rejected("two keys may be the same once their substitutes are in place".into()))
             }
             Err(Failure::Duplicate) => {
@@ -232,21 +168,25 @@ impl Target for Postgres {
     }
 
     fn update(&mut self, name: &TableName, shape: &Shape, rows: &[Tuple]) -> Attempt<u64> {
-        let mut sql =
-            format!("WITH written AS (INSERT INTO {} ({}) VALUES ", self.table_name(name), name_list(&shape.columns))
-                .into_bytes();
+        let mut sql = format!(
+            "WITH written AS (INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE VALUES ",
+            self.table_name(name),
+            name_list(&shape.columns)
+        )
+        .into_bytes();
         for row in rows {
             sql.push(b'(');
             for (column, cell) in shape.columns.iter().zip(row.cells()) {
-                write_input(self.input(name, column, cell), &mut sql);
+                write_input(self.input(column, cell)?, &mut sql);
                 sql.push(b',');
             }
             sql.pop();
             sql.extend_from_slice(b"),");
         }
         sql.pop();
+        let others = (0..shape.columns.len()).filter(|position| !shape.key.contains(position));
         let assignments: Vec<_> =
-            shape.columns.iter().map(|column| format!("{0}=excluded.{0}", self.column_name(&column.name))).collect();
+            others.map(|at| format!("{0}=excluded.{0}", self.column_name(&shape.columns[at].name))).collect();
         // A row that was inserted replaces no version of itself.
         let ending = format!(
             " ON CONFLICT ({}) DO UPDATE SET {} RETURNING xmax = 0 AS is_new) SELECT 1 FROM written WHERE is_new",
@@ -257,29 +197,79 @@ impl Target for Postgres {
         self.execute(&sql)
     }
 
-    fn delete_equal(&mut self, name: &TableName, shape: &Shape, row: Tuple, count: u64) -> Attempt<u64> {
-        let table = self.table_name(name);
-        let mut sql =
-            format!("DELETE FROM {table} WHERE ctid = ANY (ARRAY (SELECT ctid FROM {table} WHERE TRUE").into_bytes();
-        for (column, cell) in shape.columns.iter().zip(row.cells()) {
-            let comparison = match column.data_type {
-                _ if cell == Cell::Null => " IS ",
-                DataType::Json => "::text = ",
-                _ => " = ",
-            };
-            sql.extend_from_slice(format!(" AND {}{comparison}", self.column_name(&column.name)).as_bytes());
-            self.write_literal(column, cell, &mut sql);
-        }
-        sql.extend_from_slice(format!(" LIMIT {count}))").as_bytes());
-        self.execute(&sql)
+    fn admit(&mut self, shape: &Shape, row: Tuple) -> Attempt<()> {
+        shape.columns.iter().zip(row.cells()).try_for_each(|(column, cell)| self.input(column, cell).map(drop))
     }
 
-    fn column_names(&mut self, name: &TableName) -> Attempt<Vec<String>> {
-        let table = text_literal(&self.table_name(name));
-        let found = self.values(format!(
-            "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass({table}) AND attnum > 0 AND NOT attisdropped"
-        ))?;
-        Ok(found.iter().map(|name| names::quoted(name)).collect())
+    fn equal_rows(&self, name: &TableName, shape: &Shape, row: Tuple, count: u64) -> Vec<u8> {
+        let mut sql =
+            format!("WHERE ctid = ANY (ARRAY (SELECT ctid FROM {} WHERE TRUE", self.table_name(name)).into_bytes();
+        for (column, cell) in shape.columns.iter().zip(row.cells()) {
+            let comparisons: &[_] = match column.data_type {
+                _ if cell == Cell::Null => &[" IS "],
+                DataType::Json => &["::text = "],
+                // The column may ignore case.
+                _ if column.is_string() && !column.is_binary() => &[" = ", "::text = "],
+                _ => &[" = "],
+            };
+            for comparison in comparisons {
+                sql.extend_from_slice(format!(" AND {}{comparison}", self.column_name(&column.name)).as_bytes());
+                self.write_literal(column, cell, &mut sql);
+            }
+        }
+        [sql, format!(" LIMIT {count}))").into_bytes()].concat()
+    }
+
+    fn describe(&mut self, name: &TableName) -> Attempt<Option<Definition>> {
+        self.definition(name)
+    }
+
+    fn definition_for(&mut self, shape: &Shape) -> Attempt<Definition> {
+        let found = |column: &Column| FoundColumn {
+            name: self.column_name(&column.name),
+            declared: definitions::declared_type(column, &self.casts),
+            is_nullable: column.is_nullable,
+        };
+        let unique = definitions::indexes_of(shape).into_iter().filter(|index| index.kind != IndexKind::Plain);
+        Ok(Definition {
+            columns: shape.columns.iter().map(found).collect(),
+            keys: unique.map(|index| index.columns).collect(),
+        })
+    }
+
+    fn is_watched(&mut self, name: &TableName) -> Attempt<bool> {
+        self.has_triggers(name)
+    }
+
+    fn additions(&mut self, name: &TableName, own: &Shape) -> Attempt<Additions> {
+        self.find_additions(name, own)
+    }
+
+    fn replace(&mut self, name: &TableName, replacement: &Replacement) -> Attempt<()> {
+        self.replace_table(name, replacement)
+    }
+
+    fn drop_table(&mut self, name: &TableName) -> Attempt<()> {
+        if self.columns(name, "-1")?.is_empty() {
+            return Ok(());
+        } else if self.has_policies(name)? {
+            let reason =
+                "its row-level policies would be lost, and a later table of its name be open; drop it there yourself";
+            return Err(Failure::Blocked(reason.into()));
+        }
+        self.lock(name)?;
+        match self.try_define(&format!("DROP TABLE {}", self.table_name(name))) {
+            Err(Failure::Rejected(reason)) => Err(Failure::Blocked(reason)),
+            outcome => outcome,
+        }
+    }
+
+    fn take_remarks(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.remarks).into_iter().collect()
+    }
+
+    fn as_successor(&mut self) -> Option<&mut dyn Successor> {
+        Some(self)
     }
 
     fn has_rows(&mut self, name: &TableName) -> Attempt<bool> {
@@ -287,42 +277,53 @@ impl Target for Postgres {
     }
 
     fn empty(&mut self, name: &TableName) -> Attempt<()> {
-        self.execute(format!("TRUNCATE {}", self.table_name(name)).as_bytes()).map(drop)
+        self.lock(name)?;
+        self.define(format!("TRUNCATE {}", self.table_name(name)))
     }
 
     fn create(&mut self, name: &TableName, shape: &Shape) -> Attempt<()> {
-        self.warn_of_names(name, &shape.columns);
+        self.remark_on_names(name, &shape.columns);
         self.ensure_schema(name)?;
-        self.define(definitions::create(name, shape))
+        self.define_all(definitions::create(name, shape, &self.casts))
     }
 
     fn alter(&mut self, name: &TableName, migration: &Migration) -> Attempt<()> {
-        self.warn_of_names(name, &migration.new.columns);
+        self.remark_on_names(name, &migration.new.columns);
         for (position, column) in migration.new.columns.iter().enumerate() {
-            // It warns if the value that an added column is filled with cannot be held.
-            self.input(name, column, Tuple(migration.filling(position)).cell(0));
+            self.input(column, Tuple(migration.filling(position)).cell(0))?;
         }
-        self.define(definitions::alter(name, migration))
+        let (indexes, columns) = (migration.dropped_indexes(), migration.dropped_columns());
+        let statements = definitions::alter(name, migration, &self.casts);
+        if indexes.is_empty() && columns.is_empty() && statements.is_empty() {
+            return Ok(());
+        }
+        self.lock(name)?;
+        let dropped = indexes.into_iter().filter_map(|index| OwnIndex::of(migration.old, index));
+        self.define_all(dropped.map(|index| index.removal(name)).collect())?;
+        columns.iter().try_for_each(|column| self.drop_column(name, &definitions::column_name(&column.name)))?;
+        self.define_all(statements)
     }
 
     fn rename(&mut self, pairs: &[(TableName, TableName)]) -> Attempt<()> {
         for (from, to) in pairs {
             self.ensure_schema(to)?;
-            self.define(definitions::rename(from, to))?;
+            self.remark_on_names(to, &[]);
+            self.lock(from)?;
+            self.define_all(definitions::rename(from, to))?;
         }
         Ok(())
     }
 
+    /// Only a transaction of this client's can hold the lock, so no other client's backend is ended.
     fn seize_lock(&mut self, name: &str) -> Result<()> {
-        /// The first half of the lock's key, which sets binferry's locks apart.
-        const CLASS: u32 = 0x6269_6E66;
         let key = crc32fast::hash(name.as_bytes()) >> 1;
-        let end_holder = format!(
+        self.define(format!(
             "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' \
-             AND classid = {CLASS} AND objid = {key} AND datname = current_database() AND usename = session_user"
-        );
-        self.execute(end_holder.as_bytes())?;
-        Ok(self.execute(format!("SELECT pg_advisory_lock({CLASS}, {key})").as_bytes()).map(drop)?)
+             AND classid = {LOCK_CLASS} AND objid = {key} AND datname = current_database() AND usename = session_user \
+             AND pid <> pg_backend_pid()"
+        ))?;
+        self.lock_key = Some(key);
+        Ok(self.take_lock()?)
     }
 
     fn try_privileges(&mut self, databases: &[String]) -> Result<()> {

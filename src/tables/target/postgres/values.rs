@@ -11,8 +11,10 @@ use crate::schema::sql::ddl::DataType;
 use crate::tables::model::{Cell, Column, write_value};
 
 /// Why a value is not stored as it is.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Substitution {
+    /// It alone becomes `-infinity` by default, so it can be told again.
+    ZeroDate,
     Date,
     Character,
     Json,
@@ -21,7 +23,8 @@ pub enum Substitution {
 impl Substitution {
     pub fn describe(self) -> &'static str {
         match self {
-            Self::Date => "a zero or invalid date, which becomes -infinity",
+            Self::ZeroDate => "a zero date, which becomes -infinity",
+            Self::Date => "an invalid date, which becomes -infinity",
             Self::Character => "a NUL or bytes that are no text, which become U+FFFD",
             Self::Json => "text that is no valid JSON, which becomes a JSON string",
         }
@@ -51,7 +54,9 @@ impl<'a> Input<'a> {
             DataType::Date | DataType::DateTime { .. } | DataType::Timestamp { .. }
                 if !starts_with_real_date(content) =>
             {
-                Self { text: b"-infinity".into(), substitution: Some(Substitution::Date) }
+                let is_zero = !content.iter().any(|digit| matches!(digit, b'1'..=b'9'));
+                let substitution = if is_zero { Substitution::ZeroDate } else { Substitution::Date };
+                Self { text: b"-infinity".into(), substitution: Some(substitution) }
             }
             DataType::Json
                 if matches!(cell, Cell::Bytes(_)) || serde_json::from_slice::<IgnoredAny>(content).is_err() =>
@@ -116,8 +121,9 @@ pub fn selected(column: &Column) -> String {
     match column.data_type {
         _ if column.is_binary() => format!("encode({name}, 'hex')"),
         DataType::Float => format!("{name}::float8"),
-        DataType::Timestamp { .. } => format!("{name} AT TIME ZONE 'UTC'"),
-        DataType::Inet4 | DataType::Inet6 => format!("host({name})"),
+        // The session is in UTC. A user's own table may have either type.
+        DataType::Timestamp { .. } | DataType::DateTime { .. } => format!("{name}::timestamp"),
+        DataType::Inet4 | DataType::Inet6 => format!("host({name}::inet)"),
         _ => name,
     }
 }
@@ -131,6 +137,9 @@ pub fn write_selected(column: &Column, printed: Option<&str>, out: &mut Vec<u8>)
         DataType::Bit => write_value(u64::from_str_radix(printed, 2).map_or(text, Value::Unsigned), out),
         DataType::Float | DataType::Double => {
             write_value(printed.parse().ok().filter(|number: &f64| number.is_finite()).map_or(text, Value::Double), out)
+        }
+        DataType::Integer { .. } if ["t", "f"].contains(&printed) => {
+            write_value(Value::Unsigned((printed == "t").into()), out)
         }
         DataType::Integer { .. } | DataType::Decimal | DataType::Year { .. } if is_plain_number(printed) => {
             Cell::Number(printed.as_bytes()).write(out)

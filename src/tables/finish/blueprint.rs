@@ -1,0 +1,119 @@
+//! Asks the source what its tables have beside their rows.
+
+use crate::base::error::Result;
+use crate::binlog::format::Flavour;
+use crate::input::source::server::Catalog;
+use crate::schema::sql::ddl::DataType;
+use crate::schema::sql::{TableName, quote_identifier, quote_text};
+use crate::tables::context::CopyContext;
+use crate::tables::model::Shape;
+use crate::tables::target::successor::{Blueprint, ColumnFacts, DefaultValue, ForeignKey};
+
+fn rows<const N: usize>(catalog: &mut Catalog, sql: &str) -> Result<Vec<[String; N]>> {
+    Ok(catalog.connection().rows(sql)?.into_iter().filter_map(|row| row.try_into().ok()).collect())
+}
+
+pub fn read(catalog: &mut Catalog, context: &CopyContext, name: &TableName, shape: &Shape) -> Result<Blueprint> {
+    let creation =
+        catalog.connection().rows(&format!("SHOW CREATE TABLE {}", name.quoted()))?.concat().pop().unwrap_or_default();
+    let options = creation.lines().find(|line| line.starts_with(')')).unwrap_or_default();
+    let next_id = options.split(' ').find_map(|option| option.strip_prefix("AUTO_INCREMENT=")?.parse().ok());
+    Ok(Blueprint {
+        place: context.place(name),
+        shape: shape.clone(),
+        columns: columns(catalog, name, shape)?,
+        foreign_keys: foreign_keys(catalog, context, name, &creation)?,
+        next_id,
+        creation,
+    })
+}
+
+fn columns(catalog: &mut Catalog, name: &TableName, shape: &Shape) -> Result<Vec<ColumnFacts>> {
+    let flavour = catalog.connection().flavour;
+    let sql = format!(
+        "SELECT column_name, column_default IS NULL, column_default, extra, column_comment FROM information_schema.columns \
+         WHERE table_schema = {} AND table_name = {} ORDER BY ordinal_position",
+        quote_text(&name.database),
+        quote_text(&name.table)
+    );
+    let mut columns = Vec::new();
+    for [column, lacks_default, default, extra, comment] in rows(catalog, &sql)? {
+        let Some(position) = shape.position(&column).filter(|&position| shape.columns[position].mask.is_none()) else {
+            continue;
+        };
+        let is_bits = default.starts_with("b'") && shape.columns[position].data_type == DataType::Bit;
+        // MariaDB shows a default as SQL, and MySQL as its value.
+        let default = match flavour {
+            _ if lacks_default == "1" => None,
+            Flavour::MariaDb if default == "NULL" => None,
+            _ if is_bits => Some(DefaultValue::Text(catalog.connection().value(&format!("SELECT {default} + 0"))?)),
+            Flavour::MariaDb if default.starts_with('\'') && default.ends_with('\'') => {
+                Some(DefaultValue::Text(catalog.connection().value(&format!("SELECT {default}"))?))
+            }
+            Flavour::MariaDb if default.parse::<f64>().is_err() => Some(DefaultValue::Expression(default)),
+            Flavour::MySql if extra.contains("DEFAULT_GENERATED") => {
+                Some(DefaultValue::Expression(default.replace("\\'", "'")))
+            }
+            _ => Some(DefaultValue::Text(default)),
+        };
+        columns.push(ColumnFacts {
+            position,
+            default,
+            follows_clock: extra.to_lowercase().contains("on update"),
+            comment,
+        });
+    }
+    Ok(columns)
+}
+
+/// An account that may only SELECT does not see the rules in `information_schema`, so they are taken from the text.
+fn foreign_keys(
+    catalog: &mut Catalog,
+    context: &CopyContext,
+    name: &TableName,
+    creation: &str,
+) -> Result<Vec<ForeignKey>> {
+    let sql = format!(
+        "SELECT constraint_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name \
+         FROM information_schema.key_column_usage WHERE table_schema = {} AND table_name = {} \
+         AND referenced_table_name IS NOT NULL ORDER BY constraint_name, ordinal_position",
+        quote_text(&name.database),
+        quote_text(&name.table)
+    );
+    let key = |parts: &[[String; 5]]| {
+        let [name, _, database, table, _] = &parts[0];
+        let opening = format!("CONSTRAINT {} FOREIGN KEY", quote_identifier(name));
+        let item = creation.lines().find(|line| line.trim_start().starts_with(&opening)).unwrap_or_default();
+        ForeignKey {
+            name: name.clone(),
+            columns: parts.iter().map(|part| part[1].clone()).collect(),
+            parent: context.place(&TableName::new(database, table)),
+            parent_columns: parts.iter().map(|part| part[4].clone()).collect(),
+            actions: item.rsplit(')').next().unwrap_or_default().trim_end_matches(',').trim().into(),
+        }
+    };
+    Ok(rows(catalog, &sql)?.chunk_by(|a, b| a[0] == b[0]).map(key).collect())
+}
+
+/// What a database has that is no table, as far as the account may see it.
+pub fn other_objects(catalog: &mut Catalog, database: &str) -> Result<Vec<String>> {
+    let database_text = quote_text(database);
+    let mut found = Vec::new();
+    for list in [
+        format!(
+            "LOWER(table_type), table_name FROM information_schema.tables WHERE table_schema = {database_text} AND table_type IN ('VIEW', 'SEQUENCE')"
+        ),
+        format!("'trigger', trigger_name FROM information_schema.triggers WHERE trigger_schema = {database_text}"),
+        format!(
+            "LOWER(routine_type), routine_name FROM information_schema.routines WHERE routine_schema = {database_text}"
+        ),
+        format!("'event', event_name FROM information_schema.events WHERE event_schema = {database_text}"),
+    ] {
+        found.extend(
+            rows(catalog, &format!("SELECT {list} ORDER BY 2"))?
+                .iter()
+                .map(|[kind, name]| format!("{database}: the {kind} `{name}`")),
+        );
+    }
+    Ok(found)
+}
