@@ -125,12 +125,15 @@ pub struct Stamp {
     pub state_id: String,
     /// Counts the commits that moved the target's position.
     pub commits: u64,
+    /// Random for each history of the log after the first. Coordinates can be compared only within one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<u32>,
 }
 
 impl Stamp {
     /// That of a state that has no copy yet.
     pub fn fresh() -> Self {
-        Self { state_id: random::id(), commits: 0 }
+        Self { state_id: random::id(), commits: 0, history: None }
     }
 }
 

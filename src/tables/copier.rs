@@ -11,7 +11,7 @@ use super::feed::{Instruction, TableEffect};
 use super::ledger::State;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::random;
-use crate::binlog::position::{Coordinates, GtidSet};
+use crate::binlog::position::Coordinates;
 use crate::change::Operation;
 use crate::pipeline::checkpointer::Checkpointer;
 use crate::pipeline::destination::{Destination, WantedLoad};
@@ -44,8 +44,6 @@ struct Open {
     session: Applier,
     /// The target has the changes up to here, and the stream is not there yet.
     ahead_at: Option<Coordinates>,
-    /// The transactions that the target had when the session began, if the checkpoint was behind it.
-    applied: GtidSet,
     uncommitted: Uncommitted,
 }
 
@@ -98,22 +96,21 @@ impl Copier {
         }
         let stored = session.position.clone();
         let has_more = stored.stamp.commits > self.identity.stamp.commits;
-        // Coordinates mean nothing in another server's log.
-        let is_elsewhere =
-            has_more && stored.server_id.zip(confirmed.server_id).is_some_and(|(theirs, ours)| theirs != ours);
-        if has_more && confirmed.position().is_none() || is_elsewhere && !self.context.options.reader.resumes_by_gtid {
-            session.reload_all("the state is older than the target, and does not tell which changes that has");
-            session.commit()?;
-        }
-        let is_ahead =
-            has_more && !is_elsewhere && coordinates_of(confirmed).is_some_and(|ours| stored.coordinates > ours);
+        let is_elsewhere = has_more && stored.stamp.history != self.identity.stamp.history;
+        let can_tell_by_gtid = self.context.options.reader.resumes_by_gtid && !stored.gtids.is_empty();
+        let ahead_at = match coordinates_of(confirmed) {
+            _ if !has_more => None,
+            Some(ours) if !is_elsewhere => Some(stored.coordinates).filter(|&theirs| theirs > ours),
+            // No change lies before this, so the scan alone passes over what the target has.
+            Some(_) if can_tell_by_gtid => Some(Coordinates::ORIGIN),
+            _ => {
+                session.reload_all("the state is older than the target, and does not tell which changes that has");
+                session.commit()?;
+                None
+            }
+        };
         self.context.metrics.lock().parked = session.describe_parked();
-        self.open = Some(Open {
-            ahead_at: is_ahead.then_some(stored.coordinates),
-            applied: if has_more { stored.gtids } else { GtidSet::default() },
-            session,
-            uncommitted: Uncommitted::default(),
-        });
+        self.open = Some(Open { ahead_at, session, uncommitted: Uncommitted::default() });
         Ok(())
     }
 
@@ -159,10 +156,12 @@ impl Copier {
         let Some(open) = &mut self.open else { return Ok(()) };
         let Uncommitted { points, since, tally, .. } = std::mem::take(&mut open.uncommitted);
         let session = &mut open.session;
+        let is_new_history = points.iter().any(|point| point.is_new_history);
+        let history = if is_new_history { Some(random::number() as u32) } else { self.identity.stamp.history };
         if session.needs_commit() {
             if open.ahead_at.is_none() {
                 session.position.advance(points.last().unwrap_or(self.checkpointer.confirmed()));
-                session.position.gtids.merge(&open.applied);
+                session.position.stamp.history = history;
             }
             let has_changed_tables = session.has_changed_tables();
             session.commit()?;
@@ -174,6 +173,7 @@ impl Copier {
         if open.ahead_at.is_none() {
             self.identity.stamp.commits = session.position.stamp.commits;
         }
+        self.identity.stamp.history = history;
         for point in points {
             self.checkpointer.confirm_resume_point(point);
         }
@@ -286,10 +286,6 @@ impl Copier {
         let now = self.context.options.clock.now();
         let open = self.open()?;
         open.ahead_at.take_if(|ahead_at| point.is_new_history || coordinates_of(&point) >= Some(*ahead_at));
-        // A history that begins anew gives out its GTIDs again.
-        if point.is_new_history && point.progress.sent_elsewhere.is_empty() {
-            open.applied = GtidSet::default();
-        }
         open.uncommitted.points.push(point);
         let is_due = now - *open.uncommitted.since.get_or_insert(now) >= COMMIT_INTERVAL;
         if must_save || is_due || open.session.has_changed_tables() {
@@ -347,8 +343,10 @@ impl Destination for Copier {
     /// After a failover, only GTIDs tell what the target has already.
     fn begin_pass(&mut self, resumes_by_gtid: bool) -> ResumePoint {
         let mut start = self.checkpointer.begin_pass(resumes_by_gtid);
-        if let Some(open) = self.open.as_ref().filter(|_| resumes_by_gtid) {
-            start.progress.sent_elsewhere.merge(&open.applied);
+        if let Some(open) = self.open.as_ref().filter(|open| resumes_by_gtid && open.ahead_at.is_some())
+            && !start.progress.bookmark.all_read().includes_all(&open.session.position.gtids)
+        {
+            start.progress.sent_elsewhere.merge(&open.session.position.gtids);
         }
         start
     }

@@ -14,6 +14,8 @@ use crate::base::clock::Timekeeper;
 use crate::base::error::{Error, Result};
 use crate::base::stop::Stop;
 
+const MOST_STEPS: usize = 20_000;
+
 /// What the histories of a run must have had among them, so that no fault is out of reach.
 pub const EVENTS: &[&str] = &[
     "a crash before a write",
@@ -188,6 +190,10 @@ impl Actor {
         }
         if world.crashed[self.number] {
             return Err(Error::lasting("injected: a crash"));
+        }
+        if world.steps.len() > MOST_STEPS {
+            world.breach.get_or_insert("it does not end".into());
+            world.crashed[self.number] = true;
         }
         world.go_on(&self.stop);
         world.steps.push(format!("{}: {call}", self.number));

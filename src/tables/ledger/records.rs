@@ -22,9 +22,6 @@ pub struct CopyPosition {
     pub gtids: GtidSet,
     /// Stands for the filters and masks of the run that writes.
     pub rules: String,
-    /// The id of the server in whose log the coordinates lie.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub server_id: Option<u32>,
     /// The source's address, for a user who meets this position with another state.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub source: String,
@@ -53,7 +50,6 @@ impl CopyPosition {
             coordinates: Coordinates::ORIGIN,
             gtids: GtidSet::default(),
             rules: String::new(),
-            server_id: None,
             source: String::new(),
             casts: Vec::new(),
             ending: None,
@@ -63,7 +59,6 @@ impl CopyPosition {
     pub fn advance(&mut self, point: &ResumePoint) {
         self.stamp.commits += 1;
         self.coordinates = point.position().map_or(Coordinates::ORIGIN, |position| position.coordinates());
-        self.server_id = point.server_id;
         self.gtids = point.progress.bookmark.all_read();
         self.gtids.merge(&point.progress.sent_elsewhere);
     }
@@ -192,7 +187,7 @@ mod tests {
     #[test]
     fn a_ledger_of_format_2_opens_whole() {
         let position: CopyPosition = read_whole(include_str!("../../../testdata/ledger-v2/position.json"));
-        assert_eq!((position.version, position.server_id), (2, Some(1)));
+        assert_eq!((position.version, position.casts), (2, vec![Cast::Boolean]));
         let tables: Vec<TableRecord> =
             include_str!("../../../testdata/ledger-v2/tables.jsonl").lines().map(read_whole).collect();
         let states: Vec<_> = tables.iter().map(|table| table.state.name()).collect();
