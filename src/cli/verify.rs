@@ -81,18 +81,10 @@ fn print_difference(name: &TableName, difference: &Difference) -> Result<()> {
 
 /// Returns whether a comparison then finds the table equal.
 fn repair(verifier: &mut Verifier, name: &TableName, difference: &Difference) -> Result<bool> {
-    let end = verifier.repair(name, difference)?;
-    if end == RepairEnd::Cancelled {
+    if verifier.repair(name, difference)? == RepairEnd::Cancelled {
         log::warn!("the load that was to repair {name} was cancelled");
     }
-    let mut verdict = compare_table(verifier, name)?;
-    if end == RepairEnd::Loaded && matches!(&verdict, Verdict::Differs(left) if left.outlasts(difference)) {
-        let reason = "the target does not keep the rows as they are loaded, as when a column's type was changed there";
-        log::warn!("{name} is made anew: {reason}");
-        verifier.repair(name, &Difference::Structure(reason.into()))?;
-        verdict = compare_table(verifier, name)?;
-    }
-    let Verdict::Differs(left) = verdict else {
+    let Verdict::Differs(left) = compare_table(verifier, name)? else {
         log::info!("{name} is repaired");
         return Ok(true);
     };

@@ -67,14 +67,16 @@ fn cascades_during_a_load_reach_rows_that_are_loaded_already() {
 }
 
 #[test]
-fn a_cascade_that_a_copy_cannot_see_is_told_of() {
+fn a_cascade_is_followed_from_a_parent_that_the_filters_leave_out() {
     let mut source = start_source(UNLOGGED_CASCADES);
     source.run(&format!("{TABLES}; {ROWS}"));
     let mut copy = Copy::new(&source, Target::database(""));
     copy.set("EXCLUDE_TABLES=shop; FILTER=exclude: d.items.number = 4");
-    let checked = copy.binferry.run(["check"]).ok().stdout;
-    assert!(checked.contains("cascades from d.shop") && !checked.contains("cascades from d.orders"), "{checked}");
-    copy.follow().says(&["d.orders: a foreign key cascades from d.shop, and the filters leave that out"]);
+    assert!(!copy.binferry.run(["check"]).ok().stdout.contains("cascades from"));
+    copy.follow();
+    source.run("DELETE FROM shop WHERE id = 1");
+    copy.binferry.once().ok().never_says(&["d.orders is loaded again"]);
+    copy.assert_equal(&mut source, "SELECT * FROM d.orders");
     source.run("DELETE FROM orders WHERE number = 4");
     copy.binferry.once().ok().says(&["d.notes is loaded again, as a cascade has gone through d.items"]);
     copy.assert_equal(&mut source, "SELECT * FROM d.notes");

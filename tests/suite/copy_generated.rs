@@ -293,12 +293,10 @@ fn start_over(source: &mut Database, copy: &mut Copy) {
 fn every_target_ends_equal_to_the_source_and_keeps_what_users_add() {
     let mut source = start_source("");
     let chosen = std::env::var("COPIES").unwrap_or("0,1,2".into());
-    let kinds: [(&str, fn() -> Target); 3] =
-        [("0", || Target::database("")), ("1", Target::postgres), ("2", Target::sqlite)];
-    let mut copies: Vec<_> = kinds
-        .iter()
-        .filter(|(number, _)| chosen.contains(number))
-        .map(|(_, start)| Copy::new(&source, start()))
+    let starts = [|| Target::database(""), Target::postgres, Target::sqlite];
+    let mut copies: Vec<_> = (0..starts.len())
+        .filter(|number| chosen.contains(&number.to_string()))
+        .map(|number| Copy::new(&source, starts[number]()))
         .collect();
     let mut wrong = Vec::new();
     for batch in seeds(20).collect::<Vec<_>>().chunks(20) {

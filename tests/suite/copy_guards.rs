@@ -23,7 +23,7 @@ fn tables_and_positions_of_others_are_taken_only_when_told() {
     source.run(TABLE);
     for mut copy in Copy::in_both(&source) {
         copy.target.run("CREATE SCHEMA IF NOT EXISTS d; CREATE TABLE d.t (mine INT); INSERT INTO d.t VALUES (7); CREATE TABLE d.bag (unused INT)");
-        assert_refused(&copy.binferry, 2, "which this copy did not put there");
+        assert_refused(&copy.binferry, 2, "which this copy did not make");
         assert_eq!(copy.target.value("SELECT mine FROM d.t"), "7");
         copy.binferry.with("COPY_TAKE_OVER", "true").once().ok();
         copy.verify();
@@ -138,8 +138,8 @@ fn a_mistyped_table_a_missing_database_and_a_view_in_the_way_are_named() {
 
     copy.target.run("CREATE VIEW public.report AS SELECT id FROM d.t");
     source.run("ALTER TABLE t MODIFY id BIGINT");
-    copy.binferry.once().fails(1, &["view public.report depends on table d.t"]);
-    assert!(copy.binferry.run(["check"]).stdout.contains("1 of them still to be loaded"));
+    copy.binferry.once().fails(1, &["view report depends on"]);
+    assert!(copy.binferry.run(["check"]).stdout.contains("d.t is parked"));
     copy.target.run("DROP VIEW public.report");
     copy.binferry.once().ok();
     copy.verify();

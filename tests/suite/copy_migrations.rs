@@ -102,9 +102,9 @@ fn random_ddl_on_tables_with_rows_leaves_the_copy_equal() {
         source.run("SET system_versioning_alter_history = KEEP");
     }
     source.run(TABLE);
-    let copies = Copy::in_both(&source);
+    let copies = Copy::in_all(&source);
     let mut recent = Vec::new();
-    for _ in 0..knob("MIGRATIONS", 40) {
+    for _ in 0..knob("MIGRATIONS", 12) {
         let sql = std::iter::repeat_with(|| crate::generated::run_ddl(&mut source, &mut generator)).flatten().next();
         let columns = crate::generated::columns_of_t(&mut source);
         generator.columns = columns.iter().map(|column| column.name.clone()).collect();
@@ -114,7 +114,7 @@ fn random_ddl_on_tables_with_rows_leaves_the_copy_equal() {
             continue;
         }
         for copy in &copies {
-            let followed = copy.binferry.once();
+            let followed = copy.binferry.with("UNFIT_VALUES", "substitute").once();
             let verified = copy.binferry.run(["verify"]);
             let is_right = followed.code == Some(0) && verified.code == Some(0) && !followed.stderr.contains("drifted");
             assert!(

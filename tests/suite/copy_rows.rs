@@ -77,7 +77,8 @@ fn random_values_of_every_type_arrive_and_are_found_again() {
         source.run(&format!("INSERT IGNORE loaded VALUES ({})", values.join(", ")));
     }
     source.run("INSERT keyed SELECT NULL, 0, loaded.* FROM loaded");
-    let mut copies = Copy::in_both(&source);
+    let mut copies = Copy::in_all(&source);
+    copies[1].set("UNFIT_VALUES=substitute");
     for changes in [
         "DO 0",
         &format!(
@@ -107,8 +108,10 @@ fn postgres_holds_extreme_values_and_substitutes_the_rest_with_a_warning() {
              (0, '838:59:59', 0, 'none', '', NULL, '0000-00-00', '2024-02-31', 0, 'a\0b', '', NULL, NULL, NULL)"#
     ));
     let mut copy = Copy::new(&source, Target::Postgres(Postgres::start("DateStyle=German IntervalStyle=iso_8601")));
+    copy.set("UNFIT_VALUES=substitute");
     copy.follow().says(&[
-        "column day: it has a zero or invalid date",
+        "column day: it has a zero date",
+        "column made: it has an invalid date",
         "column words: it has a NUL",
         "cannot have the name xmin",
     ]);
@@ -181,7 +184,7 @@ fn drift_is_reported_and_a_table_that_was_tampered_with_is_loaded_again() {
     }
     source.run("INSERT u VALUES (1, 424242)");
     for copy in &mut copies {
-        copy.binferry.once().ok().says(&["d.u is made and loaded again"]).never_says(&["424242"]);
+        copy.binferry.once().ok().says(&["d.u is loaded again"]).never_says(&["424242"]);
         copy.assert_equal(&mut source, "SELECT * FROM d.t; SELECT * FROM d.bag; SELECT * FROM d.u");
     }
 }
@@ -218,11 +221,14 @@ fn a_table_that_the_filters_leave_out_for_a_while_is_kept_and_misses_nothing() {
 }
 
 #[test]
-fn keys_that_postgres_would_make_one_stop_the_run() {
+fn keys_that_postgres_would_make_one_park_their_table() {
     let mut source = start_source("--sql-mode=");
     source.run("CREATE TABLE t (day DATE PRIMARY KEY); INSERT t VALUES ('2020-00-00'), ('2021-00-00')");
     let copy = Copy::new(&source, Target::Postgres(Postgres::start("")));
-    copy.binferry.with("SNAPSHOT_CHUNK_ROWS", "1").once().fails(1, &["the target cannot hold d.t", "EXCLUDE_COLUMNS"]);
+    copy.binferry
+        .with_all("SNAPSHOT_CHUNK_ROWS=1; UNFIT_VALUES=substitute")
+        .once()
+        .fails(1, &["d.t is parked", "may be the same"]);
 }
 
 #[test]

@@ -46,7 +46,6 @@ fn each_kind_of_planted_difference_is_found_and_repaired() {
                 .binferry
                 .run(["verify", &name, "--repair"])
                 .fails(1, &["1 of 1 tables differed, and each is equal now"])
-                .never_says(&["made anew"])
                 .stdout;
             assert!(
                 found.contains(expected) && found.lines().all(|line| line.starts_with(&name)),
@@ -55,10 +54,7 @@ fn each_kind_of_planted_difference_is_found_and_repaired() {
             assert!(is_whole_load || copy.binferry.delivered() - loaded_before < 6, "{planted}");
             copy.binferry.run(["verify", &name]).ok();
         }
-        // The first type would round each loaded value again. PostgreSQL refuses the values for the second.
         let retype = if copy.is_in_postgres() { "ALTER COLUMN f TYPE" } else { "MODIFY f" };
-        copy.target.run(&format!("ALTER TABLE d.t {retype} DECIMAL(9)"));
-        copy.binferry.run(["verify", "d.t", "--repair"]).fails(1, &["d.t is made anew", "d.t is repaired"]);
         copy.target.run(&format!("ALTER TABLE d.t {retype} INT"));
         copy.binferry.run(["verify", "d.t", "--repair"]).fails(1, &["d.t is repaired"]);
         copy.assert_equal(&mut source, "SELECT id, code, s, f, n FROM d.t; SELECT * FROM d.bag; SELECT * FROM d.old");
@@ -75,8 +71,8 @@ fn writes_under_way_raise_no_alarm_and_hide_no_difference() {
     while_writing(&mut source, 3, || {
         for copy in &mut copies {
             copy.follow();
-            // The first few run with no poller beside them.
-            (0..3).for_each(|_| copy.verify());
+            // A repair runs a poller of its own.
+            copy.binferry.run(["verify", "--repair"]).ok();
             let _poller = copy.binferry.with("EXECUTE_INTERVAL", "60").start();
             copy.binferry.await_log("following");
             (0..crate::support::knob("VERIFIES", 10)).for_each(|_| copy.verify());

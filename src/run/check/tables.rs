@@ -161,14 +161,10 @@ impl Inventory {
 
     fn list_cascades(&self, options: &ReadOptions, findings: &mut Findings) {
         let mut lines = Vec::new();
-        for (name, table) in self.schema.tables().filter(|(name, _)| !self.logs_cascades && self.passes(name, options))
-        {
-            // A copy carries a cascade out, if it gets the parent's changes.
-            for cascade in table
-                .cascades
-                .iter()
-                .filter(|cascade| !options.policy.feeds_copy || !self.passes(&cascade.parent, options))
-            {
+        // A copy carries cascades out.
+        let misses_cascades = !self.logs_cascades && !options.policy.feeds_copy;
+        for (name, table) in self.schema.tables().filter(|(name, _)| misses_cascades && self.passes(name, options)) {
+            for cascade in &table.cascades {
                 let key = if cascade.name.is_empty() {
                     "a foreign key".into()
                 } else {

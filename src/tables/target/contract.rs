@@ -140,7 +140,8 @@ pub trait Target: Spelling + Send {
     /// Returns how many rows it has changed.
     fn execute(&mut self, sql: &[u8]) -> Attempt<u64>;
 
-    /// Gives `visit` each row, with numbers and bytes as the source has them. `clauses` is what follows FROM.
+    /// Gives `visit` each row, with a `Number` for a numeric or BIT column, `Bytes` for a binary one, and else `Text`.
+    /// `clauses` is what follows FROM.
     fn select(
         &mut self,
         name: &TableName,
@@ -159,7 +160,8 @@ pub trait Target: Spelling + Send {
     /// Inserts all of the rows or none.
     fn insert(&mut self, name: &TableName, shape: &Shape, rows: &[Tuple]) -> Attempt<()>;
 
-    /// Writes rows over those with their keys, from which they differ. Returns how many it did not find so.
+    /// Writes rows over those with their keys, from which they differ. Inserts those that it does not find, and
+    /// returns how many it found missing or equal.
     fn update(&mut self, name: &TableName, shape: &Shape, rows: &[Tuple]) -> Attempt<u64>;
 
     /// Fails for a row that `insert` would refuse before it reaches the server.
@@ -213,7 +215,7 @@ pub trait Target: Spelling + Send {
     fn rename(&mut self, pairs: &[(TableName, TableName)]) -> Attempt<()>;
 
     /// Ends any session that holds this lock, and holds it from now on. The server may not have noticed that a former
-    /// session's client has gone, and would keep its rows locked.
+    /// session's client has gone, and would keep its rows locked. Where that cannot happen it may do nothing, as the ledger fences.
     fn seize_lock(&mut self, name: &str) -> Result<()>;
 
     /// Fails if the account lacks a right that a copy of these databases needs. It changes nothing.

@@ -105,14 +105,6 @@ impl Difference {
         }
     }
 
-    /// Whether a row that was loaded again for `earlier` still differs. Then the target alters what it is given.
-    /// If `earlier` does not list all of its keys, the whole table was loaded, and any row counts.
-    pub fn outlasts(&self, earlier: &Self) -> bool {
-        let (Self::Rows(now), Self::Rows(earlier)) = (self, earlier) else { return false };
-        let differed = |key: &Vec<u8>| earlier.keys.iter().any(|(_, known)| known == key);
-        !earlier.has_all_keys() || now.keys.iter().any(|(_, key)| differed(key))
-    }
-
     /// A load of the rows that differ, or else of all. `None` if no load can mend it.
     pub fn repair(&self, name: &TableName, target: &dyn Spelling) -> Option<Request> {
         let whole = Request::new(RequestId::Initial, name.clone());
