@@ -75,7 +75,7 @@ pub enum Command {
     },
     /// End a migration: catch up, verify, and give the target its defaults, identities, foreign keys and checks
     Finish {
-        /// Go on though the source is still being written; its later changes are left behind
+        /// Go on though the source is still being written, or the target refuses a statement
         #[arg(long)]
         force: bool,
     },

@@ -14,17 +14,32 @@ use crate::tables::verify::Verifier;
 /// The source counts as quiet if no copied table changes from this long before the comparison until its end.
 const QUIET: Duration = Duration::from_secs(3);
 
-/// `is_forced` goes on while the source is being written.
+/// `is_forced` goes on while the source is being written, and past statements that the target refuses.
 pub fn finish(pairs: &Pairs, is_forced: bool) -> Result<()> {
     let command = CopyCommand::new(pairs)?;
     let mut handover = Handover::connect(&command.context)?;
     match handover.ending()? {
         None => catch_up(CopyCommand::new(pairs)?, is_forced)?,
-        Some(Ending::Begun) => log::info!("going on with a finish that was cut short"),
+        Some(Ending::Begun) if !is_forced && command.is_behind_source()? => {
+            return Err(Error::lasting(
+                "the source has been written since `finish` first began, and the copy can no longer follow it; add \
+                 --force to leave those changes behind, or make a new copy",
+            ));
+        }
+        Some(Ending::Begun) => log::info!("going on with a finish that has not come to its end"),
         Some(Ending::Done) => return say("the migration is finished already"),
     }
-    let lacks = handover.run()?;
-    lacks.iter().try_for_each(|lack| say(format!("not translated: {}", lack.replace(char::is_control, "\u{FFFD}"))))?;
+    let lacks = handover.complete_tables()?;
+    for (verdict, lines) in [("not translated", &lacks.untranslated), ("refused", &lacks.refused)] {
+        lines.iter().try_for_each(|line| say(format!("{verdict}: {}", line.replace(char::is_control, "\u{FFFD}"))))?;
+    }
+    if !lacks.refused.is_empty() && !is_forced {
+        return Err(Error::lasting(
+            "the target has refused the statements above; remove the causes and run `binferry finish` again, or add \
+             --force to go without them",
+        ));
+    }
+    handover.end()?;
     say("the migration is finished, and the target follows the source no more")
 }
 

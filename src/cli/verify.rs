@@ -34,6 +34,7 @@ pub fn verify(pairs: &Pairs, tables: &[String], repairs: bool) -> Result<()> {
 pub(super) fn compare(verifier: &mut Verifier, names: &[TableName], repairs: bool) -> Result<()> {
     let mut differing = 0;
     let mut unrepaired = 0;
+    let mut waiting = 0;
     for (number, name) in (1..).zip(names) {
         let difference = match compare_table(verifier, name)? {
             Verdict::Equal { rows } => {
@@ -43,6 +44,7 @@ pub(super) fn compare(verifier: &mut Verifier, names: &[TableName], repairs: boo
             Verdict::Differs(difference) => difference,
         };
         differing += 1;
+        waiting += usize::from(matches!(difference, Difference::Waiting(_)));
         print_difference(name, &difference)?;
         if repairs && !repair(verifier, name, &difference)? {
             unrepaired += 1;
@@ -58,6 +60,9 @@ pub(super) fn compare(verifier: &mut Verifier, names: &[TableName], repairs: boo
         (_, true) => Err(Error::lasting(format!(
             "{summary} differed, and the repair has failed for {unrepaired}; see that only binferry writes to the copy, \
              and what `binferry status` says"
+        ))),
+        (_, false) if waiting == differing => Err(Error::lasting(format!(
+            "{summary} cannot be compared, for the reasons above; remove those, and run binferry"
         ))),
         (_, false) if verifier.is_behind => Err(Error::lasting(format!(
             "the copy is behind its source, and differs in {summary}; run binferry, and verify beside it or after it"

@@ -5,14 +5,16 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 
 use super::config::{self, PollerConfig};
+use super::dry_run;
 use super::pipeline::Pipeline;
 use super::reporting::new_monitor;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::settings::Pairs;
 use crate::base::stop::Stop;
+use crate::pipeline::driver::Beginning;
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::runtime;
-use crate::state::HeldState;
+use crate::state::{Checkpoint, HeldState};
 use crate::tables::CopyContext;
 use crate::tables::verify::Verifier;
 
@@ -54,6 +56,19 @@ impl CopyCommand {
             Err(error) if error.kind() == ErrorKind::Unavailable => Ok(None),
             outcome => outcome,
         }
+    }
+
+    /// Whether the log has changes for the copy past the saved position, or too much to tell.
+    pub fn is_behind_source(&self) -> Result<bool> {
+        let (store, options) = (config::state_store(&self.pairs)?, &self.context.options);
+        let saved = Checkpoint::load(&*store)?.unwrap_or_default();
+        let Some(point) = saved.resume_point(&*store, &options.reader.keys, options.schema.name_case()?)? else {
+            return Ok(true);
+        };
+        let beginning = Beginning { point, start: None, dump: None };
+        let found =
+            dry_run::run(&self.pipeline.config.schedule.source, options, &beginning, &self.pipeline.pool, usize::MAX)?;
+        Ok(found.has_messages || found.stopped_at.is_some())
     }
 
     /// Runs a poller for as long as the work takes.

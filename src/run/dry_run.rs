@@ -34,6 +34,7 @@ pub struct DryRun {
     pub server_id: Option<u32>,
     /// Every table that a table map named.
     pub seen: BTreeSet<TableName>,
+    pub has_messages: bool,
 }
 
 /// Takes the messages, and keeps none.
@@ -41,10 +42,12 @@ struct Discard {
     reached: ResumePoint,
     deadline: Instant,
     most_message_bytes: usize,
+    has_messages: bool,
 }
 
 impl BatchConsumer for Discard {
     fn batch(&mut self, batch: Batch) -> Result<()> {
+        self.has_messages |= !batch.is_empty();
         require_to_fit(batch, self.most_message_bytes)?;
         self.idle()
     }
@@ -68,8 +71,12 @@ pub fn run(
     most_message_bytes: usize,
 ) -> Result<DryRun> {
     let mut driver = Driver::new(settings, options, beginning.start.clone());
-    let mut discard =
-        Discard { reached: beginning.point.clone(), deadline: Instant::now() + TIME_LIMIT, most_message_bytes };
+    let mut discard = Discard {
+        reached: beginning.point.clone(),
+        deadline: Instant::now() + TIME_LIMIT,
+        most_message_bytes,
+        has_messages: false,
+    };
     let mut seen = BTreeSet::new();
     let mut stopped_at = None;
     let listing = loop {
@@ -98,7 +105,7 @@ pub fn run(
     };
     let newest = listing.logs.last().map(|log| driver.source().describe(log)).unwrap_or_default();
     let ResumePoint { schema, server_id, .. } = discard.reached;
-    Ok(DryRun { listing, newest, stopped_at, schema, server_id, seen })
+    Ok(DryRun { listing, newest, stopped_at, schema, server_id, seen, has_messages: discard.has_messages })
 }
 
 /// A table map that cannot be read is for a worker to report.

@@ -24,7 +24,7 @@ pub struct Flags {
 
 pub struct Pipeline {
     pub config: PollerConfig,
-    pool: WorkerPool,
+    pub(super) pool: WorkerPool,
     metrics: SharedMetrics,
 }
 

@@ -144,6 +144,7 @@ impl Drop for ServerSource {
     }
 }
 
-fn naming(name: &TableName) -> String {
+/// The condition that finds a table in `information_schema`.
+pub fn naming(name: &TableName) -> String {
     format!("table_schema = {} AND table_name = {}", quote_text(&name.database), quote_text(&name.table))
 }

@@ -2,6 +2,7 @@
 
 use std::process::{Command, Stdio};
 
+use crate::support::binferry::Run;
 use crate::support::copy::{Copy, Target, start_source};
 use crate::support::{Process, output_of, wait_until};
 
@@ -19,12 +20,8 @@ fn a_finished_copy_takes_an_applications_writes() {
     let [mut same, mut postgres] = Copy::in_both(&source);
     postgres.target.run("CREATE EXTENSION citext");
     postgres.set("COPY_CASTS=boolean, citext");
-    if let Target::Database(database) = &mut same.target {
-        database.run("GRANT REFERENCES ON *.* TO ferry");
-    }
     for copy in [&mut same, &mut postgres] {
-        copy.follow();
-        let listed = copy.binferry.run(["finish"]).ok().stdout;
+        let listed = finish(copy).ok().stdout;
         let expected = if copy.is_in_postgres() { "`recent` `words`" } else { "`recent`" };
         assert_eq!(
             listed
@@ -80,4 +77,102 @@ fn wagtail_moves_to_postgres_while_it_is_written() {
     assert_eq!(copy.target.value(revisions), source.rows(revisions)[0][0]);
     let said = output_of(&mut site("postgresql", copy.target.port(), "resume"));
     assert!(said.contains("No migrations to apply"), "{said}");
+}
+
+/// Each statement is run on the source and on the finished target, which must take or refuse it alike.
+#[test]
+fn a_finished_copy_treats_writes_as_its_source_does() {
+    let mut source = start_source("");
+    source.run(
+        "CREATE TABLE p (id INT PRIMARY KEY, mood VARCHAR(4) NOT NULL DEFAULT '😀?', raw VARBINARY(4) DEFAULT X'FF0027',
+           size ENUM('s', 'm') NOT NULL, a SMALLINT, b SMALLINT, price DECIMAL(5, 2) UNSIGNED, ok BOOLEAN, `a``b` INT, code VARCHAR(9),
+           CONSTRAINT area CHECK (a * b < 1000000), CONSTRAINT flag CHECK (ok IN (0, 1)), CONSTRAINT odd CHECK (`a``b` > 0),
+           CONSTRAINT named CHECK (code <> ''), UNIQUE KEY start (code(3))) COMMENT 'it''s';
+         CREATE TABLE c (id INT PRIMARY KEY, p INT, n INT, twice INT AS (n * 2) STORED, FOREIGN KEY (p) REFERENCES p (id));
+         INSERT p (id, code) VALUES (1, 'abc1')",
+    );
+    let writes = [
+        "INSERT INTO d.p (id, a, b, code) VALUES (2, 900, 900, 'xyz')",
+        "INSERT INTO d.p (id, a, b) VALUES (3, 2000, 900)",
+        "INSERT INTO d.p (id, price) VALUES (4, -1)",
+        "INSERT INTO d.p (id, code) VALUES (5, 'abc2')",
+        "INSERT INTO d.p (id, code) VALUES (6, '')",
+        "INSERT INTO d.c (id, p) VALUES (1, 9)",
+        "INSERT INTO d.c (id, p) VALUES (2, 2)",
+    ];
+    let mut copies = Copy::in_both(&source);
+    copies[1].set("COPY_CASTS=boolean");
+    copies.iter_mut().for_each(|copy| drop(finish(copy).ok()));
+    for sql in writes {
+        let is_taken = source.try_run(sql).is_ok();
+        copies.iter_mut().for_each(|copy| assert_eq!(copy.target.takes(sql), is_taken, "{sql}"));
+    }
+    for copy in &mut copies {
+        copy.assert_equal(&mut source, "SELECT id, mood, size, md5(raw) FROM d.p");
+    }
+}
+
+#[test]
+fn long_keys_periods_and_json_keep_their_rules_on_mariadb() {
+    let mut source = start_source("");
+    source.run(
+        "CREATE TABLE u (id INT PRIMARY KEY, url TEXT COLLATE utf8mb4_bin, site INT, doc JSON DEFAULT '{}', face ENUM('a', 'b') DEFAULT 'b',
+           UNIQUE KEY whole (site, url));
+         CREATE TABLE r (id INT NOT NULL, s DATE, e DATE, PERIOD FOR stay (s, e), UNIQUE (id, stay WITHOUT OVERLAPS));
+         INSERT u (id, site, url) VALUES (1, 1, REPEAT('x', 9000)); INSERT r VALUES (1, '2020-01-01', '2020-02-01')",
+    );
+    let [mut same, mut postgres] = Copy::in_both(&source);
+    assert!(!finish(&mut same).ok().stdout.contains("not translated"));
+    assert!(finish(&mut postgres).ok().stdout.contains("what the index `id` keeps unique"));
+    assert!(!same.target.takes("INSERT INTO d.r VALUES (1, '2020-01-15', '2020-03-01')"));
+    assert!(!same.target.takes("INSERT INTO d.u (id, doc) VALUES (9, 'no json')"));
+    for copy in [&mut same, &mut postgres] {
+        assert!(!copy.target.takes("INSERT INTO d.u (id, site, url) VALUES (2, 1, REPEAT('x', 9000))"));
+        copy.target.run("INSERT INTO d.u (id, site, url) VALUES (3, 2, REPEAT('x', 9000))");
+        assert_eq!(copy.target.value("SELECT doc, face FROM d.u WHERE id = 3"), "{} b");
+    }
+}
+
+#[test]
+fn a_refused_statement_is_tried_again_unless_the_source_has_gone_on() {
+    let mut source = start_source("");
+    source.run("CREATE TABLE t (id INT PRIMARY KEY, doc JSON); INSERT t VALUES (1, '{}')");
+    let mut copies = [Target::postgres(), Target::postgres()].map(|target| Copy::new(&source, target));
+    for copy in &mut copies {
+        copy.follow();
+        copy.target.run("CREATE VIEW d.v AS SELECT doc FROM d.t");
+        let run = copy.binferry.run(["finish"]).fails(1, &["again"]);
+        assert!(run.stdout.contains("refused: d.t: jsonb"), "{}", run.stdout);
+        copy.binferry.once().fails(2, &["run it again"]);
+        copy.target.run("DROP VIEW d.v");
+    }
+    copies[0].binferry.run(["finish"]).ok();
+    assert_eq!(copies[0].target.value("SELECT pg_typeof(doc) FROM d.t"), "jsonb");
+    source.run("INSERT t VALUES (2, '{}')");
+    copies[1].binferry.run(["finish"]).fails(1, &["has been written", "--force"]);
+    copies[1].binferry.run(["finish", "--force"]).ok();
+}
+
+#[test]
+fn tables_that_a_user_made_verify_by_value_and_get_their_next_ids() {
+    let mut source = start_source("");
+    source.run(
+        r#"CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, price DECIMAL(5, 2), doc JSON);
+           INSERT t VALUES (7, 1.5, '{"b":1,"a":[2]}')"#,
+    );
+    let mut copy = Copy::new(&source, Target::postgres());
+    copy.set("COPY_TABLES=existing");
+    copy.target.run("CREATE SCHEMA d; CREATE TABLE d.t (id serial PRIMARY KEY, price numeric(9, 4), doc jsonb)");
+    finish(&mut copy).ok();
+    assert_eq!(copy.target.value("INSERT INTO d.t DEFAULT VALUES RETURNING id"), "8");
+}
+
+fn finish(copy: &mut Copy) -> Run {
+    if let Target::Database(database) = &mut copy.target {
+        database.run("GRANT REFERENCES ON *.* TO ferry");
+    }
+    copy.follow();
+    let run = copy.binferry.run(["finish"]);
+    print!("{}", run.stdout);
+    run
 }

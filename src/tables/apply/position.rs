@@ -5,7 +5,7 @@ use super::setback::Outcome;
 use super::tables::Tables;
 use crate::base::error::{Error, Remedy, Result};
 use crate::state::Stamp;
-use crate::tables::ledger::{CopyPosition, Ledger, PositionRow, State};
+use crate::tables::ledger::{CopyPosition, Ending, Ledger, PositionRow, State};
 
 /// The target's position does not belong to this state.
 const TAKE_OVER_COPY: Remedy = Remedy::new(
@@ -86,7 +86,11 @@ impl Applier {
         let stored = &row.position.stamp;
         let config = &self.context.config;
         let (target, source) = (config.target.describe(), &row.position.source);
-        if row.position.ending.is_some() {
+        if row.position.ending == Some(Ending::Begun) {
+            return Err(Error::usage(format!(
+                "`binferry finish` has begun to hand {target} over; run it again to end that"
+            )));
+        } else if row.position.ending.is_some() {
             let problem =
                 format!("{target} has been handed over by `binferry finish`, so an application may have written to it");
             return Err(Error::usage(problem).with_remedy(BEGIN_ANEW));

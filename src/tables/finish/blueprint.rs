@@ -2,12 +2,13 @@
 
 use crate::base::error::Result;
 use crate::binlog::format::Flavour;
-use crate::input::source::server::Catalog;
+use crate::input::source::server::{Answer, Catalog};
 use crate::schema::sql::ddl::DataType;
 use crate::schema::sql::{TableName, quote_identifier, quote_text};
 use crate::tables::context::CopyContext;
-use crate::tables::model::Shape;
-use crate::tables::target::successor::{Blueprint, ColumnFacts, DefaultValue, ForeignKey};
+use crate::tables::model::{Column, Shape};
+use crate::tables::source::naming;
+use crate::tables::target::successor::{Blueprint, ColumnFacts, DefaultValue, ForeignKey, may_be_garbled};
 
 fn rows<const N: usize>(catalog: &mut Catalog, sql: &str) -> Result<Vec<[String; N]>> {
     Ok(catalog.connection().rows(sql)?.into_iter().filter_map(|row| row.try_into().ok()).collect())
@@ -24,6 +25,9 @@ pub fn read(catalog: &mut Catalog, context: &CopyContext, name: &TableName, shap
         columns: columns(catalog, name, shape)?,
         foreign_keys: foreign_keys(catalog, context, name, &creation)?,
         next_id,
+        comment: catalog
+            .connection()
+            .value(&format!("SELECT table_comment FROM information_schema.tables WHERE {}", naming(name)))?,
         creation,
     })
 }
@@ -32,9 +36,8 @@ fn columns(catalog: &mut Catalog, name: &TableName, shape: &Shape) -> Result<Vec
     let flavour = catalog.connection().flavour;
     let sql = format!(
         "SELECT column_name, column_default IS NULL, column_default, extra, column_comment FROM information_schema.columns \
-         WHERE table_schema = {} AND table_name = {} ORDER BY ordinal_position",
-        quote_text(&name.database),
-        quote_text(&name.table)
+         WHERE {} ORDER BY ordinal_position",
+        naming(name)
     );
     let mut columns = Vec::new();
     for [column, lacks_default, default, extra, comment] in rows(catalog, &sql)? {
@@ -56,6 +59,14 @@ fn columns(catalog: &mut Catalog, name: &TableName, shape: &Shape) -> Result<Vec
             }
             _ => Some(DefaultValue::Text(default)),
         };
+        let column = &shape.columns[position];
+        let default = match default {
+            Some(DefaultValue::Text(text)) if column.is_binary() || may_be_garbled(&text) => {
+                Some(exact_default(catalog, name, column)?.map_or(DefaultValue::Unknown, DefaultValue::Exact))
+            }
+            Some(DefaultValue::Expression(text)) if may_be_garbled(&text) => Some(DefaultValue::Unknown),
+            default => default,
+        };
         columns.push(ColumnFacts {
             position,
             default,
@@ -64,6 +75,28 @@ fn columns(catalog: &mut Catalog, name: &TableName, shape: &Shape) -> Result<Vec
         });
     }
     Ok(columns)
+}
+
+/// `DEFAULT()` needs a row to be asked in. Each server has its own ways to one in an empty table.
+fn exact_default(catalog: &mut Catalog, name: &TableName, column: &Column) -> Result<Option<Vec<u8>>> {
+    let (table, own) = (name.quoted(), quote_identifier(&column.name));
+    let value = match column.is_binary() {
+        true => format!("DEFAULT(t.{own})"),
+        false => format!("CONVERT(DEFAULT(t.{own}) USING utf8mb4)"),
+    };
+    for rows in [
+        format!("{table} t"),
+        format!("(SELECT 1) one LEFT JOIN {table} t ON FALSE"),
+        format!("(SELECT COUNT(*), {own} FROM {table}) t"),
+    ] {
+        if let Answer::Given(rows) =
+            catalog.connection().ask(&format!("SELECT CONCAT('x', HEX({value})) FROM {rows} LIMIT 1"))?
+            && let Some(digits) = rows.concat().concat().strip_prefix('x')
+        {
+            return Ok(const_hex::decode(digits).ok());
+        }
+    }
+    Ok(None)
 }
 
 /// An account that may only SELECT does not see the rules in `information_schema`, so they are taken from the text.
@@ -75,10 +108,9 @@ fn foreign_keys(
 ) -> Result<Vec<ForeignKey>> {
     let sql = format!(
         "SELECT constraint_name, column_name, referenced_table_schema, referenced_table_name, referenced_column_name \
-         FROM information_schema.key_column_usage WHERE table_schema = {} AND table_name = {} \
+         FROM information_schema.key_column_usage WHERE {} \
          AND referenced_table_name IS NOT NULL ORDER BY constraint_name, ordinal_position",
-        quote_text(&name.database),
-        quote_text(&name.table)
+        naming(name)
     );
     let key = |parts: &[[String; 5]]| {
         let [name, _, database, table, _] = &parts[0];

@@ -16,6 +16,14 @@ pub struct Handover {
     target: Box<dyn Target>,
 }
 
+/// A line for each thing that the target is left without.
+#[derive(Default)]
+pub struct Lacks {
+    pub untranslated: Vec<String>,
+    /// The target has refused their statements, for a cause that a user may be able to remove.
+    pub refused: Vec<String>,
+}
+
 impl Handover {
     pub fn connect(context: &CopyContext) -> Result<Self> {
         let mut target = context.connect()?;
@@ -41,42 +49,55 @@ impl Handover {
         Ok(self.target.commit()?)
     }
 
-    /// Returns a line for each thing that the target is left without.
-    pub fn run(&mut self) -> Result<Vec<String>> {
+    /// The ending stays begun, so that a refused statement can be tried again.
+    pub fn complete_tables(&mut self) -> Result<Lacks> {
         let mut source = (self.context.config.open_source)();
         let mut records = self.ledger.records(&mut *self.target)?;
         records.retain(|record| record.state == State::Complete);
         let mut tables = Vec::new();
-        for record in records.iter().filter(|_| !self.context.config.keeps_definitions) {
+        for record in &records {
             let shape = record.shape.clone().unwrap_or_default();
             tables.push((&record.name, blueprint::read(source.catalog()?, &self.context, &record.name, &shape)?));
         }
-        let mut lacks = Vec::new();
+        let mut lacks = Lacks::default();
         for database in records.iter().map(|record| &record.name.database).collect::<BTreeSet<_>>() {
-            lacks.extend(blueprint::other_objects(source.catalog()?, database)?);
+            lacks.untranslated.extend(blueprint::other_objects(source.catalog()?, database)?);
         }
         self.mark(Ending::Begun)?;
         let successor = self.target.as_successor().expect("`connect` has seen to it");
-        for (name, table) in &tables {
-            let referenced = columns_in_foreign_keys(table, tables.iter().map(|(_, other)| other));
-            for addition in successor.completions(table, &referenced)?.into_iter().chain(untranslated(table)) {
-                lacks.extend(add(successor, name, addition)?);
-            }
+        if !self.context.config.keeps_definitions {
+            define(successor, &tables, &mut lacks)?;
         }
         for (name, table) in &tables {
-            for key in &table.foreign_keys {
-                let addition = match tables.iter().any(|(_, parent)| parent.place == key.parent) {
-                    true => successor.foreign_key(table, key)?,
-                    false => {
-                        Some(Addition::new(format!("the foreign key `{}`, whose parent is not copied", key.name), None))
-                    }
-                };
-                lacks.extend(addition.map(|addition| add(successor, name, addition)).transpose()?.flatten());
-            }
+            successor.next_id(table).map_or(Ok(()), |addition| lacks.add(successor, name, addition))?;
         }
-        self.mark(Ending::Done)?;
         Ok(lacks)
     }
+
+    pub fn end(mut self) -> Result<()> {
+        self.mark(Ending::Done)
+    }
+}
+
+fn define(successor: &mut dyn Successor, tables: &[(&TableName, Blueprint)], lacks: &mut Lacks) -> Result<()> {
+    for (name, table) in tables {
+        let referenced = columns_in_foreign_keys(table, tables.iter().map(|(_, other)| other));
+        for addition in successor.completions(table, &referenced)?.into_iter().chain(untranslated(table)) {
+            lacks.add(successor, name, addition)?;
+        }
+    }
+    for (name, table) in tables {
+        for key in &table.foreign_keys {
+            let addition = match tables.iter().any(|(_, parent)| parent.place == key.parent) {
+                true => successor.foreign_key(table, key)?,
+                false => {
+                    Some(Addition::new(format!("the foreign key `{}`, whose parent is not copied", key.name), None))
+                }
+            };
+            addition.map_or(Ok(()), |addition| lacks.add(successor, name, addition))?;
+        }
+    }
+    Ok(())
 }
 
 fn columns_in_foreign_keys<'a>(table: &'a Blueprint, all: impl Iterator<Item = &'a Blueprint>) -> Vec<&'a str> {
@@ -97,13 +118,14 @@ fn untranslated(table: &Blueprint) -> impl Iterator<Item = Addition> {
     lost.chain(masked).map(|subject| Addition::new(subject, None))
 }
 
-/// Returns the line for it if it has failed.
-fn add(successor: &mut dyn Successor, name: &TableName, Addition { subject, sql }: Addition) -> Result<Option<String>> {
-    match sql.map(|sql| successor.try_statement(&sql)) {
-        None => Ok(Some(format!("{name}: {subject}"))),
-        Some(Ok(())) => Ok(None),
-        Some(Err(failure)) => {
-            Ok(Some(format!("{name}: {subject}, which the target has refused: {}", failure.into_reason()?)))
+impl Lacks {
+    fn add(&mut self, successor: &mut dyn Successor, name: &TableName, addition: Addition) -> Result<()> {
+        let Addition { subject, sql } = addition;
+        match sql.map(|sql| successor.try_statement(&sql)) {
+            None => self.untranslated.push(format!("{name}: {subject}")),
+            Some(Ok(())) => {}
+            Some(Err(failure)) => self.refused.push(format!("{name}: {subject}: {}", failure.into_reason()?)),
         }
+        Ok(())
     }
 }

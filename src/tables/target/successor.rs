@@ -1,5 +1,9 @@
 //! A target to which an application can move: what `binferry finish` gives it, and asks of it.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::contract::Attempt;
 use crate::schema::sql::TableName;
 use crate::tables::model::Shape;
@@ -13,6 +17,7 @@ pub struct Blueprint {
     /// One for each column of the shape that is not masked.
     pub columns: Vec<ColumnFacts>,
     pub next_id: Option<u64>,
+    pub comment: String,
     pub foreign_keys: Vec<ForeignKey>,
 }
 
@@ -27,7 +32,11 @@ pub struct ColumnFacts {
 pub enum DefaultValue {
     /// As SELECT would print it.
     Text(String),
+    /// One that `SHOW CREATE TABLE` may have garbled: bytes, or text in UTF-8.
+    Exact(Vec<u8>),
     Expression(String),
+    /// The source does not show it whole.
+    Unknown,
 }
 
 pub struct ForeignKey {
@@ -59,6 +68,9 @@ pub trait Successor {
 
     fn foreign_key(&mut self, table: &Blueprint, key: &ForeignKey) -> Attempt<Option<Addition>>;
 
+    /// Has the table's ids go on from the source's. It changes no definition, so it serves a user's own table too.
+    fn next_id(&self, table: &Blueprint) -> Option<Addition>;
+
     /// Runs it and commits. The session is still of use after a rejection.
     fn try_statement(&mut self, sql: &str) -> Attempt<()>;
 }
@@ -69,11 +81,20 @@ pub(super) fn items_of(creation: &str) -> impl Iterator<Item = &str> {
     lines.map(|line| line.trim().trim_end_matches(','))
 }
 
-/// The first quoted name of an item, with its quotes. A primary key has none.
+/// The pattern of a name in its quotes.
+pub(super) const NAME: &str = "`(?:[^`]|``)+`";
+
+/// The first name of an item, with its quotes. A primary key has none.
 pub(super) fn name_of_item(item: &str) -> &str {
-    if item.starts_with("PRIMARY KEY") {
-        return "`PRIMARY`";
-    }
-    let name = &item[item.find('`').unwrap_or(0)..];
-    &name[..name.find("` ").map_or(name.len(), |end| end + 1)]
+    static FIRST_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(NAME).expect("it is valid"));
+    if item.starts_with("PRIMARY KEY") { "`PRIMARY`" } else { FIRST_NAME.find(item).map_or(item, |name| name.as_str()) }
+}
+
+pub(super) fn unquoted(name: &str) -> String {
+    name.strip_prefix('`').and_then(|name| name.strip_suffix('`')).unwrap_or(name).replace("``", "`")
+}
+
+/// The servers print a definition in a charset that lacks some characters and bytes, and show this for them.
+pub fn may_be_garbled(definition: &str) -> bool {
+    definition.contains(['?', '\u{FFFD}'])
 }

@@ -10,12 +10,31 @@ use crate::tables::model::{Cell, Column, Tuple};
 
 const NO_DATE: &[u8] = b"-infinity";
 
-/// Appends a row. `applies_rules` puts PostgreSQL's substitutes in the place of the source's values that it cannot hold.
-pub fn write_row(columns: &[Column], row: Tuple, applies_rules: bool, out: &mut Vec<u8>) {
+#[derive(Clone, Copy)]
+pub struct Rules {
+    /// Put PostgreSQL's substitutes in the place of the source's values that it cannot hold.
+    pub substitutes: bool,
+    /// A user has chosen the types, which may print a number or a JSON document in another way.
+    pub has_other_types: bool,
+}
+
+/// Appends a row.
+pub fn write_row(columns: &[Column], row: Tuple, rules: Rules, out: &mut Vec<u8>) {
     for (column, cell) in columns.iter().zip(row.cells()) {
         match cell {
             Cell::Number(b"-0") => Cell::Number(b"0").write(out),
-            Cell::Text(text) => match applies_rules.then(|| substitute(column, text)).flatten() {
+            Cell::Number(digits) if rules.has_other_types && !digits.contains(&b'e') => {
+                Cell::Number(without_trailing_zeros(digits)).write(out)
+            }
+            Cell::Text(text)
+                if rules.has_other_types
+                    && column.data_type == DataType::Json
+                    && let Ok(mut document) = serde_json::from_slice::<serde_json::Value>(text) =>
+            {
+                document.sort_all_objects();
+                Cell::Text(document.to_string().as_bytes()).write(out);
+            }
+            Cell::Text(text) => match rules.substitutes.then(|| substitute(column, text)).flatten() {
                 Some(substitute) => Cell::Text(&substitute).write(out),
                 None => write_text(column, text, out),
             },
@@ -26,13 +45,19 @@ pub fn write_row(columns: &[Column], row: Tuple, applies_rules: bool, out: &mut 
     }
 }
 
-fn write_text(column: &Column, mut text: &[u8], out: &mut Vec<u8>) {
+fn without_trailing_zeros(mut text: &[u8]) -> &[u8] {
+    if text.contains(&b'.') {
+        while let [rest @ .., b'0'] = text {
+            text = rest;
+        }
+    }
+    text.strip_suffix(b".").unwrap_or(text)
+}
+
+fn write_text(column: &Column, text: &[u8], out: &mut Vec<u8>) {
     match column.data_type {
-        DataType::Time { .. } | DataType::DateTime { .. } | DataType::Timestamp { .. } if text.contains(&b'.') => {
-            while let [rest @ .., b'0'] = text {
-                text = rest;
-            }
-            Cell::Text(text.strip_suffix(b".").unwrap_or(text)).write(out);
+        DataType::Time { .. } | DataType::DateTime { .. } | DataType::Timestamp { .. } => {
+            Cell::Text(without_trailing_zeros(text)).write(out)
         }
         DataType::Inet4 | DataType::Inet6 => {
             let address = String::from_utf8_lossy(text).parse::<IpAddr>().map(|address| address.to_string());

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use super::canonical::write_row;
+use super::canonical::{Rules, write_row};
 use super::digest::Digest;
 use crate::base::error::Result;
 use crate::binlog::value::Value;
@@ -26,16 +26,16 @@ pub struct Sides<'a> {
     /// What the target should have, by that plan.
     pub shape: Shape,
     pub place: TableName,
-    pub has_substitutes: bool,
+    /// For the source's side.
+    pub rules: Rules,
 }
 
 impl Sides<'_> {
     pub fn read(self, of_source: &mut dyn Digest, of_target: &mut dyn Digest, show: ShowProgress) -> Result<()> {
-        let Self { source, target, plan, shape, place, has_substitutes } = self;
+        let Self { source, target, plan, shape, place, rules } = self;
         std::thread::scope(|scope| {
-            let reading =
-                scope.spawn(|| read_source(source, &plan, Feeder::new(&shape, has_substitutes, of_source), show));
-            let mut feeder = Feeder::new(&shape, false, of_target);
+            let reading = scope.spawn(|| read_source(source, &plan, Feeder::new(&shape, rules, of_source), show));
+            let mut feeder = Feeder::new(&shape, Rules { substitutes: false, ..rules }, of_target);
             let selected = target.select(&place, &shape.columns.iter().collect::<Vec<_>>(), b"", &mut |row| {
                 feeder.feed(row);
                 Ok(())
@@ -50,19 +50,19 @@ impl Sides<'_> {
 
 struct Feeder<'a> {
     shape: &'a Shape,
-    applies_rules: bool,
+    rules: Rules,
     digest: &'a mut dyn Digest,
     canonical: Vec<u8>,
 }
 
 impl<'a> Feeder<'a> {
-    fn new(shape: &'a Shape, applies_rules: bool, digest: &'a mut dyn Digest) -> Self {
-        Self { shape, applies_rules, digest, canonical: Vec::new() }
+    fn new(shape: &'a Shape, rules: Rules, digest: &'a mut dyn Digest) -> Self {
+        Self { shape, rules, digest, canonical: Vec::new() }
     }
 
     fn feed(&mut self, row: Tuple) {
         self.canonical.clear();
-        write_row(&self.shape.columns, row, self.applies_rules, &mut self.canonical);
+        write_row(&self.shape.columns, row, self.rules, &mut self.canonical);
         let key = (!self.shape.key.is_empty()).then(|| Tuple(&self.canonical).project(&self.shape.key));
         self.digest.add(key.as_deref(), &self.canonical);
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::canonical::Rules;
 use super::difference::{Difference, RowDifferences};
 use super::digest::{Buckets, Digest, Keys};
 use super::sides::{ShowProgress, Sides};
@@ -272,8 +273,9 @@ impl Verifier {
             return unreadable(Difference::Structure(reason));
         }
         let key = shape.columns_at(&shape.key).into_iter().cloned().collect();
-        let has_substitutes = self.context.config.target.has_substitutes();
-        Sides { source, target, plan, shape, place, has_substitutes }.read(of_source, of_target, show)?;
+        let config = &self.context.config;
+        let rules = Rules { substitutes: config.target.has_substitutes(), has_other_types: config.keeps_definitions };
+        Sides { source, target, plan, shape, place, rules }.read(of_source, of_target, show)?;
         Ok(Some(Reading::Read(key)))
     }
 

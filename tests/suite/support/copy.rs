@@ -88,6 +88,17 @@ impl Target {
         self.rows(sql).concat().join(" ")
     }
 
+    /// Whether the server takes a statement.
+    pub fn takes(&mut self, sql: &str) -> bool {
+        match self {
+            Self::Database(database) => database.try_run(&format!("SET sql_mode = DEFAULT; {sql}")).is_ok(),
+            Self::Postgres(postgres) => {
+                postgres.psql("ferry", "copy").args(["-c", sql]).output().unwrap().status.success()
+            }
+            Self::Sqlite(_) => unimplemented!("no test asks this of a file"),
+        }
+    }
+
     pub fn crash(&mut self) {
         match self {
             Self::Database(database) => database.restart(Signal::KILL),

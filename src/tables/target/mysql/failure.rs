@@ -10,7 +10,8 @@ pub(super) const PRIVILEGES: &str = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALT
 /// The errors whose text names only tables, columns and limits. Others can quote a value.
 const WITHOUT_VALUES: &[u16] = &[
     1048, 1049, 1050, 1054, 1059, 1060, 1061, 1071, 1074, 1091, 1113, 1115, 1117, 1118, 1138, 1146, 1167, 1170, 1264,
-    1072, 1425, 1435, 1265, 1273, 1286, 1364, 1406, 1416, 3750,
+    1072, 1425, 1435, 1265, 1273, 1286, 1364, 1406, 1416, 3750, 1005, 1067, 1075, 1101, 1215, 1452, 1822, 1901, 3780,
+    3819, 4025,
 ];
 
 const UNFIT_VALUE: &[u16] = &[1292, 1300, 1366, 1416];

@@ -5,53 +5,42 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::server::MySql;
+use crate::base::escape::quoted;
 use crate::binlog::format::Flavour;
 use crate::schema::sql::ddl::DataType;
 use crate::schema::sql::quote_identifier;
-use crate::tables::model::ROWS_INDEX;
+use crate::tables::model::{Column, ROWS_INDEX};
 use crate::tables::target::contract::{Attempt, Target};
-use crate::tables::target::successor::{Addition, Blueprint, ForeignKey, Successor, items_of, name_of_item};
+use crate::tables::target::successor::{
+    Addition, Blueprint, ColumnFacts, DefaultValue, ForeignKey, NAME, Successor, items_of, may_be_garbled, name_of_item,
+};
 
 /// A column's name and type, the charset and collation that may follow those, and the rest.
 static COLUMN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(`(?:[^`]|``)+` \w+(?:\((?:[^')]|'[^']*')*\))?)(?: CHARACTER SET \w+)?(?: COLLATE \w+)?(.*)$")
+    Regex::new(&format!(r"^({NAME} \w+(?:\((?:[^')]|'[^']*')*\))?)(?: CHARACTER SET \w+)?(?: COLLATE \w+)?(.*)$"))
         .expect("it is valid")
 });
+
+/// What comes before a column's default, and the default if it is a text or bytes.
+static STRING_DEFAULT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^([^']*? DEFAULT )(x?'(?:[^'\\]|''|\\.)*'|0x[0-9A-Fa-f]*)").expect("it is valid"));
+
+static COLLATION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\n\)[^']* COLLATE=(\w+)").expect("it is valid"));
 
 impl Successor for MySql {
     fn completions(&mut self, table: &Blueprint, _referenced: &[&str]) -> Attempt<Vec<Addition>> {
         self.definition_for(&table.shape)?;
         let alter = format!("ALTER TABLE {}", self.table_name(&table.place));
         let present = self.creation(&table.place)?;
-        let has_item = |name: &str| items_of(&present).any(|item| !item.starts_with('`') && name_of_item(item) == name);
+        let has_item = |name: &str| {
+            items_of(&present)
+                .any(|item| !item.starts_with('`') && !item.starts_with("PERIOD") && name_of_item(item) == name)
+        };
         let mut additions = Vec::new();
-        for column in table.columns.iter().map(|facts| &table.shape.columns[facts.position]) {
-            let name = quote_identifier(&column.name);
-            let item = items_of(&table.creation).find(|item| item.starts_with(&format!("{name} ")));
-            let Some(parts) = item.and_then(|item| COLUMN.captures(item)) else { continue };
-            // The copy has the nearest collation that the target knows.
-            let declared = self.definitions().declared_type(column);
-            let charset = declared
-                .find(" CHARACTER SET ")
-                .filter(|_| column.data_type.has_charset())
-                .map_or("", |start| &declared[start..]);
-            let item = match column.data_type {
-                DataType::Json if self.flavour == Flavour::MySql => {
-                    format!("{name} json {}", if column.is_nullable { "NULL" } else { "NOT NULL" })
-                }
-                DataType::Json => format!("{}{}", &parts[1], &parts[2]),
-                _ => format!("{}{charset}{}", &parts[1], &parts[2]),
-            };
-            let is_virtual = column.generation.is_some() && parts[2].contains(" VIRTUAL");
-            let sql = if is_virtual {
-                let previous = table.shape.position(&column.name).and_then(|position| position.checked_sub(1));
-                let place = previous
-                    .map_or("FIRST".into(), |at| format!("AFTER {}", quote_identifier(&table.shape.columns[at].name)));
-                format!("{alter} DROP COLUMN {name}, ADD COLUMN {item} {place}")
-            } else {
-                format!("{alter} MODIFY COLUMN {item}")
-            };
-            additions.push(Addition::new(format!("the definition of {name}"), sql));
+        for facts in &table.columns {
+            let name = quote_identifier(&table.shape.columns[facts.position].name);
+            let step = self.column_step(table, facts).map(|step| format!("{alter} {step}"));
+            additions.push(Addition::new(format!("the definition of {name}"), step));
         }
         let rows_index = quote_identifier(ROWS_INDEX);
         if has_item(&rows_index) {
@@ -62,17 +51,37 @@ impl Successor for MySql {
         {
             let name = name_of_item(item);
             let is_same = items_of(&present).any(|known| known == item);
-            let is_check = item.starts_with("CONSTRAINT");
-            if !(is_same || has_item(name) && is_check) {
-                let removal = if has_item(name) { format!("DROP INDEX {name}, ") } else { String::new() };
-                let subject = format!("the {} {name}", if is_check { "check" } else { "index" });
-                additions.push(Addition::new(subject, format!("{alter} {removal}ADD {item}")));
-            }
+            let (kind, step) = match item.split(' ').next() {
+                _ if is_same => continue,
+                Some("CONSTRAINT") if has_item(name) => continue,
+                Some("CONSTRAINT") => ("check", (!may_be_garbled(item)).then(|| format!("ADD {item}"))),
+                Some("PERIOD") => ("period", (!item.contains("FOR SYSTEM_TIME")).then(|| format!("ADD {item}"))),
+                // The server takes an index that is dropped and added at once as unchanged if its columns are.
+                _ if has_item(name) && item.contains(" WITHOUT OVERLAPS") => {
+                    additions.push(Addition::new(format!("the index {name}"), format!("{alter} DROP INDEX {name}")));
+                    ("index", Some(format!("ADD {item}")))
+                }
+                _ if has_item(name) => ("index", Some(format!("DROP INDEX {name}, ADD {item}"))),
+                _ => ("index", Some(format!("ADD {item}"))),
+            };
+            additions.push(Addition::new(format!("the {kind} {name}"), step.map(|step| format!("{alter} {step}"))));
         }
-        if let Some(next) = table.next_id {
-            additions.push(Addition::new("the next id", format!("{alter} AUTO_INCREMENT = {next}")));
+        if let Some(found) = COLLATION.captures(&table.creation) {
+            let sql = self.has_collation(&found[1])?.then(|| format!("{alter} DEFAULT COLLATE = {}", &found[1]));
+            additions.push(Addition::new("its default collation", sql));
+        }
+        if !table.comment.is_empty() {
+            additions.push(Addition::new("its comment", format!("{alter} COMMENT = {}", quoted(&table.comment))));
+        }
+        if !table.creation.contains("\n) ENGINE=InnoDB") {
+            additions.push(Addition::new("its engine", None));
         }
         Ok(additions)
+    }
+
+    fn next_id(&self, table: &Blueprint) -> Option<Addition> {
+        let sql = format!("ALTER TABLE {} AUTO_INCREMENT = {}", self.table_name(&table.place), table.next_id?);
+        Some(Addition::new("the next id", sql))
     }
 
     fn foreign_key(&mut self, table: &Blueprint, key: &ForeignKey) -> Attempt<Option<Addition>> {
@@ -81,8 +90,11 @@ impl Successor for MySql {
             return Ok(None);
         }
         let list = |names: &[String]| names.iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(", ");
+        // MariaDB fails to add it in place beside a generated column.
+        let has_generated = table.shape.columns.iter().any(|column| column.generation.is_some());
+        let algorithm = if has_generated { ", ALGORITHM = COPY" } else { "" };
         let sql = format!(
-            "ALTER TABLE {} ADD CONSTRAINT {name} FOREIGN KEY ({}) REFERENCES {} ({}) {}",
+            "ALTER TABLE {} ADD CONSTRAINT {name} FOREIGN KEY ({}) REFERENCES {} ({}) {}{algorithm}",
             self.table_name(&table.place),
             list(&key.columns),
             self.table_name(&key.parent),
@@ -96,5 +108,55 @@ impl Successor for MySql {
     fn try_statement(&mut self, sql: &str) -> Attempt<()> {
         self.execute(b"SET SESSION sql_mode = CONCAT(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO')")?;
         self.execute(sql.as_bytes()).map(drop)
+    }
+}
+
+impl MySql {
+    /// The part of an ALTER TABLE that gives a column the source's definition, if that can be known.
+    fn column_step(&self, table: &Blueprint, facts: &ColumnFacts) -> Option<String> {
+        let column = &table.shape.columns[facts.position];
+        let name = quote_identifier(&column.name);
+        let parts = COLUMN.captures(items_of(&table.creation).find(|item| item.starts_with(&format!("{name} ")))?)?;
+        let check = parts[2].rsplit_once(" CHECK (").map_or("", |(_, condition)| condition);
+        if may_be_garbled(check) || column.generation.is_some() && may_be_garbled(&parts[2]) {
+            return None;
+        }
+        let rest = self.with_default(&parts[2], column, facts.default.as_ref())?;
+        // The copy has the right labels, and the nearest collation that the target knows.
+        let declared = self.definitions().declared_type(column);
+        let item = match (&column.data_type, declared.find(" CHARACTER SET ")) {
+            (DataType::Json, _) if self.flavour == Flavour::MySql => {
+                format!("{name} json{}", rest.replace(&format!(" CHECK (json_valid({name}))"), ""))
+            }
+            (DataType::Json, _) => format!("{name} json{rest}"),
+            (DataType::Enum(_) | DataType::Set(_), _) => format!("{name} {declared}{rest}"),
+            (data_type, Some(charset)) if data_type.has_charset() => {
+                format!("{}{}{rest}", &parts[1], &declared[charset..])
+            }
+            _ => format!("{}{rest}", &parts[1]),
+        };
+        if column.generation.is_none() || !rest.contains(" VIRTUAL") {
+            return Some(format!("MODIFY COLUMN {item}"));
+        }
+        let previous = facts.position.checked_sub(1).map(|previous| &table.shape.columns[previous].name);
+        let place = previous.map_or("FIRST".into(), |previous| format!("AFTER {}", quote_identifier(previous)));
+        Some(format!("DROP COLUMN {name}, ADD COLUMN {item} {place}"))
+    }
+
+    /// A column's attributes, with its default as this server needs it.
+    fn with_default(&self, attributes: &str, column: &Column, default: Option<&DefaultValue>) -> Option<String> {
+        let printed = STRING_DEFAULT.captures(attributes);
+        let literal = match (default, &printed) {
+            (Some(DefaultValue::Unknown), _) | (Some(DefaultValue::Exact(_)), None) => return None,
+            (Some(DefaultValue::Exact(bytes)), _) if column.is_binary() => format!("X'{}'", const_hex::encode(bytes)),
+            (Some(DefaultValue::Exact(text)), _) => format!("_utf8mb4 X'{}'", const_hex::encode(text)),
+            (_, Some(printed)) => printed[2].into(),
+            (_, None) => return Some(attributes.into()),
+        };
+        let printed = printed?;
+        // MySQL takes the default of a TEXT, a BLOB or JSON only as an expression.
+        let literal =
+            if column.is_unbounded() && self.flavour == Flavour::MySql { format!("({literal})") } else { literal };
+        Some(format!("{}{literal}{}", &printed[1], &attributes[printed[0].len()..]))
     }
 }

@@ -151,6 +151,11 @@ fn classify(error: &tokio_postgres::Error, address: &str) -> Failure {
         ("53100", _) => {
             Error::unavailable(format!("the target {address} is full: {message}")).with_remedy(MAKE_ROOM_ON_TARGET)
         }
+        ("42501", _) if refusal.routine() == Some("check_enable_rls") => {
+            return Failure::Blocked(format!(
+                "{message}; give binferry's account BYPASSRLS, or do not force the policy"
+            ));
+        }
         ("42501", _) => Error::usage(format!(
             "the target {address} refused a statement: {message}; the user needs CREATE on the database, and must own the \
              copy's schemas and tables"
@@ -170,10 +175,22 @@ fn classify(error: &tokio_postgres::Error, address: &str) -> Failure {
             return Failure::Rejected(format!("{message}: {dependents} (SQLSTATE {code})"));
         }
         // These can quote a value.
-        ("42601", _) | (_, "22" | "P0") => return Failure::Rejected(format!("SQLSTATE {code}")),
+        ("42601", _) | (_, "22" | "P0") => return Failure::Rejected(format!("{} (SQLSTATE {code})", meaning_of(code))),
         _ => return Failure::Rejected(format!("{message} (SQLSTATE {code})")),
     };
     error.into()
+}
+
+fn meaning_of(code: &str) -> &'static str {
+    match code {
+        "22001" => "a text is too long for its column",
+        "22003" => "a number is out of its column's range",
+        "22007" | "22008" => "a date or a time is not valid",
+        "22P05" => "a value has a character that its type cannot hold",
+        "42601" => "the statement is not understood",
+        _ if code.starts_with("P0") => "a trigger or a function has raised an error",
+        _ => "a value does not fit its column's type",
+    }
 }
 
 /// The client tells its own failures apart only by their text.

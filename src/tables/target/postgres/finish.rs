@@ -2,15 +2,15 @@
 
 use super::catalog::oid_of;
 use super::definitions::{OwnIndex, column_name, declared_type, schema_name, table_name};
-use super::expression::translate;
 use super::names::{self, quoted};
 use super::session::{Postgres, text_literal};
-use super::values::Input;
+use super::values::{Input, Substitution};
+use super::{expression, uniqueness};
 use crate::schema::sql::ddl::{DataType, IndexKind};
 use crate::tables::model::{Cell, Column, Index, ROWS_INDEX};
 use crate::tables::target::contract::Attempt;
 use crate::tables::target::successor::{
-    Addition, Blueprint, ColumnFacts, DefaultValue, ForeignKey, Successor, items_of, name_of_item,
+    Addition, Blueprint, ColumnFacts, DefaultValue, ForeignKey, Successor, items_of, name_of_item, unquoted,
 };
 
 impl Successor for Postgres {
@@ -23,21 +23,11 @@ impl Successor for Postgres {
             additions.extend(of_values(table, column, facts));
         }
         for item in items_of(&table.creation) {
-            let subject = name_of_item(item);
-            if item.starts_with("FULLTEXT") || item.starts_with("SPATIAL") || item.starts_with("VECTOR") {
-                additions.push(Addition::new(format!("the index {subject}"), None));
-            } else if let Some((_, condition)) =
-                item.split_once(" CHECK (").filter(|(_, condition)| !condition.starts_with("json_valid("))
-            {
-                let name = subject.trim_matches('`');
-                let name =
-                    if item.starts_with('`') { format!("{}_{name}_check", table.place.table) } else { name.into() };
-                let check = |condition| constraint(table, &name, &format!("CHECK {condition}"));
-                additions.push(Addition::new(
-                    format!("the check {subject}"),
-                    translate(&format!("({condition}")).map(check),
-                ));
-            }
+            additions.extend(self.of_item(table, item));
+        }
+        if !table.comment.is_empty() {
+            let sql = format!("COMMENT ON TABLE {} IS {}", table_name(&table.place), text_literal(&table.comment));
+            additions.push(Addition::new("its comment", sql));
         }
         let present = self.indexes(&table.place)?;
         for index in &table.shape.indexes {
@@ -64,6 +54,20 @@ impl Successor for Postgres {
         Ok(Some(Addition::new(format!("the foreign key `{}`", key.name), constraint(table, &key.name, &definition))))
     }
 
+    /// A column that has no sequence is left alone.
+    fn next_id(&self, table: &Blueprint) -> Option<Addition> {
+        let column = &table.shape.columns.iter().find(|column| column.auto_increment)?.name;
+        let sql = format!(
+            "SELECT setval(pg_get_serial_sequence({}::text, {}), greatest({}, max({}) + 1)::bigint, false) FROM {}",
+            oid_of(&table.place),
+            text_literal(&names::of_column(column)),
+            table.next_id.unwrap_or(1),
+            column_name(column),
+            table_name(&table.place)
+        );
+        Some(Addition::new("the next id", sql))
+    }
+
     fn try_statement(&mut self, sql: &str) -> Attempt<()> {
         let outcome = self.define(sql);
         self.end_transaction(if outcome.is_ok() { "COMMIT" } else { "ROLLBACK" }).and(outcome)
@@ -71,6 +75,27 @@ impl Successor for Postgres {
 }
 
 impl Postgres {
+    /// What the shape does not have of an item of `SHOW CREATE TABLE`.
+    fn of_item(&self, table: &Blueprint, item: &str) -> Vec<Addition> {
+        let (subject, name) = (name_of_item(item), unquoted(name_of_item(item)));
+        match item.split(' ').next().unwrap_or_default() {
+            "PRIMARY" | "UNIQUE" => uniqueness::of_item(table, item, &self.casts),
+            "KEY" if table.shape.indexes.iter().any(|index| index.name == name) => Vec::new(),
+            "KEY" | "FULLTEXT" | "SPATIAL" | "VECTOR" => vec![Addition::new(format!("the index {subject}"), None)],
+            "PERIOD" => vec![Addition::new(format!("the period {subject}"), None)],
+            _ => {
+                let Some((_, condition)) = item.rsplit_once(" CHECK (") else { return Vec::new() };
+                if item.starts_with('`') && condition == format!("json_valid({subject}))") {
+                    return Vec::new();
+                }
+                let name = if item.starts_with('`') { format!("{}_{name}_check", table.place.table) } else { name };
+                let condition = expression::of_check(&format!("({condition}"), &table.shape, &self.casts);
+                let sql = condition.map(|condition| constraint(table, &name, &format!("CHECK {condition}")));
+                vec![Addition::new(format!("the check {subject}"), sql)]
+            }
+        }
+    }
+
     /// An index's name must be the only such one in its schema.
     fn of_index(&mut self, table: &Blueprint, index: &Index, own: &OwnIndex) -> Attempt<Vec<Addition>> {
         let subject = format!("the index `{}`", index.name);
@@ -87,10 +112,7 @@ impl Postgres {
         if own.kind == IndexKind::Unique {
             sql += &format!("; ALTER TABLE {} ADD UNIQUE USING INDEX {name}", table_name(&table.place));
         }
-        let has_prefix = index.parts.iter().any(|part| part.prefix.is_some());
-        let is_weaker = index.kind != IndexKind::Plain && (own.is_hash || has_prefix);
-        let loss = is_weaker.then(|| Addition::new(format!("what {subject} keeps unique"), None));
-        Ok([Addition::new(format!("the name of {subject}"), sql)].into_iter().chain(loss).collect())
+        Ok(vec![Addition::new(format!("the name of {subject}"), sql)])
     }
 }
 
@@ -125,7 +147,10 @@ fn of_type(table: &Blueprint, column: &Column, declared: &str, is_in_foreign_key
         DataType::Set(_) => additions.push(Addition::new(format!("the labels of `{given}`"), None)),
         _ => {}
     }
-    if matches!(column.data_type, DataType::Integer { unsigned: true, .. })
+    let item = items_of(&table.creation).find(|item| item.starts_with('`') && unquoted(name_of_item(item)) == *given);
+    let after_type = item.and_then(|item| item[name_of_item(item).len()..].split(' ').nth(2));
+    if after_type == Some("unsigned")
+        && !column.data_type.has_charset()
         && declared != "boolean"
         && !column.auto_increment
     {
@@ -139,13 +164,7 @@ fn of_values(table: &Blueprint, column: &Column, facts: &ColumnFacts) -> Vec<Add
     let alter = format!("ALTER TABLE {place} ALTER COLUMN {own}");
     let mut additions = Vec::new();
     if column.auto_increment {
-        let next = table.next_id.unwrap_or(1);
-        let sql = format!(
-            "{alter} DROP IDENTITY IF EXISTS; {alter} ADD GENERATED BY DEFAULT AS IDENTITY; \
-             SELECT setval(pg_get_serial_sequence({}::text, {}), greatest({next}, max({own}) + 1), false) FROM {place}",
-            oid_of(&table.place),
-            text_literal(&names::of_column(given))
-        );
+        let sql = format!("{alter} DROP IDENTITY IF EXISTS; {alter} ADD GENERATED BY DEFAULT AS IDENTITY");
         additions.push(Addition::new(format!("the identity of `{given}`"), sql));
     }
     if column.generation.is_some() {
@@ -153,12 +172,22 @@ fn of_values(table: &Blueprint, column: &Column, facts: &ColumnFacts) -> Vec<Add
     } else if let Some(default) = &facts.default {
         let sql = default_of(column, default).map(|value| format!("{alter} SET DEFAULT {value}"));
         additions.push(Addition::new(format!("the default of `{given}`"), sql));
+    } else if let (DataType::Enum(labels), false) = (&column.data_type, column.is_nullable) {
+        let sql = labels.first().map(|first| format!("{alter} SET DEFAULT {}", text_literal(first)));
+        additions.push(Addition::new(format!("the default of `{given}`"), sql));
     }
     if facts.follows_clock {
         let name = quoted(&names::of_table(&format!("{}_{given}_on_update", table.place.table)));
         let function = format!("{}.{name}", schema_name(&table.place));
+        let digits = match column.data_type {
+            DataType::DateTime { digits } | DataType::Timestamp { digits } => digits,
+            _ => 0,
+        };
+        // A cascade, which runs in a trigger here, leaves the column alone on the source.
         let body = format!(
-            "BEGIN IF NEW::text <> OLD::text AND NEW.{own} IS NOT DISTINCT FROM OLD.{own} THEN NEW.{own} = CURRENT_TIMESTAMP; END IF; RETURN NEW; END"
+            "BEGIN IF pg_trigger_depth() = 1 AND NEW::text <> OLD::text AND NEW.{own} IS NOT DISTINCT FROM OLD.{own} \
+             THEN NEW.{own} = {}; END IF; RETURN NEW; END",
+            expression::present_time(digits)
         );
         let sql = format!(
             "CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql AS {}; DROP TRIGGER IF EXISTS {name} ON {place}; \
@@ -175,12 +204,14 @@ fn of_values(table: &Blueprint, column: &Column, facts: &ColumnFacts) -> Vec<Add
 }
 
 fn default_of(column: &Column, default: &DefaultValue) -> Option<String> {
-    match default {
-        DefaultValue::Expression(expression) => translate(expression),
-        DefaultValue::Text(text) => {
-            let mut literal = Vec::new();
-            Input::of(column, Cell::Text(text.as_bytes()))?.write_literal(&mut literal);
-            String::from_utf8(literal).ok()
-        }
-    }
+    let value = match default {
+        DefaultValue::Expression(expression) => return expression::of_default(expression, column),
+        DefaultValue::Unknown => return None,
+        DefaultValue::Text(text) => text.as_bytes(),
+        DefaultValue::Exact(bytes) => bytes,
+    };
+    let input = Input::of(column, Cell::Text(value))?;
+    let mut literal = Vec::new();
+    input.write_literal(&mut literal);
+    String::from_utf8(literal).ok().filter(|_| matches!(input.substitution, None | Some(Substitution::ZeroDate)))
 }

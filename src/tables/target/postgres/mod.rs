@@ -10,6 +10,7 @@ mod names;
 mod replace;
 mod server;
 mod session;
+mod uniqueness;
 mod values;
 
 pub use config::configure;
