@@ -36,7 +36,7 @@ impl Source for InMemory<'_> {
         Ok(Listing {
             logs: BinlogName::parse("log.000001").into_iter().collect(),
             newest_size: u64::MAX,
-            others: Vec::new(),
+            ..Listing::default()
         })
     }
 
@@ -82,7 +82,7 @@ pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
         encoder.end_chunk().and(decoded)
     };
     let mut source = InMemory(file);
-    let mut resolver = SchemaResolver::new(&options, &SourceSettings::local(Location::Files(Vec::new())));
+    let mut resolver = SchemaResolver::new(&options, &SourceSettings::at(Location::Files(Vec::new())));
     let sizer = ChunkSizer::new(1, Some(600));
     let outcome = source.list(None).and_then(|listing| {
         let request = ScanRequest {

@@ -44,6 +44,7 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 from wagtail import __version__
 from wagtail.models import Page
+from wagtail.search.models import IndexEntry
 
 
 def edit():
@@ -58,6 +59,12 @@ def edit():
 
 
 if task == "resume":
+    # Wagtail gives this table other columns on each kind of server.
+    with connection.schema_editor() as editor:
+        editor.delete_model(IndexEntry)
+    with connection.schema_editor() as editor:
+        editor.create_model(IndexEntry)
+    call_command("update_index", verbosity=0)
     # A page from before the move, with its revisions.
     oldest = Page.objects.filter(depth=3).earliest("pk")
     oldest.get_latest_revision_as_object().save_revision().publish()

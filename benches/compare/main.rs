@@ -1,6 +1,7 @@
 //! Makes workloads on real servers, runs binferry beside its peers, and prints the tables of docs/performance.md.
 //! `scripts/bench` runs it; the names of sections as arguments run only those.
 
+mod archives;
 mod copying;
 mod delivery;
 mod fetching;
@@ -34,6 +35,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("fetch", fetching::first_start),
     ("load", loading::speed),
     ("recovery", recovery::costs),
+    ("archives", archives::costs),
     ("sinks", delivery::sinks),
     ("streams", streams::speed),
     ("redis", redis::speed),

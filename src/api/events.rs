@@ -46,12 +46,8 @@ struct Series {
 
 impl Events {
     pub(super) fn new(log_range: LogRange, keys: Arc<Keys>) -> Result<Self> {
-        let mut unread = VecDeque::new();
-        for settings in &log_range.sources {
-            let mut source = settings.open();
-            let logs = log_range.list(settings, &mut *source)?.logs.into_iter();
-            unread.push_back(Series { source, logs });
-        }
+        let series = log_range.each_series()?.into_iter();
+        let unread = series.map(|(source, listing)| Series { source, logs: listing.logs.into_iter() }).collect();
         Ok(Self { keys, unread, range: EventRange::new(log_range.from, log_range.to), cursor: None })
     }
 
@@ -60,7 +56,8 @@ impl Events {
             if self.cursor.is_none() {
                 self.cursor = self.open_next_file()?;
             }
-            let Some(cursor) = &mut self.cursor else { return Ok(None) };
+            let (Some(cursor), Some(series)) = (&mut self.cursor, self.unread.front_mut()) else { return Ok(None) };
+            cursor.fetch_next(&mut *series.source)?;
             let log = cursor.segment.log.clone();
             let Some((offset, event)) = cursor.next_event()? else {
                 self.cursor = None;

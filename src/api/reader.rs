@@ -14,7 +14,7 @@ use crate::binlog::key_file::Protection;
 use crate::binlog::position::Bound;
 use crate::change::Policy;
 use crate::input::options::ReadOptions;
-use crate::input::source::{SourceSettings, load_keys};
+use crate::input::source::{Location, SourceSettings, SpoolSettings, load_keys};
 use crate::pipeline::decode::Decoder;
 use crate::pipeline::driver::{Driver, LogRange, Start};
 use crate::state::ResumePoint;
@@ -31,7 +31,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Files, which may be `.gz` or `.zst` archives, or folders of them.
+    /// Files, which may be compressed, or folders or tars of them.
     pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         Self { paths: paths.into_iter().map(Into::into).collect(), ..Self::default() }
     }
@@ -111,7 +111,10 @@ impl Reader {
     fn log_range(&self) -> Result<LogRange> {
         let parse = |text: &str| text.parse::<Bound>().map_err(|problem| Error::usage(format!("{text}: {problem}")));
         Ok(LogRange {
-            sources: SourceSettings::of_paths(&self.paths, None)?,
+            sources: Location::of_paths(&self.paths, &SpoolSettings::default())?
+                .into_iter()
+                .map(SourceSettings::at)
+                .collect(),
             from: self.from.as_deref().map(parse).transpose()?,
             to: self.to.as_deref().map(parse).transpose()?,
             is_exact: false,

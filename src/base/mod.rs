@@ -1,9 +1,13 @@
 //! What every other folder uses, and what knows nothing of binlogs: errors, settings, time and files.
 
+#[cfg(feature = "cli")]
+pub mod aws;
 pub mod clock;
 pub mod error;
 pub mod escape;
 pub mod files;
+#[cfg(feature = "cli")]
+pub mod http_client;
 pub mod memory;
 pub mod net;
 pub mod output;

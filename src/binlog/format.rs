@@ -29,7 +29,7 @@ pub enum ForeignFile {
     InnoDbBased,
     #[error(
         "is not a binlog: it does not start with the magic number FE 62 69 6E; give a file such as mariadb-bin.000001, \
-         or the folder that holds them. If it is packed, unpack it, as binferry reads only gzip and zstd"
+         or the folder that holds them. If it is packed, unpack it, as binferry reads only gzip, zstd, xz, bzip2, lz4 and brotli"
     )]
     NoBinlog,
 }

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::base::error::{Error, Result};
 use crate::base::settings::Pairs;
 use crate::binlog::position::{Bound, parse_gtid};
 use crate::input::source::SourceSettings;
 use crate::pipeline::driver::LogRange;
-use crate::run::config::{SourceChoice, inspected_source};
+use crate::run::config::{inspected_source, sources_at};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,6 +34,9 @@ pub struct Cli {
     /// Make one pass over what is there now, then exit
     #[arg(long)]
     pub once: bool,
+    /// With --once, end before FILE:OFFSET, with a GTID, or at a time
+    #[arg(long, value_name = "PLACE", requires = "once", conflicts_with = "pipelines")]
+    pub to: Option<String>,
     /// Start at START_FROM whatever position is saved, and save nothing
     #[arg(long)]
     pub replay: bool,
@@ -147,6 +150,13 @@ pub enum Command {
         #[command(flatten)]
         output: Json,
     },
+    /// Find the changes that have a value, before or after, in any table
+    #[command(
+        after_help = "Examples:\n  binferry search ann@example.com --type delete\n  binferry search 'DROP TABLE' --sql --from '2h ago' /var/lib/mysql"
+    )]
+    Search(SearchArguments),
+    /// Keep BINLOG_ARCHIVE filled with the logs of BINLOG_SOURCE
+    Archive(ArchiveArguments),
     /// Move the saved position back, so that changes are sent again under the names that they had
     #[command(after_help = "Examples:\n  binferry rewind '2026-01-31 23:30' --dry-run\n  binferry rewind 0-1-4711")]
     Rewind {
@@ -160,6 +170,55 @@ pub enum Command {
     Health,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct SearchArguments {
+    /// A whole value, in any case
+    #[arg(allow_negative_numbers = true)]
+    pub text: String,
+    /// Look only in this table; it may be repeated
+    #[arg(long, value_name = "DB.TABLE")]
+    pub table: Vec<String>,
+    /// Look only in columns of this name; it may be repeated
+    #[arg(long, value_name = "NAME", conflicts_with = "sql")]
+    pub column: Vec<String>,
+    /// Look only at changes of these types
+    #[arg(long = "type", value_name = "TYPE", value_delimiter = ',', ignore_case = true)]
+    pub types: Vec<ChangeType>,
+    /// Also find the text as a part of a value
+    #[arg(long)]
+    pub contains: bool,
+    /// Look for the text in each change's statement, and not in its values
+    #[arg(long)]
+    pub sql: bool,
+    #[command(flatten)]
+    pub range: Range,
+    #[command(flatten)]
+    pub output: Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ChangeType {
+    Insert,
+    Update,
+    Delete,
+    Truncate,
+    Ddl,
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+pub struct ArchiveArguments {
+    /// Store what is there now, then exit
+    #[arg(long)]
+    pub once: bool,
+    /// Read the archive through, and fail if it has a gap or damage
+    #[arg(long)]
+    pub check: bool,
+    /// Make the indexes that are missing or wrong
+    #[arg(long)]
+    pub reindex: bool,
 }
 
 #[derive(Args)]
@@ -245,13 +304,13 @@ pub struct Json {
 
 #[derive(Args, Default)]
 pub struct Range {
-    /// Binlog files, .gz or .zst archives, or folders [default: BINLOG_SOURCE]
+    /// Binlog files in any compression, folders, tars, s3:// or sftp://, or - for standard input [default: BINLOG_SOURCE]
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
-    /// Start at FILE:OFFSET, after a GTID, or at a date and time
+    /// Start at FILE:OFFSET, after a GTID, or at a time such as '2026-01-31 23:30' or '2h ago'
     #[arg(long, value_name = "PLACE")]
     pub from: Option<String>,
-    /// End before FILE:OFFSET, with a GTID, or at a date and time
+    /// End before FILE:OFFSET, with a GTID, or at a time
     #[arg(long, value_name = "PLACE")]
     pub to: Option<String>,
     /// Take exactly this transaction
@@ -276,9 +335,9 @@ impl Range {
 
     fn sources(&self, pairs: &Pairs) -> Result<Vec<SourceSettings>> {
         if !self.paths.is_empty() {
-            return SourceSettings::of_paths(&self.paths, pairs.parse::<SourceChoice>()?.binlog_basename.as_deref());
+            return sources_at(&self.paths, pairs);
         }
-        if !pairs.is_set("BINLOG_SOURCE") && !pairs.is_set("DATABASE_HOST") {
+        if !["BINLOG_SOURCE", "BINLOG_ARCHIVE", "DATABASE_HOST"].iter().any(|name| pairs.is_set(name)) {
             return Err(Error::usage("give files or a folder, or set BINLOG_SOURCE"));
         }
         Ok(vec![inspected_source(pairs)?])
@@ -296,7 +355,7 @@ fn is_time_of_day(path: &Path) -> bool {
     text.contains(':') && text.split(':').all(|part| part.parse::<u8>().is_ok()) && !path.exists()
 }
 
-fn bound(flag: &str, text: &str, paths: &[PathBuf]) -> Result<Bound> {
+pub fn bound(flag: &str, text: &str, paths: &[PathBuf]) -> Result<Bound> {
     let parsed = match (text.parse::<u64>(), paths) {
         (Ok(offset), [file]) if !file.is_dir() => format!("{}:{offset}", file.display()).parse(),
         (Ok(_), _) => Err("a bare offset needs a single file; write FILE:OFFSET".into()),

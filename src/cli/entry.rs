@@ -5,8 +5,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use super::arguments::{Cli, Command, Range};
-use super::{finish, health, inspect, logging, maxwell_bootstrap, poll, read, rewind, snapshot, status, verify};
+use super::arguments::{Cli, Command, Range, bound};
+use super::{
+    archive, finish, health, inspect, logging, maxwell_bootstrap, poll, read, rewind, snapshot, status, verify,
+};
 use crate::base::error::{Error, ErrorKind, Result, show_remedies};
 use crate::base::settings::Pairs;
 use crate::pipeline::metrics::SharedMetrics;
@@ -53,7 +55,7 @@ fn start(cli: Cli) -> Result<()> {
     let flags = Flags { once: cli.once, replay: cli.replay };
     let pipelines = cli.pipelines.map(|path| config::read_pipelines(&path, &pairs)).transpose()?;
     match (cli.command, pipelines) {
-        (None, None) => poll::poll(&pairs, flags, &metrics),
+        (None, None) => poll::poll(&pairs, flags, cli.to.map(|text| bound("--to", &text, &[])).transpose()?, &metrics),
         (None, Some(pipelines)) => supervisor::poll_all(&pairs, &pipelines, flags),
         (Some(command), None) => execute(command, &pairs),
         (Some(command), Some(pipelines)) => execute_for(&pipelines, command, &pairs),
@@ -120,6 +122,8 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::History { table, key, range, output } => {
             inspect::history(inspection_options(pairs)?, range.log_range(pairs)?, &table, &key, output.json)
         }
+        Command::Search(arguments) => inspect::search(pairs, arguments),
+        Command::Archive(arguments) => archive::archive(pairs, &arguments),
         Command::Rewind { place, dry_run } => rewind::rewind(pairs, &place, dry_run),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -35,7 +35,7 @@ pub fn finish(pairs: &Pairs, is_forced: bool) -> Result<()> {
     }
     if !lacks.refused.is_empty() && !is_forced {
         return Err(Error::lasting(
-            "the target has refused the statements above; remove the causes and run `binferry finish` again, or add \
+            "the target has refused the statements above; remove the causes on the target and run `binferry finish` again, or add \
              --force to go without them",
         ));
     }

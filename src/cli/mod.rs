@@ -1,5 +1,6 @@
 //! The command line: a file or folder for each command, and the settings that they share.
 
+mod archive;
 mod arguments;
 mod entry;
 mod finish;

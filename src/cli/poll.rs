@@ -7,6 +7,7 @@ use tokio::runtime::Runtime;
 use crate::base::error::Result;
 use crate::base::settings::Pairs;
 use crate::base::stop::Stop;
+use crate::binlog::position::Bound;
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::progress::Bar;
 use crate::pipeline::runtime;
@@ -16,8 +17,13 @@ use crate::run::pipeline::{Flags, Pipeline, after_rotation};
 use crate::run::reporting::{Reporting, new_monitor};
 use crate::run::signals::stop_on_signals;
 
-pub fn poll(pairs: &Pairs, flags: Flags, metrics: &SharedMetrics) -> Result<()> {
-    let config = PollerConfig::new(pairs, flags.once, flags.replay)?;
+pub fn poll(pairs: &Pairs, flags: Flags, until: Option<Bound>, metrics: &SharedMetrics) -> Result<()> {
+    let configure = |pairs: &Pairs| {
+        let mut config = PollerConfig::new(pairs, flags.once, flags.replay)?;
+        config.schedule.until.clone_from(&until);
+        Result::Ok(config)
+    };
+    let config = configure(pairs)?;
     let monitoring = config.monitoring.clone();
     let monitor = new_monitor(None, metrics.clone(), &monitoring);
     let stop = Stop::default();
@@ -34,7 +40,7 @@ pub fn poll(pairs: &Pairs, flags: Flags, metrics: &SharedMetrics) -> Result<()> 
     let mut pairs = pairs.clone();
     while saves_state && let Some(rotated) = after_rotation(&outcome, &pairs) {
         pairs = rotated;
-        outcome = PollerConfig::new(&pairs, flags.once, flags.replay).and_then(|config| {
+        outcome = configure(&pairs).and_then(|config| {
             let pipeline = Pipeline::new(config, &monitor, &stop)?;
             let state = pipeline.take_state()?;
             pipeline.run(state, runtime.handle())

@@ -2,6 +2,7 @@
 
 use crate::base::error::Result;
 use crate::base::settings::Pairs;
+use crate::input::options::ReadOptions;
 use crate::messages::sink::Stdout;
 use crate::pipeline::driver::LogRange;
 use crate::pipeline::message::Batch;
@@ -32,7 +33,7 @@ impl BatchConsumer for Printer {
 pub fn read(pairs: &Pairs, log_range: &LogRange) -> Result<()> {
     let options = inspection_options(pairs)?;
     let format = output_format(pairs)?;
-    let options = options.meeting(format.needs());
+    let options = ReadOptions { leaps_over_filtered: true, ..options.meeting(format.needs()) };
     let pool = worker_pool(pairs, &options, format, &Routing::None)?;
     let mut printer = Printer { stdout: Stdout::new()?, bar: LogBar::new(&log_range.sources, true)? };
     Ok(pool.run(|sizer, emit| log_range.scan(&options, sizer, emit).map(drop), &mut printer)?)

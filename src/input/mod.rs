@@ -4,3 +4,4 @@ pub mod options;
 pub mod reader;
 pub mod resolver;
 pub mod source;
+pub mod storage;

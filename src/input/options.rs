@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::reader::ReaderOptions;
+use super::reader::{Leaps, ReaderOptions, WantedRows};
 use super::source::server::{self, Catalog};
 use crate::base::clock::Clock;
 use crate::base::error::Result;
@@ -19,6 +19,9 @@ pub struct ReadOptions {
     pub policy: Arc<Policy>,
     pub warnings: Arc<Warnings>,
     pub schema: SchemaSources,
+    /// The run saves no position, and minds no change that its filters hold back. So a log that has only such changes
+    /// may be passed over.
+    pub leaps_over_filtered: bool,
     pub stop: Stop,
     pub clock: Clock,
 }
@@ -72,6 +75,21 @@ impl ReadOptions {
     /// Returns early if a stop is requested.
     pub fn sleep(&self, duration: Duration) {
         self.clock.sleep(duration, &self.stop);
+    }
+
+    /// Masks follow values through every statement, so with them no log is passed over.
+    pub fn leaps(&self, start: Option<&Bound>, until: Option<&Bound>) -> Leaps {
+        if !self.policy.masks.is_empty() {
+            return Leaps::default();
+        }
+        let is_narrow = self.leaps_over_filtered && self.policy.filter.hides_values();
+        Leaps {
+            start: start.cloned(),
+            until: until.cloned(),
+            rows: if is_narrow { WantedRows::Published(self.policy.clone()) } else { WantedRows::All },
+            // What a state has learnt in a log is taken in at the start of the next, which it has not reached yet.
+            kept_log: self.schema.past.as_ref().and_then(|past| past.archive.last_file()).map(|file| file.number),
+        }
     }
 
     /// For a run whose changes go to programs, which read no warnings.

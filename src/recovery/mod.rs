@@ -1,9 +1,11 @@
-//! From the log to SQL that makes changes again or takes them back, and to the history of a row.
+//! Keeps logs in an archive, finds changes in them, and writes SQL that makes those again or takes them back.
 
+pub mod archive;
 pub mod history;
 pub mod json_sql;
 pub mod literal;
 pub mod redo;
 pub mod redo_ddl;
+pub mod search;
 pub mod sql_text;
 pub mod undo;

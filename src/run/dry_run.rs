@@ -85,16 +85,18 @@ pub fn run(
         let from = discard.reached.clone();
         let outcome = pool.run(
             |sizer, emit| {
-                driver.scan(&listing, from, sizer, &mut |item: ScanItem| {
-                    item.chunk.iter().try_for_each(|chunk| note_tables(chunk, &mut seen))?;
-                    emit(item)
-                })
+                driver
+                    .scan(&listing, from, sizer, &mut |item: ScanItem| {
+                        item.chunk.iter().try_for_each(|chunk| note_tables(chunk, &mut seen))?;
+                        emit(item)
+                    })
+                    .map(drop)
             },
             &mut discard,
         );
         let position = discard.reached.position();
         match outcome.map_err(Error::from) {
-            Ok(()) if driver.find_successor(&listing, position)? => {}
+            Ok(()) if driver.find_successor(&listing, &discard.reached.progress.bookmark)? => {}
             Ok(()) => break listing,
             Err(error) if error.kind() == ErrorKind::Stopped => {
                 stopped_at = position.cloned();

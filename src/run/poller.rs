@@ -7,7 +7,7 @@ use super::coverage::require_whole_log;
 use super::rewind::with_past_if_rewound;
 use super::takeover::StartChoice;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::binlog::position::{BinlogName, Position};
+use crate::binlog::position::{BinlogName, Bookmark, Bound, Position};
 use crate::input::options::ReadOptions;
 use crate::input::source::{Backlog, CHECK_START, FileHeader, Listing, SizedLog, SourceSettings};
 use crate::pipeline::checkpointer::Checkpointer;
@@ -17,7 +17,7 @@ use crate::pipeline::load::tables::TableSource;
 use crate::pipeline::load::{BootstrapSettings, Interleaver, LoadSettings, Loader, Next};
 use crate::pipeline::metrics::{SharedMetrics, unix_now};
 use crate::pipeline::retry::{RetryPolicy, Waiter};
-use crate::pipeline::scan::{ChunkSizer, EmitScanItem};
+use crate::pipeline::scan::{ChunkSizer, EmitScanItem, ScanEnd};
 use crate::pipeline::workers::{PassError, WorkerPool};
 use crate::state::{Delivered, HeldState, Requests, ResumePoint};
 use crate::tables::hold::HoldListener;
@@ -28,6 +28,8 @@ pub struct Schedule {
     pub start: StartChoice,
     /// `None` makes one pass.
     pub interval: Option<Duration>,
+    /// Where a single pass ends.
+    pub until: Option<Bound>,
     pub retry: RetryPolicy,
     /// A monitor shows the metrics while the run goes on.
     pub is_monitored: bool,
@@ -142,7 +144,7 @@ impl<'a> Poller<'a> {
             Loader::new(&schedule.loads, options, metrics, tables, spool, requests, schedule.bootstrap.clone());
         loader.dump = dump;
         let described_start = describe_start(first.position(), start.as_ref());
-        let mut driver = Driver::new(&source, &options_of_scan, start);
+        let mut driver = Driver::new(&source, &options_of_scan, start).until(schedule.until.clone());
         metrics.lock().position = first.position().cloned();
         metrics.lock().event_time = delivered.event_time;
         let checkpointer = Checkpointer::new(state, first, delivered, options.clock.clone());
@@ -150,7 +152,7 @@ impl<'a> Poller<'a> {
         let mut holds = None;
         if schedule.interval.is_some() {
             log::info!("following {} from {described_start}, to {described}", source.describe());
-            driver.source().follow();
+            driver.follow();
             holds = store
                 .as_ref()
                 .filter(|_| config.can_be_held())
@@ -249,10 +251,14 @@ impl<'a> Poller<'a> {
         self.destination.connect()?;
         if !is_idle {
             self.read_to = None;
-            if let Some(end) =
-                self.run_workers(|work, from, sizer, emit| work.driver.scan(&listing, from, sizer, emit))?
-            {
+            let mut scan_end = ScanEnd::EndOfLog;
+            let cut_short = self.run_workers(|work, from, sizer, emit| {
+                work.driver.scan(&listing, from, sizer, emit).map(|end| scan_end = end)
+            })?;
+            if let Some(end) = cut_short {
                 return Ok(end);
+            } else if self.schedule.until.is_some() && scan_end == ScanEnd::AtBound {
+                return self.end_batch(true);
             }
             self.read_to = Some(end);
             self.driver.source().release();
@@ -261,9 +267,15 @@ impl<'a> Poller<'a> {
         }
         // Until a dump's rows are sent, the stream stops short of the listing's end.
         let position_at_end = self.position().filter(|_| self.confirmed().progress.loads.dump.is_none());
-        match self.driver.find_successor(&listing, position_at_end.as_ref()) {
+        let read =
+            position_at_end.as_ref().map_or_else(Bookmark::default, |_| self.confirmed().progress.bookmark.clone());
+        match self.driver.find_successor(&listing, &read) {
+            Ok(false) if self.schedule.until.is_some() => return self.end_batch(false),
             Ok(false) => {}
-            Ok(true) => return Ok(PassEnd::MoreToRead),
+            Ok(true) => {
+                self.read_to = None;
+                return Ok(PassEnd::MoreToRead);
+            }
             Err(error) => return Ok(PassEnd::SourceFailed(error)),
         }
         if position_at_end.is_some() || self.position().is_none() {
@@ -273,6 +285,21 @@ impl<'a> Poller<'a> {
         match self.load()? {
             end @ (PassEnd::CaughtUp | PassEnd::Loading(_)) => Ok(self.serve_hold()?.unwrap_or(end)),
             end => Ok(end),
+        }
+    }
+
+    /// A load would move the stream to where the server stands, and so past the place.
+    fn end_batch(&mut self, is_at_place: bool) -> Result<PassEnd> {
+        let saved = self.confirmed().clone();
+        let reached = &saved.progress.bookmark;
+        if !matches!(self.loader.next(&saved, &mut *self.destination)?, Next::Idle) {
+            return Err(Error::usage("a load is due, and a run with --to makes none; run once without it"));
+        }
+        match &self.schedule.until {
+            Some(until) if !is_at_place && until.is_ahead_of(reached) => Err(Error::unavailable(format!(
+                "the log ends at {reached}, before {until}; a later run goes on from there"
+            ))),
+            _ => Ok(PassEnd::CaughtUp),
         }
     }
 
@@ -352,7 +379,7 @@ impl<'a> Poller<'a> {
 
     /// Delivery does not depend on past schemas, so a failure here does not stop it.
     fn prune_past(&mut self, listing: &Listing) {
-        if listing.logs.first() != self.pruned_at.as_ref() {
+        if !listing.is_partial && listing.logs.first() != self.pruned_at.as_ref() {
             self.pruned_at = listing.logs.first().cloned();
             if let Err(error) = self.destination.checkpointer().prune_past(&listing.logs) {
                 log::warn!("old schemas cannot be removed: {}", error.message());

@@ -67,7 +67,9 @@ pub fn find(
     options.reader.requires_start = true;
     let until = Bound::Offset(present.log.clone(), present.offset);
     let mut driver = Driver::new(source, &options, Some(place)).until(Some(until)).stopping_at_start();
-    let listing = driver.list(Some(present))?;
+    driver.list(Some(present))?;
+    // A source has no log with this number, so it also gives those in its archive.
+    let listing = driver.source().list(Some(&present.log.numbered(0)))?;
     require_same_log(&mut driver, &listing, present, &options)?;
     let mut point = ResumePoint::empty(saved.schema.name_case());
     let scanned = driver.scan(&listing, point.clone(), &ChunkSizer::single_threaded(), &mut |item| {

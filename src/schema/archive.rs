@@ -47,6 +47,9 @@ pub trait SchemaArchive: Send + Sync {
     /// The first volume that has a mark in this file.
     fn first_volume_of(&self, file: FileId) -> Option<usize>;
 
+    /// The file of the last mark.
+    fn last_file(&self) -> Option<FileId>;
+
     /// `None` past the last.
     fn read_volume(&self, index: usize) -> Result<Option<Vec<SchemaStep>>>;
 }

@@ -130,6 +130,10 @@ impl SchemaArchive for StoredArchive {
         self.first_volumes.get(&file).copied()
     }
 
+    fn last_file(&self) -> Option<FileId> {
+        files_of(&self.present).pop()
+    }
+
     fn read_volume(&self, index: usize) -> Result<Option<Vec<SchemaStep>>> {
         let Some(name) = self.kept.get(index) else {
             return Ok((index == self.kept.len()).then(|| self.present.clone()));

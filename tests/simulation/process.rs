@@ -67,7 +67,8 @@ fn schedule(actor: &Actor, plan: Plan, is_once: bool) -> Schedule {
     let shared = SharedSource::new(Box::new(Connection::new(actor)), SpoolSettings::default());
     let snapshot = if plan.loads_first { FirstLoad::Initial } else { FirstLoad::Never };
     Schedule {
-        source: SourceSettings { shared: Some(shared), ..SourceSettings::local(Location::Folder("model".into())) },
+        until: None,
+        source: SourceSettings { shared: Some(shared), ..SourceSettings::at(Location::folder("model".as_ref())) },
         start: StartChoice::Given(plan.loads_first.then_some(Start::Latest)),
         interval: (!is_once).then_some(Duration::from_secs(3)),
         retry: RetryPolicy { timeout: is_once.then_some(Duration::from_secs(30)), fixed_pause: None },

@@ -54,7 +54,7 @@ impl Source for Connection {
         self.server_id = None;
         let world = self.ask("lists the logs")?;
         let logs = world.server.files.iter().map(|file| file.name.clone()).collect();
-        Ok(Listing { logs, newest_size: log_end(&world).offset, others: Vec::new() })
+        Ok(Listing { logs, newest_size: log_end(&world).offset, ..Listing::default() })
     }
 
     fn fetch(&mut self, log: &BinlogName, _from: u64, _beyond: u64) -> Result<Fetched> {

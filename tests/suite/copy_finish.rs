@@ -85,7 +85,7 @@ fn a_finished_copy_treats_writes_as_its_source_does() {
     let mut source = start_source("");
     source.run(
         "CREATE TABLE p (id INT PRIMARY KEY, mood VARCHAR(4) NOT NULL DEFAULT '😀?', raw VARBINARY(4) DEFAULT X'FF0027',
-           size ENUM('s', 'm') NOT NULL, a SMALLINT, b SMALLINT, price DECIMAL(5, 2) UNSIGNED, ok BOOLEAN, `a``b` INT, code VARCHAR(9),
+           size ENUM('s', 'm') NOT NULL, a SMALLINT, b SMALLINT, price DECIMAL(5, 2) UNSIGNED, ok BOOLEAN, `a``b` INT, code VARCHAR(9), f FLOAT DEFAULT 1234567,
            CONSTRAINT area CHECK (a * b < 1000000), CONSTRAINT flag CHECK (ok IN (0, 1)), CONSTRAINT odd CHECK (`a``b` > 0),
            CONSTRAINT named CHECK (code <> ''), UNIQUE KEY start (code(3))) COMMENT 'it''s';
          CREATE TABLE c (id INT PRIMARY KEY, p INT, n INT, twice INT AS (n * 2) STORED, FOREIGN KEY (p) REFERENCES p (id));
@@ -96,7 +96,7 @@ fn a_finished_copy_treats_writes_as_its_source_does() {
         "INSERT INTO d.p (id, a, b) VALUES (3, 2000, 900)",
         "INSERT INTO d.p (id, price) VALUES (4, -1)",
         "INSERT INTO d.p (id, code) VALUES (5, 'abc2')",
-        "INSERT INTO d.p (id, code) VALUES (6, '')",
+        "INSERT INTO d.p (id, code) VALUES (6, ' ')",
         "INSERT INTO d.c (id, p) VALUES (1, 9)",
         "INSERT INTO d.c (id, p) VALUES (2, 2)",
     ];
@@ -108,7 +108,12 @@ fn a_finished_copy_treats_writes_as_its_source_does() {
         copies.iter_mut().for_each(|copy| assert_eq!(copy.target.takes(sql), is_taken, "{sql}"));
     }
     for copy in &mut copies {
-        copy.assert_equal(&mut source, "SELECT id, mood, size, md5(raw) FROM d.p");
+        let raw = if copy.is_in_postgres() { r"'\xFF0027'" } else { "X'FF0027'" };
+        copy.assert_equal(&mut source, "SELECT id, mood, size FROM d.p WHERE f = 1234567");
+        assert_eq!(
+            copy.target.value(&format!("SELECT COUNT(*) FROM d.p WHERE raw = {raw} AND f = 1234567")),
+            source.rows("SELECT COUNT(*) FROM p")[0][0]
+        );
     }
 }
 
@@ -116,7 +121,7 @@ fn a_finished_copy_treats_writes_as_its_source_does() {
 fn long_keys_periods_and_json_keep_their_rules_on_mariadb() {
     let mut source = start_source("");
     source.run(
-        "CREATE TABLE u (id INT PRIMARY KEY, url TEXT COLLATE utf8mb4_bin, site INT, doc JSON DEFAULT '{}', face ENUM('a', 'b') DEFAULT 'b',
+        "CREATE TABLE u (id INT PRIMARY KEY, url TEXT COLLATE utf8mb4_bin, site INT, doc JSON DEFAULT '{}', face TEXT DEFAULT '😀''',
            UNIQUE KEY whole (site, url));
          CREATE TABLE r (id INT NOT NULL, s DATE, e DATE, PERIOD FOR stay (s, e), UNIQUE (id, stay WITHOUT OVERLAPS));
          INSERT u (id, site, url) VALUES (1, 1, REPEAT('x', 9000)); INSERT r VALUES (1, '2020-01-01', '2020-02-01')",
@@ -129,7 +134,7 @@ fn long_keys_periods_and_json_keep_their_rules_on_mariadb() {
     for copy in [&mut same, &mut postgres] {
         assert!(!copy.target.takes("INSERT INTO d.u (id, site, url) VALUES (2, 1, REPEAT('x', 9000))"));
         copy.target.run("INSERT INTO d.u (id, site, url) VALUES (3, 2, REPEAT('x', 9000))");
-        assert_eq!(copy.target.value("SELECT doc, face FROM d.u WHERE id = 3"), "{} b");
+        assert_eq!(copy.target.value("SELECT doc, face FROM d.u WHERE id = 3"), "{} 😀'");
     }
 }
 
@@ -162,9 +167,30 @@ fn tables_that_a_user_made_verify_by_value_and_get_their_next_ids() {
     );
     let mut copy = Copy::new(&source, Target::postgres());
     copy.set("COPY_TABLES=existing");
-    copy.target.run("CREATE SCHEMA d; CREATE TABLE d.t (id serial PRIMARY KEY, price numeric(9, 4), doc jsonb)");
+    copy.target.run("CREATE SCHEMA d; CREATE SEQUENCE d.s; CREATE TABLE d.t (id int DEFAULT nextval('d.s') PRIMARY KEY, price numeric(9, 4), doc jsonb)");
     finish(&mut copy).ok();
     assert_eq!(copy.target.value("INSERT INTO d.t DEFAULT VALUES RETURNING id"), "8");
+}
+
+/// With TEST_TARGET, this is the way from MariaDB to MySQL.
+#[test]
+fn types_and_names_that_mysql_lacks_get_their_nearest_on_mariadb() {
+    let mut source = start_source("");
+    source.run(
+        r#"CREATE TABLE a (id INT PRIMARY KEY, doc JSON, name VARCHAR(9) COLLATE utf8mb4_uca1400_ai_ci UNIQUE, born DATE DEFAULT CURDATE(),
+             u UUID DEFAULT UUID(), CHECK (id > 0));
+           CREATE TABLE b (id INT PRIMARY KEY, CHECK (id > 0));
+           INSERT a (id, doc, name) VALUES (1, '{"n": 12345678901234567890123}', 'Ann')"#,
+    );
+    let mut copy = Copy::new(&source, Target::database(""));
+    finish(&mut copy).ok();
+    copy.assert_equal(&mut source, "SELECT doc, born, u FROM d.a WHERE name = 'ANN'");
+    assert!(
+        !copy.target.takes("INSERT INTO d.b VALUES (0)")
+            && !copy.target.takes("INSERT INTO d.a (id, name) VALUES (2, 'ann')")
+    );
+    copy.target.run("INSERT INTO d.a (id) VALUES (3)");
+    assert_eq!(copy.target.value("SELECT COUNT(born), COUNT(u) FROM d.a"), "2 2");
 }
 
 fn finish(copy: &mut Copy) -> Run {

@@ -5,6 +5,12 @@
 
 #![cfg(feature = "cli")]
 
+mod archive_forms;
+mod archive_histories;
+mod archive_index;
+mod archive_purges;
+mod archive_remote;
+mod archiver;
 mod bad_input;
 mod broker;
 mod broker_access;
@@ -61,6 +67,7 @@ mod redis;
 mod remote;
 mod rewind;
 mod schema_host;
+mod search;
 mod sinks;
 mod slips;
 mod sql_ddl;

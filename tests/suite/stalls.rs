@@ -19,9 +19,14 @@ fn a_log_in_an_archive_of_an_unknown_kind_is_refused_by_name() {
     three_logs(&binferry);
     for number in 1..=3 {
         let name = format!("mariadb-bin.00000{number}");
-        shell(&binferry.path(""), &format!("rm -rf logs; cp -r all logs; xz logs/{name}"));
+        shell(
+            &binferry.path(""),
+            &format!(
+                "rm -rf logs; cp -r all logs; xz logs/{name}; tail -c +2 logs/{name}.xz > logs/{name}.7z; rm logs/*.xz"
+            ),
+        );
         for run in [binferry.read("logs"), binferry.once()] {
-            let run = run.says(&[&format!("{name}.xz")]).never_says(&["ACCEPT_GAP"]);
+            let run = run.says(&[&format!("{name}.7z")]).never_says(&["ACCEPT_GAP"]);
             assert!(run.code != Some(0) && run.stdout.lines().count() < number);
         }
     }

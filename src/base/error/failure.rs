@@ -32,6 +32,8 @@ pub enum Cause {
         database: String,
         table: String,
     },
+    /// A file has gone since it was listed. Its log may be there in another form.
+    FileGone,
     /// Another process has taken the state or the copy over.
     Fenced,
     Other,

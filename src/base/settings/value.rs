@@ -128,13 +128,15 @@ fn parse_size(text: &str) -> Option<usize> {
     usize::try_from(bytes).ok().filter(|_| bytes < LIMIT)
 }
 
-fn parse_duration(text: &str) -> Option<Duration> {
-    const VALID: std::ops::RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(100_000_000);
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    const VALID: std::ops::RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(1_000_000_000);
     const UNITS: &[CustomTimeUnit] = &[
         CustomTimeUnit::with_default(TimeUnit::MilliSecond, &["ms"]),
-        CustomTimeUnit::with_default(TimeUnit::Second, &["s", "sec"]),
-        CustomTimeUnit::with_default(TimeUnit::Minute, &["m", "min"]),
-        CustomTimeUnit::with_default(TimeUnit::Hour, &["h"]),
+        CustomTimeUnit::with_default(TimeUnit::Second, &["s", "sec", "second", "seconds"]),
+        CustomTimeUnit::with_default(TimeUnit::Minute, &["m", "min", "minute", "minutes"]),
+        CustomTimeUnit::with_default(TimeUnit::Hour, &["h", "hour", "hours"]),
+        CustomTimeUnit::with_default(TimeUnit::Day, &["d", "day", "days"]),
+        CustomTimeUnit::with_default(TimeUnit::Week, &["w", "week", "weeks"]),
     ];
     let parser = CustomDurationParser::builder().time_units(UNITS).allow_time_unit_delimiter().build();
     let duration = parser.parse(&text.to_ascii_lowercase()).ok()?.try_into().ok()?;

@@ -6,12 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::coordinates::Coordinates;
 
-const READABLE_SUFFIXES: &[&str] = &["gz", "gzip", "zst", "zstd"];
+const READABLE_SUFFIXES: &[&str] = &["gz", "gzip", "zst", "zstd", "xz", "lzma", "bz2", "bzip2", "lz4", "br"];
 
 /// A file with one of these is still a part of its series, so that it is refused by name and not overlooked.
 const OTHER_SUFFIXES: &[&str] = &[
-    "xz", "bz2", "bz", "lz4", "lz", "lzma", "lzo", "br", "sz", "z", "zip", "7z", "rar", "tar", "tgz", "txz", "tbz2",
-    "qp", "gpg", "age", "enc", "xbcrypt",
+    "bz", "lz", "lzo", "sz", "z", "zip", "7z", "rar", "tar", "tgz", "txz", "tbz2", "qp", "gpg", "age", "enc", "xbcrypt",
 ];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,11 +2,12 @@
 
 use std::str::FromStr;
 
-use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, TimeZone};
+use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, TimeZone, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::binlog_name::BinlogName;
 use super::gtid_set::GtidSet;
+use crate::base::settings::value::parse_duration;
 use crate::binlog::gtid::Gtid;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,7 +39,7 @@ impl FromStr for Bound {
             (Some(log), Ok(offset)) => Ok(Self::Offset(log, offset)),
             _ => Err(
                 "expected FILE:OFFSET such as mariadb-bin.000042:1234, GTIDs such as 0-1-500 or UUID:1-500, or a time \
-                      such as \"2026-01-31 23:30:00\""
+                      such as \"2026-01-31 23:30:00\" or \"2h ago\""
                     .into(),
             ),
         }
@@ -63,6 +64,13 @@ impl std::fmt::Display for Bound {
 fn parse_time(text: &str) -> Option<i64> {
     if let Ok(time) = DateTime::parse_from_rfc3339(text) {
         return Some(time.timestamp());
+    }
+    if let Some(age) =
+        text.to_lowercase().strip_suffix(" ago").map(str::trim).filter(|age| age.ends_with(char::is_alphabetic))
+    {
+        return Some(Utc::now().timestamp() - parse_duration(age)?.as_secs() as i64);
+    } else if text.eq_ignore_ascii_case("now") {
+        return Some(Utc::now().timestamp());
     }
     let spaced = text.replace('T', " ");
     let with_clock = ["%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M"]

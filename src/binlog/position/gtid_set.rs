@@ -168,6 +168,17 @@ impl GtidSet {
         }
     }
 
+    /// How many transactions it stands for.
+    pub fn count(&self) -> u128 {
+        let is_last = |gtid: &&MariaDbGtid| {
+            let place = |gtid: &MariaDbGtid| (gtid.sequence, gtid.server);
+            !self.mariadb.iter().any(|other| other.domain == gtid.domain && place(other) > place(gtid))
+        };
+        let of_mysql =
+            self.mysql.iter().flat_map(|stream| stream.numbers.ranges()).map(|range| range.end - range.start);
+        self.mariadb.iter().filter(is_last).map(|gtid| gtid.sequence).chain(of_mysql).map(u128::from).sum()
+    }
+
     pub fn has_one_stream(&self) -> bool {
         match (&self.mariadb[..], &self.mysql[..]) {
             ([first, rest @ ..], []) => rest.iter().all(|gtid| gtid.domain == first.domain),

@@ -45,9 +45,8 @@ pub fn each_file(
     mut bar: LogBar,
     mut visit: impl FnMut(FileEvents) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    for settings in &log_range.sources {
-        let mut source = settings.open();
-        for log in &log_range.list(settings, &mut *source)?.logs {
+    for (mut source, listing) in log_range.each_series()? {
+        for log in &listing.logs {
             let cursor = EventCursor::open(&mut *source, log, &options.reader.keys)?;
             if visit(FileEvents { cursor, source: &mut *source, bar: &mut bar, next_shown: 0 })?.is_break() {
                 return Ok(());

@@ -8,7 +8,8 @@ use crate::binlog::event::{Event, kind};
 use crate::binlog::format::{FIRST_EVENT, FormatDescription};
 use crate::binlog::key_file::Keys;
 use crate::binlog::position::BinlogName;
-use crate::input::source::{Damage, FileHeader, PageCursor, Segment, Source};
+use crate::input::source::{FileHeader, PageCursor, Segment, Source};
+use crate::input::storage::Damage;
 
 pub struct EventCursor {
     /// The bytes at hand, which hold the last event.
@@ -51,7 +52,7 @@ impl EventCursor {
         })
     }
 
-    /// Fetches until the next event is at hand, or the file has ended. A folder gives whole files and needs no call.
+    /// Fetches until the next event is at hand, or the file has ended.
     pub fn fetch_next(&mut self, source: &mut dyn Source) -> Result<()> {
         while !self.reaches_end && self.damage.is_none() && matches!(self.segment.header(self.offset), Ok(None)) {
             let fetched = source.fetch(&self.segment.log, self.offset, self.segment.end)?;

@@ -1,6 +1,6 @@
 //! Checks that another server's log goes on exactly from what was read of the former one's.
 
-use super::log_reader::{Encounter, LogReader};
+use super::log_reader::LogReader;
 use super::transaction::ScannedTransaction;
 use crate::base::error::{Error, Result};
 use crate::binlog::gtid::Gtid;
@@ -24,7 +24,10 @@ impl LogReader<'_> {
         }
         let server = match self.source.server_gtids()? {
             Some(server) => server,
-            None => ServerGtids { executed: self.gtids_at_end()?, purged: GtidSet::default() },
+            None => {
+                let executed = Self::gtids_at_end(self.source, self.listing, self.options)?;
+                ServerGtids { executed, purged: GtidSet::default() }
+            }
         };
         let token = format!("failover@{saved}");
         if let Some(gtid) = read.first_missing(&server.purged) {
@@ -39,21 +42,6 @@ impl LogReader<'_> {
             self.options.check_gap(&token, &problem)?;
         }
         Ok(())
-    }
-
-    /// A second reader goes through the newest file.
-    fn gtids_at_end(&mut self) -> Result<GtidSet> {
-        let newest = self.listing.logs.len() - 1;
-        let mut reader =
-            LogReader::new(self.source, self.listing, self.options, Bookmark::default()).starting_with(newest);
-        let mut scanned = ScannedTransaction::default();
-        loop {
-            match reader.next(&mut scanned)? {
-                Encounter::Transaction => reader.pass(&scanned),
-                Encounter::Boundary(_) => {}
-                Encounter::End => return Ok(reader.bookmark.gtids),
-            }
-        }
     }
 
     /// Whether the transaction was read from the former server already. Fails if MariaDB's numbers show a gap.

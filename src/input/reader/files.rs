@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::damage::has_wrong_length;
 use super::file_end::{self, Ending, FileEnd, FirstTransaction, Preamble, Predecessor, Tail};
+use super::leap::Leap;
 use super::log_reader::{Arrival, FileStart, LogReader, OpenFile};
 use super::transaction::ScannedTransaction;
 use crate::base::error::{Error, Result};
@@ -11,8 +12,10 @@ use crate::binlog::Malformed;
 use crate::binlog::event::Role;
 use crate::binlog::format::FIRST_EVENT;
 use crate::binlog::gtid::GtidEvent;
-use crate::binlog::position::{Anchor, BinlogName, GtidSet};
-use crate::input::source::{self, FileHeader, PageCursor, Segment};
+use crate::binlog::position::{Anchor, BinlogName, GtidCoverage, GtidSet};
+use crate::input::source::index::{Index, Outline};
+use crate::input::source::{self, Fetched, FileHeader, Mapping, PageCursor, Segment};
+use crate::input::storage::Damage;
 
 impl OpenFile {
     /// Reads the events up to the first transaction. It stops short at damage, which reading then meets in its turn.
@@ -54,14 +57,50 @@ impl LogReader<'_> {
     /// The bytes from `from` to somewhere past `beyond`. `None` while the file has no format description.
     pub(super) fn fetch(&mut self, index: usize, from: u64, beyond: u64) -> Result<Option<OpenFile>> {
         let log = &self.listing.logs[index];
-        let name = self.source.describe(log);
-        let abandoned_from = self.abandoned_from(log);
-        if abandoned_from.is_some_and(|offset| offset <= FIRST_EVENT) {
+        if self.abandoned_from(log).is_some_and(|offset| offset <= FIRST_EVENT) {
             return Ok(None);
         }
-        let mut fetched = self.source.fetch(log, from, beyond)?;
+        let fetched = self.source.fetch(log, from, beyond)?;
+        self.file_of(index, from, fetched)
+    }
+
+    /// The file's index, if the file may be passed over.
+    fn index_to_leap_by(&mut self, index: usize) -> Result<Option<Index>> {
+        let log = &self.listing.logs[index];
+        let is_plain =
+            !self.is_newest(index) && self.abandoned_from(log).is_none() && self.bookmark.read_elsewhere.is_empty();
+        if !is_plain || !self.leaps.may_allow(log) {
+            return Ok(None);
+        }
+        if self.next_index.as_ref().is_none_or(|(of, _)| *of != index) {
+            self.next_index = Some((index, self.source.index(log)?));
+        }
+        Ok(self.next_index.as_ref().and_then(|(_, found)| found.clone()).filter(|found| self.leaps.allow(log, found)))
+    }
+
+    /// The start of a file, or of its outline.
+    fn fetch_start(&mut self, index: usize) -> Result<Option<OpenFile>> {
+        if let Some(mut found) = self.index_to_leap_by(index)?
+            && let Some(Outline { start, ddl }) = found.outline.take()
+        {
+            let mapping = Arc::new(Mapping::owned(0, start.clone()));
+            let file = self.file_of(index, 0, Fetched { head: start, mapping, reaches_end: false, damage: None })?;
+            return Ok(file.map(|file| OpenFile { leap: Some(Leap { ddl: ddl.into(), index: found }), ..file }));
+        }
+        let file = self.fetch(index, 0, 0)?;
+        // A failure is met again when that file's turn comes.
+        if !self.is_newest(index) && matches!(self.index_to_leap_by(index + 1), Ok(None)) {
+            self.source.prefetch(&self.listing.logs[index + 1]);
+        }
+        Ok(file)
+    }
+
+    fn file_of(&self, index: usize, from: u64, mut fetched: Fetched) -> Result<Option<OpenFile>> {
+        let log = &self.listing.logs[index];
+        let name = self.source.describe(log);
+        let abandoned_from = self.abandoned_from(log);
         let may_grow = self.is_newest(index) && !self.options.ends_whole;
-        let damage = fetched.damage.take().filter(|damage| !may_grow || *damage != source::Damage::CutShort);
+        let damage = fetched.damage.take().filter(|damage| !may_grow || *damage != Damage::CutShort);
         let damage = damage.map(|damage| damage.to_string());
         let header = match FileHeader::parse(&fetched.head, &name, log, &self.options.keys) {
             Err(_) if abandoned_from.is_some_and(|offset| offset < FileHeader::LEN as u64) => None,
@@ -87,6 +126,7 @@ impl LogReader<'_> {
             is_whole: fetched.reaches_end && end == fetched.mapping.end(),
             is_abandoned,
             source_damage: damage.filter(|_| end < listed_end),
+            leap: None,
             segment: Arc::new(Segment {
                 log: log.clone(),
                 name,
@@ -109,9 +149,14 @@ impl LogReader<'_> {
         scanned: &mut ScannedTransaction,
     ) -> Result<Arrival> {
         for (index, log) in self.listing.logs.iter().enumerate().skip(first) {
-            if let Some(file) = self.fetch(index, 0, 0)? {
+            if let Some(file) = self.fetch_start(index)? {
                 let preamble = file.preamble();
-                if let Some(gap) = preamble.gap_after(&predecessor, &self.bookmark) {
+                if predecessor != Predecessor::None && self.is_overlapped_by(&file, &preamble) {
+                    self.bookmark.read_elsewhere = self.bookmark.all_read();
+                    self.bookmark.forget_gtids();
+                    scanned.is_open = false;
+                    return self.open(index, Predecessor::None, scanned);
+                } else if let Some(gap) = preamble.gap_after(&predecessor, &self.bookmark) {
                     self.pass_gap(&format!("before@{log}"), &format!("{log} {gap}"))?;
                     scanned.is_open = false;
                 } else if let Predecessor::Unclosed(unclosed) = &predecessor
@@ -154,6 +199,17 @@ impl LogReader<'_> {
             }
         }
         Ok(Arrival::AtEndOfLog)
+    }
+
+    /// Whether the file is another server's, and begins before where reading stands. An archive that takes the logs of
+    /// whichever server is the primary has such a file after a failover.
+    fn is_overlapped_by(&self, file: &OpenFile, preamble: &Preamble) -> bool {
+        let read = self.bookmark.all_read();
+        let is_behind = |before: &GtidSet| read.includes_all(before) && before.first_missing(&read).is_some();
+        self.server_id().is_some_and(|id| id != file.description.server_id)
+            && !preamble.is_relay
+            && self.bookmark.gtid_coverage == GtidCoverage::Complete
+            && preamble.gtids_before.as_ref().is_some_and(is_behind)
     }
 
     fn enter(&mut self, file: OpenFile, preamble: Preamble, scanned: &mut ScannedTransaction) {
@@ -203,12 +259,33 @@ impl LogReader<'_> {
     /// `None` if more of the same file has been fetched.
     pub(super) fn at_end_of_bytes(&mut self, scanned: &mut ScannedTransaction) -> Result<Option<Arrival>> {
         let file = self.open_file();
-        if !file.reaches_end {
+        if file.leap.is_some() {
+            return self.leap_on(scanned);
+        } else if !file.reaches_end {
             self.fetch_more(scanned)?;
             return Ok(None);
         }
         let arrival = if file.is_abandoned { self.abandon_file(scanned) } else { self.leave_file(scanned) };
         arrival.map(Some)
+    }
+
+    /// Goes to the next DDL in the open file's outline, or else to the next file.
+    fn leap_on(&mut self, scanned: &mut ScannedTransaction) -> Result<Option<Arrival>> {
+        let Some(OpenFile { leap: Some(leap), segment, .. }) = &mut self.file else { return Ok(None) };
+        if let Some(ddl) = leap.ddl.pop_front() {
+            let segment = Arc::make_mut(segment);
+            segment.mapping = Arc::new(Mapping::owned(ddl.offset, ddl.events));
+            segment.end = segment.mapping.end();
+            self.offset = ddl.offset;
+            self.bookmark.gtids.merge(&ddl.gtids_before);
+            return Ok(None);
+        }
+        self.bookmark.gtids.merge(&leap.index.gtids_after);
+        self.bookmark.gtid_coverage = leap.index.coverage_after;
+        self.bookmark.latest_time = self.bookmark.latest_time.max(leap.index.last_time);
+        self.offset = leap.index.log_bytes;
+        self.pass_last_events(scanned);
+        self.open_next(Predecessor::Closed, scanned).map(Some)
     }
 
     fn leave_file(&mut self, scanned: &mut ScannedTransaction) -> Result<Arrival> {
@@ -308,13 +385,20 @@ impl LogReader<'_> {
         let ended = &self.listing.logs[index];
         let next = &self.listing.logs[index + 1];
         let expected = ended.numbered(ended.number + 1);
-        if next.number != expected.number {
+        if next.number != expected.number && !self.needs_nothing_before(index + 1)? {
             let problem = format!("{expected} is missing from the series: {ended} is followed by {next}");
             self.pass_gap(&format!("missing@{expected}"), &problem)?;
             scanned.is_open = false;
             predecessor = Predecessor::None;
         }
         self.open(index + 1, predecessor, scanned)
+    }
+
+    /// Some tools leave out a log that has no change, and another server numbers its logs in its own way.
+    fn needs_nothing_before(&mut self, index: usize) -> Result<bool> {
+        let Some(file) = self.fetch(index, 0, 0)? else { return Ok(false) };
+        let preamble = file.preamble();
+        Ok(!preamble.is_relay && preamble.is_level_with(&self.bookmark) || self.is_overlapped_by(&file, &preamble))
     }
 
     /// The new bytes include the start of the open transaction.

@@ -6,10 +6,12 @@ use rayon::ThreadPool;
 use rustc_hash::FxHashSet;
 
 use super::inflater::Inflater;
+use super::leap::{Leap, Leaps};
 use super::options::ReaderOptions;
 use super::transaction::{ScannedTransaction, Server};
 use crate::binlog::format::{Flavour, FormatDescription};
 use crate::binlog::position::{Anchor, BinlogName, Bookmark, Coordinates, Extent, GtidSet, Position};
+use crate::input::source::index::Index;
 use crate::input::source::{Listing, PageCursor, Segment, SegmentRange, Source};
 
 /// What the reader has met.
@@ -59,6 +61,8 @@ pub(super) struct OpenFile {
     pub is_abandoned: bool,
     /// What the source found wrong where the bytes end.
     pub source_damage: Option<String>,
+    /// Set if the file is passed over by its index.
+    pub leap: Option<Leap>,
 }
 
 impl OpenFile {
@@ -79,6 +83,9 @@ pub struct LogReader<'a> {
     pub(super) reported_maps: Option<FxHashSet<u64>>,
     /// The file to start with when there is no position.
     pub(super) first_index: usize,
+    pub(super) leaps: Leaps,
+    /// The index of the next file, where that has been asked for ahead.
+    pub(super) next_index: Option<(usize, Option<Index>)>,
     pub(super) file: Option<OpenFile>,
     /// Where the next event starts.
     pub(super) offset: u64,
@@ -107,6 +114,8 @@ impl<'a> LogReader<'a> {
             boundary: Boundary::default(),
             reported_maps: None,
             first_index: 0,
+            leaps: Leaps::default(),
+            next_index: None,
             file: None,
             offset: 0,
             has_closing_event: false,
@@ -121,6 +130,24 @@ impl<'a> LogReader<'a> {
     /// Starts at this file of the listing if the bookmark has no position.
     pub fn starting_with(self, first_index: usize) -> Self {
         Self { first_index, ..self }
+    }
+
+    pub fn leaping(self, leaps: Leaps) -> Self {
+        Self { leaps, ..self }
+    }
+
+    pub fn note_start_reached(&mut self) {
+        self.leaps.start = None;
+    }
+
+    /// Where the next event starts.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Whether the open file's Rotate or Stop event has been passed.
+    pub fn has_passed_closing_event(&self) -> bool {
+        self.has_closing_event
     }
 
     /// Has transactions report the table maps that are new since the last DDL.

@@ -10,15 +10,18 @@ mod failover;
 mod file_end;
 mod files;
 mod inflater;
+mod leap;
 mod log_reader;
 mod options;
 mod payload;
 mod resume;
 mod successor;
+mod survey;
 mod transaction;
 pub mod transaction_events;
 
 pub use event_cursor::EventCursor;
+pub use leap::{Leaps, WantedRows};
 pub use log_reader::{Boundary, Encounter, FileStart, LogReader};
 pub use options::ReaderOptions;
 pub use successor::find_successor;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::file_end::{FirstTransaction, Preamble, Predecessor};
-use super::log_reader::{Arrival, LogReader};
+use super::log_reader::{Arrival, LogReader, OpenFile};
 use super::transaction::ScannedTransaction;
 use crate::base::error::{Remedy, Result};
 use crate::binlog::format::FIRST_EVENT;
@@ -44,8 +44,8 @@ impl LogReader<'_> {
                 Continuity::Undecided => return Ok(Arrival::AtEndOfLog),
                 Continuity::Unproved => {}
             }
-        } else if saved_index.is_none()
-            && let Some(next) = logs.iter().position(is_later)
+        } else if let Some(next) = logs.iter().position(is_later)
+            && saved_index.map_or(Ok(true), |index| self.is_short_copy(index, &saved))?
         {
             return self.open_after_purge(next, &saved);
         }
@@ -74,6 +74,16 @@ impl LogReader<'_> {
         self.pages = PageCursor::starting_at(anchor.offset);
         self.file = Some(file);
         Ok(true)
+    }
+
+    /// An archive can have less of a purged file than was read from the server.
+    fn is_short_copy(&mut self, index: usize, saved: &Position) -> Result<bool> {
+        if !self.listing.is_partial {
+            return Ok(false);
+        }
+        let file = self.fetch(index, saved.anchor.offset, saved.offset)?;
+        let is_short = |file: OpenFile| file.identity == saved.identity && file.segment.end < saved.offset;
+        Ok(file.is_some_and(is_short))
     }
 
     fn preamble_of(&mut self, index: usize) -> Result<Option<Preamble>> {

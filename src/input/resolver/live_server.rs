@@ -169,7 +169,8 @@ impl LiveServer {
         let until = Bound::Offset(log.clone(), *offset);
         // Files that were picked by hand have their successors beside them, and the server has the latest of all.
         let location = Location::Server(self.settings.clone());
-        let from_server = SourceSettings { location, shared: None, ..self.source.clone() };
+        let from_server =
+            SourceSettings { location, archive: None, history: None, shared: None, ..self.source.clone() };
         for source in [self.source.whole_series(), from_server] {
             if lookahead.advance(&source, &self.options, Some(&until), |_, _| {})? {
                 return Ok(true);

@@ -5,7 +5,9 @@ use crate::base::error::{Cause, Error, ErrorKind, Result};
 use crate::binlog::position::{Bookmark, Bound, Coordinates, Position, Side};
 use crate::input::options::ReadOptions;
 use crate::input::reader::transaction_events::each_ddl;
-use crate::input::reader::{Boundary, Encounter, FileStart, LogReader, Outcome, ReaderOptions, ScannedTransaction};
+use crate::input::reader::{
+    Boundary, Encounter, FileStart, Leaps, LogReader, Outcome, ReaderOptions, ScannedTransaction, WantedRows,
+};
 use crate::input::source::SourceSettings;
 use crate::schema::Context;
 use crate::schema::sql::ddl::Ddl;
@@ -72,7 +74,11 @@ impl Lookahead {
         let strict = ReaderOptions { resumes_by_gtid: false, hand_picked: false, ..options.reader.clone() };
         let mut source = settings.open();
         let listing = source.list(self.bookmark.log())?;
-        let mut reader = LogReader::new(&mut *source, &listing, &strict, self.bookmark.clone());
+        let mut reader = LogReader::new(&mut *source, &listing, &strict, self.bookmark.clone()).leaping(Leaps {
+            until: until.cloned(),
+            rows: WantedRows::None,
+            ..Leaps::default()
+        });
         let outcome = self.note_ddl(&mut reader, options, until, visit);
         self.bookmark = reader.bookmark().clone();
         outcome

@@ -10,7 +10,8 @@ use super::timeline::DatedRecord;
 use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::position::{BinlogName, Bookmark, Bound, Coordinates};
 use crate::input::options::{DumpTime, ReadOptions};
-use crate::input::source::{SourceSettings, archive};
+use crate::input::source::SourceSettings;
+use crate::input::storage::compression::decompressing;
 use crate::schema::dump::{Dump, DumpError};
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Action;
@@ -63,8 +64,7 @@ impl SchemaFile<'_> {
     }
 
     pub fn read(&self, name_case: NameCase) -> Result<Dump> {
-        let input =
-            File::open(self.path).and_then(archive::decompressing).map_err(|error| self.unusable(error.into()))?;
+        let input = File::open(self.path).and_then(decompressing).map_err(|error| self.unusable(error.into()))?;
         let database = self.options.policy.filter.only_database.as_deref();
         Dump::read(input, database, name_case, |_, _, _| {}).map_err(|problem| self.unusable(problem))
     }
@@ -93,8 +93,12 @@ impl SchemaFile<'_> {
             created: HashSet::new(),
         };
         let Some(time) = time else { return search.undated(&dump.schema) };
+        // Each history may have a log of the name that the dump gives.
+        let is_among_histories = self.source.history.is_some();
         let time = match (time, by_gtids) {
-            (DumpTime::At(Bound::Offset(log, _)), Some(gtids)) if search.starts_after(&log) => DumpTime::At(gtids),
+            (DumpTime::At(Bound::Offset(log, _)), Some(gtids)) if search.starts_after(&log) || is_among_histories => {
+                DumpTime::At(gtids)
+            }
             (time, _) => time,
         };
         if search.find(&time)? {

@@ -1,17 +1,9 @@
 //! How much of the log is still to be read.
 
-use std::cmp::Ordering;
-
 use super::contract::{Listing, Source};
+use super::sized_log::SizedLog;
 use crate::base::error::Result;
-use crate::binlog::position::{BinlogName, Position};
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct SizedLog {
-    pub log: BinlogName,
-    /// As it is stored, which is all that is known of an archive.
-    pub size: u64,
-}
+use crate::binlog::position::Position;
 
 /// The listed files from a position on.
 #[derive(Debug, Clone, Default)]
@@ -31,20 +23,5 @@ impl Backlog {
 
     pub fn bytes_past(&self, position: Option<&Position>) -> u64 {
         self.files.iter().map(|file| file.bytes_past(position)).sum()
-    }
-}
-
-impl SizedLog {
-    pub fn bytes_past(&self, position: Option<&Position>) -> u64 {
-        position.map_or(self.size, |position| self.bytes_past_offset(&position.log, position.offset))
-    }
-
-    pub fn bytes_past_offset(&self, log: &BinlogName, offset: u64) -> u64 {
-        match self.log.number.cmp(&log.number) {
-            _ if self.log.stem() != log.stem() => self.size,
-            Ordering::Less => 0,
-            Ordering::Equal => self.size.saturating_sub(offset),
-            Ordering::Greater => self.size,
-        }
     }
 }

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use super::Mapping;
+use super::index::Index;
+use super::sized_log::SizedLog;
 use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::position::{BinlogName, Bound, GtidSet};
+use crate::input::storage::Damage;
 
 pub const CHECK_START: Remedy = Remedy::new("Check START_FROM or --from");
 
@@ -12,10 +15,12 @@ pub const CHECK_START: Remedy = Remedy::new("Check START_FROM or --from");
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Listing {
     pub logs: Vec<BinlogName>,
-    /// How far the newest file went when it was listed; a pass reads no further. `u64::MAX` for an archive.
+    /// How far the newest file went when it was listed; a pass reads no further. `u64::MAX` if it is compressed.
     pub newest_size: u64,
     /// The last file of each other series that the server may have gone on in. Not all of them need be binlogs.
     pub others: Vec<BinlogName>,
+    /// The source may have older logs than these, or [other histories](Source::histories).
+    pub is_partial: bool,
 }
 
 impl Listing {
@@ -56,6 +61,28 @@ pub trait Source: Send {
     /// The bytes from `from`, which is 0 or the start of an event, to somewhere past `beyond` if the file has more.
     fn fetch(&mut self, log: &BinlogName, from: u64, beyond: u64) -> Result<Fetched>;
 
+    /// The log is likely to be read next, from its start.
+    fn prefetch(&mut self, _log: &BinlogName) {}
+
+    /// All of them, oldest first, after a listing that is partial.
+    fn histories(&mut self) -> Result<Vec<History>> {
+        Ok(Vec::new())
+    }
+
+    fn index(&mut self, _log: &BinlogName) -> Result<Option<Index>> {
+        Ok(None)
+    }
+
+    /// Whether the bytes come in clear, though the file is encrypted.
+    fn decrypts(&self, _log: &BinlogName) -> bool {
+        false
+    }
+
+    /// Whether every file comes with the flag that the server still has it open.
+    fn hides_closing(&self) -> bool {
+        false
+    }
+
     /// The start of a file that may be no binlog. It is empty if binferry is not allowed to read it.
     fn head(&mut self, log: &BinlogName) -> Result<Vec<u8>> {
         Ok(self.fetch(log, 0, 0)?.head)
@@ -84,12 +111,24 @@ pub trait Source: Send {
     fn release(&mut self) {}
 }
 
-/// Why a source has not all of a file's bytes.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Damage {
-    /// It may still be being written.
-    #[error("the archive is damaged: it is cut short")]
-    CutShort,
-    #[error("{0}")]
-    Other(String),
+/// Tells one history of a source from its others.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct HistoryId {
+    /// Histories of one era are those of servers that replicate each other. One of a later era has taken their place.
+    pub era: u32,
+    pub server_id: u32,
+    pub stem: String,
+}
+
+impl HistoryId {
+    /// The era of a live source of which its archive has nothing.
+    pub const UNARCHIVED: u32 = u32::MAX;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct History {
+    pub id: HistoryId,
+    pub newest: SizedLog,
+    /// A source beside the archive goes on with it.
+    pub is_live: bool,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::stored::StoredLog;
 use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::format::INNODB_REFUSAL;
 use crate::binlog::position::BinlogName;
@@ -19,13 +20,10 @@ pub fn is_innodb_log(file_name: &str) -> bool {
 
 pub struct Chosen {
     /// In the order of their numbers.
-    pub members: Vec<Member>,
+    pub members: Vec<StoredLog>,
     /// The last file of each other series that the server may have gone on in.
-    pub others: Vec<BinlogName>,
+    pub others: Vec<StoredLog>,
 }
-
-/// A log and the name of its file.
-pub type Member = (BinlogName, String);
 
 pub struct SeriesChoice<'a> {
     pub folder: &'a str,
@@ -33,26 +31,32 @@ pub struct SeriesChoice<'a> {
     pub saved: Option<&'a BinlogName>,
 }
 
+type BySeries = BTreeMap<String, Vec<StoredLog>>;
+
+fn by_series(logs: Vec<StoredLog>) -> BySeries {
+    let mut all = BySeries::new();
+    for stored in logs {
+        all.entry(stored.log.stem().to_owned()).or_default().push(stored);
+    }
+    all
+}
+
 impl SeriesChoice<'_> {
-    /// The series in order. Files are opened, by `is_binlog`, only if neither the setting nor the saved position
-    /// says which series it is.
-    pub fn among(&self, file_names: Vec<String>, is_binlog: impl FnMut(&str) -> Result<bool>) -> Result<Chosen> {
-        let innodb_log = file_names.iter().filter(|name| is_innodb_log(name)).max().cloned();
-        let mut all: BTreeMap<String, Vec<Member>> = BTreeMap::new();
-        for (log, file) in file_names.into_iter().filter_map(|file| Some((BinlogName::parse(&file)?, file))) {
-            all.entry(log.stem().to_owned()).or_default().push((log, file));
-        }
-        for members in all.values_mut() {
-            // While a file is being archived both are there, and the plain one, with the shorter name, is whole.
-            members.sort_by_key(|(log, file)| (log.number, !log.is_readable_as(file), file.len()));
-            members.dedup_by_key(|(log, _)| log.number);
-        }
+    /// For the logs of one folder. Files are opened, by `is_binlog`, only if neither the setting nor the saved position
+    /// says which series it is. `innodb_log` is the newest InnoDB-based log beside them.
+    pub fn among(
+        &self,
+        logs: Vec<StoredLog>,
+        innodb_log: Option<&String>,
+        is_binlog: impl FnMut(&StoredLog) -> Result<bool>,
+    ) -> Result<Chosen> {
+        let mut all = by_series(logs);
         let wanted = self.basename.or(self.saved.map(BinlogName::stem));
         if let Some(members) = wanted.and_then(|stem| all.remove(stem)) {
             // A base name that was given rules out the other series, but not a change of the kind of log.
-            let last_files = all.into_values().filter_map(|mut members| members.pop()).map(|(log, _)| log);
+            let last_files = all.into_values().filter_map(|mut members| members.pop());
             let mut others: Vec<_> = last_files.filter(|_| self.basename.is_none()).collect();
-            others.extend(innodb_log.map(|name| BinlogName { name, number: 0 }));
+            others.extend(innodb_log.map(|name| StoredLog::of_file(name)));
             return Ok(Chosen { members, others });
         }
         if let Some(name) = innodb_log {
@@ -61,16 +65,39 @@ impl SeriesChoice<'_> {
         Ok(Chosen { members: self.by_content(all, is_binlog)?, others: Vec::new() })
     }
 
+    /// For a tree of folders, in which several series are those of several servers. It keeps the order of the logs.
+    pub fn all_servers(
+        &self,
+        logs: &mut Vec<StoredLog>,
+        mut is_binlog: impl FnMut(&StoredLog) -> Result<bool>,
+    ) -> Result<()> {
+        let mut all = by_series(logs.clone());
+        let mut stems = Vec::new();
+        for (stem, members) in &all {
+            // A relay log repeats another server's changes under other positions.
+            let is_wanted = self.basename.map_or(all.len() == 1 || !stem.contains("relay"), |wanted| wanted == stem);
+            if is_wanted && (all.len() == 1 || has_binlogs_name(stem) || is_binlog(&members[0])?) {
+                stems.push(stem.clone());
+            }
+        }
+        if stems.is_empty() {
+            all.retain(|stem, _| Some(stem.as_str()) != self.basename);
+            stems.extend(self.by_content(all, is_binlog)?.first().map(|stored| stored.log.stem().to_owned()));
+        }
+        logs.retain(|stored| stems.iter().any(|stem| stem == stored.log.stem()));
+        Ok(())
+    }
+
     fn by_content(
         &self,
-        all: BTreeMap<String, Vec<Member>>,
-        mut is_binlog: impl FnMut(&str) -> Result<bool>,
-    ) -> Result<Vec<Member>> {
+        all: BySeries,
+        mut is_binlog: impl FnMut(&StoredLog) -> Result<bool>,
+    ) -> Result<Vec<StoredLog>> {
         let folder = self.folder;
         let mut found = Vec::new();
         let mut unreadable = None;
         for (stem, members) in &all {
-            match members.iter().take(3).map(|(_, file)| is_binlog(file)).find(|answer| !matches!(answer, Ok(false))) {
+            match members.iter().take(3).map(&mut is_binlog).find(|answer| !matches!(answer, Ok(false))) {
                 Some(Err(error)) if unreadable.is_none() || stem.contains("bin") => unreadable = Some(error),
                 Some(Ok(_)) => found.push(stem.as_str()),
                 _ => {}
@@ -79,11 +106,7 @@ impl SeriesChoice<'_> {
         match (self.basename, found.as_slice(), unreadable) {
             (_, [], Some(error)) => Err(error),
             // A file with a binlog's name and no magic number is to be refused by name, not overlooked.
-            (None, [], None) => Ok(all
-                .into_iter()
-                .find(|(stem, _)| stem.ends_with("bin") || stem.ends_with("binlog"))
-                .unwrap_or_default()
-                .1),
+            (None, [], None) => Ok(all.into_iter().find(|(stem, _)| has_binlogs_name(stem)).unwrap_or_default().1),
             (Some(_), [], None) => Ok(Vec::new()),
             (None, [only], _) => Ok(all[*only].clone()),
             (None, several, _) => {
@@ -99,4 +122,8 @@ impl SeriesChoice<'_> {
             }
         }
     }
+}
+
+fn has_binlogs_name(stem: &str) -> bool {
+    stem.ends_with("bin") || stem.ends_with("binlog")
 }

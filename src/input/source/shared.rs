@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::contract::{Fetched, Listing, ServerGtids, Source};
+use super::contract::{Fetched, History, Listing, ServerGtids, Source};
+use super::index::Index;
 use super::mapping::Mapping;
 use super::spool::SpoolSettings;
 use crate::base::error::Result;
@@ -161,6 +162,21 @@ impl Source for SharedSource {
             shared.keep(log, &fetched);
         }
         Ok(fetched)
+    }
+
+    fn prefetch(&mut self, log: &BinlogName) {
+        let mut shared = self.lock();
+        if shared.find(log, 0, 0).is_none() {
+            shared.source.prefetch(log);
+        }
+    }
+
+    fn histories(&mut self) -> Result<Vec<History>> {
+        self.lock().source.histories()
+    }
+
+    fn index(&mut self, log: &BinlogName) -> Result<Option<Index>> {
+        self.lock().source.index(log)
     }
 
     fn head(&mut self, log: &BinlogName) -> Result<Vec<u8>> {

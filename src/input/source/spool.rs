@@ -10,9 +10,10 @@ use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
-use super::{Damage, Fetched, FileHeader, Mapping};
+use super::{Fetched, FileHeader, Mapping};
 use crate::base::error::{Error, ErrorKind, Remedy, Result};
 use crate::binlog::position::BinlogName;
+use crate::input::storage::Damage;
 
 const MAKE_ROOM_FOR_FETCHING: Remedy = Remedy::new("Make room there, or lower SPOOL_MAX_BYTES");
 
@@ -25,11 +26,18 @@ pub struct SpoolSettings {
     pub fetch_bytes: u64,
     /// For all fetches together.
     pub most_bytes: u64,
+    /// What one compressed file may unpack to.
+    pub most_unpacked_bytes: u64,
 }
 
 impl Default for SpoolSettings {
     fn default() -> Self {
-        Self { folder: std::env::temp_dir(), fetch_bytes: 16 << 20, most_bytes: 256 << 20 }
+        Self {
+            folder: std::env::temp_dir(),
+            fetch_bytes: 16 << 20,
+            most_bytes: 256 << 20,
+            most_unpacked_bytes: 64 << 30,
+        }
     }
 }
 
@@ -142,6 +150,11 @@ impl Spool {
 impl SpoolFile {
     pub fn is_empty(&self) -> bool {
         self.end == self.base
+    }
+
+    pub fn discard(&mut self) {
+        (self.end, self.file) = (self.base, None);
+        self.buffer.clear();
     }
 
     /// Whether a file that starts so is the one that these bytes came from: its first event has the same time and server.

@@ -5,7 +5,6 @@ mod contract;
 mod file;
 mod fingerprint;
 mod http;
-mod http_client;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kinesis;

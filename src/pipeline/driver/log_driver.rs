@@ -1,13 +1,16 @@
 //! One source with its schema resolver: what the poller, the commands and the library all read a log through.
 
+use std::borrow::Cow;
+
+use super::histories::Histories;
 use super::start::Start;
 use crate::base::error::{Cause, Error, Result};
-use crate::binlog::position::{BinlogName, Bound, Position};
+use crate::binlog::position::{BinlogName, Bookmark, Bound, Position};
 use crate::input::options::ReadOptions;
 use crate::input::reader::find_successor;
 use crate::input::resolver::SchemaResolver;
 use crate::input::source::server::Catalog;
-use crate::input::source::{Listing, Source, SourceSettings};
+use crate::input::source::{Birth, History, HistoryId, Listing, Source, SourceSettings};
 use crate::pipeline::load::Log;
 use crate::pipeline::scan::{self, Chunk, ChunkSizer, EmitScanItem, ScanEnd, ScanItem, ScanRequest};
 use crate::schema::sql::TableName;
@@ -17,6 +20,17 @@ pub struct Driver {
     source: Box<dyn Source>,
     resolver: SchemaResolver,
     options: ReadOptions,
+    histories: Histories,
+    /// `None` until the source has shown that it has several.
+    history: Option<History>,
+    /// The position is known to be in the history that is open, or to lead into it.
+    is_located: bool,
+    /// That was found out for the listing that is being read.
+    was_just_located: bool,
+    /// The end of the former history, until the position is in this one.
+    handover: Option<Handover>,
+    /// The end is an offset in a later history.
+    ends_later: bool,
     /// Where reading starts while it has no position.
     start: Option<Start>,
     until: Option<Bound>,
@@ -26,6 +40,13 @@ pub struct Driver {
     last_refresh: Option<Refresh>,
     /// A start at the end needs no older file.
     may_skip_old_files: bool,
+    is_following: bool,
+}
+
+struct Handover {
+    position: Position,
+    /// The histories are those of two servers, so GTIDs show where to go on.
+    is_by_gtid: bool,
 }
 
 /// A table whose definition was asked for again, and where reading stood then.
@@ -43,12 +64,19 @@ impl Driver {
             source,
             resolver: SchemaResolver::new(options, &for_lookahead),
             options: options.clone(),
+            histories: Histories::new(settings, &options.reader),
+            history: None,
+            is_located: false,
+            was_just_located: false,
+            handover: None,
+            ends_later: false,
             start,
             until: None,
             stops_at_start: false,
             successor: None,
             last_refresh: None,
             may_skip_old_files: false,
+            is_following: false,
         }
     }
 
@@ -71,7 +99,62 @@ impl Driver {
         if let (None, Some(Start::Latest), Some(server)) = (position, &self.start, &self.options.schema.server) {
             self.may_skip_old_files = Catalog::with(server, Catalog::prepared_xa)?.is_none_or(|xids| xids.is_empty());
         }
-        self.source.list(self.successor.as_ref().or(position.map(|position| &position.log)))
+        let saved = self.successor.clone().or(position.map(|position| position.log.clone()));
+        let listing = self.source.list(saved.as_ref())?;
+        self.handover.take_if(|handover| Some(&handover.position) != position);
+        let is_lost = saved.as_ref().is_some_and(|saved| !listing.logs.contains(saved));
+        self.was_just_located = self.handover.is_some() || !self.is_located || is_lost;
+        if !listing.is_partial || self.handover.is_some() || !self.was_just_located {
+            return Ok(listing);
+        }
+        let has_moved = self.locate(&listing, position)?;
+        self.is_located = true;
+        if has_moved { self.source.list(saved.as_ref()) } else { Ok(listing) }
+    }
+
+    /// Returns whether it has opened another history.
+    fn locate(&mut self, listing: &Listing, position: Option<&Position>) -> Result<bool> {
+        let is_live = self.histories.has_live_source() && self.history.as_ref().is_none_or(|history| history.is_live);
+        if let Some(position) = position
+            && is_live
+            && self.histories.is_in(&mut *self.source, listing, position)?
+        {
+            return Ok(false);
+        }
+        let all = self.histories.in_order(&mut *self.source, self.history.as_ref())?;
+        let chosen = match position {
+            _ if all.len() < 2 && self.history.is_none() || all.is_empty() => return Ok(false),
+            Some(position) => self.histories.of_position(&all, position)?.unwrap_or(all.len() - 1),
+            None => self.histories.first_for(&all, self.start.as_ref())?,
+        };
+        self.enter(&all, chosen).map(|()| true)
+    }
+
+    fn enter(&mut self, all: &[History], index: usize) -> Result<()> {
+        let end = self.until.as_ref().map(|until| self.histories.of_offset(all, until)).transpose()?.flatten();
+        self.ends_later = end.is_some_and(|end| end > index);
+        let (source, for_lookahead) = self.histories.settings_of(&all[index]).open_with_lookahead();
+        let mut options = self.options.clone();
+        // The server's definitions are dated by its own logs, which say nothing about those of another history.
+        options.schema.server.take_if(|_| index + 1 < all.len());
+        self.resolver = SchemaResolver::new(&options, &for_lookahead);
+        self.source = source;
+        self.history = Some(all[index].clone());
+        if self.is_following {
+            self.source.follow();
+        }
+        Ok(())
+    }
+
+    /// More passes will come.
+    pub fn follow(&mut self) {
+        self.is_following = true;
+        self.source.follow();
+    }
+
+    /// Whether the scan may have gone from one history to another.
+    pub fn has_histories(&self) -> bool {
+        self.history.is_some()
     }
 
     /// Scans the listed files from a resume point to their end.
@@ -81,7 +164,7 @@ impl Driver {
         mut from: ResumePoint,
         sizer: &ChunkSizer,
         emit: EmitScanItem,
-    ) -> Result<()> {
+    ) -> Result<ScanEnd> {
         let mut first_index = 0;
         if from.position().is_none() {
             let start = self.start.as_ref().unwrap_or(&Start::Earliest);
@@ -94,17 +177,54 @@ impl Driver {
             listing,
             from,
             first_index,
-            until: self.until.as_ref(),
+            until: self.until.as_ref().filter(|_| !self.ends_later),
             stops_at_start: self.stops_at_start,
             sizer,
         };
-        scan::scan(&mut *self.source, &mut self.resolver, &self.options, request, emit).map(drop)
+        let mut options = Cow::Borrowed(&self.options);
+        if self.handover.as_ref().is_some_and(|handover| handover.is_by_gtid) {
+            options.to_mut().reader.resumes_by_gtid = true;
+        }
+        match scan::scan(&mut *self.source, &mut self.resolver, &options, request, emit) {
+            // The source may have begun another history since the last pass, and the archive have the rest of this one.
+            Err(error) if *error.cause() == Cause::UnreadableLog && listing.is_partial && !self.was_just_located => {
+                self.is_located = false;
+                Err(Error::unavailable(format!("{}; looking for it among the other logs", error.message())))
+            }
+            outcome => outcome,
+        }
     }
 
-    /// Call this once the listing has been read to its end. Returns whether the server has gone on under another base
-    /// name, which the next listing then has.
-    pub fn find_successor(&mut self, listing: &Listing, position: Option<&Position>) -> Result<bool> {
-        let Some(position) = position else { return Ok(false) };
+    /// Scans to the end of the log, through every history and series that follows. Returns the last listing.
+    /// `reached` follows the items that `emit` has accepted, so it is right after a failure too.
+    pub fn scan_all(
+        &mut self,
+        mut listing: Listing,
+        reached: &mut ResumePoint,
+        sizer: &ChunkSizer,
+        emit: EmitScanItem,
+    ) -> Result<Listing> {
+        loop {
+            let end = self.scan(&listing, reached.clone(), sizer, &mut |item: ScanItem| {
+                let point = item.resume_point.clone();
+                emit(item)?;
+                point.into_iter().for_each(|point| *reached = point);
+                Ok(())
+            })?;
+            if end == ScanEnd::AtBound || !self.find_successor(&listing, &reached.progress.bookmark)? {
+                return Ok(listing);
+            }
+            listing = self.list(reached.position())?;
+        }
+    }
+
+    /// Call this once the listing has been read to its end. Returns whether the log goes on in another history, or
+    /// under another base name, which the next listing then has.
+    pub fn find_successor(&mut self, listing: &Listing, read: &Bookmark) -> Result<bool> {
+        let Some(position) = &read.position else { return Ok(false) };
+        if self.find_next_history(listing, read, position)? {
+            return Ok(true);
+        }
         // A series can be listed before its first event is written.
         if self.successor.as_ref().is_some_and(|log| log.stem() != position.log.stem()) {
             return Ok(false);
@@ -112,6 +232,31 @@ impl Driver {
         self.successor = None;
         self.successor = find_successor(&mut *self.source, listing)?;
         Ok(self.successor.is_some())
+    }
+
+    fn find_next_history(&mut self, listing: &Listing, read: &Bookmark, position: &Position) -> Result<bool> {
+        let is_entering = self.handover.as_ref().is_some_and(|handover| handover.position == *position);
+        let Some(present) = self.history.clone().filter(|present| !present.is_live && !is_entering) else {
+            return Ok(false);
+        };
+        let all = self.histories.in_order(&mut *self.source, Some(&present))?;
+        let Some(index) = all.iter().position(|history| history.id == present.id) else { return Ok(false) };
+        // An archive that was behind may have caught up with the source.
+        if all[index].is_live {
+            return self.enter(&all, index).map(|()| true);
+        }
+        // It may have grown since the listing.
+        if listing.logs.last() != Some(&all[index].newest.log)
+            || self.source.size(&all[index].newest.log)? != all[index].newest.size
+        {
+            return Ok(true);
+        }
+        let Some(next) = self.histories.after(&all, index, read)? else { return Ok(false) };
+        let writer = Birth::of(&self.source.head(&position.log)?).unwrap_or_default().server_id;
+        let is_by_gtid = all[next].id.era != HistoryId::UNARCHIVED && all[next].id.server_id != writer;
+        self.enter(&all, next)?;
+        self.handover = Some(Handover { position: position.clone(), is_by_gtid });
+        Ok(true)
     }
 
     /// Gives the error back, unless it is of a stale definition that the server has not just been asked about. The next
@@ -138,18 +283,9 @@ impl Driver {
         let sizer = ChunkSizer::single_threaded();
         loop {
             let listing = self.list(reached.position())?;
-            let from = reached.clone();
-            let outcome = self.scan(&listing, from, &sizer, &mut |item: ScanItem| {
-                take(item.chunk.as_ref())?;
-                if let Some(point) = item.resume_point {
-                    *reached = point;
-                }
-                Ok(())
-            });
-            if let Err(error) = outcome {
-                self.refresh_definition(error, reached.position())?;
-            } else if !self.find_successor(&listing, reached.position())? {
-                return Ok(());
+            match self.scan_all(listing, reached, &sizer, &mut |item: ScanItem| take(item.chunk.as_ref())) {
+                Ok(_) => return Ok(()),
+                Err(error) => self.refresh_definition(error, reached.position())?,
             }
         }
     }

@@ -30,6 +30,11 @@ pub struct Remainder {
 }
 
 impl Remainder {
+    /// Whether coordinates may be those of several histories.
+    pub fn has_histories(&self) -> bool {
+        self.driver.has_histories()
+    }
+
     /// As [`LogRange::emit_to`]. Of the options, only those for decoding count.
     pub fn emit_to<E: Emitter>(
         mut self,
@@ -39,7 +44,8 @@ impl Remainder {
     ) -> Result<()> {
         self.from.progress.start = None;
         let sizer = ChunkSizer::single_threaded();
-        self.driver.until(None).scan(&self.listing, self.from, &sizer, &mut decoding(options, emitter, inspect))
+        let mut emit = decoding(options, emitter, inspect);
+        self.driver.until(None).scan_all(self.listing, &mut self.from, &sizer, &mut emit).map(drop)
     }
 }
 
@@ -59,12 +65,25 @@ fn decoding<E: Emitter>(
 }
 
 impl LogRange {
-    /// Lists one of the sources, which must have binlogs and the file to start in.
-    pub fn list(&self, settings: &SourceSettings, source: &mut dyn Source) -> Result<Listing> {
-        let listing = source.list(None)?;
-        settings.require_logs(&listing)?;
-        listing.require_start(self.from.as_ref())?;
-        Ok(listing)
+    /// Opens and lists each history of each source, for a reader of events. An offset to start at must be in one.
+    pub fn each_series(&self) -> Result<Vec<(Box<dyn Source>, Listing)>> {
+        let mut all = Vec::new();
+        for settings in &self.sources {
+            let mut series = Vec::new();
+            for history in settings.each_history()? {
+                let mut source = history.open();
+                let listing = source.list(None)?;
+                settings.require_logs(&listing)?;
+                series.push((source, listing));
+            }
+            let has_start = |(_, listing): &(_, Listing)| listing.require_start(self.from.as_ref()).is_ok();
+            if matches!(self.from, Some(Bound::Offset(..))) {
+                series.drain(..series.iter().rposition(has_start).unwrap_or(series.len() - 1));
+                series[0].1.require_start(self.from.as_ref())?;
+            }
+            all.extend(series);
+        }
+        Ok(all)
     }
 
     /// Scans each source in turn, each with a schema of its own. Returns what follows the range in the last.
@@ -79,15 +98,13 @@ impl LogRange {
             let options = self.options_for(settings, options);
             overlap.begin_source(settings.describe());
             let mut driver = Driver::new(settings, &options, self.from.clone().map(Start::At)).until(self.to.clone());
-            let listing = self.list(settings, driver.source())?;
+            let listing = driver.list(None)?;
+            settings.require_logs(&listing)?;
             let mut reached = start.clone();
-            driver.scan(&listing, reached.clone(), sizer, &mut |item: ScanItem| {
+            let listing = driver.scan_all(listing, &mut reached, sizer, &mut |item: ScanItem| {
                 has_chunks |= item.chunk.is_some();
                 if self.sources.len() > 1 {
                     overlap.see(&item)?;
-                }
-                if let Some(point) = &item.resume_point {
-                    reached.clone_from(point);
                 }
                 emit(item)
             })?;
@@ -114,7 +131,7 @@ impl LogRange {
         let options = self.options_for(first, options);
         let check = RuleCheck::new(&options, start);
         for settings in &self.sources {
-            self.list(settings, &mut *settings.open())?;
+            settings.require_logs(&settings.open().list(None)?)?;
             check.see_log(settings, start, None)?;
         }
         check.conclude(start)

@@ -114,7 +114,7 @@ impl<'a> RuleCheck<'a> {
         let mut from = point.clone();
         from.progress.loads.dump = None;
         let listing = driver.list(from.position())?;
-        let outcome = driver.scan(&listing, from, &ChunkSizer::single_threaded(), &mut |item: ScanItem| {
+        let outcome = driver.scan_all(listing, &mut from, &ChunkSizer::single_threaded(), &mut |item: ScanItem| {
             if let Some(chunk) = &item.chunk {
                 decoder.run(chunk, &mut &*self)?;
                 chunk.release_pages();
@@ -131,7 +131,7 @@ impl<'a> RuleCheck<'a> {
         match outcome {
             Err(error) if error.kind() == ErrorKind::Stopped && self.is_done() => Ok(()),
             Err(error) if *error.cause() != Cause::Other => self.see_other_sources(source),
-            outcome => outcome.and_then(|()| self.see_other_sources(source)),
+            outcome => outcome.and_then(|_| self.see_other_sources(source)),
         }
     }
 

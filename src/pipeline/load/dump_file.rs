@@ -9,7 +9,7 @@ use super::dump_survey::{Flaw, MAKE_SNAPSHOT_FILE, Share, Survey};
 use crate::base::error::{Error, Result};
 use crate::binlog::position::{Bookmark, Bound};
 use crate::input::options::ReadOptions;
-use crate::input::source::archive;
+use crate::input::storage::compression::decompressing;
 use crate::schema::dump::{Dump, DumpError, DumpPlace};
 use crate::schema::sql::TableName;
 use crate::schema::{NameCase, Schema};
@@ -77,7 +77,7 @@ impl DumpFile {
 }
 
 pub(super) fn open(path: &Path) -> Result<Box<dyn BufRead>> {
-    File::open(path).and_then(archive::decompressing).map_err(|error| unreadable(path, &error))
+    File::open(path).and_then(decompressing).map_err(|error| unreadable(path, &error))
 }
 
 pub(super) fn unusable(path: &Path, problem: impl std::fmt::Display) -> Error {

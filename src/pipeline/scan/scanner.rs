@@ -57,6 +57,7 @@ pub fn scan(
     }
     let reader = LogReader::new(source, request.listing, &options.reader, bookmark)
         .starting_with(request.first_index)
+        .leaping(options.leaps(progress.start.as_ref(), request.until))
         .helped_by(request.sizer.threads.clone())
         .reporting_new_maps(resolver.has_server());
     let mut scanner = Scanner {
@@ -134,7 +135,8 @@ impl Scanner<'_> {
                 Encounter::Transaction => {
                     self.resolver.recall(&mut self.history, self.reader.bookmark())?;
                     let side = self.until.map_or(Side::Within, |until| until.as_end(self.reader.extent(&scanned)));
-                    if side == Side::Past {
+                    // A position that is saved must not pass a change that a later run owes.
+                    if side == Side::Past || side == Side::Outside && self.options.policy.requires_certainty {
                         return Ok(ScanEnd::AtBound);
                     }
                     if self.stops_at_start && self.has_started(&scanned) {
@@ -179,6 +181,7 @@ impl Scanner<'_> {
             // An offset means nothing in another history.
             if matches!(self.progress.start, Some(Bound::Offset(..))) {
                 self.progress.start = None;
+                self.reader.note_start_reached();
             }
         }
         self.resolve_schema()?;
@@ -244,6 +247,7 @@ impl Scanner<'_> {
         let side = start.as_start(self.reader.extent(scanned));
         if side == StartSide::AfterForGood {
             self.progress.start = None;
+            self.reader.note_start_reached();
         }
         side != StartSide::Before
     }

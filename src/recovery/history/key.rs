@@ -67,12 +67,17 @@ impl WantedKey {
 }
 
 impl KeyPart {
+    /// For a value that any column may have.
+    pub fn of_value(value: &str) -> Self {
+        Self { column: String::new(), value: value.to_owned() }
+    }
+
     fn unquoted(&self) -> Option<&str> {
         ['\'', '"'].into_iter().find_map(|quote| self.value.strip_prefix(quote)?.strip_suffix(quote))
     }
 
     /// The value as [`comparable`] gives one of this column; `None` for NULL.
-    fn as_stored(&self, codec: &Codec) -> Option<Vec<u8>> {
+    pub fn as_stored(&self, codec: &Codec) -> Option<Vec<u8>> {
         if self.value == "NULL" {
             return None;
         }
@@ -127,7 +132,7 @@ impl KeyReader {
 
 /// Gives `take` the value in one spelling.
 #[inline]
-fn comparable<T>(value: Value, take: impl FnOnce(Option<&[u8]>) -> T) -> T {
+pub fn comparable<T>(value: Value, take: impl FnOnce(Option<&[u8]>) -> T) -> T {
     match value {
         Value::Signed(number) => take(Some(itoa::Buffer::new().format(number).as_bytes())),
         Value::Unsigned(number) => take(Some(itoa::Buffer::new().format(number).as_bytes())),

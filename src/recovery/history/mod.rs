@@ -2,7 +2,7 @@
 
 mod entry;
 mod finder;
-mod key;
+pub mod key;
 mod moves;
 mod search;
 

@@ -38,6 +38,7 @@ pub fn search_history(
         ..Policy::default()
     });
 
+    options.leaps_over_filtered = true;
     let (mut finder, schema) = search(&options, &log_range, &wanted, Vec::new())?;
     require_table_and_key(&name, &wanted, &finder, &schema)?;
     let earlier_keys = finder.moves.earlier_keys()?;

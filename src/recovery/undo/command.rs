@@ -75,6 +75,7 @@ pub fn undo(mut options: ReadOptions, log_range: LogRange, choices: &UndoChoices
         return report_nothing_to_undo(&survey, &onlooker.cautions);
     };
     add_child_tables(&mut survey, &options);
+    survey.has_histories = remainder.has_histories();
     let keys = read_later_changes(remainder, &options, &mut survey, &mut onlooker)?;
     let mut conflicts = survey.touches.conflicts()?;
     conflicts.join_families(&survey.cascaded, survey.changes);
@@ -146,8 +147,10 @@ fn reverse(
     }
     let family = family(cascading_tables(survey), &survey.schema);
     let range = survey.cascading.clone().filter(|_| !family.is_empty());
-    if range.is_some() && log_range.sources.len() > 1 {
-        return Err(Error::usage("foreign keys cascade in this range, so its logs must be given as one source"));
+    if range.is_some() && (log_range.sources.len() > 1 || survey.has_histories) {
+        return Err(Error::usage(
+            "foreign keys cascade in this range, so its logs must be given as one source, and be those of one server",
+        ));
     }
     let consequences = range.map(|range| Consequences::find(family, range, log_range, options)).transpose()?;
     let mut reverser = Reverser {

@@ -33,6 +33,8 @@ pub struct Survey {
     pub cascading: Option<RangeInclusive<ChangeId>>,
     /// The changes that a foreign key made, and that the server has logged before their parent's.
     pub cascaded: ChangeSet,
+    /// The log is that of several histories, so ids do not order its changes.
+    pub has_histories: bool,
     transaction: Option<OpenTransaction>,
     scratch: Scratch,
 }
@@ -58,6 +60,7 @@ impl Survey {
     pub fn new() -> Result<Self> {
         Ok(Self {
             touches: Touches::new()?,
+            has_histories: false,
             tables: Tables::new(),
             schema: Arc::default(),
             covered: None,

@@ -2,6 +2,7 @@
 //!
 //! A command reads only the groups that it uses, so a setting that is wrong for another command does not stop it.
 
+mod archive;
 mod copy;
 mod destination;
 mod env_file;
@@ -18,8 +19,10 @@ mod resources;
 mod snapshot;
 mod source;
 mod state;
+mod storage;
 mod typos;
 
+pub use archive::{archive_to_inspect, archiver};
 pub use copy::{copy_config, is_copy};
 pub use destination::{destination, prints_messages};
 pub use inspection::{inspected_source, inspection_options};
@@ -32,5 +35,5 @@ pub use pipelines::{NamedPairs, read_pipelines};
 pub use poller::{PollerConfig, poller_options, schedule};
 pub use resources::Resources;
 pub use snapshot::bootstrap_settings;
-pub use source::{SourceChoice, source_settings};
+pub use source::{source_settings, sources_at};
 pub use state::{client_id, state_store};

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
+use super::archive::ArchiveSettings;
 use super::destination::DestinationChoice;
 use super::monitoring::{LogSettings, MonitorSettings};
 use super::options::{FilterSettings, ReaderSettings, SchemaSettings};
 use super::output::{FormatChoice, WorkerSettings};
 use super::poller::ScheduleSettings;
 use super::snapshot::BootstrapAddress;
-use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SchemaHost, SourceChoice, SshSettings};
+use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SchemaHost, SourceChoice};
 use super::state::StateSettings;
+use super::storage::SshSettings;
 use crate::base::settings::{AWS_PREFIX, KAFKA_PREFIX, Setting, settings_of};
 use crate::messages::delivery::DeliverySettings;
 use crate::messages::format::FORMATS;
@@ -32,6 +34,7 @@ static SECRETS: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
 
 fn declared() -> impl Iterator<Item = Setting> {
     let common = [
+        settings_of::<ArchiveSettings>(),
         settings_of::<BootstrapAddress>(),
         settings_of::<CopySettings>(),
         settings_of::<DatabaseAccess>(),

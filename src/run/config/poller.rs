@@ -83,6 +83,7 @@ pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
         source,
         start,
         interval: (!once).then_some(settings.execute_interval),
+        until: None,
         // The poller waits for ever. A single pass must end, so that the next one can start.
         retry: RetryPolicy { timeout: once.then_some(settings.retry_timeout), fixed_pause: None },
         is_monitored: false,

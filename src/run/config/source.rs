@@ -1,29 +1,27 @@
 //! The settings of the source, and of the database server.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
 use super::output::WorkerSettings;
+use super::storage::{self, DEFAULT_TIMEOUT};
 use crate::base::error::{Error, Result};
-use crate::base::settings::url::{parse_url, unescaped};
-use crate::base::settings::value::{
-    Choice, choice, duration, expand_home, number, path, secret, size, text, url_text, with,
-};
+use crate::base::settings::value::{Choice, choice, duration, number, path, secret, size, text, url_text};
 use crate::base::settings::{Pairs, Secret};
 use crate::input::source::server::{self, SslMode};
-use crate::input::source::{Location, SourceSettings, SpoolSettings, sftp};
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+use crate::input::source::{Location, Repository, SourceSettings, SpoolSettings};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct SourceChoice {
     #[serde(deserialize_with = "url_text")]
     binlog_source: String,
+    #[serde(deserialize_with = "url_text")]
+    binlog_archive: String,
     #[serde(deserialize_with = "text")]
-    pub binlog_basename: Option<String>,
+    binlog_basename: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -31,6 +29,8 @@ pub struct SourceChoice {
 pub struct FetchSettings {
     #[serde(deserialize_with = "size::<{ 64 << 10 }, _, _>")]
     spool_max_bytes: Option<usize>,
+    #[serde(deserialize_with = "size::<{ 64 << 10 }, _, _>")]
+    unpack_max_bytes: Option<usize>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,59 +90,45 @@ impl Choice for SslMode {
     ];
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct SshSettings {
-    #[serde(deserialize_with = "path")]
-    ssh_key_file: Option<PathBuf>,
-    #[serde(deserialize_with = "secret")]
-    ssh_key_passphrase: Option<Secret>,
-    #[serde(deserialize_with = "secret")]
-    ssh_password: Option<Secret>,
-    #[serde(deserialize_with = "path")]
-    ssh_known_hosts: Option<PathBuf>,
-    #[serde(deserialize_with = "fingerprint")]
-    ssh_host_fingerprint: Option<String>,
-    #[serde(deserialize_with = "duration")]
-    source_timeout: Option<Duration>,
-}
-
-fn fingerprint<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-    with(input, |text| {
-        if text.starts_with("SHA256:") {
-            Ok(text.to_owned())
-        } else {
-            Err("expected SHA256:... as `ssh-keygen -lf` prints it")
-        }
-    })
-}
-
 pub fn source_settings(pairs: &Pairs) -> Result<SourceSettings> {
+    const EXPECTED: &str =
+        "expected a folder, sftp://user@host:port/folder, s3://bucket/prefix, or `server` together with DATABASE_HOST";
     let choice: SourceChoice = pairs.parse()?;
-    Ok(SourceSettings {
-        location: location(&choice.binlog_source, pairs)?,
-        basename: choice.binlog_basename,
-        spool: spool(pairs)?,
-        shared: None,
-    })
+    let spool = spool(pairs)?;
+    let mut archive = archive(pairs)?;
+    let invalid = |problem: &str| pairs.invalid("BINLOG_SOURCE", problem);
+    let location = match (choice.binlog_source.as_str(), database(pairs)?) {
+        ("" | "server", Some(server)) => Location::Server(server),
+        ("", None) => Location::Stored(archive.take().ok_or_else(|| invalid(&format!("it is not set; {EXPECTED}")))?),
+        ("server", None) => return Err(invalid(EXPECTED)),
+        (text, _) => Location::Stored(storage::for_reading(text, &invalid, spool.most_unpacked_bytes, pairs)?),
+    };
+    archive.take_if(|_| choice.binlog_source == choice.binlog_archive);
+    Ok(SourceSettings { archive, basename: choice.binlog_basename, spool, ..SourceSettings::at(location) })
 }
 
-fn location(source: &str, pairs: &Pairs) -> Result<Location> {
-    const EXPECTED: &str = "expected a folder, sftp://user@host:port/folder, or `server` together with DATABASE_HOST";
-    match (source, database(pairs)?) {
-        ("" | "server", Some(server)) => Ok(Location::Server(server)),
-        ("", None) => Err(pairs.invalid("BINLOG_SOURCE", format!("it is not set; {EXPECTED}"))),
-        _ if source.starts_with("sftp://") => sftp(source, pairs).map(Location::Sftp),
-        _ if source == "server" || source.contains("://") || may_hold_password(source) => {
-            Err(pairs.invalid("BINLOG_SOURCE", EXPECTED))
-        }
-        _ => Ok(Location::Folder(expand_home(source))),
+/// `None` if none is set.
+pub fn archive(pairs: &Pairs) -> Result<Option<Repository>> {
+    let text = pairs.parse::<SourceChoice>()?.binlog_archive;
+    Some(text).filter(|text| !text.is_empty()).map(|text| storage::for_archive(&text, pairs)).transpose()
+}
+
+/// The sources that a command's paths and URLs name.
+pub fn sources_at(arguments: &[PathBuf], pairs: &Pairs) -> Result<Vec<SourceSettings>> {
+    let spool = spool(pairs)?;
+    let (urls, paths): (Vec<_>, Vec<_>) =
+        arguments.iter().cloned().partition(|path| path.to_string_lossy().contains("://") && !path.exists());
+    let mut locations = Vec::new();
+    for url in urls {
+        let invalid = |problem: &str| Error::usage(format!("a URL among the paths is wrong: {problem}"));
+        let repository = storage::for_reading(&url.to_string_lossy(), &invalid, spool.most_unpacked_bytes, pairs)?;
+        locations.push(Location::Stored(repository));
     }
-}
-
-/// A mistyped URL would otherwise pass for a folder, whose name is shown in errors.
-fn may_hold_password(source: &str) -> bool {
-    source.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) && !Path::new(source).is_dir()
+    locations.extend(Location::of_paths(&paths, &spool)?);
+    let basename = pairs.parse::<SourceChoice>()?.binlog_basename;
+    let source =
+        |location| SourceSettings { basename: basename.clone(), spool: spool.clone(), ..SourceSettings::at(location) };
+    Ok(locations.into_iter().map(source).collect())
 }
 
 fn spool(pairs: &Pairs) -> Result<SpoolSettings> {
@@ -150,9 +136,11 @@ fn spool(pairs: &Pairs) -> Result<SpoolSettings> {
     // Each chunk under way can hold a fetch of its own, beside the one that is running and one for looking ahead.
     // A fetch also repeats the unfinished transaction of the one before, so each counts twice.
     let shares = 2 * (pairs.parse::<WorkerSettings>()?.sizer().in_flight() + 4);
-    let most_bytes = pairs.parse::<FetchSettings>()?.spool_max_bytes.unwrap_or(256 << 20);
+    let (settings, usual) = (pairs.parse::<FetchSettings>()?, SpoolSettings::default());
+    let most_unpacked_bytes = settings.unpack_max_bytes.map_or(usual.most_unpacked_bytes, |bytes| bytes as u64);
+    let most_bytes = settings.spool_max_bytes.unwrap_or(256 << 20);
     let fetch_bytes = (most_bytes / shares).min(LARGEST_FETCH) as u64;
-    Ok(SpoolSettings { fetch_bytes, most_bytes: most_bytes as u64, ..SpoolSettings::default() })
+    Ok(SpoolSettings { fetch_bytes, most_bytes: most_bytes as u64, most_unpacked_bytes, ..usual })
 }
 
 /// `None` if no host is set.
@@ -197,36 +185,4 @@ fn bare_host(host: &str, prefix: &str) -> Result<String> {
         )));
     }
     Ok(host.trim_matches(['[', ']']).to_owned())
-}
-
-fn sftp(source: &str, pairs: &Pairs) -> Result<sftp::Settings> {
-    let url = parse_url(source).map_err(|problem| pairs.invalid("BINLOG_SOURCE", problem))?;
-    let Some(host) = url.host_str().filter(|_| !url.username().is_empty()) else {
-        return Err(pairs.invalid("BINLOG_SOURCE", "expected sftp://user@host:port/folder, with the user"));
-    };
-    let settings: SshSettings = pairs.parse()?;
-    if settings.ssh_key_file.as_ref().is_some_and(|path| std::fs::File::open(path).is_err()) {
-        return Err(
-            pairs.invalid("SSH_KEY_FILE", "it cannot be read; expected a private key that binferry's user may read")
-        );
-    }
-    let path = unescaped(url.path());
-    // A relative path starts in the user's home folder.
-    let folder = match path.strip_prefix("/~") {
-        Some(from_home) => format!(".{from_home}"),
-        None if path.is_empty() => ".".into(),
-        None => path,
-    };
-    Ok(sftp::Settings {
-        host: host.trim_matches(['[', ']']).to_owned(),
-        port: url.port().unwrap_or(22),
-        user: unescaped(url.username()),
-        folder,
-        key_file: settings.ssh_key_file,
-        passphrase: settings.ssh_key_passphrase,
-        password: settings.ssh_password.or(url.password().map(|password| Secret::new(unescaped(password)))),
-        known_hosts: settings.ssh_known_hosts,
-        fingerprint: settings.ssh_host_fingerprint,
-        timeout: settings.source_timeout.unwrap_or(DEFAULT_TIMEOUT),
-    })
 }

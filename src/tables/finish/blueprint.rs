@@ -64,6 +64,17 @@ fn columns(catalog: &mut Catalog, name: &TableName, shape: &Shape) -> Result<Vec
             Some(DefaultValue::Text(text)) if column.is_binary() || may_be_garbled(&text) => {
                 Some(exact_default(catalog, name, column)?.map_or(DefaultValue::Unknown, DefaultValue::Exact))
             }
+            // It is shown with six digits.
+            Some(DefaultValue::Text(text))
+                if column.data_type == DataType::Float && column.precision == 0 && text != "0" =>
+            {
+                let differs = |exact: &Vec<u8>| String::from_utf8_lossy(exact).parse::<f32>() != text.parse();
+                Some(
+                    exact_default(catalog, name, column)?
+                        .filter(differs)
+                        .map_or(DefaultValue::Text(text), DefaultValue::Exact),
+                )
+            }
             Some(DefaultValue::Expression(text)) if may_be_garbled(&text) => Some(DefaultValue::Unknown),
             default => default,
         };
@@ -82,6 +93,7 @@ fn exact_default(catalog: &mut Catalog, name: &TableName, column: &Column) -> Re
     let (table, own) = (name.quoted(), quote_identifier(&column.name));
     let value = match column.is_binary() {
         true => format!("DEFAULT(t.{own})"),
+        false if column.data_type == DataType::Float => format!("CAST(DEFAULT(t.{own}) * 1e0 AS CHAR)"),
         false => format!("CONVERT(DEFAULT(t.{own}) USING utf8mb4)"),
     };
     for rows in [

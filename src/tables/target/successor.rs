@@ -32,7 +32,7 @@ pub struct ColumnFacts {
 pub enum DefaultValue {
     /// As SELECT would print it.
     Text(String),
-    /// One that `SHOW CREATE TABLE` may have garbled: bytes, or text in UTF-8.
+    /// One that `SHOW CREATE TABLE` may have garbled: bytes, or else its text in UTF-8.
     Exact(Vec<u8>),
     Expression(String),
     /// The source does not show it whole.
@@ -80,6 +80,8 @@ pub(super) fn items_of(creation: &str) -> impl Iterator<Item = &str> {
     let lines = creation.lines().skip(1).take_while(|line| !line.starts_with(')'));
     lines.map(|line| line.trim().trim_end_matches(','))
 }
+
+pub(super) const ZERO_DATE: &str = "0000-00-00";
 
 /// The pattern of a name in its quotes.
 pub(super) const NAME: &str = "`(?:[^`]|``)+`";

@@ -176,6 +176,12 @@ impl Binferry {
         Process::start(self.command(&[]).stdout(append("out")).stderr(append("log")))
     }
 
+    /// Starts a command that goes on running. It appends to the file `log`.
+    pub fn start_command(&self, name: &str) -> Process {
+        let log = File::options().append(true).create(true).open(self.path("log")).unwrap();
+        Process::start(self.command(&[]).arg(name).stderr(log))
+    }
+
     #[track_caller]
     pub fn await_log(&self, phrase: &str) {
         wait_until(phrase, || self.text("log").contains(phrase) || self.assert_no_error());

@@ -1,5 +1,6 @@
 //! Real servers on free loopback ports, and the program under test.
 
+pub mod archive;
 pub mod binferry;
 pub mod consumer;
 pub mod copy;
@@ -13,6 +14,7 @@ pub mod postgres;
 pub mod proxy;
 pub mod rabbit;
 pub mod redis;
+pub mod seaweed;
 pub mod sshd;
 pub mod writer;
 

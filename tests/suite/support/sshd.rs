@@ -15,7 +15,16 @@ pub struct Sshd {
 }
 
 impl Sshd {
+    /// The account may only read.
     pub fn start() -> Self {
+        Self::start_with("-R")
+    }
+
+    pub fn start_writable() -> Self {
+        Self::start_with("")
+    }
+
+    fn start_with(options: &str) -> Self {
         let home = tempfile::tempdir().unwrap();
         let port = free_port();
         shell(
@@ -30,7 +39,7 @@ impl Sshd {
             [ "$(id -u)" != 0 ] || mkdir -p /run/sshd
             printf '%s\n' "ListenAddress 127.0.0.1:{port}" "HostKey $PWD/host_ed25519" "HostKey $PWD/host_ecdsa" "PidFile none" \
                 "AuthorizedKeysFile $PWD/key.pub" "StrictModes no" "UsePAM no" "PermitRootLogin yes" \
-                "Subsystem sftp internal-sftp" "ForceCommand internal-sftp -R" > config"#
+                "Subsystem sftp internal-sftp" "ForceCommand internal-sftp {options}" > config"#
             ),
         );
         let mut sshd = Self { process: None, port, home };

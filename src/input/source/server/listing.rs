@@ -3,10 +3,17 @@
 use super::connection::{Answer, Connection};
 use crate::base::error::{Error, Result};
 use crate::binlog::position::BinlogName;
-use crate::input::source::SizedLog;
+
+#[derive(Clone)]
+pub struct ListedLog {
+    pub log: BinlogName,
+    pub size: u64,
+    /// Only MySQL says so.
+    pub is_encrypted: bool,
+}
 
 /// Oldest first, each with the size of its events. An InnoDB-based log has no number, and gets 0.
-pub fn show_binary_logs(connection: &mut Connection) -> Result<Vec<SizedLog>> {
+pub fn show_binary_logs(connection: &mut Connection) -> Result<Vec<ListedLog>> {
     const NO_BINARY_LOGGING: u16 = 1381;
     let rows = match connection.ask("SHOW BINARY LOGS")? {
         Answer::Given(rows) => rows,
@@ -22,14 +29,15 @@ pub fn show_binary_logs(connection: &mut Connection) -> Result<Vec<SizedLog>> {
     rows.iter().map(|row| listed_log(row).ok_or_else(|| connection.broken("its list of logs is garbled"))).collect()
 }
 
-fn listed_log(row: &[String]) -> Option<SizedLog> {
+fn listed_log(row: &[String]) -> Option<ListedLog> {
     /// MySQL counts it in a file's size, but in no offset.
     const ENCRYPTION_HEADER_LEN: u64 = 512;
     let [name, size, rest @ ..] = row else { return None };
     let is_encrypted = rest.first().is_some_and(|encrypted| encrypted == "Yes");
-    Some(SizedLog {
+    Some(ListedLog {
         log: BinlogName::parse(name).unwrap_or_else(|| BinlogName { name: name.clone(), number: 0 }),
         size: size.parse::<u64>().ok()?.saturating_sub(if is_encrypted { ENCRYPTION_HEADER_LEN } else { 0 }),
+        is_encrypted,
     })
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connection;
 use super::dump::Dump;
-use super::listing::show_binary_logs;
+use super::listing::{ListedLog, show_binary_logs};
 use super::transfer::{Ending, LONGEST_DELAY, Transfer, Wanted};
 use super::{Settings, login};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -16,6 +16,7 @@ use crate::input::source::spool::{Spool, SpoolFile};
 use crate::input::source::{
     Fetched, Listing, Mapping, ServerGtids, Source, SpoolSettings, innodb_refusal, is_innodb_log,
 };
+use crate::input::storage::Damage;
 
 /// The next pass starts at the last event that was read, so this much of the log is kept for it.
 const KEPT_BYTES: u64 = 1 << 20;
@@ -25,7 +26,7 @@ pub struct ServerSource {
     spool: Spool,
     /// For listing. A dump uses up its connection.
     lister: Option<Connection>,
-    sizes: HashMap<String, u64>,
+    listed: HashMap<String, ListedLog>,
     newest: Option<BinlogName>,
     paused: Option<PausedDump>,
     is_following: bool,
@@ -46,7 +47,7 @@ impl ServerSource {
             settings,
             spool: Spool::new(spool),
             lister: None,
-            sizes: HashMap::new(),
+            listed: HashMap::new(),
             newest: None,
             paused: None,
             is_following: false,
@@ -54,7 +55,7 @@ impl ServerSource {
     }
 
     fn listed_size(&self, log: &BinlogName) -> u64 {
-        self.sizes.get(&log.name).copied().unwrap_or(0)
+        self.listed.get(&log.name).map_or(0, |listed| listed.size)
     }
 
     /// Runs `work` on the connection that is kept between passes, and gives it up if the work fails.
@@ -133,9 +134,7 @@ impl ServerSource {
         let can_go_on = matches!(ending, Ending::Enough | Ending::CaughtUp | Ending::FileEnded);
         let fetched = match ending {
             Ending::Enough => self.spool.finish(spooled, false, None)?,
-            Ending::Damage(damage) => {
-                self.spool.finish(spooled, true, Some(crate::input::source::Damage::Other(damage)))?
-            }
+            Ending::Damage(damage) => self.spool.finish(spooled, true, Some(Damage::Other(damage)))?,
             _ => self.spool.finish(spooled, true, None)?,
         };
         if can_go_on {
@@ -158,7 +157,7 @@ impl Source for ServerSource {
         }
         // Whatever broke this connection has broken the dump's too, or has brought another server.
         let listed = self.with_lister(show_binary_logs).inspect_err(|_| self.paused = None)?;
-        self.sizes = listed.iter().map(|listed| (listed.log.name.clone(), listed.size)).collect();
+        self.listed = listed.iter().map(|listed| (listed.log.name.clone(), listed.clone())).collect();
         self.newest = listed.last().map(|newest| newest.log.clone());
         let Some(newest) = listed.last() else { return Ok(Listing::default()) };
         // After a change of the base name, the index can hold both series.
@@ -172,6 +171,7 @@ impl Source for ServerSource {
             logs: series.iter().map(|listed| listed.log.clone()).collect(),
             newest_size: series.last().map_or(0, |listed| listed.size),
             others: (newest.log.stem() != stem).then(|| newest.log.clone()).into_iter().collect(),
+            is_partial: false,
         })
     }
 
@@ -194,6 +194,14 @@ impl Source for ServerSource {
             }
         }
         self.fetch_anew(log, from, &wanted)
+    }
+
+    fn decrypts(&self, log: &BinlogName) -> bool {
+        self.listed.get(&log.name).is_some_and(|listed| listed.is_encrypted)
+    }
+
+    fn hides_closing(&self) -> bool {
+        true
     }
 
     fn has_own_gtids(&mut self) -> Result<bool> {

@@ -8,11 +8,11 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
 use super::request::{Request, idempotency_key};
 use super::settings::{Method, Settings, Style};
 use crate::base::error::{Error, Result};
+use crate::base::http_client::new_client;
 use crate::base::net::reason;
 use crate::base::tls::Tls;
 use crate::base::tls_failure::TRUST_DESTINATION;
 use crate::messages::sink::SinkSettings;
-use crate::messages::sink::http_client::new_client;
 use crate::messages::sink::lanes::{Attempt, Distribution, Transport};
 use crate::pipeline::message::BatchSlice;
 

@@ -10,13 +10,13 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::aws;
 use super::record::{Record, USUAL_RECORD_BYTES};
+use crate::base::aws;
 use crate::base::error::{Error, Remedy, Result};
+use crate::base::http_client::new_client;
 use crate::base::net::reason;
 use crate::base::tls::Tls;
 use crate::base::tls_failure::classify_tls;
-use crate::messages::sink::http_client::new_client;
 
 const GIVE_AWS_REGION: Remedy = Remedy::new("Set AWS_REGION");
 const CHECK_AWS_CREDENTIALS: Remedy = Remedy::new(

@@ -1,16 +1,14 @@
 //! From a `kinesis://` URL to the sink.
 
-use std::collections::HashMap;
-
 use serde::Deserialize;
-use url::Url;
 
 use super::client::StreamAccess;
 use super::publisher::KinesisSink;
 use super::record::{Aggregation, RecordForm};
+use crate::base::aws;
 use crate::base::error::Result;
 use crate::base::settings::value::{choice, flag};
-use crate::base::settings::{AWS_PREFIX, Pairs, Setting, settings_of};
+use crate::base::settings::{Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 use crate::pipeline::routing::{PartitionSettings, Partitioning, Routing};
@@ -45,8 +43,8 @@ impl SinkConfig for KinesisConfig {
         Ok(Self {
             stream: StreamAccess {
                 name: name.to_owned(),
-                endpoint: endpoint(pairs)?,
-                variables: aws_variables(pairs),
+                endpoint: aws::endpoint(pairs, "KINESIS")?,
+                variables: aws::variables(pairs),
                 tls: Tls::load(pairs)?,
             },
             form: RecordForm { aggregation: settings.kinesis_aggregation, hashes_keys: settings.kinesis_md5_keys },
@@ -68,18 +66,4 @@ impl SinkConfig for KinesisConfig {
     fn routing(&self) -> Routing {
         Routing::PartitionKeys(self.partitioning.clone())
     }
-}
-
-fn aws_variables(pairs: &Pairs) -> HashMap<String, String> {
-    pairs.with_prefix(AWS_PREFIX).map(|(name, value)| (format!("{AWS_PREFIX}{name}"), value.to_owned())).collect()
-}
-
-fn endpoint(pairs: &Pairs) -> Result<Option<Url>> {
-    for name in ["AWS_ENDPOINT_URL_KINESIS", "AWS_ENDPOINT_URL"] {
-        if let Some(text) = pairs.get(name) {
-            let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            return url.map(Some).ok_or_else(|| pairs.invalid(name, "expected a URL such as http://localhost:4566"));
-        }
-    }
-    Ok(None)
 }

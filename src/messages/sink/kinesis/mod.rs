@@ -1,6 +1,5 @@
 //! Amazon Kinesis Data Streams.
 
-mod aws;
 mod client;
 mod config;
 mod publisher;

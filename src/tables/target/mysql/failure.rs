@@ -11,7 +11,7 @@ pub(super) const PRIVILEGES: &str = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALT
 const WITHOUT_VALUES: &[u16] = &[
     1048, 1049, 1050, 1054, 1059, 1060, 1061, 1071, 1074, 1091, 1113, 1115, 1117, 1118, 1138, 1146, 1167, 1170, 1264,
     1072, 1425, 1435, 1265, 1273, 1286, 1364, 1406, 1416, 3750, 1005, 1067, 1075, 1101, 1215, 1452, 1822, 1901, 3780,
-    3819, 4025,
+    3819, 3822, 4025, 6125,
 ];
 
 const UNFIT_VALUE: &[u16] = &[1292, 1300, 1366, 1416];
@@ -38,6 +38,8 @@ pub(super) fn classify(refusal: Refusal, address: &str, account: &str) -> Failur
         _ => {
             let reason = if WITHOUT_VALUES.contains(code) {
                 format!("{message} (error {code})")
+            } else if *code == 1064 {
+                "the statement is not understood (error 1064)".into()
             } else {
                 format!("error {code}, which `perror {code}` explains")
             };

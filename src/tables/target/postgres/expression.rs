@@ -8,7 +8,7 @@ use super::definitions::{column_name, declared_type};
 use crate::schema::sql::ddl::DataType;
 use crate::tables::model::{Column, Shape};
 use crate::tables::target::config::Cast;
-use crate::tables::target::successor::{NAME, may_be_garbled, unquoted};
+use crate::tables::target::successor::{NAME, ZERO_DATE, may_be_garbled, unquoted};
 
 /// A name, a text with no backslash, a number, an operator or a word. Anything else ends the translation.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -28,7 +28,7 @@ fn tokens(expression: &str) -> Option<Vec<&str>> {
         tokens.push(token.get(1).or(token.get(2)).or(token.get(3))?.as_str());
         rest = &rest[token[0].len()..];
     }
-    (!may_be_garbled(expression)).then_some(tokens)
+    (!may_be_garbled(expression) && !expression.contains(ZERO_DATE)).then_some(tokens)
 }
 
 /// Any token but a name.
@@ -59,7 +59,8 @@ pub fn present_time(digits: u8) -> &'static str {
 
 pub fn of_default(expression: &str, column: &Column) -> Option<String> {
     let Some(clock) = CLOCK.captures(expression.trim()) else {
-        return Some(tokens(expression)?.into_iter().map(word).collect::<Option<Vec<_>>>()?.join(" "));
+        let words = tokens(expression)?.into_iter().map(word).collect::<Option<Vec<_>>>()?;
+        return (!column.is_binary() && !column.is_boolean).then(|| words.join(" "));
     };
     let digits = clock.get(2).and_then(|digits| digits.as_str().parse().ok()).unwrap_or(0);
     matches!(column.data_type, DataType::Date | DataType::DateTime { .. } | DataType::Timestamp { .. })
@@ -84,6 +85,9 @@ fn operand(column: &Column, tokens: &[&str], index: usize, casts: &[Cast]) -> Op
     let (before, after) = (&tokens[..index], &tokens[index + 1..]);
     let is_counted_by = |functions: &[&str]| matches!(before, [.., function, "("] if is_any(function, functions));
     let declared = declared_type(column, casts);
+    let minds_spaces =
+        column.collation.as_ref().is_some_and(|collation| collation.contains("nopad") || collation.contains("_0900_"));
+    let compared = if minds_spaces { name.clone() } else { format!("rtrim({name})::{declared}") };
     match &column.data_type {
         _ if column.mask.is_some() => None,
         _ if after.first().is_some_and(|next| is_any(next, &["is"])) && declared != "boolean" => Some(name),
@@ -91,10 +95,16 @@ fn operand(column: &Column, tokens: &[&str], index: usize, casts: &[Cast]) -> Op
         // The source computes in 64 bits, where a small type here would overflow.
         DataType::Integer { .. } if has_arithmetic => Some(format!("{name}::numeric")),
         DataType::Integer { .. } | DataType::Decimal | DataType::Double => Some(name),
-        DataType::Date | DataType::DateTime { .. } | DataType::Time { .. } if !has_arithmetic => Some(name),
+        DataType::Date | DataType::DateTime { .. } | DataType::Time { .. } => {
+            let has_number = tokens.iter().any(|token| token.starts_with(|first: char| first.is_ascii_digit()));
+            (!has_arithmetic && !has_number).then_some(name)
+        }
         _ if !column.is_string() || column.is_binary() => None,
-        _ if is_counted_by(&["char_length"]) || matches!(after, ["<>" | "=", "''", ..]) => Some(name),
+        _ if is_counted_by(&["char_length"]) => Some(name),
+        _ if matches!(after, ["<>" | "=", "''", ..]) => Some(compared),
         _ if is_counted_by(&["length", "octet_length"]) => column.charset?.is_utf8().then_some(name),
-        _ => ((declared == "citext" || !column.compares_loosely()) && !has_order && !has_arithmetic).then_some(name),
+        _ => {
+            ((declared == "citext" || !column.compares_loosely()) && !has_order && !has_arithmetic).then_some(compared)
+        }
     }
 }

@@ -20,7 +20,7 @@ impl Successor for Postgres {
             let column = &table.shape.columns[facts.position];
             let declared = declared_type(column, &self.casts);
             additions.extend(of_type(table, column, &declared, referenced.contains(&column.name.as_str())));
-            additions.extend(of_values(table, column, facts));
+            additions.extend(of_values(table, column, &declared, facts));
         }
         for item in items_of(&table.creation) {
             additions.extend(self.of_item(table, item));
@@ -54,13 +54,15 @@ impl Successor for Postgres {
         Ok(Some(Addition::new(format!("the foreign key `{}`", key.name), constraint(table, &key.name, &definition))))
     }
 
-    /// A column that has no sequence is left alone.
+    /// A user's column may draw on a sequence that it does not own, and that others use too. One with none is left alone.
     fn next_id(&self, table: &Blueprint) -> Option<Addition> {
         let column = &table.shape.columns.iter().find(|column| column.auto_increment)?.name;
+        let (oid, name) = (oid_of(&table.place), text_literal(&names::of_column(column)));
         let sql = format!(
-            "SELECT setval(pg_get_serial_sequence({}::text, {}), greatest({}, max({}) + 1)::bigint, false) FROM {}",
-            oid_of(&table.place),
-            text_literal(&names::of_column(column)),
+            "SELECT setval(found, greatest({}, nextval(found), (SELECT max({}) + 1 FROM {}))::bigint, false) FROM ( \
+             SELECT pg_get_serial_sequence({oid}::text, {name})::regclass UNION SELECT seqrelid FROM pg_sequence \
+             JOIN pg_depend ON refobjid = seqrelid AND classid = 'pg_attrdef'::regclass JOIN pg_attrdef ON pg_attrdef.oid = objid \
+             JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = {oid} AND attname = {name}) AS sequences (found)",
             table.next_id.unwrap_or(1),
             column_name(column),
             table_name(&table.place)
@@ -159,7 +161,7 @@ fn of_type(table: &Blueprint, column: &Column, declared: &str, is_in_foreign_key
     additions
 }
 
-fn of_values(table: &Blueprint, column: &Column, facts: &ColumnFacts) -> Vec<Addition> {
+fn of_values(table: &Blueprint, column: &Column, declared: &str, facts: &ColumnFacts) -> Vec<Addition> {
     let (own, given, place) = (column_name(&column.name), &column.name, table_name(&table.place));
     let alter = format!("ALTER TABLE {place} ALTER COLUMN {own}");
     let mut additions = Vec::new();
@@ -170,7 +172,8 @@ fn of_values(table: &Blueprint, column: &Column, facts: &ColumnFacts) -> Vec<Add
     if column.generation.is_some() {
         additions.push(Addition::new(format!("the expression of `{given}`"), None));
     } else if let Some(default) = &facts.default {
-        let sql = default_of(column, default).map(|value| format!("{alter} SET DEFAULT {value}"));
+        let fits = |value: &String| declared != "boolean" || ["'0'", "'1'"].contains(&value.as_str());
+        let sql = default_of(column, default).filter(fits).map(|value| format!("{alter} SET DEFAULT {value}"));
         additions.push(Addition::new(format!("the default of `{given}`"), sql));
     } else if let (DataType::Enum(labels), false) = (&column.data_type, column.is_nullable) {
         let sql = labels.first().map(|first| format!("{alter} SET DEFAULT {}", text_literal(first)));

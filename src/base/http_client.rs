@@ -1,4 +1,4 @@
-//! The HTTP client of the sinks that make requests.
+//! The HTTP client of the parts that make requests.
 
 use std::time::Duration;
 

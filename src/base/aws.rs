@@ -9,11 +9,28 @@ use openssl::pkey::PKey;
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, Result, StaticEnv};
 use reqwest::Client;
+use url::Url;
 
 use crate::base::net::reason;
+use crate::base::settings::{AWS_PREFIX, Pairs};
 
 /// Off AWS, nothing answers at the address of the instance's metadata.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub fn variables(pairs: &Pairs) -> HashMap<String, String> {
+    pairs.with_prefix(AWS_PREFIX).map(|(name, value)| (format!("{AWS_PREFIX}{name}"), value.to_owned())).collect()
+}
+
+/// `None` for that of the region.
+pub fn endpoint(pairs: &Pairs, service: &str) -> crate::base::error::Result<Option<Url>> {
+    for name in [&format!("AWS_ENDPOINT_URL_{service}"), "AWS_ENDPOINT_URL"] {
+        if let Some(text) = pairs.get(name) {
+            let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            return url.map(Some).ok_or_else(|| pairs.invalid(name, "expected a URL such as http://localhost:4566"));
+        }
+    }
+    Ok(None)
+}
 
 /// The chain sees these variables in place of the process's, so that each pipeline can have its own.
 pub fn context(variables: &HashMap<String, String>, client: &Client) -> Context {

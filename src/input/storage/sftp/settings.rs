@@ -8,7 +8,11 @@ use ssh2::ErrorCode;
 use crate::base::error::{Error, Remedy};
 use crate::base::settings::Secret;
 
-const CHECK_SFTP_ADDRESS: Remedy = Remedy::new("Check that it runs, and the address and folder in BINLOG_SOURCE");
+const CHECK_SFTP_ADDRESS: Remedy =
+    Remedy::new("Check that it runs, and the address and folder in BINLOG_SOURCE or BINLOG_ARCHIVE");
+
+const NO_SUCH_FILE: i32 = 2;
+const PERMISSION_DENIED: i32 = 3;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -42,14 +46,11 @@ impl Settings {
     }
 
     pub(super) fn failure(&self, name: &str, error: &ssh2::Error) -> Error {
-        const NO_SUCH_FILE: i32 = 2;
-        const PERMISSION_DENIED: i32 = 3;
         let url = self.url(name);
         match error.code() {
             ErrorCode::SFTP(NO_SUCH_FILE) if name.is_empty() => {
                 Error::usage(format!("{url} does not exist")).with_remedy(CHECK_SFTP_ADDRESS)
             }
-            ErrorCode::SFTP(NO_SUCH_FILE) => Error::unavailable(format!("{url} went away after it was listed")),
             ErrorCode::SFTP(PERMISSION_DENIED) => Error::lasting(format!(
                 "permission denied on {url}; add the user {} to the group that owns the binlogs, usually mysql",
                 self.user
@@ -57,6 +58,20 @@ impl Settings {
             _ => self.unreachable(error),
         }
     }
+
+    pub(super) fn failure_to_write(&self, name: &str, error: &ssh2::Error) -> Error {
+        let problem = format!("cannot write {}: {}", self.url(name), error.message());
+        match error.code() {
+            ErrorCode::SFTP(PERMISSION_DENIED) => {
+                Error::lasting(format!("{problem}; let the user {} write there", self.user))
+            }
+            _ => Error::unavailable(problem),
+        }
+    }
+}
+
+pub(super) fn is_missing(error: &ssh2::Error) -> bool {
+    error.code() == ErrorCode::SFTP(NO_SUCH_FILE)
 }
 
 pub(super) fn in_ssh_folder(name: &str) -> Option<PathBuf> {
