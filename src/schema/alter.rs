@@ -140,6 +140,7 @@ fn summarize(old: &TableDef, columns: &[NewColumn], steps: &[&Alteration], conve
         added_cascades: Vec::new(),
         dropped_foreign_keys: Vec::new(),
         dropped_indexes: Vec::new(),
+        may_zero_dates: false,
     };
     for step in steps {
         match step {

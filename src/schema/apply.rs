@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::alter::altered;
 use super::context::Context;
 use super::sql::ddl::{Action, Alter, Cascade, CharsetChoice, ColumnSource, Create, DefaultCharset, Selected};
+use super::sql::mode;
 use super::sql::{Author, TableName, same_name};
+use super::table_change::AlterSummary;
 use super::{ColumnDef, ColumnOrigin, Connection, DatabaseDef, Record, Removal, SchemaHistory, TableChange, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
@@ -239,7 +241,11 @@ impl SchemaHistory {
         let (definition, summary) =
             old.and_then(|old| altered(old, alter, database_charset, context.dialect.flavour)).unzip();
         let change = match summary {
-            Some(summary) if !alter.changes_rows => TableChange::Altered(summary.into()),
+            Some(summary) if !alter.changes_rows => {
+                // A strict session would have failed at such a date.
+                let may_zero_dates = context.dialect.has(mode::NO_ZERO_DATES) && !context.dialect.has(mode::STRICT);
+                TableChange::Altered(AlterSummary { may_zero_dates, ..summary }.into())
+            }
             _ => TableChange::Unknown { exchanged: alter.exchanged.clone() },
         };
         let renamed_to = alter.new_name.as_ref().filter(|new_name| **new_name != alter.name);

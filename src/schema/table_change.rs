@@ -34,6 +34,8 @@ pub struct AlterSummary {
     pub dropped_foreign_keys: Vec<String>,
     /// With the constraints that were dropped without naming their kind.
     pub dropped_indexes: Vec<String>,
+    /// If the server has copied the rows, a date with a zero part or no such day has become the zero date.
+    pub may_zero_dates: bool,
 }
 
 /// Where a column's values come from. A name is the one that it had before.

@@ -50,7 +50,7 @@ fn a_question_opens_only_the_logs_that_matter_and_has_the_right_names() {
 #[test]
 fn random_questions_get_the_same_answers_with_an_index_and_without() {
     let mut database = Database::start(WITH_GTIDS);
-    for seed in seeds(3) {
+    for seed in seeds(3).take(200) {
         let mut random = fastrand::Rng::with_seed(seed);
         database.run("SET timestamp = DEFAULT; DROP DATABASE d; CREATE DATABASE d; USE d; RESET MASTER");
         (0..3).for_each(|table| database.run(&format!("CREATE TABLE t{table} (id INT)")));

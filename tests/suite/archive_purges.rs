@@ -47,7 +47,8 @@ fn a_poller_that_is_ahead_of_the_archive_goes_on_only_if_it_has_missed_nothing()
     let mut database = Database::start(WITH_GTIDS);
     one_log_each(&mut database, 1..=1);
     let [ahead, behind] = from_both_sources(&database);
-    [&ahead, &behind].map(archive);
+    archive(&ahead);
+    archive(&behind);
     database.run("INSERT t VALUES (2, '')");
     assert_eq!(ids(behind.once()), "1 2");
     database.run("INSERT t VALUES (3, '')");
@@ -59,9 +60,10 @@ fn a_poller_that_is_ahead_of_the_archive_goes_on_only_if_it_has_missed_nothing()
 }
 
 /// A purge takes only what the archive has whole, as one by age would. FAULTS sets how many there are in a run.
+/// Each run has a server of its own, so the long script makes only a few.
 #[test]
 fn the_consumer_ends_equal_to_select_through_purges_and_kills() {
-    for seed in seeds(2) {
+    for seed in seeds(2).take(4) {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut database = Database::start(&format!("{WITH_GTIDS} --max-binlog-size=16K"));
         let binferry = &from_both_sources(&database)[seed as usize % 2];

@@ -39,6 +39,7 @@ fn a_migration_gives_the_values_that_the_server_gave() {
     let plain = table("INT", "1");
     let cases = [
         (table("VARCHAR(9)", "'😀'"), "ALTER TABLE @t MODIFY c VARCHAR(9) CHARSET utf8"),
+        (table("DATE", "'2000-02-00'"), "SET sql_mode = 'NO_ZERO_IN_DATE'; ALTER TABLE @t FORCE, ALGORITHM=COPY"),
         (table("ENUM('a')", "'a'"), "ALTER TABLE @t MODIFY c ENUM('A', 'a')"),
         (plain.clone(), "ALTER TABLE @t ADD x ENUM('a', 'A') DEFAULT 'A'"),
         (table("VECTOR(2)", "X'0000803F0000803F'"), "ALTER TABLE @t MODIFY c VECTOR(3)"),

@@ -13,6 +13,19 @@ impl LogReader<'_> {
         LogReader::new(source, listing, options, Bookmark::default()).gtids_after(1)
     }
 
+    /// Those that the oldest file lists as coming before it.
+    pub fn gtids_before(
+        source: &mut dyn Source,
+        listing: &Listing,
+        options: &ReaderOptions,
+    ) -> Result<Option<GtidSet>> {
+        let mut reader = LogReader::new(source, listing, options, Bookmark::default());
+        Ok(match reader.next(&mut ScannedTransaction::default())? {
+            Encounter::Boundary(boundary) => boundary.opened.and_then(|opened| opened.gtids_before),
+            Encounter::Transaction | Encounter::End => None,
+        })
+    }
+
     /// It goes through the newest file.
     pub fn gtids_at_end(source: &mut dyn Source, listing: &Listing, options: &ReaderOptions) -> Result<GtidSet> {
         let newest = listing.logs.len().saturating_sub(1);

@@ -16,7 +16,7 @@ use super::tail::Tail;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::stop::Stop;
 use crate::binlog::position::BinlogName;
-use crate::input::reader::{ReaderOptions, find_successor};
+use crate::input::reader::{LogReader, ReaderOptions, find_successor};
 use crate::input::source::index::Index;
 use crate::input::source::stored::{StoredLog, part_in};
 use crate::input::source::{Birth, Files, Listing, Repository, Source, SourceSettings, SpoolSettings};
@@ -150,7 +150,8 @@ impl Archiver {
             last.log.stem() == oldest.stem() && last.log.number < oldest.number && births.is_some_and(is_later)
         };
         if is_same {
-            if last.log.number + u64::from(last.parts.is_empty()) < oldest.number {
+            if last.log.number + u64::from(last.parts.is_empty()) < oldest.number && !self.is_level(&mut files, listing)
+            {
                 self.flaws += 1;
                 log::error!(
                     "the source begins with {oldest}, and the archive ends in {}: logs were purged before they were \
@@ -167,6 +168,16 @@ impl Archiver {
         );
         self.damaged.clear();
         Ok(Shelf { folder, logs: BTreeMap::new(), tail: None })
+    }
+
+    /// Whether GTIDs show that no change lies between the archive's end and the source's oldest log.
+    fn is_level(&mut self, files: &mut Files, listing: &Listing) -> bool {
+        let options = ReaderOptions::default();
+        let archived = files.list(None).and_then(|archived| LogReader::gtids_at_end(files, &archived, &options));
+        match (archived, LogReader::gtids_before(&mut *self.source, listing, &options)) {
+            (Ok(archived), Ok(Some(before))) => !archived.is_empty() && archived.is_level_with(&before),
+            _ => false,
+        }
     }
 
     /// What a kill has left: temporary files, and parts that a larger part or the whole log has taken the place of.

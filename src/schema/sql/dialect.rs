@@ -15,6 +15,10 @@ pub mod mode {
     pub const HIDES_TABLE_OPTIONS: u64 = 0x7_5F00;
     pub const NO_AUTO_VALUE_ON_ZERO: u64 = 0x8_0000;
     pub const NO_BACKSLASH_ESCAPES: u64 = 0x10_0000;
+    /// STRICT_TRANS_TABLES and STRICT_ALL_TABLES.
+    pub const STRICT: u64 = 0x60_0000;
+    /// NO_ZERO_IN_DATE and NO_ZERO_DATE.
+    pub const NO_ZERO_DATES: u64 = 0x180_0000;
     /// MariaDB only.
     pub const EMPTY_STRING_IS_NULL: u64 = 1 << 32;
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::net_changes::NetChanges;
 use super::setback::{Outcome, Setback};
-use super::spelling::Spellings;
+use super::spelling_proofs::Spellings;
 use super::tables::{Link, Tables};
 use crate::base::error::{Cause, Error, Remedy, Result};
 use crate::base::random;

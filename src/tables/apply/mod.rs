@@ -14,6 +14,7 @@ mod rows;
 mod rules;
 mod setback;
 mod spelling;
+mod spelling_proofs;
 mod tables;
 mod watched;
 

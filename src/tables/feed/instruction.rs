@@ -10,6 +10,7 @@ use crate::change::row_filter::RowFilter;
 use crate::change::{DdlChange, TablePlan};
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Cascade;
+use crate::schema::sql::ddl::DataType;
 use crate::schema::{AlterSummary, ColumnDef, ColumnOrigin, Effect, TableChange, TableDef};
 use crate::tables::model::{Provenance, Shape, added_value};
 
@@ -140,7 +141,9 @@ impl Alteration {
                 names.push((former.clone(), definition.name.clone()));
             }
             let Some(position) = shape.position(&definition.name) else { continue };
+            let is_date = matches!(definition.data_type, DataType::Date | DataType::DateTime { .. });
             provenances.push(match origin {
+                _ if is_date && summary.may_zero_dates => Provenance::Unknown,
                 ColumnOrigin::Kept(former) => Provenance::Kept(former.clone()),
                 ColumnOrigin::Clipped(_) => Provenance::Unknown,
                 _ if definition.is_uncertain() => Provenance::Unknown,

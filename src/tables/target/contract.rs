@@ -1,7 +1,8 @@
 //! What every target does. Which statements to run, and when to commit, is the caller's business.
 
+pub use super::failure::{Attempt, Failure};
 use super::successor::Successor;
-use crate::base::error::{Error, Remedy, Result};
+use crate::base::error::{Remedy, Result};
 use crate::schema::sql::TableName;
 use crate::tables::model::{Cell, Column, Migration, Shape, Tuple};
 
@@ -9,46 +10,6 @@ pub const CHECK_TARGET_LOGIN: Remedy =
     Remedy::new("Check the user, the password, the database and the sslmode in PRODUCER_HOST, and PRODUCER_CA_FILE");
 pub const MAKE_ROOM_ON_TARGET: Remedy =
     Remedy::new("Make room there; nothing is lost while the source keeps its binlogs");
-
-pub enum Failure {
-    /// A unique index has the value already.
-    Duplicate,
-    /// The table is not as expected, or cannot hold a value. The reason quotes no value.
-    Rejected(String),
-    /// A unique index cannot hold a value.
-    KeyTooLong,
-    /// A lock or a user's object is in the way, which no load would mend.
-    Blocked(String),
-    Failed(Error),
-}
-
-pub type Attempt<T> = Result<T, Failure>;
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl Failure {
-    /// The reason of a rejection. Any other failure is the error.
-    pub fn into_reason(self) -> Result<String> {
-        match self {
-            Self::Duplicate => Ok("two rows have the same value in a unique index".into()),
-            Self::KeyTooLong => Ok("a value is too long for its index".into()),
-            Self::Rejected(reason) | Self::Blocked(reason) => Ok(reason),
-            Self::Failed(error) => Err(error),
-        }
-    }
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        failure
-            .into_reason()
-            .map_or_else(|error| error, |reason| Self::lasting(format!("the target refused a statement: {reason}")))
-    }
-}
 
 /// How the names of the tables begin that loads fill.
 pub const HIDDEN_PREFIX: &str = "binferry_load_";

@@ -3,6 +3,7 @@
 mod condition;
 mod config;
 pub mod contract;
+mod failure;
 mod lock_wait;
 pub mod mysql;
 mod postgres;

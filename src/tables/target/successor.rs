@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::contract::Attempt;
+use super::failure::Attempt;
 use crate::schema::sql::TableName;
 use crate::tables::model::Shape;
 

@@ -61,6 +61,9 @@ fn for_postgres(text: String, class: Class) -> String {
             "-infinity".into()
         }
         Class::Date | Class::Time if text.contains('.') => text.trim_end_matches('0').trim_end_matches('.').into(),
+        Class::Json if serde_json::from_str::<serde::de::IgnoredAny>(&text).is_err() => {
+            serde_json::json!(text).to_string()
+        }
         _ => text.replace('\0', "\u{FFFD}"),
     }
 }
@@ -79,7 +82,13 @@ pub fn difference(source: &mut Database, target: &mut Target, table: &str) -> Op
         "SELECT column_name, data_type, character_set_name FROM information_schema.columns
          WHERE table_schema = 'd' AND table_name = '{table}' ORDER BY ordinal_position"
     ));
-    let columns: Vec<_> = columns.iter().map(|column| (&*column[0], class_of(&column[1], &column[2]))).collect();
+    // MariaDB's JSON is text with a check.
+    let creation = source.rows(&format!("SHOW CREATE TABLE d.{table}")).concat().concat();
+    let class = |column: &[String]| match creation.contains(&format!("json_valid(`{}`)", column[0])) {
+        true => Class::Json,
+        false => class_of(&column[1], &column[2]),
+    };
+    let columns: Vec<_> = columns.iter().map(|column| (&*column[0], class(column))).collect();
     let select = |spell: &dyn Fn(&str, Class) -> String| {
         format!(
             "SELECT {} FROM d.{table}",
