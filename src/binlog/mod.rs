@@ -13,6 +13,7 @@ mod malformed;
 pub mod position;
 pub mod query;
 pub mod rows;
+pub mod settings;
 pub mod table_map;
 pub mod value;
 

@@ -81,6 +81,16 @@ impl<'a> Query<'a> {
         }
         session
     }
+
+    /// Each variable's code, with all of its bytes.
+    pub(super) fn status_variables(&self) -> impl Iterator<Item = (u8, &'a [u8])> + use<'a> {
+        let mut rest = self.status;
+        std::iter::from_fn(move || {
+            let (after, true) = status_variable(rest, &mut Session::default()).ok()? else { return None };
+            let variable = rest.split_off(..rest.len() - after.len())?;
+            Some((variable[0], &variable[1..]))
+        })
+    }
 }
 
 /// The settings of the last statement, which the next one nearly always shares.
@@ -103,7 +113,7 @@ impl LastSession {
 }
 
 /// The codes of status variables. The servers name them so, between `Q_` and often `_CODE`.
-mod status {
+pub(super) mod status {
     pub const FLAGS2: u8 = 0;
     pub const SQL_MODE: u8 = 1;
     pub const AUTO_INCREMENT: u8 = 3;
@@ -200,11 +210,16 @@ pub fn insert_id(body: &[u8]) -> Decoded<Option<u64>> {
 
 pub enum UserValue<'a> {
     Null,
-    Text(Option<Charset>, &'a [u8]),
+    /// With the number of its collation.
+    Text(u32, &'a [u8]),
     Double(f64),
     Signed(i64),
     Unsigned(u64),
-    Decimal { precision: u8, scale: u8, packed: &'a [u8] },
+    Decimal {
+        precision: u8,
+        scale: u8,
+        packed: &'a [u8],
+    },
 }
 
 /// A User_var event: the variable's name and its value.
@@ -222,7 +237,7 @@ pub fn user_variable(body: &[u8]) -> Decoded<(&[u8], UserValue<'_>)> {
     const DECIMAL: u8 = 4;
     let is_unsigned = flags.first().is_some_and(|flags| flags & 1 == 1);
     let value = match (kind, raw) {
-        (STRING, _) => UserValue::Text(Charset::of_collation(collation.into()), raw),
+        (STRING, _) => UserValue::Text(collation, raw),
         (REAL, _) => UserValue::Double(f64::from_bits(le_u64(raw)?.1)),
         (INTEGER, _) if is_unsigned => UserValue::Unsigned(le_u64(raw)?.1),
         (INTEGER, _) => UserValue::Signed(le_u64(raw)?.1.cast_signed()),

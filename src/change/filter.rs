@@ -28,7 +28,7 @@ const GRANT_TABLES: &[&str] = &[
     "slave_master_info",
 ];
 
-fn is_system_database(name: &str) -> bool {
+pub fn is_system_database(name: &str) -> bool {
     name.eq_ignore_ascii_case("mysql") || name.eq_ignore_ascii_case("sys")
 }
 

@@ -27,7 +27,7 @@ pub mod variables;
 mod warnings;
 
 pub use emit_error::{EmitError, EmitResult};
-pub use emitter::{DdlChange, Emitter};
+pub use emitter::{DdlChange, Emitter, LoggedQuery};
 pub use id::ChangeId;
 pub use load::{LoadMarker, MarkerKind, PrintedRows};
 pub use operation::{Operation, OperationCounts};

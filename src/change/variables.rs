@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::binlog::charset::Charset;
 use crate::binlog::query::UserValue;
 use crate::binlog::value::{decimal, write_float};
 use crate::binlog::{Decoded, query};
@@ -45,7 +46,8 @@ impl Variables {
         }
         let literal = match value {
             UserValue::Null => Literal::Null,
-            UserValue::Text(charset, raw) => {
+            UserValue::Text(collation, raw) => {
+                let charset = Charset::of_collation(collation.into());
                 let text = charset.and_then(|charset| charset.decode(raw, &mut String::new()).map(str::to_owned));
                 text.map_or_else(|| Literal::Bytes(raw.to_vec().into()), |text| Literal::Text(text.into()))
             }

@@ -155,6 +155,11 @@ pub enum Command {
         after_help = "Examples:\n  binferry search ann@example.com --type delete\n  binferry search 'DROP TABLE' --sql --from '2h ago' /var/lib/mysql"
     )]
     Search(SearchArguments),
+    /// Build tables as they were at any moment, from a dump and the logs after it
+    #[command(
+        after_help = "Examples:\n  binferry restore /backups/binlogs --dump nightly.sql.gz --to '2026-01-31 23:30' --into shop.sqlite --table shop.orders\n  binferry restore s3://backups/binlogs --dump nightly.sql.gz --skip 0-1-4712 --into mariadb://root:secret@spare"
+    )]
+    Restore(RestoreArguments),
     /// Keep BINLOG_ARCHIVE filled with the logs of BINLOG_SOURCE
     Archive(ArchiveArguments),
     /// Move the saved position back, so that changes are sent again under the names that they had
@@ -170,6 +175,37 @@ pub enum Command {
     Health,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct RestoreArguments {
+    /// Binlog files in any compression, a folder, a tar, s3:// or sftp:// [default: BINLOG_SOURCE]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// A file or folder from mariadb-dump, mysqldump, mydumper or MySQL Shell [default: the tables that the logs create]
+    #[arg(long, value_name = "PATH")]
+    pub dump: Option<PathBuf>,
+    /// Where the dump was taken, if it does not say: FILE:OFFSET or GTIDs
+    #[arg(long, value_name = "PLACE")]
+    pub from: Option<String>,
+    /// End before FILE:OFFSET, with a GTID, or at a time [default: the end of the logs]
+    #[arg(long, value_name = "PLACE")]
+    pub to: Option<String>,
+    /// An SQLite file, or a mariadb://, mysql:// or postgres:// URL [default: PRODUCER_HOST]
+    #[arg(long, value_name = "TARGET")]
+    pub into: Option<String>,
+    /// Restore only this table, by the name that it had at the end; it may be repeated
+    #[arg(long, value_name = "DB.TABLE")]
+    pub table: Vec<String>,
+    /// Leave this transaction out; it may be repeated
+    #[arg(long, value_name = "GTID")]
+    pub skip: Vec<String>,
+    /// Another name on the target, as in shop=old_shop or shop.orders=old_orders [default: COPY_RENAME]
+    #[arg(long, value_name = "OLD=NEW")]
+    pub rename: Vec<String>,
+    /// The source's system time zone, such as +09:00, for changes that were logged as text [default: the target's]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    pub time_zone: Option<String>,
 }
 
 #[derive(Args)]

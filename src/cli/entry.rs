@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range, bound};
 use super::{
-    archive, finish, health, inspect, logging, maxwell_bootstrap, poll, read, rewind, snapshot, status, verify,
+    archive, finish, health, inspect, logging, maxwell_bootstrap, poll, read, restore, rewind, snapshot, status, verify,
 };
 use crate::base::error::{Error, ErrorKind, Result, show_remedies};
 use crate::base::settings::Pairs;
@@ -124,6 +124,7 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         }
         Command::Search(arguments) => inspect::search(pairs, arguments),
         Command::Archive(arguments) => archive::archive(pairs, &arguments),
+        Command::Restore(arguments) => restore::restore(pairs, arguments),
         Command::Rewind { place, dry_run } => rewind::rewind(pairs, &place, dry_run),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -10,6 +10,7 @@ mod logging;
 mod maxwell_bootstrap;
 pub mod poll;
 mod read;
+mod restore;
 mod rewind;
 mod snapshot;
 mod status;

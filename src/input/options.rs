@@ -9,6 +9,7 @@ use super::source::server::{self, Catalog};
 use crate::base::clock::Clock;
 use crate::base::error::Result;
 use crate::base::stop::Stop;
+use crate::binlog::gtid::Gtid;
 use crate::binlog::position::Bound;
 use crate::change::{FormatNeeds, Policy, Warnings};
 use crate::schema::{NameCase, SchemaArchive};
@@ -22,6 +23,8 @@ pub struct ReadOptions {
     /// The run saves no position, and minds no change that its filters hold back. So a log that has only such changes
     /// may be passed over.
     pub leaps_over_filtered: bool,
+    /// Transactions that count as rolled back.
+    pub skipped: Vec<Gtid>,
     pub stop: Stop,
     pub clock: Clock,
 }

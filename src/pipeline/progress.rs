@@ -14,6 +14,8 @@ use crate::pipeline::scan::ScanItem;
 pub struct Bar {
     started: Instant,
     is_wanted: bool,
+    /// If it is not given, it is what is unread when the bar appears.
+    length: Option<u64>,
     bar: Option<ProgressBar>,
 }
 
@@ -21,7 +23,12 @@ impl Bar {
     /// A bar would tangle with messages that go to the same terminal.
     pub fn new(prints_messages: bool) -> Self {
         let is_wanted = std::io::stderr().is_terminal() && !(prints_messages && std::io::stdout().is_terminal());
-        Self { started: Instant::now(), is_wanted, bar: None }
+        Self { started: Instant::now(), is_wanted, length: None, bar: None }
+    }
+
+    pub fn of_length(mut self, length: u64) -> Self {
+        self.length = Some(length);
+        self
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -34,11 +41,20 @@ impl Bar {
         }
         if self.is_wanted && self.started.elapsed() > Duration::from_millis(500) {
             let style = || {
-                ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta} left")
+                ProgressStyle::with_template("{msg}{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta} left")
                     .expect("the template is valid")
             };
-            let bar = self.bar.get_or_insert_with(|| ProgressBar::new(unread).with_style(style()));
+            let bar =
+                self.bar.get_or_insert_with(|| ProgressBar::new(self.length.unwrap_or(unread)).with_style(style()));
             bar.set_position(bar.length().unwrap_or(0).saturating_sub(unread));
+        }
+    }
+
+    /// `place` says where reading is.
+    pub fn show_at(&mut self, unread: u64, place: impl FnOnce() -> String) {
+        self.show(unread);
+        if let Some(bar) = &self.bar {
+            bar.set_message(place() + " ");
         }
     }
 

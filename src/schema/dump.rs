@@ -81,12 +81,24 @@ static MYSQL_GTID_POSITION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^[-\s/*]*SET @@GLOBAL.GTID_PURGED=(?:/\*!80000 '\+'\*/)?\s*'([^']+)'"));
 static SET_NAMES: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^(?:/\*![0-9]+ )?SET NAMES '?([a-z0-9]+)"));
 
+static SET_CLIENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^(?:/\*![0-9]+ )?SET (?:NAMES|character_set_client *=) *'?(@?[a-z0-9]+)"));
+
+/// The database that the dump program was asked for.
+pub fn database_in_header(text: &[u8]) -> Option<String> {
+    static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mR)^-- Host: \S* +Database: (.+)$"));
+    String::from_utf8(HEADER.captures(text)?[1].to_vec()).ok()
+}
+
 /// Follows a dump's statements as a session would.
 pub struct DumpReader {
     history: SchemaHistory,
     pub database: String,
     /// What `SET NAMES` has chosen.
     pub names: Charset,
+    /// A dump changes these two around each trigger and routine.
+    client_charset: Charset,
+    sql_mode: u64,
     place: DumpPlace,
     problem: Option<DumpError>,
 }
@@ -124,6 +136,8 @@ impl DumpReader {
             history: SchemaHistory::new(Schema::new(name_case)),
             database: database.unwrap_or_default().to_owned(),
             names: Charset::Latin1,
+            client_charset: Charset::Latin1,
+            sql_mode: 0,
             place: DumpPlace::default(),
             problem: None,
         }
@@ -133,11 +147,26 @@ impl DumpReader {
         self.history.schema()
     }
 
+    /// Dump programs write definitions in UTF-8 whatever they use for data; other files follow SET NAMES.
+    pub fn dialect(&self, sql: &[u8]) -> Dialect {
+        let is_utf8 = str::from_utf8(sql).is_ok() && !self.client_charset.hides_ascii();
+        Dialect {
+            charset: if is_utf8 { Charset::Utf8mb4 } else { self.client_charset },
+            sql_mode: self.sql_mode,
+            ..Dialect::SHOWN
+        }
+    }
+
     /// Returns the table that the item creates, if it creates one.
     pub fn take(&mut self, item: &ScriptItem) -> Option<TableName> {
         match *item {
             ScriptItem::Statement(sql, line) => return self.run(sql, line),
-            ScriptItem::Comment(text) => self.place.take(text),
+            ScriptItem::Comment(text) => {
+                self.place.take(text);
+                if self.database.is_empty() {
+                    self.database = database_in_header(text).unwrap_or_default();
+                }
+            }
             ScriptItem::Data(..) => {}
         }
         None
@@ -148,10 +177,12 @@ impl DumpReader {
         if let Some(found) = SET_NAMES.captures(sql) {
             self.names = Charset::named(&String::from_utf8_lossy(&found[1])).unwrap_or(self.names);
         }
-        // Dump programs write definitions in UTF-8 whatever they use for data; other files follow SET NAMES.
-        let charset = if str::from_utf8(sql).is_ok() { Charset::Utf8mb4 } else { self.names };
+        if let Some(found) = SET_CLIENT.captures(sql) {
+            self.client_charset = Charset::named(&String::from_utf8_lossy(&found[1])).unwrap_or(self.names);
+        }
+        self.sql_mode = script::mode_after(sql).unwrap_or(self.sql_mode);
         let database = self.database.clone();
-        let dialect = Dialect { charset, ..Dialect::SHOWN };
+        let dialect = self.dialect(sql);
         let cursor = Cursor::new(sql, dialect, &database);
         if let Some(used) = cursor.used_database() {
             self.database = used;

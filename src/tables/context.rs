@@ -1,5 +1,6 @@
 //! What a copy's run is given.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
@@ -33,6 +34,23 @@ pub struct CopyConfig {
     pub keeps_definitions: bool,
     /// The source's.
     pub address: String,
+    /// `None` for a copy.
+    pub restoring: Option<Arc<Restoring>>,
+}
+
+/// A restore keeps no ledger, and has no source. Its tables have hidden names until its end.
+pub struct Restoring {
+    /// A transaction is left out, so rows may be otherwise than later changes say.
+    pub has_skipped: bool,
+    /// The tables that it has changed. Of a later update, they get only the values that change.
+    pub diverged: HashSet<TableName>,
+}
+
+impl Restoring {
+    /// The table that the dump's rows for this place go to.
+    pub fn load_of(place: &TableName) -> TableName {
+        TableName::new(&place.database, format!("{}_load", place.table))
+    }
 }
 
 #[derive(Clone)]
@@ -57,6 +75,10 @@ impl CopyContext {
     pub fn is_copied(&self, name: &TableName, schema: &Schema) -> bool {
         self.options.policy.filter.by_settings(name, schema.folds_case()).is_some()
             && name.database != Ledger::database()
+    }
+
+    pub fn is_restore(&self) -> bool {
+        self.config.restoring.is_some()
     }
 
     /// The table's name on the target.

@@ -9,6 +9,7 @@ use super::apply::{Applier, Identity, LoadPlanner, Outcome, Rejection, Setback};
 use super::context::CopyContext;
 use super::feed::{Instruction, TableEffect};
 use super::ledger::State;
+use super::remedy::USE_OWN_KIND;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::random;
 use crate::binlog::position::Coordinates;
@@ -17,14 +18,16 @@ use crate::pipeline::checkpointer::Checkpointer;
 use crate::pipeline::destination::{Destination, WantedLoad};
 use crate::pipeline::message::Batch;
 use crate::pipeline::metrics::Tally;
-use crate::pipeline::retry::Waiter;
+use crate::pipeline::retry::{RetryPolicy, Waiter};
 use crate::pipeline::workers::BatchConsumer;
 use crate::schema::Record;
 use crate::schema::sql::TableName;
-use crate::state::{ResumePoint, Stamp};
+use crate::state::{Delivered, ResumePoint, Stamp};
 
 /// While there is more to apply, the source's transactions are joined for this long.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(200);
+
+const RESTORE_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Copier {
     checkpointer: Checkpointer,
@@ -80,6 +83,22 @@ impl Copier {
         }
     }
 
+    /// It has connected, saves nothing, and tries nothing again.
+    pub fn restoring(context: CopyContext, start: ResumePoint) -> Result<Self> {
+        let session = Applier::connect(&context, &Stamp::fresh(), start.schema.clone())?;
+        let checkpointer = Checkpointer::new(None, start, Delivered::default(), context.options.clock.clone());
+        let waiter = Waiter::new(RetryPolicy::default(), &context.options, &context.metrics);
+        let open = Some(Open { session, ahead_at: None, uncommitted: Uncommitted::default() });
+        Ok(Self { open, ..Self::new(context, checkpointer, waiter) })
+    }
+
+    /// Commits, if the pass has come to its end.
+    pub fn end_restore(mut self, pass: Result<()>) -> Result<Applier> {
+        pass?;
+        self.guarded(Self::commit)?;
+        self.open.map(|open| open.session).ok_or_else(ended)
+    }
+
     fn ensure_open(&mut self) -> Outcome<()> {
         if let Some(open) = &mut self.open {
             return Ok(open.session.ping()?);
@@ -133,6 +152,15 @@ impl Copier {
         work(self).map_err(|setback| {
             let error = match &setback {
                 Setback::Failed(error) => error.clone(),
+                Setback::Rejected(Rejection { tables, reason, .. }) if self.context.is_restore() => {
+                    let names: Vec<_> = tables.iter().map(ToString::to_string).collect();
+                    let place = self.open.as_ref().map(|open| open.session.place.to_string()).unwrap_or_default();
+                    Error::lasting(format!(
+                        "{} cannot be restored: {place}, the target has refused a change: {reason}",
+                        names.join(" and ")
+                    ))
+                    .with_remedy(USE_OWN_KIND)
+                }
                 Setback::Rejected(rejection) => {
                     Error::unavailable(format!("the target refused a change: {}", rejection.reason))
                 }
@@ -203,6 +231,9 @@ impl Copier {
             let rows = (index..batch.len()).take_while(|&index| !batch.envelope(index).from_statement).count();
             let open = self.open()?;
             if rows == 0 {
+                if !batch.envelope(index).is_loaded {
+                    open.session.place.note(batch.transaction(index));
+                }
                 self.take_instruction(batch.table(index), Instruction::read(batch.body(index))?)?;
             } else if batch.envelope(index).is_loaded {
                 open.session.load_rows(batch)?;
@@ -277,6 +308,7 @@ impl Copier {
         open.uncommitted.has_tail = false;
         open.session.give_up_repair();
         open.session.schema = point.schema.clone();
+        point.position().into_iter().for_each(|position| open.session.place.log.clone_from(&position.log.name));
         if point.records.iter().any(|record| matches!(record, Record::Forget)) {
             open.session.reload_all("changes are missing from the log");
         }
@@ -284,10 +316,11 @@ impl Copier {
             self.commit()?;
         }
         let now = self.context.options.clock.now();
+        let interval = if self.context.is_restore() { RESTORE_COMMIT_INTERVAL } else { COMMIT_INTERVAL };
         let open = self.open()?;
         open.ahead_at.take_if(|ahead_at| point.is_new_history || coordinates_of(&point) >= Some(*ahead_at));
         open.uncommitted.points.push(point);
-        let is_due = now - *open.uncommitted.since.get_or_insert(now) >= COMMIT_INTERVAL;
+        let is_due = now - *open.uncommitted.since.get_or_insert(now) >= interval;
         if must_save || is_due || open.session.has_changed_tables() {
             self.commit()?;
         }

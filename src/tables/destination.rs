@@ -13,7 +13,11 @@ use crate::state::{Checkpoint, Delivered, StateStore};
 
 impl DestinationConfig for CopyConfig {
     fn format(&self) -> Box<dyn AnyFormat> {
-        Box::new(CopyFormat { layouts: self.layouts.clone(), keeps_charsets: self.target.keeps_charsets() })
+        Box::new(CopyFormat {
+            layouts: self.layouts.clone(),
+            keeps_charsets: self.target.keeps_charsets(),
+            is_restore: self.restoring.is_some(),
+        })
     }
 
     fn can_be_held(&self) -> bool {

@@ -12,6 +12,7 @@ pub mod hold;
 pub mod ledger;
 pub mod model;
 pub mod remedy;
+pub mod restore;
 pub mod source;
 pub mod target;
 pub mod verify;

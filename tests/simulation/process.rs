@@ -50,6 +50,7 @@ fn destination(actor: &Actor, plan: Plan) -> Box<dyn DestinationConfig> {
     }
     let actor = actor.clone();
     Box::new(CopyConfig {
+        restoring: None,
         target: Arc::new(actor.clone()),
         open_source: Arc::new(move || Box::new(Connection::new(&actor))),
         client: "client".into(),

@@ -279,6 +279,10 @@ impl Target for Session {
         Ok(self.read(|tables| tables.get(&name.table).is_some_and(|table| !table.rows.is_empty()))?)
     }
 
+    fn count(&mut self, name: &TableName) -> Attempt<u64> {
+        Ok(self.read(|tables| tables.get(&name.table).map_or(0, |table| table.rows.len() as u64))?)
+    }
+
     fn empty(&mut self, name: &TableName) -> Attempt<()> {
         self.table("empties", &name.table).map(|table| table.rows.clear())
     }

@@ -1,14 +1,17 @@
 //! A second look at the events of a transaction that the reader has found whole.
 
+use std::collections::BTreeSet;
+
 use crate::base::error::Result;
 use crate::binlog::Decoded;
 use crate::binlog::event::{Event, Role};
 use crate::binlog::query::Query;
+use crate::binlog::table_map::{self, TableMap};
 use crate::change::Transaction;
 use crate::input::source::{PageCursor, SegmentRange};
 use crate::schema::sql::ddl::Ddl;
 use crate::schema::sql::statement::Statement;
-use crate::schema::sql::{Cursor, Dialect};
+use crate::schema::sql::{Cursor, Dialect, TableName};
 use crate::schema::{Connection, Context};
 
 /// A DDL statement, with the session that ran it.
@@ -40,6 +43,19 @@ pub fn verify(ranges: &[SegmentRange]) -> Result<()> {
     each_event(ranges, |events, offset, event| {
         events.segment.verify(event).map_err(|reason| events.segment.damage(offset, &reason))
     })
+}
+
+pub fn mapped_tables(ranges: &[SegmentRange]) -> Result<Vec<TableName>> {
+    let mut tables = BTreeSet::new();
+    each_event(ranges, |events, offset, event| {
+        if event.header.role() == Role::TableMap {
+            let names = table_map::split_id(event.body).and_then(|(_, description)| TableMap::names(description));
+            let (database, table) = names.map_err(|reason| events.segment.undecodable(offset, &reason))?;
+            tables.insert(TableName { database, table });
+        }
+        Ok(())
+    })?;
+    Ok(Vec::from_iter(tables))
 }
 
 pub fn each_ddl(

@@ -9,9 +9,9 @@ use super::lookahead::Lookahead;
 use super::timeline::DatedRecord;
 use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::position::{BinlogName, Bookmark, Bound, Coordinates};
+use crate::input::dump;
 use crate::input::options::{DumpTime, ReadOptions};
 use crate::input::source::SourceSettings;
-use crate::input::storage::compression::decompressing;
 use crate::schema::dump::{Dump, DumpError};
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Action;
@@ -64,7 +64,7 @@ impl SchemaFile<'_> {
     }
 
     pub fn read(&self, name_case: NameCase) -> Result<Dump> {
-        let input = File::open(self.path).and_then(decompressing).map_err(|error| self.unusable(error.into()))?;
+        let input = dump::open(self.path).map_err(|error| self.unusable(error.into()))?;
         let database = self.options.policy.filter.only_database.as_deref();
         Dump::read(input, database, name_case, |_, _, _| {}).map_err(|problem| self.unusable(problem))
     }
@@ -113,7 +113,8 @@ impl SchemaFile<'_> {
 }
 
 fn hash_file(path: &Path, hasher: &mut crc32fast::Hasher) -> io::Result<()> {
-    let mut input = BufReader::with_capacity(1 << 20, File::open(path)?);
+    let mut input: Box<dyn BufRead> =
+        if path.is_dir() { dump::open(path)? } else { Box::new(BufReader::with_capacity(1 << 20, File::open(path)?)) };
     while let bytes @ [_, ..] = input.fill_buf()? {
         hasher.update(bytes);
         let length = bytes.len();

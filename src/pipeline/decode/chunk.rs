@@ -131,6 +131,7 @@ impl<E: Emitter> Decoder<E> {
                 self.query(event, context, emitter)?;
                 self.end_statement(statement);
             }
+            Role::QueryContext if E::REPLAYS => emitter.variable(event)?,
             _ if event.header.kind == kind::INTVAR => {
                 self.variables.insert_id = query::insert_id(event.body)?.or(self.variables.insert_id);
             }

@@ -5,7 +5,7 @@ use super::decoder::{Decoder, make_room};
 use super::logged::Logged;
 use crate::binlog::event::Event;
 use crate::binlog::query::Query;
-use crate::change::{EmitResult, Emitter, Origin, SqlText};
+use crate::change::{EmitResult, Emitter, LoggedQuery, Origin, SqlText};
 use crate::schema::sql::dml::Dml;
 use crate::schema::sql::statement::Statement;
 use crate::schema::sql::{Cursor, Dialect};
@@ -21,6 +21,11 @@ impl<E: Emitter> Decoder<E> {
         let cursor = Cursor::new(query.sql, dialect, query.database);
         let sql = SqlText { bytes: query.sql, charset: Some(dialect.charset), database: query.database };
         let origin = Origin { thread_id: Some(query.thread_id), ..context.origin(event, context.event, sql) };
+        if E::REPLAYS {
+            let effects = context.part.and_then(|part| part.ddl.as_ref()).map_or(&[][..], |ddl| &ddl.effects);
+            let is_undone = context.is_undone();
+            return emitter.query(&LoggedQuery { origin, query, dialect, schema: &self.schema, effects, is_undone });
+        }
         let logged = Logged { query, session, cursor, dialect, origin, context };
         if self.variables.has_user_variables() && memchr::memmem::find(query.sql, b":=").is_some() {
             self.variables.forget_user_variables();

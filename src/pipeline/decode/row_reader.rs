@@ -26,11 +26,12 @@ pub(super) struct RowReader<'a> {
     rows: &'a Rows<'a>,
     images: &'a [u8],
     table: &'a TablePlan,
-    warnings: &'a Warnings,
+    /// `None` if a value that the log gives only a part of is an error.
+    warnings: Option<&'a Warnings>,
 }
 
 impl<'a> RowReader<'a> {
-    pub fn new(rows: &'a Rows<'a>, images: &'a [u8], table: &'a TablePlan, warnings: &'a Warnings) -> Self {
+    pub fn new(rows: &'a Rows<'a>, images: &'a [u8], table: &'a TablePlan, warnings: Option<&'a Warnings>) -> Self {
         Self { rows, images, table, warnings }
     }
 
@@ -87,7 +88,9 @@ impl<'a> RowReader<'a> {
                 json::write(&images[old_from..old_to], &images[from..to], &mut buffers.rebuilt)?;
                 Cell::Rebuilt(start, buffers.rebuilt.len())
             } else {
-                self.warnings.warn_once("partial JSON", &self.table.name, || {
+                let lack =
+                    Malformed::new("binlog_row_value_options has logged a part of a JSON value, without the old one");
+                self.warnings.ok_or(lack)?.warn_once("partial JSON", &self.table.name, || {
                     format!(
                         "{}: a partial update of the JSON column {} comes without the old document, so the column is \
                          left out; set binlog_row_image=FULL, or clear binlog_row_value_options",

@@ -89,6 +89,8 @@ impl<E: Emitter> Decoder<E> {
                 })?;
             } else if !self.tables.plans[index].table.layout.sequence {
                 emitter.left_out(&self.tables.plans[index].table.name);
+            } else if E::REPLAYS {
+                self.emit_rows(index, &rows, event, context, statement, emitter)?;
             }
         }
         // The text stays: a statement that draws on a sequence ends twice.
@@ -131,7 +133,8 @@ impl<E: Emitter> Decoder<E> {
         if rows.column_count != table.layout.widths.len() {
             return Err(Malformed::new("a rows event and its table map differ in their number of columns").into());
         }
-        let reader = RowReader::new(rows, rows.images(&mut self.inflated)?, table, &self.warnings);
+        let reader =
+            RowReader::new(rows, rows.images(&mut self.inflated)?, table, (!E::REPLAYS).then_some(&self.warnings));
         if table.layout.assumes_no_fractions {
             reader.prove_fit(&mut self.buffers)?;
         }

@@ -40,7 +40,10 @@ pub struct Driver {
     last_refresh: Option<Refresh>,
     /// A start at the end needs no older file.
     may_skip_old_files: bool,
+    /// Neither does one that is given all definitions.
+    begins_in_file_of_start: bool,
     is_following: bool,
+    has_met_bound: bool,
 }
 
 struct Handover {
@@ -76,7 +79,9 @@ impl Driver {
             successor: None,
             last_refresh: None,
             may_skip_old_files: false,
+            begins_in_file_of_start: false,
             is_following: false,
+            has_met_bound: false,
         }
     }
 
@@ -87,6 +92,16 @@ impl Driver {
     /// Its scans end before the first transaction that they would publish.
     pub fn stopping_at_start(self) -> Self {
         Self { stops_at_start: true, ..self }
+    }
+
+    /// It does not read the files before that of a start at an offset.
+    pub fn beginning_in_file_of_start(self) -> Self {
+        Self { begins_in_file_of_start: true, ..self }
+    }
+
+    /// Whether `scan_all` has last ended before the end of the log.
+    pub fn has_met_bound(&self) -> bool {
+        self.has_met_bound
     }
 
     pub fn source(&mut self) -> &mut dyn Source {
@@ -171,6 +186,8 @@ impl Driver {
             from.progress.start = start.bound_in(listing);
             if self.may_skip_old_files {
                 first_index = listing.logs.len().saturating_sub(1);
+            } else if let (true, Start::At(Bound::Offset(log, _))) = (self.begins_in_file_of_start, start) {
+                first_index = listing.logs.iter().position(|listed| listed == log).unwrap_or(0);
             }
         }
         let request = ScanRequest {
@@ -211,7 +228,8 @@ impl Driver {
                 point.into_iter().for_each(|point| *reached = point);
                 Ok(())
             })?;
-            if end == ScanEnd::AtBound || !self.find_successor(&listing, &reached.progress.bookmark)? {
+            self.has_met_bound = end == ScanEnd::AtBound;
+            if self.has_met_bound || !self.find_successor(&listing, &reached.progress.bookmark)? {
                 return Ok(listing);
             }
             listing = self.list(reached.position())?;

@@ -2,7 +2,6 @@
 //!
 //! The same file always gives the same chunks, so a row that is sent again has the same id.
 
-use std::io;
 use std::sync::Arc;
 
 use super::dump_file::{self, DumpFile};
@@ -18,7 +17,7 @@ use crate::pipeline::scan::chunk::LoadedContent;
 use crate::schema::dump::DumpReader;
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::DataType;
-use crate::schema::sql::script::{self, ScriptItem};
+use crate::schema::sql::script::ScriptItem;
 use crate::schema::{Printer, TableDef};
 use crate::state::loads::DumpLoad;
 
@@ -40,9 +39,8 @@ pub fn send_dump(dump: &DumpFile, stream: &mut Interleaver, pace: &mut Pace, met
     }
     stream.stamp = dump.checksum;
     stream.change_schema(|history| dump.schema.records().for_each(|record| history.complete_with(record)));
-    let database = stream.options.policy.filter.only_database.as_deref();
+
     let mut sender = DumpSender {
-        reader: DumpReader::new(database, dump.schema.name_case()),
         reporter: Reporter::new(metrics, dump.path.display().to_string(), saved.rows),
         progress: DumpLoad { statements: 0, ..saved },
         sent_before: saved.statements,
@@ -52,20 +50,8 @@ pub fn send_dump(dump: &DumpFile, stream: &mut Interleaver, pace: &mut Pace, met
         stream,
         pace,
     };
-    let outcome = script::split(dump_file::open(&dump.path)?, |item| sender.take(&item).map_err(Failure::Send));
-    outcome.map_err(|failure| match failure {
-        Failure::Read(error) => dump_file::unreadable(&dump.path, &error),
-        Failure::Send(error) => error,
-    })?;
+    dump.each_item(|item, created, reader| sender.take(item, created, reader))?;
     sender.finish()
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error(transparent)]
-    Read(#[from] io::Error),
-    #[error(transparent)]
-    Send(Error),
 }
 
 struct DumpSender<'a, 's> {
@@ -73,7 +59,6 @@ struct DumpSender<'a, 's> {
     stream: &'a mut Interleaver<'s>,
     pace: &'a mut Pace,
     reporter: Reporter,
-    reader: DumpReader,
     progress: DumpLoad,
     /// The statements that an earlier run has sent.
     sent_before: u64,
@@ -96,8 +81,7 @@ impl DumpedTable {
 }
 
 impl DumpSender<'_, '_> {
-    fn take(&mut self, item: &ScriptItem) -> Result<()> {
-        let created = self.reader.take(item);
+    fn take(&mut self, item: &ScriptItem, created: Option<TableName>, reader: &DumpReader) -> Result<()> {
         if matches!(item, ScriptItem::Comment(_)) {
             return Ok(());
         } else if self.stream.options.stop.is_requested() {
@@ -108,28 +92,28 @@ impl DumpSender<'_, '_> {
         match (item, created) {
             (_, Some(name)) if is_new => {
                 self.end_table()?;
-                self.table = self.describe(&name)?;
+                self.table = self.describe(&name, reader)?;
                 self.send_marker(MarkerKind::Begin)?;
                 self.mark()
             }
-            (_, Some(name)) => self.describe(&name).map(|table| self.table = table),
-            (&ScriptItem::Data(sql, line), _) if is_new => self.take_rows(sql, line),
+            (_, Some(name)) => self.describe(&name, reader).map(|table| self.table = table),
+            (&ScriptItem::Data(sql, line), _) if is_new => self.take_rows(sql, line, &reader.database),
             _ => Ok(()),
         }
     }
 
-    fn describe(&self, name: &TableName) -> Result<Option<DumpedTable>> {
-        let schema = self.reader.schema();
+    fn describe(&self, name: &TableName, reader: &DumpReader) -> Result<Option<DumpedTable>> {
+        let schema = reader.schema();
         let Some(definition) = schema.table(name).cloned() else { return Ok(None) };
-        let plan = self.stream.plan(&schema.key(name), &definition, Printer::Dump(self.reader.names))?;
+        let plan = self.stream.plan(&schema.key(name), &definition, Printer::Dump(reader.names))?;
         Ok(Some(DumpedTable { share: self.dump.shares.get(&plan.name).copied(), plan, definition }))
     }
 
-    fn take_rows(&mut self, sql: &[u8], line: usize) -> Result<()> {
+    fn take_rows(&mut self, sql: &[u8], line: usize, database: &str) -> Result<()> {
         let path = &self.dump.path;
         let flaw = |problem: &str| dump_file::unusable(path, format_args!("has a statement on line {line} {problem}"));
-        let database = self.reader.database.clone();
-        let mut insert = InsertHead::parse(sql, &database).ok_or_else(|| flaw("that is no plain list of rows"))?;
+
+        let mut insert = InsertHead::parse(sql, database).ok_or_else(|| flaw("that is no plain list of rows"))?;
         let name = self.dump.schema.key(&insert.table).into_owned();
         if self.stream.options.policy.filter.for_table(&name, self.dump.schema.folds_case()).is_none() {
             return Ok(());
@@ -226,9 +210,6 @@ impl DumpSender<'_, '_> {
     }
 
     fn finish(mut self) -> Result<()> {
-        if self.progress.statements != self.dump.statements {
-            return Err(dump_file::unusable(&self.dump.path, "has changed while it was being read"));
-        }
         self.end_table()?;
         log::info!("loaded {}: rows={}", self.dump.path.display(), self.progress.rows);
         self.stream.loads().dump = None;

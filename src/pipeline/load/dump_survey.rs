@@ -16,7 +16,7 @@ use crate::schema::sql::script::ScriptItem;
 use crate::schema::{ColumnDef, Schema};
 
 pub const MAKE_SNAPSHOT_FILE: Remedy = Remedy::new(
-    "Set SNAPSHOT_FILE to the whole output of `mariadb-dump --single-transaction --master-data=2 \
+    "Give SNAPSHOT_FILE or --dump the whole output of `mariadb-dump --single-transaction --master-data=2 \
      --default-character-set=utf8mb4 --databases NAME`, or of mysqldump with --source-data=2",
 );
 
@@ -44,12 +44,12 @@ impl From<&str> for Flaw {
 #[derive(Default)]
 pub struct Survey {
     pub statements: u64,
+    pub bytes: u64,
     pub shares: HashMap<TableName, Share>,
     /// The dump programs save the session's mode at the start, and put it back at the end.
     has_opening: bool,
     has_closing: bool,
     is_in_utc: bool,
-    has_rows: bool,
     /// The table that was created last, whose rows follow if the dump has them.
     table: Option<TableName>,
     /// The first in the rows of a table that is published.
@@ -69,7 +69,7 @@ impl Survey {
                 text.starts_with(b"-- Dumping data for table")
             }
             ScriptItem::Data(sql, _) => {
-                self.has_rows = true;
+                self.bytes += sql.len() as u64;
                 self.flaw_in_rows = self.flaw_in_rows.take().or_else(|| flaw_in_rows(sql, reader, policy));
                 true
             }
@@ -97,7 +97,7 @@ impl Survey {
             "lacks the opening lines of a dump, as with --compact, so it may not be whole"
         } else if !self.has_closing {
             "is cut short: it lacks the closing lines of a dump"
-        } else if !self.has_rows {
+        } else if self.bytes == 0 && self.shares.is_empty() {
             "has no rows, as with --no-data"
         } else if !self.is_in_utc && columns.any(|column| matches!(column.data_type, DataType::Timestamp { .. })) {
             "has TIMESTAMP values in an unknown zone, as with --skip-tz-utc"

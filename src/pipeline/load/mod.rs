@@ -26,8 +26,11 @@ pub mod view;
 
 pub use bootstrap_table::{BootstrapSettings, BootstrapTable};
 pub use dump_file::DumpFile;
+pub use dump_load::send_dump;
+pub use dump_rows::InsertHead;
 pub use interleaver::{Interleaver, Log};
 pub use loader::{Loader, Next};
+pub use pace::Pace;
 pub use preflight::{CHECK_FILTER_SPELLING, Preflight, Trial, known_tables};
 pub use server_tables::ServerTables;
 pub use settings::{Bootstrapper, FirstLoad, LoadSettings};

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use crate::base::error::Result;
 use crate::base::memory;
 use crate::binlog::format::Flavour;
+use crate::binlog::gtid::Gtid;
 use crate::change::{LoadMarker, LoadOrigin, PrintedRows, TablePlan, Transaction};
 use crate::input::source::{Segment, SegmentRange};
+use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::{DdlKind, TriggerDdl};
 use crate::schema::{Effect, Schema};
 use crate::state::ResumePoint;
@@ -20,9 +22,17 @@ pub struct ScanItem {
     pub loaded: Option<LoadedChunk>,
     /// A trigger was made or dropped here, whether or not that is published.
     pub trigger: Option<TriggerDdl>,
+    pub skipped: Option<Skipped>,
     pub resume_point: Option<ResumePoint>,
     /// There was DDL in the log just before this item, published or not.
     pub follows_ddl: bool,
+}
+
+/// A transaction that the options leave out.
+pub struct Skipped {
+    pub gtid: Gtid,
+    /// Those whose rows it has changed. `None` if that was logged as text.
+    pub tables: Option<Vec<TableName>>,
 }
 
 impl ScanItem {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunk::{Chunk, EmitScanItem, ScanItem, TransactionSlice};
+use super::chunk::{Chunk, EmitScanItem, ScanItem, Skipped, TransactionSlice};
 use super::lineage_tracer::LineageTracer;
 use super::load_tracker;
 use super::sizer::ChunkSizer;
@@ -15,7 +15,7 @@ use crate::binlog::gtid::Gtid;
 use crate::binlog::position::{Bound, Coordinates, Side, StartSide};
 use crate::change::Transaction;
 use crate::input::options::ReadOptions;
-use crate::input::reader::transaction_events::each_ddl;
+use crate::input::reader::transaction_events::{each_ddl, mapped_tables};
 use crate::input::reader::{Boundary, Encounter, LogReader, Outcome, ScannedTransaction};
 use crate::input::resolver::SchemaResolver;
 use crate::input::source::{Listing, SegmentRange, Source};
@@ -207,7 +207,9 @@ impl Scanner<'_> {
         let is_published = self.has_started(scanned) && side_of_end == Side::Within && !was_sent;
         let bytes = scanned.bytes();
         let stays_whole = scanned.earlier.is_empty() && !scanned.has_ddl && self.sizer.keeps_whole(bytes);
-        if !is_repeat {
+        if let Some(gtid) = gtid.filter(|gtid| is_published && self.options.skipped.contains(gtid)) {
+            self.skip(gtid, scanned)?;
+        } else if !is_repeat {
             self.prepare_schema_for(scanned, is_published)?;
             // The state remembers a schema for the place of the resume point that brings it.
             if self.history.has_uncollected() {
@@ -343,6 +345,20 @@ impl Scanner<'_> {
         Splitter::new(scanned, undone, completions, self.sizer, &mut self.history, &mut emit).run(ranges)
     }
 
+    #[cold]
+    fn skip(&mut self, gtid: &Gtid, scanned: &ScannedTransaction) -> Result<()> {
+        let tables = match &scanned.outcome {
+            Outcome::Committed if !scanned.has_statements => Some(mapped_tables(&self.reader.ranges(scanned))?),
+            Outcome::Prepared(_) => {
+                return Err(Error::usage(format!(
+                    "{gtid} only prepares an XA transaction; skip the one that commits it"
+                )));
+            }
+            _ => None,
+        };
+        (self.emit)(ScanItem { skipped: Some(Skipped { gtid: gtid.clone(), tables }), ..ScanItem::default() })
+    }
+
     fn ask_about_new_table(&mut self, ranges: &[SegmentRange], transaction: &Transaction) -> Result<Vec<Record>> {
         if !transaction.creates_from_query || !self.resolver.has_server() {
             return Ok(Vec::new());
@@ -390,6 +406,7 @@ impl Scanner<'_> {
         let item = ScanItem {
             chunk: self.open_chunk.take(),
             loaded: None,
+            skipped: None,
             trigger: None,
             resume_point: Some(resume_point),
             follows_ddl: self.follows_ddl,

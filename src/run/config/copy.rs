@@ -18,19 +18,20 @@ use crate::tables::target::{CopySettings, CopyTables, TARGETS, TargetKind, Targe
 /// Each would leave the copy without some of the source's rows or changes.
 const REFUSED: &[&str] = &["INCLUDE_OPERATIONS", "CHANGED_COLUMNS", "SNAPSHOT_FILE"];
 
-fn target_kind(pairs: &Pairs) -> Option<&'static TargetKind> {
-    let scheme = pairs.get("PRODUCER_HOST")?.trim().split_once(':')?.0.to_lowercase();
+pub(super) fn target_kind(url: &str) -> Option<&'static TargetKind> {
+    let scheme = url.trim().split_once(':')?.0.to_lowercase();
     TARGETS.iter().find(|kind| kind.schemes.contains(&scheme.as_str()))
 }
 
 pub fn is_copy(pairs: &Pairs) -> bool {
-    target_kind(pairs).is_some()
+    pairs.get("PRODUCER_HOST").and_then(target_kind).is_some()
 }
 
 /// Fails if the destination is no copy.
 pub fn copy_config(pairs: &Pairs) -> Result<CopyConfig> {
     let problem = "this command is for a copy; expected a mariadb://, mysql:// or postgres:// URL, or sqlite:PATH";
-    let kind = target_kind(pairs).ok_or_else(|| pairs.invalid("PRODUCER_HOST", problem))?;
+    let kind =
+        pairs.get("PRODUCER_HOST").and_then(target_kind).ok_or_else(|| pairs.invalid("PRODUCER_HOST", problem))?;
     if let Some(name) = REFUSED.iter().find(|name| pairs.is_set(name)) {
         return Err(
             pairs.invalid(name, "a copy loads its tables from the server, and takes all their changes; remove it")
@@ -52,6 +53,7 @@ pub fn copy_config(pairs: &Pairs) -> Result<CopyConfig> {
         takes_over: settings.copy_take_over,
         rules: rules_fingerprint(pairs),
         layouts: Default::default(),
+        restoring: None,
     })
 }
 

@@ -120,7 +120,7 @@ fn reader_options(settings: ReaderSettings) -> Result<ReaderOptions> {
 
 fn schema_sources(pairs: &Pairs) -> Result<SchemaSources> {
     let settings: SchemaSettings = pairs.parse()?;
-    if settings.schema_file.as_ref().is_some_and(|path| !path.is_file()) {
+    if settings.schema_file.as_ref().is_some_and(|path| !path.exists()) {
         return Err(
             pairs.invalid("SCHEMA_FILE", "there is no such file; expected the output of `mariadb-dump --no-data`")
         );

@@ -256,6 +256,10 @@ impl<'a> Cursor<'a> {
         depth == 0 && self.token.kind == Kind::End
     }
 
+    pub fn is_set(&self) -> bool {
+        self.is("SET")
+    }
+
     /// The database of a `USE` statement.
     pub fn used_database(mut self) -> Option<String> {
         self.eat("USE").then(|| self.name())?.map(String::from)

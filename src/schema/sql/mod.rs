@@ -9,10 +9,12 @@ pub mod disclosure;
 pub mod dml;
 mod lexer;
 pub mod lineage;
+pub mod mentions;
 mod name;
 pub mod reach;
 mod readings;
 pub mod redact;
+pub mod rewrite;
 pub mod script;
 pub mod statement;
 

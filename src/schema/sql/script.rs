@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::mode;
+
 pub enum ScriptItem<'a> {
     /// A statement that is not an INSERT or a REPLACE, with the line on which it ends.
     Statement(&'a [u8], usize),
@@ -24,19 +26,23 @@ enum Inside {
 /// The quotes in which a backslash escapes the next byte.
 type EscapingQuotes = &'static [u8];
 
-/// What a statement that sets `sql_mode` makes of backslashes. A dump sets it for each trigger and routine.
-fn escaping_after(statement: &[u8]) -> Option<EscapingQuotes> {
+/// The modes that bear on quotes, if the statement sets `sql_mode`. A dump sets it for each trigger and routine.
+pub fn mode_after(statement: &[u8]) -> Option<u64> {
     static SET_MODE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i-u)^(?:/\*![0-9]* *)?SET\s(?:[^']*[\s,.])?(?:@@)?sql_mode\s*=\s*('[^']*')?")
             .expect("the pattern is valid")
     });
-    let mode =
-        SET_MODE.captures(statement)?.get(1).map(|mode| mode.as_bytes().to_ascii_uppercase()).unwrap_or_default();
-    let has = |word: &[u8]| memchr::memmem::find(&mode, word).is_some();
-    Some(match (has(b"NO_BACKSLASH_ESCAPES"), has(b"ANSI")) {
-        (true, _) => b"",
-        (false, true) => b"'",
-        (false, false) => b"'\"",
+    let names =
+        SET_MODE.captures(statement)?.get(1).map(|names| names.as_bytes().to_ascii_uppercase()).unwrap_or_default();
+    let bit = |word: &[u8], bit| memchr::memmem::find(&names, word).map_or(0, |_| bit);
+    Some(bit(b"NO_BACKSLASH_ESCAPES", mode::NO_BACKSLASH_ESCAPES) | bit(b"ANSI", mode::ANSI_QUOTES))
+}
+
+fn escaping_after(statement: &[u8]) -> Option<EscapingQuotes> {
+    Some(match mode_after(statement)? {
+        0 => b"'\"",
+        mode::ANSI_QUOTES => b"'",
+        _ => b"",
     })
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::log_place::LogPlace;
 use super::net_changes::NetChanges;
 use super::setback::{Outcome, Setback};
 use super::spelling_proofs::Spellings;
@@ -14,7 +15,7 @@ use crate::schema::sql::TableName;
 use crate::state::Stamp;
 use crate::tables::context::CopyContext;
 use crate::tables::ledger::{CopyPosition, Ledger, State};
-use crate::tables::remedy::REPAIR_COPY;
+use crate::tables::remedy::{CHECK_DUMP, REPAIR_COPY, USE_OWN_KIND, warn_of_skip};
 use crate::tables::source::{Source, SourceTraits};
 use crate::tables::target::Target;
 
@@ -51,6 +52,8 @@ pub struct Applier {
     /// Whether a table is watched on the target, for those that this transaction has asked about.
     pub(super) watched: HashMap<TableName, bool>,
     pub(super) spellings: Spellings,
+    /// Where the latest change is, for the errors of a restore.
+    pub place: LogPlace,
 }
 
 /// Deletes whose cascades wait, so that many go in one statement.
@@ -74,7 +77,9 @@ impl Applier {
         let mark = format!("binferry-{}", random::id());
         target.mark_server(&mark)?;
         let source_traits = source.inspect(&mark)?;
-        Ledger::create(&mut *target)?;
+        if !context.is_restore() {
+            Ledger::create(&mut *target)?;
+        }
         Ok(Self {
             context: context.clone(),
             target,
@@ -84,7 +89,7 @@ impl Applier {
             position: CopyPosition::new(stamp.clone()),
             run: String::new(),
             schema,
-            tables: Tables::default(),
+            tables: Tables::of(Vec::new(), context.config.renames.clone()),
             other_owners: HashMap::new(),
             buffers: BTreeMap::new(),
             buffered_bytes: 0,
@@ -95,6 +100,7 @@ impl Applier {
             unchecked: Vec::new(),
             watched: HashMap::new(),
             spellings: Spellings::default(),
+            place: LogPlace::default(),
         })
     }
 
@@ -119,7 +125,8 @@ impl Applier {
     /// Writes all that waits, the records and the position, and commits them together.
     pub fn commit(&mut self) -> Outcome<()> {
         self.flush()?;
-        let unwritten = self.tables.take_unwritten();
+        let mut unwritten = self.tables.take_unwritten();
+        unwritten.retain(|_| !self.context.is_restore());
         // Two names can be one on the target, so those that are gone go first.
         for name in unwritten.iter().filter(|name| self.tables.get(name).is_none()) {
             let target_name = self.target.table_name(&self.context.place(name));
@@ -132,7 +139,7 @@ impl Applier {
     }
 
     pub(super) fn commit_position(&mut self) -> Result<()> {
-        if !self.ledger.write_position(&mut *self.target, &self.run, &self.position)? {
+        if !self.context.is_restore() && !self.ledger.write_position(&mut *self.target, &self.run, &self.position)? {
             return Err(self.fenced());
         }
         self.target.commit()?;
@@ -171,6 +178,9 @@ impl Applier {
         self.note_progress();
         self.tell_remarks(name);
         let Some(table) = self.tables.followed(name).filter(|_| drifted > 0) else { return };
+        if let Some(restoring) = self.context.config.restoring.clone() {
+            return self.note_misfit(name, restoring.has_skipped);
+        }
         // The target may take two keys as one, since its collation is the one that the source has now.
         if table.shape.columns_at(&table.shape.key).iter().any(|column| column.compares_loosely()) {
             self.reload(name, "the copy had a row otherwise than the log says, and its key is text");
@@ -181,6 +191,16 @@ impl Applier {
                 REPAIR_COPY.after(&cause)
             });
         }
+    }
+
+    /// A restore has a row otherwise than the log says.
+    fn note_misfit(&mut self, name: &TableName, has_skipped: bool) {
+        if has_skipped {
+            return warn_of_skip(name, &self.context.options.warnings);
+        }
+        self.reload(name, "");
+        let obstacle = CHECK_DUMP.after(&format!("{}, the log has changed a row that it does not have so", self.place));
+        self.tables.change(name, |record| record.obstacle = obstacle);
     }
 
     /// A large transaction has no commit for long, and is no standstill.
@@ -207,7 +227,12 @@ impl Applier {
         if self.tables.get(name).is_none_or(|record| record.state.is_pending()) {
             return;
         }
-        log::warn!("{name} is loaded again, as {reason}");
+        if self.context.is_restore() {
+            self.tables
+                .change(name, |record| record.obstacle = USE_OWN_KIND.after(&format!("{}, {reason}", self.place)));
+        } else {
+            log::warn!("{name} is loaded again, as {reason}");
+        }
         self.context.metrics.lock().reloads += 1;
         self.buffers.remove(name);
         self.spellings.forget();
@@ -224,7 +249,7 @@ impl Applier {
     /// Call this before DDL, with nothing uncommitted. If the DDL commits by itself, a crash can leave these tables
     /// in any form, so the ledger says that they need a load until the next commit says otherwise.
     pub(super) fn announce_ddl(&mut self, names: &[TableName]) -> Result<()> {
-        if self.target.has_transactional_ddl() && names.len() <= MOST_TABLES_AT_ONCE {
+        if self.context.is_restore() || self.target.has_transactional_ddl() && names.len() <= MOST_TABLES_AT_ONCE {
             return Ok(());
         }
         for name in names {

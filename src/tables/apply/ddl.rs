@@ -188,7 +188,7 @@ impl Applier {
                 outcome => outcome?,
             }
         }
-        if record.shown().is_some() {
+        if record.shown().is_some() && !self.context.is_restore() {
             log::info!(
                 "{name} is {} on the target, as the source has it no more",
                 if is_dropped { "dropped" } else { "left as it is" }
@@ -276,9 +276,12 @@ impl Applier {
             self.reload(name, "the log does not tell which foreign keys it has now");
             return Ok(());
         };
-        self.tables.change(name, |record| record.cascades = cascades);
-        match Migration::plan(&table.shape, alteration.shape, alteration.provenances) {
+        self.tables.change(name, |record| record.cascades.clone_from(&cascades));
+        match Migration::plan(&table.shape, alteration.shape.clone(), alteration.provenances) {
             Ok(migration) => self.migrate(name, migration)?,
+            Err(_) if self.context.is_restore() && !self.target.has_rows(&table.place)? => {
+                self.create(name, alteration.shape, &cascades)?
+            }
             Err(reason) => self.reload(name, &reason),
         }
         Ok(())

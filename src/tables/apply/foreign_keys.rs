@@ -2,9 +2,13 @@
 
 use super::applier::Applier;
 use crate::base::error::Result;
+use crate::base::random;
 use crate::schema::sql::ddl::Cascade;
 use crate::schema::sql::{TableName, same_name};
 use crate::tables::feed::Alteration;
+
+/// A name that the server gave has this in it, and changes with its table's.
+const GIVEN: &str = "_ibfk_";
 
 /// The server names a key that has no name.
 pub(super) fn is_exact(cascade: &Cascade) -> bool {
@@ -30,8 +34,6 @@ pub(super) fn follow_renames(columns: &mut [String], alteration: &Alteration) {
 
 /// The keys that a table has after an ALTER TABLE. `None` if the statement does not settle that.
 pub(super) fn altered(mut cascades: Vec<Cascade>, alteration: &Alteration) -> Option<Vec<Cascade>> {
-    /// A name that the server gave changes with its table's.
-    const GIVEN: &str = "_ibfk_";
     let position =
         |cascades: &[Cascade], name: &str| cascades.iter().position(|cascade| same_name(&cascade.name, name));
     for name in &alteration.dropped_foreign_keys {
@@ -61,6 +63,10 @@ impl Applier {
     pub(super) fn with_folded_parents(&self, mut cascades: Vec<Cascade>) -> Vec<Cascade> {
         for cascade in &mut cascades {
             cascade.parent = self.schema.key(&cascade.parent).into_owned();
+            // A restore cannot ask for the name, and needs it only if a key is dropped by such a one.
+            if cascade.name.is_empty() && self.context.is_restore() {
+                cascade.name = format!("key{GIVEN}{:08x}", random::number() as u32);
+            }
         }
         cascades
     }
@@ -96,7 +102,7 @@ impl Applier {
 
     /// Whether the source has these keys now. A session's default engine, which the log does not show, may have forgotten them.
     pub(super) fn source_has(&mut self, name: &TableName, cascades: &[Cascade]) -> Result<bool> {
-        if cascades.is_empty() {
+        if cascades.is_empty() || self.context.is_restore() {
             return Ok(true);
         }
         let present = self.source.cascades(name)?.unwrap_or_default();

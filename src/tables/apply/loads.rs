@@ -10,6 +10,7 @@ use crate::base::random;
 use crate::pipeline::message::Batch;
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Cascade;
+use crate::tables::context::Restoring;
 use crate::tables::feed::{RowFlags, RowMessage};
 use crate::tables::ledger::{Hidden, Ledger, State};
 use crate::tables::model::Shape;
@@ -52,6 +53,9 @@ impl Applier {
     /// lie beside the ledger, out of the reach of readers whom its policies restrict.
     fn choose_hidden(&mut self, name: &TableName, shape: &Shape) -> Attempt<TableName> {
         let place = self.context.place(name);
+        if self.context.is_restore() {
+            return Ok(Restoring::load_of(&place));
+        }
         let found = self.target.describe(&place)?;
         if self.context.config.keeps_definitions {
             self.require_fit(&place, shape)?;
@@ -138,6 +142,8 @@ impl Applier {
         let is_partial = first.flags.has(RowFlags::OF_PARTIAL_LOAD);
         if first.fingerprint != table.fingerprint {
             self.reload(name, "its rows have other columns or masks than the copy has");
+        } else if first.flags.has(RowFlags::LACKS_GENERATED) || first.flags.has(RowFlags::LACKS_STORED) {
+            self.reload(name, "the values of a column are missing, as those of a generated one can be");
         } else if is_partial && (table.shape.key.is_empty() || self.is_watched(name)?) {
             self.reload(name, "some of its rows cannot be replaced alone");
         } else if rows.iter().any(|row| row.flags.has(RowFlags::AMBIGUOUS_KEY)) && self.give_up_key(name) {

@@ -22,6 +22,8 @@ pub struct NetChanges {
     indexes: HashMap<Vec<u8>, usize>,
     /// In the order of their first changes, which is often that of the table.
     rows: Vec<NetRow>,
+    /// An update is written as a delete and an insert.
+    replaces_rows: bool,
 }
 
 #[derive(Default)]
@@ -35,7 +37,13 @@ struct NetRow {
 
 impl NetChanges {
     pub fn new(table: Followed) -> Self {
-        Self { table, indexes: HashMap::new(), rows: Vec::new() }
+        // During a load the row may be missing, and the load may count on the stream to bring it.
+        Self { replaces_rows: table.is_loading, table, indexes: HashMap::new(), rows: Vec::new() }
+    }
+
+    /// For a table that has unique values which its shape does not show, or that keeps what an update overwrites.
+    pub fn replacing_rows(self, replaces_rows: bool) -> Self {
+        Self { replaces_rows, ..self }
     }
 
     /// Returns about how much memory that has taken.
@@ -90,8 +98,7 @@ impl NetChanges {
         let mut inserts = Vec::new();
         for net in &self.rows {
             match (net.before.as_deref().map(Tuple), net.after.as_deref().map(Tuple)) {
-                // During a load the row may be missing, and the load may count on the stream to bring it.
-                (Some(before), Some(after)) if !self.table.is_loading && !before.differs_in(after, &unique) => {
+                (Some(before), Some(after)) if !self.replaces_rows && !before.differs_in(after, &unique) => {
                     updates.extend((before != after).then_some(after));
                 }
                 (before, after) => {

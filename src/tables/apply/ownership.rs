@@ -28,6 +28,11 @@ impl Applier {
         if self.tables.get(name).is_some() {
             return Ok(());
         }
+        // Its hidden name is its own.
+        if self.context.is_restore() {
+            self.tables.insert(TableRecord::pending(name.clone()));
+            return Ok(());
+        }
         self.require_unowned(name)?;
         let place = self.context.place(name);
         let config = &self.context.config;

@@ -18,6 +18,9 @@ use crate::tables::model::Tuple;
 /// How much may wait for its statements.
 const BUFFER_BYTES: u64 = 12 << 20;
 
+/// A restore has no ranges in memory, and nobody waits for its commits.
+pub const RESTORE_BUFFER_BYTES: u64 = 40 << 20;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Side {
     Before,
@@ -29,7 +32,9 @@ impl Applier {
     pub fn apply_rows(&mut self, batch: &Batch, range: Range<usize>) -> Outcome<()> {
         let rows = || range.clone().filter_map(|index| Some((index, RowMessage::read(batch.body(index))?)));
         let filled = self.fill_generated(batch, rows().filter(|(_, row)| row.flags.has(RowFlags::LACKS_GENERATED)))?;
+        let most_bytes = memory::share(if self.context.is_restore() { RESTORE_BUFFER_BYTES } else { BUFFER_BYTES });
         for (index, mut row) in rows() {
+            self.place.note(batch.transaction(index));
             if row.flags.has(RowFlags::LACKS_GENERATED) {
                 let whole = |side| filled.get(&(index, side)).map(|tuple| Tuple(tuple));
                 (row.before, row.after) = (whole(Side::Before).or(row.before), whole(Side::After).or(row.after));
@@ -49,7 +54,7 @@ impl Applier {
             if !cascades_first {
                 self.cascade(name, &row)?;
             }
-            if self.buffered_bytes as u64 > memory::share(BUFFER_BYTES) {
+            if self.buffered_bytes as u64 > most_bytes {
                 self.flush()?;
             }
         }
@@ -108,7 +113,7 @@ impl Applier {
         let mut filled = HashMap::new();
         for (name, mut images) in by_table {
             let Some(table) = self.tables.followed(name) else { continue };
-            let generator = Generator::new(&table.shape);
+            let generator = Generator::new(&table.shape).filter(|_| !self.context.is_restore());
             if generator.as_ref().is_some_and(|generator| !generator.knows_former_values()) {
                 images.retain(|((_, side), _)| *side == Side::After);
             }
@@ -130,7 +135,9 @@ impl Applier {
     pub fn truncate(&mut self, name: &TableName) -> Outcome<()> {
         self.run_queued_cascades()?;
         let Some(table) = self.tables.followed(name) else { return Ok(()) };
-        log::info!("{name} is emptied on the target, as the source has truncated it");
+        if !self.context.is_restore() {
+            log::info!("{name} is emptied on the target, as the source has truncated it");
+        }
         self.buffers.remove(name);
         self.spellings.forget();
         self.has_writes = true;

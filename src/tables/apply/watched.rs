@@ -15,7 +15,10 @@ impl Applier {
             return Ok(is_watched);
         }
         let Some(table) = self.tables.followed(name).filter(|table| !table.is_loading) else { return Ok(false) };
-        let is_watched = self.target.is_watched(&table.place).map_err(Setback::of_table(name))?;
+        let is_watched = match &self.context.config.restoring {
+            Some(restoring) => restoring.diverged.contains(name),
+            None => self.target.is_watched(&table.place).map_err(Setback::of_table(name))?,
+        };
         self.watched.insert(name.clone(), is_watched);
         Ok(is_watched)
     }
@@ -28,8 +31,10 @@ impl Applier {
         after: Option<Tuple>,
     ) -> Outcome<()> {
         let mut writer = TableWriter { target: &mut *self.target, name: &table.place, shape: &table.shape };
+        let is_restore = self.context.is_restore();
         let outcome = match (before, after) {
             (None, None) => Ok(1),
+            (None, Some(after)) if is_restore => writer.put(&[after]).map(|replaced| u64::from(replaced == 0)),
             (None, Some(after)) => writer.target.insert(writer.name, writer.shape, &[after]).map(|()| 1),
             (Some(before), None) if table.shape.key.is_empty() => writer.delete_equal(before, 1),
             // The user's own foreign key may have deleted it.
@@ -37,8 +42,8 @@ impl Applier {
             (Some(before), Some(after)) => update(&mut writer, before, after),
         };
         let missing = || Failure::Rejected("it lacks a row that the log changes".into());
-        outcome.and_then(|count| if count == 0 { Err(missing()) } else { Ok(()) }).map_err(Setback::of_table(name))?;
-        self.note_written(name, 0);
+        let count = outcome.and_then(|count| if count == 0 && !is_restore { Err(missing()) } else { Ok(count) });
+        self.note_written(name, u64::from(count.map_err(Setback::of_table(name))? == 0));
         Ok(())
     }
 }

@@ -41,6 +41,7 @@ pub struct CopyFormat {
     pub layouts: Layouts,
     /// The target has the source's charsets. Some of their characters do not survive a trip through Unicode.
     pub keeps_charsets: bool,
+    pub is_restore: bool,
 }
 
 #[derive(Deserialize)]
@@ -70,9 +71,17 @@ impl Format for CopyFormat {
     fn prepare(&self, table: &TablePlan) -> PreparedTable {
         let columns = &table.layout.columns;
         let entry = |&index: &usize| (columns[index].name.clone(), table.masks[index].as_ref().map(MaskKind::of));
+        let is_defined = |index: usize, charset| {
+            table.layout.definition.as_ref().is_none_or(|definition| definition.columns[index].charset == Some(charset))
+        };
         let stored_charset = |index: usize| match columns[index].codec {
             // MariaDB lacks gb18030, whose characters are those of Unicode.
-            Codec::Text(Some(charset)) if self.keeps_charsets && !charset.is_utf8() && charset != Charset::Gb18030 => {
+            Codec::Text(Some(charset))
+                if self.keeps_charsets
+                    && is_defined(index, charset)
+                    && !charset.is_utf8()
+                    && charset != Charset::Gb18030 =>
+            {
                 (table.masks[index].is_none() && !columns[index].generated).then_some(charset)
             }
             _ => None,
@@ -130,7 +139,7 @@ impl Format for CopyFormat {
     }
 
     fn ddl(&mut self, _origin: &Origin, change: &DdlChange, message: &mut MessageWriter) {
-        write_instruction(TableEffect::of(change).map(|step| Instruction::Ddl(step.into())), message);
+        write_instruction(TableEffect::of(change, self.is_restore).map(|step| Instruction::Ddl(step.into())), message);
     }
 
     fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker, message: &mut MessageWriter) {

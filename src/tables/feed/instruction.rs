@@ -66,8 +66,8 @@ pub struct Alteration {
 }
 
 impl TableEffect {
-    /// `None` if no table is touched.
-    pub fn of(ddl: &DdlChange) -> Option<Self> {
+    /// `None` if no table is touched. `takes_doubt` lets a table be made with charsets that only its values can settle.
+    pub fn of(ddl: &DdlChange, takes_doubt: bool) -> Option<Self> {
         let effect = ddl.effect;
         let plan = (ddl.table_plan)();
         let defined = plan.as_ref().and_then(Shape::of).zip(effect.after.as_deref());
@@ -79,7 +79,9 @@ impl TableEffect {
             (TableChange::None, _) => return None,
             (TableChange::Dropped, _) => Change::Drop,
             (TableChange::Renamed, _) => Change::Rename,
-            (TableChange::Created, Some((shape, table))) if Shape::is_certain(table) && !table.sequence => {
+            (TableChange::Created, Some((shape, table)))
+                if (takes_doubt || Shape::is_certain(table)) && !table.sequence =>
+            {
                 Change::Create(shape)
             }
             (TableChange::Altered(summary), Some((shape, table))) if !changes_filtered_column(summary) => {

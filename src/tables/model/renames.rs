@@ -2,16 +2,31 @@
 
 use std::str::FromStr;
 
+use sha2::{Digest, Sha256};
+
 use crate::schema::sql::TableName;
 
-/// An empty table stands for all of a database.
 #[derive(Debug, Clone, Default)]
-pub struct Renames(Vec<(TableName, TableName)>);
+pub struct Renames {
+    /// An empty table stands for all of a database.
+    rules: Vec<(TableName, TableName)>,
+    /// Every place begins with this.
+    hiding: Option<TableName>,
+}
 
 impl Renames {
+    pub fn hiding(prefix: TableName) -> Self {
+        Self { rules: Vec::new(), hiding: Some(prefix) }
+    }
+
     /// Where the source's table is on the target.
     pub fn place(&self, name: &TableName) -> TableName {
-        let find = |table: &str| self.0.iter().find(|(from, _)| from.database == name.database && from.table == table);
+        if let Some(prefix) = &self.hiding {
+            let digest = const_hex::encode(&Sha256::digest(name.quoted())[..8]);
+            return TableName::new(&prefix.database, format!("{}_{digest}", prefix.table));
+        }
+        let find =
+            |table: &str| self.rules.iter().find(|(from, _)| from.database == name.database && from.table == table);
         let rules = [find(&name.table), find("")].into_iter().flatten().map(|(_, to)| to);
         let database = rules.clone().map(|to| &to.database).find(|database| !database.is_empty());
         let table = rules.map(|to| &to.table).find(|table| !table.is_empty());
@@ -23,7 +38,7 @@ impl Renames {
         let names = |rule: &TableName, table: &TableName| {
             rule == table || rule.table.is_empty() && rule.database == table.database
         };
-        self.0.iter().map(|(from, _)| from).filter(|rule| !tables.iter().any(|table| names(rule, table))).collect()
+        self.rules.iter().map(|(from, _)| from).filter(|rule| !tables.iter().any(|table| names(rule, table))).collect()
     }
 }
 
@@ -48,6 +63,6 @@ impl FromStr for Renames {
             }
             rules.push(rule);
         }
-        Ok(Self(rules))
+        Ok(Self { rules, hiding: None })
     }
 }

@@ -75,6 +75,11 @@ impl Index {
 impl Shape {
     /// `None` if the table's definition is not known.
     pub fn of(plan: &TablePlan) -> Option<Self> {
+        Self::of_columns(plan, |_| true)
+    }
+
+    /// With only the columns at the positions that `keeps` takes.
+    pub fn of_columns(plan: &TablePlan, keeps: impl Fn(usize) -> bool) -> Option<Self> {
         let table = plan.layout.definition.as_ref()?;
         let mut shape = Self {
             row_filter: plan.row_filter().map(|filter| filter.describe()).unwrap_or_default(),
@@ -82,7 +87,7 @@ impl Shape {
         };
         for (position, mask) in plan.masks.iter().enumerate() {
             let column = Column::of(table, position, mask.as_ref());
-            if column.mask == Some(MaskKind::Drop) {
+            if column.mask == Some(MaskKind::Drop) || !keeps(position) {
                 shape.hidden.push(column.name);
             } else {
                 shape.columns.push(column);
@@ -187,6 +192,16 @@ impl Shape {
         }
         if self.key.is_empty() {
             self.add_index(Index::new(ROWS_INDEX, IndexKind::Plain, self.parts_to_find_rows()));
+        }
+    }
+
+    pub fn add_plain_indexes(&mut self, table: &TableDef) {
+        for index in
+            table.indexes.iter().map(|index| index_of(index, table)).filter(|index| index.kind == IndexKind::Plain)
+        {
+            if !self.indexes.iter().any(|known| known.parts == index.parts) {
+                self.add_index(index);
+            }
         }
     }
 

@@ -91,6 +91,16 @@ pub trait TargetConfig: Send + Sync {
         false
     }
 
+    /// The same target for tables that are all of one database, if it names those otherwise.
+    fn for_one_database(&self) -> Option<Arc<dyn TargetConfig>> {
+        None
+    }
+
+    /// Where it is, if it is a MariaDB or MySQL server.
+    fn mysql_server(&self) -> Option<&ServerAddress> {
+        None
+    }
+
     fn connect(&self, runtime: &Handle, options: &ReadOptions) -> Result<Box<dyn Target>>;
 }
 
@@ -102,7 +112,8 @@ pub struct TargetKind {
 }
 
 /// What the URL of a database server gives.
-pub(super) struct ServerAddress {
+#[derive(Clone)]
+pub struct ServerAddress {
     pub server: server::Settings,
     pub database: Option<String>,
     pub tls: Tls,

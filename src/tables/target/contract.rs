@@ -164,6 +164,8 @@ pub trait Target: Spelling + Send {
 
     fn has_rows(&mut self, name: &TableName) -> Attempt<bool>;
 
+    fn count(&mut self, name: &TableName) -> Attempt<u64>;
+
     /// Removes every row, within the transaction.
     fn empty(&mut self, name: &TableName) -> Attempt<()>;
 

@@ -13,7 +13,7 @@ mod sqlite;
 pub mod successor;
 
 pub use condition::{MOST_TUPLES, any_of};
-pub use config::{Cast, CopySettings, CopyTables, TargetConfig, TargetKind, TargetUrl};
+pub use config::{Cast, CopySettings, CopyTables, ServerAddress, TargetConfig, TargetKind, TargetUrl};
 pub use contract::{Additions, Attempt, Failure, FoundColumn, HIDDEN_PREFIX, Replacement, Spelling, Target};
 
 pub const TARGETS: &[TargetKind] = &[

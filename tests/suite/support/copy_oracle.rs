@@ -76,8 +76,26 @@ fn from_postgres(text: String, class: Class) -> String {
     }
 }
 
+/// A table's rows at one moment.
+pub struct Selected {
+    pub table: String,
+    columns: Vec<(String, Class)>,
+    rows: Vec<Vec<String>>,
+}
+
+fn query(table: &str, columns: &[(String, Class)], spell: impl Fn(&str, Class) -> String) -> String {
+    format!(
+        "SELECT {} FROM d.{table}",
+        columns.iter().map(|(name, class)| spell(name, *class)).collect::<Vec<_>>().join(", ")
+    )
+}
+
 /// `None` if they are equal.
 pub fn difference(source: &mut Database, target: &mut Target, table: &str) -> Option<String> {
+    difference_from(&select(source, table), target)
+}
+
+pub fn select(source: &mut Database, table: &str) -> Selected {
     let columns = source.rows(&format!(
         "SELECT column_name, data_type, character_set_name FROM information_schema.columns
          WHERE table_schema = 'd' AND table_name = '{table}' ORDER BY ordinal_position"
@@ -88,16 +106,14 @@ pub fn difference(source: &mut Database, target: &mut Target, table: &str) -> Op
         true => Class::Json,
         false => class_of(&column[1], &column[2]),
     };
-    let columns: Vec<_> = columns.iter().map(|column| (&*column[0], class(column))).collect();
-    let select = |spell: &dyn Fn(&str, Class) -> String| {
-        format!(
-            "SELECT {} FROM d.{table}",
-            columns.iter().map(|&(name, class)| spell(name, class)).collect::<Vec<_>>().join(", ")
-        )
-    };
+    let columns: Vec<_> = columns.iter().map(|column| (column[0].clone(), class(column))).collect();
+    Selected { table: table.into(), rows: source.rows(&query(table, &columns, on_server)), columns }
+}
+
+pub fn difference_from(Selected { table, columns, rows }: &Selected, target: &mut Target) -> Option<String> {
     let (is_postgres, is_sqlite) = (matches!(target, Target::Postgres(_)), matches!(target, Target::Sqlite(_)));
     let normal = |rows: Vec<Vec<String>>, is_source: bool| {
-        let cell = |(shown, &(_, class)): (String, &(&str, Class))| match class {
+        let cell = |(shown, &(_, class)): (String, &(String, Class))| match class {
             _ if shown == "NULL" => None,
             Class::Float => {
                 let digits = if is_sqlite && !is_source { shown } else { decoded(&shown) };
@@ -109,12 +125,12 @@ pub fn difference(source: &mut Database, target: &mut Target, table: &str) -> Op
             _ => Some(decoded(&shown)),
         };
         let mut rows: Vec<Vec<_>> =
-            rows.into_iter().map(|row| row.into_iter().zip(&columns).map(cell).collect()).collect();
+            rows.into_iter().map(|row| row.into_iter().zip(columns).map(cell).collect()).collect();
         rows.sort();
         rows
     };
-    let expected = normal(source.rows(&select(&on_server)), true);
-    let found = normal(target.rows(&select(&|name, class| on_target(target, name, class))), false);
+    let expected = normal(rows.clone(), true);
+    let found = normal(target.rows(&query(table, columns, |name, class| on_target(target, name, class))), false);
     let only_in = |ours: &[Vec<_>], theirs: &[Vec<_>]| {
         ours.iter().filter(|row| !theirs.contains(row)).take(2).cloned().collect::<Vec<_>>()
     };

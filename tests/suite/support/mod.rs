@@ -14,6 +14,7 @@ pub mod postgres;
 pub mod proxy;
 pub mod rabbit;
 pub mod redis;
+pub mod restore;
 pub mod seaweed;
 pub mod sshd;
 pub mod writer;

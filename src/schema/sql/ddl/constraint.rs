@@ -120,3 +120,30 @@ impl ForeignKeyEdits {
         edits
     }
 }
+
+/// A foreign key of any kind, as far as a statement's text shows it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Reference {
+    pub parent: TableName,
+    pub cascades: bool,
+    /// It is part of a column's definition, where MySQL before 9 reads it and forgets it.
+    pub is_inline: bool,
+}
+
+impl Reference {
+    /// Those in a CREATE TABLE or an ALTER TABLE of this table.
+    pub fn find(table: &TableName, mut cursor: Cursor) -> Vec<Self> {
+        let mut found = Vec::new();
+        let mut is_inline = true;
+        while !cursor.at_end() {
+            is_inline &= !cursor.is("FOREIGN");
+            if !cursor.eat("REFERENCES") {
+                cursor.advance();
+            } else if let Some(parent) = cursor.in_database(&table.database).table_name() {
+                let cascades = Cascade::parse(String::new(), Vec::new(), &mut cursor).is_some();
+                found.push(Self { parent, cascades, is_inline: std::mem::replace(&mut is_inline, true) });
+            }
+        }
+        found
+    }
+}

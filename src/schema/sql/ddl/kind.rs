@@ -13,7 +13,7 @@ pub enum DdlVerb {
     Drop,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum DdlObject {
     Database,
     Table,

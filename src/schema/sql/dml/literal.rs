@@ -93,6 +93,13 @@ fn literal<'a>(cursor: &mut Cursor<'a>) -> Option<Literal<'a>> {
             bits if bits.len() <= 8 => Literal::Number(big_endian(&bits).to_string().into()),
             bytes => Literal::Bytes(bytes),
         }),
+        // mydumper spells JSON so.
+        _ if cursor.is("CONVERT") && cursor.dialect().charset == Charset::Binary => {
+            *cursor = cursor.peek();
+            cursor.expect(b'(')?;
+            let converted = (cursor.token.kind == Kind::Text).then(|| text(cursor, Charset::Utf8mb4))?;
+            (cursor.eat_all(&["USING", "UTF8MB4"]) && cursor.take(b')')).then_some(converted)
+        }
         _ if cursor.eat("NULL") => Some(Literal::Null),
         _ if cursor.eat("TRUE") => Some(Literal::Number("1".into())),
         _ if cursor.eat("FALSE") => Some(Literal::Number("0".into())),

@@ -32,6 +32,10 @@ impl TargetConfig for Config {
         true
     }
 
+    fn mysql_server(&self) -> Option<&ServerAddress> {
+        Some(&self.0)
+    }
+
     fn connect(&self, _runtime: &Handle, options: &ReadOptions) -> Result<Box<dyn Target>> {
         Ok(Box::new(MySql::connect(&self.0, options)?))
     }

@@ -10,4 +10,5 @@ mod values;
 
 pub use config::configure;
 pub use definitions::declared_type;
+pub use server::{LENIENT_MODE, MySql};
 pub use values::{MySqlSpelling, select_list, selected_values, write_exact_match};

@@ -11,7 +11,7 @@ use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::change::UnfitValues;
 use crate::input::options::ReadOptions;
-use crate::input::source::server::{self, Answer, Catalog, Rows};
+use crate::input::source::server::{self, Answer, Catalog, Refusal, Rows};
 use crate::schema::sql::ddl::{DataType, IndexKind};
 use crate::schema::sql::{TableName, quote_identifier};
 use crate::tables::model::{Cell, Column, Migration, Shape, Tuple, write_value};
@@ -23,11 +23,11 @@ use crate::tables::target::lock_wait::LockPolicy;
 use crate::tables::target::silence::Silence;
 use crate::tables::target::successor::{Successor, name_of_item};
 
-const LENIENT_MODE: &str = "ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION";
+pub const LENIENT_MODE: &str = "ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION,NO_AUTO_VALUE_ON_ZERO";
 
 pub struct MySql {
-    pub(super) catalog: Catalog,
-    pub(super) flavour: Flavour,
+    pub catalog: Catalog,
+    pub flavour: Flavour,
     address: String,
     account: String,
     settings: server::Settings,
@@ -40,6 +40,8 @@ pub struct MySql {
     collations: HashMap<String, bool>,
     /// Outside strict mode the server stores a substitute for a value that it cannot hold.
     substitutes: bool,
+    /// If not, the caller sets `sql_mode`.
+    pub sets_mode: bool,
     locks: LockPolicy,
 }
 
@@ -77,6 +79,7 @@ impl MySql {
             catalog,
             database: address.database.clone(),
             folds_case,
+            sets_mode: true,
             collations: HashMap::new(),
         })
     }
@@ -84,11 +87,11 @@ impl MySql {
     fn require<T>(&self, answer: Result<Answer<T>>) -> Attempt<T> {
         match answer.map_err(of_target)? {
             Answer::Given(value) => Ok(value),
-            Answer::Refused(refusal) => Err(classify(refusal, &self.address, &self.account)),
+            Answer::Refused(refusal) => Err(self.failure(refusal)),
         }
     }
 
-    pub(super) fn rows(&mut self, sql: &str) -> Attempt<Rows> {
+    pub fn rows(&mut self, sql: &str) -> Attempt<Rows> {
         let answer = self.catalog.connection().ask(sql);
         self.require(answer)
     }
@@ -178,18 +181,31 @@ impl MySql {
         outcome
     }
 
-    fn run(&mut self, sql: &[u8]) -> Attempt<u64> {
+    /// Runs a statement of any length and duration, and passes over any rows that it gives.
+    pub fn ask(&mut self, sql: &[u8]) -> Result<Answer<()>> {
         // The server would only close the connection.
         if sql.len() >= self.most_packet_bytes {
-            return Err(packet_too_large(&self.address).into());
+            return Err(packet_too_large(&self.address));
         }
-        let answer = self.query(sql, |_| Ok(()));
-        self.require(answer)?;
+        self.query(sql, |_| Ok(())).map_err(of_target)
+    }
+
+    fn run(&mut self, sql: &[u8]) -> Attempt<u64> {
+        if let Answer::Refused(refusal) = self.ask(sql)? {
+            return Err(self.failure(refusal));
+        }
         Ok(self.catalog.connection().affected_rows())
+    }
+
+    pub fn failure(&self, refusal: Refusal) -> Failure {
+        classify(refusal, &self.address, &self.account)
     }
 
     /// Only a lenient session can store the ENUM value that has no label.
     pub(super) fn leniently<T>(&mut self, work: impl FnOnce(&mut Self) -> Attempt<T>) -> Attempt<T> {
+        if !self.sets_mode {
+            return work(self);
+        }
         self.execute(format!("SET SESSION sql_mode = '{LENIENT_MODE}'").as_bytes())?;
         let outcome = work(self);
         if matches!(outcome, Ok(_) | Err(Failure::Duplicate)) {
@@ -403,6 +419,15 @@ impl Target for MySql {
 
     fn has_rows(&mut self, name: &TableName) -> Attempt<bool> {
         Ok(!self.rows(&format!("SELECT 1 FROM {} LIMIT 1", self.table_name(name)))?.is_empty())
+    }
+
+    fn count(&mut self, name: &TableName) -> Attempt<u64> {
+        Ok(self
+            .rows(&format!("SELECT COUNT(*) FROM {}", self.table_name(name)))?
+            .concat()
+            .concat()
+            .parse()
+            .unwrap_or(0))
     }
 
     /// TRUNCATE would commit.

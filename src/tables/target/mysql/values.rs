@@ -54,8 +54,13 @@ fn write_bytes(bytes: &[u8], charset: Charset, out: &mut Vec<u8>) {
 /// Appends a condition that holds for exactly this value, whatever the collation takes as equal.
 pub fn write_exact_match(column: &Column, cell: Cell, out: &mut Vec<u8>) {
     let name = quote_identifier(&column.name);
-    out.extend_from_slice(format!("{name} <=> ").as_bytes());
-    MySqlSpelling.write_literal(column, cell, out);
+    // MySQL takes a text that is compared with JSON as a string in JSON.
+    if column.data_type == DataType::Json && cell != Cell::Null {
+        out.extend_from_slice(b"TRUE");
+    } else {
+        out.extend_from_slice(format!("{name} <=> ").as_bytes());
+        MySqlSpelling.write_literal(column, cell, out);
+    }
     let (stored, content) = match cell {
         _ if column.is_binary() || !column.is_string() && column.data_type != DataType::Json => return,
         Cell::Text(text) => (format!("CONVERT({name} USING utf8mb4)"), text),

@@ -276,6 +276,10 @@ impl Target for Postgres {
         Ok(!self.values(format!("SELECT 1 FROM {} LIMIT 1", self.table_name(name)))?.is_empty())
     }
 
+    fn count(&mut self, name: &TableName) -> Attempt<u64> {
+        Ok(self.values(format!("SELECT COUNT(*) FROM {}", self.table_name(name)))?.concat().parse().unwrap_or(0))
+    }
+
     fn empty(&mut self, name: &TableName) -> Attempt<()> {
         self.lock(name)?;
         self.define(format!("TRUNCATE {}", self.table_name(name)))

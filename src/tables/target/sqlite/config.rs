@@ -16,6 +16,7 @@ use crate::tables::target::contract::Target;
 struct Config {
     path: PathBuf,
     timeout: Duration,
+    has_one_database: bool,
 }
 
 pub fn configure(url: &TargetUrl) -> Result<Arc<dyn TargetConfig>> {
@@ -24,7 +25,7 @@ pub fn configure(url: &TargetUrl) -> Result<Arc<dyn TargetConfig>> {
     if path.is_empty() || path.starts_with(':') || path.starts_with("file:") {
         return Err(url.invalid("expected sqlite:PATH, with the path of a file"));
     }
-    Ok(Arc::new(Config { path: expand_home(path), timeout: url.settings.timeout }))
+    Ok(Arc::new(Config { path: expand_home(path), timeout: url.settings.timeout, has_one_database: false }))
 }
 
 impl TargetConfig for Config {
@@ -32,9 +33,17 @@ impl TargetConfig for Config {
         format!("the copy in {}", self.path.display())
     }
 
+    fn for_one_database(&self) -> Option<Arc<dyn TargetConfig>> {
+        Some(Arc::new(Self { path: self.path.clone(), timeout: self.timeout, has_one_database: true }))
+    }
+
     fn connect(&self, _runtime: &Handle, options: &ReadOptions) -> Result<Box<dyn Target>> {
         let filter = &options.policy.filter;
         let listed = if let [only] = &filter.databases.include[..] { only.literal() } else { None };
-        Ok(Box::new(Sqlite::open(&self.path, self.timeout, filter.only_database.is_some() || listed.is_some())?))
+        Ok(Box::new(Sqlite::open(
+            &self.path,
+            self.timeout,
+            self.has_one_database || filter.only_database.is_some() || listed.is_some(),
+        )?))
     }
 }

@@ -234,6 +234,11 @@ impl Target for Sqlite {
         Ok(!self.rows::<1>(&format!("SELECT '' FROM {} LIMIT 1", self.table_name(name)), [])?.is_empty())
     }
 
+    fn count(&mut self, name: &TableName) -> Attempt<u64> {
+        let rows = self.rows::<1>(&format!("SELECT COUNT(*) || '' FROM {}", self.table_name(name)), [])?;
+        Ok(rows.concat().concat().parse().unwrap_or(0))
+    }
+
     fn empty(&mut self, name: &TableName) -> Attempt<()> {
         self.define(&format!("DELETE FROM {}", self.table_name(name)))
     }

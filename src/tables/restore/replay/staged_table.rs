@@ -1,0 +1,142 @@
+//! How the log's rows go into one table that has the source's own definition.
+
+use std::sync::Arc;
+
+use crate::binlog::little_endian;
+use crate::binlog::value::{Codec, Scratch, Value};
+use crate::change::{EmitResult, Image, TablePlan};
+use crate::schema::ColumnDef;
+use crate::schema::sql::TableName;
+use crate::schema::sql::ddl::IndexKind;
+use crate::tables::apply::{Followed, NetChanges};
+use crate::tables::model::{Cell, Shape, Tuple, write_value};
+use crate::tables::target::mysql::write_exact_match;
+use crate::tables::target::{Spelling, any_of};
+
+pub struct StagedTable {
+    /// Its shape lacks the columns that the server works out.
+    pub table: Followed,
+    /// For each column of the shape, its position in the log's rows.
+    positions: Vec<usize>,
+    /// The positions in the shape of the columns that an UPDATE sets to the time, unless it assigns them.
+    auto_updated: Vec<usize>,
+    /// Whether a foreign key cascades from it, and if so the positions of the columns that those refer to.
+    pub referenced: Option<Vec<usize>>,
+    /// Of an update, it gets only the values that change.
+    pub has_diverged: bool,
+    pub replaces_rows: bool,
+    pub changes: Option<NetChanges>,
+    pub highest_id: u64,
+    pub scratch: Scratch,
+}
+
+impl StagedTable {
+    /// `None` if its definition is not known.
+    pub fn of(plan: &TablePlan, place: TableName, can_insert_history: bool) -> Option<Self> {
+        let definition = plan.layout.definition.as_ref().filter(|_| plan.layout.has_names())?;
+        let is_row_start =
+            |column: &ColumnDef| definition.versioned && column.derived_from.is_empty() && !column.row_end;
+        let is_given = |position: usize| {
+            let column = &definition.columns[position];
+            !column.generated || can_insert_history && is_row_start(column)
+        };
+        let mut shape = Shape::of_columns(plan, is_given)?;
+        let positions: Vec<_> = (0..plan.masks.len()).filter(|&position| is_given(position)).collect();
+        for (column, &position) in shape.columns.iter_mut().zip(&positions) {
+            if let Codec::Text(Some(charset)) = plan.layout.columns[position].codec {
+                column.charset = column.charset.filter(|own| *own == charset);
+            }
+        }
+        Some(Self {
+            table: Followed { place: Arc::new(place), shape: Arc::new(shape), fingerprint: 0, is_loading: false },
+            auto_updated: (0..positions.len())
+                .filter(|&index| definition.columns[positions[index]].auto_updated)
+                .collect(),
+            positions,
+            referenced: None,
+            has_diverged: false,
+            replaces_rows: definition.versioned,
+            changes: None,
+            highest_id: 0,
+            scratch: Scratch::default(),
+        })
+    }
+
+    pub fn unique_indexes(&self) -> usize {
+        self.table.shape.indexes.iter().filter(|index| index.kind != IndexKind::Plain).count()
+    }
+
+    /// Appends the tuple. Labels go by their numbers, and text as it is stored, since both can have twins.
+    #[inline]
+    pub fn write_image(&mut self, image: &Image, out: &mut Vec<u8>) -> EmitResult {
+        for (column, &position) in self.table.shape.columns.iter().zip(&self.positions) {
+            match (image.raw(position), &image.table.layout.columns[position].codec) {
+                (None, _) if !image.has(position) => Cell::Absent.write(out),
+                (Some(raw), Codec::Enum(_) | Codec::Set(_)) => write_value(Value::Unsigned(little_endian(raw)), out),
+                (Some(raw), Codec::Text(Some(charset))) if !charset.is_utf8() && column.charset.is_some() => {
+                    (if charset.extends_ascii() && raw.is_ascii() { Cell::Text(raw) } else { Cell::Bytes(raw) })
+                        .write(out)
+                }
+                _ => {
+                    let value = image.true_value(position, &mut self.scratch)?;
+                    match value {
+                        Value::Signed(id) if column.auto_increment => {
+                            self.highest_id = self.highest_id.max(id.max(0) as u64)
+                        }
+                        Value::Unsigned(id) if column.auto_increment => self.highest_id = self.highest_id.max(id),
+                        _ => {}
+                    }
+                    write_value(value, out);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the change makes a foreign key act.
+    pub fn cascades(&self, before: Option<Tuple>, after: Option<Tuple>) -> bool {
+        let (Some(referenced), Some(before)) = (&self.referenced, before) else { return false };
+        after
+            .is_none_or(|after| referenced.iter().any(|&at| ![Cell::Absent, before.cell(at)].contains(&after.cell(at))))
+    }
+
+    /// The one statement for a change, whose tuples may lack cells. `None` if it changes nothing.
+    pub fn statement(&self, spelling: &dyn Spelling, before: Option<Tuple>, after: Option<Tuple>) -> Option<Vec<u8>> {
+        let (shape, table) = (&self.table.shape, self.table.place.quoted());
+        let mut sql = match (before, after) {
+            (None, _) => format!("INSERT INTO {table} SET "),
+            (_, None) => format!("DELETE FROM {table} "),
+            _ => format!("UPDATE {table} SET "),
+        }
+        .into_bytes();
+        if let Some(after) = after {
+            let mut has_change = false;
+            for (index, (column, cell)) in shape.columns.iter().zip(after.cells()).enumerate() {
+                let name = spelling.column_name(&column.name);
+                if cell != Cell::Absent && before.is_none_or(|before| before.cell(index) != cell) {
+                    has_change = true;
+                    sql.extend_from_slice(format!("{name} = ").as_bytes());
+                    spelling.write_literal(column, cell, &mut sql);
+                    sql.push(b',');
+                } else if before.is_some() && self.auto_updated.contains(&index) {
+                    sql.extend_from_slice(format!("{name} = {name},").as_bytes());
+                }
+            }
+            if !has_change {
+                return before.is_none().then(|| format!("INSERT INTO {table} VALUES ()").into());
+            }
+            sql.pop();
+        }
+        let Some(before) = before else { return Some(sql) };
+        sql.extend_from_slice(b" WHERE ");
+        if !shape.key.is_empty() && shape.key.iter().all(|&at| before.cell(at) != Cell::Absent) {
+            any_of(spelling, &shape.columns_at(&shape.key), &[before.project(&shape.key)], &mut sql);
+            return Some(sql);
+        }
+        for (column, cell) in shape.columns.iter().zip(before.cells()).filter(|(_, cell)| *cell != Cell::Absent) {
+            write_exact_match(column, cell, &mut sql);
+            sql.extend_from_slice(b" AND ");
+        }
+        Some([&sql, &b"TRUE LIMIT 1"[..]].concat())
+    }
+}
