@@ -14,6 +14,7 @@ mod pipelines;
 mod reading;
 mod recovery;
 mod redis;
+mod restoring;
 mod streams;
 #[path = "../../tests/suite/support/mod.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -47,7 +48,7 @@ fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name);
     // These make their own rows, and need not wait for the workloads.
-    for (name, section) in copying::SECTIONS {
+    for (name, section) in copying::SECTIONS.iter().chain(restoring::SECTIONS) {
         if is_wanted(name) && !support::database::is_mysql() {
             section();
         }

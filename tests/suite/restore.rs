@@ -27,7 +27,7 @@ fn shop(options: &str) -> (Database, Binferry) {
 fn a_dropped_table_comes_back_on_every_target_through_renames_and_cascades() {
     let (mut source, binferry) = shop("");
     source.run(
-        "DELETE FROM people WHERE id = 2; RENAME TABLE people TO buyers, orders TO sales; FLUSH LOGS; ALTER TABLE sales ADD note CHAR(3) DEFAULT 'é';
+        "DELETE FROM people WHERE id = 2; RENAME TABLE people TO buyers, orders TO sales; FLUSH LOGS; ALTER TABLE sales ADD note CHAR(3) DEFAULT 'n/a';
         UPDATE buyers SET id = 9 WHERE id = 3; INSERT sales (who, sum) VALUES (9, 4), (1, 5); DELETE FROM sales WHERE id = 5",
     );
     let (before, definition) = (select(&mut source, "sales"), source.rows("SHOW CREATE TABLE sales"));
@@ -49,6 +49,7 @@ fn a_dropped_table_comes_back_on_every_target_through_renames_and_cascades() {
         };
         assert_eq!(target.rows(tables), [["sales"]]);
         if let Target::Database(server) = &mut target {
+            server.run("SET sql_mode = ''");
             assert_eq!(server.rows("SHOW CREATE TABLE d.sales"), definition);
         }
         restore(&binferry, &source, &target, &arguments).fails(2, &["has a table", "sales", "--rename"]);

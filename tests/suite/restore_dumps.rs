@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::binferry::Binferry;
+use crate::support::binferry::{Binferry, column};
 use crate::support::copy::Target;
 use crate::support::copy_oracle::difference;
 use crate::support::database::{Database, is_mysql};
@@ -47,9 +47,12 @@ fn assert_serves_all(source: &mut Database, binferry: &Binferry, has_programs: b
         .with_all("PRODUCER_HOST=stdout; SNAPSHOT_FILE=dump")
         .once()
         .messages();
-    assert_eq!(loaded.iter().filter(|message| message["Data"]["l"] == "é").count(), 1);
+    assert!(
+        column(&loaded, "l").contains(&"'é'".into()) && !loaded.iter().any(|message| message["Table"] == "a"),
+        "{loaded:?}"
+    );
     let read = binferry.with("SCHEMA_FILE", "dump").read(source.log(2)).messages();
-    assert_eq!(read[0]["Data"]["n"], 7.0);
+    assert_eq!(column(&read, "n")[0], "7");
 }
 
 #[test]

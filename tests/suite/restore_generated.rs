@@ -86,6 +86,7 @@ fn judge(run: &Run, target: &mut Target, tables: &[&(Selected, String)]) -> (Vec
     for (selected, expected) in tables {
         problems.extend(difference_from(selected, target));
         if let Target::Database(server) = target {
+            server.run("SET sql_mode = ''");
             let found = definition(server.rows(&format!("SHOW CREATE TABLE d.{}", selected.table)));
             let sorted =
                 |text: &str| BTreeSet::from_iter(text.lines().map(|line| line.trim_end_matches(',').to_owned()));

@@ -79,11 +79,12 @@ fn database_in(script: &[u8]) -> Option<String> {
     Some(name)
 }
 
-/// An empty table has no file of rows.
+/// An empty table has no file of rows. A view has a table that stands in for it at first.
 fn of_table(folder: &Folder, stem: &str, script: Vec<u8>, has_rows: bool) -> io::Result<Vec<Piece>> {
     let defined = table_in(&script);
+    let is_view = folder.files.contains_key(&format!("{stem}-schema-view.sql"));
     let mut pieces = vec![Piece::Text(script)];
-    let Some((name, table)) = defined.filter(|_| has_rows) else { return Ok(pieces) };
+    let Some((name, table)) = defined.filter(|_| has_rows && !is_view) else { return Ok(pieces) };
     pieces.push(Piece::before_rows("binary"));
     for (rest, path) in folder.starting(&format!("{stem}.")) {
         let Some(numbers) =

@@ -11,6 +11,7 @@ use super::interleaver::Interleaver;
 use super::pace::Pace;
 use super::reporter::Reporter;
 use crate::base::error::{Error, Remedy, Result};
+use crate::binlog::charset::Charset;
 use crate::change::{LoadMarker, LoadOrigin, MarkerKind, PrintedRows, TablePlan};
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::scan::chunk::LoadedContent;
@@ -72,6 +73,8 @@ struct DumpedTable {
     plan: Arc<TablePlan>,
     definition: Arc<TableDef>,
     share: Option<Share>,
+    /// What `SET NAMES` had chosen when the plan was made.
+    charset: Charset,
 }
 
 impl DumpedTable {
@@ -97,7 +100,13 @@ impl DumpSender<'_, '_> {
                 self.mark()
             }
             (_, Some(name)) => self.describe(&name, reader).map(|table| self.table = table),
-            (&ScriptItem::Data(sql, line), _) if is_new => self.take_rows(sql, line, &reader.database),
+            (&ScriptItem::Data(sql, line), _) if is_new => {
+                if let Some(table) = self.table.clone().filter(|table| table.charset != reader.names) {
+                    self.send_rows()?;
+                    self.table = self.describe(&table.plan.name, reader)?;
+                }
+                self.take_rows(sql, line, &reader.database)
+            }
             _ => Ok(()),
         }
     }
@@ -106,7 +115,12 @@ impl DumpSender<'_, '_> {
         let schema = reader.schema();
         let Some(definition) = schema.table(name).cloned() else { return Ok(None) };
         let plan = self.stream.plan(&schema.key(name), &definition, Printer::Dump(reader.names))?;
-        Ok(Some(DumpedTable { share: self.dump.shares.get(&plan.name).copied(), plan, definition }))
+        Ok(Some(DumpedTable {
+            share: self.dump.shares.get(&plan.name).copied(),
+            plan,
+            definition,
+            charset: reader.names,
+        }))
     }
 
     fn take_rows(&mut self, sql: &[u8], line: usize, database: &str) -> Result<()> {
