@@ -65,12 +65,24 @@ pub fn find(
 
     let mut options = with_own_past(options, store)?;
     options.reader.requires_start = true;
+    let is_earliest = matches!(place, Start::Earliest);
     let until = Bound::Offset(present.log.clone(), present.offset);
     let mut driver = Driver::new(source, &options, Some(place)).until(Some(until)).stopping_at_start();
     driver.list(Some(present))?;
     // A source has no log with this number, so it also gives those in its archive.
     let listing = driver.source().list(Some(&present.log.numbered(0)))?;
     require_same_log(&mut driver, &listing, present, &options)?;
+    let has_other_history = listing.is_partial && driver.source().histories()?.len() > 1;
+    let elsewhere = || {
+        refusal(format!(
+            "that place is not in the logs that the present server has written since {}, and a rewind stays within those. To \
+             send earlier changes, run once with --replay and START_FROM",
+            listing.logs[0]
+        ))
+    };
+    if has_other_history && is_earliest {
+        return Err(elsewhere());
+    }
     let mut point = ResumePoint::empty(saved.schema.name_case());
     let scanned = driver.scan(&listing, point.clone(), &ChunkSizer::single_threaded(), &mut |item| {
         inspect(&item);
@@ -79,7 +91,11 @@ pub fn find(
         }
         Ok(())
     });
-    scanned.map_err(|error| if error.kind() == ErrorKind::Usage { refusal(error.message()) } else { error })?;
+    scanned.map_err(|error| match error.kind() {
+        ErrorKind::Usage if has_other_history => elsewhere(),
+        ErrorKind::Usage => refusal(error.message()),
+        _ => error,
+    })?;
     // A saved offset can lie past events that mean nothing, so offsets would take the same place for an earlier one.
     let earlier = point.position().filter(|earlier| Mark::of(earlier).coordinates() < Mark::of(present).coordinates());
     let earlier = earlier.ok_or_else(not_earlier)?.clone();

@@ -45,6 +45,9 @@ fn every_form_gives_the_same_messages_and_ids() {
             "x",
             "cd x; mkdir binlog_005 basebackups_005; lz4 -qm --rm *.0*; mv *.lz4 binlog_005; echo {} > binlog_sentinel_005.json",
         ),
+        ("x", "cd x; for f in *[123]; do gzip < $f > $f-20260131.gz; rm $f; done"),
+        ("x", "cd x; gzip -k *[125]; truncate -s 300 *[25]"),
+        ("x.tgz", "(tar cz x/*[12]; tar cz x/*[2345]) > x.tgz"),
         ("x.tar", "tar cf x.tar x"),
         ("x.tar.xz", "gzip x/*2; touch x/aria_log.00000001; tar cf - -C x . | xz -0 > x.tar.xz"),
         ("x.tgz", "tar czf x.tgz -P --transform 's,^x,../../escaped,' x"),
@@ -83,6 +86,11 @@ fn a_cut_or_damaged_archive_is_named_and_what_lies_before_it_is_given() {
         binferry.read("cut.tar").fails(1, &["cut.tar", "cut short"]);
     }
     shell(&binferry.path(""), "tar cf gap.tar --exclude '*2' plain");
+    shell(
+        &binferry.path(""),
+        "rm -rf x; cp -r plain x; f=x/mariadb-bin.000005; printf 'PK\\3\\4' | cat - $f > $f.zip; rm $f",
+    );
+    binferry.read("x").fails(1, &["mariadb-bin.000005.zip"]);
     binferry.read("gap.tar").fails(1, &["mariadb-bin.000002 is missing"]);
 }
 

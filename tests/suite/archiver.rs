@@ -72,6 +72,16 @@ fn a_gap_or_damage_is_told_and_the_other_logs_are_archived() {
     copy(&database, "truncate -s -50 logs/*2");
     binferry.run(["archive", "--once"]).says(&["logs/mariadb-bin.000002 is archived only as far"]);
     binferry.run(["archive", "--check"]).fails(1, &["mariadb-bin.000002"]);
+    copy(
+        &database,
+        "printf harm | dd of=logs/mariadb-bin.000002 bs=1 seek=$(($(stat -c %s logs/*2) - 90)) conv=notrunc",
+    );
+    assert_eq!(binferry.run(["archive", "--once"]).says(&["is archived only as far"]).code, Some(1));
+    copy(&database, "rm logs/*2");
+    assert_eq!(
+        binferry.with("BINLOG_ARCHIVE", "other").run(["archive", "--once"]).says(&["000002 is missing"]).code,
+        Some(1)
+    );
     copy(&database, "true");
     archive(&binferry);
     assert_eq!(ids(binferry.read("kept")), "1 2 3");

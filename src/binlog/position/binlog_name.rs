@@ -28,6 +28,10 @@ impl BinlogName {
         {
             name = start;
         }
+        // logrotate's `dateext` adds the day.
+        let is_day =
+            |text: &str| text.len() >= 8 && text.starts_with("20") && text.bytes().all(|byte| byte.is_ascii_digit());
+        name = name.rsplit_once('-').filter(|(_, day)| is_day(day)).map_or(name, |(start, _)| start);
         let (_, digits) = name.rsplit_once('.')?;
         if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;

@@ -53,10 +53,14 @@ impl Run {
                 if births[0] != births[1] && !births.contains(&None) {
                     return Ok(false);
                 }
-                // One may be a copy from before the server closed it. Sizes tell only if both are stored alike.
-                let is_smaller =
-                    known.file_name() == stored.file_name() && repository.size(stored)? < repository.size(known)?;
-                if !is_smaller && births[1].is_some() {
+                // One may be a copy from before the server closed it.
+                let is_fuller = match known.file_name() == stored.file_name() {
+                    true => repository.size(stored)? >= repository.size(known)?,
+                    false => {
+                        !repository.plainly_rotates(known)? && repository.length(stored)? > repository.length(known)?
+                    }
+                };
+                if is_fuller && births[1].is_some() {
                     self.logs[index] = stored.clone();
                 }
             }

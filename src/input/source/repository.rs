@@ -16,6 +16,8 @@ use crate::input::storage::{Content, Damage, Storage};
 pub struct Repository {
     pub storage: Arc<dyn Storage>,
     births: Arc<Mutex<Births>>,
+    /// Those of compressed logs, by their paths and sizes.
+    lengths: Arc<Mutex<HashMap<(String, u64), u64>>>,
     /// The path that was last asked about, with the answer.
     packed: Arc<Mutex<(String, bool)>>,
 }
@@ -53,7 +55,7 @@ impl Repository {
     }
 
     pub fn of(storage: Arc<dyn Storage>) -> Self {
-        Self { storage, births: Arc::default(), packed: Arc::default() }
+        Self { storage, births: Arc::default(), lengths: Arc::default(), packed: Arc::default() }
     }
 
     /// As it is stored; for a log in parts, how far those go.
@@ -105,6 +107,33 @@ impl Repository {
             self.open(stored, 0).and_then(|opened| opened.bytes.take(FileHeader::LEN as u64).read_to_end(&mut head));
         read.err().map(Damage::behind).transpose()?;
         Ok(head)
+    }
+
+    /// How many of a log's bytes can be read.
+    pub fn length(&self, stored: &StoredLog) -> Result<u64> {
+        let key = (stored.path.clone(), self.size(stored)?);
+        if !self.is_packed(stored)? {
+            return Ok(key.1);
+        }
+        let mut lengths = self.lengths.lock().unwrap_or_else(PoisonError::into_inner);
+        if !lengths.contains_key(&key) {
+            let count = self.open(stored, 0).and_then(|mut opened| io::copy(&mut opened.bytes, &mut io::sink()));
+            lengths.insert(key.clone(), count.or_else(|error| Damage::behind(error).map(|_| 0))?);
+        }
+        Ok(lengths[&key])
+    }
+
+    /// Whether its file ends in the name of the next log, as a whole one does that is neither packed nor encrypted.
+    pub fn plainly_rotates(&self, stored: &StoredLog) -> Result<bool> {
+        const CHECKSUM_BYTES: u64 = 4;
+        let next = stored.log.numbered(stored.log.number + 1).name;
+        let from = self.size(stored)?.saturating_sub(next.len() as u64 + CHECKSUM_BYTES);
+        let mut end = Vec::new();
+        let is_read = stored.is_plain()
+            && read(&*self.storage, &stored.path, from)
+                .and_then(|bytes| bytes.take(1024).read_to_end(&mut end))
+                .is_ok();
+        Ok(is_read && memchr::memmem::find(&end, next.as_bytes()).is_some())
     }
 
     pub fn birth(&self, stored: &StoredLog) -> Result<Option<Birth>> {

@@ -55,8 +55,8 @@ impl StoredLog {
         format!("{}{PARTS_SUFFIX}/{:013}-{:013}.zst", self.bare_path(), part.start, part.end)
     }
 
-    /// Of the forms that one folder has of a log, the least is read. While a file is being compressed both are there, and
-    /// the plain one, with the shorter name, is whole.
+    /// Of the forms that one folder has of a log, the least is read, unless a later one is fuller. While a file is being
+    /// compressed both are there, and the plain one, with the shorter name, is whole.
     fn rank(&self) -> impl Ord {
         (!self.log.is_readable_as(self.file_name()), !self.parts.is_empty(), self.path.len())
     }
@@ -83,7 +83,10 @@ pub fn logs_among(paths: &[String]) -> Vec<StoredLog> {
         (stored.folder(), stored.log.stem(), *time, stored.log.number)
     }
     logs.sort_by(|a, b| place(a).cmp(&place(b)).then_with(|| a.1.rank().cmp(&b.1.rank())));
-    logs.dedup_by(|later, kept| place(later) == place(kept) && later.1.bare_path() == kept.1.bare_path());
+    logs.dedup_by(|later, kept| {
+        let may_be_fuller = later.1.parts.is_empty() && later.1.log.is_readable_as(later.1.file_name());
+        place(later) == place(kept) && later.1.bare_path() == kept.1.bare_path() && !may_be_fuller
+    });
     logs.into_iter().map(|(_, stored)| stored).collect()
 }
 

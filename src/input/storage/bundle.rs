@@ -166,7 +166,10 @@ fn members_of_tar(mut file: File) -> io::Result<Members> {
     // A tar ends in blocks of zeros. Without those, members may be missing.
     let require_more =
         |end: u64| if end.saturating_add(BLOCK_BYTES) > length { Err(io::ErrorKind::UnexpectedEof) } else { Ok(()) };
-    for entry in tar::Archive::new(&*file).entries_with_seek()? {
+    let mut archive = tar::Archive::new(&*file);
+    // Another tar may follow the first.
+    archive.set_ignore_zeros(true);
+    for entry in archive.entries_with_seek()? {
         let entry = entry.or_else(|error| require_more(end).map_err(io::Error::from).and(Err(error)))?;
         let range = entry.raw_file_position()..entry.raw_file_position().saturating_add(entry.size());
         require_more(range.end)?;
@@ -175,6 +178,7 @@ fn members_of_tar(mut file: File) -> io::Result<Members> {
         let path = path.split('/').filter(|part| !["", "."].contains(part)).collect::<Vec<_>>().join("/");
         // macOS adds a hidden file beside each.
         if entry.header().entry_type().is_file() && !tree::split(&path).1.starts_with("._") {
+            let path = if members.contains_key(&path) { format!("{:015}/{path}", range.start) } else { path };
             members.insert(path, Member { file: file.clone(), range });
         }
     }

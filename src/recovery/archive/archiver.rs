@@ -13,7 +13,7 @@ use super::indexer::index_of;
 use super::packer::{Packer, SIGNATURE, Take, Walk, walk};
 use super::retention;
 use super::tail::Tail;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Cause, Error, ErrorKind, Result};
 use crate::base::stop::Stop;
 use crate::binlog::position::BinlogName;
 use crate::input::reader::{LogReader, ReaderOptions, find_successor};
@@ -223,6 +223,12 @@ impl Archiver {
             if is_whole || self.damaged.get(&log.name) == Some(&size) {
                 continue;
             }
+            let former = log.numbered(log.number.saturating_sub(1));
+            let is_known = |log: &BinlogName| shelf.logs.contains_key(&log.number);
+            if *log != listing.logs[0] && !is_known(log) && !is_known(&former) && !listing.logs.contains(&former) {
+                log::error!("{former} is missing from the source, so the archive has a gap before {log}");
+                self.flaws += 1;
+            }
             if Some(log) != listing.logs.last() || self.store_part(shelf, log)? {
                 self.store_whole(shelf, log, size)?;
             }
@@ -303,20 +309,24 @@ impl Archiver {
         let walked = walk(&mut *self.source, Tail::before(log), Take::ClosedLog, &mut packer)?;
         let parts = shelf.logs.get(&log.number).cloned();
         let stored_end = parts.as_ref().and_then(|stored| stored.parts.last()).map_or(0, |last| last.end);
-        if let Some(flaw) = flaw_of(&walked, stored_end) {
+        let stored = StoredLog::of_file(&tree::join(&shelf.folder, &format!("{log}.zst")));
+        let content = packer.finish(SIGNATURE)?;
+        let mut flaw = flaw_of(&walked, stored_end);
+        if flaw.is_none() {
+            self.archive.storage.remove(&stored.index_path())?;
+        }
+        if flaw.is_none() && !walked.is_encrypted {
+            match index_of_file(&stored, &content, &self.settings.spool) {
+                Ok(index) => store_index(&self.archive, &stored, &index)?,
+                Err(error) if *error.cause() == Cause::UnreadableLog => flaw = Some(error.message().into()),
+                Err(error) => log::warn!("{log} gets no index: {}", error.message()),
+            }
+        }
+        if let Some(flaw) = flaw {
             log::error!("{} is archived only as far as it can be read: {flaw}", self.source.describe(log));
             self.flaws += 1;
             self.damaged.insert(log.name.clone(), size);
             return self.store_part(shelf, log).map(drop);
-        }
-        let stored = StoredLog::of_file(&tree::join(&shelf.folder, &format!("{log}.zst")));
-        let content = packer.finish(SIGNATURE)?;
-        self.archive.storage.remove(&stored.index_path())?;
-        if !walked.is_encrypted {
-            match index_of_file(&stored, &content, &self.settings.spool) {
-                Ok(index) => store_index(&self.archive, &stored, &index)?,
-                Err(error) => log::warn!("{log} gets no index: {}", error.message()),
-            }
         }
         self.create(&stored.path, &content)?;
         log::info!("archived {log}: bytes={}", walked.length);

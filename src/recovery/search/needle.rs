@@ -40,7 +40,7 @@ impl Needle {
             text: text.to_owned(),
             anywhere: pattern("", "")?,
             whole: pattern("^", " *$")?,
-            word: pattern(r"(?:^|(?-u:\W))", r"(?:(?-u:\W)|$)")?,
+            word: pattern(r"(?:^|(?-u:[^\w.-]))", r"(?:(?-u:[^\w.])|$)")?,
             matches_inside,
         })
     }
@@ -110,6 +110,10 @@ impl Needle {
 
     /// Whether a statement may have it as a value.
     pub fn is_value_in(&self, statement: &[u8]) -> bool {
-        if self.matches_inside { &self.anywhere } else { &self.word }.is_match(statement)
+        match (self.matches_inside, self.text.is_empty()) {
+            (true, _) => self.anywhere.is_match(statement),
+            (_, true) => statement.windows(2).any(|pair| pair == b"''" || pair == b"\"\""),
+            _ => self.word.is_match(statement),
+        }
     }
 }

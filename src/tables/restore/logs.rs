@@ -181,7 +181,7 @@ struct FilePart {
 /// Goes through a file's events up to an offset.
 fn survey_file(request: &Request, driver: &mut Driver, log: &BinlogName, end: u64) -> Result<FilePart> {
     let mut events = EventCursor::open(driver.source(), log, &request.options.reader.keys)?;
-    let mut part = FilePart::default();
+    let mut part = FilePart { is_closed: !events.description.in_use, ..FilePart::default() };
     loop {
         events.fetch_next(driver.source())?;
         let Some((offset, event)) = events.next_event()? else { return Ok(part) };
@@ -194,7 +194,7 @@ fn survey_file(request: &Request, driver: &mut Driver, log: &BinlogName, end: u6
             part.began = event.header.timestamp;
         }
         part.time = part.time.max(event.header.timestamp);
-        part.is_closed = matches!(event.header.kind, kind::ROTATE | kind::STOP);
+        part.is_closed |= matches!(event.header.kind, kind::ROTATE | kind::STOP);
         part.ends_between_transactions = offset + u64::from(event.header.length) == end;
     }
 }
