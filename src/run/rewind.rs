@@ -72,7 +72,7 @@ pub fn find(
     // A source has no log with this number, so it also gives those in its archive.
     let listing = driver.source().list(Some(&present.log.numbered(0)))?;
     require_same_log(&mut driver, &listing, present, &options)?;
-    let has_other_history = listing.is_partial && driver.source().histories()?.len() > 1;
+    let has_other_history = driver.has_histories();
     let elsewhere = || {
         refusal(format!(
             "that place is not in the logs that the present server has written since {}, and a rewind stays within those. To \

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use rustix::process::Signal;
 
-use crate::support::binferry::Binferry;
+use crate::support::binferry::{Binferry, fixture};
 use crate::support::copy::Target;
 use crate::support::copy_oracle::{difference, difference_from, select};
 use crate::support::database::{Database, WITH_GTIDS};
@@ -273,4 +273,25 @@ fn masks_hold_in_a_restore() {
         let names = target.rows("SELECT DISTINCT called FROM d.people");
         assert!(names.len() == 1 && !["Zoë", "Bob", "Cy", "Di"].contains(&&*names[0][0]), "{names:?}");
     }
+}
+
+#[test]
+fn the_readmes_dropped_table_comes_back() {
+    let (binferry, mut target) = (Binferry::new(), Target::sqlite());
+    let logs = fixture("dropped-table");
+    let paths = [logs.clone(), logs.with_file_name("nightly.sql")].map(|path| path.display().to_string());
+    let run = binferry.run([
+        "restore",
+        &paths[0],
+        "--dump",
+        &paths[1],
+        "--to",
+        "0-1-4",
+        "--table",
+        "shop.orders",
+        "--into",
+        &url(&target)[7..],
+    ]);
+    assert!(run.ok().stdout.starts_with("shop.orders: 3 rows\nrestored up to the transaction 0-1-4, "));
+    assert_eq!(target.value("SELECT id, total, state FROM d.orders"), "1 19.90 paid 3 7.25 new 4 120.00 new");
 }

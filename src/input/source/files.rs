@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::contract::{Fetched, History, HistoryId, Listing, Source};
 use super::file_header::FileHeader;
 use super::index::Index;
-use super::layout::{Run, runs_of};
+use super::layout::{Run, fullest_forms, runs_of};
 use super::mapping::Mapping;
 use super::repository::{Repository, gone};
 use super::series::{Chosen, SeriesChoice, is_innodb_log};
@@ -91,7 +91,8 @@ impl Files {
         };
         if logs.iter().all(|stored| stored.folder().is_empty() && stored.path.starts_with(&stored.log.name)) {
             let innodb_log = paths.iter().filter(|path| is_innodb_log(path)).max();
-            let Chosen { members, others } = choice.among(logs, innodb_log, is_binlog)?;
+            let Chosen { members, others } =
+                choice.among(fullest_forms(logs, &self.repository)?, innodb_log, is_binlog)?;
             self.runs = Some(members).filter(|members| !members.is_empty()).map(Run::new).into_iter().collect();
             self.others = others;
         } else {

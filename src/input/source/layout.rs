@@ -53,14 +53,7 @@ impl Run {
                 if births[0] != births[1] && !births.contains(&None) {
                     return Ok(false);
                 }
-                // One may be a copy from before the server closed it.
-                let is_fuller = match known.file_name() == stored.file_name() {
-                    true => repository.size(stored)? >= repository.size(known)?,
-                    false => {
-                        !repository.plainly_rotates(known)? && repository.length(stored)? > repository.length(known)?
-                    }
-                };
-                if is_fuller && births[1].is_some() {
+                if births[1].is_some() && is_fuller(stored, known, repository)? {
                     self.logs[index] = stored.clone();
                 }
             }
@@ -82,6 +75,27 @@ impl Run {
         }
         Ok(true)
     }
+}
+
+/// One may be a copy from before the server closed it. Of two that are stored alike, the later one wins a tie.
+fn is_fuller(stored: &StoredLog, known: &StoredLog, repository: &Repository) -> Result<bool> {
+    if known.file_name() == stored.file_name() {
+        return Ok(repository.size(stored)? >= repository.size(known)?);
+    }
+    Ok(!repository.plainly_rotates(known)? && repository.length(stored)? > repository.length(known)?)
+}
+
+/// Leaves one form of each log of one folder.
+pub fn fullest_forms(logs: Vec<StoredLog>, repository: &Repository) -> Result<Vec<StoredLog>> {
+    let mut kept: Vec<StoredLog> = Vec::with_capacity(logs.len());
+    for stored in logs {
+        match kept.last_mut().filter(|known| known.log == stored.log) {
+            Some(known) if is_fuller(&stored, known, repository)? => *known = stored,
+            Some(_) => {}
+            None => kept.push(stored),
+        }
+    }
+    Ok(kept)
 }
 
 /// A folder's path from the first name on in which it differs from another's.
