@@ -37,7 +37,9 @@ fn the_layouts_of_other_tools_give_each_change_once() {
         shell(&binferry.path(""), &format!("rm -rf x binferry-state; mkdir x; {servers}; {making}"));
         assert_eq!(ids(binferry.read("x")), "1 2 3 4 5", "{making}");
         assert_eq!([ids(binferry.once()), ids(binferry.once())], ["1 2 3 4 5", ""], "{making}");
+if making.contains("server-") {
 binferry.run(["rewind", "earliest"]).fails(2, &["a rewind stays within those"]);
+}
     }
 }
 

@@ -125,53 +125,63 @@ fn read_to_start(
     from: Option<&Bound>,
     dump: Option<&DumpFile>,
 ) -> Result<ResumePoint> {
-    let mut driver = driver.until(request.to.clone().filter(|to| matches!(to, Bound::Time(_))));
+    // Only the scan can tell whether a time lies before GTIDs.
+    let until = request.to.clone().filter(|to| matches!((to, from), (Bound::Time(_), Some(Bound::Gtids(_)))));
+    let mut driver = driver.until(until);
     let mut point = ResumePoint::empty(request.options.schema.name_case()?);
     let listing = driver.list(None)?;
     request.logs.require_logs(&listing)?;
-    let foreign = |problem: &str| {
-        let place = from.map(ToString::to_string).unwrap_or_default();
-        Error::usage(format!("the dump was taken at {place}, {problem}")).with_remedy(GIVE_OWN_LOGS)
-    };
-    if dump.is_some() && listing.require_start(from).is_err() {
-        return Err(foreign("and the logs do not have that file"));
+    if let Some(from) = from.filter(|_| dump.is_some() && listing.require_start(from).is_err()) {
+        return Err(foreign(from, "the logs do not have that file"));
     }
-    if let Err(error) = driver.scan_all(listing, &mut point, &ChunkSizer::single_threaded(), &mut |_| Ok(()))
+    let scanned = driver.scan_all(listing, &mut point, &ChunkSizer::single_threaded(), &mut |_| Ok(()));
+    // What goes wrong past the start may lie past the end too.
+    if let Err(error) = scanned
         && !from.is_some_and(|from| from.is_reached_by(&point.progress.bookmark))
     {
         return Err(if *error.cause() == Cause::UnreadableLog { error.with_remedy(GIVE_OWN_LOGS) } else { error });
     }
-    let (Some(dump), Some(from)) = (dump, from) else { return Ok(point) };
-    let reached = &point.progress.bookmark;
+    if let (Some(dump), Some(from)) = (dump, from) {
+        require_place(request, &mut driver, from, &point.progress.bookmark)?;
+        dump.require_own_log(&point.progress.bookmark)?;
+        point.progress.start.take_if(|start| matches!(start, Bound::Offset(..)));
+    }
+    Ok(point)
+}
+
+fn foreign(from: &Bound, problem: &str) -> Error {
+    Error::usage(format!("the dump was taken at {from}, and {problem}")).with_remedy(GIVE_OWN_LOGS)
+}
+
+/// Fails unless the dump's place is one of these logs, and the end does not lie before it.
+fn require_place(request: &Request, driver: &mut Driver, from: &Bound, reached: &Bookmark) -> Result<()> {
     let mut is_too_early = match (&request.to, from) {
-        (Some(Bound::Time(_)), _) => driver.has_met_bound() && !from.is_reached_by(reached),
+        (Some(Bound::Time(_)), Bound::Gtids(_)) => driver.has_met_bound() && !from.is_reached_by(reached),
         (Some(Bound::Gtids(to)), _) => to.missing(&reached.gtids).any(|later| to.has_stream_of(&later)),
         (Some(Bound::Offset(log, offset)), Bound::Offset(own, start)) => {
             !driver.has_histories() && log.at(*offset) < own.at(*start)
         }
         _ => false,
     };
-    if !is_too_early && !from.is_reached_by(reached) {
-        return Err(foreign(&format!("and the logs go only to {reached}")));
-    } else if let (false, Bound::Offset(log, offset)) = (is_too_early, from) {
-        let before = survey_file(request, &mut driver, log, *offset)?;
+    if let Bound::Offset(log, offset) = from {
+        let before = survey_file(request, driver, log, *offset)?;
         if !before.ends_between_transactions {
-            return Err(foreign("and no transaction ends there in these logs"));
+            return Err(foreign(from, "no transaction ends there in these logs"));
         }
-        is_too_early = matches!(request.to, Some(Bound::Time(time)) if time < before.began.into());
+        is_too_early |= matches!(request.to, Some(Bound::Time(time)) if time < before.time.into());
+    } else if !is_too_early && !from.is_reached_by(reached) {
+        return Err(foreign(from, &format!("the logs go only to {reached}")));
     }
-    if let (true, Some(to)) = (is_too_early, &request.to) {
-        return Err(Error::usage(format!(
-            "--to {to} lies before the dump, which was taken at {from}; give an older dump"
-        )));
+    match request.to.as_ref().filter(|_| is_too_early) {
+        Some(to) => {
+            Err(Error::usage(format!("--to {to} lies before the dump, which was taken at {from}; give an older dump")))
+        }
+        None => Ok(()),
     }
-    dump.require_own_log(reached)?;
-    Ok(point)
 }
 
 #[derive(Default)]
 struct FilePart {
-    began: u32,
     /// The latest of its events.
     time: u32,
     is_closed: bool,
@@ -182,17 +192,18 @@ struct FilePart {
 fn survey_file(request: &Request, driver: &mut Driver, log: &BinlogName, end: u64) -> Result<FilePart> {
     let mut events = EventCursor::open(driver.source(), log, &request.options.reader.keys)?;
     let mut part = FilePart { is_closed: !events.description.in_use, ..FilePart::default() };
+    let mut has_gtid_events = false;
     loop {
         events.fetch_next(driver.source())?;
         let Some((offset, event)) = events.next_event()? else { return Ok(part) };
         if offset >= end {
-            let is_outside =
-                matches!(event.header.role(), Role::Gtid | Role::Housekeeping | Role::Format | Role::Query);
-            part.ends_between_transactions = is_outside && (offset == end || part.began == 0);
+            // Old logs have no GTID events, so a transaction may begin with a query.
+            let begins = event.header.role() == Role::Query && !has_gtid_events;
+            let is_outside = begins || matches!(event.header.role(), Role::Gtid | Role::Housekeeping | Role::Format);
+            part.ends_between_transactions = is_outside && (offset == end || part.time == 0);
             return Ok(part);
-        } else if part.began == 0 {
-            part.began = event.header.timestamp;
         }
+        has_gtid_events |= event.header.role() == Role::Gtid;
         part.time = part.time.max(event.header.timestamp);
         part.is_closed |= matches!(event.header.kind, kind::ROTATE | kind::STOP);
         part.ends_between_transactions = offset + u64::from(event.header.length) == end;
