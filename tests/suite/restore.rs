@@ -83,7 +83,7 @@ fn a_server_gets_a_working_database_and_nothing_else_on_it_is_touched() {
         assert_eq!(difference(&mut source, &mut target, table), None);
     }
     for look in [
-        "SELECT trigger_name, action_order, action_statement, sql_mode, definer FROM information_schema.triggers WHERE trigger_schema = 'd' ORDER BY 1",
+        "SELECT trigger_name, action_order, TRIM(TRAILING ';' FROM action_statement), sql_mode, definer FROM information_schema.triggers WHERE trigger_schema = 'd' ORDER BY 1",
         "SELECT routine_name, routine_definition, definer FROM information_schema.routines WHERE routine_schema = 'd' ORDER BY 1",
         "SELECT table_name, view_definition, definer FROM information_schema.views WHERE table_schema = 'd' ORDER BY 1",
         "SELECT SUM(n) FROM d.a",

@@ -6,7 +6,7 @@ use crate::story::Story;
 use crate::support::binferry::{Binferry, Run};
 use crate::support::copy::Target;
 use crate::support::copy_oracle::{Selected, difference_from, select};
-use crate::support::database::Database;
+use crate::support::database::{Database, is_mysql};
 use crate::support::restore::{dump, empty, restore, spare_server};
 use crate::support::seeds;
 
@@ -40,12 +40,15 @@ fn begin(story: &mut Story, source: &mut Database) {
     story.run(source, "CREATE TABLE {S}count (id INT PRIMARY KEY, n INT) ENGINE=MyISAM; INSERT {S}count VALUES (1, 0)");
 }
 
-/// A counter also moves for inserts that fail, which the log does not have.
+/// A counter also moves for inserts that fail, which the log does not have. MySQL shows a charset's usual collation
+/// only if a statement has named it, as its own dumps and logs do.
 fn definition(rows: Vec<Vec<String>>) -> String {
-    regex::Regex::new(" AUTO_INCREMENT=[0-9]+")
-        .unwrap()
-        .replace(&rows[0][1], "")
-        .replace(" CHARACTER SET utf8mb4 COLLATE", " COLLATE")
+    let noise = if is_mysql() {
+        " AUTO_INCREMENT=[0-9]+| CHARACTER SET utf8mb4| COLLATE [a-z0-9]+_(general|0900_ai|swedish|japanese)_ci"
+    } else {
+        " AUTO_INCREMENT=[0-9]+"
+    };
+    regex::Regex::new(noise).unwrap().replace_all(&rows[0][1], "").into()
 }
 
 fn live(source: &mut Database, binferry: &Binferry, stories: &mut [Story]) -> Vec<Moment> {

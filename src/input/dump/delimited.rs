@@ -21,7 +21,7 @@ pub struct Separators {
     pub line: Vec<u8>,
     pub quote: Option<u8>,
     pub escape: Option<u8>,
-    /// For each value, its length if it is written with no escapes, as a server writes a BIT.
+    /// For each value, its length if it is written with no escapes, as MariaDB writes a BIT.
     pub raw_lengths: Vec<Option<usize>>,
 }
 

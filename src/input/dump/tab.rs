@@ -60,10 +60,11 @@ fn of_database(path: &Path, folder: &Folder) -> io::Result<Vec<Piece>> {
 }
 
 /// Some releases leave out the columns that SELECT * does not show.
-fn form_of(name: String, table: &TableDef, rows: &Path, takes_generated: bool) -> io::Result<Delimited> {
+fn form_of(name: String, table: &TableDef, rows: &Path, is_of_mariadb: bool) -> io::Result<Delimited> {
     let read_first = |columns: &[&ColumnDef]| {
         let raw_length = |column: &&ColumnDef| {
-            (column.data_type == DataType::Bit).then(|| usize::from(column.value_type().precision).div_ceil(8))
+            (is_of_mariadb && column.data_type == DataType::Bit)
+                .then(|| usize::from(column.value_type().precision).div_ceil(8))
         };
         let separators = Separators { raw_lengths: columns.iter().map(raw_length).collect(), ..Separators::default() };
         Ok::<_, io::Error>((separators.read_row(&mut open_file(rows)?)?.unwrap_or_default(), separators))
@@ -74,7 +75,7 @@ fn form_of(name: String, table: &TableDef, rows: &Path, takes_generated: bool) -
     }
     let header = Separators::default().read_row(&mut open_file(rows)?)?.unwrap_or_default();
     let encoding = |column: &ColumnDef| {
-        if column.generated && !takes_generated { Encoding::Unwanted } else { Encoding::of(column) }
+        if column.generated && !is_of_mariadb { Encoding::Unwanted } else { Encoding::of(column) }
     };
     Ok(Delimited {
         table: name,

@@ -78,7 +78,9 @@ impl<E: Emitter> Decoder<E> {
                 if self.policy.requires_whole_rows {
                     require_whole_images(&plan.table, &rows, context)?;
                 }
-                plan.note_absent_columns(&rows, &self.policy, &self.warnings);
+                if !E::REPLAYS {
+                    plan.note_absent_columns(&rows, &self.policy, &self.warnings);
+                }
                 make_room(emitter, rows.images_len() + statement.unsent_text_bytes())?;
                 self.screen_text(statement);
                 self.emit_rows(index, &rows, event, context, statement, emitter).map_err(|error| match error {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::replayer::Replayer;
 use crate::base::error::Result;
+use crate::base::escape::quoted;
 use crate::schema::sql::ddl::DdlObject;
 use crate::schema::sql::mentions::users_last;
 use crate::schema::sql::rewrite::{with_databases, with_definer, without_guard};
@@ -92,7 +93,7 @@ impl Replayer<'_> {
         }
         // It is shown in UTF-8, whatever its author wrote in.
         let client = if sql.is_ascii() || client.starts_with("utf8") { client } else { "utf8mb4" };
-        let [mode, zone, client, collation] = [mode, zone, client, collation].map(quote_text);
+        let [mode, zone, client, collation] = [mode, zone, client, collation].map(quoted);
         Ok(Program {
             description: format!("the {} {name}", keyword.to_lowercase()),
             database: self.final_database(&name.database),

@@ -14,7 +14,7 @@ use crate::schema::sql::{Author, TableName, quote_identifier, quote_text};
 use crate::tables::restore::request::Request;
 use crate::tables::restore::survey::Survey;
 use crate::tables::target::mysql::{LENIENT_MODE, MySql};
-use crate::tables::target::{Attempt, ServerAddress, Target};
+use crate::tables::target::{Attempt, Failure, ServerAddress, Target};
 
 /// Not every server has these.
 const OPTIONAL: [&str; 5] = [
@@ -24,6 +24,9 @@ const OPTIONAL: [&str; 5] = [
     "default_collation_for_utf8mb4",
     "character_set_collations",
 ];
+
+/// A text with no charset would be in that of the connection, which may be a wide one.
+const UTC: &str = "_utf8mb4'+00:00'";
 
 pub struct Session {
     pub server: MySql,
@@ -115,7 +118,13 @@ impl Session {
         if assignments.is_empty() {
             return Ok(());
         }
-        self.run(format!("SET {}", assignments.join(", "))).map(drop).inspect_err(|_| self.values.clear())
+        let sql = format!("SET {}", assignments.join(", "));
+        // MySQL lets some be set only between transactions.
+        let outcome = match self.run(&sql) {
+            Err(Failure::Rejected(_)) => self.server.commit().and_then(|()| self.run(&sql)),
+            outcome => outcome,
+        };
+        outcome.map(drop).inspect_err(|_| self.values.clear())
     }
 
     /// Call this after statements that may have set anything.
@@ -148,8 +157,8 @@ impl Session {
             ("character_set_client", "utf8mb4"),
             ("character_set_results", "utf8mb4"),
             ("collation_connection", "utf8mb4_general_ci"),
-            ("sql_mode", &format!("'{LENIENT_MODE}'")),
-            ("time_zone", "'+00:00'"),
+            ("sql_mode", &format!("_utf8mb4'{LENIENT_MODE}'")),
+            ("time_zone", UTC),
             ("timestamp", "DEFAULT"),
             ("foreign_key_checks", flag(cascades)),
             ("unique_checks", "1"),
@@ -176,7 +185,7 @@ impl Session {
             .unwrap_or(!is_mariadb || settings.has(option::EXPLICIT_DEFAULTS_FOR_TIMESTAMP));
         let mut wanted = vec![
             ("sql_mode", logged.dialect.sql_mode.to_string()),
-            ("time_zone", zone.map_or("'+00:00'".into(), |zone| quote_text(&zone))),
+            ("time_zone", zone.map_or(UTC.into(), |zone| format!("_utf8mb4'{}'", zone.replace(['\'', '\\'], "?")))),
             ("timestamp", format!("{}.{:06}", logged.origin.timestamp, settings.microseconds)),
             ("foreign_key_checks", flag(!settings.has(option::NO_FOREIGN_KEY_CHECKS)).into()),
             ("check_constraint_checks", flag(!settings.has(option::NO_CHECK_CONSTRAINT_CHECKS)).into()),
@@ -190,14 +199,13 @@ impl Session {
             (TRIGGERS_OFF, "NULL".into()),
         ];
         wanted.extend(settings.utf8mb4_collation.map(|number| ("default_collation_for_utf8mb4", number.to_string())));
-        if let Some([client, connection, server]) =
-            settings.charsets.map(|numbers| numbers.map(|number| number.to_string()))
-        {
+        if let Some([client, connection, server]) = settings.charsets {
             // What the server has written itself is UTF-8.
             let [client, connection] = match logged.dialect.author {
-                Author::Client => [client, connection],
+                Author::Client => [self.collation(client)?[0].clone(), connection.to_string()],
                 _ => ["utf8mb4".into(), "utf8mb4_general_ci".into()],
             };
+            let (client, server) = (quote_identifier(&client), server.to_string());
             wanted.extend([
                 ("character_set_client", client),
                 ("collation_connection", connection),
