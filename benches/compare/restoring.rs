@@ -22,7 +22,7 @@ fn speed() {
     source.run("GRANT ALL ON d.* TO cdc; RESET MASTER; DROP DATABASE d; CREATE DATABASE d");
     let binferry = Binferry::new();
     table(
-        "Logs | Peer | Into MariaDB | Ratio | Peak MiB | Into SQLite | Ratio | Peak MiB | One table of four: MariaDB | SQLite",
+        "Logs | Peer | With `--binary-mode` | Into MariaDB | Peak MiB | Into SQLite | Peak MiB | One table of four: MariaDB | SQLite",
     );
     sysbench(&source, "prepare", 0);
     compare("bulk", &mut source, &binferry, &[]);
@@ -55,15 +55,20 @@ fn compare(name: &str, source: &mut Database, binferry: &Binferry, dump: &[&str]
     drop(server);
     let (in_file, file_peak) = restore(&Target::sqlite(), &[]);
     let one_in_file = restore(&Target::sqlite(), &["--table", "d.sbtest1"]).0 / in_file;
-    let peer = replay(source, binferry, !dump.is_empty(), &checksums);
+    let [peer, best] =
+        [&[][..], &["--binary-mode"]].map(|options| replay(source, binferry, options, !dump.is_empty(), &checksums));
     println!(
-        "| {name} | {peer:.0} s | {own:.1} s | {:.1} | {peak} | {in_file:.1} s | {:.1} | {file_peak} | {one:.2} | {one_in_file:.2} |",
-        peer / own,
-        peer / in_file
+        "| {name} | {peer:.1} s | {best:.1} s | {own:.1} s | {peak} | {in_file:.1} s | {file_peak} | {one:.2} | {one_in_file:.2} |"
     );
 }
 
-fn replay(source: &mut Database, binferry: &Binferry, has_dump: bool, checksums: &[Vec<String>]) -> f64 {
+fn replay(
+    source: &mut Database,
+    binferry: &Binferry,
+    options: &[&str],
+    has_dump: bool,
+    checksums: &[Vec<String>],
+) -> f64 {
     let mut peer = Database::start_as_target(ROOMY);
     let started = Instant::now();
     if has_dump {
@@ -72,7 +77,7 @@ fn replay(source: &mut Database, binferry: &Binferry, has_dump: bool, checksums:
     let logs = source.rows("SHOW BINARY LOGS").into_iter().map(|row| source.logs().join(&row[0]));
     let mut printer =
         Command::new("mariadb-binlog").arg("--no-defaults").args(logs).stdout(Stdio::piped()).spawn().unwrap();
-    seconds(peer.client("mariadb").arg("--binary-mode").stdin(printer.stdout.take().unwrap()));
+    seconds(peer.client("mariadb").args(options).stdin(printer.stdout.take().unwrap()));
     assert!(printer.wait().unwrap().success());
     let taken = started.elapsed().as_secs_f64();
     assert_eq!(peer.rows(CHECKSUMS), checksums);

@@ -308,7 +308,7 @@ impl Copier {
         open.uncommitted.has_tail = false;
         open.session.give_up_repair();
         open.session.schema = point.schema.clone();
-        point.position().into_iter().for_each(|position| open.session.place.log.clone_from(&position.log.name));
+        point.position().into_iter().for_each(|position| open.session.place.enter(&position.log.name));
         if point.records.iter().any(|record| matches!(record, Record::Forget)) {
             open.session.reload_all("changes are missing from the log");
         }

@@ -229,6 +229,7 @@ fn the_source_itself_takes_tables_only_under_other_names() {
     run(&[]).fails(2, &["the server that wrote these logs", "--rename d=d_restored"]);
     run(&["--rename", "d.orders=found"]).ok();
     run(&["--rename", "d=old"]).ok();
+    source.run("DELETE FROM people");
     assert_eq!(
         source.rows("SELECT (SELECT COUNT(*) FROM orders), (SELECT COUNT(*) FROM found), COUNT(*) FROM old.orders"),
         [["0", "3", "3"]]
@@ -294,4 +295,37 @@ fn the_readmes_dropped_table_comes_back() {
     ]);
     assert!(run.ok().stdout.starts_with("shop.orders: 3 rows\nrestored up to the transaction 0-1-4, "));
     assert_eq!(target.value("SELECT id, total, state FROM d.orders"), "1 19.90 paid 3 7.25 new 4 120.00 new");
+}
+
+#[test]
+fn statements_see_their_own_database_and_values_that_no_log_has_are_refused_on_mariadb() {
+    let (mut source, binferry) = (Database::start("--binlog-format=MIXED"), Binferry::new());
+    source.run(
+        "CREATE TABLE t (id INT, v TEXT, w TEXT); CREATE TRIGGER named BEFORE INSERT ON t FOR EACH ROW SET NEW.w = schema( );
+        CREATE TABLE parted (id INT) PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (9)); INSERT parted VALUES (1);
+        CREATE SEQUENCE s; CREATE TABLE numbered (id INT DEFAULT NEXTVAL(s)); CREATE TABLE f (f FLOAT, n INT); INSERT f VALUES (1.2345678, 1)",
+    );
+    dump(&source, &binferry, "--databases d");
+    source.run(
+        "INSERT t (id, v) SELECT seq, DATABASE() FROM seq_1_to_2; CREATE TABLE made SELECT d.t.id+1 FROM d.t; CREATE TABLE x (id INT);
+        ALTER TABLE parted EXCHANGE PARTITION p WITH TABLE x; UPDATE f SET n = LENGTH(UUID())",
+    );
+    let mut target = spare_server("");
+    restore(&binferry, &source, &target, "--dump dump.sql").ok();
+    for table in ["t", "made", "x", "f"] {
+        assert_eq!(difference(&mut source, &mut target, table), None);
+    }
+    assert_eq!(
+        target.value("SELECT action_statement FROM information_schema.triggers WHERE trigger_schema = 'd'"),
+        "SET NEW.w = schema( )"
+    );
+    empty(&mut target);
+    restore(&binferry, &source, &target, "--dump dump.sql --table d.numbered").ok();
+    target.run("INSERT d.numbered VALUES ()");
+
+    source.run("ALTER TABLE x ADD token CHAR(36) DEFAULT UUID()");
+    restore(&binferry, &source, &target, "--dump dump.sql --table d.x")
+        .fails(1, &["d.x gets a column", "UNFIT_VALUES"]);
+    source.run("SET timestamp = 2100000000; DELETE FROM t WHERE id = 1; SET timestamp = DEFAULT; DELETE FROM t");
+    restore(&binferry, &source, &target, "--dump dump.sql --table d.t --to 2035-01-01").fails(2, &["is dated 2036"]);
 }

@@ -12,7 +12,7 @@ use crate::support::seeds;
 
 /// What depends on a session, a program or another table. The marks are those of a story.
 const STATEMENTS: &[&str] = &[
-    "INSERT {S}log (what) VALUES ({V}), (NOW(6)); UPDATE IGNORE {T} SET a = LAST_INSERT_ID() WHERE id = {I}",
+    "INSERT {S}log (what) VALUES ({V}), (NOW(6)), (DATABASE()); UPDATE IGNORE {T} SET a = LAST_INSERT_ID() WHERE id = {I}",
     "SET @v = {V}; UPDATE IGNORE d.{T} SET b = @v WHERE id = {I}; INSERT {S}log (what) VALUES (@v), (RAND())",
     "CREATE TRIGGER {S}{N} AFTER UPDATE ON {T} FOR EACH ROW INSERT d.{S}count VALUES (OLD.id, 1) ON DUPLICATE KEY UPDATE n = n + 1",
     "CREATE TRIGGER {S}{N} BEFORE INSERT ON {S}log FOR EACH ROW BEGIN SET NEW.what = CONCAT('t', NEW.what); END",

@@ -33,9 +33,13 @@ pub fn pieces(folder: &Folder) -> io::Result<Vec<Piece>> {
         for (_, path) in of_kind("-schema-sequence.sql") {
             pieces.push(Piece::Text(read_file(path)?));
         }
-        for (rest, path) in of_kind("-schema.sql") {
+        let mut tables =
+            of_kind("-schema.sql").map(|(rest, path)| Ok((rest, read_file(path)?))).collect::<io::Result<Vec<_>>>()?;
+        // Older releases give a sequence as a table, which another's default may name.
+        tables.sort_by_cached_key(|(_, script)| table_in(script).is_none_or(|(_, table)| !table.sequence));
+        for (rest, script) in tables {
             let stem = format!("{prefix}{}", rest.strip_suffix("-schema.sql").unwrap_or(rest));
-            pieces.extend(of_table(folder, &stem, read_file(path)?, has_rows)?);
+            pieces.extend(of_table(folder, &stem, script, has_rows)?);
         }
         let whole =
             ["-schema-post.sql", "-schema-triggers.sql"].map(|ending| folder.files.get(&format!("{stem}{ending}")));

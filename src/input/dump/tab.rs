@@ -39,6 +39,8 @@ fn of_database(path: &Path, folder: &Folder) -> io::Result<Vec<Piece>> {
         let script = folder.read(&format!("{stem}.sql"))?;
         database = database.or(database_in_header(&script));
         match (table_in(&script), folder.files.get(&format!("{stem}.txt"))) {
+            // A table's default may name it.
+            (Some((_, table)), _) if table.sequence => pieces.insert(0, Piece::Text(script)),
             (Some((name, table)), Some(rows)) => {
                 let form = form_of(name, &table, rows, find(&script, b"MariaDB").is_some())
                     .map_err(|error| in_file(rows, error))?;

@@ -65,6 +65,16 @@ pub fn has_any_word(mut cursor: Cursor, words: &[&str]) -> bool {
     cursor.token.kind != Kind::End
 }
 
+/// Whether the statement calls one of these built-in functions.
+pub fn calls_any(mut cursor: Cursor, functions: &[&str]) -> bool {
+    while !(cursor.is_any(functions) && cursor.peek().at(b'(') || cursor.token.kind == Kind::End) {
+        // The name of a key or a parent is followed by columns.
+        while cursor.eat_any(&["INDEX", "KEY", "UNIQUE", "REFERENCES"]) {}
+        cursor.advance();
+    }
+    cursor.token.kind != Kind::End
+}
+
 /// All the names of a DROP VIEW.
 pub fn dropped_views(mut cursor: Cursor) -> Vec<TableName> {
     cursor.eat_all(&["DROP", "VIEW"]);

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use regex::Regex;
+
 use super::lexer::Kind;
 use super::{Cursor, Dialect, TableName, quote_identifier};
 
@@ -141,6 +143,30 @@ pub fn with_guard(sql: &[u8], dialect: Dialect) -> Option<Vec<u8>> {
 pub fn without_guard(sql: &str) -> String {
     let Some((guarded, rest)) = sql.rsplit_once(GUARD_END) else { return sql.to_owned() };
     guarded.replacen(&guard_start(), "", 1) + rest
+}
+
+/// Has `DATABASE()` give this name, in whichever database the statement runs.
+pub fn with_pinned_database<'a>(sql: Cow<'a, [u8]>, dialect: Dialect, database: &str) -> Cow<'a, [u8]> {
+    let is_call = |cursor: &Cursor| {
+        cursor.is_any(&["DATABASE", "SCHEMA"]) && cursor.peek().at(b'(') && cursor.peek().peek().at(b')')
+    };
+    let pin = |cursor: Cursor| {
+        let call = cursor.token.start..span(&cursor.peek().peek()).end;
+        let name =
+            if database.is_empty() { "NULL".into() } else { format!("_utf8 X'{}'", const_hex::encode(database)) };
+        let text = [format!("IF(1, {name}, ").as_bytes(), &sql[call.clone()], b")"].concat();
+        (call, text)
+    };
+    let has_empty_call = memchr::memchr_iter(b')', &sql).any(|at| sql[..at].trim_ascii_end().ends_with(b"("));
+    let edits: Vec<_> =
+        tokens(&sql, dialect).take(if has_empty_call { usize::MAX } else { 0 }).filter(is_call).map(pin).collect();
+    if edits.is_empty() { sql } else { edited(&sql, edits).into() }
+}
+
+pub fn without_pinned_database(sql: &str) -> String {
+    let pinned =
+        Regex::new(r"(?i)IF\(1, _utf8 X'[0-9a-f]+', ((?:DATABASE|SCHEMA)\s*\(\s*\))\)").expect("the pattern is valid");
+    pinned.replace_all(sql, "$1").into()
 }
 
 /// For CREATE EVENT and ALTER EVENT.

@@ -7,15 +7,24 @@ use crate::change::Transaction;
 
 #[derive(Default)]
 pub struct LogPlace {
-    pub log: String,
+    log: String,
+    /// That of the next change, if it is another.
+    next_log: Option<String>,
     /// These are of a transaction's end.
     pub offset: u64,
     pub timestamp: u32,
 }
 
 impl LogPlace {
+    pub fn enter(&mut self, log: &str) {
+        self.next_log = Some(log).filter(|log| *log != self.log).map(String::from);
+    }
+
     #[inline]
     pub fn note(&mut self, transaction: &Transaction) {
+        if let Some(log) = self.next_log.take() {
+            self.log = log;
+        }
         (self.offset, self.timestamp) = (transaction.end.offset, transaction.timestamp);
     }
 }

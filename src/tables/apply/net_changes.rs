@@ -7,8 +7,10 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use super::tables::Followed;
+use crate::binlog::value::Value;
 use crate::schema::sql::TableName;
-use crate::tables::model::{Cell, Shape, Tuple, groups};
+use crate::schema::sql::ddl::DataType;
+use crate::tables::model::{Cell, Shape, Tuple, groups, write_value};
 use crate::tables::target::{Attempt, Failure, MOST_TUPLES, Target, any_of};
 
 /// A statement's rows take about this much, unless one is larger.
@@ -123,13 +125,34 @@ impl NetChanges {
             let surplus = self.rows[index].surplus;
             let count = surplus.unsigned_abs();
             if surplus < 0 {
-                drifted += count - writer.delete_equal(Tuple(row), count)?;
+                let mut missing = count - writer.delete_equal(Tuple(row), count)?;
+                if missing > 0
+                    && let Some(dumped) = as_dumped(writer.shape, Tuple(row))
+                {
+                    missing -= writer.delete_equal(Tuple(&dumped), missing)?;
+                }
+                drifted += missing;
             } else {
                 inserts.extend(std::iter::repeat_n(Tuple(row), count as usize));
             }
         }
         Ok(drifted + writer.put(&inserts)?)
     }
+}
+
+/// The row with six digits in each FLOAT, as a dump gives it. `None` if that is the same.
+fn as_dumped(shape: &Shape, row: Tuple) -> Option<Vec<u8>> {
+    let mut dumped = Vec::new();
+    for (column, cell) in shape.columns.iter().zip(row.cells()) {
+        match cell {
+            Cell::Number(digits) if column.data_type == DataType::Float && column.precision == 0 => {
+                let number: f64 = str::from_utf8(digits).ok()?.parse().ok()?;
+                write_value(Value::Float(format!("{number:.5e}").parse().ok()?), &mut dumped);
+            }
+            _ => cell.write(&mut dumped),
+        }
+    }
+    Some(dumped).filter(|dumped| dumped != row.0)
 }
 
 pub struct TableWriter<'a> {

@@ -24,7 +24,7 @@ pub fn restore(request: &Request, runtime: &Handle) -> Result<Outcome> {
     let span = Span::find(request, dump.as_ref())?;
     let runs_statements = flavour == Some(span.start.flavour()) && options.policy.masks.is_empty();
     let survey = Survey::make(request, span, dump, runs_statements)?;
-    let selection = Selection::make(request, &survey.inventory, survey.schema.folds_case(), runs_statements)?;
+    let selection = Selection::make(request, &survey, runs_statements)?;
     let mut session = connect()?;
     if let Some(session) = &mut session
         && let Some(name) = selection.tables.iter().find(|name| request.place(name) == **name)

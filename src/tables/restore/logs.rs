@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::request::Request;
 use crate::base::error::{Cause, Error, Remedy, Result};
 use crate::binlog::event::{Role, kind};
-use crate::binlog::position::{BinlogName, Bookmark, Bound, local_time};
+use crate::binlog::position::{BinlogName, Bookmark, Bound, Position, local_time};
 use crate::input::options::ReadOptions;
 use crate::input::reader::EventCursor;
 use crate::pipeline::driver::{Driver, Start};
@@ -94,7 +94,12 @@ impl Span {
 
     /// Call this after the first read. Later ones end where it has, though the log may grow.
     pub fn settle_end(&mut self, request: &Request, driver: &mut Driver, reached: &Bookmark) -> Result<()> {
-        let (false, Some(position)) = (driver.has_met_bound(), &reached.position) else { return Ok(()) };
+        let Some(position) = &reached.position else { return Ok(()) };
+        match (&request.to, driver.has_met_bound()) {
+            (Some(Bound::Time(time)), true) => return require_times_in_order(request, driver, position, *time),
+            (_, true) => return Ok(()),
+            _ => {}
+        }
         let short = |to: &Bound| {
             Error::usage(format!("the logs end at {reached}, before --to {to}; add the later ones, or leave --to out"))
         };
@@ -208,6 +213,31 @@ fn survey_file(request: &Request, driver: &mut Driver, log: &BinlogName, end: u6
         part.is_closed |= matches!(event.header.kind, kind::ROTATE | kind::STOP);
         part.ends_between_transactions = offset + u64::from(event.header.length) == end;
     }
+}
+
+/// The scan ends at the first transaction with a later time, and a session can give its own any time.
+fn require_times_in_order(request: &Request, driver: &mut Driver, end: &Position, time: i64) -> Result<()> {
+    const MOST_DISORDER_SECONDS: i64 = 3600;
+    let mut events = EventCursor::open(driver.source(), &end.log, &request.options.reader.keys)?;
+    let mut first_time = None;
+    // What lies past the end need not be whole.
+    while events.fetch_next(driver.source()).is_ok()
+        && let Ok(Some((offset, event))) = events.next_event()
+    {
+        let own = i64::from(event.header.timestamp);
+        if offset >= end.offset && matches!(event.header.role(), Role::Xid | Role::Query) {
+            let first = *first_time.get_or_insert(own);
+            if own <= time && own + MOST_DISORDER_SECONDS < first {
+                return Err(Error::usage(format!(
+                    "the transaction at {}:{} is dated {}, and the one at offset {offset} is from before --to; give --to as GTIDs or FILE:OFFSET",
+                    end.log,
+                    end.offset,
+                    Bound::Time(first)
+                )));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The dump has the last word. The log's DDL may still know a label that the dump has lost.

@@ -4,9 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::inventory::{Inventory, Kind};
 use super::request::Request;
+use super::survey::Survey;
 use crate::base::error::{Error, Result};
 use crate::change::filter::is_system_database;
+use crate::pipeline::load::DumpFile;
 use crate::schema::sql::TableName;
+
+/// So many of the dump's tables that are gone get a warning.
+const MOST_TOLD: usize = 20;
 
 pub struct Selection {
     /// In the order of their names.
@@ -19,7 +24,9 @@ pub struct Selection {
 
 impl Selection {
     /// Fails if one of the tables cannot be built. Only a server that runs statements gets anything but tables.
-    pub fn make(request: &Request, inventory: &Inventory, folds_case: bool, runs_statements: bool) -> Result<Self> {
+    pub fn make(request: &Request, survey: &Survey, runs_statements: bool) -> Result<Self> {
+        let (inventory, folds_case) = (&survey.inventory, survey.schema.folds_case());
+        let dumped = survey.dump.iter().flat_map(DumpFile::whole_tables);
         let filter_of = |name: &TableName| request.options.policy.filter.by_settings(name, folds_case);
         let mut databases = BTreeSet::new();
         let mut wanted = BTreeSet::from_iter(request.tables.iter().map(|name| inventory.key(name)));
@@ -36,6 +43,7 @@ impl Selection {
             wanted.extend(tables.map(|(name, _)| name.clone()));
             databases.extend(inventory.databases.iter().filter(|name| is_wanted(&TableName::new(*name, ""))).cloned());
             databases.extend(wanted.iter().map(|name| name.database.clone()));
+
             for name in inventory
                 .unknown
                 .iter()
@@ -46,6 +54,13 @@ impl Selection {
         }
         let routines = databases.iter().map(|database| TableName::new(database, ""));
         let built = inventory.with_needs(wanted.iter().cloned().chain(routines));
+        let missed =
+            dumped.filter(|name| request.tables.is_empty() && filter_of(name).is_some() && !built.contains(name));
+        for (name, place) in
+            BTreeSet::from_iter(missed.filter_map(|name| inventory.ended.get_key_value(name))).iter().take(MOST_TOLD)
+        {
+            log::warn!("{name} is not restored, as it has been dropped by then; it was last there at --to {place}");
+        }
         let tables: Vec<_> =
             wanted.into_iter().filter(|name| databases.is_empty() || !inventory.is_view(name)).collect();
         if tables.is_empty() {

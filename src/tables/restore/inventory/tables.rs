@@ -147,6 +147,14 @@ impl Inventory {
         let name = plain_name(key).0;
         match self.tables.get(key) {
             Some(table) => Some(table.lack.clone()?.about(format_args!("{} {name}, which cannot be restored", how()))),
+            // MariaDB has every such table of numbers.
+            None if name.table.starts_with("seq_") && name.table.contains("_to_") => None,
+            None if is_system_database(&name.database) || name.database.to_lowercase().ends_with("_schema") => {
+                Some(Error::lasting(format!(
+                    "{} {name}, which is the server's own; end before that with --to, or give a later dump",
+                    how()
+                )))
+            }
             None => Some(
                 Error::usage(format!("{} {name}, which neither the dump nor the logs make", how()))
                     .with_remedy(DUMP_ALL),

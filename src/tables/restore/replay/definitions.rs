@@ -2,10 +2,13 @@
 
 use super::replayer::Replayer;
 use crate::base::error::{Error, Result};
-use crate::change::{EmitResult, LoggedQuery};
+use crate::change::{EmitResult, LoggedQuery, UnfitValues};
 use crate::schema::Record;
-use crate::schema::sql::ddl::{Action, CharsetChoice, Ddl, DdlKind, DdlObject, DdlVerb};
-use crate::schema::sql::rewrite::{with_database_named, with_definer, with_event_disabled, with_guard};
+use crate::schema::sql::ddl::{Action, Alteration, CharsetChoice, ColumnSource, Ddl, DdlKind, DdlObject, DdlVerb};
+use crate::schema::sql::mentions::calls_any;
+use crate::schema::sql::rewrite::{
+    with_database_named, with_definer, with_event_disabled, with_guard, with_pinned_database,
+};
 use crate::schema::sql::{Cursor, Dialect, TableName};
 use crate::tables::restore::inventory::{Step, plain_name};
 use crate::tables::restore::request::place_of;
@@ -48,6 +51,7 @@ impl Replayer<'_> {
         };
         match self.inventory.take_ddl(&statement.ddl, statement.cursor, statement.logged) {
             Step::OnTables(keys) if self.is_built(&keys[0]) => {
+                self.require_known_filling(statement)?;
                 keys.iter()
                     .try_for_each(|key| self.staging.ensure(&mut self.session, &key.database).map(drop))
                     .map_err(Error::from)?;
@@ -71,6 +75,40 @@ impl Replayer<'_> {
             Step::InDatabase(_) | Step::Nothing => {}
         }
         statement.logged.map_or(Ok(()), |logged| Ok(self.learn_definitions(logged)?))
+    }
+
+    /// The log does not have the values that an added column's default gives to the rows that are there.
+    fn require_known_filling(&mut self, statement: &Definition) -> Result<()> {
+        const VOLATILE: &[&str] = &[
+            "UUID",
+            "UUID_SHORT",
+            "UUID_V4",
+            "UUID_V7",
+            "SYS_GUID",
+            "SYSDATE",
+            "RANDOM_BYTES",
+            "USER",
+            "CURRENT_USER",
+            "DATABASE",
+        ];
+        let Action::AlterTable(alter) = &statement.ddl.action else { return Ok(()) };
+        let adds = alter.steps.iter().any(|step| matches!(step, Alteration::AddColumn { .. }));
+        let place = self.staging.place(&self.inventory.key(&alter.name));
+        if !adds || !calls_any(statement.cursor, VOLATILE) || !self.session.server.has_rows(&place).unwrap_or(false) {
+            return Ok(());
+        }
+        let problem = format!(
+            "{} gets a column at {} whose default is another at each call, and the log does not have its values",
+            alter.name,
+            statement.place()
+        );
+        if self.request.options.policy.unfit_values == UnfitValues::Substitute {
+            log::warn!("{problem}; it gets new ones");
+            return Ok(());
+        }
+        Err(Error::lasting(format!(
+            "{problem}; give a later dump, or set UNFIT_VALUES=substitute to have new ones made"
+        )))
     }
 
     fn builds_in(&self, database: &str, object: DdlObject) -> bool {
@@ -104,18 +142,21 @@ impl Replayer<'_> {
                 self.session
                     .run(format!("DROP TEMPORARY TABLE IF EXISTS {}", self.staging.place(&create.name).quoted()))?;
             }
-            match self.session.run(&sql) {
+            // Otherwise MariaDB has an exchange of partitions wait for itself.
+            self.session.run("SET autocommit = 1")?;
+            let outcome = match self.session.run(&sql) {
                 // The parent of a foreign key may not be among the tables.
                 Err(Failure::Rejected(_))
                     if statement.logged.is_some() && statement.ddl.kind.table_verb().is_some() =>
                 {
                     self.session.set(&[("foreign_key_checks", "0")])?;
-                    self.session.run(&sql)?
+                    self.session.run(&sql)
                 }
-                outcome => outcome?,
+                outcome => outcome,
             };
             // MySQL takes nothing else after the CREATE TABLE that it logs for a query.
-            self.session.server.commit()
+            let ended = self.session.server.commit().and_then(|()| self.session.run("SET autocommit = 0"));
+            outcome.and(ended).map(drop)
         };
         let program = statement.program().map(|name| format!("the {} {name}", object.keyword().to_lowercase()));
         match (run(), object) {
@@ -178,6 +219,13 @@ impl Replayer<'_> {
             }
             _ => {}
         }
+        let sql = match (&statement.ddl.action, statement.program()) {
+            (Action::CreateTable(create), _) if matches!(create.origin, ColumnSource::Query) => {
+                with_pinned_database(sql, dialect, statement.database)
+            }
+            (_, Some(program)) if object != DdlObject::View => with_pinned_database(sql, dialect, &program.database),
+            _ => sql,
+        };
         let (sql, definer) = with_definer(&sql, dialect, b"");
         if let Some((name, definer)) = statement.program().zip(definer) {
             self.definers.insert(

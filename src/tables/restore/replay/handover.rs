@@ -14,6 +14,7 @@ use crate::base::error::Result;
 use crate::input::source::server::Answer;
 use crate::schema::sql::rewrite::with_definer;
 use crate::schema::sql::{Dialect, TableName, quote_identifier, quote_text};
+use crate::tables::restore::inventory::Kind;
 use crate::tables::source::naming;
 use crate::tables::target::{Attempt, Target};
 
@@ -33,6 +34,13 @@ impl Replayer<'_> {
             defaults.extend(self.defaults_from_sequences(name)?);
             moves.push((self.staging.place(name), self.request.place(name)));
             databases.entry(self.request.place(name).database).or_insert(&name.database);
+        }
+        for (name, _) in self.inventory.tables().filter(|(_, table)| matches!(table.kind, Kind::Sequence)) {
+            let place = TableName::new(self.final_database(&name.database), &name.table);
+            let is_used = defaults.iter().any(|default| default.sql.contains(&place.quoted()));
+            if is_used && !self.selection.tables.contains(name) && self.session.server.describe(&place)?.is_none() {
+                moves.push((self.staging.place(name), place));
+            }
         }
         programs.splice(..0, defaults);
         for (place, database) in databases {
@@ -114,6 +122,11 @@ impl Replayer<'_> {
                     staged.quoted(),
                     quote_identifier(&own)
                 ))?;
+                // Beside the live tables, it would hold up their deletes, or lose its rows to them.
+                if !moves && place != *name && self.session.server.describe(&parent)?.is_some() {
+                    log::warn!("{place} gets no foreign key to {parent}, which is not restored with it");
+                    continue;
+                }
                 self.session.run(format!(
                     "ALTER TABLE {} ADD CONSTRAINT {new} {}{}{}",
                     staged.quoted(),
@@ -124,6 +137,16 @@ impl Replayer<'_> {
             }
         }
 
+        // A query names a column after its expression.
+        let columns = format!("SELECT column_name FROM information_schema.columns WHERE {}", naming(&staged));
+        if definition.contains(&self.staging.id) {
+            for column in
+                self.session.server.rows(&columns)?.concat().iter().filter(|column| column.contains(&self.staging.id))
+            {
+                let [old, new] = [column, &self.in_users_words(column)].map(|name| quote_identifier(name));
+                self.session.run(format!("ALTER TABLE {} RENAME COLUMN {old} TO {new}", staged.quoted()))?;
+            }
+        }
         let versioned = format!(
             "SELECT 1 FROM information_schema.tables WHERE {} AND table_type = 'SYSTEM VERSIONED'",
             naming(&staged)

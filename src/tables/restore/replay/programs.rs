@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::base::escape::quoted;
 use crate::schema::sql::ddl::DdlObject;
 use crate::schema::sql::mentions::users_last;
-use crate::schema::sql::rewrite::{with_databases, with_definer, without_guard};
+use crate::schema::sql::rewrite::{with_databases, with_definer, without_guard, without_pinned_database};
 use crate::schema::sql::script::mode_after;
 use crate::schema::sql::{Dialect, TableName, quote_identifier, quote_text};
 use crate::tables::source::naming;
@@ -86,7 +86,8 @@ impl Replayer<'_> {
             sql_mode: mode_after(format!("SET sql_mode='{mode}'").as_bytes()).unwrap_or(0),
             ..Dialect::PLAIN
         };
-        let text = if object == DdlObject::Trigger { without_guard(text) } else { text.to_owned() };
+        let text =
+            without_pinned_database(&if object == DdlObject::Trigger { without_guard(text) } else { text.to_owned() });
         let mut sql = self.with_final_databases(&text, dialect);
         if let Some(definer) = self.definers.get(&(object, TableName::new(&name.database, name.table.to_lowercase()))) {
             sql = with_definer(&sql, dialect, definer).0;
@@ -100,7 +101,8 @@ impl Replayer<'_> {
             settings: format!(
                 "SET sql_mode = {mode}, time_zone = {zone}, character_set_client = {client}, collation_connection = {collation}"
             ),
-            sql: String::from_utf8_lossy(&sql).into_owned(),
+            // A view names a column after its expression.
+            sql: self.in_users_words(&String::from_utf8_lossy(&sql)),
         })
     }
 

@@ -107,9 +107,20 @@ impl<'a> Replayer<'a> {
     pub fn explain(&self, failure: Failure, what: &str) -> Error {
         match failure.into_reason() {
             Ok(reason) => {
-                let advice = match reason.contains("(error 1305)") {
-                    true => "the dump must be made with --routines",
-                    false => {
+                let has = |code: u16| reason.contains(&format!("(error {code})"));
+                let advice = match () {
+                    () if has(1305) => "the dump must be made with --routines",
+                    () if has(1418) || has(1419) => {
+                        "set log_bin_trust_function_creators=1 on the target, or give the account SUPER"
+                    }
+                    () if has(1298) => "load the time zone tables on the target",
+                    () if !self.request.options.skipped.is_empty() => {
+                        "it may depend on a transaction that --skip leaves out"
+                    }
+                    () if has(1146) => {
+                        "a statement may use only what the dump or the logs make, so give a dump that has that too"
+                    }
+                    () => {
                         "check that the dump belongs to these logs, and that the target is the same release as the source"
                     }
                 };

@@ -50,6 +50,8 @@ impl Session {
         for variable in ["sql_require_primary_key", "sql_generate_invisible_primary_key"] {
             server.ask(format!("SET {variable} = 0").as_bytes())?;
         }
+        // No log has it, and a source seldom means to cut a value.
+        server.ask(b"SET group_concat_max_len = 1073741824")?;
         let mut lacking = Vec::new();
         for variable in OPTIONAL {
             if let Answer::Refused(_) = server.ask(format!("SET {variable} = @@{variable}").as_bytes())? {

@@ -5,6 +5,7 @@ use crate::base::error::{Error, Result};
 use crate::change::{EmitResult, LoggedQuery};
 use crate::input::source::server::Answer;
 use crate::schema::sql::mentions::has_any_word;
+use crate::schema::sql::rewrite::with_pinned_database;
 use crate::schema::sql::{Cursor, TableName};
 use crate::tables::restore::inventory::plain_name;
 use crate::tables::restore::request::place_of;
@@ -28,7 +29,8 @@ impl Replayer<'_> {
             self.session.run("SAVEPOINT undone").map_err(Error::from)?;
         }
         self.prepare_for(logged, logged.query.database)?;
-        let answer = self.session.server.ask(&self.staging.rewritten(logged.query.sql, logged.dialect))?;
+        let sql = self.staging.rewritten(logged.query.sql, logged.dialect);
+        let answer = self.session.server.ask(&with_pinned_database(sql, logged.dialect, logged.query.database))?;
         let what = || format!("the statement on {} at {}", plain_name(table).0, place());
         match (answer, logged.query.error_code) {
             (Answer::Given(()), 0) => {}
