@@ -9,6 +9,7 @@ use crate::support::copy::Target;
 use crate::support::copy_oracle::{difference, difference_from, select};
 use crate::support::database::{Database, WITH_GTIDS};
 use crate::support::restore::{dump, empty, restore, spare_server, url};
+use crate::support::seaweed::Seaweed;
 use crate::support::{Process, wait_until};
 
 const SHOP: &str = "CREATE TABLE people (id INT PRIMARY KEY, name VARCHAR(20) CHARSET latin1);
@@ -77,7 +78,7 @@ fn a_server_gets_a_working_database_and_nothing_else_on_it_is_touched() {
         CREATE TRIGGER \"first\" AFTER INSERT ON \"d\".\"orders\" FOR EACH ROW PRECEDES noted SET @seen = 'é;'; SET sql_mode = DEFAULT",
     );
     let mut target = spare_server("");
-    target.run("CREATE DATABASE other; CREATE TABLE other.t (n INT); INSERT other.t VALUES (1)");
+    target.run("CREATE DATABASE binferry_restore_mine; CREATE DATABASE other; CREATE TABLE other.t (n INT); INSERT other.t VALUES (1)");
     restore(&binferry, &source, &target, "--dump dump.sql").ok().never_says(&["not restored"]);
     for table in ["orders", "audit", "d"] {
         assert_eq!(difference(&mut source, &mut target, table), None);
@@ -98,7 +99,7 @@ fn a_server_gets_a_working_database_and_nothing_else_on_it_is_touched() {
         target.rows("SELECT n, (SELECT COUNT(*) FROM mysql.user WHERE user = 'eve') FROM other.t"),
         [["1", "0"]]
     );
-    assert!(target.rows("SHOW DATABASES LIKE 'binferry%'").is_empty());
+    assert_eq!(target.value("SHOW DATABASES LIKE 'binferry%'"), "binferry_restore_mine");
     target.run("INSERT d.orders (who) VALUES (1)");
     assert_eq!(target.value("SELECT COUNT(*) FROM d.audit"), "3");
 
@@ -328,4 +329,22 @@ fn statements_see_their_own_database_and_values_that_no_log_has_are_refused_on_m
         .fails(1, &["d.x gets a column", "UNFIT_VALUES"]);
     source.run("SET timestamp = 2100000000; DELETE FROM t WHERE id = 1; SET timestamp = DEFAULT; DELETE FROM t");
     restore(&binferry, &source, &target, "--dump dump.sql --table d.t --to 2035-01-01").fails(2, &["is dated 2036"]);
+}
+
+#[test]
+fn encrypted_logs_in_a_bucket_are_restored_on_mariadb() {
+    let (seaweed, binferry) = (Seaweed::start(), Binferry::new());
+    let keys = binferry.write("keys", format!("1;{}", "ab".repeat(32)));
+    let mut source = Database::start(&format!(
+        "--plugin-load-add=file_key_management --file-key-management-filename={} --encrypt-binlog",
+        keys.display()
+    ));
+    source.run(SHOP);
+    dump(&source, &binferry, "d");
+    source.run("FLUSH LOGS; DELETE FROM people WHERE id = 1");
+    (1..=2).for_each(|number| seaweed.put(&format!("db/mariadb-bin.00000{number}"), &source.log(number)));
+    let binferry = Seaweed::reach(&binferry, seaweed.port).with("BINLOG_KEY_FILE", keys);
+    let mut target = Target::sqlite();
+    binferry.run(["restore", "s3://logs/db", "--dump", "dump.sql", "--into", &url(&target)]).ok();
+    assert_eq!(difference(&mut source, &mut target, "orders"), None);
 }

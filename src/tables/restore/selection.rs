@@ -84,6 +84,10 @@ impl Selection {
         Ok(Self { tables, databases, built })
     }
 
+    pub fn has(&self, name: &TableName) -> bool {
+        self.tables.binary_search(name).is_ok()
+    }
+
     /// The names under which the log has the rows that are needed.
     pub fn logged_names(&self) -> Vec<&TableName> {
         self.built.iter().filter(|name| !name.table.is_empty() && !is_system_database(&name.database)).collect()

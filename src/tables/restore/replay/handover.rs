@@ -38,7 +38,7 @@ impl Replayer<'_> {
         for (name, _) in self.inventory.tables().filter(|(_, table)| matches!(table.kind, Kind::Sequence)) {
             let place = TableName::new(self.final_database(&name.database), &name.table);
             let is_used = defaults.iter().any(|default| default.sql.contains(&place.quoted()));
-            if is_used && !self.selection.tables.contains(name) && self.session.server.describe(&place)?.is_none() {
+            if is_used && !self.selection.has(name) && self.session.server.describe(&place)?.is_none() {
                 moves.push((self.staging.place(name), place));
             }
         }
@@ -109,7 +109,7 @@ impl Replayer<'_> {
                 quote_text(&place.database),
                 quote_text(&own)
             ))?.is_empty();
-            let moves = self.selection.tables.contains(&parent);
+            let moves = self.selection.has(&parent);
             if is_taken || !moves {
                 let parent = if moves {
                     self.staging.place(&parent)

@@ -61,9 +61,9 @@ impl Replayer<'_> {
             ))? {
                 let table = TableName::new(database, &row[1]);
                 let trigger = self.show(DdlObject::Trigger, "TRIGGER", &TableName::new(database, &row[0]))?;
-                if self.selection.tables.contains(&table) && self.request.place(&table).table == table.table {
+                if self.selection.has(&table) && self.request.place(&table).table == table.table {
                     programs.push(trigger);
-                } else if self.selection.tables.contains(&table) {
+                } else if self.selection.has(&table) {
                     self.refused.insert(trigger.description, "its table has another name".into());
                 }
                 self.session.run(format!("DROP TRIGGER {staged}.{}", quote_identifier(&row[0])))?;

@@ -4,6 +4,8 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
+use regex::Regex;
+
 use super::session::Session;
 use crate::base::error::{Error, Result};
 use crate::binlog::charset::Charset;
@@ -48,7 +50,8 @@ impl Staging {
             return Err(Error::unavailable("an earlier restore of these tables is still at work on the target"));
         }
         let mut databases = session.server.rows("SHOW DATABASES")?.concat();
-        for left in databases.extract_if(.., |name| name.starts_with(PREFIX)) {
+        let staged = Regex::new(&format!("^{PREFIX}[0-9a-f]{{8}}(_[0-9]+)?$")).expect("the pattern is valid");
+        for left in databases.extract_if(.., |name| staged.is_match(name)) {
             let lock = quote_text(left.get(..id.len()).unwrap_or(&left));
             if left.starts_with(&id) || session.value(&format!("SELECT IS_FREE_LOCK({lock})"))? == "1" {
                 session.run(format!("DROP DATABASE IF EXISTS {}", quote_identifier(&left)))?;
