@@ -28,6 +28,9 @@ const GRANT_TABLES: &[&str] = &[
     "slave_master_info",
 ];
 
+/// Where a state is kept in a database, which may be the source.
+pub const STATE_TABLE: &str = "binferry_state";
+
 pub fn is_system_database(name: &str) -> bool {
     name.eq_ignore_ascii_case("mysql") || name.eq_ignore_ascii_case("sys")
 }
@@ -169,6 +172,7 @@ impl Filter {
         };
         if !in_scope
             || is_grant_table(name)
+            || table == STATE_TABLE
             || !self.databases.passes(|pattern| pattern.matches_name(database, any_case))
             || !table.is_empty() && !self.tables.passes(|pattern| pattern.matches_table(name, any_case))
         {

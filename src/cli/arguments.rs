@@ -171,10 +171,24 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Move a state between stores, or back it up
+    #[command(subcommand)]
+    State(StateCommand),
     /// Ask a running binferry at MONITOR_ADDR whether it is healthy
     Health,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum StateCommand {
+    /// Copy the state of CLIENT_ID to a place that has none; it works beside a running poller
+    Copy {
+        /// What STATE_DIR or STATE_URL would be
+        from: String,
+        /// The same
+        to: String,
+    },
 }
 
 #[derive(Args)]

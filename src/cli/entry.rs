@@ -7,7 +7,8 @@ use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range, bound};
 use super::{
-    archive, finish, health, inspect, logging, maxwell_bootstrap, poll, read, restore, rewind, snapshot, status, verify,
+    archive, finish, health, inspect, logging, maxwell_bootstrap, poll, read, restore, rewind, snapshot, state, status,
+    verify,
 };
 use crate::base::error::{Error, ErrorKind, Result, show_remedies};
 use crate::base::settings::Pairs;
@@ -84,6 +85,7 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::Verify { tables, repair } => verify::verify(pairs, &tables, repair),
         Command::Finish { force } => finish::finish(pairs, force),
         Command::MaxwellBootstrap(arguments) => maxwell_bootstrap::bootstrap(pairs, *arguments),
+        Command::State(command) => state::state(pairs, &command),
         Command::Health => health::health(pairs),
         Command::Files { paths, output } => {
             let range = Range { paths, ..Range::default() };

@@ -13,6 +13,7 @@ mod read;
 mod restore;
 mod rewind;
 mod snapshot;
+mod state;
 mod status;
 pub mod verify;
 

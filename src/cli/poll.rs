@@ -33,18 +33,18 @@ pub fn poll(pairs: &Pairs, flags: Flags, until: Option<Bound>, metrics: &SharedM
     stop_on_signals(&runtime, stop.clone(), pipeline.config.shutdown_timeout, flags.once)?;
     show_progress(&runtime, Bar::new(config::prints_messages(pairs)), metrics.clone());
     // The lock comes first, so that a second run is told of the first, and not of a port that is in use.
-    let state = pipeline.take_state()?;
-    let saves_state = state.is_some();
+    let state = if pipeline.stands_by() { None } else { pipeline.take_state()? };
+    let saves_state = pipeline.config.store.is_some();
     let reporting = Reporting::start([monitor.clone()].into(), monitoring, runtime.handle())?;
-    let mut outcome = pipeline.run(state, runtime.handle());
+    let mut outcome = match state {
+        None => pipeline.take_and_run(runtime.handle()),
+        state => pipeline.run(state, runtime.handle()),
+    };
     let mut pairs = pairs.clone();
     while saves_state && let Some(rotated) = after_rotation(&outcome, &pairs) {
         pairs = rotated;
-        outcome = configure(&pairs).and_then(|config| {
-            let pipeline = Pipeline::new(config, &monitor, &stop)?;
-            let state = pipeline.take_state()?;
-            pipeline.run(state, runtime.handle())
-        });
+        outcome =
+            configure(&pairs).and_then(|config| Pipeline::new(config, &monitor, &stop)?.take_and_run(runtime.handle()));
     }
     let outcome = reporting.finish(outcome);
     runtime::end(runtime);

@@ -54,6 +54,11 @@ impl Checkpointer {
         self.store.as_ref().map(HeldState::lease)
     }
 
+    /// See [`Lease::prove`].
+    pub fn prove_lease(&self) -> Result<()> {
+        self.lease().map_or(Ok(()), Lease::prove)
+    }
+
     pub fn delivered(&self) -> &Delivered {
         &self.delivered
     }

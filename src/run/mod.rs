@@ -14,6 +14,8 @@ pub mod poller;
 pub mod reporting;
 pub mod rewind;
 pub mod signals;
+pub mod standby;
+mod stores;
 pub mod supervisor;
 mod takeover;
 

@@ -7,12 +7,13 @@ use tokio::runtime::Handle;
 use super::config::{PollerConfig, with_rotated_secrets};
 use super::monitor::Monitor;
 use super::poller::{self, Parts};
+use super::standby::{await_state, has_lost_state};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::settings::Pairs;
 use crate::base::stop::Stop;
 use crate::pipeline::destination::RunContext;
 use crate::pipeline::load::ServerTables;
-use crate::pipeline::metrics::SharedMetrics;
+use crate::pipeline::metrics::{Role, SharedMetrics};
 use crate::pipeline::workers::{Turns, WorkerPool};
 use crate::state::HeldState;
 
@@ -47,11 +48,38 @@ impl Pipeline {
         self.config.store.as_ref().map(HeldState::take).transpose()
     }
 
+    /// Whether it waits for a state that it cannot have now.
+    pub fn stands_by(&self) -> bool {
+        self.config.schedule.interval.is_some() && self.config.store.as_ref().is_some_and(|store| store.has_standbys())
+    }
+
+    /// One that stands by runs whenever it has the state, until it is stopped or fails for another cause.
+    pub fn take_and_run(&self, runtime: &Handle) -> Result<()> {
+        let Some(store) = self.config.store.as_ref().filter(|_| self.stands_by()) else {
+            return self.run(self.take_state()?, runtime);
+        };
+        let stop = &self.config.options.stop;
+        self.metrics.lock().note_role(Role::Seeking, None);
+        let mut is_proved = false;
+        while let Some(state) = await_state(store, &self.metrics, stop)? {
+            let proof = if is_proved { Ok(()) } else { store.try_writing() };
+            is_proved = proof.is_ok();
+            match proof.and_then(|()| self.run(Some(state), runtime)) {
+                Err(error) if has_lost_state(&error) && !stop.is_requested() => {
+                    log::warn!("standing by: {}", error.message().trim_end_matches(", so this one stops"));
+                    self.metrics.lock().note_role(Role::Seeking, None);
+                }
+                outcome => return outcome,
+            }
+        }
+        Ok(())
+    }
+
     pub fn context(&self, runtime: &Handle) -> RunContext {
         RunContext { options: self.config.options.clone(), metrics: self.metrics.clone(), runtime: runtime.clone() }
     }
 
-    pub fn run(self, state: Option<HeldState>, runtime: &Handle) -> Result<()> {
+    pub fn run(&self, state: Option<HeldState>, runtime: &Handle) -> Result<()> {
         let context = &self.context(runtime);
         let tables = context.options.schema.server.as_ref().map(|server| Box::new(ServerTables::new(server)) as _);
         let destination = &*self.config.destination;

@@ -19,7 +19,7 @@ use crate::pipeline::metrics::{SharedMetrics, unix_now};
 use crate::pipeline::retry::{RetryPolicy, Waiter};
 use crate::pipeline::scan::{ChunkSizer, EmitScanItem, ScanEnd};
 use crate::pipeline::workers::{PassError, WorkerPool};
-use crate::state::{Delivered, HeldState, Requests, ResumePoint};
+use crate::state::{Delivered, HeldState, Lease, Requests, ResumePoint};
 use crate::tables::hold::HoldListener;
 
 #[derive(Clone)]
@@ -153,10 +153,7 @@ impl<'a> Poller<'a> {
         if schedule.interval.is_some() {
             log::info!("following {} from {described_start}, to {described}", source.describe());
             driver.follow();
-            holds = store
-                .as_ref()
-                .filter(|_| config.can_be_held())
-                .and_then(|store| HoldListener::bind(store.local_folder()?));
+            holds = store.as_ref().filter(|_| config.can_be_held()).and_then(HoldListener::bind);
         }
         Ok(Self {
             schedule,
@@ -181,6 +178,7 @@ impl<'a> Poller<'a> {
             let started = self.options.clock.now();
             let position_before = self.position();
             let chunks_before = self.confirmed().progress.loads.chunks;
+            self.destination.checkpointer().lease().map_or(Ok(()), Lease::require)?;
             self.check_coverage()?;
             match self.pass()? {
                 PassEnd::MoreToRead => {}

@@ -90,9 +90,8 @@ impl Supervisor {
 
     fn run(&self, config: PollerConfig, monitor: &Monitor) -> Result<()> {
         let pipeline = Pipeline::new(config, monitor, &self.stop)?.sharing(self.turns.clone());
-        let state = pipeline.take_state()?;
         let runtime = runtime::start()?;
-        let outcome = pipeline.run(state, runtime.handle());
+        let outcome = pipeline.take_and_run(runtime.handle());
         runtime::end(runtime);
         outcome
     }

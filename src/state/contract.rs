@@ -48,8 +48,18 @@ pub trait StateStore: Send + Sync {
         Ok(())
     }
 
-    /// A folder on this machine that only this state's users reach. The spool goes there, and the socket without which
-    /// `verify` cannot reach a poller.
+    /// Whether a second poller waits for the state, and takes it over if the first falls silent.
+    fn has_standbys(&self) -> bool {
+        false
+    }
+
+    /// For a store with standbys. It may take some seconds to tell.
+    fn is_held(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// A folder on this machine that only this state's users reach. The spool goes there, and the socket by which
+    /// `verify` reaches a poller.
     fn local_folder(&self) -> Option<&Path> {
         None
     }
@@ -62,7 +72,13 @@ pub trait Writer: Send + Sync {
     /// The blob keeps its first `offset` bytes, and then has the content and no more. With 0 it need not exist.
     fn write_from(&self, name: &str, offset: u64, content: Content) -> io::Result<()>;
 
+    /// In a store with standbys, it also proves that no other process has taken the state yet.
     fn sync(&self) -> io::Result<()>;
+
+    /// Fails if the state is known to have been taken. It asks nobody.
+    fn require_lease(&self) -> io::Result<()> {
+        Ok(())
+    }
 
     /// It need not be there.
     fn remove(&self, name: &str) -> io::Result<()>;

@@ -3,13 +3,21 @@
 use std::fmt::Display;
 use std::io;
 
-use super::contract::StateStore;
-use crate::base::error::{Cause, Error, Remedy};
+use super::contract::{Lease, StateStore};
+use crate::base::error::{Cause, Error, Remedy, Result};
 
 const MEND_STATE_DISK: Remedy =
     Remedy::new("The saved state is unchanged; mend the disk or set another STATE_DIR, and run binferry again");
 
+/// A store on a server has its own words for a failure.
+fn own_error(error: &io::Error) -> Option<Error> {
+    error.get_ref()?.downcast_ref().cloned()
+}
+
 pub fn cannot_write(place: impl Display, error: &io::Error) -> Error {
+    if let Some(own) = own_error(error) {
+        return own;
+    }
     if error.kind() == io::ErrorKind::ResourceBusy {
         return Error::lasting(format!("another binferry has taken {place} over, so this one stops"))
             .caused_by(Cause::Fenced);
@@ -19,6 +27,19 @@ pub fn cannot_write(place: impl Display, error: &io::Error) -> Error {
         _ => MEND_STATE_DISK,
     };
     Error::lasting(format!("cannot write {place}: {error}")).with_remedy(remedy)
+}
+
+impl Lease {
+    pub fn require(&self) -> Result<()> {
+        self.writer.require_lease().map_err(|error| cannot_write(self.store.describe(), &error))
+    }
+
+    /// Call this before a claim on a receiver, so that a successor is not disturbed. Call it again before sending, as a
+    /// process that was paused in between may have made its claim after its successor's.
+    pub fn prove(&self) -> Result<()> {
+        let proof = if self.store.has_standbys() { self.writer.sync() } else { Ok(()) };
+        proof.map_err(|error| cannot_write(self.store.describe(), &error))
+    }
 }
 
 impl dyn StateStore + '_ {
@@ -41,7 +62,7 @@ impl dyn StateStore + '_ {
             io::ErrorKind::PermissionDenied => {
                 failure().with_remedy(use_writable_state(rustix::process::geteuid().as_raw()))
             }
-            _ => failure(),
+            _ => own_error(error).unwrap_or_else(failure),
         }
     }
 }

@@ -10,10 +10,10 @@ use super::folder::create_folder;
 use super::journal::JournalPoint;
 use super::prepared::SavedTransaction;
 use super::stored_lineage::WrittenLists;
-use super::{Checkpoint, Delivered, ResumePoint, SentFile, past};
+use super::{Checkpoint, Delivered, Progress, ResumePoint, SentFile, past};
 use crate::base::error::{Error, Result};
 use crate::binlog::key_file::Keys;
-use crate::binlog::position::BinlogName;
+use crate::binlog::position::{BinlogName, Position};
 use crate::schema::{NameCase, SchemaStep};
 
 pub struct HeldState {
@@ -74,7 +74,9 @@ impl HeldState {
     }
 
     fn try_save(&mut self, point: &ResumePoint, steps: &[SchemaStep], delivered: &Delivered) -> Result<()> {
-        if self.saved.is_none() {
+        if self.lease.store.has_standbys() && self.has_only_moved(point, steps, delivered) {
+            return Ok(());
+        } else if self.saved.is_none() {
             self.commit(Checkpoint::default())?;
         }
         let mut journal = self.journal().extended(&self.lease, steps, &mut self.written_lists)?;
@@ -82,6 +84,24 @@ impl HeldState {
             journal = self.replace_journal(journal, point)?;
         }
         self.commit_if_changed(point, journal, delivered)
+    }
+
+    /// Whether all that is new is a short stretch of the log with nothing to deliver. A state in the source's own
+    /// database is written to that log, so saving this would never end.
+    fn has_only_moved(&self, point: &ResumePoint, steps: &[SchemaStep], delivered: &Delivered) -> bool {
+        const MOST_UNSAVED_BYTES: u64 = 1 << 20;
+        let Some(saved) = &self.saved else { return false };
+        let is_near = |(old, new): (&Position, &Position)| {
+            old.identity == new.identity
+                && old.log == new.log
+                && new.offset.checked_sub(old.offset).is_some_and(|bytes| bytes < MOST_UNSAVED_BYTES)
+        };
+        saved.progress.bookmark.position.as_ref().zip(point.position()).is_some_and(is_near)
+            && saved.delivered == *delivered
+            && saved.progress == Progress { bookmark: saved.progress.bookmark.clone(), ..point.progress.clone() }
+            && steps.iter().all(|step| step.records.is_empty())
+            && saved.prepared.is_empty()
+            && point.prepared.is_empty()
     }
 
     /// Goes back to an earlier point, whose schema owes nothing to the saved one. `from` is the saved point.

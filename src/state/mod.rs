@@ -2,10 +2,13 @@
 
 mod checkpoint;
 pub mod contract;
+mod duplicate;
 mod failure;
 mod folder;
 mod held;
 mod journal;
+#[cfg(feature = "cli")]
+pub mod leased;
 pub mod loads;
 mod migration;
 mod past;
@@ -17,6 +20,7 @@ mod stored_lineage;
 
 pub use checkpoint::Checkpoint;
 pub use contract::{Lease, SharedStore, StateStore, StoreKind};
+pub use duplicate::copy_state;
 pub use folder::FolderStore;
 pub use held::HeldState;
 pub use past::StoredArchive;

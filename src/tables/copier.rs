@@ -103,11 +103,13 @@ impl Copier {
         if let Some(open) = &mut self.open {
             return Ok(open.session.ping()?);
         }
+        self.checkpointer.prove_lease()?;
         // The state's id must be on record before the target has it.
         self.save()?;
         let confirmed = self.checkpointer.confirmed();
         let mut session = Applier::connect(&self.context, &self.identity.stamp, confirmed.schema.clone())?;
         session.take_position(&mut self.identity)?;
+        self.checkpointer.prove_lease()?;
         if let Some(rejection) = &self.rejection {
             session.distrust(rejection)?;
             session.commit()?;

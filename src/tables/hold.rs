@@ -1,20 +1,22 @@
 //! A hold keeps a copy at exactly the position of a snapshot of the source, until the target has a snapshot too.
 //!
-//! `verify` asks the poller for one through a socket in the state folder, in lines of JSON. The poller says that it
+//! `verify` asks the poller for one through a socket in the state folder, or else through the store, in lines of JSON. The poller says that it
 //! has paused, gets a position, reads up to it and commits, answers, and waits to be released.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::mailbox::Mailbox;
 use crate::base::error::{Error, Remedy, Result};
 use crate::base::stop::Stop;
 use crate::input::source::server::LogEnd;
 use crate::pipeline::load::XaCommits;
+use crate::state::SharedStore;
 
 const MOVE_STATE_FOR_SOCKET: Remedy =
     Remedy::new("Set STATE_DIR to a local folder whose path is shorter than 80 bytes");
@@ -39,19 +41,30 @@ fn socket_path(state_folder: &Path) -> PathBuf {
     state_folder.join("hold")
 }
 
+/// Listing a store's requests costs more than asking a socket.
+const MAILBOX_INTERVAL: Duration = Duration::from_millis(500);
+
 pub struct HoldListener {
-    listener: UnixListener,
-    waiting: Option<UnixStream>,
+    door: Door,
+    waiting: Option<Hold>,
+}
+
+enum Door {
+    Socket(UnixListener),
+    /// With when it was last looked into.
+    Store(SharedStore, Instant),
 }
 
 impl HoldListener {
     /// The state must be locked. `None`, with a warning, if its folder cannot have a socket.
-    pub fn bind(state_folder: &Path) -> Option<Self> {
-        let path = socket_path(state_folder);
+    pub fn bind(store: &SharedStore) -> Option<Self> {
+        let Some(path) = store.local_folder().map(socket_path) else {
+            return Some(Self { door: Door::Store(store.clone(), Instant::now()), waiting: None });
+        };
         // A former run leaves its socket behind. If that cannot be removed, binding fails and says so.
         let _ = std::fs::remove_file(&path);
         match UnixListener::bind(&path).and_then(|listener| listener.set_nonblocking(true).map(|()| listener)) {
-            Ok(listener) => Some(Self { listener, waiting: None }),
+            Ok(listener) => Some(Self { door: Door::Socket(listener), waiting: None }),
             Err(error) => {
                 let problem =
                     format!("the copy cannot be verified, as the socket {} cannot be made: {error}", path.display());
@@ -62,26 +75,58 @@ impl HoldListener {
     }
 
     pub fn is_asked(&mut self) -> bool {
-        if self.waiting.is_none() {
-            self.waiting = self.listener.accept().ok().map(|(stream, _)| stream);
+        match &mut self.door {
+            _ if self.waiting.is_some() => {}
+            Door::Socket(listener) => {
+                self.waiting = listener.accept().and_then(|(stream, _)| Hold::on(stream, LONGEST_STEP)).ok()
+            }
+            Door::Store(store, looked_at) if looked_at.elapsed() >= MAILBOX_INTERVAL => {
+                self.waiting = Mailbox::answer(store, LONGEST_STEP).map(Hold::through);
+                // `verify` asks for one table after another.
+                *looked_at = Instant::now() - if self.waiting.is_some() { MAILBOX_INTERVAL } else { Duration::ZERO };
+            }
+            Door::Store(..) => {}
         }
         self.waiting.is_some()
     }
 
     pub fn accept(&mut self) -> Option<Hold> {
         self.is_asked();
-        Hold::on(self.waiting.take()?, LONGEST_STEP).ok()
+        self.waiting.take()
     }
 }
 
-/// Either end of the socket. Dropping it ends the hold.
-pub struct Hold(BufReader<UnixStream>);
+trait Channel: Read + Write + Send {
+    /// The poller has answered, and may now take long to reach the position.
+    fn wait_longer(&mut self) -> io::Result<()>;
+}
+
+impl Channel for UnixStream {
+    fn wait_longer(&mut self) -> io::Result<()> {
+        self.set_read_timeout(None)
+    }
+}
+
+/// It does not show that the other side has died.
+impl Channel for Mailbox {
+    fn wait_longer(&mut self) -> io::Result<()> {
+        self.timeout = 6 * LONGEST_STEP;
+        Ok(())
+    }
+}
+
+/// Either end. Dropping it ends the hold.
+pub struct Hold(BufReader<Box<dyn Channel>>);
 
 impl Hold {
     fn on(stream: UnixStream, timeout: Duration) -> io::Result<Self> {
         stream.set_nonblocking(false)?;
         stream.set_read_timeout(Some(timeout))?;
-        Ok(Self(BufReader::new(stream)))
+        Ok(Self::through(stream))
+    }
+
+    fn through(channel: impl Channel + 'static) -> Self {
+        Self(BufReader::new(Box::new(channel)))
     }
 
     fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
@@ -105,25 +150,29 @@ impl Hold {
     }
 
     /// For `verify`. Waits until the poller has ended its pass, and calls `tick` now and then.
-    pub fn ask(state_folder: &Path, stop: &Stop, mut tick: impl FnMut()) -> Result<(Self, Paused)> {
+    pub fn ask(store: &SharedStore, stop: &Stop, mut tick: impl FnMut()) -> Result<(Self, Paused)> {
         const TICK: Duration = Duration::from_millis(200);
-        let path = socket_path(state_folder);
+        let path = store.local_folder().map(socket_path);
         let unreachable = |error| {
-            Error::unavailable(format!(
-                "the binferry that has the state does not answer at {}: {error}",
-                path.display()
-            ))
+            let place = path.as_ref().map_or_else(|| store.describe(), |path| path.display().to_string());
+            Error::unavailable(format!("the binferry that has the state does not answer at {place}: {error}"))
         };
-        let mut hold = UnixStream::connect(&path).and_then(|stream| Self::on(stream, TICK)).map_err(unreachable)?;
+        let opened = match &path {
+            Some(path) => UnixStream::connect(path).and_then(|stream| Self::on(stream, TICK)),
+            None => Mailbox::call(store, 10 * TICK).map(Self::through),
+        };
+        let mut hold = opened.map_err(unreachable)?;
         while let Err(error) = hold.0.fill_buf() {
-            if !matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) {
+            if !matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+                || path.is_none() && !store.is_held()?
+            {
                 return Err(unreachable(error));
             } else if stop.is_requested() {
                 return Err(Error::stopped());
             }
             tick();
         }
-        let paused = hold.0.get_ref().set_read_timeout(None).and_then(|()| hold.receive()).map_err(lost)?;
+        let paused = hold.0.get_mut().wait_longer().and_then(|()| hold.receive()).map_err(lost)?;
         Ok((hold, paused))
     }
 

@@ -10,6 +10,7 @@ pub mod finish;
 mod generated;
 pub mod hold;
 pub mod ledger;
+mod mailbox;
 pub mod model;
 pub mod remedy;
 pub mod restore;

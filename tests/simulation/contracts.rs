@@ -1,15 +1,18 @@
 //! One suite for every store and every clock. The histories are the suite for both kinds of destination.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::history::new_world;
 use super::process::new_actor;
 use super::store::ModelStore;
 use crate::base::clock::Clock;
+use crate::base::error::{Error, Result};
 use crate::base::stop::Stop;
 use crate::state::contract::Writer;
+use crate::state::leased::{LeasedStore, Record, Records};
 use crate::state::{STORES, SharedStore};
 
 /// A store that needs a server has its URL in `TEST_STORE_` and its scheme in upper case.
@@ -21,7 +24,45 @@ fn each_store(test: impl Fn(&SharedStore)) {
         println!("the store {}", kind.scheme);
         test(&(kind.open)(&url.parse().unwrap(), &crate::base::random::id()).unwrap());
     }
+    let records = InMemory::default();
+    test(&LeasedStore::on("memory".into(), Arc::new(move || Ok(Box::new(records.clone())))));
     test(&(Arc::new(ModelStore { actor: new_actor(&new_world(1)), fences: false }) as _));
+}
+
+/// Every third write lands and reports a failure.
+#[derive(Clone, Default)]
+struct InMemory(Arc<Mutex<(BTreeMap<String, Record>, u64)>>);
+
+impl Records for InMemory {
+    fn get(&mut self, key: &str) -> Result<Option<Record>> {
+        Ok(self.0.lock().unwrap().0.get(key).cloned())
+    }
+
+    fn put(&mut self, key: &str, expected: Option<&str>, content: &[u8]) -> Result<Option<String>> {
+        let (records, writes) = &mut *self.0.lock().unwrap();
+        if records.get(key).map(|record| record.version.as_str()) != expected {
+            return Ok(None);
+        }
+        *writes += 1;
+        records.insert(key.into(), Record { version: writes.to_string(), content: content.into() });
+        if *writes % 3 == 0 { Err(Error::unavailable("the answer is lost")) } else { Ok(Some(writes.to_string())) }
+    }
+
+    fn remove(&mut self, key: &str) -> Result<()> {
+        self.0.lock().unwrap().0.remove(key);
+        Ok(())
+    }
+
+    fn list(&mut self, folder: &str) -> Result<Vec<String>> {
+        Ok(self
+            .0
+            .lock()
+            .unwrap()
+            .0
+            .keys()
+            .filter_map(|key| key.strip_prefix(&format!("{folder}/")).map(String::from))
+            .collect())
+    }
 }
 
 fn replace(writer: &dyn Writer, name: &str, text: &str) -> std::io::Result<()> {
@@ -63,6 +104,22 @@ fn a_replacement_that_fails_halfway_leaves_the_former_blob() {
         let outcome = writer.replace("a", &mut |out| out.write_all(&[0; 100_000]).and(Err(ErrorKind::Other.into())));
         assert!(outcome.is_err());
         assert_eq!(text(store, "a").unwrap(), "whole");
+    });
+}
+
+#[test]
+fn appends_and_cuts_of_any_size_leave_the_same_bytes() {
+    each_store(|store| {
+        let (writer, mut random, mut expected) = (store.take().unwrap(), fastrand::Rng::with_seed(1), Vec::new());
+        for turn in 0..120 {
+            expected.truncate(if turn % 40 == 39 { random.usize(..=expected.len()) } else { expected.len() });
+            let more = vec![turn; random.usize(..if turn % 50 == 49 { 1_200_000 } else { 9000 })];
+            writer.write_from("a", expected.len() as u64, &mut |out| out.write_all(&more)).unwrap();
+            writer.sync().unwrap();
+            expected.extend(more);
+        }
+        drop(writer);
+        assert!(store.read_whole("a").unwrap() == Some(expected));
     });
 }
 

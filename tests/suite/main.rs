@@ -75,6 +75,7 @@ mod sinks;
 mod slips;
 mod sql_ddl;
 mod stalls;
+mod standby;
 mod statements;
 mod story;
 mod stream_repeats;

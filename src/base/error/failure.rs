@@ -36,6 +36,10 @@ pub enum Cause {
     FileGone,
     /// Another process has taken the state or the copy over.
     Fenced,
+    /// Another process has the lease on the state.
+    StateHeld,
+    /// The server that keeps the state does not answer.
+    StoreAway,
     Other,
 }
 

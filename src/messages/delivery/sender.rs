@@ -133,7 +133,9 @@ impl Delivery {
 
     fn ensure_open(&mut self) -> Result<()> {
         if !self.is_open {
+            self.checkpointer.prove_lease()?;
             self.sink.open()?;
+            self.checkpointer.prove_lease()?;
             self.check_for_loss()?;
             self.is_open = true;
             // A sink's starting position must be on record before anything is added to it.

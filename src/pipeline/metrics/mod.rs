@@ -8,4 +8,4 @@ mod totals;
 pub use label::PipelineLabel;
 pub use samples::{Distribution, Samples};
 pub use tally::Tally;
-pub use totals::{LoadStatus, Metrics, SharedMetrics, unix_now};
+pub use totals::{LoadStatus, Metrics, Role, SharedMetrics, unix_now};

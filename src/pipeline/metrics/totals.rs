@@ -23,9 +23,22 @@ pub fn unix_now() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    #[default]
+    Holder,
+    Standby,
+    /// It has not reached the server that keeps its state.
+    Seeking,
+}
+
 /// Times are in Unix seconds.
 #[derive(Clone, Default)]
 pub struct Metrics {
+    pub role: Role,
+    /// How often it has come to hold the state after it stood by.
+    pub takeovers: u64,
     pub rows: u64,
     pub bytes: u64,
     pub dead_letters: u64,
@@ -104,6 +117,17 @@ impl Default for ConfirmLatency {
 impl Metrics {
     pub fn note_progress(&mut self) {
         self.last_progress = Some(Instant::now());
+    }
+
+    /// Only the holder has a backlog.
+    pub fn note_role(&mut self, role: Role, waiting_for: Option<String>) {
+        self.takeovers += u64::from(self.role == Role::Standby && role == Role::Holder);
+        if role != Role::Seeking || self.last_progress.is_none() {
+            self.note_progress();
+        }
+        (self.role, self.waiting_for, self.caught_up) = (role, waiting_for, role == Role::Standby);
+        (self.is_in_pass, self.in_flight, self.backlog) = (false, 0, Backlog::default());
+        (self.failure, self.parked, self.load) = (None, None, None);
     }
 
     pub fn begin_pass(&mut self) {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::policy::{Decision, Retries, RetryPolicy};
 use crate::base::clock::Clock;
-use crate::base::error::{Error, ErrorKind, Remedy, Result};
+use crate::base::error::{Cause, Error, ErrorKind, Remedy, Result};
 use crate::base::stop::Stop;
 use crate::input::options::ReadOptions;
 use crate::pipeline::metrics::SharedMetrics;
@@ -45,7 +45,8 @@ impl Waiter {
     /// Pauses before the next try, or returns an error if there is to be none.
     pub fn pause_after(&mut self, error: Error) -> Result<()> {
         // The error of giving up is of the kind that is retried, and may come back here.
-        if self.has_given_up || error.kind() != ErrorKind::Unavailable {
+        // A store has been waited for already, and the state must be taken anew.
+        if self.has_given_up || error.kind() != ErrorKind::Unavailable || *error.cause() == Cause::StoreAway {
             return Err(error);
         }
         let now = self.clock.now();

@@ -38,4 +38,4 @@ pub use resources::Resources;
 pub use restore::{restore_options, restore_target};
 pub use snapshot::bootstrap_settings;
 pub use source::{source_settings, sources_at};
-pub use state::{client_id, state_store};
+pub use state::{client_id, state_store, store_at};

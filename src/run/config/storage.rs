@@ -93,7 +93,7 @@ fn may_hold_password(source: &str) -> bool {
 }
 
 /// As in AWS's own tools, the prefix is taken as it is typed, with no percent-encoding.
-fn s3(place: &str, invalid: Invalid, pairs: &Pairs) -> Result<s3::Settings> {
+pub(super) fn s3(place: &str, invalid: Invalid, pairs: &Pairs) -> Result<s3::Settings> {
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
     let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
     if bucket.is_empty() || !bucket.chars().all(is_plain) {

@@ -8,7 +8,7 @@ use prometheus::{Gauge, IntCounter, IntCounterVec, Opts, Registry, TextEncoder};
 
 use super::report::Monitor;
 use crate::change::Operation;
-use crate::pipeline::metrics::Metrics;
+use crate::pipeline::metrics::{Metrics, Role};
 
 pub fn prometheus_text(monitors: &[Monitor]) -> String {
     TextEncoder::new().encode_to_string(&families(monitors)).expect("gathered families have names and samples")
@@ -55,6 +55,8 @@ fn register_all(monitor: &Monitor) -> prometheus::Result<Registry> {
         metrics.lag_bytes() as f64,
     )?;
     gauge("tables_without_names", "Tables published with numbered columns.", unnamed_tables as f64)?;
+    gauge("holds_state", "1 if it has the state, and 0 as a standby.", (metrics.role == Role::Holder).into())?;
+    counter("takeovers_total", "Times that it has taken the state over as a standby.", metrics.takeovers)?;
     gauge("healthy", "1 if the health check passes.", is_healthy.into())?;
     gauge("last_good_pass_timestamp_seconds", "When a pass last reached the end; 0 if none has.", last_good_pass)?;
     let load = metrics.load.clone().unwrap_or_default();

@@ -52,6 +52,7 @@ function showLoad({ load, waiting_loads: waiting }) {
 function condition(stats) {
   if (stats.failure) return ["bad", "Failed"];
   if (!stats.healthy) return ["bad", "Stuck"];
+  if (stats.role === "standby") return ["good", "Standby"];
   return stats.waiting_for ? ["waiting", "Waiting"] : ["good", "Healthy"];
 }
 

@@ -14,6 +14,7 @@ use tokio::runtime::Handle;
 use super::exposition::prometheus_text;
 use super::report::{self, Monitor};
 use crate::base::error::{Error, Remedy, Result};
+use crate::pipeline::metrics::Role;
 
 const CHANGE_MONITOR_ADDRESS: Remedy = Remedy::new("Set MONITOR_ADDR to a free address, or to off");
 
@@ -28,6 +29,8 @@ pub fn serve(monitors: Arc<[Monitor]>, address: SocketAddr, runtime: &Handle) ->
         .route("/page.js", get(async || reply("text/javascript; charset=utf-8", include_str!("page.js").into())))
         .route("/metrics", get(metrics))
         .route("/stats", get(json))
+        .route("/livez", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
         .route("/healthz", get(health))
         .route("/healthz/{pipeline}", get(health_of_one));
     listen(routes.with_state(monitors), address, runtime).map_err(|error| error.with_remedy(CHANGE_MONITOR_ADDRESS))?;
@@ -52,6 +55,11 @@ async fn json(State(monitors): State<Arc<[Monitor]>>) -> Response {
 
 async fn health(State(monitors): State<Arc<[Monitor]>>) -> (StatusCode, String) {
     health_answer(report::health(&monitors))
+}
+
+async fn readiness(State(monitors): State<Arc<[Monitor]>>) -> (StatusCode, String) {
+    let is_seeking = monitors.iter().any(|monitor| monitor.metrics.lock().role == Role::Seeking);
+    health_answer(if is_seeking { Err("the state has not been reached".into()) } else { Ok(()) })
 }
 
 async fn health_of_one(State(monitors): State<Arc<[Monitor]>>, Path(name): Path<String>) -> (StatusCode, String) {

@@ -6,7 +6,7 @@ pub mod contract;
 mod failure;
 mod lock_wait;
 pub mod mysql;
-mod postgres;
+pub mod postgres;
 mod refill;
 mod silence;
 mod sqlite;

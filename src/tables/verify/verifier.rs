@@ -1,7 +1,6 @@
 //! Takes snapshots of a table on both servers at one position, and comes to a verdict that no race can have caused.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -50,8 +49,6 @@ pub struct Verifier {
     context: CopyContext,
     source: server::Settings,
     store: SharedStore,
-    /// Where the poller takes requests for holds.
-    folder: PathBuf,
     name_case: NameCase,
     ledger: Ledger,
     /// `None` after a failure.
@@ -82,11 +79,6 @@ impl Verifier {
     ) -> Result<Self> {
         let ledger = Ledger::new(&context.config.client);
         let shown = store.describe_in_full();
-        let folder = store.local_folder().ok_or_else(|| {
-            Error::usage(format!(
-                "a copy whose state is in {shown} cannot be verified, as that has no folder for a socket"
-            ))
-        })?;
         let no_state = || Error::usage(format!("{shown} holds no state of a copy")).with_remedy(START_COPY);
         let no_copy = || {
             let problem = format!("{} is not that of the state in {shown}", context.config.target.describe());
@@ -111,7 +103,6 @@ impl Verifier {
         Ok(Self {
             source,
             store: store.clone(),
-            folder: folder.to_owned(),
             name_case: context.options.schema.name_case()?,
             ledger,
             target: Some(target),
@@ -288,7 +279,7 @@ impl Verifier {
             self.is_behind |= reached.is_none_or(|reached| reached.coordinates() < log.at(*offset));
             return Ok((source, None));
         }
-        let (mut hold, paused) = Hold::ask(&self.folder, &self.context.options.stop, || {
+        let (mut hold, paused) = Hold::ask(&self.store, &self.context.options.stop, || {
             tell_now_and_then(&mut self.told_at, "the copy to catch up")
         })?;
         let source = TableSnapshot::open(&self.source, name, paused.writer)?;
@@ -330,7 +321,7 @@ impl Verifier {
         let id = Requests::of(&self.store).add(request)?;
         loop {
             // A hold that is given up at once wakes the poller, and shows that it still runs.
-            let woken = Hold::ask(&self.folder, &self.context.options.stop, || {
+            let woken = Hold::ask(&self.store, &self.context.options.stop, || {
                 tell_now_and_then(&mut self.told_at, &format!("the repair of {name}"))
             });
             match self.outcome_of(id)? {

@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 use futures_util::TryStreamExt;
-use object_store::aws::AmazonS3;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
-use tokio::runtime::{Builder, Runtime};
-use tokio::sync::OnceCell;
 
-use super::client::{self, Settings, explain};
+use super::bucket::{Bucket, found};
+use super::client::Settings;
 use crate::base::error::{Error, Result};
 use crate::input::storage::contract::{Content, Storage};
 use crate::input::storage::tree;
@@ -28,17 +26,9 @@ const MOST_RANGE_BYTES: u64 = 4 << 20;
 /// A larger object is sent in parts of this size.
 const UPLOAD_BYTES: u64 = 16 << 20;
 
-static RUNTIME: LazyLock<io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build());
-
 pub struct S3 {
     bucket: Arc<Bucket>,
     known: Mutex<Known>,
-}
-
-struct Bucket {
-    settings: Settings,
-    client: OnceCell<AmazonS3>,
 }
 
 #[derive(Default)]
@@ -47,35 +37,10 @@ struct Known {
     fully_listed_at: Option<Instant>,
 }
 
-impl Bucket {
-    fn url(&self, path: &str) -> String {
-        format!("s3://{}/{}", self.settings.bucket, tree::join(&self.settings.prefix, path))
-    }
-
-    /// Runs requests about one path. `work` gets its key.
-    fn ask<T>(&self, path: &str, work: impl AsyncFnOnce(&AmazonS3, Path) -> object_store::Result<T>) -> Result<T> {
-        let runtime = RUNTIME.as_ref().map_err(|error| Error::io("start a thread", error))?;
-        let key = Path::parse(tree::join(&self.settings.prefix, path))
-            .map_err(|error| Error::usage(format!("{} is no name for S3: {error}", self.url(path))))?;
-        runtime.block_on(async {
-            let client = self.client.get_or_try_init(|| client::connect(&self.settings)).await?;
-            work(client, key).await.map_err(|error| explain(&self.url(path), &error))
-        })
-    }
-}
-
-/// `None` if the object is not there, or is not the one that was begun.
-fn found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {
-    match outcome {
-        Err(object_store::Error::NotFound { .. } | object_store::Error::Precondition { .. }) => Ok(None),
-        outcome => outcome.map(Some),
-    }
-}
-
 impl S3 {
     /// Connects to nothing yet.
     pub fn new(settings: Settings) -> Self {
-        Self { bucket: Arc::new(Bucket { settings, client: OnceCell::new() }), known: Mutex::default() }
+        Self { bucket: Arc::new(Bucket::new(settings)), known: Mutex::default() }
     }
 
     fn listed_size(&self, path: &str) -> Option<u64> {

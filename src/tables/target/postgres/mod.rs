@@ -13,4 +13,5 @@ mod session;
 mod uniqueness;
 mod values;
 
+pub use client::Client;
 pub use config::configure;
