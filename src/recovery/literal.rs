@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use super::json_sql;
 use crate::base::escape;
 use crate::base::escape::{quoted, sql_string};
 use crate::binlog::rows::Cell;
+use crate::binlog::value::json_sql;
 use crate::binlog::value::{Codec, Scratch, Value, json};
 use crate::binlog::{Decoded, compress, little_endian};
 use crate::change::Image;

@@ -2,7 +2,6 @@
 
 pub mod archive;
 pub mod history;
-pub mod json_sql;
 pub mod literal;
 pub mod redo;
 pub mod redo_ddl;

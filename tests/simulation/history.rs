@@ -64,10 +64,14 @@ fn live_through(shared: &Shared) {
     }
 }
 
+fn progress_in(blobs: &Blobs) -> Option<serde_json::Value> {
+    let saved: serde_json::Value = serde_json::from_slice(blobs.present.get("checkpoint.json")?).unwrap();
+    Some(saved["state"]["progress"].clone())
+}
+
 /// The last transaction that a state has read, if it has a position.
 fn sequence_in(blobs: &Blobs) -> Option<usize> {
-    let saved: serde_json::Value = serde_json::from_slice(blobs.present.get("checkpoint.json")?).unwrap();
-    let bookmark = &saved["state"]["progress"]["bookmark"];
+    let bookmark = &progress_in(blobs)?["bookmark"];
     (!bookmark["position"].is_null()).then(|| promises::last_sequence(&bookmark["gtids"]))
 }
 
@@ -83,6 +87,9 @@ fn between_processes(world: &mut World, backup: &mut Option<Blobs>) -> bool {
         3..9 if backup.is_some() => {
             world.blobs = backup.take().unwrap();
             world.note("an older state");
+            if !progress_in(&world.blobs).unwrap()["start"].is_null() {
+                world.note("a state from before the start");
+            }
         }
         9 if world.server.purge_through(usize::MAX) => world.note("a purge of unread logs"),
         10..15

@@ -25,6 +25,14 @@ fn knob(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
+/// In these, a first start crashes soon after it has come to its place, and the next process goes on by GTID.
+#[test]
+fn a_start_does_not_move_back_once_changes_have_been_sent() {
+    for seed in [144_268, 408_074, 471_141] {
+        assert_eq!(history::run(seed).breach, None, "{seed}");
+    }
+}
+
 #[test]
 fn no_history_breaks_a_promise() {
     let (first, count) = (knob("SEED", 1), knob("HISTORIES", 2000));

@@ -41,13 +41,17 @@ fn check_messages(world: &mut World, has_caught_up: bool) -> Result<(), String> 
     let versions = of_log.map(|message| ["Old", "Data"].map(|side| number(message, side, "version")));
     let arrived: Vec<Versions> = versions.filter(|versions| *versions != [None, None]).collect();
     let mut seen = BTreeSet::new();
-    let first_copies: Vec<_> = arrived.iter().copied().filter(|&change| seen.insert(change)).collect();
+    let mut first_copies: Vec<_> = arrived.iter().copied().filter(|&change| seen.insert(change)).collect();
     let logged = logged_changes(&world.server);
     let start = match first_copies.first() {
         _ if !world.plan.loads_first => 0,
         Some(first) => logged.iter().position(|change| change == first).ok_or("a change was made up")?,
         None => logged.len(),
     };
+    // Such a state cannot find its start in another server's log, so it sends what lies before that too.
+    if world.plan.fails_over && world.has_had("a state from before the start") {
+        first_copies.retain(|change| !logged[..start].contains(change));
+    }
     if !logged[start..].starts_with(&first_copies) || has_caught_up && start + first_copies.len() < logged.len() {
         return Err(format!("the log has {:?}, and the receiver {first_copies:?}", &logged[start..]));
     }

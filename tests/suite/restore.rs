@@ -85,7 +85,7 @@ fn a_server_gets_a_working_database_and_nothing_else_on_it_is_touched() {
     }
     for look in [
         "SELECT trigger_name, action_order, TRIM(TRAILING ';' FROM action_statement), sql_mode, definer FROM information_schema.triggers WHERE trigger_schema = 'd' ORDER BY 1",
-        "SELECT routine_name, routine_definition, definer FROM information_schema.routines WHERE routine_schema = 'd' ORDER BY 1",
+        "SELECT routine_name, TRIM(TRAILING ';' FROM routine_definition), definer FROM information_schema.routines WHERE routine_schema = 'd' ORDER BY 1",
         "SELECT table_name, view_definition, definer FROM information_schema.views WHERE table_schema = 'd' ORDER BY 1",
         "SELECT SUM(n) FROM d.a",
     ] {
@@ -347,4 +347,48 @@ fn encrypted_logs_in_a_bucket_are_restored_on_mariadb() {
     let mut target = Target::sqlite();
     binferry.run(["restore", "s3://logs/db", "--dump", "dump.sql", "--into", &url(&target)]).ok();
     assert_eq!(difference(&mut source, &mut target, "orders"), None);
+}
+
+#[test]
+fn names_in_another_case_need_the_servers_setting() {
+    for change in ["TRUNCATE ORD", "ALTER TABLE Ord ADD n INT", "CREATE TABLE Made (id INT); INSERT made VALUES (1)"] {
+        let (mut source, binferry) = (Database::start("--lower-case-table-names=1"), Binferry::new());
+        source.run("CREATE TABLE ord (id INT PRIMARY KEY); INSERT ord VALUES (1)");
+        dump(&source, &binferry, "d");
+        source.run(&format!("{change}; INSERT ORD (id) VALUES (2)"));
+        let mut target = Target::sqlite();
+        restore(&binferry, &source, &target, "--dump dump.sql").fails(2, &["LOWER_CASE_TABLE_NAMES"]);
+        restore(&binferry.with("LOWER_CASE_TABLE_NAMES", "1"), &source, &target, "--dump dump.sql").ok();
+        assert_eq!(difference(&mut source, &mut target, "ord"), None);
+    }
+}
+
+#[test]
+fn a_place_of_another_server_is_refused_on_mariadb() {
+    let (mut source, binferry) = shop("");
+    source.run("DELETE FROM orders WHERE id = 1");
+    let last = source.rows("SELECT @@gtid_binlog_pos").concat().concat();
+    let arguments = format!("--dump dump.sql --to 0-77-{}", last.rsplit('-').next().unwrap());
+    restore(&binferry, &source, &Target::sqlite(), &arguments).fails(2, &["without that transaction"]);
+}
+
+#[test]
+#[ignore = "needs MySQL; scripts/test-servers runs it"]
+fn json_keeps_its_types_and_a_query_is_no_table_on_mysql() {
+    let (mut source, binferry) = (Database::start(""), Binferry::new());
+    source.run("CREATE TABLE t (id INT PRIMARY KEY, j JSON, n INT); CREATE TABLE keyless (j JSON)");
+    dump(&source, &binferry, "d");
+    source.run(
+        "SET @j = 'é\\\\'; INSERT t VALUES (1, JSON_OBJECT('a', 12345678901234567.89, @j, DATE '2020-01-02'), 0), (2, '[]', 0);
+        UPDATE t SET j = JSON_ARRAY(1.50, 1e-1) WHERE id = 2; INSERT keyless SELECT j FROM t; DELETE FROM keyless LIMIT 1;
+        SET binlog_format = STATEMENT; WITH c AS (SELECT 2 i) UPDATE t, c SET n = 7 WHERE id = c.i; SET binlog_format = ROW",
+    );
+    let mut target = spare_server("");
+    restore(&binferry, &source, &target, "--dump dump.sql").ok();
+    for sql in ["SELECT j, n, JSON_TYPE(j->'$.a'), JSON_TYPE(j->'$[0]') FROM d.t", "SELECT j FROM d.keyless"] {
+        assert_eq!(target.rows(sql), source.rows(sql));
+    }
+    empty(&mut target);
+    source.run("UPDATE t SET j = JSON_ARRAY(CAST(b'101' AS JSON), ST_AsBinary(POINT(1, 2)))");
+    restore(&binferry, &source, &target, "--dump dump.sql").fails(1, &["UNFIT_VALUES"]);
 }

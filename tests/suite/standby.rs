@@ -189,3 +189,15 @@ fn a_copy_stays_right_through_them_and_is_verified_from_a_third_machine() {
     });
     assert!(machines.iter().all(|machine| !machine.binferry.text("log").contains("drifted")));
 }
+
+#[test]
+fn the_first_layout_on_a_server_still_opens() {
+    let mut database = with_room_for_state(Database::start(""));
+    database.run(&format!("USE kept; {}", std::fs::read_to_string("testdata/manifest-v1/records.sql").unwrap()));
+    let binferry = Binferry::new();
+    binferry.run(["state", "copy", &url_at(database.port), "back"]).ok();
+    for file in std::fs::read_dir("testdata/state-v3/default").unwrap().map(Result::unwrap) {
+        let copied = std::fs::read(binferry.path("back/default").join(file.file_name())).unwrap();
+        assert!(copied == std::fs::read(file.path()).unwrap(), "{file:?}");
+    }
+}

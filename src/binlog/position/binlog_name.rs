@@ -28,10 +28,14 @@ impl BinlogName {
         {
             name = start;
         }
-        // logrotate's `dateext` adds the day.
-        let is_day =
-            |text: &str| text.len() >= 8 && text.starts_with("20") && text.bytes().all(|byte| byte.is_ascii_digit());
-        name = name.rsplit_once('-').filter(|(_, day)| is_day(day)).map_or(name, |(start, _)| start);
+        // logrotate's `dateext` adds a date or a time, in any of its formats.
+        let (stem, end) = name.rsplit_once('.')?;
+        if let Some((digits, date)) = end.split_once(['-', '_'])
+            && date.len() >= 8
+            && date.bytes().all(|byte| byte.is_ascii_digit() || b"-_:T".contains(&byte))
+        {
+            name = &name[..stem.len() + 1 + digits.len()];
+        }
         let (_, digits) = name.rsplit_once('.')?;
         if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;

@@ -4,6 +4,7 @@ mod codec;
 pub mod decimal;
 mod decoded;
 pub mod json;
+pub mod json_sql;
 mod printed;
 mod spelling;
 mod temporal;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 
-use super::folder::flaw;
+use super::flaw::flaw;
 use crate::base::escape::sql_string;
 use crate::binlog::charset::Charset;
 use crate::schema::dump::Dump;

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use super::delimited::Delimited;
+use super::flaw::{flaw, in_file};
 use crate::input::storage::compression::decompressing;
 use crate::schema::sql::quote_identifier;
 
@@ -43,14 +44,6 @@ impl Piece {
     pub fn in_utc() -> Self {
         Self::text("SET TIME_ZONE='+00:00';")
     }
-}
-
-pub fn flaw(problem: impl Into<String>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, problem.into())
-}
-
-pub fn in_file(path: &Path, error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{}: {error}", path.file_name().unwrap_or_default().display()))
 }
 
 pub fn open_file(path: &Path) -> io::Result<Box<dyn BufRead>> {

@@ -6,7 +6,8 @@ use std::path::Path;
 use regex::Regex;
 
 use super::delimited::{Delimited, Encoding, Separators, table_in};
-use super::folder::{Folder, Piece, flaw, read_file};
+use super::flaw::flaw;
+use super::folder::{Folder, Piece, read_file};
 use crate::schema::TableDef;
 use crate::schema::sql::ddl::{Action, Ddl};
 use crate::schema::sql::statement::Statement;

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use super::folder::{Folder, Piece, in_file, open_file};
+use super::flaw::in_file;
+use super::folder::{Folder, Piece, open_file};
 use super::{mydumper, shell, tab};
 use crate::input::storage::compression::decompressing;
 

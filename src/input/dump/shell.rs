@@ -5,7 +5,8 @@ use std::io;
 use serde_json::Value;
 
 use super::delimited::{Delimited, Encoding, Separators, table_in};
-use super::folder::{Folder, Piece, flaw};
+use super::flaw::flaw;
+use super::folder::{Folder, Piece};
 
 pub fn pieces(folder: &Folder) -> io::Result<Vec<Piece>> {
     if !folder.files.contains_key("@.done.json") {

@@ -4,31 +4,39 @@ use std::io;
 use std::path::Path;
 
 use memchr::memmem::find;
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 
 use super::delimited::{Delimited, Encoding, Row, Separators, table_in};
-use super::folder::{Folder, Piece, flaw, in_file, open_file};
+use super::flaw::{flaw, in_file};
+use super::folder::{Folder, Piece, open_file};
 use crate::binlog::charset::Charset;
 use crate::schema::dump::database_in_header;
 use crate::schema::sql::ddl::DataType;
 use crate::schema::sql::mentions::users_last;
+use crate::schema::sql::quote_identifier;
 use crate::schema::{ColumnDef, TableDef};
 
 /// The user writes the charset of the rows into this file, where they do not show it.
 const CHARSET_FILE: &str = "rows.charset";
 
 pub fn pieces(path: &Path, folder: &Folder) -> io::Result<Vec<Piece>> {
-    let mut pieces = of_database(path, folder)?;
+    let mut databases = Vec::new();
+    let mut inner = Vec::new();
     for path in &folder.folders {
-        pieces.extend(of_database(path, &Folder::list(path)?)?);
+        let (name, pieces) = of_database(path, &Folder::list(path)?, &[])?;
+        databases.extend((!pieces.is_empty()).then_some(name));
+        inner.extend(pieces);
     }
+    let (_, mut pieces) = of_database(path, folder, &databases)?;
+    pieces.extend(inner);
     if pieces.is_empty() {
         return Err(flaw("the folder has no files of mariadb-dump, mydumper or MySQL Shell"));
     }
     Ok(pieces)
 }
 
-fn of_database(path: &Path, folder: &Folder) -> io::Result<Vec<Piece>> {
+/// Returns the database's name too. `inner` are the databases in the folder's own folders.
+fn of_database(path: &Path, folder: &Folder, inner: &[String]) -> io::Result<(String, Vec<Piece>)> {
     if let Some(stem) = folder.ending(".txt").find(|stem| !folder.files.contains_key(&format!("{stem}.sql"))) {
         log::warn!("the dump's file {stem}.txt is left out, as there is no {stem}.sql");
     }
@@ -37,6 +45,7 @@ fn of_database(path: &Path, folder: &Folder) -> io::Result<Vec<Piece>> {
     let mut database = None;
     for stem in folder.ending(".sql") {
         let script = folder.read(&format!("{stem}.sql"))?;
+        let script = if inner.is_empty() { script } else { with_databases(script, stem, inner)? };
         database = database.or(database_in_header(&script));
         match (table_in(&script), folder.files.get(&format!("{stem}.txt"))) {
             // A table's default may name it.
@@ -54,11 +63,28 @@ fn of_database(path: &Path, folder: &Folder) -> io::Result<Vec<Piece>> {
     }
     others.sort_by_key(|(_, script)| find(script, b" VIEW `").is_some());
     pieces.extend(users_last(others).into_iter().map(|(_, script)| Piece::Text(script)));
+    let name = database.or(inner.first().cloned());
+    let name = name.unwrap_or_else(|| path.file_name().unwrap_or_default().to_string_lossy().into_owned());
     if !pieces.is_empty() {
-        let name = database.unwrap_or_else(|| path.file_name().unwrap_or_default().to_string_lossy().into_owned());
         pieces.insert(0, Piece::using(&name));
     }
-    Ok(pieces)
+    Ok((name, pieces))
+}
+
+/// What `--dir` prints has no USE. Comments say whose the routines and the events are, and nothing does for a sequence.
+fn with_databases(script: Vec<u8>, stem: &str, databases: &[String]) -> io::Result<Vec<u8>> {
+    if let Some(at) = find(&script, b"\nCREATE SEQUENCE ")
+        && databases.len() > 1
+        && find(&script[..at], b"USE ").is_none()
+    {
+        return Err(flaw(format!(
+            "{stem}.sql does not say which database each sequence is in; put a line such as USE `shop`; before each"
+        )));
+    }
+    let heading =
+        Regex::new(r"(?m)^-- Dumping (?:events|routines) for database '(.*)'$").expect("the pattern is valid");
+    let using = |found: &Captures| format!("USE {};", quote_identifier(&String::from_utf8_lossy(&found[1])));
+    Ok(heading.replace_all(&script, using).into_owned())
 }
 
 /// Some releases leave out the columns that SELECT * does not show.

@@ -366,9 +366,11 @@ impl BatchConsumer for Delivery {
     }
 
     fn resume_point(&mut self, point: ResumePoint) -> Result<()> {
+        // A state from before the start could lead to older changes, after newer ones have been sent.
+        let is_at_start = self.checkpointer.confirmed().progress.start.is_some() && point.progress.start.is_none();
         self.checkpointer.note_queued(&point);
         self.unsent.push(Entry::ResumePoint(Box::new(point)));
-        self.with_retries(Self::send_all)
+        if is_at_start { self.drain() } else { self.with_retries(Self::send_all) }
     }
 
     fn ddl_passed(&mut self) {

@@ -179,8 +179,8 @@ impl Scanner<'_> {
             self.is_new_history = true;
             self.progress.rewound_from = None;
             // An offset means nothing in another history.
-            if matches!(self.progress.start, Some(Bound::Offset(..))) {
-                self.progress.start = None;
+            if let Some(start) = self.progress.start.take_if(|start| matches!(start, Bound::Offset(..))) {
+                log::info!("the start {start} is of another history, so all changes from here on are taken");
                 self.reader.note_start_reached();
             }
         }
@@ -204,7 +204,12 @@ impl Scanner<'_> {
         let gtid = scanned.transaction.gtid.as_ref();
         let is_repeat = self.reader.was_read_elsewhere(scanned)?;
         let was_sent = gtid.is_some_and(|gtid| self.progress.sent_elsewhere.includes(gtid));
+        let awaits_offset = matches!(self.progress.start, Some(Bound::Offset(..)));
         let is_published = self.has_started(scanned) && side_of_end == Side::Within && !was_sent;
+        // An offset is lost in another history, so the place that it stands for needs a resume point of its own.
+        if awaits_offset && self.progress.start.is_none() {
+            self.flush()?;
+        }
         let bytes = scanned.bytes();
         let stays_whole = scanned.earlier.is_empty() && !scanned.has_ddl && self.sizer.keeps_whole(bytes);
         if let Some(gtid) = gtid.filter(|gtid| is_published && self.options.skipped.contains(gtid)) {

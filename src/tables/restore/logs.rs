@@ -95,6 +95,17 @@ impl Span {
     /// Call this after the first read. Later ones end where it has, though the log may grow.
     pub fn settle_end(&mut self, request: &Request, driver: &mut Driver, reached: &Bookmark) -> Result<()> {
         let Some(position) = &reached.position else { return Ok(()) };
+        // After a failover, two servers can have given the same number to different transactions.
+        if let Some(to @ Bound::Gtids(gtids)) = &request.to
+            && to.is_reached_by(reached)
+            && let Some(other) = reached.gtids.not_included(gtids).next()
+        {
+            return Err(Error::usage(format!(
+                "--to {other}: the logs come to {} without that transaction; check its server id. If a failover lost it, \
+                 give the former primary's logs alone",
+                reached.gtids
+            )));
+        }
         match (&request.to, driver.has_met_bound()) {
             (Some(Bound::Time(time)), true) => return require_times_in_order(request, driver, position, *time),
             (_, true) => return Ok(()),

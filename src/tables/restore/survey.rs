@@ -16,7 +16,7 @@ use crate::pipeline::load::DumpFile;
 use crate::pipeline::progress::LogBar;
 use crate::pipeline::scan::{ChunkSizer, ScanItem};
 use crate::schema::Schema;
-use crate::schema::sql::ddl::Ddl;
+use crate::schema::sql::ddl::{Action, Ddl};
 use crate::schema::sql::script::ScriptItem;
 use crate::schema::sql::statement::Statement;
 use crate::schema::sql::{Cursor, TableName};
@@ -73,6 +73,7 @@ impl Survey {
             }
             Ok(())
         })?;
+        inventory.doubt.take().map_or(Ok(()), Err)?;
         span.settle_end(request, &mut driver, &reached)?;
         if let Some(gtid) = unmet.first() {
             return Err(Error::usage(format!(
@@ -101,6 +102,14 @@ fn take_ddl(inventory: &mut Inventory, cursor: Cursor, logged: Option<&LoggedQue
     if let Statement::Definition(cursor) = Statement::classify(cursor)
         && let Some(ddl) = Ddl::parse(cursor)
     {
+        let changed = match &ddl.action {
+            Action::AlterTable(alter) => vec![&alter.name],
+            Action::Rename { pairs, .. } => pairs.iter().map(|(from, _)| from).collect(),
+            Action::DropTables { names, temporary: false } => names.iter().collect(),
+            Action::Other(name) => vec![name],
+            _ => Vec::new(),
+        };
+        changed.into_iter().filter(|_| logged.is_some()).for_each(|name| inventory.check_case(name));
         inventory.take_ddl(&ddl, cursor, logged);
     }
 }
@@ -119,13 +128,16 @@ impl Emitter for Inventory {
     fn query(&mut self, logged: &LoggedQuery) -> EmitResult {
         let cursor = Cursor::new(logged.query.sql, logged.dialect, logged.query.database);
         match Statement::classify(cursor) {
-            Statement::Change(cursor) => drop(self.take_statement(logged, cursor)),
+            Statement::Change(cursor) => {
+                self.take_statement(logged, cursor).iter().for_each(|name| self.check_case(name))
+            }
             _ => take_ddl(self, cursor, Some(logged)),
         }
         Ok(())
     }
 
     fn left_out(&mut self, table: &Arc<TableName>) {
+        self.check_case(table);
         self.note_change(table);
     }
 }

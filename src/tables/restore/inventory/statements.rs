@@ -48,6 +48,10 @@ impl Inventory {
             return targets;
         }
         let (read, mentions) = self.read_by(logged, cursor);
+        // The name of a query can stand among the tables of an UPDATE.
+        if mentions.has_with && targets.iter().any(|key| self.tables.contains_key(key)) {
+            targets.retain(|key| self.tables.contains_key(key));
+        }
         if targets.is_empty() {
             targets.extend(mentions.names.iter().map(resolve).filter(|key| self.tables.contains_key(key)));
         }

@@ -37,6 +37,10 @@ pub struct Inventory {
     needs: HashMap<TableName, HashSet<TableName>>,
     /// Every child of a table that cannot be built is marked so too.
     pub(super) has_marked_children: bool,
+    /// The names in the log that nothing had defined.
+    strangers: HashSet<TableName>,
+    /// The log has named a table in another case, and nothing says whether the server took that for the same.
+    pub doubt: Option<Error>,
 }
 
 #[derive(Clone, Default)]
@@ -78,6 +82,8 @@ impl Inventory {
             diverged: HashSet::new(),
             needs: HashMap::new(),
             has_marked_children: false,
+            strangers: HashSet::new(),
+            doubt: None,
         }
     }
 
@@ -170,6 +176,24 @@ impl Inventory {
             if matches!(table.kind, Kind::Rows) && !whole.contains(key) {
                 table.lack.get_or_insert(Error::usage("the dump does not have all its rows").with_remedy(DUMP_ALL));
             }
+        }
+    }
+
+    /// The log has changed a table of this name, which must have been there.
+    #[inline]
+    pub fn check_case(&mut self, name: &TableName) {
+        if self.names.name_case() != NameCase::Unknown
+            || self.tables.contains_key(name)
+            || self.strangers.contains(name)
+        {
+            return;
+        }
+        self.strangers.insert(name.clone());
+        let folded = name.to_string().to_lowercase();
+        if let Some(known) = self.tables.keys().find(|known| known.to_string().to_lowercase() == folded) {
+            self.doubt.get_or_insert(Error::usage(format!(
+                "the log names {name}, which may or may not be {known}; set LOWER_CASE_TABLE_NAMES as the server has it, to 1 or 0"
+            )));
         }
     }
 

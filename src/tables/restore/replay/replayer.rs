@@ -113,6 +113,7 @@ impl<'a> Replayer<'a> {
                     () if has(1418) || has(1419) => {
                         "set log_bin_trust_function_creators=1 on the target, or give the account SUPER"
                     }
+                    () if has(3822) => "restore it into another database, with --rename",
                     () if has(1298) => "load the time zone tables on the target",
                     () if !self.request.options.skipped.is_empty() => {
                         "it may depend on a transaction that --skip leaves out"

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::replayer::Replayer;
-use super::staged_table::StagedTable;
+use super::staged_table::{StagedTable, TypedDocument};
 use crate::base::error::{Error, Result};
 use crate::binlog::little_endian;
-use crate::change::{EmitResult, Image, Origin, RowChange, TablePlan};
+use crate::change::{EmitResult, Image, Origin, RowChange, TablePlan, UnfitValues};
 use crate::schema::sql::TableName;
 use crate::tables::apply::{NetChanges, RESTORE_BUFFER_BYTES, TableWriter};
 use crate::tables::model::{Cell, Tuple};
@@ -42,8 +42,23 @@ impl Replayer<'_> {
         let (before, after) =
             (change.before.map(|_| Tuple(&cells[..middle])), change.after.map(|_| Tuple(&cells[middle..])));
         let cascades = !origin.skips_foreign_keys && !origin.logs_cascades && table.cascades(before, after);
-        if cascades || table.has_diverged || Tuple(&cells).cells().any(|cell| cell == Cell::Absent) {
-            return Ok(self.write_at_once(name, [before, after], cascades, origin)?);
+        let documents =
+            change.after.iter().map(|image| table.typed_documents(image)).next().transpose()?.unwrap_or_default();
+        if documents.iter().any(|typed| typed.expression.is_none())
+            && self.request.options.policy.unfit_values != UnfitValues::Substitute
+        {
+            return Err(Error::lasting(format!(
+                "a JSON value of {name} at {} has a type that no SQL writes; set UNFIT_VALUES=substitute to have it as a string",
+                place_of(origin)
+            ))
+            .into());
+        }
+        if cascades
+            || !documents.is_empty()
+            || table.has_diverged
+            || Tuple(&cells).cells().any(|cell| cell == Cell::Absent)
+        {
+            return Ok(self.write_at_once(name, [before, after], &documents, cascades, origin)?);
         }
         let changes = table
             .changes
@@ -92,6 +107,7 @@ impl Replayer<'_> {
         &mut self,
         name: &TableName,
         [before, after]: [Option<Tuple>; 2],
+        documents: &[TypedDocument],
         cascades: bool,
         origin: &Origin,
     ) -> Result<()> {
@@ -99,8 +115,8 @@ impl Replayer<'_> {
         self.session.set_for_rows(cascades)?;
         let (table, server) = (&self.tables[name], &mut self.session.server);
         let is_whole = |row: Tuple| row.cells().all(|cell| cell != Cell::Absent);
-        let fits = match (before, after, table.statement(server, before, after)) {
-            (None, Some(row), _) if is_whole(row) => {
+        let fits = match (before, after, table.statement(server, [before, after], documents)) {
+            (None, Some(row), _) if is_whole(row) && documents.is_empty() => {
                 TableWriter { target: server, name: &table.table.place, shape: &table.table.shape }
                     .put(&[row])
                     .map(|replaced| replaced == 0)

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::binlog::little_endian;
-use crate::binlog::value::{Codec, Scratch, Value};
+use crate::binlog::rows::Cell as LoggedCell;
+use crate::binlog::value::{Codec, Scratch, Value, json, json_sql};
+use crate::binlog::{Decoded, little_endian};
 use crate::change::{EmitResult, Image, TablePlan};
 use crate::schema::ColumnDef;
 use crate::schema::sql::TableName;
@@ -28,6 +29,13 @@ pub struct StagedTable {
     pub changes: Option<NetChanges>,
     pub highest_id: u64,
     pub scratch: Scratch,
+}
+
+pub struct TypedDocument {
+    /// The column's position in the shape.
+    index: usize,
+    /// `None` if no SQL gives the document.
+    pub expression: Option<String>,
 }
 
 impl StagedTable {
@@ -93,6 +101,24 @@ impl StagedTable {
         Ok(())
     }
 
+    /// The JSON values of an image that their text would change. It must have been written without an error.
+    pub fn typed_documents(&self, image: &Image) -> Decoded<Vec<TypedDocument>> {
+        let quote = |text: &str| format!("_utf8mb4 X'{}'", const_hex::encode(text));
+        let mut found = Vec::new();
+        for (index, &position) in self.positions.iter().enumerate() {
+            if let (Codec::BinaryJson, LoggedCell::Stored(..)) =
+                (&image.table.layout.columns[position].codec, image.cells[position])
+                && let Some(stored) = image.raw(position)
+            {
+                let typed = json::typed(stored)?;
+                if !json_sql::survives_as_text(&typed) {
+                    found.push(TypedDocument { index, expression: json_sql::expression(&typed, quote) });
+                }
+            }
+        }
+        Ok(found)
+    }
+
     /// Whether the change makes a foreign key act.
     pub fn cascades(&self, before: Option<Tuple>, after: Option<Tuple>) -> bool {
         let (Some(referenced), Some(before)) = (&self.referenced, before) else { return false };
@@ -101,7 +127,12 @@ impl StagedTable {
     }
 
     /// The one statement for a change, whose tuples may lack cells. `None` if it changes nothing.
-    pub fn statement(&self, spelling: &dyn Spelling, before: Option<Tuple>, after: Option<Tuple>) -> Option<Vec<u8>> {
+    pub fn statement(
+        &self,
+        spelling: &dyn Spelling,
+        [before, after]: [Option<Tuple>; 2],
+        documents: &[TypedDocument],
+    ) -> Option<Vec<u8>> {
         let (shape, table) = (&self.table.shape, self.table.place.quoted());
         let mut sql = match (before, after) {
             (None, _) => format!("INSERT INTO {table} SET "),
@@ -116,7 +147,14 @@ impl StagedTable {
                 if cell != Cell::Absent && before.is_none_or(|before| before.cell(index) != cell) {
                     has_change = true;
                     sql.extend_from_slice(format!("{name} = ").as_bytes());
-                    spelling.write_literal(column, cell, &mut sql);
+                    match documents
+                        .iter()
+                        .find(|typed| typed.index == index)
+                        .and_then(|typed| typed.expression.as_ref())
+                    {
+                        Some(expression) => sql.extend_from_slice(expression.as_bytes()),
+                        None => spelling.write_literal(column, cell, &mut sql),
+                    }
                     sql.push(b',');
                 } else if before.is_some() && self.auto_updated.contains(&index) {
                     sql.extend_from_slice(format!("{name} = {name},").as_bytes());

@@ -1,6 +1,6 @@
 //! A MySQL JSON document as an SQL expression that keeps the types of its values, which its text does not.
 
-use crate::binlog::value::json::Typed;
+use super::json::Typed;
 
 /// The column types of the values that JSON has no syntax for.
 const TIMESTAMP: u8 = 7;
