@@ -54,7 +54,10 @@ fn the_page_and_the_metrics_show_names_as_text_and_no_values() {
     let metrics = get(port, "/metrics").unwrap().1;
     binferry.write("metrics", &metrics);
     shell(&binferry.path(""), "promtool check metrics < metrics");
-    let used = shell("deploy/prometheus".as_ref(), "promtool test rules alerts.test.yml > /dev/null; grep -oh 'binferry_[a-z_]*' *");
+    let used = shell(
+        "deploy/prometheus".as_ref(),
+        "promtool test rules alerts.test.yml > /dev/null; grep -oh 'binferry_[a-z_]*' *",
+    );
     assert_eq!(used.lines().find(|name| !metrics.contains(&format!("\n{name}"))), None);
     assert!(
         metrics.contains("binferry_rows_total{database=\"d\",table=\"t\",type=\"insert\"} 1\n")

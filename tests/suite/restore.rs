@@ -351,14 +351,23 @@ fn encrypted_logs_in_a_bucket_are_restored_on_mariadb() {
 
 #[test]
 fn names_in_another_case_need_the_servers_setting() {
-    for change in ["TRUNCATE ORD", "ALTER TABLE Ord ADD n INT", "CREATE TABLE Made (id INT); INSERT made VALUES (1)"] {
+    let sensitive = spare_server("");
+    for change in [
+        "TRUNCATE ORD",
+        "ALTER TABLE Ord ADD n INT",
+        "CREATE TABLE Made (id INT); INSERT made VALUES (1)",
+        "DROP TABLE IF EXISTS D.gone; CREATE TABLE D.other (id INT)",
+        "CREATE TABLE child (id INT, FOREIGN KEY (id) REFERENCES ORD (id))",
+    ] {
         let (mut source, binferry) = (Database::start("--lower-case-table-names=1"), Binferry::new());
         source.run("CREATE TABLE ord (id INT PRIMARY KEY); INSERT ord VALUES (1)");
         dump(&source, &binferry, "d");
         source.run(&format!("{change}; INSERT ORD (id) VALUES (2)"));
         let mut target = Target::sqlite();
         restore(&binferry, &source, &target, "--dump dump.sql").fails(2, &["LOWER_CASE_TABLE_NAMES"]);
-        restore(&binferry.with("LOWER_CASE_TABLE_NAMES", "1"), &source, &target, "--dump dump.sql").ok();
+        let folding = binferry.with("LOWER_CASE_TABLE_NAMES", "1");
+        restore(&folding, &source, &sensitive, "--dump dump.sql").fails(2, &["lower_case_table_names=1"]);
+        restore(&folding, &source, &target, "--dump dump.sql").ok();
         assert_eq!(difference(&mut source, &mut target, "ord"), None);
     }
 }

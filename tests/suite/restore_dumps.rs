@@ -77,25 +77,21 @@ fn a_folder_of_the_servers_own_dump_program_is_read() {
 #[test]
 fn routines_and_sequences_beside_the_folders_of_databases_find_theirs_on_mariadb() {
     let (mut source, binferry) = source();
-    source.run("CREATE DATABASE e; CREATE TABLE e.t (id INT)");
-    let dump_into_folder = |source: &Database, database: &str| {
-        let folder = binferry.path("dump").join(database);
-        std::fs::create_dir(&folder).unwrap();
-        source.dump(&format!("--tab={} {database} t", folder.display()));
-    };
-    dump_into_folder(&source, "e");
-    let printed = "--\nCREATE SEQUENCE `s`;\n-- Dumping routines for database 'e'\nCREATE PROCEDURE `p`() SELECT 7;\n";
-    binferry.write("dump/out.sql", printed);
+    source.run("CREATE DATABASE e");
+    for folder in ["dump/d", "dump/e"] {
+        std::fs::create_dir(binferry.path(folder)).unwrap();
+    }
+    source.dump(&format!("--tab={} d t", binferry.path("dump/d").display()));
+    let sequence = "-- Sequence structure for `s`\nCREATE SEQUENCE `s`;\n";
+    binferry.write("dump/out.sql", sequence);
     let (mut target, arguments) = (spare_server(""), format!("--dump dump --from {}", source.position()));
-    restore(&binferry, &source, &target, &arguments).ok();
-    assert_eq!(target.value("SELECT NEXTVAL(e.s)"), "1");
-    target.run("DROP DATABASE e");
-
-    dump_into_folder(&source, "d");
     restore(&binferry, &source, &target, &arguments).fails(2, &["out.sql", "USE"]);
-    binferry.write("dump/out.sql", format!("USE `d`;\n{printed}"));
+
+    let heading = |database: &str| format!("-- Dumping routines for database '{database}'\n");
+    binferry
+        .write("dump/out.sql", format!("{}{sequence}{}CREATE PROCEDURE `p`() SELECT 7;\n", heading("d"), heading("e")));
     restore(&binferry, &source, &target, &arguments).ok();
-    assert_eq!(target.rows("SELECT db, NEXTVAL(d.s) FROM mysql.proc WHERE name = 'p'"), [["e", "1"]]);
+    assert_eq!(target.rows("SELECT db, NEXTVAL(e.s) FROM mysql.proc WHERE name = 'p'"), [["e", "1"]]);
 }
 
 #[test]

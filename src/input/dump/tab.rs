@@ -24,8 +24,12 @@ pub fn pieces(path: &Path, folder: &Folder) -> io::Result<Vec<Piece>> {
     let mut inner = Vec::new();
     for path in &folder.folders {
         let (name, pieces) = of_database(path, &Folder::list(path)?, &[])?;
-        databases.extend((!pieces.is_empty()).then_some(name));
+        databases.push(name);
         inner.extend(pieces);
+    }
+    // The folder of --tab can have others in it by chance.
+    if inner.is_empty() && folder.ending(".txt").next().is_some() {
+        databases.clear();
     }
     let (_, mut pieces) = of_database(path, folder, &databases)?;
     pieces.extend(inner);
@@ -71,20 +75,30 @@ fn of_database(path: &Path, folder: &Folder, inner: &[String]) -> io::Result<(St
     Ok((name, pieces))
 }
 
-/// What `--dir` prints has no USE. Comments say whose the routines and the events are, and nothing does for a sequence.
+/// What `--dir` prints has no USE. Each database's sequences come first, and then comments name it before its events
+/// and its routines, if those were asked for.
 fn with_databases(script: Vec<u8>, stem: &str, databases: &[String]) -> io::Result<Vec<u8>> {
-    if let Some(at) = find(&script, b"\nCREATE SEQUENCE ")
-        && databases.len() > 1
-        && find(&script[..at], b"USE ").is_none()
-    {
-        return Err(flaw(format!(
-            "{stem}.sql does not say which database each sequence is in; put a line such as USE `shop`; before each"
-        )));
-    }
     let heading =
         Regex::new(r"(?m)^-- Dumping (?:events|routines) for database '(.*)'$").expect("the pattern is valid");
-    let using = |found: &Captures| format!("USE {};", quote_identifier(&String::from_utf8_lossy(&found[1])));
-    Ok(heading.replace_all(&script, using).into_owned())
+    let marks = Regex::new(&format!("{heading}|^-- Sequence structure for .*$")).expect("the pattern is valid");
+    let mut is_in_doubt = false;
+    let using = |mark: &Captures| {
+        let start = mark.get(0).map_or(0, |whole| whole.start());
+        let Some(next) = heading.captures_at(&script, start) else {
+            is_in_doubt |= databases.len() > 1 && find(&script[..start], b"USE ").is_none();
+            return String::new();
+        };
+        let database = quote_identifier(&String::from_utf8_lossy(&next[1]));
+        format!("CREATE DATABASE IF NOT EXISTS {database}; USE {database};")
+    };
+    let completed = marks.replace_all(&script, using).into_owned();
+    if is_in_doubt {
+        return Err(flaw(format!(
+            "{stem}.sql does not say which database each sequence is in; dump with --routines, or put a line such as \
+             USE `shop`; before each"
+        )));
+    }
+    Ok(completed)
 }
 
 /// Some releases leave out the columns that SELECT * does not show.

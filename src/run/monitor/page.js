@@ -1,6 +1,8 @@
 // Names come from users, so all text goes in through textContent.
 "use strict";
-const MOST_SAMPLES = 300;
+const MOST_SAMPLES = 3600;
+// Changes come in passes, so a rate must span several of those.
+const RATE_SAMPLES = 15;
 const samplesByPipeline = new Map();
 const element = (id) => document.getElementById(id);
 const show = (id, text) => { element(id).textContent = text; };
@@ -58,8 +60,8 @@ function condition(stats) {
 
 function addSample(stats) {
   const samples = samplesByPipeline.get(stats.name) ?? [];
-  const last = samples.at(-1);
-  const rate = last && stats.time > last.time ? Math.max(0, stats.rows - last.rows) / (stats.time - last.time) : 0;
+  const past = samples.at(-RATE_SAMPLES) ?? samples[0];
+  const rate = past && stats.time > past.time ? Math.max(0, stats.rows - past.rows) / (stats.time - past.time) : 0;
   samples.push({ time: stats.time, rows: stats.rows, rate, lag: stats.lag_seconds });
   samplesByPipeline.set(stats.name, samples.slice(-MOST_SAMPLES));
 }
@@ -90,7 +92,7 @@ function render(stats) {
   const samples = samplesByPipeline.get(stats.name);
   const { rate } = samples.at(-1);
   const [state, word] = condition(stats);
-  const note = stats.failure ?? stats.waiting_for ?? (stats.position ? `at ${stats.position}` : "no position yet");
+  const note = stats.failure ?? stats.parked ?? stats.waiting_for ?? (stats.position ? `at ${stats.position}` : "no position yet");
   setHealth(state, stats.name ? `${stats.name}: ${word}` : word, note);
   show("lag", span(stats.lag_seconds));
   show("unread", `${size(stats.lag_bytes)} unread`);

@@ -35,6 +35,14 @@ pub fn restore(request: &Request, runtime: &Handle) -> Result<Outcome> {
             name.database.escape_debug()
         )));
     }
+    if let Some(session) = session.as_mut().filter(|_| runs_statements && survey.schema.folds_case())
+        && session.value("SELECT @@lower_case_table_names")? == "0"
+    {
+        return Err(Error::usage(
+            "the source takes table names in any case, and the target would not, so the log's statements could miss \
+             their tables; restore into a server with lower_case_table_names=1, or into SQLite",
+        ));
+    }
     let require_free = |target: &mut dyn Target| require_free_names(request, &selection, target);
     let rows = match session.filter(|_| runs_statements) {
         Some(session) => replay::build(request, &survey, &selection, session, require_free)?,

@@ -16,7 +16,7 @@ use crate::pipeline::load::DumpFile;
 use crate::pipeline::progress::LogBar;
 use crate::pipeline::scan::{ChunkSizer, ScanItem};
 use crate::schema::Schema;
-use crate::schema::sql::ddl::{Action, Ddl};
+use crate::schema::sql::ddl::{Action, Ddl, Reference};
 use crate::schema::sql::script::ScriptItem;
 use crate::schema::sql::statement::Statement;
 use crate::schema::sql::{Cursor, TableName};
@@ -102,15 +102,28 @@ fn take_ddl(inventory: &mut Inventory, cursor: Cursor, logged: Option<&LoggedQue
     if let Statement::Definition(cursor) = Statement::classify(cursor)
         && let Some(ddl) = Ddl::parse(cursor)
     {
-        let changed = match &ddl.action {
-            Action::AlterTable(alter) => vec![&alter.name],
-            Action::Rename { pairs, .. } => pairs.iter().map(|(from, _)| from).collect(),
-            Action::DropTables { names, temporary: false } => names.iter().collect(),
-            Action::Other(name) => vec![name],
-            _ => Vec::new(),
-        };
-        changed.into_iter().filter(|_| logged.is_some()).for_each(|name| inventory.check_case(name));
+        if logged.is_some() {
+            names_in(&ddl.action, cursor).iter().for_each(|name| inventory.check_case(name));
+        }
         inventory.take_ddl(&ddl, cursor, logged);
+    }
+}
+
+/// The tables and the databases that DDL takes to be there, or makes only if they are not.
+fn names_in(action: &Action, cursor: Cursor) -> Vec<TableName> {
+    let with_parents = |own: TableName, table: &TableName| {
+        Reference::find(table, cursor).into_iter().map(|reference| reference.parent).chain([own]).collect()
+    };
+    match action {
+        Action::CreateTable(create) if create.or_replace || create.if_not_exists => {
+            with_parents(create.name.clone(), &create.name)
+        }
+        Action::CreateTable(create) => with_parents(TableName::new(&create.name.database, ""), &create.name),
+        Action::AlterTable(alter) => with_parents(alter.name.clone(), &alter.name),
+        Action::Rename { pairs, .. } => pairs.iter().map(|(from, _)| from.clone()).collect(),
+        Action::Other(name) => vec![name.clone()],
+        Action::CreateDatabase { or_replace: false, .. } => Vec::new(),
+        other => other.touches(),
     }
 }
 

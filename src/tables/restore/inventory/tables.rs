@@ -179,7 +179,7 @@ impl Inventory {
         }
     }
 
-    /// The log has changed a table of this name, which must have been there.
+    /// The log has named this as if it were there. A name with no table stands for a database.
     #[inline]
     pub fn check_case(&mut self, name: &TableName) {
         if self.names.name_case() != NameCase::Unknown
@@ -189,10 +189,15 @@ impl Inventory {
             return;
         }
         self.strangers.insert(name.clone());
-        let folded = name.to_string().to_lowercase();
-        if let Some(known) = self.tables.keys().find(|known| known.to_string().to_lowercase() == folded) {
+        let is_twin = |one: &str, other: &str| one.to_lowercase() == other.to_lowercase();
+        let table =
+            self.tables.keys().find(|known| known.database == name.database && is_twin(&known.table, &name.table));
+        let database = self.databases.iter().find(|known| is_twin(known, &name.database));
+        let database = database.filter(|_| !self.databases.contains(&name.database));
+        if let Some(known) = table.map(TableName::to_string).or(database.cloned()) {
             self.doubt.get_or_insert(Error::usage(format!(
-                "the log names {name}, which may or may not be {known}; set LOWER_CASE_TABLE_NAMES as the server has it, to 1 or 0"
+                "the log names {}, which may or may not mean {known}; set LOWER_CASE_TABLE_NAMES as the server has it, to 1 or 0",
+                name.to_string().trim_end_matches('.')
             )));
         }
     }

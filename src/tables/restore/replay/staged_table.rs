@@ -144,14 +144,15 @@ impl StagedTable {
             let mut has_change = false;
             for (index, (column, cell)) in shape.columns.iter().zip(after.cells()).enumerate() {
                 let name = spelling.column_name(&column.name);
-                if cell != Cell::Absent && before.is_none_or(|before| before.cell(index) != cell) {
+                // A dump may have lost the types of a document that stays the same.
+                let expression =
+                    documents.iter().find(|typed| typed.index == index).and_then(|typed| typed.expression.as_ref());
+                let is_due = before.is_none_or(|before| before.cell(index) != cell)
+                    || expression.is_some() && !self.has_diverged;
+                if cell != Cell::Absent && is_due {
                     has_change = true;
                     sql.extend_from_slice(format!("{name} = ").as_bytes());
-                    match documents
-                        .iter()
-                        .find(|typed| typed.index == index)
-                        .and_then(|typed| typed.expression.as_ref())
-                    {
+                    match expression {
                         Some(expression) => sql.extend_from_slice(expression.as_bytes()),
                         None => spelling.write_literal(column, cell, &mut sql),
                     }
