@@ -28,6 +28,7 @@ fn a_dump_and_the_live_server_name_a_row_only_if_no_ddl_lies_between_on_mariadb(
     let middle = dump(&database, "middle.sql", "--master-data=2 --routines --databases d");
     database.run("INSERT moved VALUES (3, 4); ALTER TABLE moved CHANGE x z INT; INSERT moved VALUES (5, 6)");
     let late = dump(&database, "late.sql", "--no-data d");
+    let bare = dump(&database, "bare.sql", "--no-data --skip-comments d");
 
     let read = |binferry: Binferry| names(&binferry.read(database.logs()).messages());
     let with = |file| binferry.with("SCHEMA_FILE", file);
@@ -36,10 +37,11 @@ fn a_dump_and_the_live_server_name_a_row_only_if_no_ddl_lies_between_on_mariadb(
     assert_eq!(read(with(&early)), ["a", "@1,@2", "@1,@2", "@1,@2"]);
     assert_eq!(read(with(&early).with("SCHEMA_FILE_AT", "2001-01-01")), ["@1", "@1,@2", "@1,@2", "@1,@2"]);
     assert_eq!(read(with(&middle)), ["a", "@1,@2", "y,x", "y,z"]);
-    assert_eq!(read(with(&late).with_all("SCHEMA_FILE_AT=end; DATABASE_NAME=d")), ["a", "@1,@2", "@1,@2", "y,z"]);
+    assert_eq!(read(with(&bare).with_all("SCHEMA_FILE_AT=end; DATABASE_NAME=d")), ["a", "@1,@2", "@1,@2", "y,z"]);
     assert_eq!(read(database.reach(&binferry)), ["a", "@1,@2", "@1,@2", "y,z"]);
     with(&early).read(database.logs()).says(&["d.moved", "SCHEMA_FILE_AT"]);
-    with(&late).read(database.logs()).fails(2, &["DATABASE_NAME"]);
+    assert_eq!(read(with(&late).with("SCHEMA_FILE_AT", "end")), ["a", "@1,@2", "@1,@2", "y,z"]);
+    with(&bare).read(database.logs()).fails(2, &["DATABASE_NAME"]);
     assert_eq!(binferry.read(database.logs()).stderr.matches("numbered").count(), 2);
     binferry.with("UNKNOWN_COLUMNS", "stop").read(database.logs()).fails(1, &["d.calm", "SCHEMA_FILE"]);
 

@@ -98,6 +98,14 @@ impl Machine {
     }
 }
 
+impl Drop for Machine {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("{}", self.binferry.text("log"));
+        }
+    }
+}
+
 /// Puts the holder first, once there is one and a standby.
 fn settle(machines: &mut [Machine; 2]) {
     wait_until("a holder and a standby", || {

@@ -43,7 +43,7 @@ impl Run {
 
     #[track_caller]
     pub fn ok(self) -> Self {
-        assert_eq!(self.code, Some(0), "{}", self.stderr);
+        assert_eq!(self.code, Some(0), "{}{:.2000}", self.stderr, self.stdout);
         self
     }
 

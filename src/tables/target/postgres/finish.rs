@@ -207,7 +207,13 @@ fn of_values(table: &Blueprint, column: &Column, declared: &str, facts: &ColumnF
 }
 
 fn default_of(column: &Column, default: &DefaultValue) -> Option<String> {
+    let decoded;
     let value = match default {
+        // Newer releases of MariaDB show a binary default so.
+        DefaultValue::Expression(literal) if column.is_binary() && literal.starts_with("x'") => {
+            decoded = const_hex::decode(literal[2..].strip_suffix('\'')?).ok()?;
+            &decoded
+        }
         DefaultValue::Expression(expression) => return expression::of_default(expression, column),
         DefaultValue::Unknown => return None,
         DefaultValue::Text(text) => text.as_bytes(),
