@@ -13,7 +13,7 @@ fn with_logs() -> Binferry {
     (100..300).for_each(|id| database.run(&format!("INSERT t VALUES ({id}, REPEAT('y', 9000))")));
     one_log_each(&mut database, 3..=3);
     let binferry = Binferry::new().with_all("OUTPUT_ID=1; PRODUCER_HOST=stdout");
-    shell(&binferry.path(""), &format!("mkdir plain; cp {}/*.0* plain", database.logs().display()));
+    shell(&binferry.path(""), &format!("mkdir plain; cp {}/*.0*[0-9] plain", database.logs().display()));
     binferry
 }
 
