@@ -17,6 +17,7 @@ use std::sync::Arc;
 use crate::base::error::Result;
 
 /// Writes a blob's bytes, which need not fit in memory.
+/// It may read the same store meanwhile.
 pub type Content<'a> = &'a mut dyn FnMut(&mut dyn Write) -> io::Result<()>;
 
 pub type SharedStore = Arc<dyn StateStore>;

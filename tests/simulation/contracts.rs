@@ -124,6 +124,19 @@ fn appends_and_cuts_of_any_size_leave_the_same_bytes() {
 }
 
 #[test]
+fn content_may_come_from_the_same_store() {
+    each_store(|store| {
+        let writer = store.take().unwrap();
+        replace(&*writer, "a", "first").unwrap();
+        let mut copy = |out: &mut dyn std::io::Write| out.write_all(&store.read_whole("a")?.unwrap());
+        writer.replace("b", &mut copy).unwrap();
+        writer.write_from("b", 5, &mut copy).unwrap();
+        writer.sync().unwrap();
+        assert_eq!(text(store, "b").unwrap(), "firstfirst");
+    });
+}
+
+#[test]
 fn only_one_writer_writes() {
     each_store(|store| {
         let first = store.take().unwrap();

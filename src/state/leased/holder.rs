@@ -2,7 +2,7 @@
 //! process last wrote, so none lands after another has taken the state.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::lease::Heartbeat;
@@ -70,9 +70,9 @@ impl Holder {
         Ok(Piece(name, bytes.len()))
     }
 
-    fn append(&mut self, name: &str, mut blob: Blob, content: Content) -> io::Result<()> {
+    fn append(&mut self, name: &str, mut blob: Blob, mut content: impl Read) -> io::Result<()> {
         let mut out = Appender { unstored: blob.end()?, pieces: &mut blob.pieces, holder: self };
-        content(&mut out)?;
+        io::copy(&mut content, &mut out)?;
         let mut end = out.unstored;
         if end.len() > MOST_END_BYTES {
             let first = blob.pieces.len().checked_sub(JOINED_PIECES);
@@ -116,6 +116,14 @@ impl Write for Appender<'_> {
     }
 }
 
+/// Call this with the holder unlocked, since the content may come from the store.
+fn gather(content: Content) -> io::Result<impl Read> {
+    let mut file = tempfile::spooled_tempfile(1 << 20);
+    content(&mut file)?;
+    file.rewind()?;
+    Ok(file)
+}
+
 impl LeasedWriter {
     fn holder(&self) -> io::Result<MutexGuard<'_, Holder>> {
         self.require_lease()?;
@@ -125,12 +133,14 @@ impl LeasedWriter {
 
 impl Writer for LeasedWriter {
     fn replace(&self, name: &str, content: Content) -> io::Result<()> {
+        let content = gather(content)?;
         let mut holder = self.holder()?;
         holder.append(name, Blob::default(), content)?;
         holder.commit()
     }
 
     fn write_from(&self, name: &str, offset: u64, content: Content) -> io::Result<()> {
+        let content = gather(content)?;
         let mut holder = self.holder()?;
         let mut blob = holder.manifest.blobs.get(name).cloned().unwrap_or_default();
         blob.truncate(offset)?;
