@@ -47,7 +47,7 @@ fn every_form_gives_the_same_messages_and_ids() {
         ),
         ("x", "cd x; for f in *[123]; do gzip < $f > $f-20260131.gz; rm $f; done"),
         ("x", "cd x; for f in *[12]; do mv $f $f-2026-01-31; done; for f in *3; do mv $f $f-20260131-1769817600; done"),
-        ("x", "cd x; gzip -k *[125]; truncate -s 300 *[25]"),
+        ("x", "cd x; gzip -k *[125]; truncate -s -20 *[25]"),
         ("x.tgz", "(tar cz x/*[12]; tar cz x/*[2345]) > x.tgz"),
         ("x.tar", "tar cf x.tar x"),
         ("x.tar.xz", "gzip x/*2; touch x/aria_log.00000001; tar cf - -C x . | xz -0 > x.tar.xz"),

@@ -56,7 +56,7 @@ fn a_source_that_is_being_written_is_refused_unless_forced() {
 
 #[test]
 #[ignore = "it needs Wagtail, which scripts/test-servers installs"]
-fn wagtail_moves_to_postgres_while_it_is_written() {
+fn wagtail_moves_to_postgres_while_it_is_written_on_mariadb() {
     let mut source = start_source("");
     source.run("CREATE USER site IDENTIFIED BY 'site'; GRANT ALL ON d.* TO site");
     let site = |engine: &str, port: u16, task: &str| {

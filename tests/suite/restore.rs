@@ -104,7 +104,7 @@ fn a_server_gets_a_working_database_and_nothing_else_on_it_is_touched() {
     assert_eq!(target.value("SELECT COUNT(*) FROM d.audit"), "3");
 
     let sqlite = Target::sqlite();
-    restore(&binferry, &source, &sqlite, "--dump dump.sql --table d.audit")
+    restore(&binferry, &source, &sqlite, "--dump dump.sql --table d.d")
         .fails(1, &["SQL text at mariadb-bin.000001:", "MariaDB server"]);
     restore(&binferry, &source, &sqlite, "--dump dump.sql --table d.people").ok();
     source.run("CREATE DATABASE other; SET sql_log_bin = 0; CREATE TABLE other.t (n INT); SET sql_log_bin = 1; UPDATE audit, other.t SET audit.n = t.n, t.n = 7");

@@ -68,7 +68,7 @@ impl Successor for MySql {
         {
             // MariaDB numbers the checks of each table, and MySQL needs names that no other table has.
             let item = &match item.strip_prefix("CONSTRAINT `CONSTRAINT_").filter(|_| self.flavour == Flavour::MySql) {
-                Some(rest) => format!("CONSTRAINT `{:.56}_chk_{rest}", table.place.table.replace('`', "")),
+                Some(rest) => format!("CONSTRAINT `{:.54}_check_{rest}", table.place.table.replace('`', "")),
                 None => item.to_owned(),
             };
             let name = name_of_item(item);
