@@ -42,8 +42,7 @@ impl Replayer<'_> {
         let (before, after) =
             (change.before.map(|_| Tuple(&cells[..middle])), change.after.map(|_| Tuple(&cells[middle..])));
         let cascades = !origin.skips_foreign_keys && !origin.logs_cascades && table.cascades(before, after);
-        let documents =
-            change.after.iter().map(|image| table.typed_documents(image)).next().transpose()?.unwrap_or_default();
+        let documents = change.after.map(|image| table.typed_documents(&image)).transpose()?.unwrap_or_default();
         if documents.iter().any(|typed| typed.expression.is_none())
             && self.request.options.policy.unfit_values != UnfitValues::Substitute
         {

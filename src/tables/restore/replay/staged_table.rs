@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::base::escape::quoted;
 use crate::binlog::rows::Cell as LoggedCell;
 use crate::binlog::value::{Codec, Scratch, Value, json, json_sql};
 use crate::binlog::{Decoded, little_endian};
@@ -103,7 +104,6 @@ impl StagedTable {
 
     /// The JSON values of an image that their text would change. It must have been written without an error.
     pub fn typed_documents(&self, image: &Image) -> Decoded<Vec<TypedDocument>> {
-        let quote = |text: &str| format!("_utf8mb4 X'{}'", const_hex::encode(text));
         let mut found = Vec::new();
         for (index, &position) in self.positions.iter().enumerate() {
             if let (Codec::BinaryJson, LoggedCell::Stored(..)) =
@@ -112,7 +112,7 @@ impl StagedTable {
             {
                 let typed = json::typed(stored)?;
                 if !json_sql::survives_as_text(&typed) {
-                    found.push(TypedDocument { index, expression: json_sql::expression(&typed, quote) });
+                    found.push(TypedDocument { index, expression: json_sql::expression(&typed, quoted) });
                 }
             }
         }
