@@ -385,11 +385,16 @@ fn a_place_of_another_server_is_refused_on_mariadb() {
 #[ignore = "needs MySQL; scripts/test-servers runs it"]
 fn json_keeps_its_types_and_a_query_is_no_table_on_mysql() {
     let (mut source, binferry) = (Database::start(""), Binferry::new());
-    source.run("CREATE TABLE t (id INT PRIMARY KEY, j JSON, n INT); CREATE TABLE keyless (j JSON)");
+    source.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, j JSON, n INT); CREATE TABLE keyless (j JSON);
+        INSERT t SELECT seq, JSON_OBJECT('a', 98765432109876543.210, 'é''s', JSON_ARRAY(-0.10, 1e0 / 3, 7), 'b', REPEAT('x', 99)), 0 FROM seq_3_to_4;
+        INSERT keyless VALUES (JSON_ARRAY(2.50))",
+    );
     dump(&source, &binferry, "d");
     source.run(
         "SET @j = 'é\\\\'; INSERT t VALUES (1, JSON_OBJECT('a', 12345678901234567.89, @j, DATE '2020-01-02'), 0), (2, '[]', 0);
-        UPDATE t SET j = JSON_ARRAY(1.50, 1e-1) WHERE id = 2; INSERT keyless SELECT j FROM t; DELETE FROM keyless LIMIT 1;
+        UPDATE t SET j = JSON_ARRAY(1.50, 1e-1) WHERE id = 2; INSERT keyless SELECT j FROM t; DELETE FROM keyless LIMIT 2;
+        SET binlog_row_value_options = PARTIAL_JSON; UPDATE t SET j = JSON_SET(j, '$.b', 'y') WHERE id = 4;
         SET binlog_format = STATEMENT; WITH c AS (SELECT 2 i) UPDATE t, c SET n = 7 WHERE id = c.i; SET binlog_format = ROW",
     );
     let mut target = spare_server("");

@@ -1,10 +1,12 @@
 //! MySQL's binary JSON, printed as its server prints it, with the changes of a partial update applied.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use base64::Engine;
 use nom::Parser;
 use nom::number::complete::le_u8;
+use serde_json::value::RawValue;
 
 use super::decimal;
 use super::temporal::{Temporal, TimeFields};
@@ -74,6 +76,39 @@ pub enum Typed {
 /// The document must have been printed without an error, which bounds its depth and its size.
 pub fn typed(document: &[u8]) -> Decoded<Typed> {
     Node::document(document).into_typed()
+}
+
+/// The document that the server prints as this text. A number that no double is printed as was a DECIMAL; other types
+/// cannot be told. `None` if the text is no JSON.
+pub fn typed_from_text(text: &str) -> Option<Typed> {
+    typed_at_depth(text.trim(), 0)
+}
+
+fn typed_at_depth(text: &str, depth: usize) -> Option<Typed> {
+    const DECIMAL: u8 = 246;
+    let inner = |value: &RawValue| typed_at_depth(value.get(), depth + 1);
+    match text.as_bytes().first().filter(|_| depth < MAX_DEPTH)? {
+        b'[' => {
+            let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+            items.into_iter().map(inner).collect::<Option<_>>().map(Typed::Array)
+        }
+        b'{' => {
+            let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
+            members.into_iter().map(|(key, value)| Some((key, inner(value)?))).collect::<Option<_>>().map(Typed::Object)
+        }
+        b'-' | b'0'..=b'9' if text.parse::<i64>().is_err() && text.parse::<u64>().is_err() => {
+            let (double, mut printed) = (text.parse().ok()?, Vec::new());
+            print_double(double, &mut printed).ok()?;
+            if printed == text.as_bytes() || text.contains(['e', 'E']) {
+                return Some(Typed::Double(double));
+            }
+            let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+            let precision = whole.trim_start_matches(['-', '0']).len() + fraction.len();
+            let data = vec![precision.max(1).try_into().ok()?, fraction.len().try_into().ok()?];
+            Some(Typed::Opaque { column_type: DECIMAL, data, text: text.into() })
+        }
+        _ => Some(Typed::Plain(text.into())),
+    }
 }
 
 enum PathLeg {

@@ -104,7 +104,11 @@ impl SourceSettings {
     pub fn describe(&self) -> String {
         match &self.location {
             Location::Stored(repository) => repository.storage.describe(""),
-            Location::Files(_) => "the given files".into(),
+            Location::Files(files) => match &files[..] {
+                [only] => only.path.clone(),
+                [first, ..] => format!("the files from {} on", first.path),
+                [] => "the given files".into(),
+            },
             Location::Server(settings) => format!("the database server {}", settings.address()),
         }
     }

@@ -90,7 +90,7 @@ impl DumpFile {
     pub fn require_own_log(&self, reached: &Bookmark) -> Result<()> {
         match (self.place.bound(), &self.place.gtids) {
             (Some(offset @ Bound::Offset(..)), Some(gtids))
-                if !gtids.is_of_mysql() && !reached.gtids.is_level_with(gtids) =>
+                if !gtids.is_of_mysql() && !reached.all_read().is_level_with(gtids) =>
             {
                 let problem = format!(
                     "was taken at {gtids}, and these logs have other GTIDs at {offset}, as another server's do"

@@ -5,8 +5,10 @@ use std::ops::Range;
 
 use regex::Regex;
 
+use super::dml::{ListedRows, Literal, Term};
 use super::lexer::Kind;
 use super::{Cursor, Dialect, TableName, quote_identifier};
+use crate::binlog::charset::Charset;
 
 /// While this variable is set, a guarded trigger does nothing.
 pub const TRIGGERS_OFF: &str = "@binferry_triggers_off";
@@ -95,6 +97,32 @@ pub fn with_databases<'a, 'n>(
 fn starts_operand(cursor: &Cursor) -> bool {
     cursor.is_any(&["SELECT", "SET", "WHERE", "AND", "OR", "NOT", "BY", "HAVING", "WHEN", "THEN", "ELSE"])
         || b"=<>+-*/%".iter().any(|&symbol| cursor.at(symbol))
+}
+
+/// For a dump's INSERT. `other` gets each text among the rows with its place in its row, and may give an expression for it.
+pub fn with_listed_texts(sql: &[u8], other: impl Fn(usize, &str) -> Option<String>) -> Vec<u8> {
+    // In this charset a string keeps its bytes.
+    let dialect = Dialect { charset: Charset::Binary, ..Dialect::PLAIN };
+    let Some(rows) = ListedRows::parse(Cursor::new(sql, dialect, "")) else { return sql.to_vec() };
+    let (mut cursor, mut edits) = (rows.tuples.0, Vec::new());
+    while cursor.take(b'(') {
+        for index in 0.. {
+            let mut value = cursor;
+            let start = value.token.start;
+            cursor.skip_item();
+            if let Some(Term::Literal(Literal::Text(text))) = Term::simple(&mut value)
+                && let Some(expression) = other(index, &text)
+            {
+                edits.push((start..cursor.token.start, expression.into()));
+            }
+            if !cursor.take(b',') {
+                break;
+            }
+        }
+        cursor.take(b')');
+        cursor.take(b',');
+    }
+    edited(sql, edits)
 }
 
 /// For CREATE, ALTER and DROP DATABASE. An ALTER may leave the name out.

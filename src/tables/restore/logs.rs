@@ -158,7 +158,7 @@ fn read_to_start(
         return Err(if *error.cause() == Cause::UnreadableLog { error.with_remedy(GIVE_OWN_LOGS) } else { error });
     }
     if let (Some(dump), Some(from)) = (dump, from) {
-        require_place(request, &mut driver, from, &point.progress.bookmark)?;
+        require_place(request, &driver, from, &point.progress.bookmark)?;
         dump.require_own_log(&point.progress.bookmark)?;
         point.progress.start.take_if(|start| matches!(start, Bound::Offset(..)));
     }
@@ -170,7 +170,7 @@ fn foreign(from: &Bound, problem: &str) -> Error {
 }
 
 /// Fails unless the dump's place is one of these logs, and the end does not lie before it.
-fn require_place(request: &Request, driver: &mut Driver, from: &Bound, reached: &Bookmark) -> Result<()> {
+fn require_place(request: &Request, driver: &Driver, from: &Bound, reached: &Bookmark) -> Result<()> {
     let mut is_too_early = match (&request.to, from) {
         (Some(Bound::Time(_)), Bound::Gtids(_)) => driver.has_met_bound() && !from.is_reached_by(reached),
         (Some(Bound::Gtids(to)), _) => to.missing(&reached.gtids).any(|later| to.has_stream_of(&later)),
@@ -180,7 +180,10 @@ fn require_place(request: &Request, driver: &mut Driver, from: &Bound, reached: 
         _ => false,
     };
     if let Bound::Offset(log, offset) = from {
-        let before = survey_file(request, driver, log, *offset)?;
+        // From the very end of a history, the scan has gone on into the next.
+        let mut at_place = Driver::new(&request.logs, &request.options, Some(Start::At(from.clone())));
+        at_place.list(None)?;
+        let before = survey_file(request, &mut at_place, log, *offset)?;
         if !before.ends_between_transactions {
             return Err(foreign(from, "no transaction ends there in these logs"));
         }

@@ -22,7 +22,7 @@ pub enum Detail<'a> {
 }
 
 /// The tuples after VALUES, read one at a time so that a huge statement needs no more memory than its text.
-pub struct Tuples<'a>(pub(super) Cursor<'a>);
+pub struct Tuples<'a>(pub(in crate::schema::sql) Cursor<'a>);
 
 impl<'a> Tuples<'a> {
     pub fn is_at_end(&self) -> bool {

@@ -3,6 +3,11 @@
 use super::definitions::Definition;
 use super::replayer::Replayer;
 use crate::base::error::{Error, Result};
+use crate::base::escape::quoted;
+use crate::binlog::format::Flavour;
+use crate::binlog::value::{json, json_sql};
+use crate::schema::sql::ddl::DataType;
+use crate::schema::sql::rewrite::with_listed_texts;
 use crate::change::EmitError;
 use crate::pipeline::load::{DumpFile, InsertHead};
 use crate::schema::dump::DumpReader;
@@ -51,7 +56,8 @@ impl Replayer<'_> {
 
     fn write_dumped(&mut self, table: &TableName, sql: &[u8], line: usize, reader: &DumpReader) -> Result<()> {
         if self.is_built(&self.inventory.key(table)) {
-            let rewritten = self.staging.rewritten(sql, reader.dialect(sql));
+            let typed = (self.session.flavour() == Flavour::MySql).then(|| with_json_numbers(sql, reader)).flatten();
+            let rewritten = self.staging.rewritten(typed.as_deref().unwrap_or(sql), reader.dialect(sql));
             let written = self.use_database(&reader.database).and_then(|()| self.session.run(rewritten));
             written
                 .map_err(|failure| self.explain(failure, &format!("the rows of {table} on line {line} of the dump")))?;
@@ -84,4 +90,18 @@ impl Replayer<'_> {
             _ => Ok(()),
         }
     }
+}
+
+/// MySQL's own reading of a dumped document takes every decimal for a double. `None` if the table has no such column.
+fn with_json_numbers(sql: &[u8], reader: &DumpReader) -> Option<Vec<u8>> {
+    let head = InsertHead::parse(sql, &reader.database)?;
+    let table = reader.schema().table(&head.table)?;
+    let columns = head.columns(table)?;
+    let is_json = |&column: &usize| table.columns[column].data_type == DataType::Json;
+    let expression = |index: usize, text: &str| {
+        columns.get(index).filter(|column| is_json(column))?;
+        let typed = json::typed_from_text(text).filter(|typed| !json_sql::survives_as_text(typed))?;
+        json_sql::expression(&typed, |text| format!("_utf8mb4{}", quoted(text)))
+    };
+    columns.iter().any(is_json).then(|| with_listed_texts(sql, expression))
 }

@@ -42,7 +42,7 @@ impl Replayer<'_> {
         let (before, after) =
             (change.before.map(|_| Tuple(&cells[..middle])), change.after.map(|_| Tuple(&cells[middle..])));
         let cascades = !origin.skips_foreign_keys && !origin.logs_cascades && table.cascades(before, after);
-        let documents = change.after.map(|image| table.typed_documents(&image)).transpose()?.unwrap_or_default();
+        let documents = match change.after.zip(after) { Some((image, row)) => table.typed_documents(&image, row)?, None => Vec::new() };
         if documents.iter().any(|typed| typed.expression.is_none())
             && self.request.options.policy.unfit_values != UnfitValues::Substitute
         {
@@ -189,7 +189,15 @@ impl Replayer<'_> {
             let unused = 64 - 8 * raw.len().clamp(1, 8);
             ((little_endian(raw) << unused).cast_signed() >> unused).to_string()
         };
-        let values: Vec<_> = (0..row.cells.len()).filter_map(|column| row.raw(column)).map(signed).collect();
+        let cells: Vec<_> = (0..row.cells.len()).filter_map(|column| row.raw(column)).collect();
+        // The first four have the sequence's own type, which the log does not name.
+        let type_of_first = format!("SELECT column_type FROM information_schema.columns WHERE {} AND ordinal_position = 1", naming(&self.staging.place(name)));
+        let is_unsigned = cells.iter().take(4).any(|raw| raw.last() >= Some(&0x80))
+            && self.session.value(&type_of_first)?.contains("unsigned");
+        let spelled = |(column, raw): (usize, &&[u8])| {
+            if is_unsigned && column < 4 { little_endian(raw).to_string() } else { signed(raw) }
+        };
+        let values: Vec<_> = cells.iter().enumerate().map(spelled).collect();
         self.session.set_for_rows(false)?;
         let written = self.session.run(format!(
             "INSERT INTO {} VALUES ({})",

@@ -22,6 +22,8 @@ pub struct StagedTable {
     positions: Vec<usize>,
     /// The positions in the shape of the columns that an UPDATE sets to the time, unless it assigns them.
     auto_updated: Vec<usize>,
+    /// The same for the columns of MySQL's JSON type.
+    documents: Vec<usize>,
     /// Whether a foreign key cascades from it, and if so the positions of the columns that those refer to.
     pub referenced: Option<Vec<usize>>,
     /// Of an update, it gets only the values that change.
@@ -60,6 +62,9 @@ impl StagedTable {
             table: Followed { place: Arc::new(place), shape: Arc::new(shape), fingerprint: 0, is_loading: false },
             auto_updated: (0..positions.len())
                 .filter(|&index| definition.columns[positions[index]].auto_updated)
+                .collect(),
+            documents: (0..positions.len())
+                .filter(|&index| matches!(plan.layout.columns[positions[index]].codec, Codec::BinaryJson))
                 .collect(),
             positions,
             referenced: None,
@@ -102,18 +107,19 @@ impl StagedTable {
         Ok(())
     }
 
-    /// The JSON values of an image that their text would change. It must have been written without an error.
-    pub fn typed_documents(&self, image: &Image) -> Decoded<Vec<TypedDocument>> {
+    /// The JSON values of an image that their text would change. `row` is the image's tuple.
+    pub fn typed_documents(&self, image: &Image, row: Tuple) -> Decoded<Vec<TypedDocument>> {
         let mut found = Vec::new();
-        for (index, &position) in self.positions.iter().enumerate() {
-            if let (Codec::BinaryJson, LoggedCell::Stored(..)) =
-                (&image.table.layout.columns[position].codec, image.cells[position])
-                && let Some(stored) = image.raw(position)
-            {
-                let typed = json::typed(stored)?;
-                if !json_sql::survives_as_text(&typed) {
-                    found.push(TypedDocument { index, expression: json_sql::expression(&typed, quoted) });
-                }
+        for &index in &self.documents {
+            let position = self.positions[index];
+            let typed = match (image.cells[position], image.raw(position), row.cell(index)) {
+                (LoggedCell::Stored(..), Some(stored), _) => Some(json::typed(stored)?),
+                // It has come about by a partial update.
+                (_, _, Cell::Text(text)) => str::from_utf8(text).ok().and_then(json::typed_from_text),
+                _ => None,
+            };
+            if let Some(typed) = typed.filter(|typed| !json_sql::survives_as_text(typed)) {
+                found.push(TypedDocument { index, expression: json_sql::expression(&typed, quoted) });
             }
         }
         Ok(found)
