@@ -34,6 +34,7 @@ struct InMemory<'a>(&'a [u8]);
 impl Source for InMemory<'_> {
     fn list(&mut self, _saved: Option<&BinlogName>) -> Result<Listing> {
         Ok(Listing {
+            cluster: None,
             logs: BinlogName::parse("log.000001").into_iter().collect(),
             newest_size: u64::MAX,
             ..Listing::default()

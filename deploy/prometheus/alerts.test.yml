@@ -13,6 +13,8 @@ tests:
         values: 0x17 90 90 90
       - series: binferry_lag_seconds{job="well", instance="b"}
         values: 900x20
+      - series: binferry_seconds_until_purge{job="well", instance="a"}
+        values: 3600x20
       - series: binferry_takeovers_total{job="well", instance="a"}
         values: 0x10 1x9
       - series: binferry_dead_letters_total{job="well", instance="a"}
@@ -25,6 +27,8 @@ tests:
         values: 0x20
       - series: binferry_lag_seconds{job="ill", instance="a"}
         values: 90x20
+      - series: binferry_seconds_until_purge{job="ill", instance="a"}
+        values: 60x20
       - series: binferry_takeovers_total{job="ill", instance="a"}
         values: 0+1x20
       - series: binferry_dead_letters_total{job="ill", instance="a"}
@@ -57,6 +61,12 @@ tests:
           - exp_labels: {job: ill, severity: warning}
             exp_annotations:
               summary: ill is more than a minute behind.
+      - alertname: BinferryPurgeNear
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: ill, severity: critical}
+            exp_annotations:
+              summary: The source of ill may soon purge changes that were not sent.
       - alertname: BinferryTakeovers
         eval_time: 20m
         exp_alerts:

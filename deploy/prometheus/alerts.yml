@@ -26,6 +26,13 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.job }} is more than a minute behind."
+      - alert: BinferryPurgeNear
+        # Half of the time for which the server keeps its logs has passed.
+        expr: max by (job) (binferry_lag_seconds > binferry_seconds_until_purge)
+        labels:
+          severity: critical
+        annotations:
+          summary: The source of {{ $labels.job }} may soon purge changes that were not sent.
       - alert: BinferryTakeovers
         expr: sum by (job) (increase(binferry_takeovers_total[15m])) > 3
         labels:

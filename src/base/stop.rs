@@ -1,7 +1,7 @@
 //! A request to stop, which cuts waiting short.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 /// Clones share one request.
@@ -12,15 +12,25 @@ pub struct Stop(Arc<Shared>);
 struct Shared {
     /// Outside the lock, since the scan reads it for every transaction.
     is_requested: AtomicBool,
-    lock: Mutex<()>,
+    children: Mutex<Vec<Weak<Shared>>>,
     changed: Condvar,
 }
 
 impl Stop {
     pub fn request(&self) {
-        let _held = self.0.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        let children = self.0.children.lock().unwrap_or_else(PoisonError::into_inner);
         self.0.is_requested.store(true, Ordering::Relaxed);
         self.0.changed.notify_all();
+        children.iter().filter_map(Weak::upgrade).for_each(|child| Self(child).request());
+    }
+
+    /// One that is requested with this one, and can be requested alone.
+    pub fn child(&self) -> Self {
+        let mut children = self.0.children.lock().unwrap_or_else(PoisonError::into_inner);
+        let child = Arc::new(Shared { is_requested: self.is_requested().into(), ..Shared::default() });
+        children.retain(|earlier| earlier.strong_count() > 0);
+        children.push(Arc::downgrade(&child));
+        Self(child)
     }
 
     pub fn is_requested(&self) -> bool {
@@ -29,7 +39,7 @@ impl Stop {
 
     /// Returns early if a stop is requested.
     pub fn sleep(&self, duration: Duration) {
-        let held = self.0.lock.lock().unwrap_or_else(PoisonError::into_inner);
-        drop(self.0.changed.wait_timeout_while(held, duration, |()| !self.is_requested()));
+        let held = self.0.children.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.0.changed.wait_timeout_while(held, duration, |_| !self.is_requested()));
     }
 }

@@ -7,7 +7,7 @@ use super::ChangeId;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::gtid::Gtid;
-use crate::binlog::position::Coordinates;
+use crate::binlog::position::{ClusterPlace, Coordinates};
 
 /// What all changes of a transaction share.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +21,8 @@ pub struct Transaction {
     pub commit_micros: Option<NonZeroU64>,
     pub gtid: Option<Gtid>,
     pub xid: Option<u64>,
+    /// Set if the source is known to be a node of a Galera cluster.
+    pub cluster_place: Option<ClusterPlace>,
     /// It starts with a CREATE TABLE, which a server logs inside a transaction only for CREATE ... SELECT.
     pub creates_from_query: bool,
     pub thread_id: Option<u32>,

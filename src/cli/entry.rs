@@ -16,6 +16,7 @@ use crate::pipeline::metrics::SharedMetrics;
 use crate::recovery::redo;
 use crate::recovery::undo::{OnConflict, UndoChoices, undo};
 use crate::run::config::{self, NamedPairs, inspection_options};
+use crate::run::hosts::with_chosen_host;
 use crate::run::pipeline::Flags;
 use crate::run::{check, supervisor};
 
@@ -37,7 +38,7 @@ pub fn run_command_line() -> ExitCode {
         ErrorKind::Usage => 2,
         ErrorKind::Unavailable => 75,
     };
-    log::error!("{error}");
+    log::error!(exit_code = code, cause = error.message(), cure = error.advice(); "{error}");
     ExitCode::from(code)
 }
 
@@ -77,6 +78,8 @@ fn execute_for(pipelines: &[NamedPairs], command: Command, common: &Pairs) -> Re
 }
 
 fn execute(command: Command, pairs: &Pairs) -> Result<()> {
+    let needs_no_server = matches!(command, Command::State(_) | Command::Health | Command::Completions { .. });
+    let pairs = &if needs_no_server { pairs.clone() } else { with_chosen_host(pairs) };
     match command {
         Command::Read(range) => read::read(pairs, &range.log_range(pairs)?),
         Command::Check => check::check(pairs),

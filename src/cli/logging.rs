@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use chrono::{SecondsFormat, Utc};
-use log::{Level, LevelFilter};
+use log::{Level, LevelFilter, kv};
 use serde_json::json;
 
 use crate::base::error::Result;
@@ -37,6 +37,7 @@ pub fn start(pairs: Option<&Pairs>, metrics: &SharedMetrics) -> Result<()> {
                 if let Some(name) = label.name {
                     line["pipeline"] = name.into();
                 }
+                let _ = record.key_values().visit(&mut Fields(&mut line));
                 writeln!(out, "{line}")
             }
         }
@@ -44,4 +45,14 @@ pub fn start(pairs: Option<&Pairs>, metrics: &SharedMetrics) -> Result<()> {
     // A program that calls this through the library may have a logger already.
     let _ = builder.try_init();
     parsed.map(drop)
+}
+
+/// Adds a record's fields to its JSON line. Its sentence says the same, so text lines go without them.
+struct Fields<'a>(&'a mut serde_json::Value);
+
+impl<'kvs> kv::VisitSource<'kvs> for Fields<'_> {
+    fn visit_pair(&mut self, key: kv::Key<'kvs>, value: kv::Value<'kvs>) -> Result<(), kv::Error> {
+        self.0[key.as_str()] = value.to_u64().map_or_else(|| json!(value.to_string()), Into::into);
+        Ok(())
+    }
 }

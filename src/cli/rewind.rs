@@ -3,7 +3,7 @@
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::output::say;
 use crate::base::settings::Pairs;
-use crate::binlog::position::{GtidSet, local_time};
+use crate::binlog::position::local_time;
 use crate::pipeline::driver::Start;
 use crate::pipeline::progress::LogBar;
 use crate::run::config::{read_options, source_settings, state_store};
@@ -45,7 +45,8 @@ pub fn rewind(pairs: &Pairs, place: &str, is_dry_run: bool) -> Result<()> {
     // The count and the sink's position go on, since what is sent again is added to what the sink has.
     let delivered = state.delivered();
     let rewound_at = Some(delivered.count);
-    let delivered = Delivered { through: None, gtids: GtidSet::default(), event_time: None, rewound_at, ..delivered };
+    let mut delivered = Delivered { partly_sent: None, event_time: None, rewound_at, ..delivered };
+    delivered.forget_past_point();
     state.rewind(&saved, &found.point, &delivered)?;
     say("The position is moved. Start binferry to send them.")
 }

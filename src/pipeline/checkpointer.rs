@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::message::{Batch, BatchSlice};
+use super::partial_transaction::{Mismatch, PartialTransaction};
 use crate::base::clock::Clock;
 use crate::base::error::Result;
-use crate::binlog::position::{BinlogName, GtidSet};
+use crate::binlog::position::BinlogName;
 use crate::change::ChangeId;
 use crate::schema::{Mark, SchemaStep};
 use crate::state::{Delivered, HeldState, Lease, ResumePoint, SinkPosition};
@@ -25,6 +26,7 @@ pub struct Checkpointer {
     delivered: Delivered,
     /// Messages up to here were confirmed before this pass began, and are not sent again.
     skip_through: Option<ChangeId>,
+    partial: PartialTransaction,
     unsaved_since: Option<Instant>,
     save_interval: Duration,
     clock: Clock,
@@ -37,6 +39,7 @@ impl Checkpointer {
             store,
             confirmed,
             skip_through: delivered.through,
+            partial: PartialTransaction::new(delivered.partly_sent.clone()),
             delivered,
             unsaved_since: None,
             save_interval: SAVE_INTERVAL,
@@ -74,20 +77,25 @@ impl Checkpointer {
     /// Returns where the pass starts. One that may go on by GTID must also know what was delivered past that point.
     pub fn begin_pass(&mut self, resumes_by_gtid: bool) -> ResumePoint {
         self.skip_through = self.delivered.through;
+        self.partial.expect_again(self.skip_through.is_none());
         let mut start = self.confirmed.clone();
         if resumes_by_gtid {
             start.progress.sent_elsewhere.merge(&self.delivered.gtids);
+            start.progress.sent_in_cluster = self.delivered.cluster_place.or(start.progress.sent_in_cluster);
         }
         start
     }
 
-    pub fn first_undelivered(&self, batch: &Batch) -> usize {
-        let Some(through) = self.skip_through else { return 0 };
-        batch.envelopes().take_while(|envelope| envelope.id <= through && !envelope.is_loaded).count()
+    pub fn first_undelivered(&mut self, batch: &Batch) -> Result<usize, Mismatch> {
+        let Some(through) = self.skip_through else { return self.partial.count_sent(batch) };
+        Ok(batch.envelopes().take_while(|envelope| envelope.id <= through && !envelope.is_loaded).count())
     }
 
     /// Sees a resume point in its turn among the batches, before it is confirmed.
     pub fn note_queued(&mut self, point: &ResumePoint) {
+        if point.is_new_history {
+            self.partial.expect_again(true);
+        }
         if self.skip_through.is_some_and(|id| point.is_past(id)) {
             self.skip_through = None;
         }
@@ -99,12 +107,14 @@ impl Checkpointer {
                 && let Some(gtid) = &slice.batch.transaction(index).gtid
             {
                 self.delivered.gtids.record(gtid);
+                self.delivered.cluster_place = slice.batch.transaction(index).cluster_place;
             }
         }
         let last = slice.batch.envelope(slice.range.end - 1);
         // A load goes on from its resume point by reading again, and may then find other rows.
         if !last.is_loaded {
             self.delivered.through = Some(last.id);
+            self.partial.confirm(slice);
         }
         self.delivered.count += slice.range.len() as u64;
         self.delivered.event_time = Some(slice.last_timestamp());
@@ -119,8 +129,10 @@ impl Checkpointer {
 
     pub fn confirm_resume_point(&mut self, mut point: ResumePoint) {
         if self.delivered.through.is_some_and(|id| point.is_past(id)) {
-            self.delivered.through = None;
-            self.delivered.gtids = GtidSet::default();
+            self.delivered.forget_past_point();
+            if !point.is_new_history {
+                self.partial.forget();
+            }
         }
         let step = take_step(&mut point);
         let file_of = |mark: Option<Mark>| mark.map(|mark| mark.file);
@@ -143,6 +155,7 @@ impl Checkpointer {
     pub fn save(&mut self, sink_position: Option<SinkPosition>) -> Result<()> {
         let started = self.clock.now();
         self.delivered.sink = sink_position;
+        self.delivered.partly_sent = self.partial.record();
         let has_any_position = self.confirmed.position().is_some() || self.delivered.sink.is_some();
         match &mut self.store {
             Some(store) if has_any_position => store.save(&self.confirmed, &self.unsaved_steps, &self.delivered)?,

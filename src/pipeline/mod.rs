@@ -10,6 +10,7 @@ pub mod load;
 pub mod message;
 pub mod metrics;
 #[cfg(feature = "cli")]
+pub mod partial_transaction;
 pub mod progress;
 pub mod retry;
 pub mod routing;

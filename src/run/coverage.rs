@@ -3,6 +3,7 @@
 use crate::base::error::{Error, Remedy, Result};
 use crate::input::options::ReadOptions;
 use crate::input::source::server::Catalog;
+use crate::pipeline::metrics::SharedMetrics;
 use crate::schema::NameCase;
 use crate::schema::sql::TableName;
 
@@ -18,6 +19,14 @@ pub fn require_whole_log(options: &ReadOptions, name_case: NameCase) -> Result<(
         }
     }
     Ok(())
+}
+
+/// Tells the monitor how long the server keeps its logs. If it does not answer, the last figure stays.
+pub fn note_retention(options: &ReadOptions, metrics: &SharedMetrics) {
+    if let Some(Ok(retention)) = options.schema.server.as_ref().map(|server| Catalog::with(server, Catalog::retention))
+    {
+        metrics.lock().retention = retention;
+    }
 }
 
 /// The server keeps wanted changes out of its log. The token goes on without them.

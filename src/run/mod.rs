@@ -7,6 +7,8 @@ pub mod copy_command;
 mod coverage;
 pub mod dry_run;
 mod holding;
+pub mod hosts;
+mod last_stop;
 pub mod monitor;
 pub mod outcomes;
 pub mod pipeline;

@@ -1,6 +1,7 @@
 //! One outcome for a command that was carried out for several pipelines.
 
 use super::config::NamedPairs;
+use super::hosts::with_chosen_host;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::pipeline::metrics::PipelineLabel;
 
@@ -27,7 +28,7 @@ pub fn for_each(pipelines: &[NamedPairs], mut work: impl FnMut(&NamedPairs) -> R
     let mut outcomes = Vec::new();
     for pipeline in pipelines {
         PipelineLabel { name: Some(pipeline.name.clone()), metrics: None }.apply();
-        let outcome = work(pipeline);
+        let outcome = work(&NamedPairs { pairs: with_chosen_host(&pipeline.pairs), ..pipeline.clone() });
         match &outcome {
             Err(error) if error.kind() == ErrorKind::Stopped => return outcome,
             Err(error) => log::error!("{error}"),

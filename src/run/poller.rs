@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::backlog_watcher::BacklogWatcher;
-use super::coverage::require_whole_log;
+use super::coverage::{note_retention, require_whole_log};
 use super::rewind::with_past_if_rewound;
 use super::takeover::StartChoice;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -123,6 +123,7 @@ impl<'a> Poller<'a> {
         metrics.lock().note_progress();
         let name_case = source_waiter.retry(|| options.schema.name_case())?;
         source_waiter.retry(|| require_whole_log(options, name_case))?;
+        note_retention(options, metrics);
         let mut source = schedule.source.clone();
         let mut saved = None;
         let mut delivered = Delivered::default();
@@ -149,9 +150,10 @@ impl<'a> Poller<'a> {
         metrics.lock().event_time = delivered.event_time;
         let checkpointer = Checkpointer::new(state, first, delivered, options.clock.clone());
         let (destination, described) = config.build(context, checkpointer, new_waiter())?;
+        metrics.lock().course = Some([source.describe(), described.clone()]);
         let mut holds = None;
         if schedule.interval.is_some() {
-            log::info!("following {} from {described_start}, to {described}", source.describe());
+            log::info!(source:% = source.describe(), destination:% = described; "following {} from {described_start}, to {described}", source.describe());
             driver.follow();
             holds = store.as_ref().filter(|_| config.can_be_held()).and_then(HoldListener::bind);
         }
@@ -210,6 +212,7 @@ impl<'a> Poller<'a> {
             return Ok(());
         }
         self.covered_at = self.options.clock.now();
+        note_retention(self.options, self.metrics);
         match require_whole_log(self.options, self.confirmed().schema.name_case()) {
             Err(error) if error.kind() == ErrorKind::Unavailable => Ok(()),
             outcome => outcome,
@@ -412,7 +415,7 @@ impl<'a> Poller<'a> {
         if let (Some(position), Some(event_time), 1..) = (self.position(), event_time, rows) {
             let rate = rows as f64 / took.as_secs_f64();
             let lag = (unix_now() - f64::from(event_time)).max(0.0);
-            log::info!("pass: files={files} rows={rows} rate={rate:.0}/s lag={lag:.0}s position={position}");
+            log::info!(files, rows, rate = rate as u64, lag = lag as u64, position:%; "pass: files={files} rows={rows} rate={rate:.0}/s lag={lag:.0}s position={position}");
         }
     }
 }

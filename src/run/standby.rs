@@ -11,7 +11,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// Whether a poller that has ended so may get the state again.
 pub fn has_lost_state(error: &Error) -> bool {
-    matches!(error.cause(), Cause::Fenced | Cause::StoreAway)
+    matches!(error.cause(), Cause::Fenced | Cause::StateHeld | Cause::StoreAway)
 }
 
 /// `None` if a stop is requested first.
@@ -21,7 +21,7 @@ pub fn await_state(store: &SharedStore, metrics: &SharedMetrics, stop: &Stop) ->
         let error = match HeldState::take(store) {
             Ok(state) => {
                 if told.is_some() {
-                    log::info!("taking over the state in {}", store.describe());
+                    log::info!(role = "holder"; "taking over the state in {}", store.describe());
                 }
                 metrics.lock().note_role(Role::Holder, None);
                 return Ok(Some(state));
@@ -33,7 +33,7 @@ pub fn await_state(store: &SharedStore, metrics: &SharedMetrics, stop: &Stop) ->
             Cause::StateHeld => {
                 metrics.lock().note_role(Role::Standby, None);
                 if is_new {
-                    log::info!("waiting as a standby, as {}", error.message());
+                    log::info!(role = "standby"; "waiting as a standby, as {}", error.message());
                 }
             }
             Cause::StoreAway => {

@@ -75,7 +75,7 @@ impl Supervisor {
                 continue;
             }
             let Err(error) = outcome else { return Ok(()) };
-            log::error!("{error}");
+            log::error!(cause = error.message(), cure = error.advice(); "{error}");
             monitor.metrics.lock().note_failure(error.to_string());
             if self.flags.once || !saves_state || *error.cause() == Cause::Fenced || self.stop.is_requested() {
                 return Err(error);

@@ -59,6 +59,10 @@ impl HeldState {
         Ok(Some(point))
     }
 
+    pub fn saved(&self) -> Option<&Checkpoint> {
+        self.saved.as_ref()
+    }
+
     pub fn delivered(&self) -> Delivered {
         self.saved.as_ref().map(|saved| saved.delivered.clone()).unwrap_or_default()
     }

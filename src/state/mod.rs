@@ -25,7 +25,7 @@ pub use folder::FolderStore;
 pub use held::HeldState;
 pub use past::StoredArchive;
 pub use prepared::{Prepared, PreparedByXid};
-pub use progress::{Delivered, Progress, ResumePoint, SinkPosition, Stamp};
+pub use progress::{Delivered, PartlySent, Progress, ResumePoint, SinkPosition, Stamp};
 pub use requests::Requests;
 pub use sent::{ProducerName, SentFile, SentMessage};
 

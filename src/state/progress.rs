@@ -9,7 +9,7 @@ use super::loads::Loads;
 use super::prepared::PreparedByXid;
 use crate::base::random;
 use crate::binlog::format::Flavour;
-use crate::binlog::position::{Bookmark, Bound, Coordinates, GtidSet, Position};
+use crate::binlog::position::{Bookmark, Bound, ClusterPlace, Coordinates, GtidSet, Position};
 use crate::change::ChangeId;
 use crate::input::resolver::ResolverProgress;
 use crate::schema::{Mark, NameCase, Record, Schema};
@@ -22,6 +22,9 @@ pub struct Progress {
     pub start: Option<Bound>,
     /// After a failover: the transactions that were delivered from the former server past its last resume point.
     pub sent_elsewhere: GtidSet,
+    /// The last of those, if they are a Galera node's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent_in_cluster: Option<ClusterPlace>,
     /// Where the state stood before a rewind, until the scan is there again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewound_from: Option<Mark>,
@@ -106,6 +109,11 @@ pub struct Delivered {
     pub through: Option<ChangeId>,
     /// The transactions past the resume point that are wholly confirmed.
     pub gtids: GtidSet,
+    /// The last of those, if they are a Galera node's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_place: Option<ClusterPlace>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partly_sent: Option<PartlySent>,
     pub count: u64,
     /// The event time of the last confirmed message.
     pub event_time: Option<u32>,
@@ -116,6 +124,17 @@ pub struct Delivered {
     /// The count at the last rewind, which answers for what the receiver had lost by then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewound_at: Option<u64>,
+}
+
+/// The confirmed start of a transaction, in terms that hold in another server's log too.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartlySent {
+    /// The transaction's own, or none.
+    pub gtids: GtidSet,
+    pub cluster_place: Option<ClusterPlace>,
+    pub messages: u64,
+    /// Of the last of them, but for the time of processing.
+    pub checksum: u32,
 }
 
 /// Ties a state to a target's position. The checkpoint has it as the sink's position.
@@ -138,6 +157,13 @@ impl Stamp {
 }
 
 impl Delivered {
+    /// Forgets how far it has come past the resume point.
+    pub fn forget_past_point(&mut self) {
+        self.through = None;
+        self.gtids = GtidSet::default();
+        self.cluster_place = None;
+    }
+
     /// `None` unless the state is a copy's.
     pub fn stamp(&self) -> Option<Stamp> {
         Stamp::deserialize(self.sink.as_ref()?).ok()

@@ -118,7 +118,8 @@ impl Copier {
         let stored = session.position.clone();
         let has_more = stored.stamp.commits > self.identity.stamp.commits;
         let is_elsewhere = has_more && stored.stamp.history != self.identity.stamp.history;
-        let can_tell_by_gtid = self.context.options.reader.resumes_by_gtid && !stored.gtids.is_empty();
+        let can_tell_by_gtid =
+            self.context.options.reader.resumes_by_gtid && !stored.gtids.is_empty() && stored.cluster_place.is_none();
         let ahead_at = match coordinates_of(confirmed) {
             _ if !has_more => None,
             Some(ours) if !is_elsewhere => Some(stored.coordinates).filter(|&theirs| theirs > ours),
@@ -382,6 +383,7 @@ impl Destination for Copier {
             && !start.progress.bookmark.all_read().includes_all(&open.session.position.gtids)
         {
             start.progress.sent_elsewhere.merge(&open.session.position.gtids);
+            start.progress.sent_in_cluster = open.session.position.cluster_place;
         }
         start
     }

@@ -56,8 +56,7 @@ fn check_messages(world: &mut World, has_caught_up: bool) -> Result<(), String> 
         return Err(format!("the log has {:?}, and the receiver {first_copies:?}", &logged[start..]));
     }
     if arrived.len() > first_copies.len() {
-        // After a failover, a transaction that was only partly confirmed comes again.
-        if world.plan.kind == Kind::Positioned && !world.has_had("a failover") {
+        if world.plan.kind == Kind::Positioned {
             return Err(format!("a change has come twice: {arrived:?}"));
         }
         world.note("a repeat");

@@ -34,7 +34,14 @@ fn the_page_and_the_metrics_show_names_as_text_and_no_values() {
     assert!(std::net::TcpStream::connect(("127.0.0.2", port)).is_err());
 
     let page = rendered_page(port, "");
-    for shown in ["<title>binferry</title>", ">Healthy<", "d.&lt;script&gt;", "mariadb-bin.000001", "numbered @1"] {
+    for shown in [
+        "<title>binferry</title>",
+        ">Healthy<",
+        "d.&lt;script&gt;",
+        "mariadb-bin.000001",
+        "numbered @1",
+        "Client default · holds the state · from",
+    ] {
         assert!(page.contains(shown), "{shown} in {page}");
     }
     // A quiet database is healthy for any length of time.
@@ -130,4 +137,23 @@ fn statsd_gets_what_was_added_since_the_last_push() {
         assert_eq!(added.find(|added| added != "0"), Some(count.to_string()));
     }
     binferry.with("STATSD_ADDR", "a:b").once().fails(2, &["STATSD_ADDR", "host:port"]);
+}
+
+#[test]
+fn the_next_poller_shows_the_last_stop_and_logs_have_fields() {
+    let mut database = Database::start("--binlog-expire-logs-seconds=7200");
+    database.run("CREATE TABLE t (s TEXT); INSERT t VALUES ('a'); INSERT t VALUES (REPEAT('x', 5000))");
+    let port = free_port();
+    let binferry =
+        database.reach(&Binferry::on("server")).with("MONITOR_ADDR", port.to_string()).with("LOG_FORMAT", "json");
+    let stopped = binferry.with("MAX_MESSAGE_BYTES", "1000").once();
+    let line: Value = serde_json::from_str(stopped.stderr.lines().last().unwrap()).unwrap();
+    assert!(line["exit_code"] == 1 && line["cure"].as_str().unwrap().starts_with("Raise MAX_MESSAGE_BYTES"), "{line}");
+
+    let _poller = binferry.start();
+    binferry.await_log(r#""files":1,"rows":1,"#);
+    assert!(get(port, "/metrics").unwrap().1.contains("binferry_seconds_until_purge 7200\n"));
+    let page = rendered_page(port, "");
+    assert!(page.contains(r#"id="stop"><h2>Last stop"#) && page.contains("Raise MAX_MESSAGE_BYTES"), "{page}");
+    assert!(!page.contains(r#"id="rate">0<"#), "{page}");
 }

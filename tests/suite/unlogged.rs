@@ -2,7 +2,6 @@
 
 use crate::support::binferry::{Binferry, column};
 use crate::support::database::{Database, WITH_GTIDS};
-use crate::support::{free_port, shell, wait_until};
 
 #[track_caller]
 fn assert_stopped(binferry: &Binferry, setting: &str) {
@@ -67,36 +66,4 @@ fn a_server_with_another_version_string_is_read_as_what_it_is_on_mariadb() {
     let messages = database.reach(&Binferry::on("server")).with("OUTPUT_ID", "1").once().messages();
     assert_eq!(column(&messages, "id"), ["1"]);
     assert_eq!(messages[0]["RawQuery"], "INSERT t VALUES (1)");
-}
-
-fn galera_nodes() -> [Database; 2] {
-    let first_port = free_port();
-    [(1, first_port, String::new()), (2, free_port(), format!("127.0.0.1:{first_port}"))].map(|(id, port, peer)| {
-        let mut node = Database::start(&format!("--server-id={id} --log-slave-updates"));
-        node.run("CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE local (id INT) ENGINE=MyISAM");
-        // Root's rsync works as nobody.
-        shell(node.logs().parent().unwrap(), "chmod -R a+rwX .");
-        node.restart_with(&format!(
-            "--wsrep-on --wsrep-provider=/usr/lib/galera/libgalera_smm.so --wsrep-cluster-address=gcomm://{peer}
-             --wsrep-node-address=127.0.0.1:{port} --wsrep-sst-method=rsync --wsrep-sst-receive-address=127.0.0.1:{} --innodb-autoinc-lock-mode=2
-             --wsrep-provider-options=gmcast.listen_addr=tcp://127.0.0.1:{port};ist.recv_addr=127.0.0.1:{};gcache.size=4M", free_port(), free_port()
-        ));
-        wait_until("the node", || node.try_run("SELECT * FROM t").is_ok());
-        node
-    })
-}
-
-#[test]
-#[ignore = "needs Galera; scripts/test-servers runs it"]
-fn another_galera_node_is_not_followed_by_gtids_of_its_own_on_mariadb() {
-    let [mut first, mut second] = galera_nodes();
-    first.run("INSERT local VALUES (1); INSERT local VALUES (2); INSERT t VALUES (10)");
-    let binferry = Binferry::on(first.logs()).with("RESUME_BY", "gtid");
-    assert_eq!(column(&binferry.once().messages(), "id"), ["1", "2", "10"]);
-    (11..=15).for_each(|id| first.run(&format!("INSERT t VALUES ({id})")));
-    wait_until("the second node", || second.rows("SELECT COUNT(*) FROM t")[0][0] == "6");
-    let moved = second.reach(&binferry).with("BINLOG_SOURCE", "server");
-    assert_eq!(moved.once().fails(1, &["wsrep_gtid_mode"]).stdout, "");
-    let stayed = first.reach(&binferry).with("BINLOG_SOURCE", "server");
-    assert_eq!(column(&stayed.once().messages(), "id"), ["11", "12", "13", "14", "15"]);
 }

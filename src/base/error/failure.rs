@@ -80,6 +80,11 @@ impl Error {
         &self.0.message
     }
 
+    /// The remedy in words, or nothing.
+    pub(crate) fn advice(&self) -> String {
+        self.0.remedy.as_ref().map(Remedy::to_string).unwrap_or_default()
+    }
+
     pub(crate) fn cause(&self) -> &Cause {
         &self.0.cause
     }

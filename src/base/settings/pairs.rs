@@ -46,6 +46,11 @@ impl Pairs {
         })
     }
 
+    pub fn with(mut self, name: &str, value: impl Display) -> Self {
+        self.values.insert(name.to_owned(), value.to_string());
+        self
+    }
+
     pub fn to_map(&self) -> BTreeMap<String, String> {
         self.values.clone()
     }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::binlog_name::BinlogName;
+use super::cluster_place::ClusterPlace;
 use super::coordinates::Coordinates;
 use super::gtid_set::GtidSet;
 use crate::binlog::format::EventFormat;
@@ -78,6 +79,9 @@ pub struct Bookmark {
     /// twice, and this tells the second transaction from the first.
     #[serde(default)]
     pub latest_time: u32,
+    /// Set if the source is known to be a node of a Galera cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_place: Option<ClusterPlace>,
 }
 
 impl Bookmark {
@@ -109,6 +113,7 @@ impl Bookmark {
     pub fn forget_gtids(&mut self) {
         self.gtids = GtidSet::default();
         self.gtid_coverage = GtidCoverage::Unknown;
+        self.cluster_place = None;
     }
 
     /// A GTID that lies between this bookmark and a file that lists these.

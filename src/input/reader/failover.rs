@@ -14,8 +14,8 @@ impl LogReader<'_> {
         let read = self.bookmark.all_read();
         if self.source.has_own_gtids()? {
             let problem = format!(
-                "{saved} is not in this server's logs, and it is a Galera node with wsrep_gtid_mode off, so its GTIDs do \
-         not mean the same as another node's. Read from the former node"
+                "{saved} is not in this server's logs, nor is the last transaction that was read. It is a Galera node \
+                 with wsrep_gtid_mode off, so its GTIDs do not mean the same as another node's. Read from the former node"
             );
             self.options.check_gap(&format!("galera@{saved}"), &problem)?;
         }

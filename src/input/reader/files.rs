@@ -281,6 +281,7 @@ impl LogReader<'_> {
             return Ok(None);
         }
         self.bookmark.gtids.merge(&leap.index.gtids_after);
+        self.bookmark.cluster_place = None;
         self.bookmark.gtid_coverage = leap.index.coverage_after;
         self.bookmark.latest_time = self.bookmark.latest_time.max(leap.index.last_time);
         self.offset = leap.index.log_bytes;

@@ -10,7 +10,9 @@ use super::leap::{Leap, Leaps};
 use super::options::ReaderOptions;
 use super::transaction::{ScannedTransaction, Server};
 use crate::binlog::format::{Flavour, FormatDescription};
-use crate::binlog::position::{Anchor, BinlogName, Bookmark, Coordinates, Extent, GtidSet, Position};
+use crate::binlog::position::{
+    Anchor, BinlogName, Bookmark, ClusterId, ClusterPlace, Coordinates, Extent, GtidSet, Position,
+};
 use crate::input::source::index::Index;
 use crate::input::source::{Listing, PageCursor, Segment, SegmentRange, Source};
 
@@ -34,6 +36,8 @@ pub struct Boundary {
     pub follows_gap: bool,
     /// Reading goes on in another history, as after a failover.
     pub is_new_history: bool,
+    /// Set if that is another Galera node's: its own GTIDs for what was sent past the position.
+    pub sent_here: Option<GtidSet>,
 }
 
 pub struct FileStart {
@@ -77,6 +81,8 @@ pub struct LogReader<'a> {
     pub(super) listing: &'a Listing,
     pub(super) options: &'a ReaderOptions,
     pub(super) bookmark: Bookmark,
+    /// How far changes were sent past the bookmark.
+    pub(super) sent_in_cluster: Option<ClusterPlace>,
     /// What the next [`Encounter::Boundary`] will report.
     pub(super) boundary: Boundary,
     /// The table ids that have been reported since the last DDL; `None` if maps are not reported.
@@ -111,6 +117,7 @@ impl<'a> LogReader<'a> {
             listing,
             options,
             bookmark,
+            sent_in_cluster: None,
             boundary: Boundary::default(),
             reported_maps: None,
             first_index: 0,
@@ -130,6 +137,10 @@ impl<'a> LogReader<'a> {
     /// Starts at this file of the listing if the bookmark has no position.
     pub fn starting_with(self, first_index: usize) -> Self {
         Self { first_index, ..self }
+    }
+
+    pub fn having_sent(self, sent_in_cluster: Option<ClusterPlace>) -> Self {
+        Self { sent_in_cluster, ..self }
     }
 
     pub fn leaping(self, leaps: Leaps) -> Self {
@@ -208,6 +219,9 @@ impl<'a> LogReader<'a> {
     #[inline]
     pub fn pass(&mut self, scanned: &ScannedTransaction) {
         self.bookmark.record(scanned.transaction.gtid.as_ref());
+        // While it passes over what was read elsewhere, the place lies before that.
+        self.bookmark.cluster_place =
+            scanned.transaction.cluster_place.filter(|_| self.bookmark.read_elsewhere.is_empty());
         if self.bookmark.read_elsewhere.is_empty() {
             self.bookmark.latest_time = self.bookmark.latest_time.max(scanned.transaction.timestamp);
         }
@@ -254,6 +268,18 @@ impl<'a> LogReader<'a> {
         scanned.range.end = self.offset;
         scanned.transaction.end = file.segment.log.at(self.offset);
         scanned.transaction.stamp = file.identity.rotate_left(16) ^ self.last_event.fingerprint;
+        if let Some(cluster) = self.listing.cluster {
+            scanned.transaction.cluster_place = self.place_after(scanned, cluster);
+        }
+    }
+
+    fn place_after(&self, scanned: &ScannedTransaction, cluster: ClusterId) -> Option<ClusterPlace> {
+        if let Some(seqno) = scanned.transaction.xid {
+            return Some(ClusterPlace::after_commit(cluster, seqno, scanned.server_id));
+        }
+        let Bookmark { cluster_place, gtids, .. } = &self.bookmark;
+        let before = cluster_place.or(gtids.is_empty().then(|| ClusterPlace::start(cluster)))?;
+        Some(before.after_statement(scanned.server_id, scanned.last_thread_id))
     }
 
     /// An open transaction goes on at `next_start` of another segment.

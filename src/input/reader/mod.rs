@@ -3,6 +3,7 @@
 //! [`LogReader`]'s methods lie in layers, and each calls only those below it: `events`, then `resume`, `failover` and
 //! `payload`, then `files`, then `damage`, and last `log_reader`.
 
+mod cluster;
 mod damage;
 mod event_cursor;
 mod events;
@@ -15,6 +16,7 @@ mod log_reader;
 mod options;
 mod payload;
 mod resume;
+mod standing;
 mod successor;
 mod survey;
 mod transaction;
@@ -24,5 +26,6 @@ pub use event_cursor::EventCursor;
 pub use leap::{Leaps, WantedRows};
 pub use log_reader::{Boundary, Encounter, FileStart, LogReader};
 pub use options::ReaderOptions;
+pub use standing::Published;
 pub use successor::find_successor;
 pub use transaction::{Outcome, ScannedTransaction};

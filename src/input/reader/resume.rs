@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::cluster::Translation;
 use super::file_end::{FirstTransaction, Preamble, Predecessor};
 use super::log_reader::{Arrival, LogReader, OpenFile};
 use super::transaction::ScannedTransaction;
-use crate::base::error::{Remedy, Result};
+use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::format::FIRST_EVENT;
 use crate::binlog::position::{BinlogName, Bookmark, GtidCoverage, GtidSet, Position};
 use crate::input::source::PageCursor;
@@ -30,6 +31,11 @@ impl LogReader<'_> {
             return Ok(Arrival::InFile);
         }
 
+        if self.options.resumes_by_gtid
+            && let Some(translation) = self.translate()?
+        {
+            return self.go_on_in_cluster(translation, &saved);
+        }
         // Where the old series still lies beside the new one, this is the same server, which may number anew.
         let is_same_server = self.listing.others.iter().any(|log| log.stem() == saved.log.stem());
         let is_later = |log: &BinlogName| log.stem() == saved.log.stem() && log.number > saved.log.number;
@@ -57,7 +63,7 @@ impl LogReader<'_> {
     }
 
     /// Returns whether the file is still the one that the position was saved in. If it is, it is open there.
-    fn resume(&mut self, index: usize, saved: &Position) -> Result<bool> {
+    pub(super) fn resume(&mut self, index: usize, saved: &Position) -> Result<bool> {
         let anchor = saved.anchor;
         let from = if anchor.offset == FIRST_EVENT { 0 } else { anchor.offset };
         let Some(mut file) = self.fetch(index, from, saved.offset)? else { return Ok(false) };
@@ -130,7 +136,7 @@ impl LogReader<'_> {
         Ok(Continuity::Undecided)
     }
 
-    fn can_resume_by_gtid(&self) -> bool {
+    pub(super) fn can_resume_by_gtid(&self) -> bool {
         let Bookmark { gtids, gtid_coverage, .. } = &self.bookmark;
         // A MariaDB GTID stands for all before it, even in a relay log, which has no list.
         let has_all = *gtid_coverage == GtidCoverage::Complete || !gtids.is_of_mysql();
@@ -138,7 +144,7 @@ impl LogReader<'_> {
     }
 
     /// The newest file before which there is nothing that has not been read.
-    fn find_by_gtid(&mut self) -> Result<Option<usize>> {
+    pub(super) fn find_by_gtid(&mut self) -> Result<Option<usize>> {
         let read = self.bookmark.all_read();
         for index in (0..self.listing.logs.len()).rev() {
             let before = self.preamble_of(index)?.and_then(|preamble| preamble.gtids_before);
@@ -156,6 +162,22 @@ impl LogReader<'_> {
             self.listing.logs[index]
         );
         self.enter_new_history(index, read)
+    }
+
+    fn go_on_in_cluster(&mut self, Translation { bookmark, sent }: Translation, saved: &Position) -> Result<Arrival> {
+        let place = bookmark.position.clone().expect("a transaction was read");
+        let index = self.listing.logs.iter().position(|log| *log == place.log).expect("it was read from the listing");
+        if !self.resume(index, &place)? {
+            return Err(Error::unavailable(format!(
+                "{} has changed while it was read",
+                self.source.describe(&place.log)
+            )));
+        }
+        log::info!("{saved} is not in this node's logs; the same place in the cluster is at {place}");
+        self.bookmark = Bookmark { latest_time: bookmark.latest_time.max(self.bookmark.latest_time), ..bookmark };
+        self.boundary.is_new_history = true;
+        self.boundary.sent_here = Some(sent);
+        Ok(Arrival::InFile)
     }
 
     fn start_over(&mut self, saved: &Position) -> Result<Arrival> {

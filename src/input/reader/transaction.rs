@@ -41,6 +41,8 @@ pub struct ScannedTransaction {
     pub transaction: Transaction,
     /// The server on which it first ran.
     pub server_id: u32,
+    /// That of its last query.
+    pub last_thread_id: u32,
     pub outcome: Outcome,
     /// In order, and not overlapping.
     pub undone: Vec<Range<u32>>,
@@ -158,6 +160,7 @@ impl ScannedTransaction {
 
     fn feed_query(&mut self, event: &Event, server: Server, inflated: &mut Vec<u8>) -> Decoded<bool> {
         let query = Query::parse(event, inflated)?;
+        self.last_thread_id = query.thread_id;
         if !self.standalone && Statement::is_plainly_change(query.sql) {
             self.has_statements = true;
             return Ok(false);

@@ -6,7 +6,7 @@ use super::Mapping;
 use super::index::Index;
 use super::sized_log::SizedLog;
 use crate::base::error::{Error, Remedy, Result};
-use crate::binlog::position::{BinlogName, Bound, GtidSet};
+use crate::binlog::position::{BinlogName, Bound, ClusterId, GtidSet};
 use crate::input::storage::Damage;
 
 pub const CHECK_START: Remedy = Remedy::new("Check START_FROM or --from");
@@ -21,6 +21,8 @@ pub struct Listing {
     pub others: Vec<BinlogName>,
     /// The source may have older logs than these, or [other histories](Source::histories).
     pub is_partial: bool,
+    /// Only a server says that it is a node of a Galera cluster.
+    pub cluster: Option<ClusterId>,
 }
 
 impl Listing {

@@ -154,6 +154,7 @@ impl Source for Files {
         };
         let names = |logs: &[StoredLog]| logs.iter().map(|stored| stored.log.clone()).collect();
         Ok(Listing {
+            cluster: None,
             logs: names(self.logs()),
             newest_size,
             others: names(&self.others),

@@ -71,6 +71,7 @@ pub struct Delivery {
     /// The last batch belonged to a load.
     follows_load: bool,
     has_failed: bool,
+    must_read_again: bool,
 }
 
 impl Delivery {
@@ -101,6 +102,7 @@ impl Delivery {
             follows_ddl: false,
             follows_load: false,
             has_failed: false,
+            must_read_again: false,
         }
     }
 
@@ -302,6 +304,10 @@ impl Destination for Delivery {
         self.has_failed
     }
 
+    fn recover(&mut self) -> Result<bool> {
+        Ok(std::mem::take(&mut self.must_read_again))
+    }
+
     fn connect(&mut self) -> Result<()> {
         if self.sink.is_connected() && self.is_open {
             return Ok(());
@@ -347,7 +353,11 @@ impl Destination for Delivery {
 
 impl BatchConsumer for Delivery {
     fn batch(&mut self, batch: Batch) -> Result<()> {
-        let range = self.checkpointer.first_undelivered(&batch)..batch.len();
+        let Ok(first) = self.checkpointer.first_undelivered(&batch) else {
+            self.must_read_again = true;
+            return Err(Error::unavailable("a transaction that was partly sent has other messages on this server"));
+        };
+        let range = first..batch.len();
         if !range.is_empty() {
             // A loaded row has other bytes than its changes in the log, and so may have another route.
             let is_loaded = batch.envelope(0).is_loaded;

@@ -7,7 +7,8 @@ use crate::pipeline::message::BatchSlice;
 /// One for each message. It covers which change the message is, whether it ends its transaction, and all of its bytes
 /// but the time of processing.
 ///
-/// A change is known by its GTID where it has one, since that is the same on a replica, and its id is not.
+/// A change is known by its GTID where it has one, since that is the same on a replica, and its id is not. In a
+/// Galera cluster, it is known by its place there.
 /// Fingerprints with different seeds have nothing in common.
 pub fn fingerprints(slice: &BatchSlice, seed: u64) -> impl Iterator<Item = u64> {
     let batch = &slice.batch;
@@ -18,6 +19,9 @@ pub fn fingerprints(slice: &BatchSlice, seed: u64) -> impl Iterator<Item = u64> 
         let transaction = batch.transaction(index);
         match &transaction.gtid {
             Some(gtid) if last_gtid == Some(gtid) => {}
+            _ if let Some(place) = transaction.cluster_place => {
+                origin = format!("{} {}", place.seqno, place.digest).into_bytes()
+            }
             Some(gtid) => origin = format!("{gtid} {}", transaction.timestamp).into_bytes(),
             None => {
                 origin.clear();

@@ -287,7 +287,7 @@ impl Loader {
             return;
         };
         match &outcome {
-            Outcome::Done => log::info!("loaded {table}: rows={rows}"),
+            Outcome::Done => log::info!(table:%, rows; "loaded {table}: rows={rows}"),
             Outcome::Cancelled => log::warn!("the load of {table} is cancelled after {rows} rows"),
             Outcome::TableDropped => log::info!("{table} is gone, so its load ends"),
             Outcome::Failed(reason) => {
@@ -324,7 +324,7 @@ fn open_table(turn: &mut Turn, load: &TableLoad) -> Attempt<Option<OpenTable>> {
     let Some(table) = described else { return Ok(None) };
     if load.key.is_empty() {
         let cost = table.cost().map(|cost| format!("; {cost}")).unwrap_or_default();
-        log::info!("loading {}, with about {} rows{cost}", table.name, table.estimated_rows);
+        log::info!(table:% = table.name, estimated_rows = table.estimated_rows; "loading {}, with about {} rows{cost}", table.name, table.estimated_rows);
     }
     let most_rows = turn.settings.most_range_rows.min(turn.pace.burst());
     Ok(Some(OpenTable {

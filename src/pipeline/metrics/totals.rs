@@ -8,6 +8,7 @@ use prometheus::{Histogram, HistogramOpts};
 
 use super::samples::Samples;
 use super::tally::Tally;
+use super::trend::Trend;
 use crate::binlog::position::Position;
 use crate::change::{Operation, OperationCounts};
 use crate::input::source::Backlog;
@@ -36,6 +37,9 @@ pub enum Role {
 /// Times are in Unix seconds.
 #[derive(Clone, Default)]
 pub struct Metrics {
+    pub client_id: String,
+    /// The source and the destination, as log lines name them.
+    pub course: Option<[String; 2]>,
     pub role: Role,
     /// How often it has come to hold the state after it stood by.
     pub takeovers: u64,
@@ -82,13 +86,24 @@ pub struct Metrics {
     /// How often a copy's table has come to need a new load.
     pub reloads: u64,
     /// The latest first.
-    pub warnings: VecDeque<Warning>,
+    pub warnings: VecDeque<Notice>,
+    /// The error that last ended a poller with this state.
+    pub last_stop: Option<Notice>,
+    /// How long the server keeps a log, if it has said that they expire.
+    pub retention: Option<Duration>,
+    pub trend: Trend,
 }
 
-#[derive(Clone, serde::Serialize)]
-pub struct Warning {
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Notice {
     time: f64,
     text: String,
+}
+
+impl Notice {
+    pub fn now(text: String) -> Self {
+        Self { time: unix_now(), text }
+    }
 }
 
 #[derive(Clone, Default, serde::Serialize)]
@@ -238,6 +253,11 @@ impl Metrics {
         }
     }
 
+    /// At least this long remains until the file of the position expires. It was written to no earlier than the lag says.
+    pub fn seconds_until_purge(&self) -> f64 {
+        self.retention.map_or(f64::INFINITY, |retention| (retention.as_secs_f64() - self.lag_seconds()).max(0.0))
+    }
+
     /// A quiet database is healthy; a backlog that does not shrink, or a service that stays away, is not.
     pub fn is_healthy(&self, timeout: Duration) -> bool {
         let has_work = self.waiting_for.is_some() || !self.caught_up || self.is_in_pass;
@@ -258,7 +278,7 @@ impl SharedMetrics {
 
     pub fn add_warning(&self, text: String) {
         let warnings = &mut self.lock().warnings;
-        warnings.push_front(Warning { time: unix_now(), text });
+        warnings.push_front(Notice::now(text));
         warnings.truncate(MOST_WARNINGS);
     }
 }

@@ -101,7 +101,7 @@ impl Waiter {
         let outage = self.outage(now);
         let interval = if outage.logged_reason == reason { SAME_REASON_LOG_INTERVAL } else { NEW_REASON_LOG_INTERVAL };
         if outage.logged_at.is_none_or(|logged_at| now - logged_at > interval) {
-            log::warn!("waiting: {reason}");
+            log::warn!(waiting_for = reason, seconds = (now - outage.since).as_secs(); "waiting: {reason}");
             reason.clone_into(&mut outage.logged_reason);
             outage.logged_at = Some(now);
         }

@@ -57,6 +57,7 @@ pub fn scan(
     }
     let reader = LogReader::new(source, request.listing, &options.reader, bookmark)
         .starting_with(request.first_index)
+        .having_sent(progress.sent_in_cluster)
         .leaping(options.leaps(progress.start.as_ref(), request.until))
         .helped_by(request.sizer.threads.clone())
         .reporting_new_maps(resolver.has_server());
@@ -174,6 +175,9 @@ impl Scanner<'_> {
         if boundary.follows_gap || boundary.is_new_history {
             self.last_xa_commit = None;
             self.resolver.forget();
+        }
+        if let Some(sent) = &boundary.sent_here {
+            self.progress.sent_elsewhere = sent.clone();
         }
         if boundary.is_new_history {
             self.is_new_history = true;
@@ -396,6 +400,7 @@ impl Scanner<'_> {
     /// Emits the open chunk, with a resume point at the present position.
     fn flush(&mut self) -> Result<()> {
         self.drop_reached_gtids();
+        self.progress.sent_in_cluster.take_if(|_| self.progress.sent_elsewhere.is_empty());
         let here = self.reader.bookmark().position.as_ref().map(|position| Mark::of(position).coordinates());
         self.progress.rewound_from.take_if(|mark| Some(mark.coordinates()) <= here);
         let resume_point = ResumePoint {

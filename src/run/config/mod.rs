@@ -37,5 +37,5 @@ pub use poller::{PollerConfig, poller_options, schedule};
 pub use resources::Resources;
 pub use restore::{restore_options, restore_target};
 pub use snapshot::bootstrap_settings;
-pub use source::{source_settings, sources_at};
+pub use source::{Host, database, hosts, source_settings, sources_at};
 pub use state::{client_id, state_store, store_at};

@@ -21,6 +21,7 @@ const COMMON_ONLY: &[&str] = &[
     "STATSD_TAGS",
 ];
 
+#[derive(Clone)]
 pub struct NamedPairs {
     pub name: String,
     pub file: PathBuf,

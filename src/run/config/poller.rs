@@ -1,5 +1,6 @@
 //! The settings of the schedule, and all that the poller needs in one piece.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -11,11 +12,11 @@ use super::monitoring::Monitoring;
 use super::options::read_options;
 use super::output::{WorkerSettings, output_format};
 use super::snapshot::{bootstrap_settings, load_settings};
-use super::source::source_settings;
+use super::source::{Host, source_settings};
 use super::state::{client_id, state_store};
 use crate::base::error::{Error, Result};
 use crate::base::settings::Pairs;
-use crate::base::settings::value::{duration, flag, parsed};
+use crate::base::settings::value::{duration, expand_home, flag, parsed};
 use crate::input::options::ReadOptions;
 use crate::messages::delivery::DeliverySettings;
 use crate::pipeline::destination::DestinationConfig;
@@ -41,6 +42,7 @@ pub struct ScheduleSettings {
 
 enum StartSetting {
     Maxwell,
+    Debezium(PathBuf),
     Given(Start),
 }
 
@@ -48,7 +50,14 @@ impl std::str::FromStr for StartSetting {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.eq_ignore_ascii_case("maxwell") { Ok(Self::Maxwell) } else { text.parse().map(Self::Given) }
+        match text.split_once(':') {
+            Some((tool, file)) if tool.eq_ignore_ascii_case("debezium") => Ok(Self::Debezium(expand_home(file.trim()))),
+            _ if text.eq_ignore_ascii_case("debezium") => {
+                Err("expected debezium:FILE, with the file of its offsets".into())
+            }
+            _ if text.eq_ignore_ascii_case("maxwell") => Ok(Self::Maxwell),
+            _ => text.parse().map(Self::Given),
+        }
     }
 }
 
@@ -74,6 +83,7 @@ pub fn schedule(pairs: &Pairs, once: bool, replay: bool) -> Result<Schedule> {
     let start = match settings.start_from {
         Some(StartSetting::Given(start)) => StartChoice::Given(Some(start)),
         // A dump has a position of its own.
+        Some(StartSetting::Debezium(file)) if loads.dump.is_none() => StartChoice::Debezium(file),
         Some(StartSetting::Maxwell) if loads.dump.is_none() => {
             StartChoice::Maxwell { tables: maxwell_tables.clone(), may_start_at_end: is_loading }
         }
@@ -114,6 +124,9 @@ pub struct PollerConfig {
     pub monitoring: Monitoring,
     pub workers: WorkerSettings,
     pub shutdown_timeout: Duration,
+    /// These two are what it was made from.
+    pub pairs: Pairs,
+    replay: bool,
 }
 
 impl PollerConfig {
@@ -131,6 +144,22 @@ impl PollerConfig {
             ));
         }
         let shutdown_timeout = pairs.parse::<DeliverySettings>()?.shutdown_timeout;
-        Ok(Self { destination, store, options, schedule, monitoring, workers: pairs.parse()?, shutdown_timeout })
+        Ok(Self {
+            destination,
+            store,
+            options,
+            schedule,
+            monitoring,
+            workers: pairs.parse()?,
+            shutdown_timeout,
+            pairs: pairs.clone(),
+            replay,
+        })
+    }
+
+    pub fn on_host(&self, host: &Host) -> Result<Self> {
+        let mut config = Self::new(&host.alone_in(&self.pairs), self.schedule.interval.is_none(), self.replay)?;
+        config.schedule.until.clone_from(&self.schedule.until);
+        Ok(config)
     }
 }

@@ -1,5 +1,6 @@
 //! The settings of the source, and of the database server.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -143,14 +144,54 @@ fn spool(pairs: &Pairs) -> Result<SpoolSettings> {
     Ok(SpoolSettings { fetch_bytes, most_bytes: most_bytes as u64, most_unpacked_bytes, ..usual })
 }
 
-/// `None` if no host is set.
+/// One of those in `DATABASE_HOST`.
+#[derive(Clone, PartialEq)]
+pub struct Host {
+    name: String,
+    port: u16,
+}
+
+impl Host {
+    /// The settings for reading from this host alone, and going on from another one's position.
+    pub fn alone_in(&self, pairs: &Pairs) -> Pairs {
+        pairs.clone().with("DATABASE_HOST", &self.name).with("DATABASE_PORT", self.port).with("RESUME_BY", "gtid")
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.name, self.port)
+    }
+}
+
+pub fn hosts(pairs: &Pairs) -> Result<Vec<Host>> {
+    let address: DatabaseAddress = pairs.parse()?;
+    let usual_port = address.database_port.unwrap_or(3306) as u16;
+    let items =
+        address.database_host.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|item| !item.is_empty());
+    let hosts = items.map(|item| {
+        // An IPv6 address has colons of its own, so it needs brackets before a port.
+        let with_port = item.rsplit_once(':').filter(|(name, _)| !name.contains(':') || name.ends_with(']'));
+        let (name, port) =
+            with_port.and_then(|(name, port)| Some((name, port.parse().ok()?))).unwrap_or((item, usual_port));
+        Ok(Host { name: bare_host(name, "DATABASE")?, port })
+    });
+    let hosts: Vec<_> = hosts.collect::<Result<_>>()?;
+    if hosts.len() > 1 && pairs.get("BINLOG_SOURCE").is_some_and(|source| source.trim() != "server") {
+        let problem = "files are those of one server, and DATABASE_HOST lists several; unset it to read from those";
+        return Err(pairs.invalid("BINLOG_SOURCE", problem));
+    }
+    Ok(hosts)
+}
+
+/// `None` if no host is set. Of several, it is the first.
 pub fn database(pairs: &Pairs) -> Result<Option<server::Settings>> {
     let address: DatabaseAddress = pairs.parse()?;
-    let Some(host) = address.database_host else { return Ok(None) };
+    let Some(Host { name: host, port }) = hosts(pairs)?.into_iter().next() else { return Ok(None) };
     let access: DatabaseAccess = pairs.parse()?;
     Ok(Some(server::Settings {
-        host: bare_host(&host, "DATABASE")?,
-        port: address.database_port.unwrap_or(3306) as u16,
+        host,
+        port,
         user: access.database_user.ok_or_else(|| pairs.invalid("DATABASE_USER", "DATABASE_HOST needs it"))?,
         password: access.database_password,
         ssl_mode: address.database_ssl_mode,

@@ -54,6 +54,11 @@ fn register_all(monitor: &Monitor) -> prometheus::Result<Registry> {
         "Binlog bytes past the confirmed position, as of the last listing.",
         metrics.lag_bytes() as f64,
     )?;
+    gauge(
+        "seconds_until_purge",
+        "Least time until the server may purge the position; +Inf if logs do not expire.",
+        metrics.seconds_until_purge(),
+    )?;
     gauge("tables_without_names", "Tables published with numbered columns.", unnamed_tables as f64)?;
     gauge("holds_state", "1 if it has the state, and 0 as a standby.", (metrics.role == Role::Holder).into())?;
     counter("takeovers_total", "Times that it has taken the state over as a standby.", metrics.takeovers)?;

@@ -1,9 +1,8 @@
 // Names come from users, so all text goes in through textContent.
 "use strict";
-const MOST_SAMPLES = 3600;
-// Changes come in passes, so a rate must span several of those.
-const RATE_SAMPLES = 15;
-const samplesByPipeline = new Map();
+// Changes come in passes, so a rate must span several of those. Samples are five seconds apart.
+const RATE_SAMPLES = 6;
+const ROLES = { holder: "holds the state", standby: "stands by", seeking: "has not reached its state" };
 const element = (id) => document.getElementById(id);
 const show = (id, text) => { element(id).textContent = text; };
 const count = (number) => Math.round(number).toLocaleString("en");
@@ -58,12 +57,17 @@ function condition(stats) {
   return stats.waiting_for ? ["waiting", "Waiting"] : ["good", "Healthy"];
 }
 
-function addSample(stats) {
-  const samples = samplesByPipeline.get(stats.name) ?? [];
-  const past = samples.at(-RATE_SAMPLES) ?? samples[0];
-  const rate = past && stats.time > past.time ? Math.max(0, stats.rows - past.rows) / (stats.time - past.time) : 0;
-  samples.push({ time: stats.time, rows: stats.rows, rate, lag: stats.lag_seconds });
-  samplesByPipeline.set(stats.name, samples.slice(-MOST_SAMPLES));
+function samplesOf(stats) {
+  const points = [...stats.trend, { time: stats.time, rows: stats.rows, lag: stats.lag_seconds }];
+  return points.map((point, index) => {
+    const past = points[Math.max(0, index - RATE_SAMPLES)];
+    return { ...point, rate: (point.rows - past.rows) / Math.max(1, point.time - past.time) };
+  });
+}
+
+function showNotice(id, text) {
+  element(id).hidden = !text;
+  show(`${id}-text`, text ?? "");
 }
 
 function listPipelines(pipelines, chosen) {
@@ -81,7 +85,6 @@ function listPipelines(pipelines, chosen) {
 // Of several pipelines, the one in the address is shown in full, or else the first that is in trouble.
 function renderAll(answer) {
   const pipelines = answer.pipelines ?? [answer];
-  pipelines.forEach(addSample);
   const chosen = pipelines.find((stats) => `#${stats.name}` === location.hash) ?? pipelines.find((stats) => !stats.healthy) ?? pipelines[0];
   if (answer.pipelines) listPipelines(pipelines, chosen);
   render(chosen);
@@ -89,10 +92,14 @@ function renderAll(answer) {
 
 function render(stats) {
   showLoad(stats);
-  const samples = samplesByPipeline.get(stats.name);
+  const course = stats.source ? ` · from ${stats.source} to ${stats.destination}` : "";
+  show("identity", `Client ${stats.client_id} · ${ROLES[stats.role]}${course}`);
+  showNotice("parked", stats.parked);
+  showNotice("stop", stats.last_stop && `${new Date(stats.last_stop.time * 1000).toLocaleString()}: ${stats.last_stop.text}`);
+  const samples = samplesOf(stats);
   const { rate } = samples.at(-1);
   const [state, word] = condition(stats);
-  const note = stats.failure ?? stats.parked ?? stats.waiting_for ?? (stats.position ? `at ${stats.position}` : "no position yet");
+  const note = stats.failure ?? stats.waiting_for ?? (stats.position ? `at ${stats.position}` : "no position yet");
   setHealth(state, stats.name ? `${stats.name}: ${word}` : word, note);
   show("lag", span(stats.lag_seconds));
   show("unread", `${size(stats.lag_bytes)} unread`);

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use super::exposition::prometheus_text;
 use super::report::{self, Monitor};
 use crate::base::error::{Error, Remedy, Result};
-use crate::pipeline::metrics::Role;
+use crate::pipeline::metrics::{Role, Trend, unix_now};
 
 const CHANGE_MONITOR_ADDRESS: Remedy = Remedy::new("Set MONITOR_ADDR to a free address, or to off");
 
@@ -33,6 +33,7 @@ pub fn serve(monitors: Arc<[Monitor]>, address: SocketAddr, runtime: &Handle) ->
         .route("/readyz", get(readiness))
         .route("/healthz", get(health))
         .route("/healthz/{pipeline}", get(health_of_one));
+    runtime.spawn(keep_trends(monitors.clone()));
     listen(routes.with_state(monitors), address, runtime).map_err(|error| error.with_remedy(CHANGE_MONITOR_ADDRESS))?;
     log::info!("status page at http://{address}/");
     Ok(())
@@ -43,6 +44,17 @@ pub(super) fn listen(routes: Router, address: SocketAddr, runtime: &Handle) -> R
     let listener = bound.map_err(|error| Error::usage(format!("cannot listen on {address}: {error}")))?;
     runtime.spawn(axum::serve(listener, routes).into_future());
     Ok(())
+}
+
+async fn keep_trends(monitors: Arc<[Monitor]>) {
+    loop {
+        for monitor in &*monitors {
+            let mut metrics = monitor.metrics.lock();
+            let (rows, lag) = (metrics.rows, metrics.lag_seconds());
+            metrics.trend.add(unix_now(), rows, lag);
+        }
+        tokio::time::sleep(Trend::STEP).await;
+    }
 }
 
 async fn metrics(State(monitors): State<Arc<[Monitor]>>) -> Response {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::binlog::position::{Coordinates, GtidSet};
+use crate::binlog::position::{ClusterPlace, Coordinates, GtidSet};
 use crate::schema::sql::TableName;
 use crate::schema::sql::ddl::Cascade;
 use crate::state::{ResumePoint, Stamp};
@@ -20,6 +20,9 @@ pub struct CopyPosition {
     pub stamp: Stamp,
     pub coordinates: Coordinates,
     pub gtids: GtidSet,
+    /// Set if those are a Galera node's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_place: Option<ClusterPlace>,
     /// Stands for the filters and masks of the run that writes.
     pub rules: String,
     /// The source's address, for a user who meets this position with another state.
@@ -49,6 +52,7 @@ impl CopyPosition {
             stamp,
             coordinates: Coordinates::ORIGIN,
             gtids: GtidSet::default(),
+            cluster_place: None,
             rules: String::new(),
             source: String::new(),
             casts: Vec::new(),
@@ -61,6 +65,7 @@ impl CopyPosition {
         self.coordinates = point.position().map_or(Coordinates::ORIGIN, |position| position.coordinates());
         self.gtids = point.progress.bookmark.all_read();
         self.gtids.merge(&point.progress.sent_elsewhere);
+        self.cluster_place = point.progress.sent_in_cluster.or(point.progress.bookmark.cluster_place);
     }
 }
 

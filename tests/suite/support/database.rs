@@ -141,8 +141,17 @@ impl Database {
 
     /// Restarts with more options, which win over earlier ones of their names.
     pub fn restart_with(&mut self, options: &str) {
-        self.options.extend(options.split_whitespace().map(String::from));
+        self.add_options(options);
         self.restart(Signal::TERM);
+    }
+
+    /// For the next start.
+    pub fn add_options(&mut self, options: &str) {
+        self.options.extend(options.split_whitespace().map(String::from));
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.process.signal(signal);
     }
 
     pub fn kill(&mut self) {
@@ -156,7 +165,8 @@ impl Database {
     pub fn restart(&mut self, signal: Signal) {
         self.process.end(signal);
         (self.process, self.connection) = launch(&self.installation, &self.options, self.home.path());
-        self.run("USE d");
+        // A Galera node answers before it is ready.
+        wait_for("the database d", || self.try_run("USE d").ok());
     }
 
     pub fn another_connection(&self) -> Conn {

@@ -6,6 +6,7 @@ pub mod consumer;
 pub mod copy;
 pub mod copy_oracle;
 pub mod database;
+pub mod galera;
 pub mod http;
 mod installation;
 pub mod moto;

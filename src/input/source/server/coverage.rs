@@ -1,5 +1,7 @@
 //! The settings of a server that keep changes out of its log, or give its GTIDs another meaning than other servers'.
 
+use std::time::Duration;
+
 use super::catalog::Catalog;
 use super::connection::{Answer, Rows};
 use crate::base::error::Result;
@@ -33,6 +35,17 @@ impl Catalog {
             }
         }
         Ok(found)
+    }
+
+    /// How long after its last write a log may be purged. `None` if logs do not expire.
+    pub fn retention(&mut self) -> Result<Option<Duration>> {
+        for (variable, unit) in [("binlog_expire_logs_seconds", 1.0), ("expire_logs_days", 86_400.0)] {
+            let count = self.optional_variable(variable)?.and_then(|text| text.parse::<f64>().ok());
+            if let Some(count) = count.filter(|&count| count > 0.0) {
+                return Ok(Duration::try_from_secs_f64(count * unit).ok());
+            }
+        }
+        Ok(None)
     }
 
     /// Each node of such a Galera cluster counts transactions by itself.

@@ -2,7 +2,8 @@
 
 use super::connection::{Answer, Connection};
 use crate::base::error::{Error, Result};
-use crate::binlog::position::BinlogName;
+use crate::binlog::format::Flavour;
+use crate::binlog::position::{BinlogName, ClusterId};
 
 #[derive(Clone)]
 pub struct ListedLog {
@@ -27,6 +28,15 @@ pub fn show_binary_logs(connection: &mut Connection) -> Result<Vec<ListedLog>> {
         }
     };
     rows.iter().map(|row| listed_log(row).ok_or_else(|| connection.broken("its list of logs is garbled"))).collect()
+}
+
+/// `None` unless the server is a node of MariaDB's Galera cluster.
+pub fn cluster_of(connection: &mut Connection) -> Result<Option<ClusterId>> {
+    if connection.flavour != Flavour::MariaDb {
+        return Ok(None);
+    }
+    let row = connection.rows("SHOW GLOBAL STATUS LIKE 'wsrep_local_state_uuid'")?.concat();
+    Ok(row.get(1).filter(|uuid| !uuid.is_empty()).map(|uuid| ClusterId::of(uuid)))
 }
 
 fn listed_log(row: &[String]) -> Option<ListedLog> {

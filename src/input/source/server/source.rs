@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connection;
 use super::dump::Dump;
-use super::listing::{ListedLog, show_binary_logs};
+use super::listing::{ListedLog, cluster_of, show_binary_logs};
 use super::transfer::{Ending, LONGEST_DELAY, Transfer, Wanted};
 use super::{Settings, login};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::binlog::format::{FIRST_EVENT, Flavour};
-use crate::binlog::position::{BinlogName, GtidSet};
+use crate::binlog::position::{BinlogName, ClusterId, GtidSet};
 use crate::input::source::spool::{Spool, SpoolFile};
 use crate::input::source::{
     Fetched, Listing, Mapping, ServerGtids, Source, SpoolSettings, innodb_refusal, is_innodb_log,
@@ -26,6 +26,8 @@ pub struct ServerSource {
     spool: Spool,
     /// For listing. A dump uses up its connection.
     lister: Option<Connection>,
+    /// As of that connection's start.
+    cluster: Option<ClusterId>,
     listed: HashMap<String, ListedLog>,
     newest: Option<BinlogName>,
     paused: Option<PausedDump>,
@@ -47,6 +49,7 @@ impl ServerSource {
             settings,
             spool: Spool::new(spool),
             lister: None,
+            cluster: None,
             listed: HashMap::new(),
             newest: None,
             paused: None,
@@ -60,7 +63,14 @@ impl ServerSource {
 
     /// Runs `work` on the connection that is kept between passes, and gives it up if the work fails.
     fn with_lister<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        let mut connection = self.lister.take().map_or_else(|| login::connect(&self.settings), Ok)?;
+        let mut connection = match self.lister.take() {
+            Some(connection) => connection,
+            None => {
+                let mut connection = login::connect(&self.settings)?;
+                self.cluster = cluster_of(&mut connection)?;
+                connection
+            }
+        };
         let result = work(&mut connection)?;
         self.lister = Some(connection);
         Ok(result)
@@ -172,6 +182,7 @@ impl Source for ServerSource {
             newest_size: series.last().map_or(0, |listed| listed.size),
             others: (newest.log.stem() != stem).then(|| newest.log.clone()).into_iter().collect(),
             is_partial: false,
+            cluster: self.cluster,
         })
     }
 

@@ -42,7 +42,10 @@ impl Replayer<'_> {
         let (before, after) =
             (change.before.map(|_| Tuple(&cells[..middle])), change.after.map(|_| Tuple(&cells[middle..])));
         let cascades = !origin.skips_foreign_keys && !origin.logs_cascades && table.cascades(before, after);
-        let documents = match change.after.zip(after) { Some((image, row)) => table.typed_documents(&image, row)?, None => Vec::new() };
+        let documents = match change.after.zip(after) {
+            Some((image, row)) => table.typed_documents(&image, row)?,
+            None => Vec::new(),
+        };
         if documents.iter().any(|typed| typed.expression.is_none())
             && self.request.options.policy.unfit_values != UnfitValues::Substitute
         {
@@ -191,7 +194,10 @@ impl Replayer<'_> {
         };
         let cells: Vec<_> = (0..row.cells.len()).filter_map(|column| row.raw(column)).collect();
         // The first four have the sequence's own type, which the log does not name.
-        let type_of_first = format!("SELECT column_type FROM information_schema.columns WHERE {} AND ordinal_position = 1", naming(&self.staging.place(name)));
+        let type_of_first = format!(
+            "SELECT column_type FROM information_schema.columns WHERE {} AND ordinal_position = 1",
+            naming(&self.staging.place(name))
+        );
         let is_unsigned = cells.iter().take(4).any(|raw| raw.last() >= Some(&0x80))
             && self.session.value(&type_of_first)?.contains("unsigned");
         let spelled = |(column, raw): (usize, &&[u8])| {
