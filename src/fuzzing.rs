@@ -73,7 +73,8 @@ pub fn events(file: &[u8]) -> (Vec<u8>, Result<()>) {
         ReadOptions { policy: Arc::new(Policy { publishes_ddl: true, ..Policy::default() }), ..ReadOptions::default() };
     let maxwell = FORMATS.iter().find(|kind| kind.name == "maxwell").expect("the format is registered");
     let settings = Pairs::new([("OUTPUT_ROW_QUERY", "true"), ("OUTPUT_COMMIT_INFO", "false")], |_| false);
-    let mut encoder = Encoder::new((maxwell.configure)(&settings).expect("the settings are valid"), Routing::None);
+    let mut encoder =
+        Encoder::new((maxwell.configure)(&settings).expect("the settings are valid"), Routing::None, &Arc::default());
     let mut decoder = Decoder::new(&options);
     let (sender, batches) = mpsc::channel();
     let mut emit = |item: ScanItem| {

@@ -112,6 +112,7 @@ impl Rule {
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub only_database: Option<String>,
+    pub only_table: Option<TableName>,
     pub databases: NameLists,
     pub tables: NameLists,
     pub rules: Vec<Rule>,
@@ -166,11 +167,15 @@ impl Filter {
     /// The same, with no regard to cascades.
     pub fn by_settings(&self, name: &TableName, any_case: bool) -> Option<RowFilter> {
         let TableName { database, table } = name;
+        let is_same = |one: &str, other: &str| one == other || any_case && same_name(one, other);
         let in_scope = match &self.only_database {
-            Some(only) => only == database || any_case && same_name(only, database),
+            Some(only) => is_same(only, database),
             None => !is_system_database(database),
         };
+        let is_only =
+            |only: &TableName| is_same(&only.database, database) && (table.is_empty() || is_same(&only.table, table));
         if !in_scope
+            || !self.only_table.as_ref().is_none_or(is_only)
             || is_grant_table(name)
             || table == STATE_TABLE
             || !self.databases.passes(|pattern| pattern.matches_name(database, any_case))
@@ -205,6 +210,7 @@ impl Filter {
         };
         let first_deciding = self.rules.iter().rposition(takes_all).unwrap_or(0);
         self.for_table(&TableName::new(database, ""), any_case).is_some()
+            && self.only_table.is_none()
             && self.tables.include.is_empty()
             && self.tables.exclude.is_empty()
             && !self.rules[first_deciding..].iter().any(may_hold_back)

@@ -18,24 +18,33 @@ pub struct ChangeId {
     stamp: u32,
     /// Tells apart the messages of a format that has several for one change.
     #[serde(default, skip_serializing_if = "is_first_part")]
-    part: u8,
+    part: u16,
 }
 
-fn is_first_part(part: &u8) -> bool {
+fn is_first_part(part: &u16) -> bool {
     *part == 0
 }
 
 impl ChangeId {
     /// With a part.
-    pub(crate) const TEXT_LEN: usize = 53;
+    pub(crate) const TEXT_LEN: usize = 57;
 
     pub(crate) fn new(transaction_end: Coordinates, event: u32, row: u32, stamp: u32) -> Self {
         Self { file: transaction_end.file, offset: transaction_end.offset, event, row, stamp, part: 0 }
     }
 
-    /// `part` is below 10.
-    pub(crate) fn with_part(self, part: u8) -> Self {
+    /// `part` is below 10,000.
+    pub(crate) fn with_part(self, part: u16) -> Self {
         Self { part, ..self }
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.split('-');
+        let [file, offset] = [fields.next()?.parse().ok()?, fields.next()?.parse().ok()?];
+        let mut hex = || u32::from_str_radix(fields.next()?, 16).ok();
+        let [event, row, stamp] = [hex()?, hex()?, hex()?];
+        let part = fields.next().map_or(Some(0), |part| part.trim_start_matches('c').parse().ok())?;
+        Some(Self { file, offset, event, row, stamp, part })
     }
 
     pub(crate) fn transaction_end(self) -> Coordinates {
@@ -54,8 +63,14 @@ impl ChangeId {
             text[1..].copy_from_slice(digits.as_bytes());
         }
         out.extend_from_slice(&tail);
-        if self.part > 0 {
-            out.extend_from_slice(&[b'-', b'0' + self.part]);
+        match self.part {
+            0 => {}
+            1..10 => out.extend_from_slice(&[b'-', b'0' + self.part as u8]),
+            // The letter sorts after any digit.
+            _ => {
+                out.extend_from_slice(b"-c");
+                write_padded::<4>(self.part.into(), out);
+            }
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A change as the decoder hands it to a format, and the policy that decides which changes and columns go out.
 
+pub mod addressing;
+pub mod cascade;
 mod emit_error;
 mod emitter;
 pub mod filter;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::num::NonZeroU64;
 
 use super::ChangeId;
+use super::cascade::FurtherKey;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::gtid::Gtid;
@@ -93,6 +94,8 @@ pub struct Origin<'a> {
     /// The event's index in the transaction, and the change's index in the event.
     pub event: u32,
     pub row: u32,
+    /// Tells apart the messages that one row gives.
+    pub part: u16,
     /// The index of its statement's first event.
     pub statement: u32,
     pub timestamp: u32,
@@ -105,10 +108,12 @@ pub struct Origin<'a> {
     pub sql: SqlText<'a>,
     /// Set if the row was loaded, and is no change in the log.
     pub load: Option<&'a LoadOrigin>,
+    /// Set if the row stands for those that a foreign key has changed. It has the further keys that may have acted.
+    pub cascade: Option<&'a [FurtherKey]>,
 }
 
 impl Origin<'_> {
     pub fn id(&self) -> ChangeId {
-        ChangeId::new(self.transaction.end, self.event, self.row, self.transaction.stamp)
+        ChangeId::new(self.transaction.end, self.event, self.row, self.transaction.stamp).with_part(self.part)
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Policy;
+use super::addressing::AddressedColumns;
 use super::mask::Mask;
 use super::row_filter::RowFilter;
 use super::tested_columns::{ColumnNames, TestedColumns};
@@ -45,6 +46,7 @@ pub struct TablePlan {
     pub key_columns: Option<Arc<KeyColumns>>,
     /// One for each column of the layout.
     pub masks: Vec<Option<Mask>>,
+    pub addressed: AddressedColumns,
     /// `None` if the table is filtered out.
     pub(super) filter: Option<RowFilter>,
     pub(super) tested: TestedColumns,
@@ -86,8 +88,10 @@ impl TablePlan {
             Ok(fitted) => (fitted, None),
             Err(error) => ((Some(RowFilter::default()), TestedColumns::default()), Some(error)),
         };
+        let published: Vec<_> = (0..masks.len()).filter(|&index| !matches!(masks[index], Some(Mask::Drop))).collect();
         Self {
-            published: (0..masks.len()).filter(|&index| !matches!(masks[index], Some(Mask::Drop))).collect(),
+            addressed: AddressedColumns::find(&policy.addressing, &layout, &published),
+            published,
             key_columns: KeyColumns::of(&layout, &masks).map(Arc::new),
             name: Arc::new(name),
             masks,

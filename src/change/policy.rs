@@ -1,6 +1,9 @@
 //! The settings that decide what is published.
 
+use std::sync::Arc;
+
 use super::Operation;
+use super::addressing::Addressing;
 use super::filter::Filter;
 use super::masks::Masks;
 use super::pattern::ColumnPattern;
@@ -34,6 +37,8 @@ pub struct FormatNeeds {
     pub ddl: bool,
     /// It publishes the DDL that removes rows, wherever it publishes a TRUNCATE.
     pub removals: bool,
+    /// It says which rows a foreign key has changed.
+    pub cascades: bool,
     /// It cannot express a statement event, a partial row image or numbered columns.
     pub whole_rows: bool,
     /// It keeps a copy. So it takes all DDL, and applies the filters on values itself, to each side of a change.
@@ -41,7 +46,7 @@ pub struct FormatNeeds {
 }
 
 impl FormatNeeds {
-    pub const OF_COPY: Self = Self { ddl: true, removals: false, whole_rows: false, copy: true };
+    pub const OF_COPY: Self = Self { ddl: true, removals: false, cascades: false, whole_rows: false, copy: true };
 }
 
 #[derive(Clone, Default)]
@@ -50,6 +55,7 @@ pub struct Policy {
     pub masks: Masks,
     pub statements: Statements,
     pub skips_truncate: bool,
+    pub skips_cascades: bool,
     pub publishes_ddl: bool,
     pub requires_names: bool,
     /// An uncertain value in a named table is an error. Otherwise a stand-in is shown, with a warning.
@@ -59,7 +65,13 @@ pub struct Policy {
     pub unfit_values: UnfitValues,
     /// The run loads tables, so its consumer counts on getting all changes of a table under that table's name.
     pub loads_tables: bool,
-    /// These three are as in [`FormatNeeds`].
+    /// Changes that the filters leave out give messages for their cascades too.
+    pub follows_filtered_parents: bool,
+    pub addressing: Arc<Addressing>,
+    /// The columns that it names.
+    pub addressed_columns: Vec<ColumnPattern>,
+    /// These four are as in [`FormatNeeds`].
+    pub publishes_cascades: bool,
     pub publishes_removals: bool,
     pub requires_whole_rows: bool,
     pub feeds_copy: bool,
@@ -72,15 +84,27 @@ impl Policy {
             publishes_removals: needs.removals
                 && !self.skips_truncate
                 && self.filter.passes_operation(Operation::Truncate),
+            publishes_cascades: needs.cascades && !self.skips_cascades && self.addressing.outbox.is_none(),
             requires_whole_rows: needs.whole_rows,
             feeds_copy: needs.copy,
             ..self
         }
     }
 
-    /// The masks and the filters that name columns.
+    /// Call this before [`Self::meeting`].
+    pub fn addressed(mut self, addressing: Addressing) -> Self {
+        self.filter.only_table = addressing.outbox.as_ref().map(|outbox| outbox.table.clone());
+        Self { addressed_columns: addressing.column_rules(), addressing: addressing.into(), ..self }
+    }
+
+    /// A statement's text may have values that are meant for another route.
+    pub fn routes_by_value(&self) -> bool {
+        self.addressing.routing_columns().next().is_some()
+    }
+
+    /// The masks, filters and routes that name columns.
     pub fn column_rules(&self) -> impl Iterator<Item = &ColumnPattern> {
-        self.masks.patterns().chain(self.filter.column_rules())
+        self.masks.patterns().chain(self.filter.column_rules()).chain(&self.addressed_columns)
     }
 
     /// The table's row filter; `None` if none of its rows is published.
@@ -108,6 +132,8 @@ impl Policy {
             "a rule drops, masks or hashes columns of it"
         } else if filter.columns().any(|rule| !rule.is_numbered()) {
             "a filter tests a column of it"
+        } else if self.addressing.columns().next().is_some() {
+            "a route, a header or the outbox takes columns by name"
         } else if schema.was_renamed_away(table) {
             "the log has it renamed, so that RENAME TABLE was of a temporary table or the table was made outside the log"
         } else if self.requires_whole_rows {

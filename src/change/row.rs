@@ -132,31 +132,49 @@ impl<'a> RowChange<'a> {
             self.before = self.before.filter(|image| image.is_current(row_end));
             self.after = self.after.filter(|image| image.is_current(row_end));
         }
-        if self.before.is_none() && self.after.is_none() || !policy.filter.passes_operation(self.operation()) {
-            return Ok(false);
-        }
-        if let (Some(watched), Operation::Update) = (&table.tested.watched, self.operation())
-            && !watched.iter().any(|&index| self.may_differ(index))
-        {
+        if self.before.is_none() && self.after.is_none() || !self.is_wanted_kind(policy) {
             return Ok(false);
         }
         if policy.feeds_copy { Ok(true) } else { self.passes_value_rules(scratch) }
     }
 
     #[inline]
-    pub fn passes_value_rules(&self, scratch: &mut Scratch) -> Result<bool, EmitError> {
+    fn is_wanted_kind(&self, policy: &Policy) -> bool {
+        let watched = self.table.tested.watched.as_ref().filter(|_| self.operation() == Operation::Update);
+        policy.filter.passes_operation(self.operation())
+            && watched.is_none_or(|watched| watched.iter().any(|&index| self.may_differ(index)))
+    }
+
+    /// For a row that stands for many: whether the filters could pass any of them.
+    pub(super) fn may_pass(&self, policy: &Policy, scratch: &mut Scratch) -> Decoded<bool> {
+        let held = RowChange { after: None, ..*self };
+        Ok(self.is_wanted_kind(policy)
+            && !matches!(
+                [held.judge(scratch)?, self.judge(scratch)?],
+                [Verdict::Passes(false), Verdict::Passes(false)]
+            ))
+    }
+
+    #[inline]
+    fn judge(&self, scratch: &mut Scratch) -> Decoded<Verdict<'a>> {
         let table = self.table;
-        let Some(filter) = table.filter.as_ref().filter(|filter| !filter.passes_all()) else { return Ok(true) };
-        let verdict = filter.judge(|rule| match table.tested.filtered[rule] {
+        let Some(filter) = table.filter.as_ref().filter(|filter| !filter.passes_all()) else {
+            return Ok(Verdict::Passes(true));
+        };
+        filter.judge(|rule| match table.tested.filtered[rule] {
             Some(column) => self.filtered_cell(column, scratch),
             None => Ok(FilteredCell::NoColumn),
-        })?;
-        match verdict {
+        })
+    }
+
+    #[inline]
+    pub fn passes_value_rules(&self, scratch: &mut Scratch) -> Result<bool, EmitError> {
+        match self.judge(scratch)? {
             Verdict::Passes(passes) => Ok(passes),
             Verdict::Open(rule) => {
                 let problem = format!(
                     "the filter's rule {} cannot be tested, as the log does not give that value of a row of {} for certain",
-                    rule.text, table.name
+                    rule.text, self.table.name
                 );
                 Err(Error::lasting(problem).with_remedy(MAKE_FILTER_TESTABLE).into())
             }

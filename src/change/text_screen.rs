@@ -15,7 +15,7 @@ pub struct TextScreen<'a> {
 impl TextScreen<'_> {
     #[inline]
     pub fn is_needed(self) -> bool {
-        !self.policy.masks.is_empty() || self.policy.filter.hides_values()
+        !self.policy.masks.is_empty() || self.policy.filter.hides_values() || self.policy.routes_by_value()
     }
 
     /// For a statement that is logged with its session's settings.
@@ -64,7 +64,8 @@ impl TextScreen<'_> {
         let may_fold =
             self.schema.name_case() == NameCase::Unknown && self.schema.table(name).is_none() && !has_table_map;
         let folded = || TableName::new(name.database.to_lowercase(), name.table.to_lowercase());
-        (masks.is_empty() || is_unmasked())
+        !self.policy.routes_by_value()
+            && (masks.is_empty() || is_unmasked())
             && has_no_rules(self.schema.folds_case())
             && (!may_fold || filter.for_table(&folded(), true).is_some_and(|rows| rows.passes_all()))
     }

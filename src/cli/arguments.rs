@@ -171,6 +171,14 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// List the messages in DEAD_LETTER_FILE that have not been sent again
+    DeadLetters {
+        /// Send them to PRODUCER_HOST; they arrive after newer changes
+        #[arg(long, conflicts_with = "json")]
+        resend: bool,
+        #[command(flatten)]
+        output: Json,
+    },
     /// Move a state between stores, or back it up
     #[command(subcommand)]
     State(StateCommand),

@@ -7,8 +7,8 @@ use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range, bound};
 use super::{
-    archive, finish, health, inspect, logging, maxwell_bootstrap, poll, read, restore, rewind, snapshot, state, status,
-    verify,
+    archive, dead_letters, finish, health, inspect, logging, maxwell_bootstrap, poll, read, restore, rewind, snapshot,
+    state, status, verify,
 };
 use crate::base::error::{Error, ErrorKind, Result, show_remedies};
 use crate::base::settings::Pairs;
@@ -78,7 +78,10 @@ fn execute_for(pipelines: &[NamedPairs], command: Command, common: &Pairs) -> Re
 }
 
 fn execute(command: Command, pairs: &Pairs) -> Result<()> {
-    let needs_no_server = matches!(command, Command::State(_) | Command::Health | Command::Completions { .. });
+    let needs_no_server = matches!(
+        command,
+        Command::DeadLetters { .. } | Command::State(_) | Command::Health | Command::Completions { .. }
+    );
     let pairs = &if needs_no_server { pairs.clone() } else { with_chosen_host(pairs) };
     match command {
         Command::Read(range) => read::read(pairs, &range.log_range(pairs)?),
@@ -89,6 +92,7 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::Finish { force } => finish::finish(pairs, force),
         Command::MaxwellBootstrap(arguments) => maxwell_bootstrap::bootstrap(pairs, *arguments),
         Command::State(command) => state::state(pairs, &command),
+        Command::DeadLetters { resend, output } => dead_letters::dead_letters(pairs, resend, output.json),
         Command::Health => health::health(pairs),
         Command::Files { paths, output } => {
             let range = Range { paths, ..Range::default() };

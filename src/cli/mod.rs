@@ -2,6 +2,7 @@
 
 mod archive;
 mod arguments;
+mod dead_letters;
 mod entry;
 mod finish;
 mod health;

@@ -11,6 +11,7 @@ use crate::base::error::Result;
 use crate::base::stop::Stop;
 use crate::binlog::gtid::Gtid;
 use crate::binlog::position::Bound;
+use crate::change::addressing::Addressing;
 use crate::change::{FormatNeeds, Policy, Warnings};
 use crate::schema::{NameCase, SchemaArchive};
 
@@ -100,8 +101,13 @@ impl ReadOptions {
         let policy = Arc::make_mut(&mut self.policy);
         policy.requires_certainty = true;
         policy.loads_tables = loads_tables;
+        policy.follows_filtered_parents = true;
         self
     }
+    pub fn addressed(self, addressing: Addressing) -> Self {
+        Self { policy: Arc::new(Policy::clone(&self.policy).addressed(addressing)), ..self }
+    }
+
     pub fn meeting(self, needs: FormatNeeds) -> Self {
         Self { policy: Arc::new(Policy::clone(&self.policy).meeting(needs)), ..self }
     }

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::delivery::{Delivery, DeliverySettings, check_receiver};
+use super::delivery::{Delivery, DeliverySettings, Routes, check_receiver, require_no_earlier_state};
 use super::sink::{Sink, SinkConfig, SinkContext, SinkSettings};
 use crate::base::error::{Remedy, Result};
+use crate::change::addressing::Addressing;
 use crate::pipeline::checkpointer::Checkpointer;
 use crate::pipeline::destination::{Destination, DestinationConfig, RunContext, Tried, USE_OWN_STATE, foreign_state};
 use crate::pipeline::format::AnyFormat;
@@ -22,11 +23,12 @@ pub struct MessagesConfig {
     pub format: Box<dyn AnyFormat>,
     pub sink: Box<dyn SinkConfig>,
     pub sink_settings: SinkSettings,
+    pub addressing: Addressing,
     pub delivery: DeliverySettings,
 }
 
 impl MessagesConfig {
-    fn build_sink(&self, context: &RunContext, settings: SinkSettings, saves_state: bool) -> Result<Box<dyn Sink>> {
+    pub fn build_sink(&self, context: &RunContext, settings: SinkSettings, saves_state: bool) -> Result<Box<dyn Sink>> {
         let (runtime, metrics) = (context.runtime.clone(), context.metrics.clone());
         self.sink.build(&SinkContext { settings, runtime, metrics, saves_state })
     }
@@ -39,6 +41,10 @@ impl DestinationConfig for MessagesConfig {
 
     fn routing(&self) -> Routing {
         self.sink.routing()
+    }
+
+    fn addressing(&self) -> Addressing {
+        self.addressing.clone()
     }
 
     fn files(&self) -> Vec<(&'static str, &Path)> {
@@ -70,16 +76,19 @@ impl DestinationConfig for MessagesConfig {
     ) -> Result<(Box<dyn Destination>, String)> {
         let sink = self.build_sink(context, self.sink_settings.clone(), checkpointer.lease().is_some())?;
         let description = sink.describe();
-        Ok((Box::new(Delivery::new(sink, checkpointer, self.delivery.clone(), waiter, context)), description))
+        let is_limited = self.sink.makes_addresses() && self.addressing.has_open_addresses();
+        let routes =
+            is_limited.then(|| Routes::load(checkpointer.lease(), self.delivery.producer_max_routes)).transpose()?;
+        Ok((Box::new(Delivery::new(sink, checkpointer, routes, self.delivery.clone(), waiter, context)), description))
     }
 
     fn check(&self, context: &RunContext, saved: &Checkpoint) -> Result<Tried> {
         let timeout = self.sink_settings.timeout.min(LONGEST_CHECK);
         let mut sink = self.build_sink(context, SinkSettings { timeout, ..self.sink_settings.clone() }, false)?;
         let accepted_gaps = &context.options.reader.accepted_gaps;
-        let outcome = self.sink.check(&mut *sink, timeout).and_then(|()| match &saved.delivered.sink {
-            Some(position) => check_receiver(&mut *sink, position, &saved.delivered, accepted_gaps).map(drop),
-            None => Ok(()),
+        let outcome = self.sink.check(&mut *sink, timeout).and_then(|()| {
+            require_no_earlier_state(&mut *sink, &saved.delivered, accepted_gaps)?;
+            check_receiver(&mut *sink, &saved.delivered, accepted_gaps).map(drop)
         });
         let most_message_bytes = self.delivery.stopping_bytes(sink.limits().message_bytes);
         sink.close();

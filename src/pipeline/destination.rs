@@ -19,6 +19,7 @@ use super::retry::Waiter;
 use super::routing::Routing;
 use super::workers::BatchConsumer;
 use crate::base::error::{Error, Remedy, Result};
+use crate::change::addressing::Addressing;
 use crate::input::options::ReadOptions;
 use crate::schema::sql::TableName;
 use crate::state::loads::Request;
@@ -82,6 +83,10 @@ pub trait DestinationConfig {
 
     fn routing(&self) -> Routing {
         Routing::None
+    }
+
+    fn addressing(&self) -> Addressing {
+        Addressing::default()
     }
 
     /// The files that it writes, each with the setting that names it.

@@ -11,7 +11,8 @@ use crate::schema::sql::TableName;
 pub fn require_whole_log(options: &ReadOptions, name_case: NameCase) -> Result<()> {
     let Some(server) = &options.schema.server else { return Ok(()) };
     let is_wanted = |table: &TableName| options.policy.filter.for_table(table, name_case == NameCase::Folded).is_some();
-    for omission in Catalog::with(server, |catalog| catalog.omissions(is_wanted))? {
+    let needs_rows = options.policy.addressing.outbox.is_some();
+    for omission in Catalog::with(server, |catalog| catalog.omissions(is_wanted, needs_rows))? {
         let token = format!("unlogged@{}", omission.setting);
         if !options.reader.accepted_gaps.contains(&token) {
             let problem = format!("the database server {} {}", server.address(), omission.problem);

@@ -14,6 +14,7 @@ pub mod outcomes;
 pub mod pipeline;
 pub mod poller;
 pub mod reporting;
+pub mod resend;
 pub mod rewind;
 pub mod signals;
 pub mod standby;

@@ -26,7 +26,7 @@ use crate::tables::hold::HoldListener;
 pub struct Schedule {
     pub source: SourceSettings,
     pub start: StartChoice,
-    /// `None` makes one pass.
+    /// `None` makes one pass. With zero, a pass begins as soon as the log grows.
     pub interval: Option<Duration>,
     /// Where a single pass ends.
     pub until: Option<Bound>,
@@ -102,6 +102,8 @@ pub(super) struct Poller<'a> {
     source_waiter: Waiter,
     /// What the last pass that reached the end had listed.
     pub read_to: Option<EndOfLog>,
+    /// A load may have work, so a pass must end as soon as it can.
+    is_loading: bool,
     has_checked_start: bool,
     /// When the server last said that it logs all that is wanted.
     covered_at: Instant,
@@ -168,6 +170,7 @@ impl<'a> Poller<'a> {
             holds,
             source_waiter,
             read_to: None,
+            is_loading: true,
             has_checked_start: false,
             covered_at: options.clock.now(),
             pruned_at: None,
@@ -186,7 +189,11 @@ impl<'a> Poller<'a> {
                 PassEnd::MoreToRead => {}
                 PassEnd::Loading(pause) => {
                     self.source_waiter.succeeded();
-                    self.options.sleep(pause.min(self.schedule.interval.unwrap_or(pause)));
+                    self.is_loading = true;
+                    match self.schedule.interval {
+                        Some(Duration::ZERO) => self.await_growth(pause),
+                        interval => self.options.sleep(pause.min(interval.unwrap_or(pause))),
+                    }
                 }
                 PassEnd::SourceFailed(error) => {
                     // A link that keeps breaking is no outage while it makes progress.
@@ -197,12 +204,25 @@ impl<'a> Poller<'a> {
                 }
                 PassEnd::CaughtUp => {
                     self.source_waiter.succeeded();
-                    let Some(interval) = self.schedule.interval else { return self.report_failed_load() };
-                    self.rest(interval.saturating_sub(self.options.clock.since(started)));
+                    self.is_loading = false;
+                    match self.schedule.interval {
+                        None => return self.report_failed_load(),
+                        Some(Duration::ZERO) => self.await_growth(Duration::MAX),
+                        Some(interval) => self.rest(interval.saturating_sub(self.options.clock.since(started))),
+                    }
                 }
             }
         }
         Err(Error::stopped())
+    }
+
+    /// A folder may give no notices, and a stop must be seen, so it never waits long.
+    fn await_growth(&mut self, longest: Duration) {
+        const LONGEST_WAIT: Duration = Duration::from_millis(250);
+        const PAUSE_WITHOUT_NOTICES: Duration = Duration::from_secs(1);
+        if !longest.is_zero() && self.driver.source().await_growth(longest.min(LONGEST_WAIT)).is_none() {
+            self.rest(longest.min(PAUSE_WITHOUT_NOTICES));
+        }
     }
 
     /// A server can become a replica, or come back with other settings, while the poller runs.
@@ -238,7 +258,7 @@ impl<'a> Poller<'a> {
         let listed_at = unix_now();
         self.metrics.lock().begin_pass();
         let rows_before = self.metrics.lock().rows;
-        let (listing, backlog) = match self.list() {
+        let (mut listing, backlog) = match self.list() {
             Ok(listed) => listed,
             Err(error) => return Ok(PassEnd::SourceFailed(error)),
         };
@@ -253,15 +273,21 @@ impl<'a> Poller<'a> {
         if !is_idle {
             self.read_to = None;
             let mut scan_end = ScanEnd::EndOfLog;
+            let (options, listed) = (self.options, listing.clone());
+            let takes_arrivals = self.schedule.interval == Some(Duration::ZERO) && !self.is_loading;
             let cut_short = self.run_workers(|work, from, sizer, emit| {
-                work.driver.scan(&listing, from, sizer, emit).map(|end| scan_end = end)
+                scan_end = match takes_arrivals {
+                    true => work.driver.scan_arrivals(&mut listing, from, options, sizer, emit)?,
+                    false => work.driver.scan(&listing, from, sizer, emit)?,
+                };
+                Ok(())
             })?;
             if let Some(end) = cut_short {
                 return Ok(end);
             } else if self.schedule.until.is_some() && scan_end == ScanEnd::AtBound {
                 return self.end_batch(true);
             }
-            self.read_to = Some(end);
+            self.read_to = Some(end).filter(|_| listing == listed);
             self.driver.source().release();
             self.warn_of_awaited_start();
             self.prune_past(&listing);

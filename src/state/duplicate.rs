@@ -30,7 +30,7 @@ pub fn copy_state(from: &SharedStore, to: &SharedStore) -> Result<()> {
     let needed: Vec<_> = needed
         .filter(|name| checkpoint.schema != JournalPoint::default() || !name.starts_with(JournalPoint::PREFIX))
         .collect();
-    for name in needed.iter().chain(&names_in("past")?).chain([&"sent".to_owned()]) {
+    for name in needed.iter().chain(&names_in("past")?).chain(&["sent", "routes.json"].map(String::from)) {
         let mut blob = match from.read(name) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && needed.contains(name) => {
                 return Err(Error::unavailable(format!(

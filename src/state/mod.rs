@@ -15,6 +15,7 @@ mod past;
 mod prepared;
 mod progress;
 mod requests;
+mod routes;
 mod sent;
 mod stored_lineage;
 
@@ -31,3 +32,4 @@ pub use sent::{ProducerName, SentFile, SentMessage};
 
 /// The stores that `STATE_URL` can name.
 pub const STORES: &[StoreKind] = &[StoreKind { scheme: "file", open: FolderStore::open }];
+pub use routes::{load_routes, save_routes};

@@ -28,6 +28,7 @@ pub fn new_world(seed: u64) -> Shared {
         server: Server::new(),
         blobs: Blobs::default(),
         received: Vec::new(),
+        last_numbers: Default::default(),
         copied: Default::default(),
         is_stormy: false,
         is_loading: false,

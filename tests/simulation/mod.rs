@@ -13,6 +13,7 @@ mod receiver;
 mod server;
 mod source;
 mod store;
+mod stream;
 mod target;
 mod world;
 

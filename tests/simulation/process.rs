@@ -8,7 +8,8 @@ use tokio::runtime::Runtime;
 use super::receiver::ModelSink;
 use super::source::Connection;
 use super::store::ModelStore;
-use super::world::{Actor, Plan, Shared};
+use super::stream::StreamConfig;
+use super::world::{Actor, Kind, Plan, Shared};
 use crate::base::clock::Clock;
 use crate::base::error::Result;
 use crate::base::settings::Pairs;
@@ -43,8 +44,12 @@ fn destination(actor: &Actor, plan: Plan) -> Box<dyn DestinationConfig> {
     if !plan.is_copy() {
         return Box::new(MessagesConfig {
             format: (FORMATS[0].configure)(&Pairs::default()).unwrap(),
-            sink: Box::new(ModelSink::new(actor, plan)),
+            sink: match plan.kind {
+                Kind::Stream => Box::new(StreamConfig(actor.clone(), plan)),
+                _ => Box::new(ModelSink::new(actor, plan)),
+            },
             sink_settings: Default::default(),
+            addressing: Default::default(),
             delivery: Default::default(),
         });
     }
@@ -82,8 +87,9 @@ fn schedule(actor: &Actor, plan: Plan, is_once: bool) -> Schedule {
 /// Returns how many rows a copy has found otherwise than the log says.
 pub fn run(actor: &Actor, is_once: bool) -> (Result<()>, u64) {
     let plan = actor.world.lock().plan;
-    // Only a copy's target fences an earlier writer, so only there may a later process take the state.
-    let store: SharedStore = Arc::new(ModelStore { actor: actor.clone(), fences: plan.is_copy() });
+    // Only these promise anything about an earlier writer that goes on, so only there may a later process take the state.
+    let store: SharedStore =
+        Arc::new(ModelStore { actor: actor.clone(), fences: plan.is_copy() || plan.kind == Kind::Stream });
     let destination = destination(actor, plan);
     let mut options =
         ReadOptions { stop: actor.stop.clone(), clock: Clock(Arc::new(actor.clone())), ..ReadOptions::default() };

@@ -56,7 +56,7 @@ fn check_messages(world: &mut World, has_caught_up: bool) -> Result<(), String> 
         return Err(format!("the log has {:?}, and the receiver {first_copies:?}", &logged[start..]));
     }
     if arrived.len() > first_copies.len() {
-        if world.plan.kind == Kind::Positioned {
+        if world.plan.kind == Kind::Positioned || world.plan.kind == Kind::Stream && !world.has_had("an older state") {
             return Err(format!("a change has come twice: {arrived:?}"));
         }
         world.note("a repeat");

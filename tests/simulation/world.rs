@@ -1,6 +1,6 @@
 //! All that outlives a process, and the steps at which things happen to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,7 @@ use super::target::Copied;
 use crate::base::clock::Timekeeper;
 use crate::base::error::{Error, Result};
 use crate::base::stop::Stop;
+use crate::state::ProducerName;
 
 const MOST_STEPS: usize = 20_000;
 
@@ -41,6 +42,8 @@ pub enum Kind {
     Queue,
     /// Messages, to a receiver that can go back to a saved position.
     Positioned,
+    /// Messages, to a receiver that drops repeats by their numbers. A standby may take over at any step.
+    Stream,
     Copy {
         has_transactional_ddl: bool,
     },
@@ -71,6 +74,7 @@ pub struct World {
     pub server: Server,
     pub blobs: Blobs,
     pub received: Received,
+    pub last_numbers: HashMap<ProducerName, u64>,
     pub copied: Copied,
     /// Faults strike, and the application writes.
     pub is_stormy: bool,
@@ -99,7 +103,7 @@ pub struct Actor {
 impl Plan {
     pub fn new(random: &mut Rng) -> Self {
         let copy = Kind::Copy { has_transactional_ddl: random.bool() };
-        let kind = random.choice([Kind::Queue, Kind::Positioned, copy, copy]).unwrap();
+        let kind = random.choice([Kind::Queue, Kind::Positioned, copy, copy, Kind::Stream]).unwrap();
         Self {
             kind,
             loads_first: kind == copy || random.u8(..3) == 0,

@@ -1,5 +1,7 @@
 //! A source together with its archive, as one log. The archive is left alone while the source has the position.
 
+use std::time::Duration;
+
 use super::contract::{Fetched, History, HistoryId, Listing, ServerGtids, Source};
 use super::files::Files;
 use super::index::Index;
@@ -121,6 +123,10 @@ impl Source for Archived {
 
     fn follow(&mut self) {
         self.live.follow();
+    }
+
+    fn await_growth(&mut self, timeout: Duration) -> Option<bool> {
+        self.live.await_growth(timeout)
     }
 
     fn release(&mut self) {

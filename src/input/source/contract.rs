@@ -1,6 +1,7 @@
 //! What every source does: it lists a series of files, and gives their bytes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Mapping;
 use super::index::Index;
@@ -108,6 +109,12 @@ pub trait Source: Send {
 
     /// More passes will come, so a source that is sent what is new may stay connected for it.
     fn follow(&mut self) {}
+
+    /// Waits for a sign that the log has grown since it was last read, and returns whether one came in time. `None`, at
+    /// once, if it cannot get any.
+    fn await_growth(&mut self, _timeout: Duration) -> Option<bool> {
+        None
+    }
 
     /// A pass has read all there is, so what was fetched for it can go.
     fn release(&mut self) {}

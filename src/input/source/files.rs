@@ -1,17 +1,20 @@
 //! The logs in a storage as a source. A plain local file is mapped, and any other is read in windows.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::contract::{Fetched, History, HistoryId, Listing, Source};
 use super::file_header::FileHeader;
 use super::index::Index;
 use super::layout::{Run, fullest_forms, runs_of};
 use super::mapping::Mapping;
+use super::notices::Notices;
 use super::repository::{Repository, gone};
 use super::series::{Chosen, SeriesChoice, is_innodb_log};
 use super::sized_log::SizedLog;
@@ -37,6 +40,7 @@ pub struct Files {
     others: Vec<StoredLog>,
     index_paths: HashSet<String>,
     windows: Windows,
+    notices: OnceCell<Option<Notices>>,
 }
 
 impl Files {
@@ -56,6 +60,7 @@ impl Files {
             run: 0,
             others: Vec::new(),
             index_paths: HashSet::new(),
+            notices: OnceCell::new(),
         }
     }
 
@@ -211,6 +216,12 @@ impl Source for Files {
         let is_indexed =
             |stored: &&StoredLog| stored.parts.is_empty() && self.index_paths.contains(&stored.index_path());
         self.stored(log).filter(is_indexed).map_or(Ok(None), |stored| Index::load(&self.repository, stored))
+    }
+
+    fn await_growth(&mut self, timeout: Duration) -> Option<bool> {
+        let newest = self.repository.storage.local_path(&self.logs().last()?.path)?;
+        self.notices.get_or_init(Notices::new);
+        self.notices.get_mut()?.as_mut()?.await_any(&newest, timeout)
     }
 
     fn release(&mut self) {

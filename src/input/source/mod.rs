@@ -9,6 +9,7 @@ pub mod index;
 mod layout;
 mod location;
 mod mapping;
+mod notices;
 mod pages;
 mod repository;
 mod segment;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use super::contract::{Fetched, History, Listing, ServerGtids, Source};
 use super::index::Index;
@@ -201,6 +202,10 @@ impl Source for SharedSource {
 
     fn follow(&mut self) {
         self.lock().source.follow();
+    }
+
+    fn await_growth(&mut self, timeout: Duration) -> Option<bool> {
+        self.lock().source.await_growth(timeout)
     }
 
     fn release(&mut self) {

@@ -5,16 +5,11 @@
 
 use crate::base::error::{Error, Remedy, Result};
 use crate::messages::sink::Sink;
-use crate::state::{Delivered, SinkPosition};
+use crate::state::Delivered;
 
 /// Returns whether there is a loss that the operator has answered for.
-pub fn check_receiver(
-    sink: &mut dyn Sink,
-    position: &SinkPosition,
-    delivered: &Delivered,
-    accepted_gaps: &[String],
-) -> Result<bool> {
-    let Some(positioned) = sink.as_positioned() else { return Ok(false) };
+pub fn check_receiver(sink: &mut dyn Sink, delivered: &Delivered, accepted_gaps: &[String]) -> Result<bool> {
+    let Some((positioned, position)) = sink.as_positioned().zip(delivered.sink.as_ref()) else { return Ok(false) };
     let Some(loss) = positioned.find_loss(position)? else { return Ok(false) };
     let token = format!("lost@{}", delivered.count);
     if delivered.rewound_at == Some(delivered.count) || accepted_gaps.contains(&token) {

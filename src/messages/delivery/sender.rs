@@ -6,14 +6,17 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
+use super::earlier_state::require_no_earlier_state;
 use super::in_flight::InFlight;
 use super::loss::check_receiver;
 use super::refusal::PUT_MESSAGES_ASIDE;
+use super::routes::Routes;
 use super::unsent::{Entry, Unsent};
 use super::{dead_letter, refusal};
 use crate::base::clock::Clock;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::settings::value::{duration, path, size};
+use crate::base::random;
+use crate::base::settings::value::{duration, number, path, size};
 use crate::base::stop::Stop;
 use crate::messages::sink::{Reply, Sink};
 use crate::pipeline::checkpointer::Checkpointer;
@@ -34,6 +37,8 @@ pub struct DeliverySettings {
     pub max_message_bytes: usize,
     #[serde(deserialize_with = "path")]
     pub dead_letter_file: Option<PathBuf>,
+    #[serde(deserialize_with = "number::<1, 1_000_000, _, _>")]
+    pub producer_max_routes: usize,
     /// How long a stop waits for the replies to what has been sent.
     #[serde(deserialize_with = "duration")]
     pub shutdown_timeout: Duration,
@@ -41,7 +46,12 @@ pub struct DeliverySettings {
 
 impl Default for DeliverySettings {
     fn default() -> Self {
-        Self { max_message_bytes: 16 << 20, dead_letter_file: None, shutdown_timeout: Duration::from_secs(8) }
+        Self {
+            max_message_bytes: 16 << 20,
+            dead_letter_file: None,
+            producer_max_routes: 256,
+            shutdown_timeout: Duration::from_secs(8),
+        }
     }
 }
 
@@ -55,6 +65,9 @@ impl DeliverySettings {
 pub struct Delivery {
     sink: Box<dyn Sink>,
     checkpointer: Checkpointer,
+    /// `None` if values make no queues.
+    routes: Option<Routes>,
+    has_left_mark: bool,
     settings: DeliverySettings,
     waiter: Waiter,
     metrics: SharedMetrics,
@@ -78,6 +91,7 @@ impl Delivery {
     pub fn new(
         mut sink: Box<dyn Sink>,
         checkpointer: Checkpointer,
+        routes: Option<Routes>,
         settings: DeliverySettings,
         waiter: Waiter,
         RunContext { options, metrics, .. }: &RunContext,
@@ -88,7 +102,9 @@ impl Delivery {
         }
         Self {
             sink,
+            has_left_mark: checkpointer.lease().is_none(),
             checkpointer,
+            routes,
             settings,
             waiter,
             metrics: metrics.clone(),
@@ -111,6 +127,9 @@ impl Delivery {
         let Some(sink) = self.sink.as_positioned() else { return self.checkpointer.save(None) };
         loop {
             self.checkpointer.save(sink.sync()?)?;
+            if !self.has_left_mark && self.is_open && self.checkpointer.count() > 0 {
+                self.has_left_mark = sink.leave_mark(random::number() as u32);
+            }
             if !sink.after_checkpoint()? {
                 return Ok(());
             }
@@ -147,8 +166,10 @@ impl Delivery {
     }
 
     fn check_for_loss(&mut self) -> Result<()> {
-        let Some(position) = self.checkpointer.sink_position() else { return Ok(()) };
-        if check_receiver(&mut *self.sink, position, self.checkpointer.delivered(), &self.accepted_gaps)?
+        if self.checkpointer.lease().is_some() {
+            require_no_earlier_state(&mut *self.sink, self.checkpointer.delivered(), &self.accepted_gaps)?;
+        }
+        if check_receiver(&mut *self.sink, self.checkpointer.delivered(), &self.accepted_gaps)?
             && let Some(sink) = self.sink.as_positioned()
         {
             sink.accept_loss();
@@ -283,7 +304,7 @@ impl Delivery {
         let Some(path) = &self.settings.dead_letter_file else {
             return Err(Error::lasting(problem).with_remedy(PUT_MESSAGES_ASIDE));
         };
-        log::warn!("{problem}; it goes to {}", path.display());
+        log::warn!(id:% = slice.first().id, table:% = slice.first_table(); "{problem}; it goes to {}", path.display());
         dead_letter::put_aside(path, slice, reason)?;
         self.metrics.lock().count_dead_letters(slice.range.len() as u64);
         self.checkpointer.confirm(slice);
@@ -357,7 +378,10 @@ impl BatchConsumer for Delivery {
             self.must_read_again = true;
             return Err(Error::unavailable("a transaction that was partly sent has other messages on this server"));
         };
-        let range = first..batch.len();
+        let admitted = self.routes.as_mut().map_or(Ok(batch.len()), |routes| routes.admit(&batch))?;
+        let excess =
+            self.routes.as_ref().filter(|_| admitted < batch.len()).map(|routes| routes.excess(&batch, admitted));
+        let range = first..admitted;
         if !range.is_empty() {
             // A loaded row has other bytes than its changes in the log, and so may have another route.
             let is_loaded = batch.envelope(0).is_loaded;
@@ -372,7 +396,7 @@ impl BatchConsumer for Delivery {
         if let Some(samples) = &mut self.metrics.lock().samples {
             samples.queue_time.add(self.clock.since(queued_at).as_secs_f64());
         }
-        Ok(())
+        excess.map_or(Ok(()), Err)
     }
 
     fn resume_point(&mut self, point: ResumePoint) -> Result<()> {

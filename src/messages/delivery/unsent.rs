@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::refusal;
-use crate::change::Operation;
 use crate::messages::sink::Limits;
-use crate::pipeline::message::{Batch, BatchSlice};
+use crate::pipeline::message::BatchSlice;
 use crate::state::ResumePoint;
 
 /// A resume point travels behind the messages before it, so it is confirmed when they are.
@@ -49,7 +48,7 @@ impl Unsent {
         let may_join = |next: usize| {
             next - start < limits.slice_messages
                 && queued.batch.lines(start..next + 1).len() <= most_bytes
-                && (!limits.one_table_per_slice || has_same_subject(&queued.batch, start, next))
+                && (!limits.one_address_per_slice || queued.batch.address(start) == queued.batch.address(next))
         };
         let end = (start + 1..queued.range.end).find(|&next| !may_join(next)).unwrap_or(queued.range.end);
         Some(BatchSlice { range: start..end, ..queued.clone() })
@@ -85,10 +84,4 @@ impl Unsent {
             Entry::ResumePoint(_) => None,
         }
     }
-}
-
-/// DDL may go under another name than the rows of its table.
-fn has_same_subject(batch: &Batch, one: usize, other: usize) -> bool {
-    let is_ddl = |index| batch.envelope(index).operation == Operation::Ddl;
-    batch.table(one) == batch.table(other) && is_ddl(one) == is_ddl(other)
 }

@@ -8,10 +8,11 @@ use tokio::runtime::Handle;
 
 use super::contract::Sink;
 use crate::base::error::Result;
-use crate::base::settings::Setting;
 use crate::base::settings::destination_url::DestinationUrl;
 use crate::base::settings::value::{duration, number, short_text, size};
-use crate::pipeline::message::{Encoding, Topics};
+use crate::base::settings::{Pairs, Setting};
+use crate::change::addressing::{Addressing, Template};
+use crate::pipeline::message::Encoding;
 use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::routing::Routing;
 
@@ -31,9 +32,11 @@ pub struct SinkSettings {
     pub window: usize,
     #[serde(rename = "producer_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
-    /// Set for a format that names its own.
+    /// The format names topics of its own.
     #[serde(skip)]
-    pub topics: Option<Topics>,
+    pub has_topics: bool,
+    #[serde(skip)]
+    pub client_id: String,
 }
 
 impl Default for SinkSettings {
@@ -44,12 +47,30 @@ impl Default for SinkSettings {
             batch_bytes: 128 << 10,
             window: 4096,
             timeout: Duration::from_secs(30),
-            topics: None,
+            has_topics: false,
+            client_id: String::new(),
         }
     }
 }
 
 pub type SinkUrl<'a> = DestinationUrl<'a, SinkSettings>;
+
+/// The template in a setting. `None` if it is not set.
+pub fn address_in(setting: &str, pairs: &Pairs) -> Result<Option<Template>> {
+    let parse = |text: &str| Template::of_address(text.trim()).map_err(|problem| pairs.invalid(setting, problem));
+    pairs.get(setting).map(parse).transpose()
+}
+
+/// How a receiver tells one message from the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Carriage {
+    /// By line breaks.
+    Lines,
+    /// Each comes by itself, as any bytes.
+    Bodies,
+    /// The same, with headers.
+    BodiesAndHeaders,
+}
 
 /// What a sink is given when it is built.
 #[derive(Clone)]
@@ -87,6 +108,25 @@ pub trait SinkConfig {
     /// The keys and hashes that it needs in envelopes.
     fn routing(&self) -> Routing {
         Routing::None
+    }
+
+    /// The addresses and headers that it needs in batches.
+    fn addressing(&self) -> Addressing {
+        Addressing::default()
+    }
+
+    /// Whether a new address makes a queue or a topic, which stays.
+    fn makes_addresses(&self) -> bool {
+        false
+    }
+
+    /// Whether headers choose who gets a message.
+    fn routes_by_headers(&self) -> bool {
+        false
+    }
+
+    fn carriage(&self, _settings: &SinkSettings) -> Carriage {
+        Carriage::Lines
     }
 
     /// Whether it keeps its messages, and does not just print or count them.

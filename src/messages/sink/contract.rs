@@ -28,7 +28,7 @@ pub struct Limits {
     pub slice_messages: usize,
     /// A single message may be larger.
     pub slice_bytes: usize,
-    pub one_table_per_slice: bool,
+    pub one_address_per_slice: bool,
     /// The largest message that the receiver is known to take.
     pub message_bytes: usize,
     /// A sink that gives no reply for this long is opened again. `None` if it notices a silent receiver by itself.
@@ -43,7 +43,7 @@ impl Default for Limits {
             window_messages: u64::MAX,
             slice_messages: usize::MAX,
             slice_bytes: usize::MAX,
-            one_table_per_slice: false,
+            one_address_per_slice: false,
             message_bytes: usize::MAX,
             reply_timeout: None,
         }

@@ -11,13 +11,12 @@ mod kinesis;
 mod lanes;
 mod positioned;
 mod profiler;
-mod rabbitmq;
+pub mod rabbitmq;
 mod redis;
 mod stdout;
 mod task;
-mod template;
 
-pub use config::{SinkConfig, SinkContext, SinkKind, SinkSettings, SinkUrl};
+pub use config::{Carriage, SinkConfig, SinkContext, SinkKind, SinkSettings, SinkUrl, address_in};
 pub use contract::{Limits, Reply, Sink};
 pub use positioned::PositionedSink;
 pub use profiler::ProfilerConfig;

@@ -21,6 +21,16 @@ pub trait PositionedSink {
         Ok(None)
     }
 
+    /// The mark that a state of this client has left at the receiver. It is asked after `open`.
+    fn find_mark(&mut self) -> Result<Option<u32>> {
+        Ok(None)
+    }
+
+    /// Returns false if it cannot just now.
+    fn leave_mark(&mut self, _mark: u32) -> bool {
+        true
+    }
+
     /// The messages that were confirmed so far need not be at the receiver any more.
     fn accept_loss(&mut self) {}
 

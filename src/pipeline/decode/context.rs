@@ -68,6 +68,8 @@ impl<'a> EventContext<'a> {
             logs_cascades: false,
             sql,
             load: None,
+            part: 0,
+            cascade: None,
         }
     }
 

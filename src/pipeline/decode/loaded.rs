@@ -34,6 +34,8 @@ fn emit<E: Emitter>(chunk: &LoadedChunk, emitter: &mut E) -> EmitResult {
         logs_cascades: false,
         sql: SqlText::default(),
         load: Some(&chunk.origin),
+        part: 0,
+        cascade: None,
     };
     let rows = match &chunk.content {
         LoadedContent::Marker(marker) => return emitter.load_marker(&origin, &chunk.table, *marker),

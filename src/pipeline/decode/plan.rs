@@ -9,6 +9,7 @@ use crate::binlog::format::Flavour;
 use crate::binlog::rows::Rows;
 use crate::binlog::value::{Codec, Scratch};
 use crate::binlog::{self};
+use crate::change::cascade::Link;
 use crate::change::mask::Mask;
 use crate::change::{Doubt, EmitResult, Policy, RowChange, TablePlan, Warnings, filter};
 use crate::schema::uncertainty::ColumnUncertainty;
@@ -60,6 +61,8 @@ pub struct Plan<P> {
     pub checked_under: u64,
     pub table: Arc<TablePlan>,
     pub prepared: P,
+    /// They depend on other tables, so they are made anew for each schema.
+    pub links: Vec<Link<P>>,
     /// Its statements' text may show a masked value or a password.
     pub withholds_text: bool,
     is_admitted: bool,
@@ -96,6 +99,7 @@ impl<P> Plan<P> {
             is_admitted: false,
             uncertain_columns: uncertain_columns.collect(),
             expected: (0..columns.len()).filter(|&index| columns[index].generated).collect(),
+            links: Vec::new(),
             prepared,
             table,
         }
@@ -204,5 +208,5 @@ impl<P> Plan<P> {
 
 fn withholds_text(table: &TablePlan, policy: &Policy, schema: &Schema) -> bool {
     let may_be_masked = !table.layout.has_names() && policy.masks.concern(&table.name, schema);
-    table.has_masks() || may_be_masked || filter::is_grant_table(&table.name)
+    table.has_masks() || may_be_masked || policy.routes_by_value() || filter::is_grant_table(&table.name)
 }

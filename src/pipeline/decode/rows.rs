@@ -13,6 +13,7 @@ use crate::binlog::format::Flavour;
 use crate::binlog::rows::{Rows, RowsKind};
 use crate::binlog::table_map::TableMap;
 use crate::binlog::{Decoded, Malformed, bit, table_map};
+use crate::change::cascade::{Link, each_cascade};
 use crate::change::{EXCLUDE_COLUMN, EmitError, EmitResult, Emitter, SqlText, TablePlan};
 use crate::schema::layout::RowLayout;
 use crate::schema::sql::TableName;
@@ -47,7 +48,9 @@ impl<E: Emitter> Decoder<E> {
             Some(index) if self.tables.plans[index].revalidate(flavour, &self.policy, &self.schema) => index,
             _ => self.tables.insert(self.plan(description, flavour, emitter)?),
         };
-        self.tables.plans[index].checked_under = self.schema_number;
+        let plan = &mut self.tables.plans[index];
+        plan.links = Link::all_from(&plan.table, &self.policy, &self.schema, &|child| emitter.prepare(child));
+        plan.checked_under = self.schema_number;
         Ok(index)
     }
 
@@ -89,6 +92,10 @@ impl<E: Emitter> Decoder<E> {
                     }
                     other => other,
                 })?;
+            } else if !self.tables.plans[index].links.is_empty() && rows.kind != RowsKind::Write {
+                make_room(emitter, rows.images_len())?;
+                self.screen_text(statement);
+                self.emit_rows(index, &rows, event, context, statement, emitter)?;
             } else if !self.tables.plans[index].table.layout.sequence {
                 emitter.left_out(&self.tables.plans[index].table.name);
             } else if E::REPLAYS {
@@ -131,7 +138,7 @@ impl<E: Emitter> Decoder<E> {
         statement: &OpenStatement,
         emitter: &mut E,
     ) -> EmitResult {
-        let plan @ Plan { table, prepared, .. } = &self.tables.plans[index];
+        let plan @ Plan { table, prepared, links, .. } = &self.tables.plans[index];
         if rows.column_count != table.layout.widths.len() {
             return Err(Malformed::new("a rows event and its table map differ in their number of columns").into());
         }
@@ -146,11 +153,16 @@ impl<E: Emitter> Decoder<E> {
         origin.logs_cascades = rows.logs_cascades;
         reader.each_row(&mut self.buffers, |mut change, scratch| {
             make_room(emitter, plan.inflated_bytes(&change))?;
-            if change.screen(&self.policy, scratch)? {
+            if change.screen(&self.policy, scratch)? && (E::REPLAYS || table.is_published()) {
                 plan.check_uncertain_values(&change, scratch, &self.policy, &self.warnings)?;
                 emitter.row(&origin, &change, prepared)?;
             } else if change.before.is_some() || change.after.is_some() {
                 emitter.left_out(&table.name);
+            }
+            if !links.is_empty() && !rows.skips_foreign_keys && !rows.logs_cascades {
+                each_cascade(links, &origin, &change, &self.policy, scratch, &mut |origin, change, prepared| {
+                    emitter.row(origin, change, prepared)
+                })?;
             }
             origin.row += 1;
             Ok(())

@@ -185,7 +185,7 @@ impl Driver {
             let start = self.start.as_ref().unwrap_or(&Start::Earliest);
             from.progress.start = start.bound_in(listing);
             if self.may_skip_old_files {
-                first_index = listing.logs.len().saturating_sub(1);
+                first_index = self.first_needed_for_end(listing)?;
             } else if let (true, Start::At(Bound::Offset(log, _))) = (self.begins_in_file_of_start, start) {
                 first_index = listing.logs.iter().position(|listed| listed == log).unwrap_or(0);
             }
@@ -210,6 +210,18 @@ impl Driver {
             }
             outcome => outcome,
         }
+    }
+
+    /// A place in a cluster is known only after a commit, and the newest files may have none.
+    fn first_needed_for_end(&mut self, listing: &Listing) -> Result<usize> {
+        let mut wanted_bytes: u64 = if listing.cluster.is_some() { 1 << 20 } else { 0 };
+        for (index, log) in listing.logs.iter().enumerate().rev() {
+            wanted_bytes = wanted_bytes.saturating_sub(self.source.size(log)?);
+            if wanted_bytes == 0 {
+                return Ok(index);
+            }
+        }
+        Ok(0)
     }
 
     /// Scans to the end of the log, through every history and series that follows. Returns the last listing.

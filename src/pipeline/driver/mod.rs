@@ -1,5 +1,6 @@
 //! Reads a log through the scan, for the poller, the commands and the library alike.
 
+mod arrivals;
 mod histories;
 mod log_driver;
 mod log_range;

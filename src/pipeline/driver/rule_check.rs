@@ -30,6 +30,11 @@ const MEND_OR_DEFINE_COLUMN_RULE: Remedy = Remedy::new(
      may be absent, end its name with ?. For a table that is older than the log, set DATABASE_HOST or SCHEMA_FILE",
 );
 
+const MEND_ADDRESSED_COLUMN: Remedy = Remedy::new(
+    "Check its spelling in %{column:NAME}, OUTBOX_TABLE or OUTBOX_COLUMNS. If it may be made later, end that name, or \
+     the outbox's, with ?. For a table that is older than the log, set DATABASE_HOST or SCHEMA_FILE",
+);
+
 pub struct RuleCheck<'a> {
     options: &'a ReadOptions,
     name_case: NameCase,
@@ -39,6 +44,8 @@ pub struct RuleCheck<'a> {
 struct Rule<'a> {
     pattern: &'a ColumnPattern,
     is_mask: bool,
+    /// A route, a header or the outbox takes it.
+    is_addressed: bool,
     is_found: bool,
     /// A table of its name has been seen without its column.
     has_met_table: bool,
@@ -78,6 +85,7 @@ impl<'a> RuleCheck<'a> {
         let rules = rules.map(|(index, pattern)| Rule {
             pattern,
             is_mask: index < mask_count,
+            is_addressed: options.policy.addressed_columns.iter().any(|addressed| std::ptr::eq(addressed, pattern)),
             is_found: false,
             has_met_table: false,
             near_miss: None,
@@ -247,7 +255,11 @@ impl Rule<'_> {
     }
 
     fn not_found(&self) -> Error {
-        let kind = if self.is_mask { "masking rule" } else { "filter's rule" };
+        let kind = match () {
+            () if self.is_mask => "masking rule",
+            () if self.is_addressed => "column of a route, a header or the outbox",
+            () => "filter's rule",
+        };
         let missing = if self.has_met_table || self.has_met_statements { "column" } else { "table" };
         let hint =
             self.near_miss.as_ref().map(|column| format!("; it has {}", column.escape_debug())).unwrap_or_default();
@@ -255,7 +267,11 @@ impl Rule<'_> {
             "the {kind} {} names no {missing} that is known, now or further on in the log{hint}",
             self.pattern.text
         );
-        let remedy = if self.has_met_table { MEND_COLUMN_RULE } else { MEND_OR_DEFINE_COLUMN_RULE };
+        let remedy = match () {
+            () if self.is_addressed => MEND_ADDRESSED_COLUMN,
+            () if self.has_met_table => MEND_COLUMN_RULE,
+            () => MEND_OR_DEFINE_COLUMN_RULE,
+        };
         Error::usage(problem).with_remedy(remedy)
     }
 }

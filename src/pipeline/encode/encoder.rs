@@ -4,13 +4,16 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::address::{address_next, subject_of};
+use super::outbox::outbox_statement;
 use crate::base::error::Result;
 use crate::binlog::value::Scratch;
+use crate::change::addressing::{Addressing, Subject};
 use crate::change::{
     DdlChange, EmitError, EmitResult, Emitter, KeyColumns, LoadMarker, Operation, Origin, RowChange, StatementChange,
     TablePlan,
 };
-use crate::pipeline::format::{AnyFormat, MessageWriter, StatementText, TransactionPosition};
+use crate::pipeline::format::{AnyFormat, MessageWriter, RowPart, StatementText, TransactionPosition};
 use crate::pipeline::message::{Batch, Envelope, Route, Spans};
 use crate::pipeline::routing::{KeyedRouting, Routing};
 use crate::pipeline::scan::{Chunk, ChunkSizer};
@@ -38,6 +41,8 @@ pub struct Encoder {
     pub(super) routing: Routing,
     /// Set for a format that has keys of its own.
     pub(super) keyed: Option<KeyedRouting>,
+    /// `None` if there is nothing to work out.
+    pub(super) addressing: Option<Arc<Addressing>>,
     pub(super) scratch: Scratch,
     text: StatementText,
     /// Room for the position of a transaction's last message.
@@ -61,13 +66,14 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(format: Box<dyn AnyFormat>, routing: Routing) -> Self {
+    pub fn new(format: Box<dyn AnyFormat>, routing: Routing, addressing: &Arc<Addressing>) -> Self {
         let keyed = format.as_keyed().map(|_| KeyedRouting::of(routing.clone()));
         Self {
             routing: keyed.as_ref().map_or(routing, |keyed| keyed.rest.clone()),
             keyed,
             open: EncodedBatch { batch: Batch::new(format.encoding()), starts_with_short_text: false },
             format,
+            addressing: Some(addressing.clone()).filter(|addressing| !addressing.is_empty()),
             scratch: Scratch::default(),
             text: StatementText::default(),
             last_position: Vec::new(),
@@ -145,16 +151,67 @@ impl Encoder {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn begin_message(&mut self) {
+        if self.open.batch.used_bytes() >= self.batch_bytes {
+            self.full = Some(self.take_open());
+            self.begin_batch();
+        }
+    }
+
+    /// Gives the next message its address and its headers.
+    #[inline(always)]
+    pub(super) fn address(&mut self, subject: Subject) -> EmitResult {
+        let Some(addressing) = &self.addressing else { return Ok(()) };
+        address_next(addressing, subject, &mut self.scratch, &mut self.open.batch)
+    }
+
+    #[inline(always)]
+    fn encode_row(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any) -> EmitResult {
+        if self.keyed.is_some() {
+            return self.keyed_row(origin, change, table);
+        }
+        let written = self.write_message(|format, message| format.row(origin, change, table, message))?;
+        let Some(spans) = written else { return Ok(()) };
+        let route = self.routing.of_row(origin, change, &mut self.scratch, self.open.batch.key_buffer())?;
+        self.address(subject_of(origin, change))?;
+        let envelope = envelope(origin, change.operation(), route, spans);
+        let key_columns = change.table.key_columns.as_ref().filter(|_| origin.cascade.is_none());
+        self.end_message(envelope, origin, &change.table.name, key_columns)
+    }
+
+    /// Neither route is shown what the row has on the other. A cascade has no values but the key's, so both get it whole.
+    #[cold]
+    fn encode_move(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any) -> EmitResult {
+        let [removal, addition] = [RowPart::Removal, RowPart::Addition].map(|part| part.of(change));
+        if origin.cascade.is_none() {
+            self.encode_row(origin, &removal, table)?;
+            // A removal may be followed by a tombstone.
+            return self.encode_row(&Origin { part: 2, ..*origin }, &addition, table);
+        }
+        for (side, part) in [removal, addition].iter().zip(origin.part..) {
+            let origin = &Origin { part, ..*origin };
+            let Some(spans) = self.write_message(|format, message| format.row(origin, change, table, message))? else {
+                continue;
+            };
+            let route = self.routing.of_row(origin, side, &mut self.scratch, self.open.batch.key_buffer())?;
+            self.address(Subject { operation: Operation::Update, ..subject_of(origin, side) })?;
+            self.end_message(envelope(origin, Operation::Update, route, spans), origin, &change.table.name, None)?;
+        }
+        Ok(())
+    }
+
+    fn is_outbox(&self) -> bool {
+        self.addressing.as_ref().is_some_and(|addressing| addressing.outbox.is_some())
+    }
+
     /// Has the format write one message. `None` if it wrote none.
     #[inline(always)]
     pub(super) fn write_message(
         &mut self,
         write: impl FnOnce(&mut dyn AnyFormat, &mut MessageWriter) -> EmitResult,
     ) -> Result<Option<Spans>, EmitError> {
-        if self.open.batch.used_bytes() >= self.batch_bytes {
-            self.full = Some(self.take_open());
-            self.begin_batch();
-        }
+        self.begin_message();
         let out = self.open.batch.body_buffer();
         let mut message = MessageWriter::new(out, &mut self.scratch, &mut self.text, self.now, self.position_index);
         write(&mut *self.format, &mut message)?;
@@ -189,7 +246,7 @@ pub(super) fn envelope(origin: &Origin, operation: Operation, route: Route, span
     Envelope {
         id: origin.id(),
         operation,
-        from_statement: false,
+        from_statement: origin.cascade.is_some(),
         is_loaded: origin.load.is_some(),
         ends_transaction: false,
         has_values: true,
@@ -213,17 +270,20 @@ impl Emitter for Encoder {
 
     #[inline]
     fn row(&mut self, origin: &Origin, change: &RowChange, table: &Self::Prepared) -> EmitResult {
-        if self.keyed.is_some() {
-            return self.keyed_row(origin, change, &**table);
+        match &self.addressing {
+            Some(addressing) if addressing.outbox.is_some() => self.outbox_row(origin, change, &addressing.clone()),
+            Some(addressing) if addressing.is_move(change, &mut self.scratch)? => {
+                self.encode_move(origin, change, &**table)
+            }
+            _ => self.encode_row(origin, change, &**table),
         }
-        let written = self.write_message(|format, message| format.row(origin, change, &**table, message))?;
-        let Some(spans) = written else { return Ok(()) };
-        let route = self.routing.of_row(origin, change, &mut self.scratch, self.open.batch.key_buffer())?;
-        let envelope = envelope(origin, change.operation(), route, spans);
-        self.end_message(envelope, origin, &change.table.name, change.table.key_columns.as_ref())
     }
 
     fn statement(&mut self, origin: &Origin, change: &StatementChange) -> EmitResult {
+        if self.is_outbox() {
+            return outbox_statement(origin, change);
+        }
+        self.addressing.iter().try_for_each(|addressing| addressing.require_no_routing_value(change))?;
         let written = self.write_message(|format, message| {
             format.statement(origin, change, message);
             Ok(())
@@ -236,10 +296,14 @@ impl Emitter for Encoder {
             has_values: change.operation == Operation::Insert && !change.data.is_empty(),
             ..envelope(origin, change.operation, route, spans)
         };
+        self.address(Subject::whole(change.name, change.operation))?;
         self.end_message(envelope, origin, change.name, None)
     }
 
     fn ddl(&mut self, origin: &Origin, change: &DdlChange) -> EmitResult {
+        if self.is_outbox() {
+            return Ok(());
+        }
         let written = self.write_message(|format, message| {
             format.ddl(origin, change, message);
             Ok(())
@@ -249,10 +313,14 @@ impl Emitter for Encoder {
         let route = self.add_ddl_key(origin, &change.effect.name, route);
         let envelope =
             Envelope { from_statement: true, has_values: false, ..envelope(origin, Operation::Ddl, route, spans) };
+        self.address(Subject::whole(&change.effect.name, Operation::Ddl))?;
         self.end_message(envelope, origin, &Arc::new(change.effect.name.clone()), None)
     }
 
     fn load_marker(&mut self, origin: &Origin, table: &TablePlan, marker: LoadMarker) -> EmitResult {
+        if self.is_outbox() {
+            return Ok(());
+        }
         let written = self.write_message(|format, message| {
             format.load_marker(origin, table, marker, message);
             Ok(())
@@ -271,6 +339,7 @@ impl Emitter for Encoder {
         let route = self.routing.of_statement(origin, &change, self.open.batch.key_buffer())?;
         let envelope =
             Envelope { from_statement: true, has_values: false, ..envelope(origin, operation, route, spans) };
+        self.address(Subject::whole(&table.name, operation))?;
         self.end_message(envelope, origin, &table.name, None)
     }
 

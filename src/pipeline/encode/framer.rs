@@ -5,6 +5,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::address::address_next;
+use crate::binlog::value::Scratch;
+use crate::change::addressing::{Addressing, Subject};
 use crate::change::{ChangeId, Operation, Transaction};
 use crate::pipeline::format::{Framing, TableCount};
 use crate::pipeline::message::{Batch, Envelope, Route, Spans};
@@ -17,6 +20,7 @@ const END_EVENT: u32 = (1 << 31) - 1;
 pub struct Framer {
     framing: Box<dyn Framing>,
     routing: KeyedRouting,
+    addressing: Arc<Addressing>,
     /// Empty between transactions.
     counts: Vec<TableCount>,
     indexes: HashMap<Arc<TableName>, usize>,
@@ -25,8 +29,16 @@ pub struct Framer {
 }
 
 impl Framer {
-    pub fn new(framing: Box<dyn Framing>, routing: KeyedRouting) -> Self {
-        Self { framing, routing, counts: Vec::new(), indexes: HashMap::new(), total: 0, no_table: Arc::default() }
+    pub fn new(framing: Box<dyn Framing>, routing: KeyedRouting, addressing: Arc<Addressing>) -> Self {
+        Self {
+            framing,
+            routing,
+            addressing,
+            counts: Vec::new(),
+            indexes: HashMap::new(),
+            total: 0,
+            no_table: Arc::default(),
+        }
     }
 
     pub fn frame(&mut self, batch: &Batch) -> Batch {
@@ -89,6 +101,9 @@ impl Framer {
             timestamp,
             spans: Spans::default(),
         };
+        let subject = Subject::whole(&self.no_table, Operation::Transaction);
+        // Only a row's values can fail.
+        let _ = address_next(&self.addressing, subject, &mut Scratch::default(), batch);
         batch.end_message(envelope, &self.no_table, None, transaction);
     }
 }

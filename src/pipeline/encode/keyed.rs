@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use super::address::subject_of;
 use super::encoder::{Encoder, envelope};
 use crate::binlog::Decoded;
 use crate::change::{EmitResult, Origin, RowChange};
@@ -17,7 +18,7 @@ impl Encoder {
     pub(super) fn keyed_row(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any) -> EmitResult {
         let (Some(format), Some(routing)) = (self.format.as_keyed(), &self.keyed) else { return Ok(()) };
         let takes_tombstones = routing.takes_tombstones;
-        for (&part, number) in format.parts(origin, change, table).iter().zip(0..) {
+        for (&part, number) in format.parts(origin, change, table).iter().zip(origin.part..) {
             let side = part.of(change);
             let written = match part {
                 RowPart::Tombstone => takes_tombstones.then(Spans::default),
@@ -26,6 +27,7 @@ impl Encoder {
             let Some(spans) = written else { continue };
             let route = self.add_row_key(origin, &side, table)?;
             self.add_header(origin, change, part, table)?;
+            self.address(subject_of(origin, &side))?;
             let envelope =
                 Envelope { id: origin.id().with_part(number), ..envelope(origin, side.operation(), route, spans) };
             self.end_message(envelope, origin, &change.table.name, change.table.key_columns.as_ref())?;
@@ -49,7 +51,7 @@ impl Encoder {
     fn add_header(&mut self, origin: &Origin, change: &RowChange, part: RowPart, table: &dyn Any) -> Decoded<()> {
         let Some(other) = part.other_image(change) else { return Ok(()) };
         let Some(format) = self.format.as_keyed() else { return Ok(()) };
-        let mut header = Header { name: format.header_name(part), value: Vec::new() };
+        let mut header = Header { name: format.header_name(part).into(), value: Vec::new() };
         format.write_row_key(origin, &other, table, &mut self.scratch, &mut header.value)?;
         if header.value.len() <= MOST_HEADER_BYTES {
             self.open.batch.add_header(header);

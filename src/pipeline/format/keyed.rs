@@ -4,8 +4,8 @@ use std::any::Any;
 
 use crate::binlog::Decoded;
 use crate::binlog::value::Scratch;
+use crate::change::addressing::Topics;
 use crate::change::{Image, Origin, RowChange};
-use crate::pipeline::message::Topics;
 use crate::schema::sql::TableName;
 
 /// One of the messages that a row's change becomes.

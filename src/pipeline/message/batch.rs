@@ -13,16 +13,18 @@ pub struct Batch {
     encoding: Encoding,
     buffers: Buffers,
     keys: Vec<u8>,
-    /// Few messages have one. They are in order, each with its message's index.
+    addresses: Vec<u8>,
+    /// They are in order, each with its message's index.
     headers: Vec<(usize, Header)>,
+    header_bytes: usize,
     tables: Vec<Table>,
     transactions: Vec<Transaction>,
 }
 
-/// What a format says beside a message, for a receiver that has headers.
+/// What goes beside a message, for a receiver that has headers.
 #[derive(Clone)]
 pub struct Header {
-    pub name: &'static str,
+    pub name: Arc<str>,
     pub value: Vec<u8>,
 }
 
@@ -43,7 +45,8 @@ struct Entry {
     envelope: Envelope,
     /// After the newline.
     line_end: usize,
-    key_end: usize,
+    key_end: u32,
+    address_end: u32,
     table: u32,
     transaction: u32,
 }
@@ -73,7 +76,9 @@ impl Batch {
             encoding,
             buffers: Buffers::default(),
             keys: Vec::new(),
+            addresses: Vec::new(),
             headers: Vec::new(),
+            header_bytes: 0,
             tables: Vec::new(),
             transactions: Vec::new(),
         }
@@ -100,13 +105,17 @@ impl Batch {
 
     #[inline]
     pub fn used_bytes(&self) -> usize {
-        self.buffers.bytes.len() + self.keys.len() + self.len() * size_of::<Entry>()
+        self.buffers.bytes.len()
+            + self.keys.len()
+            + self.addresses.len()
+            + self.header_bytes
+            + self.len() * size_of::<Entry>()
     }
 
     /// The memory that it holds, used or not.
     pub fn footprint(&self) -> usize {
-        let headers: usize = self.headers.iter().map(|(_, header)| header.value.capacity()).sum();
-        headers
+        self.header_bytes
+            + self.addresses.capacity()
             + self.buffers.bytes.capacity()
             + self.keys.capacity()
             + self.buffers.entries.capacity() * size_of::<Entry>()
@@ -132,13 +141,24 @@ impl Batch {
 
     /// The message's key. It is empty unless the sink's routing asks for keys.
     pub fn key(&self, index: usize) -> &[u8] {
-        &self.keys[self.key_start(index)..self.buffers.entries[index].key_end]
+        &self.keys[self.key_start(index)..self.key_start(index + 1)]
+    }
+
+    /// The message's queue, routing key, topic or key. It is empty if the sink has one for all.
+    #[inline]
+    pub fn address(&self, index: usize) -> &[u8] {
+        &self.addresses[self.address_start(index)..self.address_start(index + 1)]
     }
 
     #[inline]
-    pub fn header(&self, index: usize) -> Option<&Header> {
-        let found = self.headers.binary_search_by_key(&index, |(message, _)| *message).ok()?;
-        Some(&self.headers[found].1)
+    pub fn headers(&self, index: usize) -> impl Iterator<Item = &Header> + Clone {
+        let first = self.headers.partition_point(|(message, _)| *message < index);
+        self.headers[first..].iter().take_while(move |(message, _)| *message == index).map(|(_, header)| header)
+    }
+
+    #[inline]
+    pub fn header(&self, index: usize, name: &str) -> Option<&[u8]> {
+        self.headers(index).find(|header| *header.name == *name).map(|header| &header.value[..])
     }
 
     pub fn table(&self, index: usize) -> &Arc<TableName> {
@@ -178,8 +198,15 @@ impl Batch {
         &mut self.keys
     }
 
+    /// The same for its address.
+    #[inline]
+    pub fn address_buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.addresses
+    }
+
     /// Gives the next message a header.
     pub fn add_header(&mut self, header: Header) {
+        self.header_bytes += size_of::<(usize, Header)>() + header.value.capacity();
         self.headers.push((self.len(), header));
     }
 
@@ -195,7 +222,8 @@ impl Batch {
         let entry = Entry {
             envelope,
             line_end: self.buffers.bytes.len(),
-            key_end: self.keys.len(),
+            key_end: self.keys.len() as u32,
+            address_end: self.addresses.len() as u32,
             table: self.table_index(table, key_columns),
             transaction: self.transaction_index(transaction),
         };
@@ -214,6 +242,7 @@ impl Batch {
     pub fn truncate(&mut self, count: usize) {
         self.buffers.bytes.truncate(self.line_start(count));
         self.keys.truncate(self.key_start(count));
+        self.addresses.truncate(self.address_start(count));
         self.headers.retain(|(message, _)| *message < count);
         self.buffers.entries.truncate(count);
     }
@@ -256,9 +285,8 @@ impl Batch {
     }
 
     pub fn push_copy_as(&mut self, other: &Self, index: usize, envelope: Envelope) {
-        if let Some(header) = other.header(index) {
-            self.add_header(header.clone());
-        }
+        other.headers(index).for_each(|header| self.add_header(header.clone()));
+        self.addresses.extend_from_slice(other.address(index));
         self.buffers.bytes.extend_from_slice(other.body(index));
         self.keys.extend_from_slice(other.key(index));
         self.end_message(envelope, other.table(index), other.key_columns(index), other.transaction(index));
@@ -269,7 +297,11 @@ impl Batch {
     }
 
     fn key_start(&self, index: usize) -> usize {
-        index.checked_sub(1).map_or(0, |previous| self.buffers.entries[previous].key_end)
+        index.checked_sub(1).map_or(0, |previous| self.buffers.entries[previous].key_end as usize)
+    }
+
+    fn address_start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |previous| self.buffers.entries[previous].address_end as usize)
     }
 
     /// Only the latest tables are searched, so a table may be listed twice.

@@ -8,7 +8,7 @@ use crate::change::{ChangeId, Operation};
 pub struct Envelope {
     pub id: ChangeId,
     pub operation: Operation,
-    /// It came from SQL text or marks a load, so it may concern any number of rows.
+    /// It came from SQL text or a cascade, or marks a load, so it may concern any number of rows.
     pub from_statement: bool,
     /// It belongs to a load, so the log cannot give it again.
     pub is_loaded: bool,

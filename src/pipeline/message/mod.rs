@@ -5,11 +5,9 @@ mod encoding;
 mod envelope;
 mod shorten;
 mod slice;
-mod topics;
 
 pub use batch::{Batch, Header};
 pub use encoding::Encoding;
 pub use envelope::{Envelope, Route, Span, Spans};
 pub use shorten::ELLIPSIS;
 pub use slice::BatchSlice;
-pub use topics::Topics;

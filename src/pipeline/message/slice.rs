@@ -1,5 +1,6 @@
 //! The messages that a sink confirms or refuses as one.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -37,11 +38,22 @@ impl BatchSlice {
 
     /// What its first message counts towards a receiver's limit.
     pub fn first_size(&self) -> usize {
-        self.first_body().len() + self.first_header().map_or(0, |header| header.value.len())
+        self.first_body().len() + self.first_headers().map(|header| header.value.len()).sum::<usize>()
     }
 
-    pub fn first_header(&self) -> Option<&Header> {
-        self.batch.header(self.range.start)
+    pub fn first_headers(&self) -> impl Iterator<Item = &Header> {
+        self.batch.headers(self.range.start)
+    }
+
+    pub fn first_header(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.batch.header(self.range.start, name).map(String::from_utf8_lossy)
+    }
+
+    /// `usual` is the sink's own, for a message that has none.
+    pub fn first_address<'a>(&'a self, usual: &'a str) -> Cow<'a, str> {
+        Some(self.batch.address(self.range.start))
+            .filter(|own| !own.is_empty())
+            .map_or(usual.into(), String::from_utf8_lossy)
     }
 
     pub fn first_key(&self) -> &[u8] {

@@ -41,6 +41,6 @@ impl KeyedRouting {
 }
 
 /// As Kafka's client for Java hashes a key.
-fn kafka_hash(key: &[u8]) -> u32 {
+pub fn kafka_hash(key: &[u8]) -> u32 {
     murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7FFF_FFFF
 }

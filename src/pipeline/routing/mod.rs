@@ -7,7 +7,7 @@ mod router;
 mod settings;
 
 pub use columns::Columns;
-pub use keyed::KeyedRouting;
+pub use keyed::{KeyedRouting, kafka_hash};
 #[cfg(feature = "kafka")]
 pub use partition::PartitionHash;
 pub use partition::Partitioning;

@@ -53,6 +53,11 @@ pub struct Partitioning {
 }
 
 impl Partitioning {
+    /// A table's TRUNCATE and cascades then stay in order with its rows.
+    pub fn by_table_unless_stated(self) -> Self {
+        Self { by: if self.is_stated { self.by } else { PartitionBy::Table }, ..self }
+    }
+
     pub(super) fn text_of(&self, origin: &Origin, columns: &mut Columns) -> Decoded<String> {
         let text = self.text(self.by, origin, columns)?;
         if text.is_empty() && self.by == PartitionBy::Column {

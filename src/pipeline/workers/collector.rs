@@ -80,7 +80,7 @@ impl Collector<'_> {
             match (self.next_output(chunk)?, &chunk.part) {
                 (Some(WorkerOutput::Batch(encoded, _reserved)), None) => self.hand_on(Some(encoded.batch))?,
                 (Some(WorkerOutput::Batch(encoded, _reserved)), Some(part)) => {
-                    let earlier = self.sequencer.push(part, encoded)?;
+                    let earlier = self.sequencer.push(part, *encoded)?;
                     self.hand_on(earlier)?;
                 }
                 (Some(WorkerOutput::End(Ok(()))), Some(part)) if part.is_last => {

@@ -15,6 +15,7 @@ use super::collector::{BatchConsumer, Collector, DispatchedChunk, DispatchedItem
 use super::turns::Turns;
 use super::worker::{Queue, Worker, WorkerOutput};
 use crate::base::error::{Error, Remedy, Result};
+use crate::change::addressing::Addressing;
 use crate::input::options::ReadOptions;
 use crate::pipeline::decode::Decoder;
 use crate::pipeline::encode::{Encoder, Framer, Sequencer};
@@ -47,6 +48,7 @@ pub struct WorkerPool {
     workers: Arc<Vec<Mutex<Worker>>>,
     format: Box<dyn AnyFormat>,
     routing: Routing,
+    addressing: Arc<Addressing>,
     sizer: Arc<ChunkSizer>,
     turns: Arc<Turns>,
 }
@@ -77,7 +79,7 @@ impl WorkerPool {
     ) -> Self {
         let count = sizer.workers();
         let new_worker = || {
-            let encoder = Encoder::new(format.boxed_clone(), routing.clone());
+            let encoder = Encoder::new(format.boxed_clone(), routing.clone(), &options.policy.addressing);
             Mutex::new(Worker { decoder: Decoder::one_of(count, options), encoder })
         };
         let workers = std::iter::repeat_with(new_worker).take(count).collect();
@@ -86,6 +88,7 @@ impl WorkerPool {
             workers: Arc::new(workers),
             format,
             routing: routing.clone(),
+            addressing: options.policy.addressing.clone(),
             sizer: Arc::new(sizer),
             turns: Turns::new(count),
         }
@@ -109,7 +112,10 @@ impl WorkerPool {
             turns: &self.turns,
             budget,
         };
-        let framer = self.format.framing().map(|framing| Framer::new(framing, KeyedRouting::of(self.routing.clone())));
+        let framer = self
+            .format
+            .framing()
+            .map(|framing| Framer::new(framing, KeyedRouting::of(self.routing.clone()), self.addressing.clone()));
         let collector = Collector { sequencer: Sequencer::new(self.format.boxed_clone()), framer, consumer };
         if self.threads.is_none() {
             return run_in_turns(&dispatcher, scan, collector);

@@ -14,7 +14,7 @@ use crate::pipeline::scan::{Chunk, ChunkSizer};
 
 /// What a worker sends for one chunk: any number of batches, and then how it ended.
 pub enum WorkerOutput {
-    Batch(EncodedBatch, Reservation),
+    Batch(Box<EncodedBatch>, Reservation),
     End(Result<()>),
 }
 
@@ -43,7 +43,7 @@ impl BatchOutput for Queue {
         }
         self.turn.pause(|| {
             let reservation = self.account.reserve_for_batch(encoded.batch.footprint() as u64)?;
-            self.sender.send(WorkerOutput::Batch(encoded, reservation)).map_err(|_| Error::stopped())
+            self.sender.send(WorkerOutput::Batch(Box::new(encoded), reservation)).map_err(|_| Error::stopped())
         })
     }
 

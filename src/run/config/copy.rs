@@ -29,6 +29,9 @@ pub fn is_copy(pairs: &Pairs) -> bool {
 
 /// Fails if the destination is no copy.
 pub fn copy_config(pairs: &Pairs) -> Result<CopyConfig> {
+    if let Some(setting) = ["OUTBOX_TABLE", "PRODUCER_HEADERS"].into_iter().find(|setting| pairs.is_set(setting)) {
+        return Err(pairs.invalid(setting, "it is for messages, and PRODUCER_HOST is a copy's target; unset it"));
+    }
     let problem = "this command is for a copy; expected a mariadb://, mysql:// or postgres:// URL, or sqlite:PATH";
     let kind =
         pairs.get("PRODUCER_HOST").and_then(target_kind).ok_or_else(|| pairs.invalid("PRODUCER_HOST", problem))?;

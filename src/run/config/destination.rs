@@ -4,10 +4,12 @@ use serde::Deserialize;
 
 use super::copy::{copy_config, is_copy};
 use super::output::output_format;
+use super::state::client_id;
 use crate::base::error::Result;
 use crate::base::settings::Pairs;
 use crate::base::settings::destination_url::{EXPECTED_DESTINATION, scheme_of};
 use crate::base::settings::value::url_text;
+use crate::messages::addressing::addressing;
 use crate::messages::config::MessagesConfig;
 use crate::messages::sink::{ProfilerConfig, SINKS, SinkConfig, SinkSettings, SinkUrl, StdoutConfig};
 use crate::pipeline::destination::DestinationConfig;
@@ -25,13 +27,14 @@ pub fn destination(pairs: &Pairs) -> Result<Box<dyn DestinationConfig>> {
     if is_copy(pairs) {
         return Ok(Box::new(copy_config(pairs)?));
     }
+    Ok(Box::new(messages_config(pairs)?))
+}
+
+pub fn messages_config(pairs: &Pairs) -> Result<MessagesConfig> {
     let format = output_format(pairs)?;
-    let sink_settings = SinkSettings { topics: format.as_keyed().map(KeyedFormat::topics), ..pairs.parse()? };
-    if sink_settings.topics.is_none() && sink_settings.queue.contains("%{topic}") {
-        return Err(
-            pairs.invalid("PRODUCER_QUEUE_NAME", "this OUTPUT_FORMAT has no topics; use %{database} and %{table}")
-        );
-    }
+    let topics = format.as_keyed().map(KeyedFormat::topics);
+    let has_topics = topics.is_some() || pairs.is_set("OUTBOX_TABLE");
+    let sink_settings = SinkSettings { has_topics, client_id: client_id(pairs)?, ..pairs.parse()? };
     let text = pairs.parse::<DestinationChoice>()?.producer_host;
     let sink = sink(&SinkUrl { text: &text, settings: &sink_settings, pairs })?;
     if let Some(taken) = sink.encoding().filter(|taken| *taken != format.encoding()) {
@@ -40,7 +43,8 @@ pub fn destination(pairs: &Pairs) -> Result<Box<dyn DestinationConfig>> {
             pairs.invalid("OUTPUT_FORMAT", format!("it writes {written}, and this PRODUCER_HOST takes {taken}"))
         );
     }
-    Ok(Box::new(MessagesConfig { format, sink, sink_settings, delivery: pairs.parse()? }))
+    let addressing = addressing(pairs, &*sink, &sink_settings, topics)?;
+    Ok(MessagesConfig { format, sink, sink_settings, addressing, delivery: pairs.parse()? })
 }
 
 pub fn prints_messages(pairs: &Pairs) -> bool {

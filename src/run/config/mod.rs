@@ -25,7 +25,7 @@ mod typos;
 
 pub use archive::{archive_to_inspect, archiver};
 pub use copy::{copy_config, is_copy};
-pub use destination::{destination, prints_messages};
+pub use destination::{destination, messages_config, prints_messages};
 pub use inspection::{inspected_source, inspection_options};
 pub use load::{Loaded, load, with_rotated_secrets};
 pub use maxwell::options_from_json;

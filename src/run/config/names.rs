@@ -14,6 +14,7 @@ use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SchemaHost, 
 use super::state::StateSettings;
 use super::storage::SshSettings;
 use crate::base::settings::{AWS_PREFIX, KAFKA_PREFIX, Setting, settings_of};
+use crate::messages::addressing::AddressingSettings;
 use crate::messages::delivery::DeliverySettings;
 use crate::messages::format::FORMATS;
 use crate::messages::sink::{SINKS, SinkSettings};
@@ -34,6 +35,7 @@ static SECRETS: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
 
 fn declared() -> impl Iterator<Item = Setting> {
     let common = [
+        settings_of::<AddressingSettings>(),
         settings_of::<ArchiveSettings>(),
         settings_of::<BootstrapAddress>(),
         settings_of::<CopySettings>(),

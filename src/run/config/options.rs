@@ -90,6 +90,8 @@ pub struct FilterSettings {
     output_truncate: Option<bool>,
     #[serde(deserialize_with = "flag")]
     output_ddl: bool,
+    #[serde(deserialize_with = "flag")]
+    output_cascades: Option<bool>,
 }
 
 pub fn read_options(pairs: &Pairs) -> Result<ReadOptions> {
@@ -167,6 +169,7 @@ fn policy(pairs: &Pairs) -> Result<Policy> {
         masks,
         statements: settings.statement_events,
         skips_truncate: settings.output_truncate == Some(false),
+        skips_cascades: settings.output_cascades == Some(false),
         publishes_ddl: settings.output_ddl,
         requires_names: settings.unknown_columns == UnknownColumns::Stop,
         requires_certainty: settings.unknown_columns == UnknownColumns::Stop,

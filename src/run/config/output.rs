@@ -48,7 +48,9 @@ pub fn worker_count(pairs: &Pairs) -> Result<usize> {
 }
 
 pub fn output_format(pairs: &Pairs) -> Result<Box<dyn AnyFormat>> {
-    let kind = pairs.parse::<FormatChoice>()?.output_format.unwrap_or(FORMATS[0]);
+    // An outbox's events have no format but their own.
+    let kind =
+        pairs.parse::<FormatChoice>()?.output_format.filter(|_| !pairs.is_set("OUTBOX_TABLE")).unwrap_or(FORMATS[0]);
     refuse_unknown_settings(&kind, pairs)?;
     (kind.configure)(pairs)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::copy::{copy_options, is_copy};
 use super::destination::destination;
@@ -16,7 +16,7 @@ use super::source::{Host, source_settings};
 use super::state::{client_id, state_store};
 use crate::base::error::{Error, Result};
 use crate::base::settings::Pairs;
-use crate::base::settings::value::{duration, expand_home, flag, parsed};
+use crate::base::settings::value::{duration, expand_home, flag, parse_duration, parsed, with};
 use crate::input::options::ReadOptions;
 use crate::messages::delivery::DeliverySettings;
 use crate::pipeline::destination::DestinationConfig;
@@ -30,7 +30,7 @@ use crate::state::SharedStore;
 #[derive(Deserialize)]
 #[serde(default)]
 pub struct ScheduleSettings {
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "interval")]
     execute_interval: Duration,
     #[serde(deserialize_with = "parsed")]
     start_from: Option<StartSetting>,
@@ -38,6 +38,15 @@ pub struct ScheduleSettings {
     replay: bool,
     #[serde(deserialize_with = "duration")]
     retry_timeout: Duration,
+}
+
+fn interval<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    with(input, |text| {
+        let is_zero = text.trim_end_matches(char::is_alphabetic).trim().parse() == Ok(0.0);
+        parse_duration(text)
+            .or(is_zero.then_some(Duration::ZERO))
+            .ok_or("expected a time, such as 3, 0.5, 200ms or 5m, or 0 for no schedule")
+    })
 }
 
 enum StartSetting {
@@ -111,6 +120,7 @@ pub fn poller_options(pairs: &Pairs) -> Result<ReadOptions> {
 fn fit_to_poller(pairs: &Pairs, options: ReadOptions) -> Result<ReadOptions> {
     let loads = load_settings(pairs)?;
     let options = options.for_poller(loads.snapshot == FirstLoad::Initial || loads.dump.is_some());
+    let options = options.addressed(destination(pairs).map(|destination| destination.addressing()).unwrap_or_default());
     Ok(if is_copy(pairs) { copy_options(pairs, options) } else { options.meeting(output_format(pairs)?.needs()) })
 }
 

@@ -16,8 +16,13 @@ pub struct Omission {
 }
 
 impl Catalog {
-    pub fn omissions(&mut self, is_wanted: impl Fn(&TableName) -> bool) -> Result<Vec<Omission>> {
+    /// `needs_rows` says that a change which is logged as text is as good as lost.
+    pub fn omissions(&mut self, is_wanted: impl Fn(&TableName) -> bool, needs_rows: bool) -> Result<Vec<Omission>> {
         let mut found = Vec::new();
+        if needs_rows && self.variable("binlog_format")? != "ROW" {
+            let problem = "does not log the rows of every insert, as it lacks binlog_format=ROW".into();
+            found.push(Omission { setting: "binlog_format", problem });
+        }
         if self.optional_variable("log_slave_updates")?.is_some_and(|logs| logs == "OFF") && self.takes_changes()? {
             let problem = "takes changes from other servers, and does not log them as log_slave_updates is off".into();
             found.push(Omission { setting: "log_slave_updates", problem });

@@ -1,6 +1,8 @@
 //! One binlog dump: a connection on which the server sends one file after another.
 
 use std::io;
+use std::net::TcpStream;
+use std::time::Duration;
 
 use super::connection::{Answer, Connection, Refusal, broken_by, is_eof, refusal_in};
 use super::packets::Packets;
@@ -12,6 +14,8 @@ use crate::binlog::position::BinlogName;
 
 pub struct Dump {
     packets: Packets,
+    /// The socket beneath any TLS.
+    socket: TcpStream,
     address: String,
     account: String,
     /// At the end of the log the server waits for more, and does not end the dump.
@@ -77,7 +81,14 @@ impl Dump {
         connection.command(&command)?;
         let (.., stream) = connection.framed.destruct();
         let file = DumpedFile::new(log, offset.into());
-        Ok(Self { packets: Packets::new(stream), address: connection.address, account, is_following, file })
+        Ok(Self {
+            packets: Packets::new(stream),
+            socket: connection.socket,
+            address: connection.address,
+            account,
+            is_following,
+            file,
+        })
     }
 
     pub fn receive(&mut self) -> Result<Answer<Sent>> {
@@ -105,6 +116,20 @@ impl Dump {
             Sent::Event(header)
         };
         Ok(Answer::Given(sent))
+    }
+
+    /// Whether an event comes in time. It stays unread. `None` if the dump is of no further use.
+    pub fn await_event(&mut self, timeout: Duration) -> Option<bool> {
+        let usual = self.socket.read_timeout().ok()?;
+        self.socket.set_read_timeout(Some(timeout)).ok()?;
+        let start = self.packets.peek().map(|packet| (packet.first().copied(), packet.get(5).copied()));
+        self.socket.set_read_timeout(usual).ok()?;
+        match start {
+            Ok((Some(0), Some(kind::HEARTBEAT | kind::HEARTBEAT_V2))) => self.receive().ok().map(|_| false),
+            Ok((Some(0), _)) => Some(true),
+            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => Some(false),
+            _ => None,
+        }
     }
 
     pub fn start_of_event(&self) -> &[u8] {

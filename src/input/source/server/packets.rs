@@ -1,6 +1,6 @@
 //! The packets of a binlog dump, in pieces, so that an event of any size needs little memory.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use super::connection::Socket;
 
@@ -18,6 +18,12 @@ pub struct Packets {
 impl Packets {
     pub fn new(stream: Box<dyn Socket>) -> Self {
         Self { input: BufReader::with_capacity(256 << 10, stream), piece: Vec::new(), unread: 0, is_continued: false }
+    }
+
+    /// Waits for the next packet, and gives as much of it as has come. That is nothing if the connection has ended.
+    pub fn peek(&mut self) -> io::Result<&[u8]> {
+        while self.next_piece()? {}
+        Ok(self.input.fill_buf()?.get(4..).unwrap_or_default())
     }
 
     /// Reads the first piece of the next packet.

@@ -244,6 +244,12 @@ impl Source for ServerSource {
         self.is_following = true;
     }
 
+    fn await_growth(&mut self, timeout: Duration) -> Option<bool> {
+        let has_event = self.paused.as_mut().filter(|_| self.is_following)?.dump.await_event(timeout);
+        self.paused.take_if(|_| has_event.is_none());
+        has_event
+    }
+
     fn release(&mut self) {
         self.spool.clear();
         if let Some(PausedDump { last: Fetched { mapping, .. }, .. }) = &mut self.paused {

@@ -14,11 +14,12 @@ use super::transaction::TransactionMetadata;
 use super::{key, schema, schema_change};
 use crate::binlog::Decoded;
 use crate::binlog::value::Scratch;
+use crate::change::addressing::Topics;
 use crate::change::{
     DdlChange, EmitResult, FormatNeeds, Image, Operation, Origin, RowChange, StatementChange, TablePlan, Warnings,
 };
 use crate::pipeline::format::{Format, Framing, KeyedFormat, Limit, MessageWriter, RowPart};
-use crate::pipeline::message::{Encoding, Topics};
+use crate::pipeline::message::Encoding;
 use crate::schema::sql::TableName;
 
 #[derive(Clone)]

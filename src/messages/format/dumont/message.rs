@@ -4,6 +4,7 @@ use chrono::{Local, TimeZone};
 
 use serde::Deserialize;
 
+use super::further_keys::write_further_keys;
 use super::value::{Column, write_literal};
 use crate::base::escape;
 use crate::base::settings::value::{flag, size};
@@ -99,7 +100,7 @@ impl Format for Dumont {
     }
 
     fn needs(&self) -> FormatNeeds {
-        FormatNeeds { removals: true, ..FormatNeeds::default() }
+        FormatNeeds { removals: true, cascades: true, ..FormatNeeds::default() }
     }
 
     fn prepare(&self, table: &TablePlan) -> Table {
@@ -117,7 +118,12 @@ impl Format for Dumont {
     #[inline]
     fn row(&mut self, origin: &Origin, change: &RowChange, table: &Table, message: &mut MessageWriter) -> EmitResult {
         message.push(&table.opening);
-        self.open_data(type_name(change.operation()), message);
+        let type_name = match (origin.cascade, change.operation()) {
+            (None, operation) => type_name(operation),
+            (Some(_), Operation::Delete) => "CASCADE DELETE",
+            (Some(_), _) => "CASCADE UPDATE",
+        };
+        self.open_data(type_name, message);
         if let (Some(before), Some(after)) = (&change.before, &change.after) {
             self.write_update(before, after, table, message)?;
         } else {
@@ -128,6 +134,9 @@ impl Format for Dumont {
         self.write_query_and_time(origin, message);
         if origin.load.is_some() {
             message.push(b",\"Snapshot\":true");
+        }
+        if let Some(keys @ [_, ..]) = origin.cascade {
+            write_further_keys(keys, message.out);
         }
         if self.names_key_columns {
             message.push(&table.key_member);

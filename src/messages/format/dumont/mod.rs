@@ -1,5 +1,6 @@
 //! The default message, in which every value is an SQL literal inside a JSON string.
 
+mod further_keys;
 mod message;
 mod value;
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
 
@@ -12,9 +13,10 @@ use crate::base::http_client::new_client;
 use crate::base::net::reason;
 use crate::base::tls::Tls;
 use crate::base::tls_failure::TRUST_DESTINATION;
+use crate::change::addressing::header_name;
 use crate::messages::sink::SinkSettings;
 use crate::messages::sink::lanes::{Attempt, Distribution, Transport};
-use crate::pipeline::message::BatchSlice;
+use crate::pipeline::message::{BatchSlice, Header};
 
 const MOST_REDIRECTS: usize = 5;
 
@@ -39,16 +41,17 @@ impl HttpTransport {
             Method::Post => self.client.post(url),
             Method::Put => self.client.put(url),
         };
-        builder = builder.header(CONTENT_TYPE, request.content_type);
+        let own_type = slices[0].first_header(header_name::CONTENT_TYPE);
+        builder = builder.header(CONTENT_TYPE, own_type.as_deref().unwrap_or(request.content_type));
         if !is_batch
             && let Some(gtid) = slices[0].first_gtid()
             && gtid.bytes().all(|byte| byte.is_ascii_graphic())
         {
             builder = builder.header("Binferry-Gtid", gtid);
         }
-        if let Some(header) = slices[0].first_header().filter(|_| !is_batch) {
-            // It is JSON, and this is the one character that JSON allows and a header does not.
-            builder = builder.header(header.name, String::from_utf8_lossy(&header.value).replace('\x7F', "\\u007F"));
+        for header in slices[0].first_headers().filter(|header| !is_batch && *header.name != *header_name::CONTENT_TYPE)
+        {
+            builder = builder.header(&*header.name, header_text(header));
         }
         builder = builder.header("Idempotency-Key", idempotency_key(slices));
         builder.headers(self.settings.http_headers.clone()).body(request.body)
@@ -98,6 +101,15 @@ impl Transport for HttpTransport {
             Attempt::Failed { error, retry_after: retry_after(&response) }
         }
     }
+}
+
+fn header_text(Header { name, value }: &Header) -> String {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b' ');
+    if name.starts_with("__debezium") {
+        // It is JSON, and this is the one character that JSON allows and a header does not.
+        return String::from_utf8_lossy(value).replace('\x7F', "\\u007F");
+    }
+    percent_encode(value, ESCAPED).to_string()
 }
 
 fn redirects(url: &Url) -> redirect::Policy {

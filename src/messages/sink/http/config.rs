@@ -11,7 +11,7 @@ use crate::base::net;
 use crate::base::settings::{Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::lanes::{LaneOptions, Lanes};
-use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
+use crate::messages::sink::{Carriage, Sink, SinkConfig, SinkContext, SinkSettings, SinkUrl};
 use crate::pipeline::destination::CHECK_DESTINATION;
 use crate::pipeline::message::Encoding;
 use crate::pipeline::retry::RetryPolicy;
@@ -51,6 +51,11 @@ impl SinkConfig for HttpConfig {
     /// Foxtrot's batches are JSON arrays of messages.
     fn encoding(&self) -> Option<Encoding> {
         (self.settings.http_style == Style::Foxtrot).then_some(Encoding::JSON)
+    }
+
+    fn carriage(&self, common: &SinkSettings) -> Carriage {
+        let is_plain = self.settings.http_style == Style::Json && common.batch_rows == 1;
+        if is_plain { Carriage::BodiesAndHeaders } else { Carriage::Lines }
     }
 
     fn routing(&self) -> Routing {

@@ -6,9 +6,9 @@ use super::producer::{Cluster, KafkaSink};
 use crate::base::error::{Error, Result};
 use crate::base::settings::value::{choice, short_text};
 use crate::base::settings::{KAFKA_PREFIX, Secret, Setting, settings_of};
+use crate::change::addressing::{Addressing, Template};
 use crate::messages::format::maxwell::key::KeyFormat;
-use crate::messages::sink::template::{TOPIC_PLACEHOLDERS, require_known_placeholders};
-use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
+use crate::messages::sink::{Carriage, Sink, SinkConfig, SinkContext, SinkSettings, SinkUrl, address_in};
 use crate::pipeline::routing::{PartitionHash, PartitionSettings, Routing};
 
 #[derive(Default, Deserialize)]
@@ -25,6 +25,7 @@ struct Settings {
 pub struct KafkaConfig {
     cluster: Cluster,
     routing: Routing,
+    addressing: Addressing,
 }
 
 impl SinkConfig for KafkaConfig {
@@ -39,14 +40,18 @@ impl SinkConfig for KafkaConfig {
         let pairs = destination.pairs;
         let properties =
             pairs.with_prefix(KAFKA_PREFIX).map(|(name, value)| property(name, value)).collect::<Result<_>>()?;
-        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", TOPIC_PLACEHOLDERS)?;
-        require_known_placeholders(pairs, "KAFKA_DDL_TOPIC", TOPIC_PLACEHOLDERS)?;
         let settings: Settings = pairs.parse()?;
         let partitioning = PartitionSettings::read(pairs)?;
-        let has_own_topics = destination.settings.topics.is_some() && !pairs.is_set("PRODUCER_QUEUE_NAME");
-        let topic = if has_own_topics { "%{topic}".into() } else { destination.settings.queue.clone() };
+        let address =
+            address_in("PRODUCER_QUEUE_NAME", pairs)?.or(destination.settings.has_topics.then(Template::of_topic));
+        let ddl_address = settings.kafka_ddl_topic.map(|_| address_in("KAFKA_DDL_TOPIC", pairs)).transpose()?.flatten();
         Ok(Self {
-            cluster: Cluster { brokers: brokers.to_owned(), topic, ddl_topic: settings.kafka_ddl_topic, properties },
+            cluster: Cluster { brokers: brokers.to_owned(), properties },
+            addressing: Addressing {
+                address: address.filter(|topic| !topic.is_constant()),
+                ddl_address,
+                ..Addressing::default()
+            },
             routing: Routing::Partitions(
                 partitioning,
                 settings.kafka_partition_hash,
@@ -61,6 +66,18 @@ impl SinkConfig for KafkaConfig {
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
         Ok(Box::new(KafkaSink::new(self.cluster.clone(), context)))
+    }
+
+    fn addressing(&self) -> Addressing {
+        self.addressing.clone()
+    }
+
+    fn makes_addresses(&self) -> bool {
+        true
+    }
+
+    fn carriage(&self, _common: &SinkSettings) -> Carriage {
+        Carriage::BodiesAndHeaders
     }
 
     fn routing(&self) -> Routing {

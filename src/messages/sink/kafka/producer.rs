@@ -12,9 +12,8 @@ use tokio::runtime::Handle;
 use super::failure::{LatestReport, classify, refused_properties};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::settings::Secret;
-use crate::change::Operation;
+use crate::change::addressing::header_name;
 use crate::messages::sink::task::wait_for;
-use crate::messages::sink::template::fill_topic;
 use crate::messages::sink::{Limits, Reply, Sink, SinkContext, SinkSettings};
 use crate::pipeline::message::BatchSlice;
 
@@ -24,9 +23,6 @@ const METADATA_AGE: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub struct Cluster {
     pub brokers: String,
-    /// These two are templates.
-    pub topic: String,
-    pub ddl_topic: Option<String>,
     /// Passed to librdkafka.
     pub properties: Vec<(String, Secret)>,
 }
@@ -91,13 +87,7 @@ impl KafkaSink {
     }
 
     fn topic(&self, slice: &BatchSlice) -> String {
-        let name = slice.first_table();
-        let operation = slice.first().operation;
-        let template = match &self.cluster.ddl_topic {
-            Some(ddl_topic) if operation == Operation::Ddl => ddl_topic,
-            _ => &self.cluster.topic,
-        };
-        let topic = fill_topic(template, name, operation, self.settings.topics.as_ref());
+        let topic = slice.first_address(&self.settings.queue);
         topic.replace(|character: char| !character.is_ascii_alphanumeric() && !"._-".contains(character), "_")
     }
 
@@ -202,13 +192,13 @@ impl Sink for KafkaSink {
     fn send(&mut self, slice: BatchSlice) -> Result<()> {
         let topic = self.topic(&slice);
         let partition = slice.first().route.partition(self.partition_count(&topic)?);
-        let id = slice.first().id.to_string();
+        let id = slice.first_header(header_name::ID).map_or_else(|| slice.first().id.to_string(), String::from);
         let mut headers = OwnedHeaders::new_with_capacity(2).insert(Header { key: "id", value: Some(&id) });
         if let Some(gtid) = slice.first_gtid() {
             headers = headers.insert(Header { key: "gtid", value: Some(&gtid) });
         }
-        if let Some(header) = slice.first_header() {
-            headers = headers.insert(Header { key: header.name, value: Some(&header.value) });
+        for header in slice.first_headers().filter(|header| *header.name != *header_name::ID) {
+            headers = headers.insert(Header { key: &header.name, value: Some(&header.value) });
         }
         let mut record = FutureRecord::to(&topic).partition(partition.cast_signed()).headers(headers);
         record.key = Some(slice.first_key()).filter(|key| !key.is_empty());

@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::settings::value::{choice, flag};
 use crate::base::settings::{Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
-use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
+use crate::messages::sink::{Carriage, Sink, SinkConfig, SinkContext, SinkSettings, SinkUrl};
 use crate::pipeline::routing::{PartitionSettings, Partitioning, Routing};
 
 #[derive(Default, Deserialize)]
@@ -61,6 +61,10 @@ impl SinkConfig for KinesisConfig {
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
         Ok(Box::new(KinesisSink::new(self.stream.clone(), self.form, context)))
+    }
+
+    fn carriage(&self, _common: &SinkSettings) -> Carriage {
+        if self.form.aggregation == Aggregation::Lines { Carriage::Lines } else { Carriage::Bodies }
     }
 
     fn routing(&self) -> Routing {

@@ -7,3 +7,4 @@ pub const PRIMARY_KEY: &str = "primary_key";
 pub const COMMIT: &str = "commit";
 /// The ids of a batch's lines, joined by commas.
 pub const IDS: &str = "ids";
+pub const STREAM_FILTER: &str = "x-stream-filter-value";

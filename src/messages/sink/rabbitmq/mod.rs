@@ -5,7 +5,7 @@ mod header;
 mod nodes;
 mod queue;
 pub mod remedy;
-mod stream;
+pub mod stream;
 
 pub use amqp::AmqpConfig;
 pub use stream::StreamConfig;

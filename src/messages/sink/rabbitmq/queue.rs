@@ -5,9 +5,11 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer};
 
+use super::header;
 use crate::base::error::Result;
 use crate::base::settings::Pairs;
-use crate::base::settings::value::{Choice, choice, flag, list, size, with};
+use crate::base::settings::value::{Choice, choice, flag, list, number, parsed, size, with};
+use crate::change::addressing::{HeaderRule, Template};
 
 pub const TYPE_ARGUMENT: &str = "x-queue-type";
 
@@ -26,6 +28,10 @@ pub struct QueueSettings {
     rabbitmq_stream_max_bytes: Option<usize>,
     #[serde(deserialize_with = "size::<1, _, _>")]
     rabbitmq_stream_segment_bytes: Option<usize>,
+    #[serde(deserialize_with = "number::<1, 256, _, _>")]
+    pub rabbitmq_stream_partitions: Option<usize>,
+    #[serde(deserialize_with = "parsed")]
+    rabbitmq_stream_filter: Option<Template>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -104,6 +110,12 @@ impl Declaration {
     pub fn is_stream(&self) -> bool {
         matches!(self.arguments.get(TYPE_ARGUMENT), Some(Argument::Text(word)) if word == "stream")
     }
+}
+
+/// The header by which consumers of a stream can ask for some of its messages, if one is set.
+pub fn filter_header(pairs: &Pairs) -> Result<Option<HeaderRule>> {
+    let value = pairs.parse::<QueueSettings>()?.rabbitmq_stream_filter;
+    Ok(value.map(|value| HeaderRule { name: header::STREAM_FILTER.into(), value, is_route: true }))
 }
 
 /// A value is a number or a flag if it reads as one. Double quotes make it text.

@@ -1,13 +1,12 @@
 //! The commands that carry one slice.
 
-use std::sync::Arc;
+use rustc_hash::FxHashMap;
 
 use super::ledger::{Entry, Ledger};
 use super::resp::Commands;
 use super::settings::{Command, Settings};
 use crate::messages::sink::SinkSettings;
-use crate::messages::sink::template::fill_topic;
-use crate::pipeline::message::BatchSlice;
+use crate::pipeline::message::{Batch, BatchSlice};
 
 /// How many answers come up to that of the check, in a slice with a ledger.
 pub const ANSWERS_TO_CHECK: usize = 2;
@@ -59,14 +58,14 @@ impl Composer<'_> {
     fn begin_with_messages(&mut self, slice: &BatchSlice, keys: &Keys) {
         let command = self.settings.command;
         self.out.push(&[b"MULTI"]);
-        let mut bodies = slice.range.clone().map(|index| slice.batch.body(index));
+        let mut start = slice.range.start;
         for run in keys.numbers.chunk_by(usize::eq) {
             let key = keys.names[run[0]].as_bytes();
-            let bodies = bodies.by_ref().take(run.len());
+            let indexes = start..start + run.len();
+            let bodies = indexes.clone().map(|index| slice.batch.body(index));
+            start = indexes.end;
             match command {
-                Command::Xadd => {
-                    bodies.for_each(|body| self.out.push(&[b"XADD", key, b"*", self.settings.field.as_bytes(), body]));
-                }
+                Command::Xadd => indexes.for_each(|index| self.add_entry(key, &slice.batch, index)),
                 Command::Publish => bodies.for_each(|body| self.out.push(&[b"PUBLISH", key, body])),
                 Command::Rpush | Command::Lpush => {
                     let words: Vec<_> = [command.name().as_bytes(), key].into_iter().chain(bodies).collect();
@@ -94,26 +93,29 @@ impl Composer<'_> {
     }
 
     fn keys(&self, slice: &BatchSlice) -> Keys {
-        if !is_template(&self.common.queue) {
-            return Keys { names: vec![self.common.queue.clone()], numbers: vec![0; slice.range.len()] };
-        }
         let mut keys = Keys { names: Vec::new(), numbers: Vec::new() };
-        let mut kinds = Vec::new();
-        for index in slice.range.clone() {
-            let table = slice.batch.table(index);
-            let operation = slice.batch.envelope(index).operation;
-            let kind = (Arc::as_ptr(table), operation);
-            let number = kinds.iter().position(|known| *known == kind).unwrap_or_else(|| {
-                kinds.push(kind);
-                keys.names.push(fill_topic(&self.common.queue, table, operation, self.common.topics.as_ref()));
-                kinds.len() - 1
-            });
-            keys.numbers.push(number);
+        let mut numbers = FxHashMap::default();
+        for address in slice.range.clone().map(|index| slice.batch.address(index)) {
+            keys.numbers.push(*numbers.entry(address).or_insert_with(|| {
+                keys.names.push(if address.is_empty() {
+                    self.common.queue.clone()
+                } else {
+                    String::from_utf8_lossy(address).into()
+                });
+                keys.names.len() - 1
+            }));
         }
         keys
     }
-}
 
-fn is_template(key: &str) -> bool {
-    key.contains("%{")
+    /// Headers are further fields. Debezium's own are not, as they are for receivers with keys.
+    fn add_entry(&mut self, key: &[u8], batch: &Batch, index: usize) {
+        let entry = [b"XADD", key, b"*", self.settings.field.as_bytes(), batch.body(index)];
+        let mut headers = batch.headers(index).filter(|header| !header.name.starts_with("__debezium")).peekable();
+        if headers.peek().is_none() {
+            return self.out.push(&entry);
+        }
+        let fields = headers.flat_map(|header| [header.name.as_bytes(), &header.value]);
+        self.out.push(&Vec::from_iter(entry.into_iter().chain(fields)));
+    }
 }

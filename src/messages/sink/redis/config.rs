@@ -7,19 +7,21 @@ use crate::base::error::Result;
 use crate::base::settings::url::unescaped;
 use crate::base::settings::{Pairs, Secret, Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
-use crate::messages::sink::template::{TOPIC_PLACEHOLDERS, require_known_placeholders};
-use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
+use crate::change::addressing::{Addressing, Template};
+use crate::messages::sink::{Carriage, Sink, SinkConfig, SinkContext, SinkSettings, SinkUrl, address_in};
 
 pub struct RedisConfig {
     server: Server,
     settings: Settings,
+    /// `None` if all messages have one.
+    key: Option<Template>,
 }
 
 impl SinkConfig for RedisConfig {
     fn new(destination: &SinkUrl) -> Result<Self> {
         let pairs = destination.pairs;
         let wrong = || destination.invalid("expected redis://user:password@host:6379/0, where the last is a database");
-        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", TOPIC_PLACEHOLDERS)?;
+        let key = address_in("PRODUCER_QUEUE_NAME", pairs)?.or(pairs.is_set("OUTBOX_TABLE").then(Template::of_topic));
         let url = destination.url()?;
         let address = Address::of(&url, 6379).filter(|_| url.query().is_none()).ok_or_else(wrong)?;
         let database = match url.path().trim_matches('/') {
@@ -40,11 +42,23 @@ impl SinkConfig for RedisConfig {
             password: password.map(Secret::new),
             database,
         };
-        Ok(Self { server, settings })
+        Ok(Self { server, settings, key: key.filter(|key| !key.is_constant()) })
     }
 
     fn settings() -> Vec<Setting> {
         [settings_of::<Settings>(), settings_of::<TlsSettings>()].into_iter().flatten().collect()
+    }
+
+    fn addressing(&self) -> Addressing {
+        Addressing { address: self.key.clone(), ..Addressing::default() }
+    }
+
+    fn makes_addresses(&self) -> bool {
+        self.settings.command != Command::Publish
+    }
+
+    fn carriage(&self, _common: &SinkSettings) -> Carriage {
+        if self.settings.command == Command::Xadd { Carriage::BodiesAndHeaders } else { Carriage::Bodies }
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {

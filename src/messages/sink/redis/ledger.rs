@@ -95,6 +95,11 @@ impl Ledger {
         key_of(self.position, self.destination)
     }
 
+    /// The key of a list with one item: the mark of the state that has last fed this destination for the client.
+    pub fn key_of_mark(&self, client_id: &str) -> String {
+        format!("binferry:ledger:mark:{client_id}:{:016x}", self.destination)
+    }
+
     /// How long Redis is to keep the list; 0 for ever.
     pub fn seconds(&self) -> &'static [u8] {
         if self.is_throwaway { b"2592000" } else { b"0" }

@@ -291,6 +291,22 @@ impl PositionedSink for RedisPublisher {
         Ok(lost.map(|lost| format!("has lost {lost} that it had confirmed, as in a restart or a failover")))
     }
 
+    fn find_mark(&mut self) -> Result<Option<u32>> {
+        let Some(connection) = &mut self.connection else { return Ok(None) };
+        let key = self.ledger.key_of_mark(&self.common.client_id);
+        let marks =
+            connection.ask(&[b"LRANGE", key.as_bytes(), b"-1", b"-1"]).map_err(|failure| self.failed(failure))?;
+        Ok(items(&marks).first().and_then(|mark| mark.as_str()?.parse().ok()))
+    }
+
+    fn leave_mark(&mut self, mark: u32) -> bool {
+        let Some(connection) = self.connection.as_mut().filter(|_| self.unanswered.is_empty()) else { return false };
+        let key = self.ledger.key_of_mark(&self.common.client_id);
+        let added = connection.ask(&[b"RPUSH", key.as_bytes(), mark.to_string().as_bytes()]);
+        let trimmed = added.and_then(|_| connection.ask(&[b"LTRIM", key.as_bytes(), b"-1", b"-1"]));
+        trimmed.map_err(|failure| self.failed(failure)).is_ok()
+    }
+
     fn accept_loss(&mut self) {
         self.ledger.accept_loss();
     }

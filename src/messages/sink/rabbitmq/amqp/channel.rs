@@ -9,15 +9,13 @@ use lapin::{BasicProperties, Channel, Connection, ConnectionProperties, Exchange
 
 use super::failure::reply_code;
 use super::settings::{Broker, Unroutable};
-use crate::change::Operation;
+use crate::change::addressing::header_name;
 use crate::messages::sink::SinkSettings;
 use crate::messages::sink::rabbitmq::header;
 use crate::messages::sink::rabbitmq::queue::{Argument, Declaration};
-use crate::messages::sink::template::fill_template;
 use crate::pipeline::message::BatchSlice;
 
-/// The protocol's limit.
-const MAX_ROUTING_KEY_BYTES: usize = 255;
+pub const REPLY_SUCCESS: u16 = 200;
 const TRANSIENT: u8 = 1;
 const PERSISTENT: u8 = 2;
 
@@ -29,12 +27,23 @@ pub async fn connect(uri: &AMQPUri, broker: &Broker) -> lapin::Result<Connection
     Connection::connect_uri_with_config(uri.clone(), properties, tls, lapin::runtime::default_runtime()?).await
 }
 
-/// A channel in confirm mode. A queue or exchange that exists is used as it is, and one that does not is made.
+/// A channel in confirm mode.
 pub async fn open_channel(connection: &Connection, broker: &Broker, queue: &str) -> lapin::Result<Channel> {
+    if broker.has_one_queue || broker.exchange.is_some() {
+        ensure_declared(connection, broker, queue).await?;
+    }
+    let channel = connection.create_channel().await?;
+    channel.confirm_select(ConfirmSelectOptions::default()).await?;
+    Ok(channel)
+}
+
+/// A queue or exchange that exists is used as it is, and one that does not is made.
+pub async fn ensure_declared(connection: &Connection, broker: &Broker, queue: &str) -> lapin::Result<()> {
+    if !broker.declaration.is_allowed {
+        return Ok(());
+    }
     let mut channel = connection.create_channel().await?;
-    if broker.declaration.is_allowed
-        && let Err(error) = declare(&channel, broker, queue, true).await
-    {
+    if let Err(error) = declare(&channel, broker, queue, true).await {
         let may_declare = broker.exchange.as_ref().is_none_or(|exchange| exchange.declare);
         if !may_declare || reply_code(&error) != Some(&AMQPErrorKind::Soft(AMQPSoftError::NOTFOUND)) {
             return Err(error);
@@ -43,8 +52,7 @@ pub async fn open_channel(connection: &Connection, broker: &Broker, queue: &str)
         channel = connection.create_channel().await?;
         declare(&channel, broker, queue, false).await?;
     }
-    channel.confirm_select(ConfirmSelectOptions::default()).await?;
-    Ok(channel)
+    channel.close(REPLY_SUCCESS, "done".into()).await
 }
 
 async fn declare(channel: &Channel, broker: &Broker, queue: &str, passive: bool) -> lapin::Result<()> {
@@ -86,25 +94,25 @@ pub async fn publish(
     let as_lines = settings.batch_rows > 1;
     let payload = if as_lines { slice.lines() } else { slice.first_body() };
     let properties = properties(slice, broker, as_lines);
-    let Some(exchange) = &broker.exchange else {
-        let options = BasicPublishOptions { mandatory: true, immediate: false };
-        return channel.basic_publish("".into(), settings.queue.as_str().into(), options, payload, properties).await;
-    };
-    let name = slice.first_table();
-    let operation = slice.first().operation;
-    // A transaction's start or end has no names to fill in.
-    let template =
-        exchange.routing_key.as_deref().filter(|text| operation != Operation::Transaction || !text.contains('%'));
-    let mut key = match (template, &settings.topics) {
-        (None, Some(topic_of)) => topic_of(name, operation),
-        (template, _) => {
-            let template = template.unwrap_or("%db%.%table%");
-            fill_template(template, &[("%db%", &name.database), ("%table%", &name.table)])
-        }
-    };
-    key.truncate(key.floor_char_boundary(MAX_ROUTING_KEY_BYTES));
-    let options = BasicPublishOptions { mandatory: exchange.unroutable == Unroutable::Wait, immediate: false };
-    channel.basic_publish(exchange.name.as_str().into(), key.into(), options, payload, properties).await
+    let address = short_text(&slice.first_address(&settings.queue));
+    let (exchange, mandatory) = broker
+        .exchange
+        .as_ref()
+        .map_or(("", true), |exchange| (&exchange.name, exchange.unroutable == Unroutable::Wait));
+    channel
+        .basic_publish(
+            exchange.into(),
+            address.into(),
+            BasicPublishOptions { mandatory, immediate: false },
+            payload,
+            properties,
+        )
+        .await
+}
+
+/// Cut to the protocol's limit.
+pub fn short_text(text: &str) -> String {
+    text[..text.floor_char_boundary(255)].into()
 }
 
 fn properties(slice: &BatchSlice, broker: &Broker, as_lines: bool) -> BasicProperties {
@@ -123,16 +131,21 @@ fn properties(slice: &BatchSlice, broker: &Broker, as_lines: bool) -> BasicPrope
     } else if let Some(columns) = slice.batch.key_columns(slice.range.start) {
         headers.insert(header::PRIMARY_KEY.into(), AMQPValue::LongString(columns.to_json().into()));
     }
-    if let Some(header) = slice.first_header().filter(|_| !as_lines) {
-        headers.insert(header.name.into(), AMQPValue::LongString(header.value.clone().into()));
+    for header in slice.first_headers().filter(|header| !as_lines && *header.name != *header_name::CONTENT_TYPE) {
+        headers.insert((*header.name).into(), AMQPValue::LongString(header.value.clone().into()));
     }
     let last = slice.batch.envelope(slice.range.end - 1);
     headers.insert(header::COMMIT.into(), AMQPValue::Boolean(last.ends_transaction));
     let encoding = slice.batch.encoding();
     let content_type = if as_lines { encoding.lines_media_type } else { encoding.media_type };
-    BasicProperties::default()
+    let own_id = slice.first_header(header_name::ID);
+    let properties = BasicProperties::default()
         .with_delivery_mode(if broker.is_persistent { PERSISTENT } else { TRANSIENT })
-        .with_content_type(content_type.into())
-        .with_message_id(slice.first().id.to_string().into())
-        .with_headers(headers)
+        .with_content_type(slice.first_header(header_name::CONTENT_TYPE).as_deref().unwrap_or(content_type).into())
+        .with_message_id(own_id.as_deref().map_or_else(|| slice.first().id.to_string(), short_text).into())
+        .with_headers(headers);
+    match own_id.and(slice.first_header(header_name::TYPE)) {
+        Some(kind) => properties.with_type(short_text(&kind).into()),
+        None => properties,
+    }
 }

@@ -9,22 +9,28 @@ use crate::base::error::Result;
 use crate::base::settings::destination_url::EXPECTED_DESTINATION;
 use crate::base::settings::{Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
+use crate::change::addressing::{Addressing, Template};
 use crate::messages::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};
-use crate::messages::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType};
-use crate::messages::sink::template::{ROUTING_KEY_PLACEHOLDERS, require_known_placeholders};
-use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
+use crate::messages::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType, filter_header};
+use crate::messages::sink::{Carriage, Sink, SinkConfig, SinkContext, SinkSettings, SinkUrl, address_in};
 
 pub struct AmqpConfig {
     nodes: Nodes<AMQPUri>,
     broker: Broker,
+    addressing: Addressing,
 }
 
 impl SinkConfig for AmqpConfig {
     fn new(destination: &SinkUrl) -> Result<Self> {
         let pairs = destination.pairs;
-        require_known_placeholders(pairs, "RABBITMQ_ROUTING_KEY_TEMPLATE", ROUTING_KEY_PLACEHOLDERS)?;
-        require_known_placeholders(pairs, "RABBITMQ_EXCHANGE", &[])?;
-        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", &[])?;
+        let (key, queue) =
+            (address_in("RABBITMQ_ROUTING_KEY_TEMPLATE", pairs)?, address_in("PRODUCER_QUEUE_NAME", pairs)?);
+        if address_in("RABBITMQ_EXCHANGE", pairs)?.is_some_and(|name| !name.is_constant()) {
+            return Err(pairs
+                .invalid("RABBITMQ_EXCHANGE", "it takes no placeholder; put that in RABBITMQ_ROUTING_KEY_TEMPLATE"));
+        } else if pairs.is_set("RABBITMQ_STREAM_PARTITIONS") {
+            return Err(pairs.invalid("RABBITMQ_STREAM_PARTITIONS", "a super stream needs a rabbitmq-stream:// URL"));
+        }
         let urls = node_urls(destination)?;
         let tls = Tls::load(pairs)?;
         let uris = urls.iter().map(|url| client_uri(url, &tls, destination)).collect::<Result<_>>()?;
@@ -36,7 +42,22 @@ impl SinkConfig for AmqpConfig {
             return Err(pairs.invalid("RABBITMQ_EXCHANGE", problem));
         }
         let is_persistent = pairs.parse::<MessageSettings>()?.rabbitmq_message_persistent.unwrap_or(true);
-        Ok(Self { nodes: Nodes::new(uris), broker: Broker { tls, declaration, is_persistent, exchange } })
+        let address = match (&exchange, key) {
+            (None, _) => queue.filter(|queue| !queue.is_constant()),
+            (Some(_), None) if destination.settings.has_topics => Some(Template::of_topic()),
+            (Some(_), None) => "%{database}.%{table}".parse().ok(),
+            (Some(_), key) => key,
+        };
+        let has_one_queue = address.is_none();
+        Ok(Self {
+            nodes: Nodes::new(uris),
+            broker: Broker { tls, declaration, is_persistent, exchange, has_one_queue },
+            addressing: Addressing {
+                address,
+                headers: filter_header(pairs)?.into_iter().collect(),
+                ..Addressing::default()
+            },
+        })
     }
 
     fn settings() -> Vec<Setting> {
@@ -49,6 +70,22 @@ impl SinkConfig for AmqpConfig {
         .into_iter()
         .flatten()
         .collect()
+    }
+
+    fn addressing(&self) -> Addressing {
+        self.addressing.clone()
+    }
+
+    fn makes_addresses(&self) -> bool {
+        self.broker.exchange.is_none()
+    }
+
+    fn routes_by_headers(&self) -> bool {
+        self.broker.exchange.as_ref().is_some_and(|exchange| exchange.kind == "headers")
+    }
+
+    fn carriage(&self, common: &SinkSettings) -> Carriage {
+        if common.batch_rows > 1 { Carriage::Lines } else { Carriage::BodiesAndHeaders }
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {

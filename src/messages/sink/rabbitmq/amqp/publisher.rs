@@ -1,5 +1,7 @@
 //! The sink: a task publishes the slices, and their confirms are awaited in order.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lapin::uri::AMQPUri;
@@ -32,7 +34,7 @@ pub struct Publisher {
 
 /// One connection, with the task that publishes on it.
 struct OpenChannel {
-    connection: Connection,
+    connection: Arc<Connection>,
     slices: mpsc::UnboundedSender<BatchSlice>,
     confirms: mpsc::UnboundedReceiver<lapin::Result<PublisherConfirm>>,
     /// The oldest confirm, if an earlier wait for it timed out.
@@ -42,12 +44,23 @@ struct OpenChannel {
 
 impl OpenChannel {
     async fn start(uri: &AMQPUri, broker: Broker, settings: SinkSettings) -> lapin::Result<Self> {
-        let connection = channel::connect(uri, &broker).await?;
+        let connection = Arc::new(channel::connect(uri, &broker).await?);
+        let for_declaring = connection.clone();
         let channel = channel::open_channel(&connection, &broker, &settings.queue).await?;
-        let (slices, mut unpublished) = mpsc::unbounded_channel();
+        let (slices, mut unpublished) = mpsc::unbounded_channel::<BatchSlice>();
         let (published, confirms) = mpsc::unbounded_channel();
         let task = tokio::spawn(async move {
+            let mut declared = HashSet::new();
             while let Some(slice) = unpublished.recv().await {
+                let queue = slice.batch.address(slice.range.start);
+                if broker.exchange.is_none() && !queue.is_empty() && !declared.contains(queue) {
+                    let name = channel::short_text(&String::from_utf8_lossy(queue));
+                    if let Err(error) = channel::ensure_declared(&for_declaring, &broker, &name).await {
+                        // Nothing may pass a slice that was not published.
+                        return drop(published.send(Err(error)));
+                    }
+                    declared.insert(queue.to_vec());
+                }
                 let confirm = channel::publish(&channel, &slice, &broker, &settings).await;
                 if published.send(confirm).is_err() {
                     break;
@@ -135,8 +148,12 @@ impl Sink for Publisher {
 
     fn send(&mut self, slice: BatchSlice) -> Result<()> {
         match &self.session {
-            Some(session) if session.slices.send(slice).is_ok() => Ok(()),
-            _ => Err(self.unavailable("is not connected")),
+            // If the task has ended, its last confirm says why.
+            Some(session) => {
+                let _ = session.slices.send(slice);
+                Ok(())
+            }
+            None => Err(self.unavailable("is not connected")),
         }
     }
 
@@ -169,8 +186,7 @@ impl Sink for Publisher {
             window_messages: self.settings.window.max(64 * self.settings.batch_rows) as u64,
             slice_messages: self.settings.batch_rows.min(self.ids_per_frame()),
             slice_bytes: self.settings.batch_bytes.min(self.message_limit),
-            // The routing key names the table.
-            one_table_per_slice: self.broker.exchange.is_some(),
+            one_address_per_slice: !self.broker.has_one_queue,
             message_bytes: self.message_limit.saturating_sub(newline_bytes),
             reply_timeout: Some(self.settings.timeout),
         }
@@ -181,10 +197,13 @@ impl Sink for Publisher {
     }
 
     fn close(&mut self) {
-        const REPLY_SUCCESS: u16 = 200;
         if let Some(OpenChannel { connection, task, .. }) = self.session.take() {
             drop(task);
-            wait_for(&self.runtime, Duration::from_millis(500), connection.close(REPLY_SUCCESS, "done".into()));
+            wait_for(
+                &self.runtime,
+                Duration::from_millis(500),
+                connection.close(channel::REPLY_SUCCESS, "done".into()),
+            );
         }
     }
 }

@@ -13,6 +13,7 @@ pub struct Broker {
     pub is_persistent: bool,
     /// `None` publishes straight to the queue.
     pub exchange: Option<Exchange>,
+    pub has_one_queue: bool,
 }
 
 #[derive(Deserialize, Default)]
@@ -35,9 +36,9 @@ pub struct Exchange {
     pub durable: bool,
     #[serde(rename = "rabbitmq_exchange_autodelete", deserialize_with = "flag")]
     pub auto_delete: bool,
-    /// With `%db%` and `%table%`. `None` for the default.
+    /// It is read as a template.
     #[serde(rename = "rabbitmq_routing_key_template", deserialize_with = "text")]
-    pub routing_key: Option<String>,
+    _routing_key: Option<String>,
     #[serde(rename = "rabbitmq_unroutable", deserialize_with = "choice")]
     pub unroutable: Unroutable,
 }
@@ -50,7 +51,7 @@ impl Default for Exchange {
             declare: true,
             durable: true,
             auto_delete: false,
-            routing_key: None,
+            _routing_key: None,
             unroutable: Unroutable::Wait,
         }
     }

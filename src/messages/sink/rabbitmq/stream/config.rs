@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use url::Url;
 
 use super::publisher::StreamPublisher;
+use super::sessions::Sessions;
 use super::settings::{Address, Login, Stream};
 use crate::base::error::Result;
 use crate::base::settings::url::unescaped;
 use crate::base::settings::{Pairs, Secret, Setting, settings_of};
 use crate::base::tls::{Tls, TlsSettings};
+use crate::change::addressing::Addressing;
 use crate::messages::sink::rabbitmq::nodes::{Nodes, logs_in_by_certificate, node_urls};
-use crate::messages::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType, TYPE_ARGUMENT};
-use crate::messages::sink::template::require_known_placeholders;
-use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
+use crate::messages::sink::rabbitmq::queue::{Declaration, QueueSettings, QueueType, TYPE_ARGUMENT, filter_header};
+use crate::messages::sink::{Carriage, Sink, SinkConfig, SinkContext, SinkSettings, SinkUrl, address_in};
+use crate::pipeline::routing::{PartitionSettings, Routing};
 
 const PLAIN_PORT: u16 = 5552;
 const TLS_PORT: u16 = 5551;
@@ -32,13 +34,15 @@ const ARGUMENTS: &[&str] = &[
 pub struct StreamConfig {
     nodes: Nodes<Address>,
     stream: Stream,
+    routing: Routing,
+    addressing: Addressing,
 }
 
 impl SinkConfig for StreamConfig {
     fn new(destination: &SinkUrl) -> Result<Self> {
         let pairs = destination.pairs;
         refuse_settings_of_queues(destination)?;
-        require_known_placeholders(pairs, "PRODUCER_QUEUE_NAME", &[])?;
+        let name = address_in("PRODUCER_QUEUE_NAME", pairs)?.filter(|name| !name.is_constant());
         let urls = node_urls(destination)?;
         let url = &urls[0];
         if url.query().is_some() || url.fragment().is_some() || url.as_str().len() > LONGEST_LOGIN_BYTES {
@@ -52,6 +56,8 @@ impl SinkConfig for StreamConfig {
         let vhost = unescaped(url.path().strip_prefix('/').unwrap_or_default());
         let stream = Stream {
             name: destination.settings.queue.clone(),
+            label: destination.settings.queue.clone(),
+            partitions: pairs.parse::<QueueSettings>()?.rabbitmq_stream_partitions,
             vhost: if vhost.is_empty() { "/".into() } else { vhost },
             login: login(url, &tls),
             tls: if uses_tls { Some(tls.connector()?.into()) } else { None },
@@ -62,16 +68,42 @@ impl SinkConfig for StreamConfig {
             host: url.host_str().unwrap_or_default().trim_matches(['[', ']']).into(),
             port: url.port().unwrap_or(if uses_tls { TLS_PORT } else { PLAIN_PORT }),
         };
-        Ok(Self { nodes: Nodes::new(urls.iter().map(address).collect()), stream })
+        let routing = match stream.partitions {
+            Some(_) => Routing::PartitionKeys(PartitionSettings::read(pairs)?.by_table_unless_stated()),
+            None => Routing::None,
+        };
+        let addressing =
+            Addressing { address: name, headers: filter_header(pairs)?.into_iter().collect(), ..Addressing::default() };
+        Ok(Self { nodes: Nodes::new(urls.iter().map(address).collect()), stream, routing, addressing })
     }
 
     fn settings() -> Vec<Setting> {
-        [settings_of::<QueueSettings>(), settings_of::<TlsSettings>()].into_iter().flatten().collect()
+        [settings_of::<PartitionSettings>(), settings_of::<QueueSettings>(), settings_of::<TlsSettings>()]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn routing(&self) -> Routing {
+        self.routing.clone()
+    }
+
+    fn addressing(&self) -> Addressing {
+        self.addressing.clone()
+    }
+
+    fn makes_addresses(&self) -> bool {
+        true
+    }
+
+    fn carriage(&self, _common: &SinkSettings) -> Carriage {
+        Carriage::BodiesAndHeaders
     }
 
     fn build(&self, context: &SinkContext) -> Result<Box<dyn Sink>> {
         let stream = Stream { timeout: context.settings.timeout, ..self.stream.clone() };
-        Ok(Box::new(StreamPublisher::new(self.nodes.clone(), stream, context)))
+        let sessions = Sessions::new(self.nodes.clone(), stream, !self.addressing.headers.is_empty(), context);
+        Ok(Box::new(StreamPublisher::new(sessions, self.addressing.address.is_none(), context)))
     }
 }
 

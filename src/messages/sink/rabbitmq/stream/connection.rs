@@ -8,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, Wr
 use tokio::net::TcpStream;
 
 use super::failure::{Failure, Purpose};
-use super::protocol::{Code, Frame, Request, Tuning};
+use super::protocol::{Abilities, Code, Frame, Request, Tuning};
 use super::settings::{Address, Login, Stream};
 
 /// Far above any list of confirms.
@@ -28,6 +28,7 @@ pub struct Connection {
     pub address: Address,
     /// The address under which the cluster knows the node that answered.
     pub advertised: Option<Address>,
+    pub abilities: Abilities,
 }
 
 pub struct FrameReader {
@@ -86,8 +87,9 @@ impl Connection {
             tuning: Tuning::default(),
             address: address.clone(),
             advertised: None,
+            abilities: Abilities::default(),
         };
-        connection.greet().await.map_err(|failure| match failure {
+        let release = connection.greet().await.map_err(|failure| match failure {
             Failure::Broken(error) => Failure::Unreachable(error),
             other => other,
         })?;
@@ -96,6 +98,13 @@ impl Connection {
         match connection.ask(Request::Open { vhost: &stream.vhost }, Purpose::Login).await? {
             Frame::Opened(advertised) => connection.advertised = advertised,
             other => return Err(Failure::Unexpected(other)),
+        }
+        // An older one ends the connection at that question.
+        if matches!(release, Frame::Release(release) if release >= [3, 13])
+            && let Frame::Abilities(abilities) =
+                connection.ask(Request::ExchangeCommandVersions, Purpose::Login).await?
+        {
+            connection.abilities = abilities;
         }
         Ok(connection)
     }
@@ -118,11 +127,11 @@ impl Connection {
         let _ = self.writer.write(&Request::Close.to_frame()).await;
     }
 
-    async fn greet(&mut self) -> Result<(), Failure> {
+    async fn greet(&mut self) -> Result<Frame, Failure> {
         let properties =
             [("product", "binferry"), ("connection_name", "binferry"), ("version", env!("CARGO_PKG_VERSION"))];
         let properties = BTreeMap::from(properties.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        self.ask(Request::PeerProperties(&properties), Purpose::Login).await.map(drop)
+        self.ask(Request::PeerProperties(&properties), Purpose::Login).await
     }
 
     async fn log_in(&mut self, login: &Login) -> Result<(), Failure> {

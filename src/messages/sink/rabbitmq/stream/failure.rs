@@ -19,6 +19,13 @@ const CHOOSE_STREAM_NAME: Remedy = Remedy::new(
      RABBITMQ_QUEUE_ARGUMENTS",
 );
 
+const ADD_SUPER_STREAM: Remedy = Remedy::new(
+    "Run `rabbitmq-streams add_super_stream NAME --partitions N`; from RabbitMQ 3.13, binferry can make it",
+);
+const KEEP_PARTITIONS: Remedy = Remedy::new(
+    "Set RABBITMQ_STREAM_PARTITIONS to that. Another number would move keys, so it needs a super stream of another name",
+);
+
 #[derive(Debug)]
 pub enum Failure {
     /// No connection came about, or it ended before the first answer.
@@ -36,6 +43,9 @@ pub enum Failure {
     Refused(Purpose, Code),
     /// The stream is missing, and must not be made.
     NoStream,
+    NoSuperStream,
+    /// The super stream has this many.
+    OtherPartitions(usize),
     NoLeader,
     Unexpected(Frame),
 }
@@ -80,6 +90,12 @@ impl Failure {
             }
             Self::Refused(step, code) => refusal(*step, *code, broker),
             Self::NoStream => passing("has no such stream").with_remedy(CREATE_QUEUE),
+            Self::NoSuperStream => {
+                passing("has no such super stream, and cannot be asked to make it").with_remedy(ADD_SUPER_STREAM)
+            }
+            Self::OtherPartitions(count) => {
+                Error::usage(format!("{broker} has {count} partitions")).with_remedy(KEEP_PARTITIONS)
+            }
             Self::NoLeader => passing("has no leader for the stream now; most of its nodes must be up"),
             Self::Unexpected(Frame::MetadataUpdate) => passing("has lost the stream's leader, or the stream"),
             Self::Unexpected(Frame::Close { code: Code::FRAME_TOO_LARGE, .. }) => {

@@ -32,11 +32,40 @@ pub async fn find_or_create(connection: &mut Connection, stream: &Stream) -> Res
     }
     let arguments = stream.arguments.as_ref().ok_or(Failure::NoStream)?;
     match connection.ask(Request::Create { stream: &stream.name, arguments }, Purpose::Create).await {
-        Ok(_) => log::info!("created the stream {}", stream.name),
+        Ok(_) => log::info!("created the stream {}", stream.label),
         Err(Failure::Refused(_, Code::STREAM_EXISTS)) => {}
         Err(failure) => return Err(failure),
     }
     find(connection, stream).await
+}
+
+/// The streams of a super stream in their order. It is made if it is missing.
+pub async fn partitions(connection: &mut Connection, stream: &Stream, count: usize) -> Result<Vec<String>, Failure> {
+    let question = || Request::Partitions { super_stream: &stream.name };
+    let mut answer = connection.ask(question(), Purpose::Lookup).await;
+    if let Err(Failure::Refused(_, Code::NO_STREAM)) = answer {
+        let arguments = stream
+            .arguments
+            .as_ref()
+            .filter(|_| connection.abilities.creates_super_streams)
+            .ok_or(Failure::NoSuperStream)?;
+        match connection
+            .ask(Request::CreateSuperStream { name: &stream.name, partitions: count, arguments }, Purpose::Create)
+            .await
+        {
+            Ok(_) => log::info!("created the super stream {}", stream.label),
+            Err(Failure::Refused(_, Code::STREAM_EXISTS)) => {}
+            Err(failure) => return Err(failure),
+        }
+        answer = connection.ask(question(), Purpose::Lookup).await;
+    }
+    match answer {
+        Ok(Frame::Partitions(names)) if names.len() == count => Ok(names),
+        Ok(Frame::Partitions(names)) => Err(Failure::OtherPartitions(names.len())),
+        Ok(other) => Err(Failure::Unexpected(other)),
+        Err(Failure::Refused(_, Code::NO_STREAM)) => Err(Failure::Refused(Purpose::Create, Code::PRECONDITION_FAILED)),
+        Err(failure) => Err(failure),
+    }
 }
 
 /// Tries the user's addresses first, again and again, since each may be a load balancer. The leader's own address

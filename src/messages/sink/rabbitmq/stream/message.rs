@@ -7,12 +7,14 @@ use bytes::BufMut;
 use super::protocol::{begin_sized, fill_in_size};
 use crate::binlog::gtid::Gtid;
 use crate::change::KeyColumns;
+use crate::change::addressing::header_name;
 use crate::messages::sink::rabbitmq::header;
 use crate::pipeline::message::Batch;
 
 /// All but the body takes at most this much. Nearly all of it is for the longest names that a key can have.
 pub const MOST_OVERHEAD_BYTES: usize = 8 << 10;
 
+const MESSAGE_ANNOTATIONS: [u8; 3] = [0x00, 0x53, 0x72];
 const PROPERTIES: [u8; 3] = [0x00, 0x53, 0x73];
 const APPLICATION_PROPERTIES: [u8; 3] = [0x00, 0x53, 0x74];
 const DATA: [u8; 3] = [0x00, 0x53, 0x75];
@@ -62,7 +64,11 @@ impl<T: Clone + PartialEq> CachedHeader<T> {
 
 impl MessageEncoder {
     pub fn write(&mut self, batch: &Batch, index: usize, out: &mut Vec<u8>) {
-        write_properties(batch, index, out);
+        let own_id = batch.header(index, header_name::ID);
+        if let Some(kind) = own_id.and_then(|_| batch.header(index, header_name::TYPE)) {
+            write_type(kind, out);
+        }
+        write_properties(batch, index, own_id, out);
         self.write_headers(batch, index, out);
         let body = batch.body(index);
         out.put_slice(&DATA);
@@ -74,8 +80,8 @@ impl MessageEncoder {
     fn write_headers(&mut self, batch: &Batch, index: usize, out: &mut Vec<u8>) {
         let gtid = self.gtid.get(header::GTID, batch.transaction(index).gtid.as_ref(), Gtid::to_string);
         let key = self.key_columns.get(header::PRIMARY_KEY, batch.key_columns(index), |columns| columns.to_json());
-        let own = batch.header(index);
-        let count = 1 + u32::from(!gtid.is_empty()) + u32::from(!key.is_empty()) + u32::from(own.is_some());
+        let own = batch.headers(index).filter(|header| *header.name != *header_name::CONTENT_TYPE);
+        let count = 1 + u32::from(!gtid.is_empty()) + u32::from(!key.is_empty()) + own.clone().count() as u32;
         out.put_slice(&APPLICATION_PROPERTIES);
         out.put_u8(MAP_32);
         let size_at = begin_sized(out);
@@ -83,8 +89,8 @@ impl MessageEncoder {
         out.put_u32(2 * count);
         out.put_slice(gtid);
         out.put_slice(key);
-        if let Some(own) = own {
-            put_string(own.name, out);
+        for own in own {
+            put_string(&own.name, out);
             put_string(&String::from_utf8_lossy(&own.value), out);
         }
         put_string(header::COMMIT, out);
@@ -93,22 +99,39 @@ impl MessageEncoder {
     }
 }
 
+/// The broker shows this annotation as the type to a consumer of AMQP 0-9-1.
+fn write_type(kind: &[u8], out: &mut Vec<u8>) {
+    const NAME: &[u8] = b"x-basic-type";
+    out.put_slice(&MESSAGE_ANNOTATIONS);
+    out.put_u8(MAP_32);
+    let size_at = begin_sized(out);
+    out.put_u32(2);
+    out.put_slice(&[SYMBOL_8, NAME.len() as u8]);
+    out.put_slice(NAME);
+    put_string(&String::from_utf8_lossy(kind), out);
+    fill_in_size(size_at, out);
+}
+
 /// Properties are a list. The message id is its first item, and the content type its seventh.
-fn write_properties(batch: &Batch, index: usize, out: &mut Vec<u8>) {
+fn write_properties(batch: &Batch, index: usize, own_id: Option<&[u8]>, out: &mut Vec<u8>) {
     out.put_slice(&PROPERTIES);
     out.put_u8(LIST_32);
     let size_at = begin_sized(out);
     out.put_u32(7);
 
-    out.put_slice(&[STRING_8, 0]);
-    let id_at = out.len();
-    batch.envelope(index).id.write(out);
-    out[id_at - 1] = (out.len() - id_at) as u8;
+    if let Some(id) = own_id {
+        put_string(&String::from_utf8_lossy(id), out);
+    } else {
+        out.put_slice(&[STRING_8, 0]);
+        let id_at = out.len();
+        batch.envelope(index).id.write(out);
+        out[id_at - 1] = (out.len() - id_at) as u8;
+    }
 
     out.put_slice(&[NULL; 5]);
-    let media_type = batch.encoding().media_type;
+    let media_type = batch.header(index, header_name::CONTENT_TYPE).unwrap_or(batch.encoding().media_type.as_bytes());
     out.put_slice(&[SYMBOL_8, media_type.len() as u8]);
-    out.put_slice(media_type.as_bytes());
+    out.put_slice(media_type);
     fill_in_size(size_at, out);
 }
 

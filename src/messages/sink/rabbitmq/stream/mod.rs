@@ -6,10 +6,11 @@ mod failure;
 mod leader;
 mod message;
 mod numbering;
-mod outbox;
+pub mod outbox;
 mod protocol;
 mod publication;
 mod publisher;
+mod sessions;
 mod settings;
 
 pub use config::StreamConfig;

@@ -20,7 +20,7 @@ pub struct Numbering {
     next: u64,
     /// This connection's own name.
     fresh: ProducerName,
-    /// From this number on, `sent` has changed since [`Self::take_changed`].
+    /// From this number on, `sent` has changed since it was put on record.
     changed_from: Option<u64>,
 }
 
@@ -86,10 +86,9 @@ impl Numbering {
         self.changed_from = Some(self.changed_from.map_or(number, |earlier| earlier.min(number)));
     }
 
-    /// Takes the oldest of the unconfirmed numbers, and returns the name of the last.
-    pub fn confirm(&mut self, numbers: Range<u64>) -> Option<ProducerName> {
+    /// Takes the oldest of the unconfirmed numbers.
+    pub fn confirm(&mut self, numbers: Range<u64>) {
         self.first_unconfirmed = numbers.end;
-        self.sent.get(self.index_of(numbers.end - 1)).map(|last| last.producer)
     }
 
     pub fn first_unconfirmed(&self) -> u64 {
@@ -102,9 +101,13 @@ impl Numbering {
         self.first = self.first_unconfirmed;
     }
 
-    /// The number from which messages have changed since the last call.
-    pub fn take_changed(&mut self) -> Option<u64> {
-        self.changed_from.take().map(|number| number.max(self.first))
+    /// The number from which messages have changed since they were put on record.
+    pub fn changed_from(&self) -> Option<u64> {
+        self.changed_from.map(|number| number.max(self.first))
+    }
+
+    pub fn note_recorded(&mut self) {
+        self.changed_from = None;
     }
 
     pub fn first(&self) -> u64 {

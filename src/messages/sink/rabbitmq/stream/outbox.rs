@@ -1,40 +1,60 @@
 //! The messages that are not yet confirmed: it numbers them, puts them on record, and counts their confirms.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::numbering::Numbering;
-use super::publication::Run;
 use crate::base::error::Result;
 use crate::base::random;
 use crate::messages::sink::fingerprint::fingerprints;
-use crate::pipeline::message::BatchSlice;
+use crate::pipeline::message::{Batch, BatchSlice};
 use crate::state::{ProducerName, SentFile};
 
 /// Loaded rows have numbers of their own, since a later run reads other rows at other places between the changes.
 const FIRST_LOADED_NUMBER: u64 = 1 << 62;
 
-/// The last confirmed change. It is part of the checkpoint, so a stored format.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// Messages of one batch that go to one stream under one producer.
+pub struct Run {
+    pub batch: Arc<Batch>,
+    /// Their indexes in the batch, and their numbers.
+    pub messages: Vec<(usize, u64)>,
+    pub producer: ProducerName,
+    pub stream: StreamId,
+}
+
+/// One of the streams that a connection writes to.
+#[derive(Clone)]
+pub struct StreamId {
+    pub index: usize,
+    pub name: Arc<str>,
+    /// A number that one stream has seen says nothing about another. It is 0 for a sink's only stream.
+    pub seed: u64,
+}
+
+/// It is part of the checkpoint, so a stored format.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct StreamPosition {
-    /// 0 before the first.
+    /// That of the last confirmed change; 0 before the first.
     pub number: u64,
-    /// `None` if the stream is not expected to hold it.
-    pub producer: Option<ProducerName>,
+    /// The last that each stream is expected to hold.
+    #[serde(default)]
+    pub streams: BTreeMap<Arc<str>, (u64, ProducerName)>,
 }
 
 /// A slice that has been numbered, and not answered for.
 struct Awaited {
     numbers: Range<u64>,
     unconfirmed: usize,
+    last_of_runs: Vec<(Arc<str>, (u64, ProducerName))>,
 }
 
 pub struct Outbox {
     changes: Numbering,
     loaded_rows: Numbering,
-    last_producer: Option<ProducerName>,
+    pub last_in_streams: BTreeMap<Arc<str>, (u64, ProducerName)>,
     /// `None` if the run saves nothing.
     pub sent_file: Option<SentFile>,
     has_read_sent_file: bool,
@@ -49,7 +69,7 @@ impl Outbox {
         Self {
             changes: Numbering::new(1, Vec::new()),
             loaded_rows: Numbering::new(FIRST_LOADED_NUMBER, Vec::new()),
-            last_producer: None,
+            last_in_streams: BTreeMap::new(),
             sent_file: None,
             has_read_sent_file: false,
             seed: 0,
@@ -60,16 +80,11 @@ impl Outbox {
 
     pub fn restore(&mut self, position: StreamPosition) {
         self.changes = Numbering::new(position.number + 1, Vec::new());
-        self.last_producer = position.producer;
+        self.last_in_streams = position.streams;
     }
 
     pub fn position(&self) -> StreamPosition {
-        StreamPosition { number: self.changes.first_unconfirmed() - 1, producer: self.last_producer }
-    }
-
-    /// The stream is not expected to hold the last confirmed change any more.
-    pub fn forget_last_producer(&mut self) {
-        self.last_producer = None;
+        StreamPosition { number: self.changes.first_unconfirmed() - 1, streams: self.last_in_streams.clone() }
     }
 
     /// The position has been saved.
@@ -98,11 +113,14 @@ impl Outbox {
         self.seed = random::number();
     }
 
-    pub fn push(&mut self, slice: &BatchSlice) {
+    /// `stream_of` gives the stream of a message by its index.
+    pub fn push<'s>(&mut self, slice: &BatchSlice, stream_of: impl Fn(usize) -> &'s StreamId) {
         let numbering = if slice.first().is_loaded { &mut self.loaded_rows } else { &mut self.changes };
         let first_number = numbering.next();
         let mut runs: Vec<Run> = Vec::new();
         for (index, fingerprint) in slice.range.clone().zip(fingerprints(slice, self.seed)) {
+            let stream = stream_of(index);
+            let fingerprint = fingerprint ^ stream.seed;
             if numbering.expects_another(fingerprint) {
                 log::warn!(
                     "the messages that come now are not proved to be those that were sent and not seen confirmed, as \
@@ -111,17 +129,23 @@ impl Outbox {
             }
             let number = numbering.next();
             let producer = numbering.assign(fingerprint);
-            match runs.last_mut() {
-                Some(run) if run.producer == producer => run.range.end += 1,
+            match runs.iter_mut().rfind(|run| run.stream.index == stream.index) {
+                Some(run) if run.producer == producer => run.messages.push((index, number)),
                 _ => runs.push(Run {
                     batch: slice.batch.clone(),
-                    range: index..index + 1,
+                    messages: vec![(index, number)],
                     producer,
-                    first_number: number,
+                    stream: stream.clone(),
                 }),
             }
         }
-        self.awaited.push_back(Awaited { numbers: first_number..numbering.next(), unconfirmed: slice.range.len() });
+        let last_of = |run: &Run| Some((run.stream.name.clone(), (run.messages.last()?.1, run.producer)));
+        let last_of_runs = runs.iter().filter_map(last_of).collect();
+        self.awaited.push_back(Awaited {
+            numbers: first_number..numbering.next(),
+            unconfirmed: slice.range.len(),
+            last_of_runs,
+        });
         self.unrecorded.append(&mut runs);
     }
 
@@ -131,10 +155,11 @@ impl Outbox {
 
     /// Puts what is newly numbered on record, and returns it to be sent.
     pub fn record(&mut self) -> Result<Vec<Run>> {
-        if let (Some(changed_from), Some(file)) = (self.changes.take_changed(), &mut self.sent_file) {
+        if let (Some(changed_from), Some(file)) = (self.changes.changed_from(), &mut self.sent_file) {
             let first = if file.starts_anew() { self.changes.first() } else { changed_from };
             file.write(first, self.changes.sent_from(first))?;
         }
+        self.changes.note_recorded();
         Ok(std::mem::take(&mut self.unrecorded))
     }
 
@@ -165,11 +190,13 @@ impl Outbox {
 
     /// Takes the oldest slice away if it is wholly confirmed, and returns whether it was.
     pub fn pop_confirmed(&mut self) -> bool {
-        let Some(Awaited { numbers, .. }) = self.awaited.pop_front_if(|slice| slice.unconfirmed == 0) else {
+        let Some(Awaited { numbers, last_of_runs, .. }) = self.awaited.pop_front_if(|slice| slice.unconfirmed == 0)
+        else {
             return false;
         };
         if numbers.start < FIRST_LOADED_NUMBER {
-            self.last_producer = self.changes.confirm(numbers);
+            self.changes.confirm(numbers);
+            self.last_in_streams.extend(last_of_runs);
         } else {
             self.loaded_rows.confirm(numbers);
         }

@@ -17,6 +17,8 @@ mod key {
     pub const PUBLISH_CONFIRM: u16 = 0x03;
     pub const PUBLISH_ERROR: u16 = 0x04;
     pub const QUERY_PUBLISHER_SEQUENCE: u16 = 0x05;
+    pub const STORE_OFFSET: u16 = 0x0A;
+    pub const QUERY_OFFSET: u16 = 0x0B;
     pub const CREATE: u16 = 0x0D;
     pub const METADATA: u16 = 0x0F;
     pub const METADATA_UPDATE: u16 = 0x10;
@@ -27,6 +29,9 @@ mod key {
     pub const OPEN: u16 = 0x15;
     pub const CLOSE: u16 = 0x16;
     pub const HEARTBEAT: u16 = 0x17;
+    pub const PARTITIONS: u16 = 0x19;
+    pub const EXCHANGE_COMMAND_VERSIONS: u16 = 0x1B;
+    pub const CREATE_SUPER_STREAM: u16 = 0x1D;
     /// Set in the key of an answer.
     pub const RESPONSE: u16 = 0x8000;
 }
@@ -52,6 +57,7 @@ impl Code {
     pub const ACCESS_REFUSED: Self = Self(0x10);
     pub const PRECONDITION_FAILED: Self = Self(0x11);
     pub const NO_PUBLISHER: Self = Self(0x12);
+    pub const NO_OFFSET: Self = Self(0x13);
 }
 
 impl fmt::Display for Code {
@@ -67,6 +73,13 @@ pub struct Tuning {
     pub heartbeat_seconds: u32,
 }
 
+/// What not every broker can do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Abilities {
+    pub filters: bool,
+    pub creates_super_streams: bool,
+}
+
 /// Every text in it has fewer than 32,768 bytes.
 pub enum Request<'a> {
     PeerProperties(&'a BTreeMap<String, String>),
@@ -78,6 +91,11 @@ pub enum Request<'a> {
     Create { stream: &'a str, arguments: &'a BTreeMap<String, String> },
     DeclarePublisher { id: u8, name: &'a str, stream: &'a str },
     QueryPublisherSequence { name: &'a str, stream: &'a str },
+    StoreOffset { name: &'a str, stream: &'a str, offset: u64 },
+    QueryOffset { name: &'a str, stream: &'a str },
+    Partitions { super_stream: &'a str },
+    CreateSuperStream { name: &'a str, partitions: usize, arguments: &'a BTreeMap<String, String> },
+    ExchangeCommandVersions,
     Heartbeat,
     Close,
 }
@@ -128,6 +146,35 @@ impl Request<'_> {
                 put_text(name, out);
                 put_text(stream, out);
             }
+            Self::StoreOffset { name, stream, offset } => {
+                begin_frame(key::STORE_OFFSET, out);
+                put_text(name, out);
+                put_text(stream, out);
+                out.put_u64(offset);
+            }
+            Self::QueryOffset { name, stream } => {
+                begin_request(key::QUERY_OFFSET, out);
+                put_text(name, out);
+                put_text(stream, out);
+            }
+            Self::Partitions { super_stream } => {
+                begin_request(key::PARTITIONS, out);
+                put_text(super_stream, out);
+            }
+            Self::CreateSuperStream { name, partitions, arguments } => {
+                begin_request(key::CREATE_SUPER_STREAM, out);
+                put_text(name, out);
+                // The names of the streams, and then their binding keys.
+                for prefix in [&format!("{name}-"), ""] {
+                    out.put_u32(partitions as u32);
+                    (0..partitions).for_each(|index| put_text(&format!("{prefix}{index}"), out));
+                }
+                put_map(arguments, out);
+            }
+            Self::ExchangeCommandVersions => {
+                begin_request(key::EXCHANGE_COMMAND_VERSIONS, out);
+                out.put_u32(0);
+            }
             Self::Heartbeat => begin_frame(key::HEARTBEAT, out),
             Self::Close => {
                 begin_request(key::CLOSE, out);
@@ -144,23 +191,37 @@ impl Request<'_> {
 pub struct PublishFrame {
     bytes: Vec<u8>,
     count: u32,
+    has_filters: bool,
 }
 
 impl PublishFrame {
     const COUNT_AT: usize = 9;
 
-    pub fn new(publisher: u8, capacity: usize) -> Self {
+    /// Either all of its messages have a place for a filter value, or none has.
+    pub fn new(publisher: u8, has_filters: bool, capacity: usize) -> Self {
         let mut bytes = Vec::with_capacity(capacity);
-        begin_frame(key::PUBLISH, &mut bytes);
+        begin_sized(&mut bytes);
+        bytes.put_u16(key::PUBLISH);
+        bytes.put_u16(if has_filters { 2 } else { VERSION });
         bytes.put_u8(publisher);
         bytes.put_u32(0);
-        Self { bytes, count: 0 }
+        Self { bytes, count: 0, has_filters }
     }
 
     /// Returns false, and adds nothing, if the message would take a frame that has others above `most_bytes`.
-    pub fn push(&mut self, number: u64, most_bytes: usize, write_message: impl FnOnce(&mut Vec<u8>)) -> bool {
+    pub fn push(
+        &mut self,
+        number: u64,
+        filter: Option<&[u8]>,
+        most_bytes: usize,
+        write_message: impl FnOnce(&mut Vec<u8>),
+    ) -> bool {
         let start = self.bytes.len();
         self.bytes.put_u64(number);
+        if self.has_filters {
+            self.bytes.put_i16(filter.map_or(-1, |filter| filter.len() as i16));
+            self.bytes.put_slice(filter.unwrap_or_default());
+        }
         let size_at = begin_sized(&mut self.bytes);
         write_message(&mut self.bytes);
         fill_in_size(size_at, &mut self.bytes);
@@ -219,13 +280,17 @@ fn put_map(map: &BTreeMap<String, String>, out: &mut Vec<u8>) {
 pub enum Frame {
     /// An answer that says no more than its code, or that is a refusal.
     Answer(Code),
+    /// The broker's release, as its first two numbers.
+    Release([u32; 2]),
+    Abilities(Abilities),
+    Partitions(Vec<String>),
     Mechanisms(Vec<String>),
     Tune(Tuning),
     /// The address under which the node is known in its cluster.
     Opened(Option<Address>),
     /// `None` while the stream has no leader.
     Leader(Option<Address>),
-    /// The number of a producer's last message, or 0.
+    /// The number of a producer's last message, or 0; or a stored offset.
     Sequence(u64),
     /// The numbers of messages that a majority of the stream's nodes have written.
     Confirms(Vec<u64>),
@@ -310,13 +375,33 @@ fn answer(request: u16, input: &[u8]) -> Parsed<'_, Frame> {
     match request {
         _ if code != Code::OK => Ok((rest, Frame::Answer(code))),
         key::SASL_HANDSHAKE => length_count(be_u32, text).map(Frame::Mechanisms).parse(rest),
-        key::QUERY_PUBLISHER_SEQUENCE => be_u64.map(Frame::Sequence).parse(rest),
+        key::QUERY_PUBLISHER_SEQUENCE | key::QUERY_OFFSET => be_u64.map(Frame::Sequence).parse(rest),
+        key::PARTITIONS => length_count(be_u32, text).map(Frame::Partitions).parse(rest),
+        key::PEER_PROPERTIES => length_count(be_u32, (text, text)).map(release_among).parse(rest),
+        key::EXCHANGE_COMMAND_VERSIONS => {
+            length_count(be_u32, (be_u16, be_u16, be_u16)).map(abilities_among).parse(rest)
+        }
         key::OPEN => {
             let (rest, properties) = opt(length_count(be_u32, (text, text))).parse(rest)?;
             Ok((rest, Frame::Opened(advertised_address(properties.into_iter().flatten().collect()))))
         }
         _ => Ok((rest, Frame::Answer(code))),
     }
+}
+
+fn release_among(properties: Vec<(String, String)>) -> Frame {
+    let version = properties.into_iter().find(|(name, _)| name == "version").unwrap_or_default().1;
+    let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+    Frame::Release([(); 2].map(|()| numbers.next().unwrap_or(0)))
+}
+
+/// Each command comes with its least and its greatest version.
+fn abilities_among(commands: Vec<(u16, u16, u16)>) -> Frame {
+    let has = |wanted, version| commands.iter().any(|&(command, _, greatest)| command == wanted && greatest >= version);
+    Frame::Abilities(Abilities {
+        filters: has(key::PUBLISH, 2),
+        creates_super_streams: has(key::CREATE_SUPER_STREAM, 1),
+    })
 }
 
 fn advertised_address(mut properties: BTreeMap<String, String>) -> Option<Address> {

@@ -11,17 +11,21 @@ use crate::base::settings::Secret;
 #[derive(Clone)]
 pub struct Stream {
     pub name: String,
+    /// Its name in log lines, which is the template if values are in the real one.
+    pub label: String,
     pub vhost: String,
     pub login: Login,
     pub tls: Option<TlsConnector>,
     /// What it is made with if it is missing. `None` if it must not be made.
     pub arguments: Option<BTreeMap<String, String>>,
+    /// Set for a super stream.
+    pub partitions: Option<usize>,
     pub timeout: Duration,
 }
 
 impl Stream {
     pub fn describe_at(&self, address: &Address) -> String {
-        format!("RabbitMQ at {address} (stream {})", self.name)
+        format!("RabbitMQ at {address} (stream {})", self.label)
     }
 }
 

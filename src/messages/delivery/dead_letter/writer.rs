@@ -1,4 +1,4 @@
-//! The file for messages that cannot be delivered, so that the rest can flow on.
+//! Adds messages to the file.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -7,13 +7,15 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::wrapping::Wrapping;
 use crate::base::error::{Error, Remedy, Result};
 use crate::base::files::{ends_inside_line, sync_folder_of};
+use crate::change::addressing::header_name;
 use crate::pipeline::message::{BatchSlice, Encoding};
 
 const CHECK_DEAD_LETTER_FILE: Remedy = Remedy::new("DEAD_LETTER_FILE must be a file that binferry can write");
 
-/// Adds a line `{"id":…,"reason":…,"message":…}` for each message. The lines are on disk when this returns. After a
+/// Adds a line `{"id":…,"reason":…,"message":…,"envelope":…}` for each message. The lines are on disk when this returns. After a
 /// crash one may be there twice.
 pub fn put_aside(path: &Path, slice: &BatchSlice, reason: &str) -> Result<()> {
     append(path, slice, reason).map_err(|error| {
@@ -32,14 +34,17 @@ fn append(path: &Path, slice: &BatchSlice, reason: &str) -> io::Result<()> {
         let id = slice.batch.envelope(index).id;
         file.write_all(format!("{{\"id\":\"{id}\",\"reason\":{reason},\"message\":").as_bytes())?;
         let body = slice.batch.body(index);
+        let is_json =
+            slice.batch.encoding() == Encoding::JSON && slice.batch.header(index, header_name::CONTENT_TYPE).is_none();
         if body.is_empty() {
             file.write_all(b"null")?;
-        } else if slice.batch.encoding() == Encoding::JSON {
+        } else if is_json {
             file.write_all(body)?;
         } else {
             file.write_all(Value::from(String::from_utf8_lossy(body)).to_string().as_bytes())?;
         }
-        file.write_all(b"}\n")?;
+        let wrapping = Wrapping::of(&slice.batch, index, is_json || body.is_empty());
+        file.write_all(format!(",\"envelope\":{}}}\n", serde_json::to_string(&wrapping)?).as_bytes())?;
     }
     file.sync_all()?;
     sync_folder_of(path)

@@ -1,0 +1,167 @@
+//! Works out, once for a parent, which keys act and how far the values of their rows are known.
+
+use std::sync::Arc;
+
+use crate::change::mask::Mask;
+use crate::change::{Policy, TablePlan};
+use crate::schema::layout::RowLayout;
+use crate::schema::sql::ddl::{Cascade, ReferentialAction};
+use crate::schema::sql::{TableName, same_name};
+use crate::schema::{Printer, Schema, TableDef};
+
+/// An id has room for this many messages of one row. Any further key is left to the consumer.
+const MOST_LINKS: usize = 4000;
+
+/// A key whose rows cannot be named, as they are found by values that only the consumer has.
+pub struct FurtherKey {
+    pub child: TableName,
+    pub key: Cascade,
+}
+
+/// One foreign key.
+pub struct Link<P> {
+    /// Counts the links of one parent, each before those that follow from it.
+    pub(super) number: u16,
+    /// In the key's columns it reads the parent's cells.
+    pub(super) child: Arc<TablePlan>,
+    /// `None` if the filters or the masks keep its messages back.
+    pub(super) prepared: Option<P>,
+    /// The positions of the known columns, in the parent and in the child.
+    pub(super) columns: Vec<[usize; 2]>,
+    pub(super) on_delete: Option<ReferentialAction>,
+    pub(super) on_update: Option<ReferentialAction>,
+    pub(super) next: Vec<Self>,
+    pub(super) further: Vec<FurtherKey>,
+}
+
+impl<P> Link<P> {
+    /// Those that lead to any message.
+    pub fn all_from(
+        parent: &TablePlan,
+        policy: &Policy,
+        schema: &Schema,
+        prepare: &dyn Fn(&Arc<TablePlan>) -> P,
+    ) -> Vec<Self> {
+        if !policy.publishes_cascades || !parent.is_published() && !policy.follows_filtered_parents {
+            return Vec::new();
+        }
+        let mut planner = Planner { policy, schema, prepare, path: Vec::new(), count: 0 };
+        schema
+            .children_of(&parent.name)
+            .filter_map(|(child, key)| planner.link(parent, None, child, key))
+            .filter(Self::is_heard)
+            .collect()
+    }
+
+    fn is_heard(&self) -> bool {
+        self.prepared.is_some() || self.next.iter().any(Self::is_heard)
+    }
+}
+
+struct Planner<'a, P> {
+    policy: &'a Policy,
+    schema: &'a Schema,
+    prepare: &'a dyn Fn(&Arc<TablePlan>) -> P,
+    path: Vec<&'a Cascade>,
+    count: usize,
+}
+
+impl<'a, P> Planner<'a, P> {
+    /// `known` are the parent's columns whose values are known; `None` for all. `None` if those do not tell its rows.
+    fn link(
+        &mut self,
+        parent: &TablePlan,
+        known: Option<&[usize]>,
+        name: &TableName,
+        key: &'a Cascade,
+    ) -> Option<Link<P>> {
+        if self.count == MOST_LINKS || self.path.iter().any(|earlier| std::ptr::eq(*earlier, key)) {
+            return None;
+        }
+        let definition = self.schema.table(name)?;
+        let columns = known_columns(parent, known, definition, key)?;
+        let mut layout = RowLayout::of_printed(definition, Printer::Select);
+        for &[from, to] in &columns {
+            let (source, column) = (&parent.layout.columns[from], layout.columns.get_mut(to)?);
+            (column.codec, column.uncertainty) = (source.codec.clone(), source.uncertainty);
+        }
+        layout.row_end = None;
+        let child = Arc::new(TablePlan::new(name.clone(), layout, self.policy, self.schema));
+        // Without the value, a consumer would find every row.
+        let is_hidden = |&[_, to]: &[usize; 2]| matches!(child.masks[to], Some(Mask::Drop | Mask::Blank));
+        let prepared = (child.is_published() && !columns.iter().any(is_hidden)).then(|| (self.prepare)(&child));
+        let number = self.count as u16;
+        self.count += 1;
+        self.path.push(key);
+        let known: Vec<_> = columns.iter().map(|&[_, to]| to).collect();
+        let next: Vec<_> =
+            self.schema.children_of(name).map(|(next, key)| self.link(&child, Some(&known), next, key)).collect();
+        self.path.pop();
+        let further = if next.iter().any(Option::is_none) { self.keys_below(name) } else { Vec::new() };
+        let next = next.into_iter().flatten().filter(Link::is_heard).collect();
+        Some(Link {
+            number,
+            child,
+            prepared,
+            columns,
+            on_delete: key.on_delete,
+            on_update: key.on_update,
+            next,
+            further,
+        })
+    }
+
+    /// All that can be reached through published tables.
+    fn keys_below(&self, top: &TableName) -> Vec<FurtherKey> {
+        let (mut tables, mut keys, mut visited) = (vec![top], Vec::new(), 0);
+        while let Some(&parent) = tables.get(visited) {
+            visited += 1;
+            let is_published =
+                |(child, _): &(&TableName, _)| self.policy.filter.for_table(child, self.schema.folds_case()).is_some();
+            for (child, key) in self.schema.children_of(parent).filter(is_published) {
+                keys.push(FurtherKey { child: child.clone(), key: self.spelled_as_defined(child, key, parent) });
+                if !tables.contains(&child) {
+                    tables.push(child);
+                }
+            }
+        }
+        keys
+    }
+
+    /// A key may name its columns in another case than messages do.
+    fn spelled_as_defined(&self, child: &TableName, key: &Cascade, parent: &TableName) -> Cascade {
+        let respelled = |table: &TableName, names: &[String]| {
+            let defined = |name: &str| {
+                self.schema.table(table).and_then(|table| Some(table.columns[table.position(name)?].name.clone()))
+            };
+            names.iter().map(|name| defined(name).unwrap_or(name.clone())).collect()
+        };
+        Cascade {
+            parent: parent.clone(),
+            columns: respelled(child, &key.columns),
+            parent_columns: respelled(parent, &key.parent_columns),
+            ..key.clone()
+        }
+    }
+}
+
+/// The parent's changed rows are all that have the known values. So the child's rows with those values are all affected,
+/// if the key has each of those columns, and no NULL in another can free a row from it.
+fn known_columns(
+    parent: &TablePlan,
+    known: Option<&[usize]>,
+    child: &TableDef,
+    key: &Cascade,
+) -> Option<Vec<[usize; 2]>> {
+    let mut columns = Vec::new();
+    for (own, referenced) in key.columns.iter().zip(&key.parent_columns) {
+        let from = parent.layout.columns.iter().position(|column| same_name(&column.name, referenced))?;
+        let to = child.position(own)?;
+        if known.is_none_or(|known| known.contains(&from)) {
+            columns.push([from, to]);
+        } else if child.columns[to].not_null != Some(true) {
+            return None;
+        }
+    }
+    (!columns.is_empty() && known.is_none_or(|known| known.len() == columns.len())).then_some(columns)
+}
