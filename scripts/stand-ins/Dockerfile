@@ -18,3 +18,6 @@ CMD ["/usr/lib/rabbitmq/bin/rabbitmq-server"]
 FROM debian AS rust
 RUN apt-get install -y --no-install-recommends g++ make libssl-dev zlib1g-dev pkg-config
 ENV PATH=/toolchain/bin:$PATH
+
+FROM binferry-stand-in/debian AS python
+RUN apt-get update && apt-get install -y --no-install-recommends python3-pika

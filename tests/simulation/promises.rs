@@ -62,8 +62,11 @@ fn check_messages(world: &mut World, has_caught_up: bool) -> Result<(), String> 
         world.note("a repeat");
     }
     // An older state knows nothing of the loads that have begun since.
-    let may_lack_rows = world.has_had("an older state") && (world.plan.loads_first || world.plan.takes_requests);
-    if has_caught_up && !may_lack_rows { check_consumer(world) } else { Ok(()) }
+    let may_lack_rows = world.has_had("an older state");
+    // A stream drops a former holder's late changes, but not its loaded rows.
+    let may_have_late_rows = world.plan.kind == Kind::Stream && world.has_had("a second process that takes over");
+    let loads = world.plan.loads_first || world.plan.takes_requests;
+    if has_caught_up && !(loads && (may_lack_rows || may_have_late_rows)) { check_consumer(world) } else { Ok(()) }
 }
 
 /// One that writes each row over the one with its id, repeats and all, must end with the source's rows.

@@ -211,7 +211,14 @@ impl Addressing {
 
     /// SQL text does not say for certain which values its rows have.
     pub fn require_no_routing_value(&self, change: &StatementChange) -> EmitResult {
-        let may_have = |name: &&str| change.definition.is_none_or(|table| table.position(name).is_some());
+        let may_have = |name: &&str| {
+            let mut names = change
+                .definition
+                .iter()
+                .flat_map(|table| &table.columns)
+                .flat_map(|column| column.former_names.iter().chain([&column.name]));
+            change.definition.is_none() || names.any(|own| same_name(own, name))
+        };
         match self.routing_columns().find(may_have).filter(|_| change.operation != Operation::Truncate) {
             Some(name) => {
                 let problem = format!(

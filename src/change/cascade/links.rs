@@ -46,8 +46,7 @@ impl<P> Link<P> {
             return Vec::new();
         }
         let mut planner = Planner { policy, schema, prepare, path: Vec::new(), count: 0 };
-        schema
-            .children_of(&parent.name)
+        keys_in_order(&parent.name, schema)
             .filter_map(|(child, key)| planner.link(parent, None, child, key))
             .filter(Self::is_heard)
             .collect()
@@ -95,7 +94,7 @@ impl<'a, P> Planner<'a, P> {
         self.path.push(key);
         let known: Vec<_> = columns.iter().map(|&[_, to]| to).collect();
         let next: Vec<_> =
-            self.schema.children_of(name).map(|(next, key)| self.link(&child, Some(&known), next, key)).collect();
+            keys_in_order(name, self.schema).map(|(next, key)| self.link(&child, Some(&known), next, key)).collect();
         self.path.pop();
         let further = if next.iter().any(Option::is_none) { self.keys_below(name) } else { Vec::new() };
         let next = next.into_iter().flatten().filter(Link::is_heard).collect();
@@ -143,6 +142,29 @@ impl<'a, P> Planner<'a, P> {
             ..key.clone()
         }
     }
+}
+
+/// A key that leads back to the table comes last. It can name the very row that has gone, which the server leaves
+/// alone; by then, that row's own children have followed it.
+fn keys_in_order<'a>(
+    table: &TableName,
+    schema: &'a Schema,
+) -> impl Iterator<Item = (&'a TableName, &'a Cascade)> + use<'a> {
+    let leads_back = |child: &'a TableName| {
+        let (mut reached, mut visited) = (vec![child], 0);
+        while let Some(&next) = reached.get(visited) {
+            visited += 1;
+            for (child, _) in schema.children_of(next) {
+                if !reached.contains(&child) {
+                    reached.push(child);
+                }
+            }
+        }
+        reached.contains(&&*schema.key(table))
+    };
+    let mut keys: Vec<_> = schema.children_of(table).collect();
+    keys.sort_by_cached_key(|&(child, _)| leads_back(child));
+    keys.into_iter()
 }
 
 /// The parent's changed rows are all that have the known values. So the child's rows with those values are all affected,

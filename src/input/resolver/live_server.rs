@@ -1,5 +1,7 @@
 //! Definitions from the live server, which are good for an earlier row only if no DDL changed its columns since.
 
+use std::collections::{HashSet, VecDeque};
+
 use super::lookahead::Lookahead;
 use super::timeline::BlockingChange;
 use crate::base::error::Result;
@@ -37,6 +39,11 @@ impl Answer {
     /// Whether it was given at or after this place of the same series.
     pub fn is_from_after(&self, place: Coordinates, series: &BinlogName) -> bool {
         self.log_end.as_ref().is_some_and(|end| end.log.stem() == series.stem() && end.log.at(end.offset) >= place)
+    }
+
+    pub fn has_table(&self, table: &TableName, schema: &Schema) -> bool {
+        let key = schema.key(table);
+        self.records.iter().any(|record| matches!(record, Record::Table { name, .. } if schema.key(name) == key))
     }
 
     #[inline]
@@ -119,8 +126,19 @@ impl LiveServer {
             if with_databases {
                 records = catalog.databases()?;
             }
-            for name in tables {
-                records.extend(catalog.table(name)?);
+            let mut waiting = VecDeque::from(tables.to_vec());
+            let mut known: HashSet<_> = tables.iter().cloned().collect();
+            while let Some(name) = waiting.pop_front() {
+                if let Some(record) = catalog.table(&name)? {
+                    // A change of a parent is told as a cascade, also if the filters leave the parent out.
+                    if let Record::Table { definition, .. } = &record
+                        && self.options.policy.publishes_cascades
+                    {
+                        let parents = definition.cascades.iter().map(|key| key.parent.clone());
+                        waiting.extend(parents.filter(|parent| known.insert(parent.clone())));
+                    }
+                    records.push(record);
+                }
             }
             Ok(())
         };

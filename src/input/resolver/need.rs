@@ -1,5 +1,6 @@
 //! Whether the server may know something that the log has not shown.
 
+use super::live_server::Answer;
 use crate::base::error::Result;
 use crate::binlog::table_map::TableMap;
 use crate::change::filter::Filter;
@@ -19,6 +20,7 @@ pub fn may_lack_something(name: &TableName, schema: &Schema, filter: &Filter) ->
 /// Whether the transaction may concern a table or a database that is older than the log, or lead to another
 /// question to the server.
 pub fn needs_older_definitions(
+    answer: &Answer,
     scanned: &ScannedTransaction,
     ranges: &[SegmentRange],
     schema: &Schema,
@@ -28,7 +30,8 @@ pub fn needs_older_definitions(
     let mut maps = scanned.new_maps.iter().filter_map(|description| TableMap::parse(description, flavour).ok());
     let is_in_doubt = |map: TableMap| {
         let name = TableName::new(&map.database, &map.table);
-        may_lack_something(&name, schema, filter) || schema.table(&name).is_some_and(|table| !fit::fits(table, &map))
+        may_lack_something(&name, schema, filter)
+            || schema.table(&name).map_or_else(|| answer.has_table(&name, schema), |table| !fit::fits(table, &map))
     };
     let mut is_needed = scanned.has_statements || scanned.transaction.creates_from_query || maps.any(is_in_doubt);
     if scanned.has_ddl {

@@ -221,7 +221,7 @@ impl SchemaResolver {
         if !scanned.has_ddl && !scanned.has_statements && scanned.new_maps.is_empty() {
             return Ok(false);
         }
-        needs_older_definitions(scanned, &ranges(), schema, &self.options.policy.filter)
+        needs_older_definitions(answer, scanned, &ranges(), schema, &self.options.policy.filter)
     }
 
     /// Adds the server's first answer to the schema at the bookmark, if it is still waiting.
@@ -282,9 +282,12 @@ impl SchemaResolver {
             let Ok(map) = TableMap::parse(description, lookup.position.format.flavour) else { continue };
             let name = TableName::new(&map.database, &map.table);
             let known = history.schema().table(&name).filter(|table| fit::fits(table, &map)).cloned();
+            let policy = &self.options.policy;
+            let is_needed = policy.filter.for_table(&name, lookup.folds_case).is_some()
+                || policy.publishes_cascades && history.schema().children_of(&name).next().is_some();
             if known.as_ref().is_some_and(|table| !table.is_uncertain())
                 || self.asked.get(&name) == Some(description)
-                || self.options.policy.filter.for_table(&name, lookup.folds_case).is_none()
+                || !is_needed
             {
                 continue;
             }

@@ -162,7 +162,11 @@ impl Inventory {
     fn list_cascades(&self, options: &ReadOptions, findings: &mut Findings) {
         let mut lines = Vec::new();
         // A copy carries cascades out.
-        let misses_cascades = !self.logs_cascades && !options.policy.feeds_copy;
+        let policy = &options.policy;
+        let misses_cascades = !self.logs_cascades
+            && !policy.feeds_copy
+            && !policy.publishes_cascades
+            && policy.addressing.outbox.is_none();
         for (name, table) in self.schema.tables().filter(|(name, _)| misses_cascades && self.passes(name, options)) {
             for cascade in &table.cascades {
                 let key = if cascade.name.is_empty() {

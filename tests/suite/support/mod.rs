@@ -127,3 +127,9 @@ impl Drop for Process {
         self.end(Signal::KILL);
     }
 }
+
+/// The first Python program on a page of the manual.
+pub fn program_in(page: &str) -> String {
+    let text = std::fs::read_to_string(format!("docs/{page}.md")).unwrap();
+    text.split_once("```python\n").unwrap().1.split_once("```").unwrap().0.to_owned()
+}

@@ -138,7 +138,7 @@ impl Format for Dumont {
         if let Some(keys @ [_, ..]) = origin.cascade {
             write_further_keys(keys, message.out);
         }
-        if self.names_key_columns {
+        if self.names_key_columns && origin.cascade.is_none() {
             message.push(&table.key_member);
         }
         self.end(origin, message);

@@ -29,6 +29,10 @@ const STRING_32: u8 = 0xB1;
 const LIST_32: u8 = 0xD0;
 const MAP_32: u8 = 0xD1;
 
+/// The broker shows this as the type to a consumer of AMQP 0-9-1. It takes it from the annotations, but before 3.13
+/// from the application's properties.
+const BASIC_TYPE: &str = "x-basic-type";
+
 /// Keeps the headers that one message shares with the next.
 #[derive(Default)]
 pub struct MessageEncoder {
@@ -65,11 +69,12 @@ impl<T: Clone + PartialEq> CachedHeader<T> {
 impl MessageEncoder {
     pub fn write(&mut self, batch: &Batch, index: usize, out: &mut Vec<u8>) {
         let own_id = batch.header(index, header_name::ID);
-        if let Some(kind) = own_id.and_then(|_| batch.header(index, header_name::TYPE)) {
+        let kind = own_id.and_then(|_| batch.header(index, header_name::TYPE));
+        if let Some(kind) = kind {
             write_type(kind, out);
         }
         write_properties(batch, index, own_id, out);
-        self.write_headers(batch, index, out);
+        self.write_headers(batch, index, kind, out);
         let body = batch.body(index);
         out.put_slice(&DATA);
         out.put_u8(BINARY_32);
@@ -77,10 +82,11 @@ impl MessageEncoder {
         out.put_slice(body);
     }
 
-    fn write_headers(&mut self, batch: &Batch, index: usize, out: &mut Vec<u8>) {
+    fn write_headers(&mut self, batch: &Batch, index: usize, kind: Option<&[u8]>, out: &mut Vec<u8>) {
         let gtid = self.gtid.get(header::GTID, batch.transaction(index).gtid.as_ref(), Gtid::to_string);
         let key = self.key_columns.get(header::PRIMARY_KEY, batch.key_columns(index), |columns| columns.to_json());
         let own = batch.headers(index).filter(|header| *header.name != *header_name::CONTENT_TYPE);
+        let own = own.map(|header| (&*header.name, &*header.value)).chain(kind.map(|kind| (BASIC_TYPE, kind)));
         let count = 1 + u32::from(!gtid.is_empty()) + u32::from(!key.is_empty()) + own.clone().count() as u32;
         out.put_slice(&APPLICATION_PROPERTIES);
         out.put_u8(MAP_32);
@@ -89,9 +95,9 @@ impl MessageEncoder {
         out.put_u32(2 * count);
         out.put_slice(gtid);
         out.put_slice(key);
-        for own in own {
-            put_string(&own.name, out);
-            put_string(&String::from_utf8_lossy(&own.value), out);
+        for (name, value) in own {
+            put_string(name, out);
+            put_string(&String::from_utf8_lossy(value), out);
         }
         put_string(header::COMMIT, out);
         out.put_u8(if batch.envelope(index).ends_transaction { TRUE } else { FALSE });
@@ -99,15 +105,13 @@ impl MessageEncoder {
     }
 }
 
-/// The broker shows this annotation as the type to a consumer of AMQP 0-9-1.
 fn write_type(kind: &[u8], out: &mut Vec<u8>) {
-    const NAME: &[u8] = b"x-basic-type";
     out.put_slice(&MESSAGE_ANNOTATIONS);
     out.put_u8(MAP_32);
     let size_at = begin_sized(out);
     out.put_u32(2);
-    out.put_slice(&[SYMBOL_8, NAME.len() as u8]);
-    out.put_slice(NAME);
+    out.put_slice(&[SYMBOL_8, BASIC_TYPE.len() as u8]);
+    out.put_slice(BASIC_TYPE.as_bytes());
     put_string(&String::from_utf8_lossy(kind), out);
     fill_in_size(size_at, out);
 }

@@ -29,11 +29,12 @@ impl Numbering {
     pub fn new(first: u64, unconfirmed: Vec<SentMessage>) -> Self {
         Self {
             first,
+            // The run that wrote them may have ended before it synced.
+            changed_from: (!unconfirmed.is_empty()).then_some(first),
             sent: unconfirmed.into(),
             first_unconfirmed: first,
             next: first,
             fresh: ProducerName::random(),
-            changed_from: None,
         }
     }
 

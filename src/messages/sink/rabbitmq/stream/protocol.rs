@@ -322,6 +322,8 @@ impl Frame {
             key::METADATA_UPDATE => return Some(Self::MetadataUpdate),
             key::HEARTBEAT => return Some(Self::Heartbeat),
             key::CLOSE if key & key::RESPONSE == 0 => close(body),
+            // RabbitMQ 3.10 does not mark this as an answer.
+            key::PARTITIONS => answer(key::PARTITIONS, body),
             request if key & key::RESPONSE != 0 => answer(request, body),
             _ => return None,
         };
