@@ -1,13 +1,13 @@
-//! Delivery: the rate of each sink, and the time from a commit to the queue.
+//! Delivery: the rate of each sink, and what a route or a state in a database costs.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use futures_util::StreamExt;
-use lapin::options::{BasicConsumeOptions, BasicPublishOptions};
+use lapin::ExchangeKind;
+use lapin::options::{BasicPublishOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::FieldTable;
 
-use crate::measure::table;
+use crate::measure::{median, table};
 use crate::support::binferry::Binferry;
 use crate::support::database::Database;
 use crate::support::http::Receiver;
@@ -96,46 +96,43 @@ pub fn sinks(workloads: &Workloads) {
     println!("| File | {:.0} | |", rate(&to(format!("file://{}", home.path("changes").display()), 5)));
 }
 
-pub fn latency(_: &Workloads) {
-    const COMMITS: usize = 1000;
-    let mut database = Database::start("");
+/// A file's rate with the state in a folder and in a database. Each run has a new state.
+pub fn stores(workloads: &Workloads) {
+    table("State | Changes a second | Over a folder's");
+    let mut store = Database::start_as_target("");
+    store.run("CREATE USER keeper; GRANT ALL ON d.* TO keeper");
+    let url = format!("mariadb://keeper@127.0.0.1:{}/d", store.port);
+    let to_file = |round: usize| {
+        let binferry = workloads.binferry("oltp", 2).with("CLIENT_ID", format!("round{round}"));
+        binferry.with("PRODUCER_HOST", format!("file://{}", binferry.path("changes").display()))
+    };
+    let rounds =
+        Vec::from_iter((0..7).map(|round| [rate(&to_file(round)), rate(&to_file(round).with("STATE_URL", &url))]));
+    let [folder, database] = [0, 1].map(|rival| median(rounds.iter().map(|rates| rates[rival])));
+    let ratio = median(rounds.iter().map(|[folder, database]| database / folder));
+    println!("| A folder | {folder:.0} | |\n| MariaDB | {database:.0} | {ratio:.2} |");
+}
+
+/// The exchange has no binding but one for all keys, so the broker's work is the same.
+pub fn routes(workloads: &Workloads) {
+    table("Routing key | Changes a second | Over a fixed key's");
     let rabbit = Rabbit::start("");
-    rabbit.declare("dumont", true, FieldTable::default());
-    database.run("CREATE TABLE t (id INT)");
-    let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.url()).with("EXECUTE_INTERVAL", "0.05");
-    let _poller = binferry.start();
-    let mut delays: Vec<_> = std::thread::scope(|scope| {
-        let consumer = scope.spawn(|| {
-            rabbit.try_on_channel(async |channel| {
-                let consumer = channel
-                    .basic_consume(
-                        "dumont".into(),
-                        "".into(),
-                        BasicConsumeOptions { no_ack: true, ..Default::default() },
-                        FieldTable::default(),
-                    )
-                    .await?;
-                Ok(consumer.take(COMMITS).map(|_| Instant::now()).collect::<Vec<_>>().await)
-            })
+    let to_exchange = |key: &str| {
+        let bound = rabbit.try_on_channel(async |channel| {
+            let durable = ExchangeDeclareOptions { durable: true, ..Default::default() };
+            channel.queue_delete("all".into(), Default::default()).await?;
+            channel.queue_declare("all".into(), QueueDeclareOptions::durable(), Default::default()).await?;
+            channel.exchange_declare("cdc".into(), ExchangeKind::Fanout, durable, Default::default()).await?;
+            channel.queue_bind("all".into(), "cdc".into(), "".into(), Default::default(), Default::default()).await
         });
-        std::thread::sleep(Duration::from_secs(1));
-        let commit = |_| {
-            std::thread::sleep(Duration::from_millis(7));
-            let started = Instant::now();
-            database.run("INSERT t VALUES (1)");
-            started
-        };
-        let commits: Vec<_> = (0..COMMITS).map(commit).collect();
-        consumer
-            .join()
-            .unwrap()
-            .unwrap()
-            .into_iter()
-            .zip(commits)
-            .map(|(arrived, committed)| (arrived - committed).as_millis())
-            .collect()
-    });
-    delays.sort();
-    table("From commit to consumer | Median | 99th percentile");
-    println!("| `EXECUTE_INTERVAL=0.05` | {} ms | {} ms |", delays[COMMITS / 2], delays[COMMITS * 99 / 100]);
+        bound.unwrap();
+        let binferry = workloads.binferry("short", 1).with("PRODUCER_HOST", rabbit.url());
+        rate(&binferry.with("RABBITMQ_EXCHANGE", "cdc").with("RABBITMQ_ROUTING_KEY_TEMPLATE", key))
+    };
+    let keys = ["cdc", "%{table}.%{column:id}"];
+    let rounds = Vec::from_iter((0..3).map(|_| keys.map(to_exchange)));
+    for (rival, key) in keys.iter().enumerate() {
+        let ratio = median(rounds.iter().map(|rates| rates[rival] / rates[0]));
+        println!("| `{key}` | {:.0} | {ratio:.2} |", median(rounds.iter().map(|rates| rates[rival])));
+    }
 }

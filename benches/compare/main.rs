@@ -6,6 +6,7 @@ mod copying;
 mod delivery;
 mod fetching;
 mod growth;
+mod latency;
 mod loading;
 mod log_writer;
 mod measure;
@@ -41,14 +42,16 @@ const SECTIONS: &[(&str, Section)] = &[
     ("streams", streams::speed),
     ("redis", redis::speed),
     ("pipelines", pipelines::costs),
-    ("latency", delivery::latency),
+    ("stores", delivery::stores),
+    ("routes", delivery::routes),
+    ("backlog", latency::backlog),
 ];
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name);
     // These make their own rows, and need not wait for the workloads.
-    for (name, section) in copying::SECTIONS.iter().chain(restoring::SECTIONS) {
+    for (name, section) in copying::SECTIONS.iter().chain(restoring::SECTIONS).chain(latency::SECTIONS) {
         if is_wanted(name) && !support::database::is_mysql() {
             section();
         }
