@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::num::NonZeroU64;
 
 use super::ChangeId;
-use super::cascade::FurtherKey;
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::gtid::Gtid;
 use crate::binlog::position::{ClusterPlace, Coordinates};
+use crate::schema::sql::TableName;
+use crate::schema::sql::ddl::Cascade;
 
 /// What all changes of a transaction share.
 #[derive(Debug, Clone, Default)]
@@ -116,4 +117,10 @@ impl Origin<'_> {
     pub fn id(&self) -> ChangeId {
         ChangeId::new(self.transaction.end, self.event, self.row, self.transaction.stamp).with_part(self.part)
     }
+}
+
+/// A foreign key whose rows cannot be named, as they are found by values that only the consumer has.
+pub struct FurtherKey {
+    pub child: TableName,
+    pub key: Cascade,
 }

@@ -9,8 +9,8 @@ pub mod format;
 pub mod load;
 pub mod message;
 pub mod metrics;
-#[cfg(feature = "cli")]
 pub mod partial_transaction;
+#[cfg(feature = "cli")]
 pub mod progress;
 pub mod retry;
 pub mod routing;

@@ -309,6 +309,25 @@ pub mod kafka {
         });
     }
 
+    #[test]
+    fn an_outbox_gives_topic_key_and_headers() {
+        let (mut database, cluster) = (Database::start(""), MockCluster::new(1).unwrap());
+        cluster.create_topic("outbox.event.order", 2, 1).unwrap();
+        database.run(
+            "CREATE TABLE outbox (id TEXT, aggregatetype TEXT, aggregateid INT, payload TEXT, tenant TEXT);
+            INSERT outbox VALUES ('e1', 'order', 7, '{ \"n\": 1.50 }', 'a.b')",
+        );
+        let binferry =
+            Binferry::on(database.logs()).with_all("OUTBOX_TABLE=d.outbox; PRODUCER_HEADERS=tenant=%{column:tenant}");
+        binferry.with("PRODUCER_HOST", format!("kafka://{}", cluster.bootstrap_servers())).once().ok();
+        let record = read(&cluster.bootstrap_servers(), "outbox.event.order", "%k|%s|%h");
+        assert!(record.starts_with("7|{ \"n\": 1.50 }|"), "{record}");
+        assert!(
+            ["id=e1", "tenant=a.b"].iter().all(|header| record.split(['|', ',']).any(|own| own == *header)),
+            "{record}"
+        );
+    }
+
     /// Debian's kcat is too old for Tansu.
     fn consume(brokers: &str, partitions: i32) -> Vec<Value> {
         let mut settings = ClientConfig::new();

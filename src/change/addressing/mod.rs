@@ -1,14 +1,15 @@
 //! Where each message goes, and what goes beside it, as far as that depends on the change.
 
+mod columns;
 mod outbox;
 mod rules;
-mod subject;
 mod template;
 mod topics;
-mod word;
+pub(super) mod word;
 
+pub use columns::AddressedColumns;
 pub use outbox::{Outbox, OutboxColumn};
 pub use rules::{Addressing, HeaderRule, header_name};
-pub use subject::{AddressedColumns, Subject};
+pub(super) use template::Part;
 pub use template::Template;
 pub use topics::Topics;

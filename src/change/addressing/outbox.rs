@@ -27,7 +27,7 @@ impl OutboxColumn {
 pub struct Outbox {
     pub table: TableName,
     columns: [String; 5],
-    pub(super) rules: Vec<ColumnPattern>,
+    pub(in crate::change) rules: Vec<ColumnPattern>,
     /// The receiver takes lines, so each event is a JSON object with its payload as text.
     pub is_wrapped: bool,
 }

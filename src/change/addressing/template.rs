@@ -8,10 +8,10 @@ use regex::Regex;
 use super::word::may_be_in_word;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Template(pub(super) Vec<Part>);
+pub struct Template(pub(in crate::change) Vec<Part>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Part {
+pub(in crate::change) enum Part {
     Text(String),
     Database,
     Table,

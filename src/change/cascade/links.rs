@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::change::mask::Mask;
-use crate::change::{Policy, TablePlan};
+use crate::change::{FurtherKey, Policy, TablePlan};
 use crate::schema::layout::RowLayout;
 use crate::schema::sql::ddl::{Cascade, ReferentialAction};
 use crate::schema::sql::{TableName, same_name};
@@ -11,12 +11,6 @@ use crate::schema::{Printer, Schema, TableDef};
 
 /// An id has room for this many messages of one row. Any further key is left to the consumer.
 const MOST_LINKS: usize = 4000;
-
-/// A key whose rows cannot be named, as they are found by values that only the consumer has.
-pub struct FurtherKey {
-    pub child: TableName,
-    pub key: Cascade,
-}
 
 /// One foreign key.
 pub struct Link<P> {

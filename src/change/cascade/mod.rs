@@ -5,5 +5,5 @@
 mod links;
 mod rows;
 
-pub use links::{FurtherKey, Link};
+pub use links::Link;
 pub use rows::each_cascade;

@@ -1,8 +1,8 @@
 //! Puts a message's address and headers into its batch.
 
 use crate::binlog::value::Scratch;
-use crate::change::addressing::{Addressing, Subject};
-use crate::change::{EmitResult, Origin, RowChange};
+use crate::change::addressing::Addressing;
+use crate::change::{EmitResult, Origin, RowChange, Subject};
 use crate::pipeline::message::{Batch, Header};
 
 #[inline(always)]

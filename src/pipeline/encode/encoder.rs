@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::address::{address_next, subject_of};
-use super::outbox::outbox_statement;
+use super::outbox::{is_event, outbox_statement, write_event};
 use crate::base::error::Result;
 use crate::binlog::value::Scratch;
-use crate::change::addressing::{Addressing, Subject};
+use crate::change::addressing::Addressing;
 use crate::change::{
     DdlChange, EmitError, EmitResult, Emitter, KeyColumns, LoadMarker, Operation, Origin, RowChange, StatementChange,
-    TablePlan,
+    Subject, TablePlan,
 };
 use crate::pipeline::format::{AnyFormat, MessageWriter, RowPart, StatementText, TransactionPosition};
 use crate::pipeline::message::{Batch, Envelope, Route, Spans};
@@ -152,7 +152,7 @@ impl Encoder {
     }
 
     #[inline(always)]
-    pub(super) fn begin_message(&mut self) {
+    fn begin_message(&mut self) {
         if self.open.batch.used_bytes() >= self.batch_bytes {
             self.full = Some(self.take_open());
             self.begin_batch();
@@ -199,6 +199,17 @@ impl Encoder {
             self.end_message(envelope(origin, Operation::Update, route, spans), origin, &change.table.name, None)?;
         }
         Ok(())
+    }
+
+    fn outbox_row(&mut self, origin: &Origin, change: &RowChange, addressing: &Addressing) -> EmitResult {
+        let Some(outbox) = &addressing.outbox else { return Ok(()) };
+        if !is_event(origin, change, outbox)? {
+            return Ok(());
+        }
+        self.begin_message();
+        self.address(subject_of(origin, change))?;
+        let route = write_event(origin, change, addressing, outbox, &mut self.scratch, &mut self.open.batch)?;
+        self.end_message(envelope(origin, Operation::Insert, route, Spans::default()), origin, &change.table.name, None)
     }
 
     fn is_outbox(&self) -> bool {

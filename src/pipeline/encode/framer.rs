@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::address::address_next;
 use crate::binlog::value::Scratch;
-use crate::change::addressing::{Addressing, Subject};
-use crate::change::{ChangeId, Operation, Transaction};
+use crate::change::addressing::Addressing;
+use crate::change::{ChangeId, Operation, Subject, Transaction};
 use crate::pipeline::format::{Framing, TableCount};
 use crate::pipeline::message::{Batch, Envelope, Route, Spans};
 use crate::pipeline::routing::KeyedRouting;

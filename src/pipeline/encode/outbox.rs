@@ -5,12 +5,11 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, json};
 
 use super::address::subject_of;
-use super::encoder::{Encoder, envelope};
 use crate::base::error::{Error, Remedy};
-use crate::binlog::value::Value;
-use crate::change::addressing::{Addressing, OutboxColumn, header_name};
+use crate::binlog::value::{Scratch, Value};
+use crate::change::addressing::{Addressing, Outbox, OutboxColumn, header_name};
 use crate::change::{EmitError, EmitResult, Operation, Origin, RowChange, StatementChange, plain_bytes, plain_text};
-use crate::pipeline::message::{Encoding, Header, Route, Spans};
+use crate::pipeline::message::{Batch, Encoding, Header, Route};
 use crate::pipeline::routing::kafka_hash;
 use crate::schema::sql::TableName;
 
@@ -38,67 +37,73 @@ pub(super) fn outbox_statement(origin: &Origin, change: &StatementChange) -> Emi
     }
 }
 
-impl Encoder {
-    pub(super) fn outbox_row(&mut self, origin: &Origin, change: &RowChange, addressing: &Addressing) -> EmitResult {
-        let (Some(outbox), Some(_)) = (&addressing.outbox, change.after) else { return Ok(()) };
-        let (table, subject) = (change.table, subject_of(origin, change));
-        if change.before.is_some() {
-            return Err(stop("an update", &table.name, origin, ONLY_INSERT));
-        }
-        let needed = OutboxColumn::ALL.iter().filter(|(_, column)| *column != OutboxColumn::Type);
-        if let Some(name) =
-            needed.map(|&(_, column)| outbox.column(column)).find(|name| table.addressed.position(name).is_none())
-        {
-            return Err(stop(&format!("no column {}", name.escape_debug()), &table.name, origin, NAME_COLUMNS));
-        }
-        let mut text_of =
-            |column| Ok::<_, EmitError>(subject.value(outbox.column(column), &mut self.scratch)?.and_then(plain_text));
-        let [id, kind, key] =
-            [text_of(OutboxColumn::Id)?, text_of(OutboxColumn::Type)?, text_of(OutboxColumn::AggregateId)?];
-        let mut topic = Vec::new();
-        addressing.write_topic(subject, &mut self.scratch, &mut topic)?;
-        let facts = [
-            (header_name::ID, id),
-            (header_name::TYPE, kind),
-            (header_name::TOPIC, Some(String::from_utf8_lossy(&topic).into_owned())),
-            (header_name::KEY, key.clone()),
-        ];
-        self.begin_message();
-        self.address(subject)?;
-        let payload = subject.value(outbox.column(OutboxColumn::Payload), &mut self.scratch)?;
-        let batch = &mut self.open.batch;
-        if outbox.is_wrapped {
-            let mut event: Map<_, _> = facts.into_iter().map(|(name, value)| (name.to_owned(), json!(value))).collect();
-            let headers = batch
-                .headers(batch.len())
-                .map(|header| (header.name.to_string(), json!(String::from_utf8_lossy(&header.value))));
-            event.insert("headers".into(), headers.collect::<Map<_, _>>().into());
-            match payload {
-                Some(Value::Bytes(bytes)) => {
-                    event.insert("payload_base64".into(), BASE64_STANDARD.encode(bytes).into())
-                }
-                _ => event.insert("payload".into(), json!(payload.and_then(plain_text))),
-            };
-            batch.body_buffer().extend_from_slice(serde_json::Value::from(event).to_string().as_bytes());
-        } else {
-            let (body, content_type) = match payload {
-                Some(Value::Bytes(bytes)) => (bytes.into(), Encoding::BINARY.media_type),
-                _ => {
-                    let text = payload.and_then(plain_bytes).unwrap_or_default();
-                    let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(&text).is_ok();
-                    (text, if is_json { Encoding::JSON.media_type } else { TEXT })
-                }
-            };
-            batch.body_buffer().extend_from_slice(&body);
-            for (name, value) in facts.into_iter().chain([(header_name::CONTENT_TYPE, Some(content_type.into()))]) {
-                if let Some(value) = value.filter(|_| batch.header(batch.len(), name).is_none()) {
-                    batch.add_header(Header { name: name.into(), value: value.into() });
-                }
+/// Whether the change is an event. One that could lose an event is an error.
+pub(super) fn is_event(origin: &Origin, change: &RowChange, outbox: &Outbox) -> Result<bool, EmitError> {
+    let table = change.table;
+    if change.after.is_none() {
+        return Ok(false);
+    } else if change.before.is_some() {
+        return Err(stop("an update", &table.name, origin, ONLY_INSERT));
+    }
+    let needed = OutboxColumn::ALL.iter().filter(|(_, column)| *column != OutboxColumn::Type);
+    if let Some(name) =
+        needed.map(|&(_, column)| outbox.column(column)).find(|name| table.addressed.position(name).is_none())
+    {
+        return Err(stop(&format!("no column {}", name.escape_debug()), &table.name, origin, NAME_COLUMNS));
+    }
+    Ok(true)
+}
+
+/// Writes the body, the headers and the key of the batch's next message.
+pub(super) fn write_event(
+    origin: &Origin,
+    change: &RowChange,
+    addressing: &Addressing,
+    outbox: &Outbox,
+    scratch: &mut Scratch,
+    batch: &mut Batch,
+) -> Result<Route, EmitError> {
+    let subject = subject_of(origin, change);
+    let mut text_of = |column| Ok::<_, EmitError>(subject.value(outbox.column(column), scratch)?.and_then(plain_text));
+    let [id, kind, key] =
+        [text_of(OutboxColumn::Id)?, text_of(OutboxColumn::Type)?, text_of(OutboxColumn::AggregateId)?];
+    let mut topic = Vec::new();
+    addressing.write_topic(subject, scratch, &mut topic)?;
+    let facts = [
+        (header_name::ID, id),
+        (header_name::TYPE, kind),
+        (header_name::TOPIC, Some(String::from_utf8_lossy(&topic).into_owned())),
+        (header_name::KEY, key.clone()),
+    ];
+    let payload = subject.value(outbox.column(OutboxColumn::Payload), scratch)?;
+    if outbox.is_wrapped {
+        let mut event: Map<_, _> = facts.into_iter().map(|(name, value)| (name.to_owned(), json!(value))).collect();
+        let headers = batch
+            .headers(batch.len())
+            .map(|header| (header.name.to_string(), json!(String::from_utf8_lossy(&header.value))));
+        event.insert("headers".into(), headers.collect::<Map<_, _>>().into());
+        match payload {
+            Some(Value::Bytes(bytes)) => event.insert("payload_base64".into(), BASE64_STANDARD.encode(bytes).into()),
+            _ => event.insert("payload".into(), json!(payload.and_then(plain_text))),
+        };
+        batch.body_buffer().extend_from_slice(serde_json::Value::from(event).to_string().as_bytes());
+    } else {
+        let (body, content_type) = match payload {
+            Some(Value::Bytes(bytes)) => (bytes.into(), Encoding::BINARY.media_type),
+            _ => {
+                let text = payload.and_then(plain_bytes).unwrap_or_default();
+                let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(&text).is_ok();
+                (text, if is_json { Encoding::JSON.media_type } else { TEXT })
+            }
+        };
+        batch.body_buffer().extend_from_slice(&body);
+        for (name, value) in facts.into_iter().chain([(header_name::CONTENT_TYPE, Some(content_type.into()))]) {
+            if let Some(value) = value.filter(|_| batch.header(batch.len(), name).is_none()) {
+                batch.add_header(Header { name: name.into(), value: value.into() });
             }
         }
-        let key = key.unwrap_or_default();
-        batch.key_buffer().extend_from_slice(key.as_bytes());
-        let envelope = envelope(origin, Operation::Insert, Route::to(kafka_hash(key.as_bytes())), Spans::default());
-        self.end_message(envelope, origin, &table.name, None)
     }
+    let key = key.unwrap_or_default();
+    batch.key_buffer().extend_from_slice(key.as_bytes());
+    Ok(Route::to(kafka_hash(key.as_bytes())))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::change::cascade::FurtherKey;
+use crate::change::FurtherKey;
 use crate::schema::sql::ddl::ReferentialAction;
 
 pub fn write_further_keys(keys: &[FurtherKey], out: &mut Vec<u8>) {

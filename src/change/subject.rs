@@ -2,14 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::outbox::{Outbox, OutboxColumn};
-use super::rules::Addressing;
-use super::template::{Part, Template};
-use super::word;
+use super::addressing::{Addressing, Outbox, OutboxColumn, Part, Template, word};
 use crate::base::error::{Error, Remedy};
 use crate::binlog::value::{Scratch, Value};
 use crate::change::{EmitError, EmitResult, Operation, RowChange, StatementChange, plain_bytes, plain_text};
-use crate::schema::layout::RowLayout;
 use crate::schema::sql::{TableName, same_name};
 
 const LOG_WHOLE_ROWS: Remedy = Remedy::new(
@@ -22,32 +18,6 @@ const LOG_ROWS: Remedy =
 /// Kafka's limit, which is below AMQP's.
 const LONGEST_ADDRESS: usize = 249;
 const LONGEST_HEADER: usize = 1024;
-
-/// Where a table has the columns that templates name. A name follows its column through renames.
-#[derive(Default)]
-pub struct AddressedColumns(Vec<(String, usize)>);
-
-impl AddressedColumns {
-    pub fn find(addressing: &Addressing, layout: &RowLayout, published: &[usize]) -> Self {
-        let position = |name: &str| {
-            let had_name = |&index: &usize| {
-                let column = layout.definition.as_ref().and_then(|table| table.columns.get(index));
-                column.is_some_and(|column| column.former_names.iter().any(|former| same_name(former, name)))
-            };
-            let mut columns = published.iter().copied();
-            columns
-                .clone()
-                .find(|&index| same_name(&layout.columns[index].name, name))
-                .or_else(|| columns.find(had_name))
-        };
-        Self(addressing.columns().filter_map(|name| Some((name.to_owned(), position(name)?))).collect())
-    }
-
-    #[inline]
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.0.iter().find(|(known, _)| known == name).map(|&(_, index)| index)
-    }
-}
 
 /// What a message is about.
 #[derive(Clone, Copy)]
