@@ -64,6 +64,9 @@ impl Flavour {
 pub struct EventFormat {
     pub flavour: Flavour,
     pub checksummed: bool,
+    /// MySQL before 9 makes no foreign key of a `REFERENCES` in a column's definition.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgets_inline_keys: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -103,7 +106,11 @@ impl FormatDescription {
         let checksummed = body.len() != usize::from(*own_length) && verify_footer(raw)?;
         let release: Vec<u32> = server_version.split('.').take(2).filter_map(|number| number.parse().ok()).collect();
         Ok(Self {
-            format: EventFormat { flavour, checksummed },
+            format: EventFormat {
+                flavour,
+                checksummed,
+                forgets_inline_keys: flavour == Flavour::MySql && release[..] < [9][..],
+            },
             ignores_accents_in_names: flavour == Flavour::MySql || release[..] < [11, 5][..],
             server_version,
             server_id: header.server_id,

@@ -63,6 +63,16 @@ impl TablePlan {
         policy: &Policy,
         schema: &Schema,
     ) -> Result<Self> {
+        // A route follows its column through renames, which only the log shows.
+        let mut definition = definition.clone();
+        for known in
+            schema.table(name).iter().flat_map(|table| &table.columns).filter(|known| !known.former_names.is_empty())
+        {
+            if let Some(position) = definition.position(&known.name) {
+                Arc::make_mut(&mut definition).columns[position].former_names.clone_from(&known.former_names);
+            }
+        }
+        let definition = &definition;
         let mut schema = schema.clone();
         // Masks follow generated columns by the definition, which the schema may lack.
         schema.replay(&Record::Table { name: name.clone(), definition: definition.clone() });

@@ -10,7 +10,7 @@ use crate::schema::sql::{TableName, same_name};
 
 const LOG_WHOLE_ROWS: Remedy = Remedy::new(
     "Set binlog_row_image=FULL on the server, and take a column that is not generated. To get past this row, run once \
-     without that placeholder",
+     without the setting that names it",
 );
 const LOG_ROWS: Remedy =
     Remedy::new("Set binlog_format=ROW on the server. To get past this change, set STATEMENT_EVENTS=skip");
@@ -73,7 +73,7 @@ impl<'a> Subject<'a> {
 
 fn unlogged(column: &str, table: &TableName) -> EmitError {
     let problem = format!(
-        "a route or a header takes the column {}, and the log does not give it for a row of {table}",
+        "a route, a header or the outbox takes the column {}, and the log does not give it for a row of {table}",
         column.escape_debug()
     );
     Error::lasting(problem).with_remedy(LOG_WHOLE_ROWS).into()

@@ -1,13 +1,13 @@
 //! Applies an ALTER TABLE the way the server does: not step by step, but with every name that a step looks up
 //! meaning the table as it was, and every `AFTER` meaning the table as it becomes.
 
-use super::alter_keys::{alter_constraints, alter_keys_and_flags};
+use super::alter_keys::{alter_foreign_keys, alter_keys_and_flags, alter_period};
 use super::charset_conversion::convert;
 use super::sql::ddl::{
     Alter, Alteration, CharsetChoice, ColumnDefault, ColumnSpec, DefaultCharset, IndexKind, Period, Placement,
 };
 use super::sql::{add_names, same_name};
-use super::{AlterSummary, ColumnDef, ColumnOrigin, TableDef};
+use super::{AlterSummary, ColumnDef, ColumnOrigin, Context, TableDef};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 
@@ -51,7 +51,7 @@ pub(super) fn altered(
     old: &TableDef,
     alter: &Alter,
     database_charset: DefaultCharset,
-    flavour: Flavour,
+    context: &Context,
 ) -> Option<(TableDef, AlterSummary)> {
     let converts = alter.convert_to != CharsetChoice::Unstated;
     let converted = alter.convert_to.resolve(old.default_charset(), database_charset);
@@ -74,7 +74,7 @@ pub(super) fn altered(
     }
     let mut columns = rearranged(kept, &steps, define)?;
     let stays_in_innodb = alter.options.engine.as_deref().is_none_or(|engine| engine == "innodb");
-    if flavour == Flavour::MySql && old.has_generated_key() && stays_in_innodb {
+    if context.dialect.flavour == Flavour::MySql && old.has_generated_key() && stays_in_innodb {
         keep_generated_key_first(&mut columns);
     }
     carry_over_origins(&mut columns, old);
@@ -87,6 +87,7 @@ pub(super) fn altered(
         charset: charset.charset,
         assumed_charset: charset.is_assumed,
         cascades: old.cascades.clone(),
+        restricting_keys: old.restricting_keys.clone(),
         period: old.period.as_ref().map(|period| Period { start: new_name(&period.start), end: new_name(&period.end) }),
         partitioned: alter.options.partitioned.unwrap_or(old.partitioned),
         engine: alter.options.engine.clone().or_else(|| old.engine.clone()),
@@ -107,7 +108,8 @@ pub(super) fn altered(
     new.indexes.retain(|index| index.parts.len() > if index.without_overlaps { 2 } else { 0 });
     let summary = summarize(old, &columns, &steps, converts);
     new.columns = columns.into_iter().map(|column| column.definition).collect();
-    alter_constraints(&mut new, &steps);
+    alter_foreign_keys(&mut new, old, &alter.foreign_keys.dropped, &steps, context);
+    alter_period(&mut new, &steps);
     alter_keys_and_flags(&mut new, old, &steps);
     // The server adds the key of `ADD IF NOT EXISTS c ... UNIQUE` even when the column is there.
     for skipped in alter.steps.iter().filter(|step| !steps.iter().any(|taken| std::ptr::eq(*taken, *step))) {
@@ -144,10 +146,9 @@ fn summarize(old: &TableDef, columns: &[NewColumn], steps: &[&Alteration], conve
     };
     for step in steps {
         match step {
-            Alteration::AddCascade(cascade) => summary.added_cascades.push(cascade.clone()),
             Alteration::DropForeignKey(name) => summary.dropped_foreign_keys.push(name.clone()),
             Alteration::DropIndex(name) => summary.dropped_indexes.push(name.clone()),
-            _ => summary.added_cascades.extend(step.column().and_then(|spec| spec.cascade.clone())),
+            _ => summary.added_cascades.extend(step.foreign_key().and_then(|key| key.cascade.clone())),
         }
     }
     summary

@@ -1,32 +1,37 @@
 //! What an ALTER TABLE does to keys, constraints and flags, once the columns are in place.
 
-use super::TableDef;
 use super::sql::ddl::{Alteration, ColumnSpec, IndexKind};
 use super::sql::{add_names, same_name};
+use super::{Context, TableDef};
 
-pub(super) fn alter_constraints(new: &mut TableDef, steps: &[&Alteration]) {
-    for step in steps {
-        match step {
-            Alteration::DropPeriod => new.period = None,
-            Alteration::DropIndex(name) => new.cascades.retain(|cascade| !same_name(&cascade.name, name)),
-            Alteration::DropForeignKey(name) => {
-                let by_name = new.cascades.iter().position(|cascade| same_name(&cascade.name, name));
-                // Of several keys that the server named, it is unknown which is meant, so all stay.
-                let is_only_unnamed = matches!(&new.cascades[..], [only] if only.name.is_empty());
-                if let Some(at) = by_name.or(is_only_unnamed.then_some(0)) {
-                    new.cascades.remove(at);
-                }
-            }
-            _ => {}
-        }
+pub(super) fn alter_foreign_keys(
+    new: &mut TableDef,
+    old: &TableDef,
+    dropped: &[String],
+    steps: &[&Alteration],
+    context: &Context,
+) {
+    // Such an engine has never kept them, so the next does not get them.
+    if old.ignores_rollback() {
+        (new.cascades, new.restricting_keys) = Default::default();
+    }
+    let highest_number = new.highest_key_number();
+    dropped.iter().for_each(|name| new.drop_foreign_key(name));
+    new.add_foreign_keys(
+        steps.iter().filter_map(|step| step.foreign_key()).filter(|key| context.keeps(key)),
+        highest_number,
+    );
+}
+
+pub(super) fn alter_period(new: &mut TableDef, steps: &[&Alteration]) {
+    if steps.iter().any(|step| matches!(step, Alteration::DropPeriod)) {
+        new.period = None;
     }
     for step in steps {
-        match step {
-            Alteration::AddPeriod { period, if_not_exists } if !if_not_exists || new.period.is_none() => {
-                new.period = Some(period.clone());
-            }
-            Alteration::AddCascade(cascade) => new.cascades.push(cascade.clone()),
-            _ => new.cascades.extend(step.column().and_then(|spec| spec.cascade.clone())),
+        if let Alteration::AddPeriod { period, if_not_exists } = step
+            && (!if_not_exists || new.period.is_none())
+        {
+            new.period = Some(period.clone());
         }
     }
 }

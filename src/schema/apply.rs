@@ -214,17 +214,23 @@ impl SchemaHistory {
             indexes: Vec::new(),
             charset: charset.charset,
             assumed_charset: charset.is_assumed,
-            cascades: create.cascades.clone(),
+            cascades: Vec::new(),
+            restricting_keys: Vec::new(),
             period: create.period.clone(),
             partitioned: create.options.partitioned.unwrap_or(false),
             engine: create.options.engine.clone(),
             versioned: create.options.versioned,
             sequence: create.options.sequence.unwrap_or(false),
         };
+        table.add_foreign_keys(create.foreign_keys.iter().filter(|key| context.keeps(key)), 0);
         match &create.origin {
             ColumnSource::Nowhere => {}
             ColumnSource::Like(name) => {
-                return Some(TableDef { cascades: Vec::new(), ..TableDef::clone(source(name)?) });
+                return Some(TableDef {
+                    cascades: Vec::new(),
+                    restricting_keys: Vec::new(),
+                    ..TableDef::clone(source(name)?)
+                });
             }
             ColumnSource::Select { from, items } => add_selected(&mut table, source(from)?, items)?,
             ColumnSource::Query => return None,
@@ -238,8 +244,7 @@ impl SchemaHistory {
     fn alter_table(&mut self, alter: &Alter, context: &Context) -> Vec<Effect> {
         let database_charset = self.schema.database_charset(&alter.name.database);
         let old = self.schema.table(&alter.name);
-        let (definition, summary) =
-            old.and_then(|old| altered(old, alter, database_charset, context.dialect.flavour)).unzip();
+        let (definition, summary) = old.and_then(|old| altered(old, alter, database_charset, context)).unzip();
         let change = match summary {
             Some(summary) if !alter.changes_rows => {
                 // A strict session would have failed at such a date.

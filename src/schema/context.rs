@@ -2,7 +2,7 @@
 
 use super::Connection;
 use super::sql::Dialect;
-use super::sql::ddl::Create;
+use super::sql::ddl::{Create, ForeignKey};
 use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 
@@ -20,6 +20,7 @@ pub struct Context {
     pub may_use_temporary: bool,
     /// It is the server's spelling of a CREATE ... SELECT, whose rows follow.
     pub is_from_query: bool,
+    pub forgets_inline_keys: bool,
 }
 
 impl Context {
@@ -33,7 +34,12 @@ impl Context {
             marks_innodb_ddl: false,
             may_use_temporary: true,
             is_from_query: false,
+            forgets_inline_keys: false,
         }
+    }
+
+    pub(super) fn keeps(&self, key: &ForeignKey) -> bool {
+        !(key.is_inline && self.forgets_inline_keys)
     }
 
     /// MySQL logs `CREATE TABLE IF NOT EXISTS` even when it finds the table; MariaDB only when it makes it.

@@ -11,6 +11,7 @@ mod context;
 mod ddl_lineage;
 pub mod dump;
 pub mod fit;
+mod foreign_keys;
 mod history;
 pub mod layout;
 mod lineage;

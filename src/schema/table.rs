@@ -61,6 +61,9 @@ pub struct TableDef {
     pub assumed_charset: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cascades: Vec<Cascade>,
+    /// The names of the other foreign keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restricting_keys: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub period: Option<Period>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -63,6 +63,31 @@ fn they_come_only_where_a_key_acts_and_obey_filters_and_masks() {
     served.with("INCLUDE_TABLES", "labels").once().fails(1, &["column code", "OUTPUT_CASCADES"]);
 }
 
+#[test]
+fn they_follow_the_keys_that_the_server_had_then_and_the_childs_types() {
+    let mut database = Database::start(UNLOGGED);
+    database.run("CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE late (p INT)");
+    database.purge();
+    let key = "FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE";
+    database.run(&format!(
+        "CREATE TABLE isam (p INT, {key}) ENGINE=MyISAM; CREATE TABLE converted (p INT, {key}) ENGINE=MyISAM; ALTER TABLE converted ENGINE=InnoDB;
+        SET default_storage_engine = MyISAM; CREATE TABLE unsaid (p INT, {key}); SET default_storage_engine = InnoDB;
+        CREATE TABLE two (p INT, q INT, FOREIGN KEY (q) REFERENCES p (id), {key}); RENAME TABLE two TO one; ALTER TABLE one DROP FOREIGN KEY one_ibfk_1;
+        INSERT p VALUES (1), (2); DELETE FROM p WHERE id = 1; ALTER TABLE late ADD {key}; ALTER TABLE one DROP FOREIGN KEY one_ibfk_2; DELETE FROM p;
+        CREATE TABLE kinds (at DATETIME(3), e ENUM('a', 'b'), PRIMARY KEY (at, e));
+        CREATE TABLE others (at DATETIME(4), e ENUM('b', 'a'), FOREIGN KEY (at, e) REFERENCES kinds (at, e) ON DELETE CASCADE);
+        INSERT kinds VALUES ('2020-01-01 00:00:00.123', 'a'); DELETE FROM kinds"
+    ));
+    let told = |settings| cascades(&database.reach(&Binferry::on("server")).with_all(settings).once().messages());
+    let all = [
+        json!(["one", {"p": "1"}, {}, null]),
+        json!(["late", {"p": "2"}, {}, null]),
+        json!(["others", {"at": "'2020-01-01 00:00:00.1230'", "e": "'b'"}, {}, null]),
+    ];
+    assert_eq!(told(""), all);
+    assert_eq!(told("HASH_COLUMNS=d.kinds.at; HASH_KEY=k"), all[..2]);
+}
+
 /// Each table has `id`, `a` and `b`, and keys to itself or to earlier ones.
 fn make_tables(database: &mut Database, random: &mut Rng, names: &[String]) {
     for (index, name) in names.iter().enumerate() {
@@ -113,7 +138,17 @@ fn the_manuals_consumer_ends_equal_to_select() {
             });
             let column = ["id", "a", "b", "c"][random.usize(..4)];
             // Most are refused.
+            let key = [format!("{table}_ibfk_{}", random.u8(1..4)), format!("{table}_key")][random.usize(..2)].clone();
             let _ = database.try_run(&match random.u8(..20) {
+                _ if random.u8(..60) == 0 => {
+                    format!("ALTER TABLE {table} DROP {} {key}", ["FOREIGN KEY", "CONSTRAINT"][random.usize(..2)])
+                }
+                _ if random.u8(..60) == 0 && *table != names[0] => format!(
+                    "ALTER TABLE {table} ADD {} (b) REFERENCES {} (id) ON DELETE {}",
+                    ["FOREIGN KEY".into(), format!("FOREIGN KEY IF NOT EXISTS {table}_key")][random.usize(..2)],
+                    names[0],
+                    ["CASCADE", "RESTRICT"][random.usize(..2)]
+                ),
                 0 => format!("DELETE FROM {table} WHERE {column} = {a}"),
                 1 => format!("REPLACE {table} VALUES ({id}, {a}, {b}, {c})"),
                 2..7 => format!("UPDATE {table} SET {column} = {c} WHERE id = {id}"),

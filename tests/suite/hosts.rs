@@ -85,3 +85,28 @@ fn a_first_start_begins_at_debeziums_offset() {
     start_with(entry("").repeat(2).as_bytes()).fails(2, &["has 2 offsets"]);
     start_with(b"").fails(2, &["no offset"]);
 }
+
+#[test]
+fn what_was_written_on_the_replica_alone_is_no_gap_and_repeats_nothing() {
+    let mut primary = Database::start(WITH_GTIDS);
+    primary.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1)");
+    let mut replica = replica_of(&mut primary, 2);
+    replica.run("INSERT t VALUES (10); INSERT t VALUES (11); INSERT t VALUES (12)");
+    primary.run("INSERT t VALUES (2); INSERT t VALUES (3)");
+    replica.await_replication(&mut primary);
+    let hosts = format!("127.0.0.1:{},127.0.0.1:{}", primary.port, replica.port);
+    let binferry = primary.reach(&Binferry::on("server")).with("DATABASE_HOST", hosts);
+    assert_eq!(column(&binferry.once().messages(), "id"), ["1", "2", "3"]);
+    primary.kill();
+    replica.run("INSERT t VALUES (4)");
+    assert_eq!(column(&binferry.once().messages(), "id"), ["10", "11", "12", "4"]);
+}
+
+#[test]
+fn a_state_is_not_written_to_a_former_primary_whatever_the_accounts_rights() {
+    let mut database = Database::start("");
+    database.run("CREATE USER keeper; GRANT ALL ON *.* TO keeper; SET GLOBAL read_only = 1");
+    let binferry =
+        Binferry::on(database.logs()).with("STATE_URL", format!("mariadb://keeper@127.0.0.1:{}/d", database.port));
+    binferry.with("RETRY_TIMEOUT", "1").once().fails(75, &["read-only"]);
+}

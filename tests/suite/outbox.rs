@@ -61,6 +61,7 @@ fn what_could_lose_an_event_is_a_stop() {
     binferry.with("OUTBOX_TABLE", "d.*").once().fails(2, &["one table"]);
     binferry.with("OUTBOX_COLUMNS", "payload=body").once().fails(2, &["body"]);
     binferry.with("EXCLUDE_COLUMNS", "d.outbox.payload").once().fails(1, &["no column payload"]);
+    binferry.with("MASK_COLUMNS", "d.outbox.id").once().fails(1, &["a mask blanks"]);
     database.run("INSERT outbox (id) VALUES ('e3'); UPDATE outbox SET type = 'x'");
     assert_eq!(binferry.once().fails(1, &["an update"]).stdout.lines().count(), 3);
     let inserts = binferry.with("INCLUDE_OPERATIONS", "insert");

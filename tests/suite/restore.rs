@@ -406,3 +406,41 @@ fn json_keeps_its_types_and_a_query_is_no_table_on_mysql() {
     source.run("UPDATE t SET j = JSON_ARRAY(CAST(b'101' AS JSON), ST_AsBinary(POINT(1, 2)))");
     restore(&binferry, &source, &target, "--dump dump.sql").fails(1, &["UNFIT_VALUES"]);
 }
+
+#[test]
+fn the_order_of_rows_with_no_key_and_odd_dates_and_defaults_come_back_on_mariadb() {
+    let (mut source, binferry, mut target) = (Database::start(""), Binferry::new(), spare_server(""));
+    source.run(
+        "CREATE TABLE t (v INT, f FLOAT); INSERT t VALUES (10, 1.2345678), (20, 0), (30, 0); CREATE SEQUENCE s;
+        CREATE TABLE numbered (a INT DEFAULT NEXTVAL(s), b INT DEFAULT NEXTVAL(s));
+        SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TABLE dates (d DATE); INSERT dates VALUES ('2020-02-31')",
+    );
+    dump(&source, &binferry, "d");
+    source.run("UPDATE t SET v = 11 WHERE v = 10; INSERT t VALUES (5, 0), (6, 0), (5, 0); ALTER TABLE t ADD id INT AUTO_INCREMENT PRIMARY KEY");
+    restore(&binferry, &source, &target, "--dump dump.sql").ok().never_says(&["not restored"]);
+    for sql in ["SELECT id, v FROM d.t ORDER BY id", "SELECT * FROM d.dates"] {
+        assert_eq!(target.rows(sql), source.rows(sql));
+    }
+    target.rows("INSERT d.numbered VALUES ()");
+}
+
+#[test]
+fn values_that_the_target_would_work_out_otherwise_are_a_stop_on_mariadb() {
+    let (mut source, binferry, target) = (Database::start(""), Binferry::new(), spare_server(""));
+    source.run(
+        "CREATE TABLE zoned (id INT PRIMARY KEY, at TIMESTAMP, day DATE AS (DATE(at)) STORED); CREATE TABLE utc LIKE zoned;
+        CREATE SEQUENCE s; CREATE TABLE drawn (id INT); INSERT drawn VALUES (1); CREATE TABLE copied (id INT);
+        CREATE TABLE kept (id INT) WITH SYSTEM VERSIONING; INSERT kept VALUES (1); DELETE FROM kept",
+    );
+    dump(&source, &binferry, "d");
+    source.run(
+        "SET time_zone = '+00:00'; INSERT utc (id, at) VALUES (1, '2020-01-02 03:00');
+        SET time_zone = '+09:00'; INSERT zoned (id, at) VALUES (1, '2020-01-02 03:00'); ALTER TABLE drawn ADD n INT DEFAULT NEXT VALUE FOR s;
+        SET binlog_format = MIXED; INSERT copied SELECT * FROM kept FOR SYSTEM_TIME ALL",
+    );
+    let only = |table: &str| restore(&binferry, &source, &target, &format!("--dump dump.sql --table d.{table}"));
+    only("utc").ok();
+    for (table, cause) in [("zoned", "another time zone"), ("drawn", "another at each call"), ("copied", "history")] {
+        only(table).fails(1, &[cause]);
+    }
+}

@@ -13,7 +13,7 @@ use crate::support::output_of;
 use crate::support::restore::{restore, spare_server};
 
 const TABLES: &str = r#"CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(30), l VARCHAR(9) CHARSET latin1, b VARBINARY(9), bits BIT(9),
-        e ENUM('1','é'), j JSON, g POINT, at TIMESTAMP NULL, n DOUBLE);
+        e ENUM('1','é') CHARSET latin1, j JSON, g POINT, at TIMESTAMP NULL, n DOUBLE);
     INSERT t VALUES (1, 'a\tb\nc\\ "d" ''e'' 😀', 'é', X'00FF5C0A09', 266, 'é', '{"a": "é\\n"}', POINT(1, 2), '2026-03-01 01:02:03', 0.1),
         (2, '\\N', 'NULL', '', 0, '1', NULL, NULL, NULL, NULL), (3, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
     CREATE TABLE `odd.name` (n INT); CREATE TABLE audit (n INT);

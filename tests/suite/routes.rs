@@ -105,3 +105,20 @@ fn redis_and_http_take_the_same_templates() {
     database.run("SET binlog_format = STATEMENT; INSERT t VALUES (9, 'c', 0)");
     to_redis.with("START_FROM", start).with("REPLAY", "1").once().fails(1, &["SQL text"]);
 }
+
+#[test]
+fn a_load_and_a_cascade_keep_to_a_tenants_route() {
+    let (mut database, redis) = (Database::start("--loose-innodb-native-foreign-keys"), Redis::start(""));
+    database.run(
+        "CREATE TABLE o (id INT PRIMARY KEY, tenant CHAR(1), UNIQUE (tenant, id)); INSERT o VALUES (1, 'a');
+        CREATE TABLE i (tenant CHAR(1), o INT, FOREIGN KEY (tenant, o) REFERENCES o (tenant, id) ON UPDATE CASCADE);
+        UPDATE o SET tenant = 'b'; ALTER TABLE o RENAME COLUMN tenant TO owner",
+    );
+    let binferry =
+        database.loader().with("PRODUCER_HOST", redis.url()).with("PRODUCER_QUEUE_NAME", "t:%{column:tenant}");
+    binferry.once().ok();
+    binferry.run(["snapshot", "d.o"]).ok();
+    binferry.once().ok();
+    assert_eq!(types(&redis.stream("t:a")), ["INSERT", "DELETE", "CASCADE DELETE"]);
+    assert_eq!(types(&redis.stream("t:b")), ["INSERT", "CASCADE INSERT", "INSERT"]);
+}

@@ -195,12 +195,21 @@ impl GtidSet {
         self.mariadb.retain(|known| known.domain != domain);
     }
 
-    /// Forgets the streams in which `reached` is at least as far.
+    /// MariaDB's GTID with the highest number in this domain.
+    pub fn last_of(&self, domain: u32) -> Option<Gtid> {
+        self.mariadb
+            .iter()
+            .filter(|known| known.domain == domain)
+            .max_by_key(|known| known.sequence)
+            .copied()
+            .map(Gtid::MariaDb)
+    }
+
+    /// Forgets the streams whose last transactions `reached` has.
     pub fn drop_reached(&mut self, reached: &Self) {
+        let whole = self.clone();
+        self.mariadb.retain(|known| whole.last_of(known.domain).is_some_and(|last| !reached.includes(&last)));
         let unreached: Vec<_> = reached.missing(self).collect();
-        self.mariadb.retain(|known| {
-            unreached.iter().any(|gtid| matches!(gtid, Gtid::MariaDb(gtid) if gtid.domain == known.domain))
-        });
         self.mysql.retain(|known| {
             unreached.iter().any(|gtid| matches!(gtid, Gtid::MySql(gtid) if gtid.source == known.source))
         });

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use crate::binlog::value::{Codec, Temporal};
 use crate::change::mask::Mask;
 use crate::change::{FurtherKey, Policy, TablePlan};
 use crate::schema::layout::RowLayout;
-use crate::schema::sql::ddl::{Cascade, ReferentialAction};
+use crate::schema::sql::ddl::{Cascade, DataType, ReferentialAction};
 use crate::schema::sql::{TableName, same_name};
 use crate::schema::{Printer, Schema, TableDef};
 
@@ -41,7 +42,7 @@ impl<P> Link<P> {
         }
         let mut planner = Planner { policy, schema, prepare, path: Vec::new(), count: 0 };
         keys_in_order(&parent.name, schema)
-            .filter_map(|(child, key)| planner.link(parent, None, child, key))
+            .filter_map(|(child, key)| planner.link(parent, None, &parent.masks, child, key))
             .filter(Self::is_heard)
             .collect()
     }
@@ -60,11 +61,13 @@ struct Planner<'a, P> {
 }
 
 impl<'a, P> Planner<'a, P> {
-    /// `known` are the parent's columns whose values are known; `None` for all. `None` if those do not tell its rows.
+    /// `known` are the parent's columns whose values are known; `None` for all. `masks` are those that its values have
+    /// had on their way. `None` if the known values do not tell the child's rows.
     fn link(
         &mut self,
         parent: &TablePlan,
         known: Option<&[usize]>,
+        masks: &[Option<Mask>],
         name: &TableName,
         key: &'a Cascade,
     ) -> Option<Link<P>> {
@@ -76,19 +79,26 @@ impl<'a, P> Planner<'a, P> {
         let mut layout = RowLayout::of_printed(definition, Printer::Select);
         for &[from, to] in &columns {
             let (source, column) = (&parent.layout.columns[from], layout.columns.get_mut(to)?);
-            (column.codec, column.uncertainty) = (source.codec.clone(), source.uncertainty);
+            (column.codec, column.uncertainty) =
+                (as_child_reads(&source.codec, &definition.columns[to].data_type), source.uncertainty);
         }
         layout.row_end = None;
         let child = Arc::new(TablePlan::new(name.clone(), layout, self.policy, self.schema));
         // Without the value, a consumer would find every row.
-        let is_hidden = |&[_, to]: &[usize; 2]| matches!(child.masks[to], Some(Mask::Drop | Mask::Blank));
+        let is_blank = |to: usize| matches!(child.masks[to], Some(Mask::Drop | Mask::Blank));
+        // The value is the parent's, which the child may have no row with.
+        let is_hidden =
+            |&[from, to]: &[usize; 2]| is_blank(to) || masks[from].is_some() && masks[from] != child.masks[to];
+        let mut passed_masks = vec![None; child.masks.len()];
+        columns.iter().for_each(|&[from, to]| passed_masks[to] = masks[from].clone());
         let prepared = (child.is_published() && !columns.iter().any(is_hidden)).then(|| (self.prepare)(&child));
         let number = self.count as u16;
         self.count += 1;
         self.path.push(key);
         let known: Vec<_> = columns.iter().map(|&[_, to]| to).collect();
-        let next: Vec<_> =
-            keys_in_order(name, self.schema).map(|(next, key)| self.link(&child, Some(&known), next, key)).collect();
+        let next: Vec<_> = keys_in_order(name, self.schema)
+            .map(|(next, key)| self.link(&child, Some(&known), &passed_masks, next, key))
+            .collect();
         self.path.pop();
         let further = if next.iter().any(Option::is_none) { self.keys_below(name) } else { Vec::new() };
         let next = next.into_iter().flatten().filter(Link::is_heard).collect();
@@ -111,7 +121,7 @@ impl<'a, P> Planner<'a, P> {
             visited += 1;
             let is_published =
                 |(child, _): &(&TableName, _)| self.policy.filter.for_table(child, self.schema.folds_case()).is_some();
-            for (child, key) in self.schema.children_of(parent).filter(is_published) {
+            for (child, key) in keys_in_order(parent, self.schema).filter(is_published) {
                 keys.push(FurtherKey { child: child.clone(), key: self.spelled_as_defined(child, key, parent) });
                 if !tables.contains(&child) {
                     tables.push(child);
@@ -138,7 +148,7 @@ impl<'a, P> Planner<'a, P> {
     }
 }
 
-/// A key that leads back to the table comes last. It can name the very row that has gone, which the server leaves
+/// Those that the child's engine keeps. A key that leads back to the table comes last. It can name the very row that has gone, which the server leaves
 /// alone; by then, that row's own children have followed it.
 fn keys_in_order<'a>(
     table: &TableName,
@@ -156,9 +166,28 @@ fn keys_in_order<'a>(
         }
         reached.contains(&&*schema.key(table))
     };
-    let mut keys: Vec<_> = schema.children_of(table).collect();
+    let is_kept = |(child, _): &(&TableName, _)| schema.table(child).is_some_and(|child| !child.ignores_rollback());
+    let mut keys: Vec<_> = schema.children_of(table).filter(is_kept).collect();
     keys.sort_by_cached_key(|&(child, _)| leads_back(child));
     keys.into_iter()
+}
+
+/// The server compares and copies the stored bytes, which the child's type may read otherwise.
+fn as_child_reads(codec: &Codec, child: &DataType) -> Codec {
+    match (codec, child) {
+        (Codec::Enum(_), DataType::Enum(labels)) => Codec::Enum(labels.iter().cloned().collect()),
+        (Codec::Set(_), DataType::Set(labels)) => Codec::Set(labels.iter().cloned().collect()),
+        (Codec::Temporal(own), _) => {
+            let theirs = match (own, child) {
+                (Temporal::Time(_), DataType::Time { digits }) => Temporal::Time(*digits),
+                (Temporal::DateTime(_), DataType::DateTime { digits }) => Temporal::DateTime(*digits),
+                (Temporal::Timestamp(_), DataType::Timestamp { digits }) => Temporal::Timestamp(*digits),
+                _ => *own,
+            };
+            Codec::Temporal(if theirs.size() == own.size() { theirs } else { *own })
+        }
+        _ => codec.clone(),
+    }
 }
 
 /// The parent's changed rows are all that have the known values. So the child's rows with those values are all affected,

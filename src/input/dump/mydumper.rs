@@ -34,8 +34,9 @@ pub fn pieces(folder: &Folder) -> io::Result<Vec<Piece>> {
         for (_, path) in of_kind("-schema-sequence.sql") {
             pieces.push(Piece::Text(read_file(path)?));
         }
-        let mut tables =
-            of_kind("-schema.sql").map(|(rest, path)| Ok((rest, read_file(path)?))).collect::<io::Result<Vec<_>>>()?;
+        let mut tables = of_kind("-schema.sql")
+            .map(|(rest, path)| Ok((rest, in_utf8(read_file(path)?))))
+            .collect::<io::Result<Vec<_>>>()?;
         // Older releases give a sequence as a table, which another's default may name.
         tables.sort_by_cached_key(|(_, script)| table_in(script).is_none_or(|(_, table)| !table.sequence));
         for (rest, script) in tables {
@@ -52,6 +53,12 @@ pub fn pieces(folder: &Folder) -> io::Result<Vec<Piece>> {
         }
     }
     Ok(pieces.into_iter().chain(programs).chain(views).collect())
+}
+
+/// A definition is in UTF-8, though its file says `binary`. A server would take those bytes for the table's charset.
+fn in_utf8(script: Vec<u8>) -> Vec<u8> {
+    String::from_utf8(script)
+        .map_or_else(|raw| raw.into_bytes(), |text| text.replacen("SET NAMES binary", "SET NAMES utf8mb4", 1).into())
 }
 
 fn pattern(text: &str) -> Regex {

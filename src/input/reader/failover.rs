@@ -22,13 +22,7 @@ impl LogReader<'_> {
         if !read.is_of_mysql() {
             return Ok(());
         }
-        let server = match self.source.server_gtids()? {
-            Some(server) => server,
-            None => {
-                let executed = Self::gtids_at_end(self.source, self.listing, self.options)?;
-                ServerGtids { executed, purged: GtidSet::default() }
-            }
-        };
+        let server = self.gtids_of_server()?;
         let token = format!("failover@{saved}");
         if let Some(gtid) = read.first_missing(&server.purged) {
             let problem = format!("this server has run {gtid}, which was never read, and none of its logs holds it");
@@ -44,6 +38,24 @@ impl LogReader<'_> {
         Ok(())
     }
 
+    fn gtids_of_server(&mut self) -> Result<ServerGtids> {
+        if let Some(server) = self.source.server_gtids()? {
+            return Ok(server);
+        }
+        Ok(ServerGtids {
+            executed: Self::gtids_at_end(self.source, self.listing, self.options)?,
+            purged: GtidSet::default(),
+        })
+    }
+
+    /// If so, what lies before it and was not read is no gap. It was written on this server while it was a replica.
+    #[cold]
+    fn has_last_read_ahead(&mut self, domain: u32) -> Result<bool> {
+        let Bookmark { read_elsewhere, gtids, .. } = &self.bookmark;
+        let Some(last) = read_elsewhere.last_of(domain).filter(|last| !gtids.includes(last)) else { return Ok(false) };
+        Ok(self.gtids_of_server()?.executed.includes(&last))
+    }
+
     /// Whether the transaction was read from the former server already. Fails if MariaDB's numbers show a gap.
     #[inline]
     pub fn was_read_elsewhere(&mut self, scanned: &ScannedTransaction) -> Result<bool> {
@@ -54,8 +66,11 @@ impl LogReader<'_> {
         if self.bookmark.read_elsewhere.includes(gtid) {
             return self.is_same_transaction(gtid, scanned);
         }
-        let read = &mut self.bookmark.read_elsewhere;
         let Gtid::MariaDb(first_new) = gtid else { return Ok(false) };
+        if self.has_last_read_ahead(first_new.domain)? {
+            return Ok(false);
+        }
+        let read = &mut self.bookmark.read_elsewhere;
         if !read.is_followed_by(gtid) {
             let consequence = if read.covers(gtid) {
                 "so it lacks changes that were published from the former server"

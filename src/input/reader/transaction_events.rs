@@ -93,6 +93,7 @@ pub fn ddl_in(events: &SegmentRange, event: &Event, transaction: &Transaction) -
         marks_innodb_ddl: session.uses_ddl_xids,
         may_use_temporary: query.is_thread_specific,
         is_from_query,
+        forgets_inline_keys: events.segment.format.forgets_inline_keys,
     };
     Ok(Ddl::parse(cursor).map(|ddl| LoggedDdl { ddl, context }))
 }

@@ -13,7 +13,10 @@ use crate::schema::{Schema, fit};
 
 pub fn may_lack_something(name: &TableName, schema: &Schema, filter: &Filter) -> bool {
     // Labels can be added outside the log, and no table map shows that.
-    let may_lack = schema.table(name).is_none_or(|table| table.is_uncertain() || table.has_labels());
+    let may_lack = schema.table(name).is_none_or(|table| {
+        // A session's default engine is in no log, and may be one that keeps no foreign keys.
+        table.is_uncertain() || table.has_labels() || table.engine.is_none() && !table.cascades.is_empty()
+    });
     may_lack && filter.for_table(name, schema.folds_case()).is_some()
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::binlog::position::Coordinates;
 use crate::schema::sql::TableName;
-use crate::schema::sql::ddl::{Action, Alter, Alteration, Ddl, Index, IndexKind, KeyPart};
+use crate::schema::sql::ddl::{Action, Alter, Alteration, Ddl, ForeignKey, Index, IndexKind, KeyPart};
 use crate::schema::{Context, Record, TableDef};
 
 enum Change {
@@ -23,6 +23,7 @@ struct KeyChange {
     changes_engine: bool,
     dropped_indexes: Vec<String>,
     added_unique_keys: Vec<Index>,
+    added_foreign_keys: Vec<ForeignKey>,
 }
 
 struct Entry {
@@ -77,6 +78,7 @@ impl KeyChange {
                     change.changes_primary_key = true
                 }
                 Alteration::DropIndex(name) => change.dropped_indexes.push(name.clone()),
+                Alteration::AddForeignKey(key) => change.added_foreign_keys.push(key.clone()),
                 _ => {}
             }
         }
@@ -91,6 +93,7 @@ impl KeyChange {
         for index in &mut table.indexes {
             index.may_repeat |= self.added_unique_keys.iter().any(|added| added.has_columns_of(index));
         }
+        self.added_foreign_keys.iter().for_each(|key| table.take_back_foreign_key(key));
         if self.changes_engine {
             table.engine = None;
         }

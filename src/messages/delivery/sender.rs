@@ -411,6 +411,18 @@ impl BatchConsumer for Delivery {
         self.follows_ddl = true;
     }
 
+    fn caught_up(&mut self) -> Result<()> {
+        // It waits in short steps, since a confirm may take longer than the next change does to come.
+        const STEP: Duration = Duration::from_micros(200);
+        let deadline = self.clock.now() + TICK;
+        self.with_retries(|this| {
+            while this.in_flight.messages() > 0 && this.sink.holds_back() && this.clock.now() < deadline {
+                this.collect_replies(STEP)?;
+            }
+            Ok(())
+        })
+    }
+
     fn idle(&mut self) -> Result<()> {
         if self.stop.is_requested() {
             // The scan may be stuck in a call to a remote source, so the position is saved without waiting for it.

@@ -72,6 +72,11 @@ pub trait Sink {
         Limits::default()
     }
 
+    /// Whether some of what was sent leaves only in a later call of `reply`.
+    fn holds_back(&self) -> bool {
+        false
+    }
+
     /// False once the receiver is known to have gone. It is asked between passes, even with nothing to send.
     fn is_connected(&self) -> bool {
         true

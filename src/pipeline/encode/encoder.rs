@@ -184,21 +184,12 @@ impl Encoder {
     #[cold]
     fn encode_move(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any) -> EmitResult {
         let [removal, addition] = [RowPart::Removal, RowPart::Addition].map(|part| part.of(change));
-        if origin.cascade.is_none() {
-            self.encode_row(origin, &removal, table)?;
-            // A removal may be followed by a tombstone.
-            return self.encode_row(&Origin { part: 2, ..*origin }, &addition, table);
-        }
-        for (side, part) in [removal, addition].iter().zip(origin.part..) {
-            let origin = &Origin { part, ..*origin };
-            let Some(spans) = self.write_message(|format, message| format.row(origin, change, table, message))? else {
-                continue;
-            };
-            let route = self.routing.of_row(origin, side, &mut self.scratch, self.open.batch.key_buffer())?;
-            self.address(Subject { operation: Operation::Update, ..subject_of(origin, side) })?;
-            self.end_message(envelope(origin, Operation::Update, route, spans), origin, &change.table.name, None)?;
-        }
-        Ok(())
+        // What further keys do at an update is not what they do at a delete.
+        let origin = Origin { cascade: origin.cascade.map(|_| &[][..]), ..*origin };
+        self.encode_row(&origin, &removal, table)?;
+        // A removal may be followed by a tombstone, but not a cascade's.
+        let part = origin.part + if origin.cascade.is_some() { 1 } else { 2 };
+        self.encode_row(&Origin { part, ..origin }, &addition, table)
     }
 
     fn outbox_row(&mut self, origin: &Origin, change: &RowChange, addressing: &Addressing) -> EmitResult {

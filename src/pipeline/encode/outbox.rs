@@ -8,6 +8,7 @@ use super::address::subject_of;
 use crate::base::error::{Error, Remedy};
 use crate::binlog::value::{Scratch, Value};
 use crate::change::addressing::{Addressing, Outbox, OutboxColumn, header_name};
+use crate::change::mask::Mask;
 use crate::change::{EmitError, EmitResult, Operation, Origin, RowChange, StatementChange, plain_bytes, plain_text};
 use crate::pipeline::message::{Batch, Encoding, Header, Route};
 use crate::pipeline::routing::kafka_hash;
@@ -20,6 +21,9 @@ const LOG_ROWS: Remedy = Remedy::new(
      `binferry snapshot` sends the ones that are still in the table",
 );
 const NAME_COLUMNS: Remedy = Remedy::new("Give its name in OUTBOX_COLUMNS, and do not exclude it");
+
+const REMOVE_MASK: Remedy =
+    Remedy::new("Take it out of MASK_COLUMNS, and also any column whose values are copied into it");
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -50,6 +54,18 @@ pub(super) fn is_event(origin: &Origin, change: &RowChange, outbox: &Outbox) -> 
         needed.map(|&(_, column)| outbox.column(column)).find(|name| table.addressed.position(name).is_none())
     {
         return Err(stop(&format!("no column {}", name.escape_debug()), &table.name, origin, NAME_COLUMNS));
+    }
+    let is_blanked =
+        |name: &&str| table.addressed.position(name).is_some_and(|at| table.masks[at] == Some(Mask::Blank));
+    if let Some(name) =
+        [OutboxColumn::Id, OutboxColumn::Payload].map(|column| outbox.column(column)).into_iter().find(is_blanked)
+    {
+        return Err(stop(
+            &format!("an event whose {} a mask blanks", name.escape_debug()),
+            &table.name,
+            origin,
+            REMOVE_MASK,
+        ));
     }
     Ok(true)
 }

@@ -22,6 +22,11 @@ pub trait BatchConsumer {
     /// DDL lies between the batches before and the next.
     fn ddl_passed(&mut self) {}
 
+    /// All that the scan has found so far has been given.
+    fn caught_up(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Nothing has come for a moment.
     fn idle(&mut self) -> Result<()> {
         Ok(())
@@ -50,7 +55,7 @@ pub struct Collector<'a> {
 impl Collector<'_> {
     /// Returning drops the queues, which is what ends the scan after a failure.
     pub fn run(mut self, items: Receiver<DispatchedItem>) -> Result<()> {
-        while let Some(item) = self.receive(&items)? {
+        while let Some(item) = self.next_item(&items)? {
             self.take(item)?;
         }
         self.finish()
@@ -96,6 +101,14 @@ impl Collector<'_> {
                 (None, _) => return Err(Error::lasting("a worker ended without a result")),
             }
         }
+    }
+
+    fn next_item(&mut self, items: &Receiver<DispatchedItem>) -> Result<Option<DispatchedItem>> {
+        if let Ok(item) = items.try_recv() {
+            return Ok(Some(item));
+        }
+        self.consumer.caught_up()?;
+        self.receive(items)
     }
 
     fn next_output(&mut self, chunk: &DispatchedChunk) -> Result<Option<WorkerOutput>> {

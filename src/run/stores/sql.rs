@@ -82,6 +82,10 @@ struct MySql(Catalog);
 
 impl Server for MySql {
     fn run(&mut self, sql: &str) -> Result<Reply> {
+        // An account with SUPER could write on, and its lease would then keep a former primary looking alive.
+        if !sql.starts_with("SELECT") && !["0", "OFF"].contains(&self.0.variable("read_only")?.as_str()) {
+            return Err(Error::unavailable("its server is read-only"));
+        }
         let connection = self.0.connection();
         match connection.ask(sql)? {
             Answer::Given(rows) => Ok(Reply::Done(rows, connection.affected_rows())),

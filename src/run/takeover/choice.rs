@@ -30,7 +30,7 @@ impl StartChoice {
             Self::Given(start) => return Ok(start.clone()),
             _ if !is_first_start => return Ok(None),
             Self::Debezium(file) => {
-                let bound = position_of_debezium(file, options.reader.resumes_by_gtid)?;
+                let bound = position_of_debezium(file)?;
                 log::info!("taking over from Debezium at {bound}");
                 return Ok(Some(Start::At(bound)));
             }

@@ -17,7 +17,7 @@ const GIVE_OFFSETS: Remedy = Remedy::new(
 const END_SNAPSHOT: Remedy = Remedy::new("Let Debezium end it, or start with SNAPSHOT=initial and no START_FROM");
 
 /// Inside a transaction the offset is that of its start, so at most one transaction comes again.
-pub fn position_of_debezium(file: &Path, goes_by_gtid: bool) -> Result<Bound> {
+pub fn position_of_debezium(file: &Path) -> Result<Bound> {
     let wrong =
         |problem: &str| Error::usage(format!("START_FROM: {} {problem}", file.display())).with_remedy(GIVE_OFFSETS);
     let content = std::fs::read(file).map_err(|error| wrong(&format!("cannot be read: {error}")))?;
@@ -30,7 +30,8 @@ pub fn position_of_debezium(file: &Path, goes_by_gtid: bool) -> Result<Bound> {
     if is_set("snapshot") && !is_set("snapshot_completed") || is_set("incremental_snapshot_collections") {
         return Err(wrong("is from the middle of a snapshot, so some rows were never sent").with_remedy(END_SNAPSHOT));
     }
-    let gtids = offset["gtids"].as_str().filter(|_| goes_by_gtid);
+    // Debezium goes by them too, so its file and offset may be another server's.
+    let gtids = offset["gtids"].as_str();
     if let Some(gtids) =
         gtids.and_then(|text| GtidSet::parse_mysql(text).or_else(|| text.parse().ok())).filter(|set| !set.is_empty())
     {

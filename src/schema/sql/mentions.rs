@@ -17,6 +17,8 @@ pub struct Mentions {
     pub ignores: bool,
     /// It may give names to queries.
     pub has_with: bool,
+    /// It reads the former rows of a system-versioned table.
+    pub reads_history: bool,
 }
 
 impl Mentions {
@@ -35,6 +37,7 @@ impl Mentions {
                 word.is_any(&["INSERT", "UPDATE", "DELETE", "REPLACE", "CALL"]) && !cursor.is("ON") && !cursor.at(b'(');
             found.ignores |= word.is("IGNORE");
             found.has_with |= word.is("WITH");
+            found.reads_history |= word.is("FOR") && cursor.is("SYSTEM_TIME") && !cursor.peek().at(b'(');
             let mut name = TableName::new(cursor.database, first.clone());
             let is_qualified = cursor.at(b'.') && cursor.peek().at_name();
             if is_qualified {
@@ -54,6 +57,7 @@ impl Mentions {
         self.calls.extend(other.calls);
         self.writes |= other.writes;
         self.ignores |= other.ignores;
+        self.reads_history |= other.reads_history;
     }
 }
 
@@ -63,6 +67,16 @@ pub fn has_any_word(mut cursor: Cursor, words: &[&str]) -> bool {
         cursor.advance();
     }
     cursor.token.kind != Kind::End
+}
+
+pub fn has_phrase(mut cursor: Cursor, words: &[&str]) -> bool {
+    while cursor.token.kind != Kind::End {
+        if cursor.eat_all(words) {
+            return true;
+        }
+        cursor.advance();
+    }
+    false
 }
 
 /// Whether the statement calls one of these built-in functions.

@@ -162,6 +162,11 @@ impl Walk {
         } else if word.is("SELECT") {
             self.level = Level { is_query: true, lists_tables: false };
         } else if word.is("FOR") {
+            // The FROM of a portion or of a history is followed by a time.
+            if cursor.eat_all(&["PORTION", "OF"]) || cursor.is("SYSTEM_TIME") {
+                cursor.advance();
+                cursor.eat("FROM");
+            }
             // An index hint, after which the list of tables goes on.
             cursor.eat_any(&["ORDER", "GROUP", "JOIN"]);
         } else if word.is_any(&["SET", "WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "UPDATE", "VALUES"]) {
@@ -189,6 +194,7 @@ mod tests {
             ("INSERT t VALUES (keep('x'))", None),
             ("UPDATE t SET a = d.concat('x')", None),
             ("UPDATE t SET a = `now`('x')", None),
+            ("DELETE FROM t FOR PORTION OF p FROM '2020-03-01' TO '2020-04-01'", Some("d.t")),
             ("CALL p('x')", None),
         ] {
             let found = reach(Cursor::new(sql.as_bytes(), Dialect::PLAIN, "d"));

@@ -22,7 +22,7 @@ mod watched;
 
 pub use applier::Applier;
 pub use load_order::LoadPlanner;
-pub use net_changes::{NetChanges, TableWriter};
+pub use net_changes::{NetChanges, TableWriter, as_dumped};
 pub use position::Identity;
 pub use rows::RESTORE_BUFFER_BYTES;
 pub use setback::{Outcome, Rejection, Setback};

@@ -141,7 +141,7 @@ impl NetChanges {
 }
 
 /// The row with six digits in each FLOAT, as a dump gives it. `None` if that is the same.
-fn as_dumped(shape: &Shape, row: Tuple) -> Option<Vec<u8>> {
+pub fn as_dumped(shape: &Shape, row: Tuple) -> Option<Vec<u8>> {
     let mut dumped = Vec::new();
     for (column, cell) in shape.columns.iter().zip(row.cells()) {
         match cell {

@@ -108,7 +108,7 @@ impl Applier {
         } else if identity.has_claimed && row.run != identity.run {
             return Err(self.fenced());
         } else if stored.state_id != identity.stamp.state_id {
-            "was written from another state folder"
+            "was written from another state"
         } else {
             return Ok(Some(row));
         };

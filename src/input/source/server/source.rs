@@ -222,7 +222,8 @@ impl Source for ServerSource {
     fn server_gtids(&mut self) -> Result<Option<ServerGtids>> {
         self.with_lister(|connection| {
             if connection.flavour != Flavour::MySql {
-                return Ok(None);
+                let executed = connection.value("SELECT @@GLOBAL.gtid_binlog_state")?.parse().unwrap_or_default();
+                return Ok(Some(ServerGtids { executed, purged: GtidSet::default() }));
             }
             let mut ask = |name: &str| {
                 let text = connection.value(&format!("SELECT @@GLOBAL.{name}"))?;

@@ -121,6 +121,7 @@ impl Format for Dumont {
         let type_name = match (origin.cascade, change.operation()) {
             (None, operation) => type_name(operation),
             (Some(_), Operation::Delete) => "CASCADE DELETE",
+            (Some(_), Operation::Insert) => "CASCADE INSERT",
             (Some(_), _) => "CASCADE UPDATE",
         };
         self.open_data(type_name, message);

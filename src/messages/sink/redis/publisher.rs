@@ -250,6 +250,10 @@ impl Sink for RedisPublisher {
         }
     }
 
+    fn holds_back(&self) -> bool {
+        self.unanswered.iter().any(|slice| slice.awaited_check.is_some())
+    }
+
     fn is_connected(&self) -> bool {
         self.connection.as_ref().is_some_and(|connection| !self.unanswered.is_empty() || connection.is_quiet())
     }

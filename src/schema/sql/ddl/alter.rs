@@ -1,7 +1,7 @@
 //! ALTER TABLE, and CREATE and DROP INDEX, which the server treats as forms of it.
 
 use super::column::TableItem;
-use super::{Cascade, CharsetChoice, ColumnDefault, ColumnSpec, Index, IndexKind, Period, TableOptions};
+use super::{CharsetChoice, ColumnDefault, ColumnSpec, ForeignKey, Index, IndexKind, Period, TableOptions};
 use crate::schema::sql::ddl::ForeignKeyEdits;
 use crate::schema::sql::{Cursor, TableName};
 
@@ -61,7 +61,7 @@ pub enum Alteration {
         new_name: String,
     },
     DropIndex(String),
-    AddCascade(Cascade),
+    AddForeignKey(ForeignKey),
     DropForeignKey(String),
     AddPeriod {
         period: Period,
@@ -72,6 +72,14 @@ pub enum Alteration {
 }
 
 impl Alteration {
+    /// The one that it adds.
+    pub fn foreign_key(&self) -> Option<&ForeignKey> {
+        match self {
+            Self::AddForeignKey(key) => Some(key),
+            _ => self.column()?.foreign_key.as_ref(),
+        }
+    }
+
     /// The column that it adds or defines anew.
     pub fn column(&self) -> Option<&ColumnSpec> {
         match self {
@@ -91,7 +99,7 @@ impl Alter {
                 AddIndex { .. }
                     | RenameIndex { .. }
                     | DropIndex(_)
-                    | AddCascade(_)
+                    | AddForeignKey(_)
                     | DropForeignKey(_)
                     | AddPeriod { .. }
                     | DropPeriod
@@ -129,11 +137,11 @@ impl Alter {
             }
         }
         for step in &mut alter.steps {
-            if let Alteration::AddCascade(cascade)
-            | Alteration::AddColumn { column: ColumnSpec { cascade: Some(cascade), .. }, .. }
-            | Alteration::ChangeColumn { column: ColumnSpec { cascade: Some(cascade), .. }, .. } = step
+            if let Alteration::AddForeignKey(key)
+            | Alteration::AddColumn { column: ColumnSpec { foreign_key: Some(key), .. }, .. }
+            | Alteration::ChangeColumn { column: ColumnSpec { foreign_key: Some(key), .. }, .. } = step
             {
-                *cascade = cascade.of_table(alter.new_name.as_ref().unwrap_or(&alter.name));
+                *key = key.of_table(alter.new_name.as_ref().unwrap_or(&alter.name));
             }
         }
         Some(alter)
@@ -196,7 +204,7 @@ impl Alter {
                 TableItem::Index { index, if_not_exists } => {
                     self.steps.push(Alteration::AddIndex { index, if_not_exists })
                 }
-                TableItem::Cascade(cascade) => self.steps.push(Alteration::AddCascade(cascade)),
+                TableItem::ForeignKey(key) => self.steps.push(Alteration::AddForeignKey(key)),
                 TableItem::Period { period, if_not_exists } => {
                     self.steps.push(Alteration::AddPeriod { period, if_not_exists })
                 }

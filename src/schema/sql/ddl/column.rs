@@ -1,7 +1,7 @@
 //! The items of a table definition: columns and indexes.
 
 use super::data_type::{DeclaredType, sizes};
-use super::{Cascade, CharsetChoice, ColumnDefault, DataType, Index, IndexKind, KeyPart, Period, labels};
+use super::{CharsetChoice, ColumnDefault, DataType, ForeignKey, Index, IndexKind, KeyPart, Period, labels};
 use crate::binlog::charset::Charset;
 use crate::schema::sql::Cursor;
 use crate::schema::sql::dml::Literal;
@@ -34,7 +34,7 @@ pub struct ColumnSpec {
     pub stored: bool,
     /// The names in the expression of a generated column, or of its default.
     pub derived_from: Vec<String>,
-    pub cascade: Option<Cascade>,
+    pub foreign_key: Option<ForeignKey>,
     /// `AS ROW END`: the end of the system-versioning period.
     pub row_end: bool,
     /// `WITH SYSTEM VERSIONING` on the column, which versions the table.
@@ -85,7 +85,7 @@ impl ColumnSpec {
             generated: false,
             stored: false,
             derived_from: Vec::new(),
-            cascade: None,
+            foreign_key: None,
             row_end: false,
             versioned: false,
             key: serial.then_some(IndexKind::Unique),
@@ -162,7 +162,7 @@ impl ColumnSpec {
                 cursor.eat_all(&["PREVIOUS", "VALUE", "FOR"]);
                 cursor.skip_operand();
             }
-            "REFERENCES" => self.cascade = Cascade::parse(String::new(), vec![self.name.clone()], cursor),
+            "REFERENCES" => self.foreign_key = Some(ForeignKey::parse_inline(&self.name, cursor)),
             "CONSTRAINT" if !cursor.is_any(&["CHECK", "REFERENCES"]) => cursor.skip(),
             "FIRST" => self.placement = Some(Placement::First),
             "AFTER" => self.placement = Some(Placement::After(cursor.column_name()?)),
@@ -178,12 +178,12 @@ pub(super) enum TableItem {
         index: Index,
         if_not_exists: bool,
     },
-    Cascade(Cascade),
+    ForeignKey(ForeignKey),
     Period {
         period: Period,
         if_not_exists: bool,
     },
-    /// A check, or a foreign key that only restricts.
+    /// A check.
     Other,
 }
 
@@ -194,16 +194,7 @@ impl TableItem {
             cursor.eat("FOR");
             return Some(Self::Period { period: Period::parse(cursor)?, if_not_exists });
         }
-        let mut columns = Vec::new();
-        while !cursor.at_item_end() {
-            if cursor.eat("REFERENCES") {
-                return Cascade::parse(name, columns, &mut cursor).map(Self::Cascade);
-            } else if cursor.at(b'(') {
-                columns = cursor.names_in_group();
-            }
-            cursor.skip();
-        }
-        None
+        if cursor.is("FOREIGN") { ForeignKey::parse(name, cursor).map(Self::ForeignKey) } else { None }
     }
 
     pub fn parse(cursor: &mut Cursor) -> Option<Self> {

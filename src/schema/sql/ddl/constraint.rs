@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::binlog::format::Flavour;
 use crate::schema::sql::{Cursor, TableName};
 
 /// A foreign key that deletes or changes its table's rows when their parent changes.
@@ -9,6 +10,9 @@ use crate::schema::sql::{Cursor, TableName};
 pub struct Cascade {
     /// Empty if the server chose it.
     pub name: String,
+    /// The number at the end of a name that the server chose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number: Option<u32>,
     pub parent: TableName,
     /// Either list is empty if it is not known.
     #[serde(default)]
@@ -61,7 +65,7 @@ impl Cascade {
         if cursor.eat("MATCH") {
             cursor.advance();
         }
-        let mut key = Self { name, parent, columns, parent_columns, on_delete: None, on_update: None };
+        let mut key = Self { name, number: None, parent, columns, parent_columns, on_delete: None, on_update: None };
         loop {
             if cursor.eat_all(&["ON", "DELETE"]) {
                 key.on_delete = ReferentialAction::parse(cursor);
@@ -71,6 +75,51 @@ impl Cascade {
                 return (key.on_delete.is_some() || key.on_update.is_some()).then_some(key);
             }
         }
+    }
+}
+
+/// A foreign key of any kind, as a statement defines it.
+#[derive(Debug, Clone)]
+pub struct ForeignKey {
+    /// Empty if the server is to choose it.
+    pub name: String,
+    /// `None` if it only restricts.
+    pub cascade: Option<Cascade>,
+    pub if_not_exists: bool,
+    /// It is part of a column's definition, where MySQL before 9 reads it and forgets it.
+    pub is_inline: bool,
+}
+
+impl ForeignKey {
+    /// Reads from `FOREIGN` on. `name` is that of its `CONSTRAINT`.
+    pub(super) fn parse(mut name: String, mut cursor: Cursor) -> Option<Self> {
+        cursor.eat_all(&["FOREIGN", "KEY"]);
+        let if_not_exists = cursor.eat_all(&["IF", "NOT", "EXISTS"]);
+        if !cursor.at(b'(') {
+            let index_name = cursor.name()?;
+            if name.is_empty() && cursor.dialect().flavour == Flavour::MariaDb {
+                name = index_name.into_owned();
+            }
+        }
+        let columns = cursor.names_in_group();
+        cursor.skip();
+        cursor.eat("REFERENCES");
+        Some(Self {
+            cascade: Cascade::parse(name.clone(), columns, &mut cursor),
+            name,
+            if_not_exists,
+            is_inline: false,
+        })
+    }
+
+    /// Reads from after the `REFERENCES` of a column.
+    pub(super) fn parse_inline(column: &str, cursor: &mut Cursor) -> Self {
+        let cascade = Cascade::parse(String::new(), vec![column.into()], cursor);
+        Self { name: String::new(), cascade, if_not_exists: false, is_inline: true }
+    }
+
+    pub(super) fn of_table(&self, table: &TableName) -> Self {
+        Self { cascade: self.cascade.as_ref().map(|cascade| cascade.of_table(table)), ..self.clone() }
     }
 }
 

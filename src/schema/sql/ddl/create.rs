@@ -1,7 +1,7 @@
 //! CREATE TABLE in its three forms, and table options.
 
 use super::column::TableItem;
-use super::{Cascade, CharsetChoice, ColumnSpec, Index, Period};
+use super::{CharsetChoice, ColumnSpec, ForeignKey, Index, Period};
 use crate::schema::sql::{Cursor, TableName};
 
 #[derive(Default)]
@@ -12,7 +12,7 @@ pub struct Create {
     pub or_replace: bool,
     pub columns: Vec<ColumnSpec>,
     pub indexes: Vec<Index>,
-    pub cascades: Vec<Cascade>,
+    pub foreign_keys: Vec<ForeignKey>,
     pub period: Option<Period>,
     pub options: TableOptions,
     pub origin: ColumnSource,
@@ -100,11 +100,11 @@ impl Create {
                 TableItem::Column(column) => {
                     self.indexes.extend(column.index());
                     self.options.versioned |= column.versioned;
-                    self.cascades.extend(column.cascade.as_ref().map(|cascade| cascade.of_table(&self.name)));
+                    self.foreign_keys.extend(column.foreign_key.as_ref().map(|key| key.of_table(&self.name)));
                     self.columns.push(column);
                 }
                 TableItem::Index { index, .. } => self.indexes.push(index),
-                TableItem::Cascade(cascade) => self.cascades.push(cascade.of_table(&self.name)),
+                TableItem::ForeignKey(key) => self.foreign_keys.push(key.of_table(&self.name)),
                 TableItem::Period { period, .. } => self.period = Some(period),
                 TableItem::Other => {}
             }

@@ -18,7 +18,7 @@ pub use action::Action;
 pub use alter::{Alter, Alteration};
 pub use charset::{CharsetChoice, DefaultCharset};
 pub use column::{ColumnSpec, Placement};
-pub use constraint::{Cascade, ForeignKeyEdits, Period, Reference, ReferentialAction};
+pub use constraint::{Cascade, ForeignKey, ForeignKeyEdits, Period, Reference, ReferentialAction};
 pub use create::{ColumnSource, Create, Selected, TableOptions};
 pub use data_type::DataType;
 pub use default::ColumnDefault;

@@ -22,6 +22,7 @@ struct Reached {
     /// A program or a view may write to any of the tables.
     writes_all: bool,
     ignores: bool,
+    reads_history: bool,
 }
 
 /// `None` if the statement cannot mean a temporary table.
@@ -103,6 +104,10 @@ impl Inventory {
         let place = || place_of(&logged.origin);
         let lack = match self.runs_statements {
             _ if !is_at_stake => None,
+            true if mentions.reads_history || reached.reads_history => Some(Error::lasting(format!(
+                "a statement at {} changes it, and reads a table's history, which a restore does not have; end before that with --to",
+                place()
+            ))),
             true => reached
                 .tables
                 .iter()
@@ -160,6 +165,7 @@ impl Inventory {
             for body in bodies {
                 reached.writes_all |= body.writes;
                 reached.ignores |= body.ignores;
+                reached.reads_history |= body.reads_history;
                 unvisited.extend(&body.names);
             }
         }

@@ -5,7 +5,7 @@ use crate::base::error::{Error, Result};
 use crate::change::{EmitResult, LoggedQuery, UnfitValues};
 use crate::schema::Record;
 use crate::schema::sql::ddl::{Action, Alteration, CharsetChoice, ColumnSource, Ddl, DdlKind, DdlObject, DdlVerb};
-use crate::schema::sql::mentions::calls_any;
+use crate::schema::sql::mentions::{calls_any, has_phrase};
 use crate::schema::sql::rewrite::{
     with_database_named, with_definer, with_event_disabled, with_guard, with_pinned_database,
 };
@@ -27,7 +27,9 @@ pub struct Definition<'a> {
 
 impl Definition<'_> {
     fn place(&self) -> String {
-        self.logged.map_or_else(|| format!("line {} of the dump", self.line), |logged| place_of(&logged.origin))
+        let of_table = self.ddl.action.touches().first().map(|name| format!(", on {name}")).unwrap_or_default();
+        self.logged
+            .map_or_else(|| format!("line {} of the dump{of_table}", self.line), |logged| place_of(&logged.origin))
     }
 
     /// The view or the program that it makes.
@@ -90,11 +92,14 @@ impl Replayer<'_> {
             "USER",
             "CURRENT_USER",
             "DATABASE",
+            "NEXTVAL",
         ];
         let Action::AlterTable(alter) = &statement.ddl.action else { return Ok(()) };
         let adds = alter.steps.iter().any(|step| matches!(step, Alteration::AddColumn { .. }));
         let place = self.staging.place(&self.inventory.key(&alter.name));
-        if !adds || !calls_any(statement.cursor, VOLATILE) || !self.session.server.has_rows(&place).unwrap_or(false) {
+        let is_volatile =
+            calls_any(statement.cursor, VOLATILE) || has_phrase(statement.cursor, &["NEXT", "VALUE", "FOR"]);
+        if !adds || !is_volatile || !self.session.server.has_rows(&place).unwrap_or(false) {
             return Ok(());
         }
         let problem = format!(

@@ -36,10 +36,18 @@ const NOT_OF_SESSION: &[&str] = &[
 impl Replayer<'_> {
     pub fn take_dump(&mut self, dump: &DumpFile, progress: &mut Progress) -> Result<()> {
         self.session.set_for_rows(false)?;
+        let mut is_lenient = false;
         dump.each_item(|item, _, reader| match *item {
             ScriptItem::Comment(_) => Ok(()),
-            ScriptItem::Statement(sql, line) => self.take_dumped_statement(sql, line, reader),
+            ScriptItem::Statement(sql, line) => {
+                is_lenient = false;
+                self.take_dumped_statement(sql, line, reader)
+            }
             ScriptItem::Data(sql, line) => {
+                // A dump's own mode would turn a 31st of February into the zero date.
+                if !std::mem::replace(&mut is_lenient, true) {
+                    self.session.run("SET sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'ALLOW_INVALID_DATES')")?;
+                }
                 progress.pass_dumped(sql.len());
                 let table = InsertHead::parse(sql, &reader.database).map(|head| head.table);
                 let table = table.ok_or_else(|| {

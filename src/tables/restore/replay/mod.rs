@@ -12,6 +12,7 @@ mod staged_table;
 mod staging;
 mod statements;
 mod variables;
+mod waiting_changes;
 
 pub use build::build;
 pub use session::Session;

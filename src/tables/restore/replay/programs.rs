@@ -107,25 +107,24 @@ impl Replayer<'_> {
     }
 
     /// A default names its sequence with the database, and does not follow it when it moves.
-    pub fn defaults_from_sequences(&mut self, name: &TableName) -> Result<Vec<Program>> {
+    pub fn defaults_from_sequences(&mut self, name: &TableName) -> Result<Option<Program>> {
         let rows = self.session.server.rows(&format!(
             "SELECT column_name, column_default FROM information_schema.columns WHERE {} AND INSTR(column_default, '`{}_')",
             naming(&self.staging.place(name)),
             self.staging.id
         ))?;
         let place = self.request.place(name);
-        let program = |row: &Vec<String>| Program {
-            description: format!("the default of the column {} of {name}", row[0].escape_debug()),
+        let step = |row: &Vec<String>| {
+            let default = self.with_final_databases(&row[1], Dialect::PLAIN);
+            format!("ALTER {} SET DEFAULT ({})", quote_identifier(&row[0]), String::from_utf8_lossy(&default))
+        };
+        // The server refuses a statement that leaves any of them wrong.
+        Ok((!rows.is_empty()).then(|| Program {
+            description: format!("the defaults that {name} takes from sequences"),
             database: place.database.clone(),
             settings: "DO 0".into(),
-            sql: format!(
-                "ALTER TABLE {} ALTER {} SET DEFAULT ({})",
-                place.quoted(),
-                quote_identifier(&row[0]),
-                String::from_utf8_lossy(&self.with_final_databases(&row[1], Dialect::PLAIN))
-            ),
-        };
-        Ok(rows.iter().map(program).collect())
+            sql: format!("ALTER TABLE {} {}", place.quoted(), Vec::from_iter(rows.iter().map(step)).join(", ")),
+        }))
     }
 
     fn with_final_databases(&self, text: &str, dialect: Dialect) -> Vec<u8> {

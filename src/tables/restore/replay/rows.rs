@@ -6,11 +6,12 @@ use regex::Regex;
 
 use super::replayer::Replayer;
 use super::staged_table::{StagedTable, TypedDocument};
+use super::waiting_changes::WaitingChanges;
 use crate::base::error::{Error, Result};
 use crate::binlog::little_endian;
 use crate::change::{EmitResult, Image, Origin, RowChange, TablePlan, UnfitValues};
 use crate::schema::sql::TableName;
-use crate::tables::apply::{NetChanges, RESTORE_BUFFER_BYTES, TableWriter};
+use crate::tables::apply::{RESTORE_BUFFER_BYTES, TableWriter};
 use crate::tables::model::{Cell, Tuple};
 use crate::tables::remedy::{CHECK_DUMP, warn_of_skip};
 use crate::tables::restore::request::place_of;
@@ -55,16 +56,22 @@ impl Replayer<'_> {
             ))
             .into());
         }
-        if cascades
+        let proof = match change.after.zip(after).filter(|_| !table.has_diverged) {
+            Some((image, row)) => table.proof_of_zone(&self.session.server, &image, row)?,
+            None => None,
+        };
+        if let Some(proof) = proof {
+            self.write_at_once(name, [before, after], &documents, cascades, origin)?;
+            return Ok(self.require_same_zone(name, &proof, origin)?);
+        } else if cascades
             || !documents.is_empty()
             || table.has_diverged
             || Tuple(&cells).cells().any(|cell| cell == Cell::Absent)
         {
             return Ok(self.write_at_once(name, [before, after], &documents, cascades, origin)?);
         }
-        let changes = table
-            .changes
-            .get_or_insert_with(|| NetChanges::new(table.table.clone()).replacing_rows(table.replaces_rows));
+        let changes =
+            table.changes.get_or_insert_with(|| WaitingChanges::new(table.table.clone(), table.replaces_rows));
         self.buffered_bytes += changes.add(before, after);
         if self.buffered_bytes as u64 > RESTORE_BUFFER_BYTES {
             self.flush(|| place_of(origin))?;
@@ -129,6 +136,21 @@ impl Replayer<'_> {
             (_, _, None) => Ok(true),
         };
         self.judge(name, fits, &|| place_of(origin))
+    }
+
+    fn require_same_zone(&mut self, name: &TableName, proof: &[u8], origin: &Origin) -> Result<()> {
+        if !self.session.value(&String::from_utf8_lossy(proof))?.is_empty() {
+            return Ok(());
+        }
+        let problem = format!("{name} has a generated value that the source worked out in another time zone than UTC");
+        if self.request.options.policy.unfit_values == UnfitValues::Substitute {
+            self.request.options.warnings.warn_once("zoned", name, || format!("{problem}; it gets that of UTC"));
+            return Ok(());
+        }
+        Err(Error::lasting(format!(
+            "{problem}, at {}; restore it into SQLite or PostgreSQL, or set UNFIT_VALUES=substitute to have that of UTC",
+            place_of(origin)
+        )))
     }
 
     fn judge(&self, name: &TableName, fits: Attempt<bool>, place: &dyn Fn() -> String) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::waiting_changes::WaitingChanges;
 use crate::base::escape::quoted;
 use crate::binlog::rows::Cell as LoggedCell;
 use crate::binlog::value::{Codec, Scratch, Value, json, json_sql};
@@ -9,9 +10,9 @@ use crate::binlog::{Decoded, little_endian};
 use crate::change::{EmitResult, Image, TablePlan};
 use crate::schema::ColumnDef;
 use crate::schema::sql::TableName;
-use crate::schema::sql::ddl::IndexKind;
-use crate::tables::apply::{Followed, NetChanges};
-use crate::tables::model::{Cell, Shape, Tuple, write_value};
+use crate::schema::sql::ddl::{DataType, IndexKind};
+use crate::tables::apply::Followed;
+use crate::tables::model::{Cell, Column, Shape, Tuple, write_value};
 use crate::tables::target::mysql::write_exact_match;
 use crate::tables::target::{Spelling, any_of};
 
@@ -24,12 +25,14 @@ pub struct StagedTable {
     auto_updated: Vec<usize>,
     /// The same for the columns of MySQL's JSON type.
     documents: Vec<usize>,
+    /// The stored generated columns that a session's time zone has a part in, with their positions in the log's rows.
+    zoned: Vec<(usize, Column)>,
     /// Whether a foreign key cascades from it, and if so the positions of the columns that those refer to.
     pub referenced: Option<Vec<usize>>,
     /// Of an update, it gets only the values that change.
     pub has_diverged: bool,
     pub replaces_rows: bool,
-    pub changes: Option<NetChanges>,
+    pub changes: Option<WaitingChanges>,
     pub highest_id: u64,
     pub scratch: Scratch,
 }
@@ -58,7 +61,21 @@ impl StagedTable {
                 column.charset = column.charset.filter(|own| *own == charset);
             }
         }
+        let is_timestamp = |name: &String| {
+            definition
+                .position(name)
+                .is_some_and(|at| matches!(definition.columns[at].data_type, DataType::Timestamp { .. }))
+        };
+        let is_zoned = |&position: &usize| {
+            let column = &definition.columns[position];
+            let converts =
+                |name: &String| ["FROM_UNIXTIME", "UNIX_TIMESTAMP"].iter().any(|call| name.eq_ignore_ascii_case(call));
+            column.generated
+                && column.stored
+                && column.derived_from.iter().any(|name| is_timestamp(name) || converts(name))
+        };
         Some(Self {
+            zoned: (0..plan.masks.len()).filter(is_zoned).map(|at| (at, Column::of(definition, at, None))).collect(),
             table: Followed { place: Arc::new(place), shape: Arc::new(shape), fingerprint: 0, is_loading: false },
             auto_updated: (0..positions.len())
                 .filter(|&index| definition.columns[positions[index]].auto_updated)
@@ -123,6 +140,28 @@ impl StagedTable {
             }
         }
         Ok(found)
+    }
+
+    /// A query that finds the row if the target has worked out the generated values that the source did. `None` if
+    /// those cannot differ.
+    pub fn proof_of_zone(&mut self, spelling: &dyn Spelling, image: &Image, row: Tuple) -> Decoded<Option<Vec<u8>>> {
+        if self.zoned.is_empty() {
+            return Ok(None);
+        }
+        let shape = &self.table.shape;
+        let mut sql = format!("SELECT 1 FROM {} WHERE ", self.table.place.quoted()).into_bytes();
+        if shape.key.is_empty() || shape.key.iter().any(|&at| row.cell(at) == Cell::Absent) {
+            sql.extend_from_slice(b"TRUE");
+        } else {
+            any_of(spelling, &shape.columns_at(&shape.key), &[row.project(&shape.key)], &mut sql);
+        }
+        for (position, column) in self.zoned.iter().filter(|(position, _)| image.has(*position)) {
+            let mut cell = Vec::new();
+            write_value(image.true_value(*position, &mut self.scratch)?, &mut cell);
+            sql.extend_from_slice(b" AND ");
+            write_exact_match(column, Tuple(&cell).cell(0), &mut sql);
+        }
+        Ok(Some([&sql, &b" LIMIT 1"[..]].concat()))
     }
 
     /// Whether the change makes a foreign key act.

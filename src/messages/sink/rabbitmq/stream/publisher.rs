@@ -116,6 +116,10 @@ impl Sink for StreamPublisher {
         Limits { window: self.window, message_bytes: self.sessions.message_bytes, reply_timeout, ..Limits::default() }
     }
 
+    fn holds_back(&self) -> bool {
+        self.outbox.has_unrecorded()
+    }
+
     fn is_connected(&self) -> bool {
         self.is_open && self.sessions.are_alive()
     }
