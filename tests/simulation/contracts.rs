@@ -26,7 +26,7 @@ fn each_store(test: impl Fn(&SharedStore)) {
     }
     let records = InMemory::default();
     test(&LeasedStore::on("memory".into(), Arc::new(move || Ok(Box::new(records.clone())))));
-    test(&(Arc::new(ModelStore { actor: new_actor(&new_world(1)), fences: false }) as _));
+    test(&(Arc::new(ModelStore { actor: new_actor(&new_world(1, true)), fences: false }) as _));
 }
 
 /// Every third write lands and reports a failure.
@@ -162,7 +162,7 @@ fn a_request_needs_no_writer_and_takes_no_other_requests_place() {
 
 #[test]
 fn a_clock_sleeps_for_its_time_unless_it_is_stopped() {
-    for clock in [Clock::default(), Clock(Arc::new(new_actor(&new_world(1))))] {
+    for clock in [Clock::default(), Clock(Arc::new(new_actor(&new_world(1, true))))] {
         let (stop, start) = (Stop::default(), clock.now());
         clock.sleep(Duration::from_millis(5), &stop);
         assert!(clock.since(start) >= Duration::from_millis(5));

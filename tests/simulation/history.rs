@@ -18,9 +18,9 @@ pub struct Outcome {
     pub breach: Option<String>,
 }
 
-pub fn new_world(seed: u64) -> Shared {
+pub fn new_world(seed: u64, has_streams: bool) -> Shared {
     let mut random = Rng::with_seed(seed);
-    let plan = Plan::new(&mut random);
+    let plan = Plan::new(&mut random, has_streams);
     Shared(Arc::new(Mutex::new(World {
         plan,
         random,
@@ -41,7 +41,10 @@ pub fn new_world(seed: u64) -> Shared {
 }
 
 pub fn run(seed: u64) -> Outcome {
-    let shared = new_world(seed);
+    run_in(new_world(seed, true))
+}
+
+pub fn run_in(shared: Shared) -> Outcome {
     let has_panicked = std::panic::catch_unwind(|| live_through(&shared)).is_err();
     let mut world = shared.0.lock().unwrap_or_else(PoisonError::into_inner);
     let breach = world.breach.take().or(has_panicked.then(|| "a panic".into()));

@@ -30,7 +30,7 @@ fn knob(name: &str, default: u64) -> u64 {
 #[test]
 fn a_start_does_not_move_back_once_changes_have_been_sent() {
     for seed in [144_268, 408_074, 471_141] {
-        assert_eq!(history::run(seed).breach, None, "{seed}");
+        assert_eq!(history::run_in(history::new_world(seed, false)).breach, None, "{seed}");
     }
 }
 

@@ -101,9 +101,11 @@ pub struct Actor {
 }
 
 impl Plan {
-    pub fn new(random: &mut Rng) -> Self {
+    /// Without streams, a seed has the plan under which a test names it.
+    pub fn new(random: &mut Rng, has_streams: bool) -> Self {
         let copy = Kind::Copy { has_transactional_ddl: random.bool() };
-        let kind = random.choice([Kind::Queue, Kind::Positioned, copy, copy, Kind::Stream]).unwrap();
+        let kinds = [Kind::Queue, Kind::Positioned, copy, copy, Kind::Stream];
+        let kind = *random.choice(&kinds[..if has_streams { 5 } else { 4 }]).unwrap();
         Self {
             kind,
             loads_first: kind == copy || random.u8(..3) == 0,

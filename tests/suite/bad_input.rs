@@ -34,7 +34,7 @@ fn a_wrong_setting_is_refused_by_name() {
         ("PRODUCER_HOST=amqp://u:hunter2@h:port/", ["PRODUCER_HOST", "port"]),
         ("BINLOG_SOURCE=nowhere", ["nowhere", "does not exist"]),
         ("BINLOG_SOURCE=server", ["BINLOG_SOURCE", "DATABASE_HOST"]),
-        ("EXECUTE_INTERVAL=soon", ["EXECUTE_INTERVAL", "3s"]),
+        ("EXECUTE_INTERVAL=soon", ["EXECUTE_INTERVAL", "200ms"]),
         ("MAX_CONSUMERS=0", ["MAX_CONSUMERS", "from 1"]),
         ("OUTPUT_FORMAT=xml", ["OUTPUT_FORMAT", "dumont, maxwell"]),
         ("START_FROM=mariadb-bin.000007:4", ["mariadb-bin.000007", "START_FROM"]),

@@ -91,7 +91,7 @@ fn what_was_written_on_the_replica_alone_is_no_gap_and_repeats_nothing() {
     let mut primary = Database::start(WITH_GTIDS);
     primary.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1)");
     let mut replica = replica_of(&mut primary, 2);
-    replica.run("INSERT t VALUES (10); INSERT t VALUES (11); INSERT t VALUES (12)");
+    replica.run("USE d; INSERT t VALUES (10); INSERT t VALUES (11); INSERT t VALUES (12)");
     primary.run("INSERT t VALUES (2); INSERT t VALUES (3)");
     replica.await_replication(&mut primary);
     let hosts = format!("127.0.0.1:{},127.0.0.1:{}", primary.port, replica.port);

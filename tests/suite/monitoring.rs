@@ -142,7 +142,7 @@ fn statsd_gets_what_was_added_since_the_last_push() {
 #[test]
 fn the_next_poller_shows_the_last_stop_and_logs_have_fields() {
     let mut database = Database::start("--binlog-expire-logs-seconds=7200");
-    database.run("CREATE TABLE t (s TEXT); INSERT t VALUES ('a'); INSERT t VALUES (REPEAT('x', 5000))");
+    database.run("CREATE TABLE w (s TEXT); INSERT w VALUES ('a'); INSERT w VALUES (REPEAT('x', 5000))");
     let port = free_port();
     let binferry =
         database.reach(&Binferry::on("server")).with("MONITOR_ADDR", port.to_string()).with("LOG_FORMAT", "json");
@@ -153,7 +153,11 @@ fn the_next_poller_shows_the_last_stop_and_logs_have_fields() {
     let _poller = binferry.start();
     binferry.await_log(r#""files":1,"rows":1,"#);
     assert!(get(port, "/metrics").unwrap().1.contains("binferry_seconds_until_purge 7200\n"));
-    let page = rendered_page(port, "");
+    let mut page = String::new();
+    crate::support::writer::while_writing(&mut database, 1, || {
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        page = rendered_page(port, "");
+    });
     assert!(page.contains(r#"id="stop"><h2>Last stop"#) && page.contains("Raise MAX_MESSAGE_BYTES"), "{page}");
     assert!(!page.contains(r#"id="rate">0<"#), "{page}");
 }

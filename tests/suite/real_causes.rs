@@ -224,7 +224,7 @@ fn check_lists_cascades_and_what_would_fill_the_servers_disk() {
          ALTER TABLE child DROP FOREIGN KEY gone; INSERT parent VALUES (1); INSERT child (b) VALUES (1); UPDATE parent SET id = 2",
     );
     let is_logged = database.changes().iter().any(|message| message["Table"] == "child" && message["Type"] == "UPDATE");
-    let from_log = Binferry::on(database.logs());
+    let from_log = Binferry::on(database.logs()).with("OUTPUT_CASCADES", "false");
     let cascades = |binferry: &Binferry| {
         let told = binferry.run(["check"]).ok().stdout;
         told.lines()
@@ -234,6 +234,7 @@ fn check_lists_cascades_and_what_would_fill_the_servers_disk() {
     };
     assert_eq!(cascades(&database.reach(&from_log)), vec![true; usize::from(!is_logged)]);
     assert_eq!(cascades(&from_log), [true]);
+    assert!(cascades(&Binferry::on(database.logs())).is_empty());
     assert!(cascades(&from_log.with("EXCLUDE_TABLES", "child")).is_empty());
 
     let has_setting = database.try_run("SET GLOBAL slave_connections_needed_for_purge = 1").is_ok();

@@ -36,7 +36,8 @@ fn keeps_the_contract_with(settings: &str, arrived: impl Fn(&Redis) -> Vec<Value
         Binferry::new().with("PRODUCER_HOST", format!("redis://127.0.0.1:{}", proxy.port)).with_all(settings);
     keeps_the_contract(binferry, set_mood, || arrived(&redis));
     assert_eq!(redis.ask("KEYS [^b]*"), json!(["dumont"]));
-    assert!(redis.ask("KEYS binferry:*").as_array().unwrap().len() <= 1);
+    // A ledger, and the state's mark.
+    assert!(redis.ask("KEYS binferry:*").as_array().unwrap().len() <= 2);
     arrived(&redis)
 }
 
@@ -100,9 +101,11 @@ fn the_ledger_holds_back_only_the_very_messages_that_redis_has() {
     let mut poller = binferry.start();
     wait_until("three changes", || binferry.delivered() == 3);
     poller.end(Signal::KILL);
-    let ledger = redis.ask("KEYS binferry:*")[0].as_str().unwrap().to_owned();
+    let ledger = redis.ask("KEYS binferry:ledger:[^m]*")[0].as_str().unwrap().to_owned();
     assert_eq!(redis.ask(&format!("TTL {ledger}")), -1);
     redis.ask(&format!("COPY {ledger} kept"));
+    binferry.once().ok();
+    let mark = redis.ask("KEYS binferry:ledger:mark:*")[0].as_str().unwrap().to_owned();
 
     // Each case begins as after a kill that came before the checkpoint.
     for (settings, key, sent_again) in [
@@ -110,12 +113,12 @@ fn the_ledger_holds_back_only_the_very_messages_that_redis_has() {
         ("EXCLUDE_TABLES=b", "dumont", "3"),
         ("OUTPUT_ID=1", "dumont", "123"),
         ("REPLAY=1", "dumont", "123"),
-        ("STATE_DIR=new", "dumont", "123"),
+        ("CLIENT_ID=new", "dumont", "123"),
         ("PRODUCER_QUEUE_NAME=other", "other", "123"),
     ] {
         binferry.write("binferry-state/default/checkpoint.json", &before);
         redis.ask(&format!("COPY kept {ledger} REPLACE"));
-        redis.ask("DEL dumont");
+        redis.ask(&format!("DEL dumont {mark}"));
         binferry.with_all(settings).once().ok();
         assert_eq!(column(&redis.stream(key), "id").concat(), sent_again, "{settings}");
     }
@@ -219,7 +222,7 @@ fn accounts_and_certificates_work_or_are_named() {
     at("cdc:hunter2", "").once().ok();
     at("narrow:hunter2", "").with("REDIS_EXACTLY_ONCE", "false").once().ok();
 
-    let secure = people_to(format!("rediss://localhost:{secure_port}"));
+    let secure = people_to(format!("rediss://localhost:{secure_port}")).with("CLIENT_ID", "secure");
     secure.once().fails(2, &["not trusted", "PRODUCER_CA_FILE"]);
     let trusting = secure.with("PRODUCER_CA_FILE", home.path("ca.pem"));
     assert_ne!(trusting.once().code, Some(0));
@@ -287,7 +290,8 @@ fn sentinel_leads_to_the_new_primary_with_each_change_once() {
     wait_until("all changes", || binferry.delivered() == logged.len() as u64 || binferry.assert_no_error());
     assert!(replica.stream("dumont") == logged);
 
-    let demanding = people_to(replica.url()).with_all("REDIS_WAIT_REPLICAS=2; PRODUCER_TIMEOUT=0.5");
+    let demanding =
+        people_to(replica.url()).with_all("REDIS_WAIT_REPLICAS=2; PRODUCER_TIMEOUT=0.5; PRODUCER_QUEUE_NAME=other");
     demanding.once().fails(75, &["of 2 replicas", "REDIS_WAIT_REPLICAS"]);
     assert_eq!(demanding.delivered(), 0);
 }

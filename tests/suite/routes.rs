@@ -114,8 +114,10 @@ fn a_load_and_a_cascade_keep_to_a_tenants_route() {
         CREATE TABLE i (tenant CHAR(1), o INT, FOREIGN KEY (tenant, o) REFERENCES o (tenant, id) ON UPDATE CASCADE);
         UPDATE o SET tenant = 'b'; ALTER TABLE o RENAME COLUMN tenant TO owner",
     );
-    let binferry =
-        database.loader().with("PRODUCER_HOST", redis.url()).with("PRODUCER_QUEUE_NAME", "t:%{column:tenant}");
+    let binferry = database
+        .reach(&Binferry::on("server"))
+        .with("PRODUCER_HOST", redis.url())
+        .with("PRODUCER_QUEUE_NAME", "t:%{column:tenant}");
     binferry.once().ok();
     binferry.run(["snapshot", "d.o"]).ok();
     binferry.once().ok();

@@ -84,7 +84,11 @@ fn after_a_kill_only_the_same_messages_are_dropped() {
         stage.crash(&binferry.with_all(before), stream, WRITES, sent);
         shell(&binferry.path("binferry-state"), damage);
         stage.database.run("INSERT a VALUES (5)");
-        let run = binferry.with_all(after).once().ok();
+        let mut run = binferry.with_all(after).once();
+        if stream == "removed-state" {
+            run = binferry.with("ACCEPT_GAP", run.advice("ACCEPT_GAP")).once();
+        }
+        let run = run.ok();
         assert_eq!(stage.summary(stream), format!("{sent} {added}"), "{stream}");
         let is_changed = ["wider", "narrower", "format", "key"].contains(&stream);
         assert_eq!(run.stderr.contains("may hold both"), is_changed, "{stream}: {}", run.stderr);
@@ -108,9 +112,11 @@ fn a_second_instance_or_an_old_copy_of_the_state_loses_nothing() {
     let namesake = one.with_all("STATE_DIR=other; INCLUDE_TABLES=b");
     for id in 2..=3 {
         stage.database.run(&format!("INSERT a VALUES ({id}); INSERT b VALUES ({id})"));
-        for instance in [&one, &copy, &namesake] {
+        for instance in [&one, &copy] {
             instance.once().ok();
         }
+        let token = (id == 2).then(|| namesake.once().fails(2, &["earlier state"]).advice("ACCEPT_GAP"));
+        namesake.with("ACCEPT_GAP", token.unwrap_or_default()).once().ok();
     }
     assert_eq!(stage.summary("shared"), "a1 a2 b2 b2 a3 b3 b3");
 

@@ -57,8 +57,11 @@ pub fn pieces(folder: &Folder) -> io::Result<Vec<Piece>> {
 
 /// A definition is in UTF-8, though its file says `binary`. A server would take those bytes for the table's charset.
 fn in_utf8(script: Vec<u8>) -> Vec<u8> {
-    String::from_utf8(script)
-        .map_or_else(|raw| raw.into_bytes(), |text| text.replacen("SET NAMES binary", "SET NAMES utf8mb4", 1).into())
+    const NAMES: &str = "SET NAMES utf8mb4";
+    match String::from_utf8(script) {
+        Ok(text) => format!("{NAMES};\n{}", text.replacen("SET NAMES binary", NAMES, 1)).into(),
+        Err(raw) => raw.into_bytes(),
+    }
 }
 
 fn pattern(text: &str) -> Regex {
