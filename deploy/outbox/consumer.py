@@ -17,7 +17,7 @@ def main(queue: str, routing_key: str) -> None:
         if properties.message_id not in seen:
             seen.add(properties.message_id)
             print(properties.type, body.decode())
-        channel.basic_ack(method.delivery_tag)
+        channel.basic_ack(method.delivery_tag or 0)
 
 
 main(*sys.argv[1:])

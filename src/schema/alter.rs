@@ -88,6 +88,7 @@ pub(super) fn altered(
         assumed_charset: charset.is_assumed,
         cascades: old.cascades.clone(),
         restricting_keys: old.restricting_keys.clone(),
+        may_lack_keys: old.may_lack_keys,
         period: old.period.as_ref().map(|period| Period { start: new_name(&period.start), end: new_name(&period.end) }),
         partitioned: alter.options.partitioned.unwrap_or(old.partitioned),
         engine: alter.options.engine.clone().or_else(|| old.engine.clone()),

@@ -216,6 +216,7 @@ impl SchemaHistory {
             assumed_charset: charset.is_assumed,
             cascades: Vec::new(),
             restricting_keys: Vec::new(),
+            may_lack_keys: false,
             period: create.period.clone(),
             partitioned: create.options.partitioned.unwrap_or(false),
             engine: create.options.engine.clone(),

@@ -30,7 +30,7 @@ impl TableDef {
 
     pub(super) fn add_foreign_keys<'a>(&mut self, keys: impl Iterator<Item = &'a ForeignKey>, mut highest_number: u32) {
         for key in keys {
-            if key.if_not_exists && !key.name.is_empty() && self.has_foreign_key(&key.name) {
+            if key.if_not_exists && (self.may_lack_keys || !key.name.is_empty() && self.has_foreign_key(&key.name)) {
                 continue;
             }
             highest_number += u32::from(key.name.is_empty());
@@ -49,6 +49,9 @@ impl TableDef {
         if self.has_foreign_key(name) {
             self.cascades.retain(|key| !same_name(&key.name, name));
             self.restricting_keys.retain(|known| !same_name(known, name));
+        } else if self.may_lack_keys {
+            // The numbers of those that the log has added are guesses.
+            self.cascades.retain(|key| key.number.is_none() || number_in(name).is_none());
         } else if let Some(number) = number_in(name) {
             // A state that was saved without the numbers leaves a doubt, unless the table has one such key.
             let is_only = matches!(&self.cascades[..], [only] if only.name.is_empty() && only.number.is_none());
@@ -57,17 +60,17 @@ impl TableDef {
         }
     }
 
-    /// Makes a definition from after a statement lack a key that it added.
+    /// Makes a definition from after a statement lack each key that this one may have become.
     pub fn take_back_foreign_key(&mut self, added: &ForeignKey) {
-        let is_alike = |key: &Cascade, added: &Cascade| {
-            let is_same = |(own, other): (&String, &String)| same_name(own, other);
-            key.columns.len() == added.columns.len() && key.columns.iter().zip(&added.columns).all(is_same)
+        let is_chosen = |name: &str| added.name.is_empty() && number_in(name).is_some();
+        let has_columns = |key: &Cascade| {
+            let theirs = added.cascade.iter().flat_map(|added| &added.columns);
+            theirs.map(|name| name.to_lowercase()).eq(key.columns.iter().map(|name| name.to_lowercase()))
         };
-        let number = match &added.cascade {
-            _ if !added.name.is_empty() => return self.drop_foreign_key(&added.name),
-            Some(added) => self.cascades.iter().filter(|key| is_alike(key, added)).filter_map(number_of).max(),
-            None => self.restricting_keys.iter().filter_map(|name| number_in(name)).max(),
-        };
-        number.into_iter().for_each(|number| self.drop_foreign_key(&format!("{CHOSEN}{number}")));
+        let count = self.cascades.len() + self.restricting_keys.len();
+        self.cascades.retain(|key| !(same_name(&key.name, &added.name) || is_chosen(&key.name) && has_columns(key)));
+        self.restricting_keys
+            .retain(|name| !(same_name(name, &added.name) || is_chosen(name) && added.cascade.is_none()));
+        self.may_lack_keys |= added.if_not_exists || self.cascades.len() + self.restricting_keys.len() + 1 != count;
     }
 }

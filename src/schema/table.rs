@@ -64,6 +64,9 @@ pub struct TableDef {
     /// The names of the other foreign keys.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub restricting_keys: Vec<String>,
+    /// It was taken back past a statement that hides which foreign keys it had. Those that it lists are there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_lack_keys: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub period: Option<Period>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -262,6 +265,10 @@ impl TableDef {
         if self.default_charset().if_certain().is_none() && other.default_charset().if_certain().is_some() {
             completed.charset = other.charset;
             completed.assumed_charset = false;
+        }
+        if self.may_lack_keys && !other.may_lack_keys {
+            (completed.cascades, completed.restricting_keys) = (other.cascades.clone(), other.restricting_keys.clone());
+            completed.may_lack_keys = false;
         }
         completed.engine = self.engine.clone().or_else(|| other.engine.clone());
         (completed != *self).then_some(completed)

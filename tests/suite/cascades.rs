@@ -88,6 +88,31 @@ fn they_follow_the_keys_that_the_server_had_then_and_the_childs_types() {
     assert_eq!(told("HASH_COLUMNS=d.kinds.at; HASH_KEY=k"), all[..2]);
 }
 
+#[test]
+fn a_first_start_behind_migrations_tells_of_no_key_that_was_not_there() {
+    let mut database = Database::start(UNLOGGED);
+    let key = "FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE";
+    database.run(&format!(
+        "CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE q LIKE p; CREATE TABLE gone (p INT, {key});
+        CREATE TABLE added (p INT, q INT, FOREIGN KEY (q) REFERENCES q (id)); CREATE TABLE kept (p INT, CONSTRAINT f {key});
+        CREATE TABLE plain (p INT, {key}); INSERT p VALUES (1), (2), (3); INSERT q VALUES (9)"
+    ));
+    database.purge();
+    database.run(&format!(
+        "ALTER TABLE gone DROP FOREIGN KEY gone_ibfk_1; ALTER TABLE gone ADD {key}; ALTER TABLE gone DROP FOREIGN KEY gone_ibfk_1;
+        ALTER TABLE added ADD {key}; ALTER TABLE added DROP FOREIGN KEY added_ibfk_1"
+    ));
+    // MySQL has no such clause.
+    let _ = database.try_run(
+        "ALTER TABLE kept ADD CONSTRAINT f FOREIGN KEY IF NOT EXISTS (p) REFERENCES p (id) ON DELETE SET NULL",
+    );
+    database.run(
+        "DELETE FROM p WHERE id = 1; DELETE FROM q; RENAME TABLE p TO t, q TO p, t TO q; DELETE FROM q WHERE id = 2",
+    );
+    let expected = ["1", "2"].map(|id| ["added", "kept", "plain"].map(|table| json!([table, {"p": id}, {}, null])));
+    assert_eq!(cascades(&database.reach(&Binferry::on("server")).once().messages()), expected.concat());
+}
+
 /// Each table has `id`, `a` and `b`, and keys to itself or to earlier ones.
 fn make_tables(database: &mut Database, random: &mut Rng, names: &[String]) {
     for (index, name) in names.iter().enumerate() {

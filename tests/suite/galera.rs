@@ -69,7 +69,9 @@ const IMAGE: &str = "binferry-under-test";
 
 fn make_image() {
     let program = env!("CARGO_BIN_EXE_binferry");
-    let script = format!("tar -ch {program} $(ldd {program} | grep -o '/[^ ]*') | docker import - {IMAGE}");
+    let libraries = format!("$(ldd {program} | grep -o '/[^ ]*')");
+    let script =
+        format!("tar -ch --transform 's|.*/binferry$|binferry|' {program} {libraries} | docker import - {IMAGE}");
     shell("/".as_ref(), &script);
 }
 
@@ -86,7 +88,7 @@ impl Poller {
         let Some(name) = container else { return binferry.start() };
         let script = format!(
             "docker rm -f {name} > /dev/null 2>&1
-            exec docker run --name {name} --network host --read-only --tmpfs /tmp $(compgen -e | sed 's/^/-e /') {IMAGE} $0 2>> log"
+            exec docker run --name {name} --network host --read-only --tmpfs /tmp $(compgen -e | sed 's/^/-e /') {IMAGE} /binferry 2>> log"
         );
         Process::start(&mut binferry.command(&["bash", "-c", &script]))
     }

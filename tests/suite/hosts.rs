@@ -110,3 +110,20 @@ fn a_state_is_not_written_to_a_former_primary_whatever_the_accounts_rights() {
         Binferry::on(database.logs()).with("STATE_URL", format!("mariadb://keeper@127.0.0.1:{}/d", database.port));
     binferry.with("RETRY_TIMEOUT", "1").once().fails(75, &["read-only"]);
 }
+
+#[test]
+fn a_replica_that_was_made_from_a_backup_need_not_have_logged_what_came_before_on_mariadb() {
+    let mut primary = Database::start("");
+    primary.run("CREATE TABLE t (id INT); SET server_id = 7; INSERT t VALUES (1); SET server_id = 1, gtid_domain_id = 5; INSERT t VALUES (2)");
+    primary.run("SET gtid_domain_id = 0; INSERT t VALUES (3)");
+    let mut replica = replica_of(&mut primary, 2);
+    replica.run("STOP REPLICA; RESET MASTER; START REPLICA");
+    primary.run("INSERT t VALUES (4)");
+    replica.await_replication(&mut primary);
+    let hosts = format!("127.0.0.1:{},127.0.0.1:{}", primary.port, replica.port);
+    let binferry = primary.reach(&Binferry::on("server")).with("DATABASE_HOST", hosts).with("RETRY_TIMEOUT", "1");
+    assert_eq!(column(&binferry.once().messages(), "id"), ["1", "2", "3", "4"]);
+    primary.kill();
+    replica.run("INSERT d.t VALUES (5)");
+    assert_eq!(column(&binferry.once().messages(), "id"), ["5"]);
+}

@@ -417,7 +417,10 @@ fn the_order_of_rows_with_no_key_and_odd_dates_and_defaults_come_back_on_mariadb
     );
     dump(&source, &binferry, "d");
     source.run("UPDATE t SET v = 11 WHERE v = 10; INSERT t VALUES (5, 0), (6, 0), (5, 0); ALTER TABLE t ADD id INT AUTO_INCREMENT PRIMARY KEY");
-    restore(&binferry, &source, &target, "--dump dump.sql").ok().never_says(&["not restored"]);
+    restore(&binferry, &source, &target, "--dump dump.sql").fails(1, &["the order of its rows"]);
+    restore(&binferry.with("UNFIT_VALUES", "substitute"), &source, &target, "--dump dump.sql")
+        .ok()
+        .never_says(&["not restored"]);
     for sql in ["SELECT id, v FROM d.t ORDER BY id", "SELECT * FROM d.dates"] {
         assert_eq!(target.rows(sql), source.rows(sql));
     }

@@ -92,7 +92,7 @@ impl LogReader<'_> {
         Ok(file.is_some_and(is_short))
     }
 
-    fn preamble_of(&mut self, index: usize) -> Result<Option<Preamble>> {
+    pub(super) fn preamble_of(&mut self, index: usize) -> Result<Option<Preamble>> {
         Ok(self.fetch(index, 0, 0)?.map(|file| file.preamble()))
     }
 

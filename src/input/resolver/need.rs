@@ -15,7 +15,8 @@ pub fn may_lack_something(name: &TableName, schema: &Schema, filter: &Filter) ->
     // Labels can be added outside the log, and no table map shows that.
     let may_lack = schema.table(name).is_none_or(|table| {
         // A session's default engine is in no log, and may be one that keeps no foreign keys.
-        table.is_uncertain() || table.has_labels() || table.engine.is_none() && !table.cascades.is_empty()
+        let doubts_keys = table.may_lack_keys || table.engine.is_none() && !table.cascades.is_empty();
+        table.is_uncertain() || table.has_labels() || doubts_keys
     });
     may_lack && filter.for_table(name, schema.folds_case()).is_some()
 }

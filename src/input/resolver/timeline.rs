@@ -24,6 +24,7 @@ struct KeyChange {
     dropped_indexes: Vec<String>,
     added_unique_keys: Vec<Index>,
     added_foreign_keys: Vec<ForeignKey>,
+    drops_constraint: bool,
 }
 
 struct Entry {
@@ -65,7 +66,11 @@ fn folded(name: &TableName) -> TableName {
 
 impl KeyChange {
     fn of(alter: &Alter) -> Self {
-        let mut change = Self { changes_engine: alter.options.engine.is_some(), ..Self::default() };
+        let mut change = Self {
+            changes_engine: alter.options.engine.is_some(),
+            drops_constraint: !alter.foreign_keys.dropped.is_empty(),
+            ..Self::default()
+        };
         for step in &alter.steps {
             match step {
                 Alteration::AddIndex { index, .. } if index.kind == IndexKind::Primary => {
@@ -94,6 +99,7 @@ impl KeyChange {
             index.may_repeat |= self.added_unique_keys.iter().any(|added| added.has_columns_of(index));
         }
         self.added_foreign_keys.iter().for_each(|key| table.take_back_foreign_key(key));
+        table.may_lack_keys |= self.drops_constraint;
         if self.changes_engine {
             table.engine = None;
         }
@@ -237,7 +243,27 @@ impl Timeline {
                 _ => break entry.end,
             }
         };
+        for index in (0..definition.cascades.len()).filter(|_| follows_renames) {
+            let parent = self.name_at(&definition.cascades[index].parent, holds_from.max(here)).clone();
+            if parent != definition.cascades[index].parent {
+                Arc::make_mut(&mut definition).cascades[index].parent = parent;
+            }
+        }
         DatedRecord { holds_from, record: Record::Table { name, definition } }
+    }
+
+    /// The name that a table had at a place, whatever else has changed since.
+    fn name_at<'a>(&'a self, mut name: &'a TableName, place: Coordinates) -> &'a TableName {
+        let mut order = usize::MAX;
+        loop {
+            let mut later = self.entries_of(name).iter().rev().filter(|entry| entry.order < order && entry.end > place);
+            let rename = later.find_map(|entry| match &entry.change {
+                Change::RenamedFrom(old) if self.is_surely_about(entry, name) => Some((old, entry.order)),
+                _ => None,
+            });
+            let Some(found) = rename else { return name };
+            (name, order) = found;
+        }
     }
 }
 

@@ -59,8 +59,11 @@ fn check_parts(pairs: &Pairs, claim: impl FnOnce(&PollerConfig) -> Result<()>) -
     let saved = config::state_store(pairs).and_then(|store| try_state(&*store));
     report.line("state", saved.as_ref().map(|saved| describe_state(&saved.progress)).map_err(Error::clone))?;
 
+    // A state that cannot be had is not missing, so the receiver's mark says nothing.
+    let mut unknown = Checkpoint::default();
+    unknown.delivered.count = 1;
+    let receiver = try_destination(pairs, saved.as_ref().unwrap_or(&unknown));
     let saved = saved.unwrap_or_default();
-    let receiver = try_destination(pairs, &saved);
     let most_message_bytes = receiver.as_ref().map_or(usize::MAX, |receiver| receiver.most_message_bytes);
     let options = config::poller_options(pairs);
     let tried = options.clone().and_then(|options| try_source(pairs, options, &saved, most_message_bytes));

@@ -128,7 +128,7 @@ impl<'a> Candidate<'a> {
             published.gtids.merge(&part.gtids);
             published.cluster_place = part.cluster_place;
         }
-        match self.ask_reader(saved, |reader| reader.find_lack(&self.condition.gtids, &published))? {
+        match self.ask_reader(saved, |reader| reader.find_lack(&self.condition, &published))? {
             Some(lack) => Err(Error::unavailable(format!("the database server {} {lack}", self.host))),
             None => Ok(()),
         }

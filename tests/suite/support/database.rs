@@ -155,7 +155,11 @@ impl Database {
     }
 
     pub fn kill(&mut self) {
-        self.process.end(Signal::KILL);
+        self.end(Signal::KILL);
+    }
+
+    pub fn end(&mut self, signal: Signal) {
+        self.process.end(signal);
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -163,7 +167,11 @@ impl Database {
     }
 
     pub fn restart(&mut self, signal: Signal) {
-        self.process.end(signal);
+        self.end(signal);
+        self.start_again();
+    }
+
+    pub fn start_again(&mut self) {
         (self.process, self.connection) = launch(&self.installation, &self.options, self.home.path());
         // A Galera node answers before it is ready.
         wait_for("the database d", || self.try_run("USE d").ok());

@@ -1,5 +1,7 @@
 //! A Galera cluster with its default settings, but for `log_slave_updates`.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use rustix::process::Signal;
 
 use super::database::Database;
@@ -27,9 +29,14 @@ pub fn cluster<const N: usize>() -> [Database; N] {
 
 /// After a kill, it gets another node's data, and loses its logs.
 pub fn rejoin(node: &mut Database, signal: Signal) {
-    // Root's rsync works as nobody.
-    shell(node.logs().parent().unwrap(), "chmod -R a+rwX . || true");
-    node.restart(signal);
+    node.end(signal);
+    let mut has_joined = || {
+        // Root's rsync works as nobody.
+        shell(node.logs().parent().unwrap(), "chmod -R a+rwX . || true");
+        catch_unwind(AssertUnwindSafe(|| node.start_again())).is_ok()
+    };
+    // A node ends itself if the transfer fails.
+    assert!((0..4).any(|_| has_joined()));
     await_sync(node);
 }
 

@@ -9,6 +9,8 @@ use crate::binlog::position::GtidSet;
 pub struct Condition {
     /// All that it has logged.
     pub gtids: GtidSet,
+    /// MariaDB's last of each domain that it has got as a replica, or with the backup that it was made from.
+    pub applied: GtidSet,
     is_writable: bool,
     is_in_cluster: bool,
 }
@@ -37,11 +39,18 @@ impl Catalog {
                 connection.address
             )));
         }
-        let gtids = match connection.flavour {
-            Flavour::MariaDb => self.variable("gtid_binlog_state")?.parse().ok(),
-            Flavour::MySql => GtidSet::parse_mysql(&self.variable("gtid_executed")?),
+        let (gtids, applied) = match connection.flavour {
+            Flavour::MariaDb => {
+                (self.variable("gtid_binlog_state")?.parse().ok(), self.variable("gtid_slave_pos")?.parse().ok())
+            }
+            Flavour::MySql => (GtidSet::parse_mysql(&self.variable("gtid_executed")?), None),
         };
         let is_writable = ["0", "OFF"].contains(&self.variable("read_only")?.as_str());
-        Ok(Condition { gtids: gtids.unwrap_or_default(), is_writable, is_in_cluster })
+        Ok(Condition {
+            gtids: gtids.unwrap_or_default(),
+            applied: applied.unwrap_or_default(),
+            is_writable,
+            is_in_cluster,
+        })
     }
 }

@@ -1,11 +1,11 @@
 //! DDL, of the dump and of the log.
 
 use super::replayer::Replayer;
+use super::unknown_rows::why_rows_are_unknown;
 use crate::base::error::{Error, Result};
 use crate::change::{EmitResult, LoggedQuery, UnfitValues};
 use crate::schema::Record;
-use crate::schema::sql::ddl::{Action, Alteration, CharsetChoice, ColumnSource, Ddl, DdlKind, DdlObject, DdlVerb};
-use crate::schema::sql::mentions::{calls_any, has_phrase};
+use crate::schema::sql::ddl::{Action, CharsetChoice, ColumnSource, Ddl, DdlKind, DdlObject, DdlVerb};
 use crate::schema::sql::rewrite::{
     with_database_named, with_definer, with_event_disabled, with_guard, with_pinned_database,
 };
@@ -53,7 +53,7 @@ impl Replayer<'_> {
         };
         match self.inventory.take_ddl(&statement.ddl, statement.cursor, statement.logged) {
             Step::OnTables(keys) if self.is_built(&keys[0]) => {
-                self.require_known_filling(statement)?;
+                self.require_known_rows(statement)?;
                 keys.iter()
                     .try_for_each(|key| self.staging.ensure(&mut self.session, &key.database).map(drop))
                     .map_err(Error::from)?;
@@ -79,40 +79,23 @@ impl Replayer<'_> {
         statement.logged.map_or(Ok(()), |logged| Ok(self.learn_definitions(logged)?))
     }
 
-    /// The log does not have the values that an added column's default gives to the rows that are there.
-    fn require_known_filling(&mut self, statement: &Definition) -> Result<()> {
-        const VOLATILE: &[&str] = &[
-            "UUID",
-            "UUID_SHORT",
-            "UUID_V4",
-            "UUID_V7",
-            "SYS_GUID",
-            "SYSDATE",
-            "RANDOM_BYTES",
-            "USER",
-            "CURRENT_USER",
-            "DATABASE",
-            "NEXTVAL",
-        ];
-        let Action::AlterTable(alter) = &statement.ddl.action else { return Ok(()) };
-        let adds = alter.steps.iter().any(|step| matches!(step, Alteration::AddColumn { .. }));
-        let place = self.staging.place(&self.inventory.key(&alter.name));
-        let is_volatile =
-            calls_any(statement.cursor, VOLATILE) || has_phrase(statement.cursor, &["NEXT", "VALUE", "FOR"]);
-        if !adds || !is_volatile || !self.session.server.has_rows(&place).unwrap_or(false) {
+    fn require_known_rows(&mut self, statement: &Definition) -> Result<()> {
+        let (Action::AlterTable(alter), Some(logged)) = (&statement.ddl.action, statement.logged) else {
+            return Ok(());
+        };
+        let before = logged.effects.first().and_then(|effect| effect.before.as_deref());
+        let Some(reason) = why_rows_are_unknown(alter, statement.cursor, before) else { return Ok(()) };
+        if !self.session.server.has_rows(&self.staging.place(&self.inventory.key(&alter.name))).unwrap_or(false) {
             return Ok(());
         }
-        let problem = format!(
-            "{} gets a column at {} whose default is another at each call, and the log does not have its values",
-            alter.name,
-            statement.place()
-        );
+        let problem =
+            format!("{} {reason}, at {}, and the log does not have the result", alter.name, statement.place());
         if self.request.options.policy.unfit_values == UnfitValues::Substitute {
-            log::warn!("{problem}; it gets new ones");
+            log::warn!("{problem}; it gets the target's");
             return Ok(());
         }
         Err(Error::lasting(format!(
-            "{problem}; give a later dump, or set UNFIT_VALUES=substitute to have new ones made"
+            "{problem}; give a later dump, or set UNFIT_VALUES=substitute to take the target's"
         )))
     }
 

@@ -11,6 +11,7 @@ mod session;
 mod staged_table;
 mod staging;
 mod statements;
+mod unknown_rows;
 mod variables;
 mod waiting_changes;
 
