@@ -173,10 +173,10 @@ fn two_containers_follow_a_cluster_into_a_stream_through_faults_on_mariadb() {
     std::thread::scope(|scope| {
         scope.spawn(|| write_until(&done, own_ports));
         let _load = EndsOnDrop(&done);
-        for turn in 0..knob("FAULTS", 12) {
+        for turn in 0..knob("FAULTS", 16) {
             let read = settle(&mut pollers, &ports);
             let (node, link, pause) = (&mut nodes[read], &links[read], Duration::from_millis(random.u64(..6000)));
-            let kind = random.u8(..16);
+            let kind = if turn < 16 { 15 - turn } else { random.u64(..16) };
             println!("{turn}: fault {kind} at node {read}");
             match kind {
                 0 | 1 => pollers[0].restart(Signal::KILL),

@@ -112,7 +112,7 @@ fn a_load_and_a_cascade_keep_to_a_tenants_route() {
     database.run(
         "CREATE TABLE o (id INT PRIMARY KEY, tenant CHAR(1), UNIQUE (tenant, id)); INSERT o VALUES (1, 'a');
         CREATE TABLE i (tenant CHAR(1), o INT, FOREIGN KEY (tenant, o) REFERENCES o (tenant, id) ON UPDATE CASCADE);
-        UPDATE o SET tenant = 'b'; ALTER TABLE o RENAME COLUMN tenant TO owner",
+        UPDATE o SET tenant = 'b'; ALTER TABLE o RENAME COLUMN tenant TO owner; GRANT LOCK TABLES ON *.* TO cdc",
     );
     let binferry = database
         .reach(&Binferry::on("server"))

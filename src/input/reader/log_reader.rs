@@ -223,7 +223,9 @@ impl<'a> LogReader<'a> {
         self.bookmark.cluster_place =
             scanned.transaction.cluster_place.filter(|_| self.bookmark.read_elsewhere.is_empty());
         if self.bookmark.read_elsewhere.is_empty() {
-            self.bookmark.latest_time = self.bookmark.latest_time.max(scanned.transaction.timestamp);
+            // A MySQL replica can give a transaction an earlier time than its primary did, but not another commit's.
+            let committed = scanned.transaction.commit_micros.map_or(0, |micros| (micros.get() / 1_000_000) as u32);
+            self.bookmark.latest_time = self.bookmark.latest_time.max(scanned.transaction.timestamp).max(committed);
         }
         self.move_position(self.last_event);
         if scanned.has_ddl {

@@ -32,7 +32,7 @@ pub fn rejoin(node: &mut Database, signal: Signal) {
     node.end(signal);
     let mut has_joined = || {
         // Root's rsync works as nobody.
-        shell(node.logs().parent().unwrap(), "chmod -R a+rwX . || true");
+        shell(node.logs().parent().unwrap(), "chmod -R a+rwX .; chown -R nobody: . 2> /dev/null || true");
         catch_unwind(AssertUnwindSafe(|| node.start_again())).is_ok()
     };
     // A node ends itself if the transfer fails.
