@@ -154,6 +154,12 @@ impl Filter {
         self.rules.iter().filter_map(|rule| Some(&rule.condition.as_ref()?.column)).chain(&self.changed_columns)
     }
 
+    /// It changes when other tables may pass.
+    pub fn fingerprint(&self) -> u32 {
+        let Self { only_database, only_table, databases, tables, rules, .. } = self;
+        crc32fast::hash(format!("{:?}", (only_database, only_table, databases, tables, rules)).as_bytes())
+    }
+
     pub fn passes_operation(&self, operation: Operation) -> bool {
         self.operations.is_empty() || self.operations.contains(&operation) || operation == Operation::Ddl
     }

@@ -60,13 +60,7 @@ fn they_come_only_where_a_key_acts_and_obey_filters_and_masks() {
     let served = database.reach(&Binferry::on("server")).with("INCLUDE_TABLES", "items");
     assert_eq!(cascades(&served.once().messages()), [json!(["items", {"order_id": "9"}, {}, null])]);
     database.run("INSERT orders VALUES (5, 'e', 0); SET binlog_row_image = MINIMAL; DELETE FROM orders");
-    let run = served.with("INCLUDE_TABLES", "labels").once();
-    // A server may log the columns that keys refer to in any case.
-    if run.code == Some(0) {
-        assert_eq!(cascades(&run.messages()), [json!(["labels", {"code": "'e'"}, {"code": "NULL"}, null])]);
-    } else {
-        run.fails(1, &["column code", "OUTPUT_CASCADES"]);
-    }
+    served.with("INCLUDE_TABLES", "labels").once().fails(1, &["column code", "OUTPUT_CASCADES"]);
 }
 
 #[test]

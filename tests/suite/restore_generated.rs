@@ -58,6 +58,8 @@ fn live(source: &mut Database, binferry: &Binferry, stories: &mut [Story]) -> Ve
     let dumped = dump(source, binferry, "--databases d");
     let rows = dumped.lines().filter(|line| !line.contains("GTID_PURGED") && !line.contains("SQL_LOG_BIN"));
     source.run_encoded("utf8mb4", format!("SET sql_log_bin = 0;\n{}", rows.collect::<Vec<_>>().join("\n")).as_bytes());
+    // Of two labels that differ only in case, it has the first now.
+    dump(source, binferry, "--databases d");
     stories.iter_mut().skip(1).step_by(2).for_each(|story| begin(story, source));
     let mut round = || {
         for story in &mut *stories {

@@ -33,6 +33,8 @@ pub struct Lookup<'a> {
 pub struct Answer {
     pub records: Vec<Record>,
     log_end: Option<LogEnd>,
+    /// Their names without the database, in lower case.
+    parents: HashSet<String>,
 }
 
 impl Answer {
@@ -41,9 +43,9 @@ impl Answer {
         self.log_end.as_ref().is_some_and(|end| end.log.stem() == series.stem() && end.log.at(end.offset) >= place)
     }
 
-    pub fn has_table(&self, table: &TableName, schema: &Schema) -> bool {
-        let key = schema.key(table);
-        self.records.iter().any(|record| matches!(record, Record::Table { name, .. } if schema.key(name) == key))
+    /// Whether a foreign key in it may cascade from this table.
+    pub fn has_parent(&self, table: &TableName) -> bool {
+        self.parents.contains(&table.table.to_lowercase())
     }
 
     #[inline]
@@ -147,7 +149,13 @@ impl LiveServer {
             Some(host) => server::read_level_with_log(host, &self.settings, read)?,
             None => Catalog::with(&self.settings, |catalog| read(catalog).and_then(|()| catalog.log_end()))?,
         };
-        Ok(Answer { records, log_end })
+        let mut parents = HashSet::new();
+        for record in &records {
+            if let Record::Table { definition, .. } = record {
+                parents.extend(definition.cascades.iter().map(|key| key.parent.table.to_lowercase()));
+            }
+        }
+        Ok(Answer { records, log_end, parents })
     }
 
     /// As much of an answer as holds at the lookup's position. `None` if the log between the two cannot be read. No later

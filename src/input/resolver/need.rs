@@ -35,7 +35,8 @@ pub fn needs_older_definitions(
     let is_in_doubt = |map: TableMap| {
         let name = TableName::new(&map.database, &map.table);
         may_lack_something(&name, schema, filter)
-            || schema.table(&name).map_or_else(|| answer.has_table(&name, schema), |table| !fit::fits(table, &map))
+            || answer.has_parent(&name)
+            || schema.table(&name).is_some_and(|table| !fit::fits(table, &map))
     };
     let mut is_needed = scanned.has_statements || scanned.transaction.creates_from_query || maps.any(is_in_doubt);
     if scanned.has_ddl {

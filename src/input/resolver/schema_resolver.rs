@@ -26,6 +26,9 @@ pub struct ResolverProgress {
     pub schema_file: Option<u32>,
     /// Whether the live server has been asked for all its tables.
     pub server_asked: bool,
+    /// The filter's fingerprint at that time, if cascades were published. Those need a table before its first row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_under: Option<u32>,
 }
 
 enum FilePhase {
@@ -50,6 +53,7 @@ pub struct SchemaResolver {
     asked: HashMap<TableName, Vec<u8>>,
     /// Tables that DDL has touched, or whose definition has proved stale.
     touched: Vec<TableName>,
+    filter_of_cascades: Option<u32>,
 }
 
 impl SchemaResolver {
@@ -63,6 +67,8 @@ impl SchemaResolver {
             first_answer: None,
             asked: HashMap::new(),
             touched: Vec::new(),
+            filter_of_cascades: (options.policy.publishes_cascades && options.schema.server.is_some())
+                .then(|| options.policy.filter.fingerprint()),
         }
     }
 
@@ -163,6 +169,9 @@ impl SchemaResolver {
         progress: &mut ResolverProgress,
         lookup: Lookup,
     ) -> Result<()> {
+        if self.filter_of_cascades.is_some() && progress.asked_under != self.filter_of_cascades {
+            (progress.server_asked, progress.asked_under) = (false, self.filter_of_cascades);
+        }
         if !progress.server_asked && self.first_answer.is_none() {
             self.ask_for_everything(history, progress, lookup)?;
         }

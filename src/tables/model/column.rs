@@ -159,13 +159,9 @@ impl Column {
     /// Whether no collation takes two of its labels as equal. The server would then store the first for both.
     pub fn has_distinct_labels(&self) -> bool {
         let labels = self.data_type.labels().unwrap_or_default();
-        !self.has_twin_labels() && labels.iter().all(|label| label.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
-    }
-
-    /// Whether two of its labels differ only in case.
-    pub fn has_twin_labels(&self) -> bool {
-        let labels = self.data_type.labels().unwrap_or_default();
-        HashSet::<_>::from_iter(labels.iter().map(|label| label.to_lowercase())).len() < labels.len()
+        let folded: HashSet<_> = labels.iter().map(|label| label.to_ascii_lowercase()).collect();
+        folded.len() == labels.len()
+            && labels.iter().all(|label| label.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
     }
 
     pub fn is_computed_from(&self, name: &str) -> bool {

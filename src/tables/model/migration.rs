@@ -43,10 +43,7 @@ impl<'a> Migration<'a> {
             if former.mask != column.mask {
                 return Err(format!("its column {name} has another mask now"));
             }
-            // A server that copies the rows gives each the first of the labels that it takes as equal.
-            if former.has_twin_labels() {
-                return Err(unknown());
-            } else if matches!(provenance, Provenance::Kept(_)) {
+            if matches!(provenance, Provenance::Kept(_)) {
                 *column = Column { name: column.name.clone(), is_nullable: column.is_nullable, ..former.clone() };
             } else if !keeps_values(former, column) {
                 return Err(unknown());

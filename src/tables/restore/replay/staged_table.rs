@@ -74,6 +74,11 @@ impl StagedTable {
                 && column.stored
                 && column.derived_from.iter().any(|name| is_timestamp(name) || converts(name))
         };
+        // The statement that updates many rows passes a label on by its text.
+        let has_twins = |column: &Column| {
+            !column.has_distinct_labels() || column.data_type.labels().unwrap_or_default().iter().any(String::is_empty)
+        };
+        let replaces_rows = definition.versioned || shape.columns.iter().any(has_twins);
         Some(Self {
             zoned: (0..plan.masks.len()).filter(is_zoned).map(|at| (at, Column::of(definition, at, None))).collect(),
             table: Followed { place: Arc::new(place), shape: Arc::new(shape), fingerprint: 0, is_loading: false },
@@ -86,7 +91,7 @@ impl StagedTable {
             positions,
             referenced: None,
             has_diverged: false,
-            replaces_rows: definition.versioned,
+            replaces_rows,
             changes: None,
             highest_id: 0,
             scratch: Scratch::default(),
