@@ -1,5 +1,6 @@
 //! Hands a load's rows to an emitter.
 
+use super::decoder::make_room;
 use crate::base::error::{Error, Result};
 use crate::binlog::value::Scratch;
 use crate::change::{EmitError, EmitResult, Emitter, Origin, RowChange, SqlText};
@@ -41,6 +42,10 @@ fn emit<E: Emitter>(chunk: &LoadedChunk, emitter: &mut E) -> EmitResult {
         LoadedContent::Marker(marker) => return emitter.load_marker(&origin, &chunk.table, *marker),
         LoadedContent::Rows(rows) => rows,
     };
+    // Only a single row makes a chunk larger than the sizer has allowed for.
+    if rows.count == 1 {
+        make_room(emitter, chunk.bytes())?;
+    }
     let prepared = emitter.prepare(&chunk.table);
     let mut scratch = Scratch::default();
     rows.each_row(&chunk.table, |image, _| {

@@ -1,6 +1,6 @@
 //! The plan that a table map gives its table, and the checks that its rows must pass before they go out.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use crate::base::error::{Error, Remedy, Result};
@@ -65,6 +65,8 @@ pub struct Plan<P> {
     pub links: Vec<Link<P>>,
     /// Its statements' text may show a masked value or a password.
     pub withholds_text: bool,
+    /// How the last plain statement whose text could go out has spelled it, under that schema.
+    pub open_spelling: RefCell<Vec<u8>>,
     is_admitted: bool,
     uncertain_columns: Vec<UncertainColumn>,
     /// The columns whose absence from an image has not been told yet, and would surprise.
@@ -96,6 +98,7 @@ impl<P> Plan<P> {
             checked_under: 0,
             withholds_text: withholds_text(&table, policy, schema),
             compressed_columns: (0..columns.len()).filter(is_compressed).collect(),
+            open_spelling: RefCell::default(),
             is_admitted: false,
             uncertain_columns: uncertain_columns.collect(),
             expected: (0..columns.len()).filter(|&index| columns[index].generated).collect(),

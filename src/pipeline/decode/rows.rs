@@ -17,6 +17,7 @@ use crate::change::cascade::{Link, each_cascade};
 use crate::change::{EXCLUDE_COLUMN, EmitError, EmitResult, Emitter, SqlText, TablePlan};
 use crate::schema::layout::RowLayout;
 use crate::schema::sql::TableName;
+use crate::schema::sql::reach::plain_spelling;
 
 const LOG_FULL_ROWS: Remedy = Remedy::new(
     "Set binlog_row_image=FULL on the server. To get past the rows that are logged, choose another OUTPUT_FORMAT, \
@@ -50,6 +51,7 @@ impl<E: Emitter> Decoder<E> {
         };
         let plan = &mut self.tables.plans[index];
         plan.links = Link::all_from(&plan.table, &self.policy, &self.schema, &|child| emitter.prepare(child));
+        plan.open_spelling.get_mut().clear();
         plan.checked_under = self.schema_number;
         Ok(index)
     }
@@ -119,8 +121,19 @@ impl<E: Emitter> Decoder<E> {
         statement.is_screened = true;
         let Tables { plans, mapped, .. } = &self.tables;
         let is_unproved = || {
+            let known = match &mapped[..] {
+                [only] => plain_spelling(&statement.text).zip(Some(&plans[only.plan].open_spelling)),
+                _ => None,
+            };
+            if known.is_some_and(|(spelling, open)| *open.borrow() == spelling) {
+                return false;
+            }
             let changed: Vec<_> = mapped.iter().map(|table| &*plans[table.plan].table.name).collect();
-            !self.text_screen().passes_annotation(&statement.text, &changed)
+            let passes = self.text_screen().passes_annotation(&statement.text, &changed);
+            if let Some((spelling, open)) = known.filter(|_| passes) {
+                open.replace(spelling.into());
+            }
+            !passes
         };
         if mapped.iter().any(|table| plans[table.plan].withholds_text)
             || self.text_screen().is_needed() && !statement.text.is_empty() && is_unproved()

@@ -131,6 +131,12 @@ impl Chunk {
     }
 }
 
+impl LoadedChunk {
+    pub fn bytes(&self) -> u64 {
+        if let LoadedContent::Rows(rows) = &self.content { rows.bytes.len() as u64 } else { 0 }
+    }
+}
+
 impl TransactionSlice {
     pub fn bytes(&self) -> u64 {
         self.range.end - self.range.start + self.unpacked.as_ref().map_or(0, SegmentRange::bytes)

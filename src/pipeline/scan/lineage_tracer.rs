@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::mask_spreader::MaskSpreader;
+use super::plain_transactions::PlainTransactions;
 use crate::base::error::Result;
 use crate::binlog::Decoded;
 use crate::binlog::event::{Event, Role};
@@ -23,11 +24,13 @@ pub struct LineageTracer {
     former: Arc<Schema>,
     /// The last schema in which the masks had gone through all standing copies.
     settled: Arc<Schema>,
+    /// Under that schema.
+    plain: PlainTransactions,
 }
 
 impl LineageTracer {
     pub fn new(schema: Arc<Schema>) -> Self {
-        Self { former: schema, settled: Arc::default() }
+        Self { former: schema, settled: Arc::default(), plain: PlainTransactions::default() }
     }
 
     /// Call this before the transaction's rows are handed on.
@@ -40,6 +43,9 @@ impl LineageTracer {
     ) -> Result<()> {
         let mut spreader = MaskSpreader { masks, history };
         self.settle(&mut spreader);
+        if Arc::ptr_eq(&self.former, &self.settled) && self.plain.is_plain(ranges, &spreader)? {
+            return Ok(());
+        }
         let former = self.former.clone();
         let mut trace = Trace {
             spreader,
@@ -67,6 +73,7 @@ impl LineageTracer {
     fn settle(&mut self, spreader: &mut MaskSpreader) {
         while !Arc::ptr_eq(&self.settled, spreader.history.schema()) {
             self.settled = spreader.history.schema().clone();
+            self.plain = PlainTransactions::default();
             for ColumnCopy { from, to } in self.settled.cascaded_copies() {
                 spreader.inherit(&from.table, &from.column, &to.table, &to.column);
             }

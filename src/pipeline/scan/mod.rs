@@ -4,6 +4,7 @@ pub mod chunk;
 mod lineage_tracer;
 mod load_tracker;
 pub mod mask_spreader;
+mod plain_transactions;
 mod scanner;
 mod sizer;
 mod splitter;

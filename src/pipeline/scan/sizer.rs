@@ -7,7 +7,6 @@ use rayon::ThreadPool;
 
 use crate::base::memory;
 
-const INPUT_BUDGET: u64 = 16 << 20;
 const MOST_IN_FLIGHT: usize = 48;
 /// The expansion is counted for this many bytes of input.
 const EXPANSION_UNIT: u64 = 16;
@@ -22,6 +21,11 @@ pub struct ChunkSizer {
 }
 
 impl ChunkSizer {
+    /// For all that the workers have been given and not yet read.
+    pub fn input_budget() -> u64 {
+        memory::share(16 << 20)
+    }
+
     /// For all that the workers have made and the sink has not yet taken.
     pub fn output_budget() -> u64 {
         memory::share(24 << 20)
@@ -84,6 +88,6 @@ impl ChunkSizer {
     }
 
     fn input_share(&self) -> u64 {
-        memory::share(INPUT_BUDGET) / self.shares() as u64
+        Self::input_budget() / self.shares() as u64
     }
 }

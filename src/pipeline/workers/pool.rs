@@ -105,12 +105,14 @@ impl WorkerPool {
         consumer: &mut dyn BatchConsumer,
     ) -> Result<(), PassError> {
         let budget = &Budget::new(ChunkSizer::output_budget());
+        let load_budget = &Budget::new(ChunkSizer::input_budget());
         let dispatcher = Dispatcher {
             threads: self.threads.as_deref(),
             workers: &self.workers,
             sizer: &self.sizer,
             turns: &self.turns,
             budget,
+            load_budget,
         };
         let framer = self
             .format
@@ -135,6 +137,7 @@ impl WorkerPool {
             });
             let collected = collector.run(items);
             budget.close();
+            load_budget.close();
             let scanned = scan_thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             collected.map_err(PassError::Downstream)?;
             scanned.map_err(PassError::Scan)
@@ -165,6 +168,8 @@ struct Dispatcher<'a> {
     sizer: &'a Arc<ChunkSizer>,
     turns: &'a Arc<Turns>,
     budget: &'a Arc<Budget>,
+    /// For loaded rows that wait for a worker. Unlike the log's, they are not in a mapping.
+    load_budget: &'a Arc<Budget>,
 }
 
 impl Dispatcher<'_> {
@@ -175,7 +180,10 @@ impl Dispatcher<'_> {
                 Some(self.start(part, move |worker, queue, sizer| worker.run(&chunk, queue, sizer)))
             }
             (None, Some(chunk)) => {
-                Some(self.start(None, move |worker, queue, sizer| worker.run_loaded(&chunk, queue, sizer)))
+                let room = self.load_budget.open_account().reserve(chunk.bytes().min(ChunkSizer::input_budget()));
+                Some(self.start(None, move |worker, queue, sizer| {
+                    room.and_then(|_reserved| worker.run_loaded(&chunk, queue, sizer))
+                }))
             }
             (None, None) => None,
         };

@@ -34,6 +34,27 @@ pub fn only_table(sql: &[u8], database: &str) -> Option<TableName> {
     (is_head_plain && has_no_query_or_call(rest)).then_some(table)
 }
 
+/// The table as it is written, for the very commonest of those statements. Two with the same answer have the same
+/// [`only_table`], so what was found of one holds for the other.
+#[inline]
+pub fn plain_spelling(sql: &[u8]) -> Option<&[u8]> {
+    fn after<'a>(text: &'a [u8], start: &[u8]) -> Option<&'a [u8]> {
+        text.split_at_checked(start.len()).filter(|(found, _)| found.eq_ignore_ascii_case(start)).map(|(_, rest)| rest)
+    }
+    let (rest, follows) = match sql.first()?.to_ascii_uppercase() {
+        b'I' => (after(sql, b"INSERT INTO ")?, &b" VALUES "[..]),
+        b'U' => (after(sql, b"UPDATE ")?, &b" SET "[..]),
+        b'D' => (after(sql, b"DELETE FROM ")?, &b" WHERE "[..]),
+        _ => return None,
+    };
+    let (table, rest) =
+        rest.split_at(rest.iter().position(|&byte| !byte.is_ascii_alphanumeric() && !b"_.`".contains(&byte))?);
+    let is_whole =
+        !table.is_empty() && !table.ends_with(b".") && table.iter().filter(|&&byte| byte == b'`').count() % 2 == 0;
+    let is_followed = rest.starts_with(b" (") || after(rest, follows).is_some();
+    (is_whole && is_followed && has_no_query_or_call(&rest[1..])).then_some(table)
+}
+
 /// Looks at the bytes, whether or not they are in quotes. Both SELECT and TABLE have an L.
 fn has_no_query_or_call(text: &[u8]) -> bool {
     let has_word = |start: Option<usize>, word: &[u8]| {
@@ -181,6 +202,33 @@ impl Walk {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn statements_with_one_plain_spelling_have_one_table() {
+        let heads = ["INSERT INTO ", "update ", "DELETE FROM ", "UPDATE IGNORE "];
+        let tables = ["t", "o.t", "`t`", "`a SET b`", "`o`.`t`", "o.", "t, u", "t/**/"];
+        let tails = [
+            " (a) VALUES (1)",
+            " VALUES (f(1))",
+            " SET a = 1",
+            " SET a = (SELECT 1)",
+            " WHERE a",
+            " u WHERE a",
+            " (SELECT 1)",
+        ];
+        let mut plain = 0;
+        for sql in heads
+            .iter()
+            .flat_map(|head| tables.iter().flat_map(move |table| tails.map(|tail| format!("{head}{table}{tail}"))))
+        {
+            if let Some(spelling) = plain_spelling(sql.as_bytes()) {
+                let table = Cursor::new(spelling, Dialect::PLAIN, "d").table_name();
+                assert!(table.is_some() && only_table(sql.as_bytes(), "d") == table, "{sql}");
+                plain += 1;
+            }
+        }
+        assert!(plain >= 20, "{plain}");
+    }
 
     #[test]
     fn every_table_is_found_or_there_is_no_answer() {
