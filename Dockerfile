@@ -7,9 +7,9 @@ COPY Cargo.toml Cargo.lock ./
 # The dependencies get a layer of their own, so a change of the source rebuilds only binferry.
 # OpenSSL is the system's, so that a rebuild of the image takes in its fixes.
 RUN mkdir -p src benches/compare && echo 'fn main() {}' | tee src/main.rs > benches/compare/main.rs \
-    && cargo build --release --locked --no-default-features --features kafka
+    && cargo build --release --locked --no-default-features --features full
 COPY src src
-RUN touch src/main.rs && cargo build --release --locked --no-default-features --features kafka \
+RUN touch src/main.rs && cargo build --release --locked --no-default-features --features full \
     && strip target/release/binferry
 
 FROM ${BASE_IMAGE}

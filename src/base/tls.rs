@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use documented::DocumentedFieldsOpt;
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 use serde::Deserialize;
@@ -12,16 +13,20 @@ use super::settings::value::{path, secret};
 use super::settings::{Pairs, Secret};
 use super::tls_failure::TRUST_DESTINATION;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct TlsSettings {
+    /// An authority to trust beside the system's. For a copy's target it is the only one.
     #[serde(deserialize_with = "path")]
     producer_ca_file: Option<PathBuf>,
+    /// A client certificate, in PEM.
     #[serde(deserialize_with = "path")]
     producer_cert_file: Option<PathBuf>,
-    /// `None` if the key is in the certificate's file.
+    /// Its key, unless that is in the same file.
+    // `None` if the key is in the certificate's file.
     #[serde(deserialize_with = "path")]
     producer_key_file: Option<PathBuf>,
+    /// For an encrypted key.
     #[serde(deserialize_with = "secret")]
     producer_key_password: Option<Secret>,
 }

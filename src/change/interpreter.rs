@@ -12,10 +12,10 @@ use super::variables::Variables;
 use super::{EmitResult, Operation, Policy, Warnings};
 use crate::base::error::{Error, Remedy, Result};
 use crate::binlog::query::Session;
-use crate::schema::layout::{RowLayout, TableUncertainty};
+use crate::schema::layout::TableUncertainty;
 use crate::schema::sql::dml::{Detail, Literal, Pairs, Term};
 use crate::schema::sql::{TableName, mode, same_name};
-use crate::schema::{Printer, Schema, TableDef};
+use crate::schema::{Schema, TableDef};
 
 const LOG_ROWS_FOR_FILTER: Remedy = Remedy::new(
     "Set binlog_format=ROW on the server. To get past this change, set STATEMENT_EVENTS=skip or change FILTER",
@@ -80,10 +80,7 @@ impl<'a> Interpreter<'a> {
             column.map(|column| AutoIncrement { column, next: self.variables.insert_id, session: self.session });
         let mut data = Vec::new();
         let mut old = Vec::new();
-        let table_plan = &|| {
-            let layout = RowLayout::of_printed(self.schema.table(self.name)?, Printer::Select);
-            Some(TablePlan::new(TableName::clone(self.name), layout, self.policy, self.schema))
-        };
+        let table_plan = &|| TablePlan::of_statements(self.name, self.policy, self.schema);
         let mut finish = |row, data: &mut Vec<Field<'a>>, old: &mut Vec<Field<'a>>, assigned: &[Cow<str>]| {
             if self.operation != Operation::Truncate && !self.passes(data, old, assigned)? {
                 return Ok(());

@@ -18,6 +18,7 @@ pub mod pattern;
 mod plain_text;
 mod plan;
 mod policy;
+pub mod recipe;
 mod row;
 pub mod row_filter;
 pub mod statement;

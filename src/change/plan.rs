@@ -81,6 +81,11 @@ impl TablePlan {
         Ok(plan)
     }
 
+    /// The plan that rows would have of a table whose changes are logged as text. `None` without a definition.
+    pub fn of_statements(name: &TableName, policy: &Policy, schema: &Schema) -> Option<Self> {
+        Some(Self::new(name.clone(), RowLayout::of_printed(schema.table(name)?, Printer::Select), policy, schema))
+    }
+
     pub fn new(name: TableName, layout: RowLayout, policy: &Policy, schema: &Schema) -> Self {
         let names = || layout.columns.iter().map(|column| column.name.as_str());
         let masks: Vec<_> = names().map(|column| policy.masks.of(&name, column, schema)).collect();

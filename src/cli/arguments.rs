@@ -17,19 +17,25 @@ Examples:
       Print every change in a folder as JSON lines.
   BINLOG_SOURCE=/var/lib/mysql PRODUCER_HOST=amqp://user:password@localhost:5672/ binferry
       Follow the folder and publish to RabbitMQ until stopped.
-  DATABASE_HOST=db DATABASE_USER=cdc DATABASE_PASSWORD=secret PRODUCER_HOST=stdout binferry --once
-      Fetch what is new from a server, print it, and exit.
+  BINLOG_SOURCE=mariadb://cdc:secret@db/shop PRODUCER_HOST=sqlite:copy.db binferry --once
+      Bring a copy of a database up to date, and exit.
+  binferry restore /var/lib/mysql --dump nightly.sql --table shop.orders --into orders.sqlite
+      Bring a dropped table back.
   binferry history shop.orders --key id=5 /var/lib/mysql
       Show each change of one row, with its statement and its GTID.
   binferry sql --undo --transaction 0-1-4712 /var/lib/mysql
       Print the SQL that takes back one transaction.
 
-Settings are environment variables, or lines of a .env file in the working folder; docs/settings.md lists them.
+Settings are environment variables, or lines of a .env file in the working folder. A first run needs two:
+  BINLOG_SOURCE  The folder of the binlogs, or a server as mariadb://user:password@host
+  PRODUCER_HOST  Where changes go: stdout, amqp://user:password@host/, postgres://…, sqlite:FILE and others
+`binferry help settings` lists them all, and `binferry check` tries them.
+
 Exit codes: 0 done, 1 bad data or another lasting failure, 2 wrong usage or settings, 75 try again later.";
 
-/// Turns MariaDB binlogs into JSON change messages. With no command, it polls and publishes until it is stopped.
+/// Turns MariaDB binlogs into change messages, copies and restored tables. With no command, it polls and publishes until it is stopped.
 #[derive(Parser)]
-#[command(name = "binferry", version, after_help = EXAMPLES)]
+#[command(name = "binferry", version, after_help = EXAMPLES, disable_help_subcommand = true)]
 pub struct Cli {
     /// Make one pass over what is there now, then exit
     #[arg(long)]
@@ -186,6 +192,20 @@ pub enum Command {
     Health,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Explain a command; `binferry help settings` lists every setting with its default
+    Help(HelpArguments),
+}
+
+#[derive(Args)]
+pub struct HelpArguments {
+    /// A command, or `settings`
+    pub topic: Vec<String>,
+    /// Print the settings as the manual's tables
+    #[arg(long, hide = true)]
+    pub markdown: bool,
+    /// Write the manual pages to this folder
+    #[arg(long, hide = true, value_name = "FOLDER")]
+    pub write_manual: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -210,7 +230,7 @@ pub struct RestoreArguments {
     /// Where the dump was taken, if it does not say: FILE:OFFSET or GTIDs
     #[arg(long, value_name = "PLACE")]
     pub from: Option<String>,
-    /// End before FILE:OFFSET, with a GTID, or at a time [default: the end of the logs]
+    /// End before FILE:OFFSET, with a GTID, or at a time [default: the end of the logs, or of a dropped --table]
     #[arg(long, value_name = "PLACE")]
     pub to: Option<String>,
     /// An SQLite file, or a mariadb://, mysql:// or postgres:// URL [default: PRODUCER_HOST]

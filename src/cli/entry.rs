@@ -7,8 +7,8 @@ use clap::{CommandFactory, Parser};
 
 use super::arguments::{Cli, Command, Range, bound};
 use super::{
-    archive, dead_letters, finish, health, inspect, logging, maxwell_bootstrap, poll, read, restore, rewind, snapshot,
-    state, status, verify,
+    archive, dead_letters, finish, health, help, inspect, logging, maxwell_bootstrap, poll, read, restore, rewind,
+    snapshot, state, status, verify,
 };
 use crate::base::error::{Error, ErrorKind, Result, show_remedies};
 use crate::base::settings::Pairs;
@@ -48,7 +48,11 @@ fn start(cli: Cli) -> Result<()> {
         Some(Command::MaxwellBootstrap(arguments)) => maxwell_bootstrap::options(arguments).map(Some),
         _ => Ok(None),
     };
-    let loaded = maxwell_flags.and_then(|flags| config::load(cli.config.as_deref(), flags));
+    let loaded = match cli.command {
+        // A wrong setting must not keep anyone from the help.
+        Some(Command::Help(_)) => Ok(config::Loaded { pairs: Pairs::default(), warnings: Vec::new() }),
+        _ => maxwell_flags.and_then(|flags| config::load(cli.config.as_deref(), flags)),
+    };
     logging::start(loaded.as_ref().ok().map(|loaded| &loaded.pairs), &metrics)?;
     let config::Loaded { pairs, warnings } = loaded?;
     for warning in warnings {
@@ -68,7 +72,7 @@ fn execute_for(pipelines: &[NamedPairs], command: Command, common: &Pairs) -> Re
     match (command, pipelines) {
         (Command::Check, _) => check::check_all(pipelines),
         (Command::Status(output), _) => status::status_of_all(pipelines, output.json),
-        (command @ (Command::Health | Command::Completions { .. }), _) => execute(command, common),
+        (command @ (Command::Health | Command::Completions { .. } | Command::Help(_)), _) => execute(command, common),
         (command, [only]) => execute(command, &only.pairs),
         _ => Err(Error::usage(format!(
             "this command is for one pipeline; give its file, as in --pipelines {}",
@@ -94,6 +98,7 @@ fn execute(command: Command, pairs: &Pairs) -> Result<()> {
         Command::State(command) => state::state(pairs, &command),
         Command::DeadLetters { resend, output } => dead_letters::dead_letters(pairs, resend, output.json),
         Command::Health => health::health(pairs),
+        Command::Help(arguments) => help::help(&arguments),
         Command::Files { paths, output } => {
             let range = Range { paths, ..Range::default() };
             inspect::files(&inspection_options(pairs)?, &range.log_range(pairs)?, output.json)

@@ -6,6 +6,7 @@ mod dead_letters;
 mod entry;
 mod finish;
 mod health;
+mod help;
 mod inspect;
 mod logging;
 mod maxwell_bootstrap;

@@ -1,5 +1,6 @@
 //! The settings of headers and of the outbox, joined with what a sink and a format ask for.
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
 use super::sink::{Carriage, SinkConfig, SinkSettings};
@@ -12,13 +13,16 @@ use crate::change::addressing::{Addressing, HeaderRule, Outbox, OutboxColumn, To
 const TAKEN_HEADERS: [&str; 9] =
     ["id", "ids", "gtid", "commit", "primary_key", "content-type", "content-length", "host", "idempotency-key"];
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct AddressingSettings {
+    /// Further headers, as `tenant=%{column:tenant_id},source=shop`.
     #[serde(deserialize_with = "headers")]
     producer_headers: Vec<HeaderRule>,
+    /// Publish only the events in this outbox.
     #[serde(deserialize_with = "text")]
     outbox_table: Option<String>,
+    /// Other names for its columns.
     #[serde(deserialize_with = "renames")]
     outbox_columns: Vec<(OutboxColumn, String)>,
 }

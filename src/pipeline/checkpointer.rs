@@ -9,12 +9,14 @@ use crate::base::error::Result;
 use crate::binlog::position::BinlogName;
 use crate::change::ChangeId;
 use crate::schema::{Mark, SchemaStep};
-use crate::state::{Delivered, HeldState, Lease, ResumePoint, SinkPosition};
+use crate::state::{Checkpoint, Delivered, HeldState, Lease, ResumePoint, SinkPosition};
 
 /// Saving syncs the disk twice, so under load it is done only this often.
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
-/// A slow save, as of thousands of prepared transactions, is followed by this many times as long without one.
+/// A slow save, as of thousands of prepared transactions, has this many times as long without one before and after it.
 const PAUSE_FACTOR: u32 = 4;
+/// About what it takes to save one prepared transaction, which is a file of its own.
+const PREPARED_SAVE_TIME: Duration = Duration::from_micros(200);
 
 pub struct Checkpointer {
     /// `None` when replaying.
@@ -149,7 +151,10 @@ impl Checkpointer {
     }
 
     pub fn is_due(&self) -> bool {
-        self.unsaved_since.is_some_and(|since| self.clock.since(since) >= self.save_interval)
+        let saved_count = self.store.as_ref().and_then(HeldState::saved).map_or(0, Checkpoint::prepared_count);
+        let unsaved_count = self.confirmed.prepared.size().saturating_sub(saved_count) as u32;
+        let interval = self.save_interval.max(PREPARED_SAVE_TIME * PAUSE_FACTOR * unsaved_count);
+        self.unsaved_since.is_some_and(|since| self.clock.since(since) >= interval)
     }
 
     pub fn save(&mut self, sink_position: Option<SinkPosition>) -> Result<()> {

@@ -93,12 +93,13 @@ impl Comparison {
 
     /// Writes a condition up to its literal. `name` is quoted.
     pub fn write_opening(self, name: &str, how: Match, out: &mut Vec<u8>) {
-        let _ = match (self, how) {
-            (Self::Null, _) => write!(out, "{name} IS "),
-            (Self::Plain, _) | (_, Match::Key) => write!(out, "{name} = "),
-            (Self::Bytes | Self::StoredText, _) => write!(out, "CAST({name} AS BINARY) = "),
-            (Self::Text, _) => write!(out, "CAST(CONVERT({name} USING utf8mb4) AS BINARY) = "),
+        let [before, after] = match (self, how) {
+            (Self::Null, _) => ["", " IS "],
+            (Self::Plain, _) | (_, Match::Key) => ["", " = "],
+            (Self::Bytes | Self::StoredText, _) => ["CAST(", " AS BINARY) = "],
+            (Self::Text, _) => ["CAST(CONVERT(", " USING utf8mb4) AS BINARY) = "],
         };
+        [before, name, after].into_iter().for_each(|text| out.extend_from_slice(text.as_bytes()));
     }
 }
 
@@ -134,8 +135,8 @@ pub fn write_value(value: Value, out: &mut Vec<u8>) {
     let _ = match value {
         Value::Null => write!(out, "NULL"),
         Value::NoLabel => write!(out, "0"),
-        Value::Signed(number) => write!(out, "{number}"),
-        Value::Unsigned(number) => write!(out, "{number}"),
+        Value::Signed(number) => out.write_all(itoa::Buffer::new().format(number).as_bytes()),
+        Value::Unsigned(number) => out.write_all(itoa::Buffer::new().format(number).as_bytes()),
         // The server compares a FLOAT as a DOUBLE, so only its exact value finds it.
         Value::Float(number) => write!(out, "{:e}", f64::from(number)),
         Value::Double(number) => write!(out, "{number:e}"),

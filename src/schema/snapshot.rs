@@ -162,6 +162,10 @@ impl Schema {
         self.has_temporaries() && self.temporary.contains_key(&(owner, self.key(name).into_owned()))
     }
 
+    pub fn table_count(&self) -> usize {
+        self.tables.count()
+    }
+
     pub fn record_count(&self) -> usize {
         self.databases.size()
             + self.tables.count()

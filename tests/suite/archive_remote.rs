@@ -34,6 +34,7 @@ fn start_database() -> Database {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "it needs the feature s3")]
 fn a_bucket_keeps_logs_through_a_purge() {
     let (mut database, seaweed) = (start_database(), Seaweed::start());
     let binferry = Seaweed::reach(&with_archive(&database), seaweed.port);
@@ -51,6 +52,7 @@ fn a_folder_over_sftp_keeps_logs_through_a_purge() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "it needs the feature s3")]
 fn a_bucket_that_is_away_is_waited_for_and_a_wrong_setting_is_named() {
     let (mut database, seaweed) = (Database::start(""), Seaweed::start());
     let proxy = Proxy::to(seaweed.port);
@@ -79,6 +81,7 @@ fn a_bucket_that_is_away_is_waited_for_and_a_wrong_setting_is_named() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "it needs the feature s3")]
 fn only_what_is_new_is_listed_and_fetched() {
     let (mut database, seaweed) = (Database::start(""), Seaweed::start());
     let proxy = Proxy::to(seaweed.port);

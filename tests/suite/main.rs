@@ -78,6 +78,7 @@ mod rewind;
 mod routes;
 mod schema_host;
 mod search;
+mod shortcuts;
 mod sinks;
 mod slips;
 mod sql_ddl;

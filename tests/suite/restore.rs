@@ -34,13 +34,10 @@ fn a_dropped_table_comes_back_on_every_target_through_renames_and_cascades() {
     let (before, definition) = (select(&mut source, "sales"), source.rows("SHOW CREATE TABLE sales"));
     source.run("DROP TABLE sales; DELETE FROM buyers");
     for mut target in [Target::sqlite(), Target::postgres(), spare_server("")] {
-        let refused =
-            restore(&binferry, &source, &target, "--dump dump.sql --table d.sales").fails(2, &["dropped or renamed"]);
-        let arguments =
-            format!("--dump dump.sql --table d.sales {}", &refused.stderr[refused.stderr.find("--to").unwrap()..]);
-        assert!(
-            restore(&binferry, &source, &target, &arguments).ok().stdout.starts_with("d.sales: 3 rows\nrestored up to")
-        );
+        restore(&binferry, &source, &target, "--dump dump.sql --table d.sales --table d.buyers")
+            .fails(2, &["dropped or renamed", "add --to mariadb-bin.000002:"]);
+        let restored = restore(&binferry, &source, &target, "--dump dump.sql --table d.sales").ok();
+        assert!(restored.says(&["as it last was"]).stdout.starts_with("d.sales: 3 rows\nrestored up to"));
         assert_eq!(difference_from(&before, &mut target), None);
         let tables = match target {
             Target::Sqlite(_) => "SELECT name FROM d.sqlite_schema WHERE type = 'table'",
@@ -332,6 +329,7 @@ fn statements_see_their_own_database_and_values_that_no_log_has_are_refused_on_m
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "it needs the feature s3")]
 fn encrypted_logs_in_a_bucket_are_restored_on_mariadb() {
     let (seaweed, binferry) = (Seaweed::start(), Binferry::new());
     let keys = binferry.write("keys", format!("1;{}", "ab".repeat(32)));

@@ -26,6 +26,7 @@ fn url_at(port: u16) -> String {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "it needs the feature s3")]
 fn each_store_keeps_a_state_for_machines_with_no_disk() {
     let mut database = with_room_for_state(Database::start(""));
     let (postgres, seaweed) = (Target::postgres(), Seaweed::start());

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::log_reader::{Arrival, Encounter, LogReader};
-use super::transaction::ScannedTransaction;
+use super::transaction::{ScannedTransaction, pass_data};
 use crate::base::error::Result;
-use crate::binlog::event::{Event, Header, Role, kind};
+use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::{Flavour, FormatDescription};
 use crate::binlog::gtid::GtidEvent;
 use crate::binlog::position::{Anchor, GtidSet};
 use crate::binlog::{Decoded, Malformed, table_map};
-use crate::input::source::{PageCursor, Segment};
+use crate::input::source::Segment;
 
 /// What ends a run of ordinary events. The event borrows the open file, so anything that may change that is left to
 /// the caller.
@@ -43,6 +43,9 @@ struct SkippedEvent {
 impl LogReader<'_> {
     /// `scanned` must be the same from call to call: it holds the transaction that is being read, and its buffers.
     pub fn next(&mut self, scanned: &mut ScannedTransaction) -> Result<Encounter> {
+        if self.take_sighting(scanned).is_some() {
+            return Ok(Encounter::Transaction);
+        }
         let mut arrival = if self.file.is_none() { Some(self.open_first()?) } else { None };
         loop {
             match arrival {
@@ -78,6 +81,23 @@ impl LogReader<'_> {
                 Err(reason) => return Err(self.damage(scanned, &reason)),
             };
         }
+    }
+
+    /// Takes the next transaction as the forerunner has found it.
+    #[inline]
+    fn take_sighting(&mut self, scanned: &mut ScannedTransaction) -> Option<()> {
+        let file = self.file.as_ref().filter(|file| !scanned.is_open && !file.description.relay)?;
+        let sighting = self.forerunner.take(&file.segment, self.offset, file.server(), self.reported_maps.is_some())?;
+        self.pages.follow(&file.segment.mapping, self.offset);
+        scanned.begin(file.segment.log.at(self.offset), GtidEvent::default());
+        scanned.transaction = sighting.transaction;
+        scanned.server_id = sighting.server_id;
+        scanned.last_thread_id = sighting.last_thread_id;
+        scanned.has_statements = sighting.has_statements;
+        self.last_event = sighting.last_event;
+        self.offset = sighting.range.end;
+        self.close(scanned);
+        Some(())
     }
 
     /// Only the events that decide something are verified here. The workers verify the rest.
@@ -179,31 +199,6 @@ impl LogReader<'_> {
             self.move_position(anchor);
         }
     }
-}
-
-/// Moves `offset` past the events of the open transaction that decide nothing, and returns the next one's header.
-///
-/// Most events go no further than this loop. On its own it keeps its state in registers.
-#[inline(never)]
-fn pass_data(
-    segment: &Segment,
-    offset: &mut u64,
-    pages: &mut PageCursor,
-    scanned: &mut ScannedTransaction,
-    reports_maps: bool,
-) -> Decoded<Option<Header>> {
-    while let Some(header) = segment.header(*offset)? {
-        pages.follow(&segment.mapping, *offset);
-        pages.look_ahead(&segment.mapping, *offset);
-        let role = header.role();
-        let is_only_data = matches!(role, Role::Rows | Role::Annotation) || role == Role::TableMap && !reports_maps;
-        if !is_only_data || !scanned.is_open {
-            return Ok(Some(header));
-        }
-        scanned.count_event()?;
-        *offset += u64::from(header.length);
-    }
-    Ok(None)
 }
 
 /// How a transaction opens whose first event is no GTID event.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rayon::ThreadPool;
 use rustc_hash::FxHashSet;
 
+use super::forerunner::Forerunner;
 use super::inflater::Inflater;
 use super::leap::{Leap, Leaps};
 use super::options::ReaderOptions;
@@ -103,6 +104,7 @@ pub struct LogReader<'a> {
     pub(super) decrypted: Vec<u8>,
     pub(super) inflated: Vec<u8>,
     pub(super) inflater: Inflater,
+    pub(super) forerunner: Forerunner,
 }
 
 impl<'a> LogReader<'a> {
@@ -131,6 +133,7 @@ impl<'a> LogReader<'a> {
             decrypted: Vec::new(),
             inflated: Vec::new(),
             inflater: Inflater::default(),
+            forerunner: Forerunner::default(),
         }
     }
 
@@ -166,9 +169,9 @@ impl<'a> LogReader<'a> {
         Self { reported_maps: is_wanted.then(FxHashSet::default), ..self }
     }
 
-    /// Has these threads inflate compressed transactions ahead.
+    /// Has these threads find transactions ahead, and inflate compressed ones.
     pub fn helped_by(self, threads: Option<Arc<ThreadPool>>) -> Self {
-        Self { inflater: Inflater::new(threads), ..self }
+        Self { inflater: Inflater::new(threads.clone()), forerunner: Forerunner::new(threads), ..self }
     }
 
     pub fn bookmark(&self) -> &Bookmark {

@@ -10,6 +10,7 @@ mod events;
 mod failover;
 mod file_end;
 mod files;
+mod forerunner;
 mod inflater;
 mod leap;
 mod log_reader;

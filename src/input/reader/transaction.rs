@@ -4,14 +4,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use crate::binlog::charset::general_ci_weight;
-use crate::binlog::event::{Event, Role};
+use crate::binlog::event::{Event, Header, Role};
 use crate::binlog::format::Flavour;
 use crate::binlog::gtid::{GtidEvent, XaPrepare};
 use crate::binlog::position::Coordinates;
 use crate::binlog::query::Query;
 use crate::binlog::{Decoded, Malformed, little_endian};
 use crate::change::Transaction;
-use crate::input::source::SegmentRange;
+use crate::input::source::{PageCursor, Segment, SegmentRange};
 use crate::schema::sql::statement::Statement;
 use crate::schema::sql::{Cursor, Dialect};
 
@@ -205,4 +205,29 @@ impl ScannedTransaction {
         }
         Ok(self.standalone)
     }
+}
+
+/// Moves `offset` past the events of the open transaction that decide nothing, and returns the next one's header.
+///
+/// Most events go no further than this loop. On its own it keeps its state in registers.
+#[inline(never)]
+pub fn pass_data(
+    segment: &Segment,
+    offset: &mut u64,
+    pages: &mut PageCursor,
+    scanned: &mut ScannedTransaction,
+    reports_maps: bool,
+) -> Decoded<Option<Header>> {
+    while let Some(header) = segment.header(*offset)? {
+        pages.follow(&segment.mapping, *offset);
+        pages.look_ahead(&segment.mapping, *offset);
+        let role = header.role();
+        let is_only_data = matches!(role, Role::Rows | Role::Annotation) || role == Role::TableMap && !reports_maps;
+        if !is_only_data || !scanned.is_open {
+            return Ok(Some(header));
+        }
+        scanned.count_event()?;
+        *offset += u64::from(header.length);
+    }
+    Ok(None)
 }

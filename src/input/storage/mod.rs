@@ -6,7 +6,7 @@ mod contract;
 mod file_error;
 mod folder;
 mod joined_logs;
-#[cfg(feature = "cli")]
+#[cfg(feature = "s3")]
 pub mod s3;
 pub mod sftp;
 pub mod tree;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::earlier_state::require_no_earlier_state;
@@ -30,16 +31,19 @@ use crate::state::ResumePoint;
 /// How long one wait for a reply lasts, and so how soon a stop is noticed.
 const TICK: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct DeliverySettings {
+    /// A larger message stops the run, or is a dead letter. Default: `16M`.
     #[serde(deserialize_with = "size::<1, _, _>")]
     pub max_message_bytes: usize,
+    /// Takes the messages that cannot be delivered.
     #[serde(deserialize_with = "path")]
     pub dead_letter_file: Option<PathBuf>,
+    /// How many queues, streams, topics or keys values may make. Default: `256`.
     #[serde(deserialize_with = "number::<1, 1_000_000, _, _>")]
     pub producer_max_routes: usize,
-    /// How long a stop waits for the replies to what has been sent.
+    /// How long SIGTERM waits for confirms. Default: `8`.
     #[serde(deserialize_with = "duration")]
     pub shutdown_timeout: Duration,
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 use tokio::runtime::Handle;
 
@@ -17,19 +18,23 @@ use crate::pipeline::metrics::SharedMetrics;
 use crate::pipeline::routing::Routing;
 
 /// The settings that all sinks share.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct SinkSettings {
-    /// The queue or topic.
+    /// The queue, stream, Kafka topic or Redis key. It may have placeholders. Default: `dumont`.
     #[serde(rename = "producer_queue_name", deserialize_with = "short_text")]
     pub queue: String,
-    /// The ids of a batch travel in an AMQP header, which must fit one frame of 128 KiB.
+    /// The most changes in one AMQP message or HTTP request; at most 2000. Default: `1`.
+    // The ids of a batch travel in an AMQP header, which must fit one frame of 128 KiB.
     #[serde(rename = "producer_batch_rows", deserialize_with = "number::<1, 2000, _, _>")]
     pub batch_rows: usize,
+    /// The most bytes in such a batch. Default: `128K`.
     #[serde(rename = "producer_batch_bytes", deserialize_with = "size::<1, _, _>")]
     pub batch_bytes: usize,
+    /// Messages that may wait for their confirms. A stream gets up to 16 MiB of them. Default: `4096`.
     #[serde(rename = "producer_window", deserialize_with = "number::<1, 65536, _, _>")]
     pub window: usize,
+    /// How long the receiver may be silent. Default: `30`.
     #[serde(rename = "producer_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
     /// The format names topics of its own.

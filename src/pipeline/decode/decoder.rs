@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::recipes::Recipes;
 use super::row_reader::Buffers;
+use super::shared_plans::SharedPlans;
 use super::tables::Tables;
 use crate::base::memory;
 use crate::binlog::query::LastSession;
@@ -15,8 +17,9 @@ use crate::input::options::ReadOptions;
 use crate::schema::Schema;
 use crate::schema::sql::TableName;
 
-/// What the plans of all workers may take.
+/// What all workers may take for their own plans, and for their recipes.
 const PLAN_BUDGET: u64 = 24 << 20;
+const RECIPE_BUDGET: u64 = 8 << 20;
 /// An event or a row of this size needs room of its own. Smaller ones fit the batch that every worker has.
 const LARGE_BYTES: u64 = 128 << 10;
 
@@ -39,6 +42,8 @@ pub struct Decoder<E: Emitter> {
     pub(super) tables: Tables<E::Prepared>,
     /// Under the present schema, by names as statements write them.
     statement_plans: RefCell<FxHashMap<TableName, Arc<StatementPlan>>>,
+    pub(super) shared_plans: Arc<SharedPlans<E::Prepared>>,
+    pub(super) recipes: Recipes,
     pub(super) buffers: Buffers,
     pub(super) variables: Variables,
     pub(super) last_session: LastSession,
@@ -49,11 +54,11 @@ pub struct Decoder<E: Emitter> {
 
 impl<E: Emitter> Decoder<E> {
     pub fn new(options: &ReadOptions) -> Self {
-        Self::one_of(1, options)
+        Self::one_of(1, Arc::default(), options)
     }
 
     /// It shares the memory for plans with the other workers.
-    pub fn one_of(workers: usize, options: &ReadOptions) -> Self {
+    pub fn one_of(workers: usize, shared_plans: Arc<SharedPlans<E::Prepared>>, options: &ReadOptions) -> Self {
         Self {
             policy: options.policy.clone(),
             warnings: options.warnings.clone(),
@@ -62,6 +67,8 @@ impl<E: Emitter> Decoder<E> {
             parent_count: 0,
             tables: Tables::new(memory::share(PLAN_BUDGET) as usize / workers),
             statement_plans: RefCell::default(),
+            shared_plans,
+            recipes: Recipes::new(memory::share(RECIPE_BUDGET) as usize / workers),
             buffers: Buffers::default(),
             variables: Variables::default(),
             last_session: LastSession::default(),
@@ -76,6 +83,7 @@ impl<E: Emitter> Decoder<E> {
         {
             self.schema = schema.clone();
             self.schema_number += 1;
+            self.recipes.clear();
             *self.statement_plans.get_mut() = FxHashMap::default();
         }
     }

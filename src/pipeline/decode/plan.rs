@@ -52,15 +52,32 @@ impl UncertainColumn {
     }
 }
 
-pub struct Plan<P> {
+/// The part of a plan that is costly to make, and the same for every worker.
+pub struct PlanCore<P> {
     pub description: Arc<[u8]>,
     /// These two and the description are what it was made from.
-    flavour: Flavour,
-    definition: Option<Arc<TableDef>>,
+    pub flavour: Flavour,
+    pub definition: Option<Arc<TableDef>>,
+    pub table: Arc<TablePlan>,
+    pub prepared: Arc<P>,
+}
+
+impl<P> Clone for PlanCore<P> {
+    fn clone(&self) -> Self {
+        Self {
+            description: self.description.clone(),
+            flavour: self.flavour,
+            definition: self.definition.clone(),
+            table: self.table.clone(),
+            prepared: self.prepared.clone(),
+        }
+    }
+}
+
+pub struct Plan<P> {
+    pub core: PlanCore<P>,
     /// The decoder's number for the last schema that it was found to hold under.
     pub checked_under: u64,
-    pub table: Arc<TablePlan>,
-    pub prepared: P,
     /// They depend on other tables, so they are made anew for each schema.
     pub links: Vec<Link<P>>,
     /// Its statements' text may show a masked value or a password.
@@ -75,14 +92,8 @@ pub struct Plan<P> {
 }
 
 impl<P> Plan<P> {
-    pub fn new(
-        description: &[u8],
-        flavour: Flavour,
-        table: Arc<TablePlan>,
-        prepared: P,
-        policy: &Policy,
-        schema: &Schema,
-    ) -> Self {
+    pub fn new(core: PlanCore<P>, policy: &Policy, schema: &Schema) -> Self {
+        let table = &core.table;
         let columns = &table.layout.columns;
         // A hash is as uncertain as its value. Numbered columns promise no more than the log shows.
         let is_used =
@@ -92,38 +103,39 @@ impl<P> Plan<P> {
         });
         let is_compressed = |index: &usize| matches!(columns[*index].codec, Codec::Compressed(_));
         Self {
-            description: description.into(),
-            flavour,
-            definition: schema.table(&table.name).cloned(),
             checked_under: 0,
-            withholds_text: withholds_text(&table, policy, schema),
+            withholds_text: withholds_text(table, policy, schema),
             compressed_columns: (0..columns.len()).filter(is_compressed).collect(),
             open_spelling: RefCell::default(),
             is_admitted: false,
             uncertain_columns: uncertain_columns.collect(),
             expected: (0..columns.len()).filter(|&index| columns[index].generated).collect(),
             links: Vec::new(),
-            prepared,
-            table,
+            core,
         }
     }
 
-    /// Roughly, with what the format has prepared.
+    pub fn is_shared(&self) -> bool {
+        self.core.definition.is_some()
+    }
+
+    /// Roughly what it takes for one worker, with what the format has prepared.
     pub fn bytes(&self) -> usize {
-        900 + 250 * self.table.layout.columns.len() + self.description.len()
+        let PlanCore { table, description, .. } = &self.core;
+        if self.is_shared() { 256 } else { 900 + 250 * table.layout.columns.len() + description.len() }
     }
 
     /// Whether it is still right after a change of the schema. If so, it must be admitted again.
     pub fn revalidate(&mut self, flavour: Flavour, policy: &Policy, schema: &Schema) -> bool {
-        let TablePlan { name, layout, masks, .. } = &*self.table;
+        let TablePlan { name, layout, masks, .. } = &*self.core.table;
         self.is_admitted = false;
         let mut columns = layout.columns.iter().zip(masks);
-        let has_become_parent = !self.table.is_published() && policy.filter.cascading_parents.has(name);
-        flavour == self.flavour
+        let has_become_parent = !self.core.table.is_published() && policy.filter.cascading_parents.has(name);
+        flavour == self.core.flavour
             && !has_become_parent
-            && schema.table(name).map(Arc::as_ptr) == self.definition.as_ref().map(Arc::as_ptr)
+            && schema.table(name).map(Arc::as_ptr) == self.core.definition.as_ref().map(Arc::as_ptr)
             && columns.all(|(column, mask)| policy.masks.of(name, &column.name, schema) == *mask)
-            && withholds_text(&self.table, policy, schema) == self.withholds_text
+            && withholds_text(&self.core.table, policy, schema) == self.withholds_text
     }
 
     /// The size that the row's compressed values state for themselves.
@@ -141,8 +153,8 @@ impl<P> Plan<P> {
         if self.is_admitted {
             return Ok(());
         }
-        let TablePlan { name, layout, .. } = &*self.table;
-        self.table.require_rules_to_fit()?;
+        let TablePlan { name, layout, .. } = &*self.core.table;
+        self.core.table.require_rules_to_fit()?;
         if let Some(uncertainty) = layout.uncertainty {
             policy.admit_numbering(name, uncertainty, schema, warnings)?;
         }
@@ -175,7 +187,7 @@ impl<P> Plan<P> {
     /// MariaDB 11 leaves generated columns out of updates and deletes even when it logs full images.
     #[inline]
     pub fn note_absent_columns(&mut self, rows: &Rows, policy: &Policy, warnings: &Warnings) {
-        let TablePlan { name, layout, .. } = &*self.table;
+        let TablePlan { name, layout, .. } = &*self.core.table;
         self.expected.retain(|&index| {
             let is_absent = !binlog::bit(rows.present, index) && !binlog::bit(rows.present_after, index);
             // A copy works the value out.
@@ -200,7 +212,7 @@ impl<P> Plan<P> {
         for column in self.uncertain_columns.iter().filter(|column| !column.is_told.get()) {
             for image in change.before.iter().chain(&change.after) {
                 if column.uncertainty.concerns(image.true_value(column.index, scratch)?) {
-                    policy.admit_doubt(&self.table.name, column.doubt(&self.table), warnings)?;
+                    policy.admit_doubt(&self.core.table.name, column.doubt(&self.core.table), warnings)?;
                     column.is_told.set(true);
                 }
             }

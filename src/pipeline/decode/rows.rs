@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::context::{EventContext, OpenStatement};
 use super::decoder::{Decoder, make_room};
-use super::plan::{Plan, REFRESH_DEFINITION};
+use super::plan::{Plan, PlanCore, REFRESH_DEFINITION};
 use super::row_reader::RowReader;
 use super::tables::{MappedTable, Tables};
 use crate::base::error::{Cause, Error, Remedy};
@@ -47,22 +47,32 @@ impl<E: Emitter> Decoder<E> {
     ) -> Decoded<usize> {
         let index = match known {
             Some(index) if self.tables.plans[index].revalidate(flavour, &self.policy, &self.schema) => index,
-            _ => self.tables.insert(self.plan(description, flavour, emitter)?),
+            _ => self.tables.insert(self.plan(description, flavour, emitter)?, &self.schema),
         };
         let plan = &mut self.tables.plans[index];
-        plan.links = Link::all_from(&plan.table, &self.policy, &self.schema, &|child| emitter.prepare(child));
+        plan.links = Link::all_from(&plan.core.table, &self.policy, &self.schema, &|child| emitter.prepare(child));
         plan.open_spelling.get_mut().clear();
         plan.checked_under = self.schema_number;
         Ok(index)
     }
 
     fn plan(&self, description: &[u8], flavour: Flavour, emitter: &E) -> Decoded<Plan<E::Prepared>> {
+        if let Some(core) = self.shared_plans.find(description) {
+            let mut plan = Plan::new(core, &self.policy, &self.schema);
+            if plan.revalidate(flavour, &self.policy, &self.schema) {
+                return Ok(plan);
+            }
+        }
         let map = TableMap::parse(description, flavour)?;
         let name = TableName::new(&map.database, &map.table);
-        let layout = RowLayout::new(&map, self.schema.table(&name), self.policy.assumed_charset, flavour);
+        let definition = self.schema.table(&name).cloned();
+        let layout = RowLayout::new(&map, definition.as_ref(), self.policy.assumed_charset, flavour);
         let table = Arc::new(TablePlan::new(name, layout, &self.policy, &self.schema));
-        let prepared = emitter.prepare(&table);
-        Ok(Plan::new(description, flavour, table, prepared, &self.policy, &self.schema))
+        let prepared = Arc::new(emitter.prepare(&table));
+        let core = PlanCore { description: description.into(), flavour, definition, table, prepared };
+        let plan = Plan::new(core, &self.policy, &self.schema);
+        self.shared_plans.offer(&plan, &self.schema);
+        Ok(plan)
     }
 
     #[inline]
@@ -77,11 +87,11 @@ impl<E: Emitter> Decoder<E> {
         if !rows.is_marker() && !context.is_undone() {
             let found = self.tables.mapped.iter().rev().find(|table| table.id == rows.table_id);
             let index = found.ok_or(Malformed::new("a rows event has no table map"))?.plan;
-            if self.tables.plans[index].table.is_published() {
+            if self.tables.plans[index].core.table.is_published() {
                 let plan = &mut self.tables.plans[index];
                 plan.admit(&self.policy, &self.schema, &self.warnings)?;
                 if self.policy.requires_whole_rows {
-                    require_whole_images(&plan.table, &rows, context)?;
+                    require_whole_images(&plan.core.table, &rows, context)?;
                 }
                 if !E::REPLAYS {
                     plan.note_absent_columns(&rows, &self.policy, &self.warnings);
@@ -90,7 +100,7 @@ impl<E: Emitter> Decoder<E> {
                 self.screen_text(statement);
                 self.emit_rows(index, &rows, event, context, statement, emitter).map_err(|error| match error {
                     EmitError::Damaged(Malformed::UnknownLabel) => {
-                        stale_definition(&self.tables.plans[index].table.name, context)
+                        stale_definition(&self.tables.plans[index].core.table.name, context)
                     }
                     other => other,
                 })?;
@@ -98,8 +108,8 @@ impl<E: Emitter> Decoder<E> {
                 make_room(emitter, rows.images_len())?;
                 self.screen_text(statement);
                 self.emit_rows(index, &rows, event, context, statement, emitter)?;
-            } else if !self.tables.plans[index].table.layout.sequence {
-                emitter.left_out(&self.tables.plans[index].table.name);
+            } else if !self.tables.plans[index].core.table.layout.sequence {
+                emitter.left_out(&self.tables.plans[index].core.table.name);
             } else if E::REPLAYS {
                 self.emit_rows(index, &rows, event, context, statement, emitter)?;
             }
@@ -128,7 +138,7 @@ impl<E: Emitter> Decoder<E> {
             if known.is_some_and(|(spelling, open)| *open.borrow() == spelling) {
                 return false;
             }
-            let changed: Vec<_> = mapped.iter().map(|table| &*plans[table.plan].table.name).collect();
+            let changed: Vec<_> = mapped.iter().map(|table| &*plans[table.plan].core.table.name).collect();
             let passes = self.text_screen().passes_annotation(&statement.text, &changed);
             if let Some((spelling, open)) = known.filter(|_| passes) {
                 open.replace(spelling.into());
@@ -151,7 +161,7 @@ impl<E: Emitter> Decoder<E> {
         statement: &OpenStatement,
         emitter: &mut E,
     ) -> EmitResult {
-        let plan @ Plan { table, prepared, links, .. } = &self.tables.plans[index];
+        let plan @ Plan { core: PlanCore { table, prepared, .. }, links, .. } = &self.tables.plans[index];
         if rows.column_count != table.layout.widths.len() {
             return Err(Malformed::new("a rows event and its table map differ in their number of columns").into());
         }

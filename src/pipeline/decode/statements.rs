@@ -1,6 +1,7 @@
 //! Changes that were logged as text.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::decoder::Decoder;
 use super::logged::Logged;
@@ -32,7 +33,8 @@ impl<E: Emitter> Decoder<E> {
         emitter: &mut E,
     ) -> EmitResult {
         let Logged { query, origin, .. } = logged;
-        if targets.len() != 1 {
+        let has_one_target = targets.len() == 1;
+        if !has_one_target {
             self.narrow(&mut targets, query.database);
         }
         let mut origin = *origin;
@@ -45,6 +47,8 @@ impl<E: Emitter> Decoder<E> {
         {
             origin.sql.bytes = &[];
         }
+        let is_plain = has_one_target && verb != Verb::Truncate && !origin.sql.bytes.is_empty();
+        let logged = &Logged { lesson: logged.lesson.filter(|_| is_plain), ..*logged };
         let operation = match verb {
             Verb::Insert => Operation::Insert,
             Verb::Update => Operation::Update,
@@ -119,7 +123,7 @@ impl<E: Emitter> Decoder<E> {
 
     pub(super) fn change<'a>(
         &'a self,
-        plan: &'a StatementPlan,
+        plan: &'a Arc<StatementPlan>,
         operation: Operation,
         detail: Detail<'a>,
         origin: Origin,
@@ -128,7 +132,7 @@ impl<E: Emitter> Decoder<E> {
     ) -> EmitResult {
         let policy = &*self.policy;
         let schema = &*self.schema;
-        let StatementPlan { name, definition, rules, .. } = plan;
+        let StatementPlan { name, definition, rules, .. } = &**plan;
         let rules = rules.as_ref().map_err(Error::clone)?;
         let Some(rules) = rules.as_ref().filter(|_| policy.filter.passes_operation(operation)) else {
             emitter.left_out(name);
@@ -181,6 +185,10 @@ impl<E: Emitter> Decoder<E> {
             session: logged.session,
             variables: &self.variables,
         };
-        interpreter.run(detail, |row, change| emitter.statement(&Origin { row: origin.row + row, ..origin }, change))
+        let lesson = logged.lesson.filter(|_| rules.filter.passes_all() && !policy.masks.concern(name, schema));
+        interpreter.run(detail, |row, change| {
+            lesson.inspect(|lesson| lesson.observe(plan, change));
+            emitter.statement(&Origin { row: origin.row + row, ..origin }, change)
+        })
     }
 }

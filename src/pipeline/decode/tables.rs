@@ -6,6 +6,8 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::plan::Plan;
+use super::shared_plans::are_mostly_stale;
+use crate::schema::Schema;
 
 pub struct Tables<P> {
     pub plans: Vec<Plan<P>>,
@@ -13,6 +15,7 @@ pub struct Tables<P> {
     by_description: FxHashMap<Arc<[u8]>, usize>,
     /// The tables of the statement under way.
     pub mapped: Vec<MappedTable>,
+    shared_count: usize,
     bytes: usize,
     most_bytes: usize,
 }
@@ -25,7 +28,14 @@ pub struct MappedTable {
 
 impl<P> Tables<P> {
     pub fn new(most_bytes: usize) -> Self {
-        Self { plans: Vec::new(), by_description: FxHashMap::default(), mapped: Vec::new(), bytes: 0, most_bytes }
+        Self {
+            plans: Vec::new(),
+            by_description: FxHashMap::default(),
+            mapped: Vec::new(),
+            shared_count: 0,
+            bytes: 0,
+            most_bytes,
+        }
     }
 
     #[inline]
@@ -34,28 +44,38 @@ impl<P> Tables<P> {
     }
 
     /// Takes the place of a plan with the same description. Returns its index.
-    pub fn insert(&mut self, plan: Plan<P>) -> usize {
+    pub fn insert(&mut self, plan: Plan<P>, schema: &Schema) -> usize {
+        if self.mapped.is_empty() && are_mostly_stale(self.shared_count, schema) {
+            *self = Self::new(self.most_bytes);
+        }
         self.bytes += plan.bytes();
-        if let Some(index) = self.find(&plan.description) {
-            self.bytes -= std::mem::replace(&mut self.plans[index], plan).bytes();
+        self.shared_count += usize::from(plan.is_shared());
+        if let Some(index) = self.find(&plan.core.description) {
+            let replaced = std::mem::replace(&mut self.plans[index], plan);
+            self.count_out(&replaced);
             return index;
         }
         // Indexes must stay as they are while a statement uses them.
         while self.bytes > self.most_bytes && self.mapped.is_empty() && !self.plans.is_empty() {
             // Dropping the oldest would never keep one of more tables than fit, if they are used by turns.
-            self.remove(FxBuildHasher.hash_one(&plan.description) as usize % self.plans.len());
+            self.remove(FxBuildHasher.hash_one(&plan.core.description) as usize % self.plans.len());
         }
-        self.by_description.insert(plan.description.clone(), self.plans.len());
+        self.by_description.insert(plan.core.description.clone(), self.plans.len());
         self.plans.push(plan);
         self.plans.len() - 1
     }
 
+    fn count_out(&mut self, plan: &Plan<P>) {
+        self.bytes -= plan.bytes();
+        self.shared_count -= usize::from(plan.is_shared());
+    }
+
     fn remove(&mut self, index: usize) {
         let removed = self.plans.swap_remove(index);
-        self.bytes -= removed.bytes();
-        self.by_description.remove(&removed.description);
+        self.count_out(&removed);
+        self.by_description.remove(&removed.core.description);
         if let Some(moved) = self.plans.get(index) {
-            self.by_description.insert(moved.description.clone(), index);
+            self.by_description.insert(moved.core.description.clone(), index);
         }
     }
 

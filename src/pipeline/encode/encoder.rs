@@ -26,12 +26,16 @@ pub struct EncodedBatch {
     pub starts_with_short_text: bool,
 }
 
-/// Where one chunk's batches go. Both methods may wait for memory.
+/// Where one chunk's batches go. Its methods may wait for memory.
 pub trait BatchOutput: Send {
     fn send(&mut self, encoded: EncodedBatch) -> Result<()>;
 
     /// As in [`Emitter::make_room`].
     fn make_room(&mut self, input_bytes: u64) -> Result<()>;
+    /// Says that another message of the transaction is sure to come, and waits until the earlier ones have gone on.
+    fn announce(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 type Output = Box<dyn BatchOutput>;
@@ -62,6 +66,8 @@ pub struct Encoder {
     continued_statement: Option<u32>,
     /// The memory that the chunk's batches have taken so far.
     output_bytes: u64,
+    /// The next row is too large to be in memory beside the message before it.
+    is_next_row_huge: bool,
     output: Option<Output>,
 }
 
@@ -84,6 +90,7 @@ impl Encoder {
             position_index: None,
             continued_statement: None,
             output_bytes: 0,
+            is_next_row_huge: false,
             output: None,
         }
     }
@@ -171,6 +178,9 @@ impl Encoder {
         if self.keyed.is_some() {
             return self.keyed_row(origin, change, table);
         }
+        if self.is_next_row_huge {
+            self.announce_row()?;
+        }
         let written = self.write_message(|format, message| format.row(origin, change, table, message))?;
         let Some(spans) = written else { return Ok(()) };
         let route = self.routing.of_row(origin, change, &mut self.scratch, self.open.batch.key_buffer())?;
@@ -178,6 +188,16 @@ impl Encoder {
         let envelope = envelope(origin, change.operation(), route, spans);
         let key_columns = change.table.key_columns.as_ref().filter(|_| origin.cascade.is_none());
         self.end_message(envelope, origin, &change.table.name, key_columns)
+    }
+
+    #[cold]
+    fn announce_row(&mut self) -> Result<()> {
+        self.is_next_row_huge = false;
+        let is_in_part = self.position_index.is_none();
+        match &mut self.output {
+            Some(output) if is_in_part && self.format.writes_every_row() => output.announce(),
+            _ => Ok(()),
+        }
     }
 
     /// Neither route is shown what the row has on the other. A cascade has no values but the key's, so both get it whole.
@@ -260,13 +280,14 @@ pub(super) fn envelope(origin: &Origin, operation: Operation, route: Route, span
 }
 
 impl Emitter for Encoder {
-    type Prepared = Box<dyn Any + Send>;
+    type Prepared = Box<dyn Any + Send + Sync>;
 
     fn prepare(&self, table: &Arc<TablePlan>) -> Self::Prepared {
         self.format.prepare(table)
     }
 
     fn make_room(&mut self, input_bytes: u64) -> Result<()> {
+        self.is_next_row_huge |= input_bytes > ChunkSizer::output_budget() / 3;
         self.output.as_mut().map_or(Ok(()), |output| output.make_room(input_bytes))
     }
 

@@ -34,6 +34,11 @@ impl Sequencer {
         Ok(self.held.replace(batch).map(|earlier| self.with_positions(earlier)))
     }
 
+    /// Returns the latest batch, once another is sure to follow.
+    pub fn release(&mut self) -> Option<Batch> {
+        self.held.take().map(|batch| self.with_positions(batch))
+    }
+
     /// Returns the transaction's last batch.
     pub fn end_transaction(&mut self) -> Option<Batch> {
         let last = self.held.take().map(|mut batch| {
@@ -52,24 +57,33 @@ impl Sequencer {
         Some(self.with_positions(batch))
     }
 
-    fn with_positions(&mut self, batch: Batch) -> Batch {
+    fn with_positions(&mut self, mut batch: Batch) -> Batch {
         if batch.envelopes().all(|envelope| envelope.spans.position.is_none()) {
+            return batch;
+        }
+        let mut text = Vec::new();
+        if batch.len() == 1 {
+            self.fill_position(&mut batch, 0, &mut text);
             return batch;
         }
         // Filling them in where they are would move the rest of the batch for each.
         let mut filled = Batch::recycled(batch.encoding());
-        let mut text = Vec::new();
-        for (index, envelope) in batch.envelopes().enumerate() {
+        for index in 0..batch.len() {
             filled.push_copy(&batch, index);
-            if envelope.spans.position.is_some() {
-                let position = TransactionPosition { index: self.next_index, is_last: envelope.ends_transaction };
-                self.next_index += 1;
-                text.clear();
-                self.format.write_position(position, &mut text);
-                filled.set_position(index, &text);
-            }
+            self.fill_position(&mut filled, index, &mut text);
         }
         filled
+    }
+
+    fn fill_position(&mut self, batch: &mut Batch, index: usize, text: &mut Vec<u8>) {
+        let envelope = batch.envelope(index);
+        if envelope.spans.position.is_some() {
+            let position = TransactionPosition { index: self.next_index, is_last: envelope.ends_transaction };
+            self.next_index += 1;
+            text.clear();
+            self.format.write_position(position, text);
+            batch.set_position(index, text);
+        }
     }
 }
 

@@ -1,10 +1,9 @@
 //! What a format does.
 
-use serde::de::DeserializeOwned;
-
 use super::framing::Framing;
 use super::keyed::KeyedFormat;
 use super::writer::MessageWriter;
+use crate::base::settings::SettingGroup;
 use crate::change::{DdlChange, EmitResult, FormatNeeds, LoadMarker, Origin, RowChange, StatementChange, TablePlan};
 use crate::pipeline::message::Encoding;
 
@@ -26,14 +25,17 @@ pub trait Format: Clone + Send + 'static {
     /// The media types that sinks label its messages with: `Encoding::JSON`, or a value of its own.
     const ENCODING: Encoding;
 
-    /// Its group of settings: a struct that derives `Deserialize`, with no fields if it has none.
-    type Settings: DeserializeOwned;
+    /// Its group of settings: a struct with no fields if it has none.
+    type Settings: SettingGroup;
 
-    /// What it works out once for each table, such as escaped names; `()` if nothing.
-    type Table: Send + 'static;
+    /// What it works out once for each table, such as escaped names; `()` if nothing. The workers share it.
+    type Table: Send + Sync + 'static;
 
     /// How the names of all its settings start, if they do. Any other name that starts so is refused.
     const SETTING_PREFIX: Option<&'static str> = None;
+
+    /// Whether `row` always writes a message. If so, a large one need not wait in memory until the next is made.
+    const WRITES_EVERY_ROW: bool = false;
 
     fn new(settings: Self::Settings) -> Self;
 

@@ -34,10 +34,11 @@ impl FormatKind {
 pub trait AnyFormat: Send {
     fn boxed_clone(&self) -> Box<dyn AnyFormat>;
     fn encoding(&self) -> Encoding;
+    fn writes_every_row(&self) -> bool;
     fn needs(&self) -> FormatNeeds;
     fn as_keyed(&self) -> Option<&dyn KeyedFormat>;
     fn framing(&self) -> Option<Box<dyn Framing>>;
-    fn prepare(&self, table: &TablePlan) -> Box<dyn Any + Send>;
+    fn prepare(&self, table: &TablePlan) -> Box<dyn Any + Send + Sync>;
     /// `table` must come from this format's `prepare`.
     fn row(&mut self, origin: &Origin, change: &RowChange, table: &dyn Any, message: &mut MessageWriter) -> EmitResult;
     fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter);
@@ -55,6 +56,10 @@ impl<F: Format> AnyFormat for F {
         F::ENCODING
     }
 
+    fn writes_every_row(&self) -> bool {
+        F::WRITES_EVERY_ROW
+    }
+
     fn needs(&self) -> FormatNeeds {
         Format::needs(self)
     }
@@ -67,7 +72,7 @@ impl<F: Format> AnyFormat for F {
         Format::framing(self)
     }
 
-    fn prepare(&self, table: &TablePlan) -> Box<dyn Any + Send> {
+    fn prepare(&self, table: &TablePlan) -> Box<dyn Any + Send + Sync> {
         Box::new(Format::prepare(self, table))
     }
 

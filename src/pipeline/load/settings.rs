@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use crate::base::memory;
@@ -31,20 +32,26 @@ impl Choice for Bootstrapper {
     const WORDS: &[(&str, Self)] = &[("none", Self::None), ("async", Self::Async), ("sync", Self::Sync)];
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct LoadSettings {
+    /// `initial` loads every published table that this state has neither loaded nor followed from its creation.
+    /// Default: `never`; `initial` for a copy.
     #[serde(deserialize_with = "choice")]
     pub snapshot: FirstLoad,
+    /// A dump whose rows a new state publishes before the log.
     #[serde(rename = "snapshot_file", deserialize_with = "path")]
     pub dump: Option<PathBuf>,
-    /// How many ranges are read at once.
+    /// How many ranges are read at once; at most 32. One more connection plans them. Default: `2`.
     #[serde(rename = "snapshot_connections", deserialize_with = "number::<1, 32, _, _>")]
     pub connections: usize,
+    /// The most rows in a range; at most 1,000,000. Default: `50000`.
     #[serde(rename = "snapshot_chunk_rows", deserialize_with = "number::<1, 1_000_000, _, _>")]
     pub most_range_rows: usize,
+    /// How fast rows are read. Default: no limit.
     #[serde(rename = "snapshot_rows_per_second", deserialize_with = "number::<1, 1_000_000_000, _, _>")]
     pub rows_per_second: Option<usize>,
+    /// `async` or `sync` takes requests from Maxwell's `bootstrap` table. Default: `none`.
     #[serde(deserialize_with = "choice")]
     pub bootstrapper: Bootstrapper,
 }

@@ -1,5 +1,6 @@
 //! The settings that choose a message's partition.
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
 use super::partition::{PartitionBy, Partitioning};
@@ -7,13 +8,17 @@ use crate::base::error::Result;
 use crate::base::settings::Pairs;
 use crate::base::settings::value::{Choice, choice, choose, list, with};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct PartitionSettings {
+    /// What chooses a partition or a shard: also `primary_key`, `column`, `transaction_id`, `thread_id` or `random`.
+    /// Default: `database`; `table` for a super stream.
     #[serde(deserialize_with = "choice")]
     producer_partition_by: PartitionBy,
+    /// With `column`, the columns to hash.
     #[serde(deserialize_with = "names")]
     producer_partition_columns: Vec<String>,
+    /// What to use for a row that lacks them. Default: `database`.
     #[serde(deserialize_with = "fallback")]
     producer_partition_by_fallback: PartitionBy,
 }

@@ -296,7 +296,7 @@ impl Scanner<'_> {
         let chunk = self.open_chunk.get_or_insert_with(|| Chunk {
             segment: self.reader.segment().clone(),
             schema: self.history.schema().clone(),
-            transactions: Vec::new(),
+            transactions: Vec::with_capacity((self.chunk_bytes / scanned.bytes().max(1)).min(1024) as usize),
             part: None,
         });
         chunk.transactions.push(TransactionSlice {

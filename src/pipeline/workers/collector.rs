@@ -88,6 +88,10 @@ impl Collector<'_> {
                     let earlier = self.sequencer.push(part, *encoded)?;
                     self.hand_on(earlier)?;
                 }
+                (Some(WorkerOutput::Announcement), _) => {
+                    let earlier = self.sequencer.release();
+                    self.hand_on(earlier)?;
+                }
                 (Some(WorkerOutput::End(Ok(()))), Some(part)) if part.is_last => {
                     let last = self.sequencer.end_transaction();
                     return self.hand_on(last);

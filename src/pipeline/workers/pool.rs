@@ -17,7 +17,7 @@ use super::worker::{Queue, Worker, WorkerOutput};
 use crate::base::error::{Error, Remedy, Result};
 use crate::change::addressing::Addressing;
 use crate::input::options::ReadOptions;
-use crate::pipeline::decode::Decoder;
+use crate::pipeline::decode::{Decoder, SharedPlans};
 use crate::pipeline::encode::{Encoder, Framer, Sequencer};
 use crate::pipeline::format::AnyFormat;
 use crate::pipeline::metrics::PipelineLabel;
@@ -78,9 +78,10 @@ impl WorkerPool {
         routing: &Routing,
     ) -> Self {
         let count = sizer.workers();
+        let plans = Arc::new(SharedPlans::default());
         let new_worker = || {
             let encoder = Encoder::new(format.boxed_clone(), routing.clone(), &options.policy.addressing);
-            Mutex::new(Worker { decoder: Decoder::one_of(count, options), encoder })
+            Mutex::new(Worker { decoder: Decoder::one_of(count, plans.clone(), options), encoder })
         };
         let workers = std::iter::repeat_with(new_worker).take(count).collect();
         Self {

@@ -15,6 +15,8 @@ use crate::pipeline::scan::{Chunk, ChunkSizer};
 /// What a worker sends for one chunk: any number of batches, and then how it ended.
 pub enum WorkerOutput {
     Batch(Box<EncodedBatch>, Reservation),
+    /// A batch of the same transaction will follow, unless the chunk fails.
+    Announcement,
     End(Result<()>),
 }
 
@@ -44,6 +46,14 @@ impl BatchOutput for Queue {
         self.turn.pause(|| {
             let reservation = self.account.reserve_for_batch(encoded.batch.footprint() as u64)?;
             self.sender.send(WorkerOutput::Batch(Box::new(encoded), reservation)).map_err(|_| Error::stopped())
+        })
+    }
+
+    fn announce(&mut self) -> Result<()> {
+        self.turn.pause(|| {
+            self.account.reserve_for_batch(0)?;
+            self.sender.send(WorkerOutput::Announcement).map_err(|_| Error::stopped())?;
+            self.account.reserve(0).map(drop)
         })
     }
 

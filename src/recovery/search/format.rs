@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::needle::{Needle, Wanted};
@@ -44,7 +45,7 @@ struct Shared {
     has_met_column: AtomicBool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, DocumentedFieldsOpt)]
 pub struct NoSettings {}
 
 impl Search {

@@ -19,6 +19,7 @@ use crate::change::{Image, RowChange};
 use crate::recovery::sql_text::writable;
 
 const PARTITIONS: u64 = 64;
+const MOST_RESERVED_ROWS: u64 = 100_000;
 const MOST_EXAMPLES: usize = 100;
 
 /// Some columns of a row, as bits.
@@ -212,6 +213,7 @@ impl Partition {
     fn each_change(self, mut visit: impl FnMut(u64, &Overlap)) -> io::Result<()> {
         let mut input = BufReader::new(self.file.into_inner()?);
         let mut rows: FxHashMap<u64, Overlap> = FxHashMap::default();
+        rows.reserve(self.in_range.min(MOST_RESERVED_ROWS) as usize);
         input.rewind()?;
         for _ in 0..self.in_range {
             let touch = Touch::read(&mut input)?;

@@ -180,8 +180,7 @@ impl Reverser<'_> {
             return Err(refusal_with(name, &reason, cure));
         }
         write(&mut writer);
-        let key = found.or(restored).map(|row| writer.key_of(row)).unwrap_or_default();
-        let mut row = [format!("{name} ").into_bytes(), key].concat();
+        let mut row = writer.name_of(found.or(restored));
         row.truncate(LONGEST_ROW_NAME);
         Ok(writer.flaw.map_or(Ok(Written { steps: writer.steps, row }), Err))
     }

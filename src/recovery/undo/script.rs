@@ -128,13 +128,14 @@ fn print_step(
         };
     let rows = if line.count == RowCount::Variable { "@rows" } else { "ROW_COUNT()" };
     out.write_all(b" SET ")?;
+    let mut write = |texts: &[&str]| texts.iter().try_for_each(|text| out.write_all(text.as_bytes()));
     if !must_find_row && !line.is_alternative {
-        write!(out, "@skipped = @skipped + ({rows} = 0), ")?;
+        write(&["@skipped = @skipped + (", rows, " = 0), "])?;
     }
     // After an error the count of rows is -1. A negative number is that of a step whose row reads back otherwise.
-    write!(out, "@stop = IF(@stop OR {rows} >= {}, ", i32::from(must_find_row))?;
+    write(&["@stop = IF(@stop OR ", rows, if must_find_row { " >= 1, " } else { " >= 0, " }])?;
     if line.proof.is_empty() {
-        return writeln!(out, "@stop, {step});");
+        return write(&["@stop, ", itoa::Buffer::new().format(step), ");\n"]);
     }
     // The proof takes the mark away in a statement of its own, as that can fail too.
     write!(out, "IF(@stop OR {rows} = 0, @stop, -{step}), {step}); SET @stop = IF(@stop <> -{step}, @stop, IF(")?;

@@ -32,8 +32,11 @@ const COMPARISONS: [Option<Comparison>; 6] = [
 
 /// The columns that the image has and that are wanted.
 pub fn sql_row(image: &Image, is_wanted: impl Fn(usize) -> bool, scratch: &mut Scratch) -> Decoded<SqlRow> {
-    let value = |column| (image.has(column) && is_wanted(column)).then(|| SqlValue::of(image, column, scratch));
-    (0..image.table.layout.columns.len()).map(value).map(Option::transpose).collect()
+    let mut row = vec![None; image.table.layout.columns.len()];
+    for column in (0..row.len()).filter(|&column| image.has(column) && is_wanted(column)) {
+        row[column] = Some(SqlValue::of(image, column, scratch)?);
+    }
+    Ok(row)
 }
 
 fn text(bytes: Vec<u8>) -> String {
@@ -42,7 +45,7 @@ fn text(bytes: Vec<u8>) -> String {
 
 impl SqlValue {
     fn of(image: &Image, column: usize, scratch: &mut Scratch) -> Decoded<Self> {
-        let mut literal = Vec::new();
+        let mut literal = Vec::with_capacity(image.raw(column).map_or(0, <[u8]>::len) + 32);
         write_literal(image, column, scratch, &mut literal)?;
         let mut value = Self::exact(Some(Comparison::of(image, column)?), text(literal));
         if let Codec::BinaryJson = image.table.layout.columns[column].codec {

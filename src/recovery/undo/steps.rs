@@ -19,6 +19,7 @@ use crate::schema::sql::{quote_identifier, same_name};
 
 /// Once a step has failed, this keeps the later ones from running, even in a client that goes on after errors.
 const GUARD: &str = "NOT @stop";
+const USUAL_STEP_BYTES: usize = 1000;
 
 pub struct Step {
     pub sql: Vec<u8>,
@@ -113,8 +114,8 @@ impl<'a> StepWriter<'a> {
         Self {
             table,
             on_conflict: choices.on_conflict,
-            zone: (!table.zoned_columns().is_empty()).then(zone),
-            sql: Vec::new(),
+            zone: table.spellings().has_zoned_columns.then(zone),
+            sql: Vec::with_capacity(USUAL_STEP_BYTES),
             items: Vec::new(),
             steps: Vec::new(),
             flaw: None,
@@ -142,6 +143,7 @@ impl<'a> StepWriter<'a> {
 
     /// A stored column that depends on the time zone, and that the row gives nothing to compare with.
     pub fn unproved_column(&self, row: &SqlRow) -> Option<&'a str> {
+        self.zone.as_ref()?;
         let names = &self.table.migrations.names;
         let is_proved = |name: &&str| {
             self.stored_columns(row).iter().flat_map(|&column| &names[column]).any(|known| same_name(known, name))
@@ -149,11 +151,16 @@ impl<'a> StepWriter<'a> {
         self.table.zoned_columns().into_iter().find(|name| !is_proved(name))
     }
 
-    /// The conditions that name the row by its key; nothing if it has none.
-    pub fn key_of(&mut self, row: &SqlRow) -> Vec<u8> {
+    /// The table, and the conditions that name the row by its key if it has one.
+    pub fn name_of(&mut self, row: Option<&SqlRow>) -> Vec<u8> {
         let zone = self.zone.take();
-        self.conditions(row, self.key().iter().copied(), Match::Key);
-        self.end_conditions("");
+        self.sql.reserve(USUAL_STEP_BYTES);
+        self.text(&self.table.spellings().shown);
+        let table_end = self.sql.len();
+        row.into_iter().for_each(|row| self.conditions(row, self.key().iter().copied(), Match::Key));
+        if self.sql.len() > table_end {
+            self.end_conditions("");
+        }
         self.zone = zone;
         std::mem::take(&mut self.sql)
     }
@@ -182,7 +189,7 @@ impl<'a> StepWriter<'a> {
                 writer.value(before, column);
                 let _ = write!(writer.sql, ", {name})");
             } else {
-                writer.text(&name);
+                writer.text(name);
             }
         });
         self.keep_added_clocks();
@@ -288,13 +295,13 @@ impl<'a> StepWriter<'a> {
         self.text(" (");
         self.list(self.writable(), |writer, column| {
             let name = writer.name(column);
-            writer.text(&name);
+            writer.text(name);
         });
         self.text(&format!("{added_names}) SELECT "));
         self.list(self.writable(), |writer, column| writer.value(deleted, column));
         self.text(&format!("{added_values} FROM DUAL WHERE "));
         if !key.is_empty() {
-            let _ = write!(self.sql, "NOT EXISTS (SELECT 1 FROM {} WHERE ", self.table.plan.name.quoted());
+            let _ = write!(self.sql, "NOT EXISTS (SELECT 1 FROM {} WHERE ", self.table.spellings().quoted);
             self.conditions(deleted, key.iter().copied(), Match::Key);
             self.end_conditions(") AND ");
         }
@@ -340,12 +347,11 @@ impl<'a> StepWriter<'a> {
         self.sql.extend_from_slice(text.as_bytes());
     }
 
-    fn name(&mut self, column: usize) -> String {
-        let name = self.table.migrations.names[column].as_deref();
-        if name.is_none() {
+    fn name(&mut self, column: usize) -> &'a str {
+        if self.table.migrations.names[column].is_none() {
             self.flaw = Some((column, Flaw::Lost));
         }
-        quote_identifier(name.unwrap_or_default())
+        &self.table.spellings().columns[column]
     }
 
     fn known<'r>(&mut self, row: &'r SqlRow, column: usize) -> Option<&'r SqlValue> {
@@ -379,7 +385,8 @@ impl<'a> StepWriter<'a> {
     }
 
     fn begin(&mut self, verb: &str) {
-        let _ = write!(self.sql, "{verb} {}", self.table.plan.name.quoted());
+        self.sql.reserve(USUAL_STEP_BYTES);
+        [verb, " ", &self.table.spellings().quoted].into_iter().for_each(|text| self.text(text));
     }
 
     fn list(&mut self, columns: impl Iterator<Item = usize>, mut write: impl FnMut(&mut Self, usize)) {
@@ -399,7 +406,7 @@ impl<'a> StepWriter<'a> {
                 continue;
             };
             let name = self.name(column);
-            comparison.write_opening(&name, how, &mut self.sql);
+            comparison.write_opening(name, how, &mut self.sql);
             self.literal(row, column);
             self.text(" AND ");
         }
@@ -442,7 +449,10 @@ impl<'a> StepWriter<'a> {
                 let opening = format!("SET time_zone = {zone}; ");
                 [opening.as_bytes(), &sql, b"; SET @rows = ROW_COUNT(), time_zone = '+00:00';"].concat()
             }
-            None => [&sql[..], b";"].concat(),
+            None => {
+                sql.push(b';');
+                sql
+            }
         }
     }
 

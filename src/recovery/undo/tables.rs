@@ -1,5 +1,6 @@
 //! What is known of each table that the script may change.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use crate::base::error::Error;
 use crate::change::{OperationCounts, TablePlan};
 use crate::schema::TableDef;
 use crate::schema::sql::ddl::{Cascade, DataType};
-use crate::schema::sql::{TableName, same_name};
+use crate::schema::sql::{TableName, quote_identifier, same_name};
 
 pub type Tables = BTreeMap<Arc<TableName>, UndoneTable>;
 
@@ -29,6 +30,17 @@ pub struct UndoneTable {
     pub hides_cascades: bool,
     /// The child and the parent of each key that has to carry the script's updates on, under their present names.
     pub carrying_keys: Vec<(TableName, TableName)>,
+    spellings: OnceCell<Spellings>,
+}
+
+/// What every step for a table repeats.
+pub struct Spellings {
+    /// As messages show it, with a space after it.
+    pub shown: String,
+    pub quoted: String,
+    /// Their present names, quoted.
+    pub columns: Vec<String>,
+    pub has_zoned_columns: bool,
 }
 
 pub struct Child {
@@ -51,7 +63,19 @@ impl UndoneTable {
             children: Vec::new(),
             hides_cascades: false,
             carrying_keys: Vec::new(),
+            spellings: OnceCell::new(),
         }
+    }
+
+    /// It must not be called before all migrations are known.
+    pub fn spellings(&self) -> &Spellings {
+        let quoted = |name: &Option<String>| quote_identifier(name.as_deref().unwrap_or_default());
+        self.spellings.get_or_init(|| Spellings {
+            shown: format!("{} ", self.plan.name),
+            quoted: self.plan.name.quoted(),
+            columns: self.migrations.names.iter().map(quoted).collect(),
+            has_zoned_columns: !self.zoned_columns().is_empty(),
+        })
     }
 
     pub fn child(&self, table: &TableName, key: &Cascade) -> Child {

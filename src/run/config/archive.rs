@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::inspection::inspected_source;
@@ -13,11 +14,13 @@ use crate::base::settings::value::{flag, parse_duration, with};
 use crate::input::source::{Location, Repository, SourceSettings};
 use crate::recovery::archive::Archiver;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct ArchiveSettings {
+    /// `binferry archive` removes its older logs, as with `30d`.
     #[serde(deserialize_with = "age")]
     archive_max_age: Option<Duration>,
+    /// Lets `binferry archive` run though masks are set. Default: `false`.
     #[serde(deserialize_with = "flag")]
     archive_unmasked: bool,
 }

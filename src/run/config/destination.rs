@@ -1,5 +1,6 @@
 //! The choice of a destination: a sink for messages, or a copy.
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::copy::{copy_config, is_copy};
@@ -16,9 +17,12 @@ use crate::pipeline::destination::DestinationConfig;
 use crate::pipeline::format::KeyedFormat;
 use crate::tables::target::TARGETS;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct DestinationChoice {
+    /// Where changes go: `stdout`, or a URL of `amqp`, `amqps`, `rabbitmq-stream`, `rabbitmq-stream+tls`, `kafka`,
+    /// `redis`, `rediss`, `kinesis`, `http`, `https` or `file`; or for a copy, of `mariadb`, `mysql`, `postgres` or
+    /// `sqlite`. `profiler` discards them.
     #[serde(deserialize_with = "url_text")]
     producer_host: String,
 }
@@ -61,7 +65,7 @@ fn sink(url: &SinkUrl) -> Result<Box<dyn SinkConfig>> {
         "profiler" => Ok(Box::new(ProfilerConfig)),
         "" => Err(url.invalid(format!("it is not set; {EXPECTED_DESTINATION}"))),
         _ if scheme == "kafka" => {
-            Err(url.invalid("this build has no Kafka; install with `--features kafka`, or use the container image"))
+            Err(url.invalid("this build has no Kafka; install with `--features kafka`, or use a package or the image"))
         }
         _ => {
             let of_targets = TARGETS.iter().flat_map(|kind| kind.schemes);

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::names::{Values, is_secret, is_setting, secret_in_file};
+use super::server_url::{expand_server_url, renew_server_url};
 use super::{env_file, maxwell, typos};
 use crate::base::error::{Error, Result};
 use crate::base::settings::Pairs;
@@ -36,8 +37,9 @@ pub fn load(maxwell_config: Option<&Path>, maxwell_flags: Option<Values>) -> Res
 
 pub(super) fn lay_over(values: &mut Values, mut layer: Values) -> Result<()> {
     layer.retain(|_, value| !value.is_empty());
-    values.retain(|name, _| name.strip_prefix(FILE_OF).is_none_or(|secret| !layer.contains_key(secret)));
     read_secret_files(&mut layer)?;
+    expand_server_url(&mut layer, values)?;
+    values.retain(|name, _| name.strip_prefix(FILE_OF).is_none_or(|secret| !layer.contains_key(secret)));
     values.extend(layer);
     Ok(())
 }
@@ -81,5 +83,6 @@ pub fn with_rotated_secrets(pairs: &Pairs) -> Option<Pairs> {
     let read = |(name, path): (&str, &str)| Some((name.to_owned(), read_secret(path).ok()?));
     let mut values = pairs.to_map();
     values.extend(pairs.with_prefix(FILE_OF).filter_map(read).filter(|(_, secret)| !secret.is_empty()));
+    renew_server_url(&mut values).ok()?;
     (values != pairs.to_map()).then(|| Pairs::new(values, is_secret))
 }

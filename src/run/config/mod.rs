@@ -3,6 +3,8 @@
 //! A command reads only the groups that it uses, so a setting that is wrong for another command does not stop it.
 
 mod archive;
+#[cfg(feature = "s3")]
+mod bucket;
 mod copy;
 mod destination;
 mod env_file;
@@ -15,8 +17,10 @@ mod options;
 mod output;
 mod pipelines;
 mod poller;
+pub mod reference;
 mod resources;
 mod restore;
+mod server_url;
 mod snapshot;
 mod source;
 mod state;

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use log::LevelFilter;
 use serde::{Deserialize, Deserializer};
 
@@ -12,11 +13,13 @@ use crate::base::settings::Pairs;
 use crate::base::settings::value::{Choice, choice, duration, parse_flag, path, with};
 use crate::run::monitor::{StatsdSettings, maxwell};
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct LogSettings {
+    /// Or `error`, `warn` or `debug`. Default: `info`.
     #[serde(deserialize_with = "choice")]
     pub log_level: LevelFilter,
+    /// Or `json`. Default: `text`.
     #[serde(deserialize_with = "choice")]
     pub log_format: LogFormat,
 }
@@ -65,13 +68,16 @@ impl Monitoring {
     }
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct MonitorSettings {
+    /// Where the status page and metrics are served: `host:port`, or a bare port for loopback. Default: `off`.
     #[serde(deserialize_with = "address")]
     pub monitor_addr: Option<SocketAddr>,
+    /// How long work may wait with no progress before the health check fails. Default: `60`.
     #[serde(deserialize_with = "duration")]
     pub health_timeout: Duration,
+    /// Takes the metrics at the end of a run that succeeded.
     #[serde(deserialize_with = "path")]
     pub metrics_file: Option<PathBuf>,
 }

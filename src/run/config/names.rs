@@ -1,4 +1,4 @@
-//! The names of all settings, taken from the structs that read them.
+//! All settings, taken from the structs that read them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -14,11 +14,13 @@ use super::source::{DatabaseAccess, DatabaseAddress, FetchSettings, SchemaHost, 
 use super::state::StateSettings;
 use super::storage::SshSettings;
 use crate::base::settings::{AWS_PREFIX, KAFKA_PREFIX, Setting, settings_of};
+use crate::base::tls::TlsSettings;
 use crate::messages::addressing::AddressingSettings;
 use crate::messages::delivery::DeliverySettings;
 use crate::messages::format::FORMATS;
 use crate::messages::sink::{SINKS, SinkSettings};
 use crate::pipeline::load::LoadSettings;
+use crate::pipeline::routing::PartitionSettings;
 use crate::run::monitor::{StatsdSettings, maxwell};
 use crate::tables::target::CopySettings;
 
@@ -33,35 +35,67 @@ static SECRETS: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
     all.filter(|setting| setting.is_secret).map(|setting| setting.name).collect()
 });
 
-fn declared() -> impl Iterator<Item = Setting> {
+/// Settings that the help and the manual list together.
+pub struct Topic {
+    pub title: String,
+    pub settings: Vec<Setting>,
+}
+
+impl Topic {
+    fn new(title: impl Into<String>, groups: impl IntoIterator<Item = Vec<Setting>>) -> Self {
+        Self { title: title.into(), settings: groups.into_iter().flatten().collect() }
+    }
+}
+
+/// A setting may be in several.
+pub fn topics() -> Vec<Topic> {
     let common = [
-        settings_of::<AddressingSettings>(),
-        settings_of::<ArchiveSettings>(),
-        settings_of::<BootstrapAddress>(),
-        settings_of::<CopySettings>(),
-        settings_of::<DatabaseAccess>(),
-        settings_of::<DatabaseAddress>(),
-        settings_of::<DeliverySettings>(),
-        settings_of::<FetchSettings>(),
-        settings_of::<FilterSettings>(),
-        settings_of::<FormatChoice>(),
-        settings_of::<LoadSettings>(),
-        settings_of::<LogSettings>(),
-        settings_of::<MonitorSettings>(),
-        settings_of::<DestinationChoice>(),
-        settings_of::<ReaderSettings>(),
-        settings_of::<ScheduleSettings>(),
-        settings_of::<SchemaSettings>(),
-        settings_of::<SinkSettings>(),
-        settings_of::<SourceChoice>(),
-        settings_of::<SshSettings>(),
-        settings_of::<StateSettings>(),
-        settings_of::<StatsdSettings>(),
-        settings_of::<SchemaHost>(),
-        settings_of::<WorkerSettings>(),
+        Topic::new(
+            "Source",
+            [
+                settings_of::<SourceChoice>(),
+                settings_of::<DatabaseAddress>(),
+                settings_of::<DatabaseAccess>(),
+                settings_of::<SshSettings>(),
+                settings_of::<FetchSettings>(),
+                settings_of::<ReaderSettings>(),
+                settings_of::<ArchiveSettings>(),
+            ],
+        ),
+        Topic::new(
+            "Destination",
+            [
+                settings_of::<DestinationChoice>(),
+                settings_of::<FormatChoice>(),
+                settings_of::<SinkSettings>(),
+                settings_of::<AddressingSettings>(),
+                settings_of::<PartitionSettings>(),
+                settings_of::<DeliverySettings>(),
+                settings_of::<TlsSettings>(),
+            ],
+        ),
+        Topic::new(
+            "Schedule and state",
+            [settings_of::<ScheduleSettings>(), settings_of::<StateSettings>(), settings_of::<WorkerSettings>()],
+        ),
+        Topic::new("What is published", [settings_of::<FilterSettings>()]),
+        Topic::new("Column names", [settings_of::<SchemaSettings>(), settings_of::<SchemaHost>()]),
+        Topic::new("Loads", [settings_of::<LoadSettings>(), settings_of::<BootstrapAddress>()]),
+        Topic::new("Copies", [settings_of::<CopySettings>()]),
+        Topic::new(
+            "Monitoring",
+            [settings_of::<MonitorSettings>(), settings_of::<StatsdSettings>(), settings_of::<LogSettings>()],
+        ),
     ];
-    let of_formats = FORMATS.iter().map(|format| (format.settings)());
-    common.into_iter().chain(of_formats).chain(SINKS.iter().map(|sink| (sink.settings)())).flatten()
+    let of_formats =
+        FORMATS.iter().map(|format| Topic::new(format!("The format {}", format.name), [(format.settings)()]));
+    let of_sinks =
+        SINKS.iter().map(|sink| Topic::new(format!("Sending to {}://", sink.schemes[0]), [(sink.settings)()]));
+    common.into_iter().chain(of_formats).chain(of_sinks).collect()
+}
+
+fn declared() -> impl Iterator<Item = Setting> {
+    topics().into_iter().flat_map(|topic| topic.settings)
 }
 
 pub fn is_secret(name: &str) -> bool {
@@ -97,21 +131,12 @@ mod tests {
     }
 
     #[test]
-    fn the_manual_has_every_setting() {
-        let manual = include_str!("../../../docs/settings.md");
-        let missing: Vec<_> = NAMES.iter().filter(|name| !manual.contains(&format!("`{name}`"))).collect();
-        assert_eq!(missing, Vec::<&String>::new());
-    }
-
-    #[test]
-    #[cfg(feature = "kafka")]
-    fn every_setting_in_the_manual_is_read() {
-        let manual = include_str!("../../../docs/settings.md");
-        let first_cells = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('|').next());
-        let is_name =
-            |word: &&str| word.contains('_') && word.chars().all(|letter| letter.is_ascii_uppercase() || letter == '_');
-        let listed: Vec<_> = first_cells.flat_map(|cell| cell.split('`')).filter(is_name).collect();
-        assert!(listed.len() > 90, "{listed:?}");
-        assert_eq!(listed.into_iter().filter(|name| !is_setting(name)).collect::<Vec<_>>(), Vec::<&str>::new());
+    fn every_setting_is_described_once() {
+        let mut comments: BTreeMap<_, BTreeSet<_>> = NAMES.iter().map(|name| (name.clone(), BTreeSet::new())).collect();
+        for Setting { name, description, .. } in declared() {
+            comments.entry(name).or_default().extend(description.map(|description| description.meaning));
+        }
+        comments.retain(|_, meanings| meanings.len() != 1);
+        assert_eq!(comments, BTreeMap::new());
     }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
 use super::source::{database, schema_host};
@@ -20,76 +21,107 @@ use crate::input::options::{DumpTime, ReadOptions, SchemaSources};
 use crate::input::reader::ReaderOptions;
 use crate::input::source::load_keys;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct ReaderSettings {
+    /// The server's `file_key_management` key file.
     #[serde(deserialize_with = "path")]
     binlog_key_file: Option<PathBuf>,
+    /// Its `file_key_management_filekey`.
     #[serde(deserialize_with = "secret")]
     binlog_key_password: Option<Secret>,
-    /// 0 for a file that was made without PBKDF2.
+    /// Its `file_key_management_use_pbkdf2`. Default: `0`.
+    // 0 for a file that was made without PBKDF2.
     #[serde(deserialize_with = "number::<0, 100_000_000, _, _>")]
     binlog_key_pbkdf2: usize,
+    /// The tokens of gaps to pass over, as errors give them, joined by commas.
     #[serde(deserialize_with = "gap_tokens")]
     accept_gap: Vec<String>,
+    /// `gtid` goes on after a failover. Default: `position`.
     #[serde(deserialize_with = "choice")]
     resume_by: ResumeBy,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct SchemaSettings {
+    /// A dump with table definitions.
     #[serde(deserialize_with = "path")]
     schema_file: Option<PathBuf>,
+    /// When it was taken: `start`, `end` or a place. Default: the dump's own position.
     #[serde(deserialize_with = "dump_time")]
     schema_file_at: Option<DumpTime>,
+    /// Whether the server folds table names. Default: asked of the server.
     #[serde(deserialize_with = "flag")]
     lower_case_table_names: Option<bool>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct FilterSettings {
+    /// Publish only this database. Default: all.
     #[serde(deserialize_with = "text")]
     database_name: Option<String>,
+    /// Databases to publish, by name or `/regex/`. Default: all.
     #[serde(deserialize_with = "names")]
     include_dbs: Vec<Pattern>,
+    /// Databases to leave out.
     #[serde(deserialize_with = "names")]
     exclude_dbs: Vec<Pattern>,
+    /// The same.
     #[serde(deserialize_with = "names")]
     blacklist_dbs: Vec<Pattern>,
+    /// Tables to publish, as `table`, `db.table` or `/regex/`. Default: all.
     #[serde(deserialize_with = "names")]
     include_tables: Vec<Pattern>,
+    /// Tables to leave out.
     #[serde(deserialize_with = "names")]
     exclude_tables: Vec<Pattern>,
+    /// The same.
     #[serde(deserialize_with = "names")]
     blacklist_tables: Vec<Pattern>,
+    /// Rules in Maxwell's syntax.
     #[serde(deserialize_with = "rules")]
     filter: Vec<Rule>,
+    /// Of `insert`, `update`, `delete` and `truncate`. Default: all.
     #[serde(deserialize_with = "operations")]
     include_operations: Vec<Operation>,
+    /// Updates pass only if they change one of these.
     #[serde(deserialize_with = "columns")]
     changed_columns: Vec<ColumnPattern>,
+    /// Columns to drop.
     #[serde(deserialize_with = "columns")]
     exclude_columns: Vec<ColumnPattern>,
+    /// Columns to blank.
     #[serde(deserialize_with = "columns")]
     mask_columns: Vec<ColumnPattern>,
+    /// Columns to hash.
     #[serde(deserialize_with = "columns")]
     hash_columns: Vec<ColumnPattern>,
+    /// The key for that hash.
     #[serde(deserialize_with = "secret")]
     hash_key: Option<Secret>,
+    /// `stop` ends the run in place of numbering columns. The inspecting commands then stop at an uncertain value too.
+    /// Default: `number`.
     #[serde(deserialize_with = "choice")]
     unknown_columns: UnknownColumns,
+    /// `substitute` replaces a value that the format or a copy cannot hold. Default: `stop`.
     #[serde(deserialize_with = "choice")]
     unfit_values: UnfitValues,
+    /// The charset of every column whose own is not sure, such as `latin1`.
     #[serde(deserialize_with = "charset")]
     assume_charset: Option<Charset>,
+    /// What to do at a change that is logged as text: `publish`, `skip` or `stop`. Default: `publish`; `stop` for a
+    /// copy.
     #[serde(deserialize_with = "choice")]
     statement_events: Statements,
+    /// Publish TRUNCATE, and in the default format all DDL that removes rows. Default: `true`.
     #[serde(deserialize_with = "flag")]
     output_truncate: Option<bool>,
+    /// Also publish CREATE, ALTER, RENAME and DROP. Default: `false`.
     #[serde(deserialize_with = "flag")]
     output_ddl: bool,
+    /// In the default format, tell of what foreign keys change. Default: `true`.
     #[serde(deserialize_with = "flag")]
     output_cascades: Option<bool>,
 }

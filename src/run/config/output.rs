@@ -1,5 +1,6 @@
 //! The choice of a format, and of the workers that write it.
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
 use crate::base::error::{Error, Result};
@@ -12,9 +13,10 @@ use crate::pipeline::routing::Routing;
 use crate::pipeline::scan::ChunkSizer;
 use crate::pipeline::workers::WorkerPool;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct FormatChoice {
+    /// Or `maxwell` or `debezium`. Default: `dumont`.
     #[serde(deserialize_with = "format_kind")]
     output_format: Option<FormatKind>,
 }
@@ -24,11 +26,13 @@ fn format_kind<'de, D: Deserializer<'de>>(input: D) -> Result<Option<FormatKind>
     with(input, |text| choose(text, &words))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct WorkerSettings {
+    /// How many workers parse the log, in all pipelines together. At most 48 are used. Default: the number of cores.
     #[serde(deserialize_with = "number::<1, 4096, _, _>")]
     max_consumers: Option<usize>,
+    /// How much of the log a worker takes at once. The output does not depend on it. Default: chosen as it runs.
     #[serde(deserialize_with = "size::<1, _, _>")]
     chunk_bytes: Option<usize>,
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
 use super::copy::{copy_options, is_copy};
@@ -27,15 +28,20 @@ use crate::run::StartChoice;
 use crate::run::poller::Schedule;
 use crate::state::SharedStore;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct ScheduleSettings {
+    /// Time between the starts of passes. With `0`, changes are read as they are logged. Default: `3`.
     #[serde(deserialize_with = "interval")]
     execute_interval: Duration,
+    /// Where a new state starts: `earliest`, `latest`, a place, `maxwell` or `debezium:FILE`. A place beyond the log is
+    /// waited for, and can be corrected until it is reached. Default: `earliest`; `latest` with `SNAPSHOT=initial`.
     #[serde(deserialize_with = "parsed")]
     start_from: Option<StartSetting>,
+    /// Start at `START_FROM` and save nothing, as `--replay` does. Default: `false`.
     #[serde(deserialize_with = "flag")]
     replay: bool,
+    /// How long `--once` waits for a service before it exits with 75. The poller waits for ever. Default: `30`.
     #[serde(deserialize_with = "duration")]
     retry_timeout: Duration,
 }

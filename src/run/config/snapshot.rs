@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::copy::is_copy;
@@ -13,17 +14,22 @@ use crate::input::source::server;
 use crate::pipeline::load::{BootstrapSettings, FirstLoad, LoadSettings};
 
 /// Where the table is. What is not set is as for the database server.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct BootstrapAddress {
+    /// The database of that table. Default: `maxwell`.
     #[serde(deserialize_with = "text")]
     bootstrap_database: Option<String>,
+    /// Its server. Default: the source's.
     #[serde(deserialize_with = "text")]
     bootstrap_host: Option<String>,
+    /// Its port. Default: the source's.
     #[serde(deserialize_with = "number::<1, 65535, _, _>")]
     bootstrap_port: Option<usize>,
+    /// Its account. Default: the source's.
     #[serde(deserialize_with = "text")]
     bootstrap_user: Option<String>,
+    /// Its password. Default: the source's.
     #[serde(deserialize_with = "secret")]
     bootstrap_password: Option<Secret>,
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
 use super::output::WorkerSettings;
@@ -14,65 +15,86 @@ use crate::base::settings::{Pairs, Secret};
 use crate::input::source::server::{self, SslMode};
 use crate::input::source::{Location, Repository, SourceSettings, SpoolSettings};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct SourceChoice {
+    /// A folder, a tar, `-`, `sftp://user@host/folder`, `s3://bucket/prefix` or `server`.
+    /// `mariadb://user:password@host:port/database` stands for `server` and the `DATABASE_` settings; without a
+    /// database, all are read. Default: `server` if `DATABASE_HOST` is set.
     #[serde(deserialize_with = "url_text")]
     binlog_source: String,
+    /// The archive that has what the source has purged: a folder, `sftp://` or `s3://`.
     #[serde(deserialize_with = "url_text")]
     binlog_archive: String,
+    /// Chooses among several series in a folder, such as `mariadb-bin`. Default: the only series.
     #[serde(deserialize_with = "text")]
     binlog_basename: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct FetchSettings {
+    /// Disk for fetched bytes. A larger transaction takes what it needs. Default: `256M`.
     #[serde(deserialize_with = "size::<{ 64 << 10 }, _, _>")]
     spool_max_bytes: Option<usize>,
+    /// What one compressed log, tar or pipe may unpack to. Default: `64G`.
     #[serde(deserialize_with = "size::<{ 64 << 10 }, _, _>")]
     unpack_max_bytes: Option<usize>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct DatabaseAddress {
+    /// A server, for table definitions and as a source; or several, as `a,b:3307`.
     #[serde(deserialize_with = "text")]
     database_host: Option<String>,
+    /// Its port. Default: `3306`.
     #[serde(deserialize_with = "number::<1, 65535, _, _>")]
     database_port: Option<usize>,
+    /// Or `disabled`, `required`, `verify_ca` or `verify_identity`. Default: `preferred`.
     #[serde(deserialize_with = "choice")]
     database_ssl_mode: SslMode,
 }
 
 /// Read only if there is a host.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct DatabaseAccess {
+    /// Its account.
     #[serde(deserialize_with = "text")]
     database_user: Option<String>,
+    /// That account's password.
     #[serde(deserialize_with = "secret")]
     database_password: Secret,
+    /// The authority, in PEM. If it is set, every mode but `disabled` checks the certificate. Default: the system's.
     #[serde(deserialize_with = "path")]
     database_ssl_ca: Option<PathBuf>,
+    /// The server id to read with, which displaces an earlier reader of that id. With 0, a poller takes an unused one
+    /// from 4026531840 up. Default: `0`.
     #[serde(deserialize_with = "number::<0, { u32::MAX as usize }, _, _>")]
     database_replica_id: usize,
+    /// How long a remote source may be silent. Default: `30`.
     #[serde(deserialize_with = "duration")]
     source_timeout: Option<Duration>,
 }
 
 /// What is not set is as for the database server.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct SchemaHost {
+    /// Another server to ask for definitions than `DATABASE_HOST`.
     #[serde(deserialize_with = "text")]
     schema_host: Option<String>,
+    /// Its port. Default: the source's.
     #[serde(deserialize_with = "number::<1, 65535, _, _>")]
     schema_port: Option<usize>,
+    /// Its account. Default: the source's.
     #[serde(deserialize_with = "text")]
     schema_user: Option<String>,
+    /// Its password. Default: the source's.
     #[serde(deserialize_with = "secret")]
     schema_password: Option<Secret>,
+    /// Its use of TLS. Default: the source's.
     #[serde(deserialize_with = "ssl_mode")]
     schema_ssl_mode: Option<SslMode>,
 }
@@ -92,8 +114,8 @@ impl Choice for SslMode {
 }
 
 pub fn source_settings(pairs: &Pairs) -> Result<SourceSettings> {
-    const EXPECTED: &str =
-        "expected a folder, sftp://user@host:port/folder, s3://bucket/prefix, or `server` together with DATABASE_HOST";
+    const EXPECTED: &str = "expected a folder, mariadb://user:password@host, sftp://user@host:port/folder, s3://bucket/prefix, or \
+        `server` together with DATABASE_HOST";
     let choice: SourceChoice = pairs.parse()?;
     let spool = spool(pairs)?;
     let mut archive = archive(pairs)?;

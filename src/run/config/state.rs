@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
-use super::storage::{Invalid, s3};
+use super::storage::Invalid;
 use crate::base::error::{Error, Result};
 use crate::base::settings::Pairs;
 use crate::base::settings::url::parse_url;
 use crate::base::settings::value::{expand_home, path, url_text, with};
-use crate::input::storage::tree;
 use crate::run::stores;
 use crate::state::leased::{Connect, LeasedStore};
 use crate::state::{FolderStore, STORES, SharedStore};
@@ -19,15 +19,19 @@ use crate::tables::target::{CopySettings, ServerAddress, TargetUrl};
 /// Of one request to a server that keeps the state.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct StateSettings {
+    /// The folder for the position, the schema's history and the spool. Default: `./binferry-state`.
     #[serde(deserialize_with = "path")]
     state_dir: PathBuf,
+    /// A server that keeps the state instead: `mariadb://`, `mysql://`, `postgres://` or `s3://`.
     #[serde(deserialize_with = "url_text")]
     state_url: String,
+    /// The authority of that database's certificate.
     #[serde(deserialize_with = "path")]
     state_ca_file: Option<PathBuf>,
+    /// The state's name. Instances with different ids can share a source and a store. Default: `default`.
     #[serde(deserialize_with = "folder_name")]
     client_id: String,
 }
@@ -78,13 +82,13 @@ fn store_at_url(text: &str, invalid: Invalid, pairs: &Pairs) -> Result<SharedSto
     const EXPECTED: &str =
         "expected mariadb://, mysql:// or postgres://user:password@host:port/database, or s3://bucket/prefix";
     let client = client_id(pairs)?;
+    #[cfg(feature = "s3")]
     if let Some(place) = text.strip_prefix("s3://") {
-        let mut settings = s3(place, invalid, pairs)?;
-        (settings.prefix, settings.timeout) = (tree::join(&settings.prefix, &client), TIMEOUT);
-        return Ok(LeasedStore::on(
-            format!("s3://{}/{}", settings.bucket, settings.prefix),
-            stores::s3::in_bucket(settings),
-        ));
+        return super::bucket::store(place, &client, TIMEOUT, invalid, pairs);
+    }
+    #[cfg(not(feature = "s3"))]
+    if text.starts_with("s3://") {
+        return Err(invalid(super::storage::NO_S3));
     }
     let url = parse_url(text).map_err(|problem| invalid(&problem))?;
     let (port, connect): (u16, fn(_, _, _) -> Connect) = match url.scheme() {

@@ -4,36 +4,41 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
-use crate::base::aws;
 use crate::base::error::{Error, Result};
 use crate::base::settings::url::{parse_url, unescaped};
 use crate::base::settings::value::{duration, expand_home, path, secret, with};
 use crate::base::settings::{Pairs, Secret};
-use crate::base::tls::Tls;
 use crate::binlog::position::BinlogName;
 use crate::input::source::Repository;
-use crate::input::storage::s3::{self, S3};
 use crate::input::storage::sftp::{self, Sftp};
 use crate::input::storage::{Bundle, Folder, Input, Storage, is_tar, tree};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+#[cfg(not(feature = "s3"))]
+pub(super) const NO_S3: &str = "this build has no S3; install with `--features s3`, or use a package or the image";
 
 /// Makes the error that names the setting or the argument. It never shows the text, which may have a password.
 pub(super) type Invalid<'a> = &'a dyn Fn(&str) -> Error;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct SshSettings {
+    /// The private key. Default: the agent, then `~/.ssh/id_*`.
     #[serde(deserialize_with = "path")]
     ssh_key_file: Option<PathBuf>,
+    /// Its passphrase.
     #[serde(deserialize_with = "secret")]
     ssh_key_passphrase: Option<Secret>,
+    /// The password, which may also be in the URL.
     #[serde(deserialize_with = "secret")]
     ssh_password: Option<Secret>,
+    /// Where the host's key is on record. Default: OpenSSH's files.
     #[serde(deserialize_with = "path")]
     ssh_known_hosts: Option<PathBuf>,
+    /// `SHA256:…`, in place of that record.
     #[serde(deserialize_with = "fingerprint")]
     ssh_host_fingerprint: Option<String>,
     #[serde(deserialize_with = "duration")]
@@ -80,7 +85,13 @@ fn names_file(name: &str) -> bool {
 fn storage(text: &str, may_be_absent: bool, invalid: Invalid, pairs: &Pairs) -> Result<Arc<dyn Storage>> {
     Ok(match text.split_once("://") {
         Some(("sftp", _)) => Arc::new(Sftp::new(sftp(text, invalid, pairs)?, may_be_absent)),
-        Some(("s3", place)) => Arc::new(S3::new(s3(place, invalid, pairs)?)),
+        #[cfg(feature = "s3")]
+        Some(("s3", place)) => {
+            let timeout = pairs.parse::<SshSettings>()?.source_timeout.unwrap_or(DEFAULT_TIMEOUT);
+            super::bucket::storage(place, timeout, invalid, pairs)?
+        }
+        #[cfg(not(feature = "s3"))]
+        Some(("s3", _)) => return Err(invalid(NO_S3)),
         None if !may_hold_password(text) && may_be_absent => Arc::new(Folder::made_on_demand(expand_home(text))),
         None if !may_hold_password(text) => Arc::new(Folder::new(expand_home(text))),
         _ => return Err(invalid("expected a folder, sftp://user@host:port/folder or s3://bucket/prefix")),
@@ -90,25 +101,6 @@ fn storage(text: &str, may_be_absent: bool, invalid: Invalid, pairs: &Pairs) -> 
 /// A mistyped URL would otherwise pass for a folder, whose name is shown in errors.
 fn may_hold_password(source: &str) -> bool {
     source.split_once(':').is_some_and(|(_, rest)| rest.contains('@')) && !Path::new(source).is_dir()
-}
-
-/// As in AWS's own tools, the prefix is taken as it is typed, with no percent-encoding.
-pub(super) fn s3(place: &str, invalid: Invalid, pairs: &Pairs) -> Result<s3::Settings> {
-    let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
-    if bucket.is_empty() || !bucket.chars().all(is_plain) {
-        return Err(invalid("expected s3://bucket/prefix; the rest goes in AWS's variables, such as AWS_ENDPOINT_URL"));
-    }
-    let authority = pairs.get("AWS_CA_BUNDLE").map(|path| std::fs::read_to_string(expand_home(path))).transpose();
-    let authority = authority.map_err(|error| pairs.invalid("AWS_CA_BUNDLE", format!("it cannot be read: {error}")))?;
-    Ok(s3::Settings {
-        bucket: bucket.to_owned(),
-        prefix: prefix.trim_matches('/').to_owned(),
-        endpoint: aws::endpoint(pairs, "S3")?,
-        variables: aws::variables(pairs),
-        tls: Tls { authority, identity: None },
-        timeout: pairs.parse::<SshSettings>()?.source_timeout.unwrap_or(DEFAULT_TIMEOUT),
-    })
 }
 
 fn sftp(source: &str, invalid: Invalid, pairs: &Pairs) -> Result<sftp::Settings> {

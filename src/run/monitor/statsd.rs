@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use cadence::ext::{MetricValue, ToCounterValue};
 use cadence::{BufferedUdpMetricSink, Counted, Gauged, MetricBuilder, MetricResult, StatsdClient};
+use documented::DocumentedFieldsOpt;
 use prometheus::proto::{Metric, MetricType};
 use serde::{Deserialize, Deserializer};
 
@@ -21,13 +22,16 @@ use crate::base::settings::value::{duration, list, with};
 /// What fits one Ethernet frame.
 const DATAGRAM_BYTES: usize = 1432;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct StatsdSettings {
+    /// The `host:port` of an agent to push metrics to.
     #[serde(deserialize_with = "agent")]
     pub statsd_addr: Option<Agent>,
+    /// How often. Default: `10`.
     #[serde(deserialize_with = "duration")]
     statsd_interval: Option<Duration>,
+    /// Tags, as `a:b,c:d`.
     #[serde(deserialize_with = "tags")]
     statsd_tags: Vec<String>,
 }

@@ -1,4 +1,5 @@
 //! The servers that can keep a state's records.
 
+#[cfg(feature = "s3")]
 pub mod s3;
 pub mod sql;

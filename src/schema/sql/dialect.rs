@@ -34,7 +34,7 @@ pub enum Author {
     ServerWithoutOptions,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Dialect {
     pub flavour: Flavour,
     pub sql_mode: u64,

@@ -17,6 +17,7 @@ pub mod redact;
 pub mod rewrite;
 pub mod script;
 pub mod statement;
+pub mod stencil;
 
 pub use cursor::Cursor;
 pub use dialect::{Author, Dialect, mode};

@@ -71,7 +71,7 @@ pub fn name_key(name: &str) -> String {
 }
 
 pub fn quote_identifier(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
+    ["`", &name.replace('`', "``"), "`"].concat()
 }
 
 /// A literal of this text, which means the same in every `sql_mode`.

@@ -38,20 +38,31 @@ pub fn only_table(sql: &[u8], database: &str) -> Option<TableName> {
 /// [`only_table`], so what was found of one holds for the other.
 #[inline]
 pub fn plain_spelling(sql: &[u8]) -> Option<&[u8]> {
+    #[inline(always)]
     fn after<'a>(text: &'a [u8], start: &[u8]) -> Option<&'a [u8]> {
-        text.split_at_checked(start.len()).filter(|(found, _)| found.eq_ignore_ascii_case(start)).map(|(_, rest)| rest)
+        let (found, rest) = text.split_at_checked(start.len())?;
+        (found == start || found.eq_ignore_ascii_case(start)).then_some(rest)
     }
-    let (rest, follows) = match sql.first()?.to_ascii_uppercase() {
-        b'I' => (after(sql, b"INSERT INTO ")?, &b" VALUES "[..]),
-        b'U' => (after(sql, b"UPDATE ")?, &b" SET "[..]),
-        b'D' => (after(sql, b"DELETE FROM ")?, &b" WHERE "[..]),
+    let verb = sql.first()?.to_ascii_uppercase();
+    let rest = match verb {
+        b'I' => after(sql, b"INSERT INTO ")?,
+        b'U' => after(sql, b"UPDATE ")?,
+        b'D' => after(sql, b"DELETE FROM ")?,
         _ => return None,
     };
-    let (table, rest) =
-        rest.split_at(rest.iter().position(|&byte| !byte.is_ascii_alphanumeric() && !b"_.`".contains(&byte))?);
-    let is_whole =
-        !table.is_empty() && !table.ends_with(b".") && table.iter().filter(|&&byte| byte == b'`').count() % 2 == 0;
-    let is_followed = rest.starts_with(b" (") || after(rest, follows).is_some();
+    let (mut length, mut is_quoted) = (0, false);
+    while let byte @ (b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'.' | b'`') = *rest.get(length)? {
+        is_quoted ^= byte == b'`';
+        length += 1;
+    }
+    let (table, rest) = rest.split_at(length);
+    let is_whole = !table.is_empty() && !table.ends_with(b".") && !is_quoted;
+    let is_followed = rest.starts_with(b" (")
+        || match verb {
+            b'I' => after(rest, b" VALUES ").is_some(),
+            b'U' => after(rest, b" SET ").is_some(),
+            _ => after(rest, b" WHERE ").is_some(),
+        };
     (is_whole && is_followed && has_no_query_or_call(&rest[1..])).then_some(table)
 }
 
@@ -63,6 +74,7 @@ fn has_no_query_or_call(text: &[u8]) -> bool {
             .is_some_and(|found| found.eq_ignore_ascii_case(word))
     };
     memchr::memchr3_iter(b'(', b'l', b'L', text).all(|at| match text[at] {
+        b'(' if at == 0 || text[..at].ends_with(b") VALUES ") => true,
         b'(' => calls_nothing_stored(text[..at].trim_ascii_end()) && !has_comment_line(&text[..at]),
         _ => !has_word(at.checked_sub(2), b"SELECT") && !has_word(at.checked_sub(3), b"TABLE"),
     })

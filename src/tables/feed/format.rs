@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::instruction::{Instruction, TableEffect};
@@ -44,7 +45,7 @@ pub struct CopyFormat {
     pub is_restore: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, DocumentedFieldsOpt)]
 pub struct NoSettings {}
 
 pub struct PreparedTable {
@@ -57,6 +58,7 @@ pub struct PreparedTable {
 
 impl Format for CopyFormat {
     const ENCODING: Encoding = Encoding::BINARY;
+    const WRITES_EVERY_ROW: bool = true;
     type Settings = NoSettings;
     type Table = PreparedTable;
 

@@ -11,6 +11,7 @@ use super::request::{Outcome, Request, table_exists};
 use super::selection::Selection;
 use super::survey::Survey;
 use crate::base::error::{Error, Result};
+use crate::binlog::position::Bound;
 use crate::pipeline::load::DumpFile;
 use crate::tables::target::Target;
 
@@ -24,6 +25,11 @@ pub fn restore(request: &Request, runtime: &Handle) -> Result<Outcome> {
     let span = Span::find(request, dump.as_ref())?;
     let runs_statements = flavour == Some(span.start.flavour()) && options.policy.masks.is_empty();
     let survey = Survey::make(request, span, dump, runs_statements)?;
+    if let Some(end) = end_of_tables(request, &survey) {
+        drop(survey);
+        log::info!("what --table names has been dropped or renamed, so it is restored as it last was, at {end}");
+        return restore(&Request { to: Some(end), ..request.clone() }, runtime);
+    }
     let selection = Selection::make(request, &survey, runs_statements)?;
     let mut session = connect()?;
     if let Some(session) = &mut session
@@ -50,6 +56,14 @@ pub fn restore(request: &Request, runtime: &Handle) -> Result<Outcome> {
     };
     let tables = selection.tables.iter().map(|name| request.place(name)).zip(rows).collect();
     Ok(Outcome { tables, last_transaction: survey.last_transaction })
+}
+
+/// Where the wanted tables last were, if no end is given and one statement has taken them all away.
+fn end_of_tables(request: &Request, survey: &Survey) -> Option<Bound> {
+    let inventory = &survey.inventory;
+    let mut ends = request.tables.iter().map(|name| inventory.ended.get(&inventory.key(name)));
+    let first = ends.next()??;
+    (request.to.is_none() && ends.all(|end| end == Some(first))).then(|| first.parse().ok()).flatten()
 }
 
 fn require_free_names(request: &Request, selection: &Selection, target: &mut dyn Target) -> Result<()> {

@@ -12,6 +12,7 @@ use crate::schema::sql::TableName;
 use crate::tables::model::Renames;
 use crate::tables::target::TargetConfig;
 
+#[derive(Clone)]
 pub struct Request {
     pub logs: SourceSettings,
     pub dump: Option<PathBuf>,

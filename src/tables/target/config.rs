@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer, Serialize};
 use tokio::runtime::Handle;
 use url::Url;
@@ -19,19 +20,24 @@ use crate::input::options::ReadOptions;
 use crate::input::source::server::{self, SslMode};
 use crate::tables::model::Renames;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct CopySettings {
+    /// Replace the tables and the position that the target has. Set it for one run. Default: `false`.
     #[serde(deserialize_with = "flag")]
     pub copy_take_over: bool,
     #[serde(rename = "producer_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
+    /// How long DDL waits for a reader before its table is parked. Default: `60`.
     #[serde(deserialize_with = "duration")]
     pub copy_lock_timeout: Duration,
+    /// Other names on the target, as in `shop=public, shop.orders=sales`.
     #[serde(deserialize_with = "parsed")]
     pub copy_rename: Option<Renames>,
+    /// `existing` writes into tables that you have made, and never alters them. Default: `own`.
     #[serde(deserialize_with = "choice")]
     pub copy_tables: CopyTables,
+    /// Other types in PostgreSQL: `boolean`, `citext`, `timestamptz`.
     #[serde(deserialize_with = "casts")]
     pub copy_casts: Vec<Cast>,
 }

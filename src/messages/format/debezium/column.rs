@@ -1,6 +1,6 @@
 //! One column as a member of a JSON object.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use super::field::FieldType;
 use super::settings::Settings;
@@ -18,7 +18,7 @@ pub struct Column {
     pub field: FieldType,
     pub is_optional: bool,
     /// A bit for each kind of damage that has been told.
-    told: Cell<u16>,
+    told: AtomicU16,
 }
 
 /// What the columns of one row are written with.
@@ -37,7 +37,7 @@ impl Column {
             json: JsonColumn::new(table, index),
             field: FieldType::of(table, index, settings),
             is_optional: table.layout.columns[index].is_nullable,
-            told: Cell::new(0),
+            told: AtomicU16::new(0),
         }
     }
 
@@ -45,7 +45,7 @@ impl Column {
     #[cold]
     pub fn admit(&self, damage: Damage, table: &TablePlan, unfit: UnfitValues, warnings: &Warnings) -> EmitResult {
         let bit = 1 << damage as u16;
-        if self.told.get() & bit != 0 {
+        if self.told.load(Ordering::Relaxed) & bit != 0 {
             return Ok(());
         }
         let name = table.layout.columns[self.json.index].name.escape_debug();
@@ -56,7 +56,7 @@ impl Column {
             let remedy = substitute_remedy(substitute, damage.remedy());
             return Err(Error::lasting(problem).with_remedy(remedy).into());
         }
-        self.told.set(self.told.get() | bit);
+        self.told.fetch_or(bit, Ordering::Relaxed);
         warnings.warn_once(&cause, &table.name, || {
             let problem = format!("{cause}, and it goes out {substitute}");
             damage.remedy().map_or_else(|| problem.clone(), |remedy| remedy.after(&problem))

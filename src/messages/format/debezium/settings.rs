@@ -1,41 +1,56 @@
 //! Debezium's options, in its spelling and with its defaults.
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
 use crate::base::settings::value::{Choice, choice, choose, flag, list, with};
 use crate::change::{Operation, UnfitValues};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct Settings {
+    /// The start of each topic, and `source.name`. Default: `binferry`.
     #[serde(rename = "debezium_topic_prefix", deserialize_with = "topic_prefix")]
     pub prefix: String,
+    /// Or `string` or `double`. Default: `precise`.
     #[serde(rename = "debezium_decimal_handling_mode", deserialize_with = "choice")]
     pub decimals: DecimalMode,
+    /// Or `precise`. Default: `long`.
     #[serde(rename = "debezium_bigint_unsigned_handling_mode", deserialize_with = "choice")]
     pub unsigned_bigints: UnsignedMode,
+    /// Or `connect`, `isostring`, `microseconds` or `nanoseconds`. Default: `adaptive_time_microseconds`.
     #[serde(rename = "debezium_time_precision_mode", deserialize_with = "choice")]
     pub times: TimeMode,
+    /// Or `base64`, `base64-url-safe` or `hex`. Default: `bytes`.
     #[serde(rename = "debezium_binary_handling_mode", deserialize_with = "choice")]
     pub binaries: BinaryMode,
+    /// Write `TINYINT(1)` as a boolean. Default: `false`.
     #[serde(rename = "debezium_tinyint_one_as_boolean", deserialize_with = "flag")]
     pub has_booleans: bool,
+    /// Of `c`, `u`, `d` and `t`. Default: `none`.
     #[serde(rename = "debezium_skipped_operations", deserialize_with = "operations")]
     pub skipped: Vec<Operation>,
+    /// In Kafka, follow a delete with a record that has only its key. Default: `true`.
     #[serde(rename = "debezium_tombstones_on_delete", deserialize_with = "flag")]
     pub has_tombstones: bool,
+    /// Publish each transaction's start and end, and number its rows. Default: `false`.
     #[serde(rename = "debezium_provide_transaction_metadata", deserialize_with = "flag")]
     pub has_transactions: bool,
+    /// Publish DDL. Default: `true`.
     #[serde(rename = "debezium_include_schema_changes", deserialize_with = "flag")]
     pub has_schema_changes: bool,
+    /// Put the statement's text in `source.query`. Default: `false`.
     #[serde(rename = "debezium_include_query", deserialize_with = "flag")]
     pub has_query: bool,
     #[serde(deserialize_with = "choice")]
     pub unfit_values: UnfitValues,
+    /// Wrap keys and messages in Kafka Connect's schema block. Default: `false`.
     #[serde(rename = "debezium_schemas_enable", deserialize_with = "flag")]
     has_schemas: bool,
+    /// The same for keys alone. Default: as for both.
     #[serde(rename = "debezium_key_converter_schemas_enable", deserialize_with = "flag")]
     key_schemas: Option<bool>,
+    /// The same for messages alone. Default: as for both.
     #[serde(rename = "debezium_value_converter_schemas_enable", deserialize_with = "flag")]
     value_schemas: Option<bool>,
 }

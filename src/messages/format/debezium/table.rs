@@ -1,6 +1,6 @@
 //! What all messages of a table share.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use super::column::Column;
 use super::schema::{self, Schema};
@@ -17,8 +17,8 @@ pub struct Table {
     pub key: Vec<usize>,
     pub source: TableSource,
     /// Each is all that stands before a payload, and is made when it is first wanted.
-    key_opening: OnceCell<Vec<u8>>,
-    value_opening: OnceCell<Vec<u8>>,
+    key_opening: OnceLock<Vec<u8>>,
+    value_opening: OnceLock<Vec<u8>>,
 }
 
 impl Table {
@@ -31,8 +31,8 @@ impl Table {
             columns: table.published.iter().map(|&index| Column::new(table, index, settings)).collect(),
             key: key_columns(table).iter().map(published_at).collect::<Option<_>>().unwrap_or_default(),
             source: TableSource::new(&table.name),
-            key_opening: OnceCell::new(),
-            value_opening: OnceCell::new(),
+            key_opening: OnceLock::new(),
+            value_opening: OnceLock::new(),
         }
     }
 

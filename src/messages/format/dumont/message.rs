@@ -2,6 +2,7 @@
 
 use chrono::{Local, TimeZone};
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::further_keys::write_further_keys;
@@ -22,19 +23,25 @@ use crate::schema::sql::TableName;
 
 const KEYS: Keys = Keys { database: "Database", table: "Table", position: "Position", gtid: "Gtid", id: "Id" };
 
-#[derive(Deserialize, Default)]
+#[derive(Deserialize, DocumentedFieldsOpt, Default)]
 #[serde(default)]
 pub struct Settings {
+    /// The most text in a statement's later messages. `0` leaves it empty in all. Default: `1024`.
     #[serde(deserialize_with = "size::<0, _, _>")]
     raw_query_max_bytes: Option<usize>,
+    /// Add the position. Default: `false`.
     #[serde(deserialize_with = "flag")]
     output_binlog_position: bool,
+    /// Add the GTID. Default: `false`.
     #[serde(deserialize_with = "flag")]
     output_gtid_position: bool,
+    /// Add the change's id. Default: `false`.
     #[serde(deserialize_with = "flag")]
     output_id: bool,
+    /// Name the key's columns. Default: `false`.
     #[serde(deserialize_with = "flag")]
     output_primary_key_columns: bool,
+    /// Mark a transaction's last message. Default: `false`; `true` in Maxwell's format.
     #[serde(deserialize_with = "flag")]
     output_commit_info: bool,
 }
@@ -79,6 +86,7 @@ impl CachedTime {
 
 impl Format for Dumont {
     const ENCODING: Encoding = Encoding::JSON;
+    const WRITES_EVERY_ROW: bool = true;
     type Settings = Settings;
     type Table = Table;
 

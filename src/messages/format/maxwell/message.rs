@@ -25,6 +25,7 @@ pub struct Maxwell {
 
 impl Format for Maxwell {
     const ENCODING: Encoding = Encoding::JSON;
+    const WRITES_EVERY_ROW: bool = true;
     type Settings = Settings;
     type Table = JsonTable;
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::writer::{FileSink, USE_WRITABLE_DESTINATION};
@@ -14,9 +15,10 @@ use crate::base::settings::value::size;
 use crate::base::settings::{Setting, settings_of};
 use crate::messages::sink::{Sink, SinkConfig, SinkContext, SinkUrl};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 struct Settings {
+    /// The size at which the file is rotated. Default: `1G`.
     #[serde(deserialize_with = "size::<1, _, _>")]
     file_rotate_bytes: Option<usize>,
 }

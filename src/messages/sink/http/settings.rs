@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Deserializer};
 
@@ -10,27 +11,36 @@ use crate::base::settings::value::{Choice, choice, duration, list, number, with}
 use crate::messages::format::maxwell::key::KeyFormat;
 use crate::messages::sink::lanes::Distribution;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct Settings {
+    /// Or `dmux` or `foxtrot`. Default: `json`.
     #[serde(deserialize_with = "choice")]
     pub http_style: Style,
+    /// Or `2`. Default: `1`.
     #[serde(deserialize_with = "choice")]
     pub http_dmux_version: DmuxVersion,
+    /// Or `PUT`. Default: `POST`.
     #[serde(deserialize_with = "choice")]
     pub http_method: Method,
+    /// `Name: value`, with `|` or a line break between several.
     #[serde(deserialize_with = "headers")]
     pub http_headers: HeaderMap,
+    /// Parallel requests. Default: `8`.
     #[serde(deserialize_with = "number::<1, 1024, _, _>")]
     pub http_lanes: Option<usize>,
+    /// `round_robin` keeps no order. Default: `hash`.
     #[serde(deserialize_with = "choice")]
     pub http_distribution: Distribution,
-    /// `None` for pauses that double.
+    /// A fixed pause between tries. Default: back-off.
+    // `None` for pauses that double.
     #[serde(deserialize_with = "duration")]
     pub http_retry_interval: Option<Duration>,
+    /// Status codes that make a dead letter.
     #[serde(deserialize_with = "statuses")]
     pub http_dead_letter_statuses: Vec<u16>,
-    /// go-dmux passes on the keys that Maxwell gave Kafka.
+    /// Or `array`. go-dmux's keys follow it too. Default: `hash`.
+    // go-dmux passes on the keys that Maxwell gave Kafka.
     #[serde(deserialize_with = "choice")]
     pub kafka_key_format: KeyFormat,
 }

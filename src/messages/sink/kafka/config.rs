@@ -1,5 +1,6 @@
 //! From a `kafka://` URL to the sink.
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::producer::{Cluster, KafkaSink};
@@ -11,13 +12,15 @@ use crate::messages::format::maxwell::key::KeyFormat;
 use crate::messages::sink::{Carriage, Sink, SinkConfig, SinkContext, SinkSettings, SinkUrl, address_in};
 use crate::pipeline::routing::{PartitionHash, PartitionSettings, Routing};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 struct Settings {
+    /// For DDL messages. Default: the topic.
     #[serde(deserialize_with = "short_text")]
     kafka_ddl_topic: Option<String>,
     #[serde(deserialize_with = "choice")]
     kafka_key_format: KeyFormat,
+    /// Or `murmur3`. Default: `default`.
     #[serde(deserialize_with = "choice")]
     kafka_partition_hash: PartitionHash,
 }

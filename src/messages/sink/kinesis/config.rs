@@ -1,5 +1,6 @@
 //! From a `kinesis://` URL to the sink.
 
+use documented::DocumentedFieldsOpt;
 use serde::Deserialize;
 
 use super::client::StreamAccess;
@@ -13,11 +14,13 @@ use crate::base::tls::{Tls, TlsSettings};
 use crate::messages::sink::{Carriage, Sink, SinkConfig, SinkContext, SinkSettings, SinkUrl};
 use crate::pipeline::routing::{PartitionSettings, Partitioning, Routing};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 struct Settings {
+    /// `lines` or `kpl` packs the changes of one partition key into a record. Default: `none`.
     #[serde(deserialize_with = "choice")]
     kinesis_aggregation: Aggregation,
+    /// Use each partition key's MD5. Default: `false`.
     #[serde(deserialize_with = "flag")]
     kinesis_md5_keys: bool,
 }

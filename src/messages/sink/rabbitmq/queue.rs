@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 
 use super::header;
@@ -13,23 +14,31 @@ use crate::change::addressing::{HeaderRule, Template};
 
 pub const TYPE_ARGUMENT: &str = "x-queue-type";
 
-#[derive(Deserialize, Default)]
+#[derive(Deserialize, DocumentedFieldsOpt, Default)]
 #[serde(default)]
 pub struct QueueSettings {
+    /// With `false`, no queue, stream or exchange is created. Default: `true`.
     #[serde(deserialize_with = "flag")]
     rabbitmq_declare: Option<bool>,
+    /// What a new queue is: `classic`, `quorum` or `stream`. Default: the broker's.
     #[serde(deserialize_with = "choice")]
     rabbitmq_queue_type: QueueType,
+    /// Its arguments, as `x-name=value,…`. Put text that looks like a number in double quotes.
     #[serde(deserialize_with = "arguments")]
     rabbitmq_queue_arguments: Vec<(String, Argument)>,
+    /// How long a new stream keeps messages, in `Y`, `M` (months), `D`, `h`, `m` or `s`. Default: no limit.
     #[serde(deserialize_with = "age")]
     rabbitmq_stream_max_age: Option<String>,
+    /// How much it keeps. Default: no limit.
     #[serde(deserialize_with = "size::<1, _, _>")]
     rabbitmq_stream_max_bytes: Option<usize>,
+    /// How much it removes at a time. Default: the broker's.
     #[serde(deserialize_with = "size::<1, _, _>")]
     rabbitmq_stream_segment_bytes: Option<usize>,
+    /// Write a super stream of this many.
     #[serde(deserialize_with = "number::<1, 256, _, _>")]
     pub rabbitmq_stream_partitions: Option<usize>,
+    /// The filter value of a stream's messages. Default: `%{database}.%{table}`.
     #[serde(deserialize_with = "parsed")]
     rabbitmq_stream_filter: Option<Template>,
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
@@ -9,23 +10,31 @@ use crate::base::settings::url::parse_url;
 use crate::base::settings::value::{Choice, choice, flag, list, number, secret, text};
 use crate::base::settings::{Secret, secretly};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct Settings {
+    /// Or `rpush`, `lpush` or `pubsub`. Default: `xadd`.
     #[serde(rename = "redis_type", deserialize_with = "choice")]
     pub command: Command,
+    /// The field of a stream's entries. Default: `message`.
     #[serde(rename = "redis_stream_json_key", deserialize_with = "text")]
     pub field: String,
+    /// Trim each stream or list to this many entries. Default: no limit.
     #[serde(rename = "redis_max_length", deserialize_with = "number::<1, { i64::MAX as usize }, _, _>")]
     pub max_length: Option<usize>,
+    /// With `false`, no script is run and no ledger kept. Default: `true`.
     #[serde(rename = "redis_exactly_once", deserialize_with = "flag")]
     pub is_exactly_once: bool,
+    /// How many replicas must have a change before it counts as delivered. Default: `0`.
     #[serde(rename = "redis_wait_replicas", deserialize_with = "number::<0, 100, _, _>")]
     pub replicas: usize,
+    /// Sentinels, as `host:port,…`.
     #[serde(rename = "redis_sentinels", deserialize_with = "sentinels")]
     pub sentinels: Vec<Address>,
+    /// Their name for the primary.
     #[serde(rename = "redis_sentinel_master_name", deserialize_with = "text")]
     pub primary_name: Option<String>,
+    /// Their own password.
     #[serde(rename = "redis_sentinel_password", deserialize_with = "secret")]
     pub sentinel_password: Option<Secret>,
 }

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
 use std::time::Duration;
 
+use documented::DocumentedFieldsOpt;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
@@ -11,7 +12,7 @@ use crate::base::settings::value::{Choice, choice, choose, duration, flag, numbe
 use crate::base::settings::{Pairs, Secret};
 use crate::run::monitor::statsd::tags;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, DocumentedFieldsOpt)]
 #[serde(default)]
 pub struct Settings {
     #[serde(deserialize_with = "reporters")]
@@ -26,7 +27,7 @@ pub struct Settings {
     pub(super) http_port: usize,
     #[serde(deserialize_with = "bind_address")]
     pub(super) http_bind_address: IpAddr,
-    /// Empty, or with a slash before it and none after.
+    // Empty, or with a slash before it and none after.
     #[serde(deserialize_with = "path_prefix")]
     pub(super) http_path_prefix: String,
     #[serde(deserialize_with = "flag")]
