@@ -1,4 +1,4 @@
-//! Makes workloads on real servers, runs binferry beside its peers, and prints the tables of docs/performance.md.
+//! Makes workloads on real servers, runs binferry beside its peers, and prints the tables of docs/reference/performance.md.
 //! `scripts/bench` runs it; the names of sections as arguments run only those.
 
 mod archives;

@@ -1,4 +1,4 @@
-# Each pipeline, which is a poller and its standbys, needs a `job` of its own. docs/runbook.md has the steps for each alert.
+# Each pipeline, which is a poller and its standbys, needs a `job` of its own. docs/guides/monitoring.md has the steps for each alert.
 groups:
   - name: binferry
     rules:

@@ -1,4 +1,4 @@
-//! What survives a restart. `docs/state.md` gives the stored format.
+//! What survives a restart. `docs/internals/state.md` gives the stored format.
 
 mod checkpoint;
 pub mod contract;

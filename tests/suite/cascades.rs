@@ -186,9 +186,10 @@ fn the_manuals_consumer_ends_equal_to_select() {
     let lines = binferry.read(database.logs()).ok().stdout;
     assert!(["CASCADE DELETE", "CASCADE UPDATE", "\"Keys\""].iter().all(|word| lines.contains(word)));
     let input = std::fs::File::open(binferry.write("changes", lines)).unwrap();
-    let held: Value =
-        serde_json::from_str(&output_of(Command::new("python3").args(["-c", &program_in("messages")]).stdin(input)))
-            .unwrap();
+    let held: Value = serde_json::from_str(&output_of(
+        Command::new("python3").args(["-c", &program_in("reference/messages")]).stdin(input),
+    ))
+    .unwrap();
     for table in tables {
         let values = |row: &Value| {
             Vec::from_iter(row.as_object().unwrap().values().map(|value| value.as_str().unwrap().to_owned()))

@@ -259,7 +259,7 @@ fn check(metadata: &str, seed: u64) {
             [step.ddl_end, step.changes_end].map(|end| rows.partition_point(|message| commit_offset(message) <= end));
         // Giving a table up is allowed, as long as it is rare; a wrong name or value never is.
         let Some(columns) = definition["columns"].as_array() else {
-            // MySQL's log cannot show whether this made its table, as docs/names.md says.
+            // MySQL's log cannot show whether this made its table, as docs/reference/names.md says.
             let is_unknowable = is_mysql() && step.sql.contains("= MyISAM") && step.sql.contains("TABLE IF NOT EXISTS");
             unknown.extend((!is_unknowable).then_some(step.sql.as_str()));
             continue;

@@ -155,7 +155,7 @@ fn the_manuals_consumer_resumes_from_its_offset() {
     let mut database = Database::start("");
     let rabbit = Rabbit::with_plugins("");
     let binferry = Binferry::on(database.logs()).with("PRODUCER_HOST", rabbit.stream_url());
-    let manual = include_str!("../../docs/rabbitmq.md");
+    let manual = include_str!("../../docs/guides/rabbitmq.md");
     let (program, _) = manual.split_once("```python\n").unwrap().1.split_once("```").unwrap();
     let program =
         program.replace("5552", &rabbit.stream_port.to_string()).replace("password=\"admin", "password=\"s3cret");

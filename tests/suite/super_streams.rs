@@ -115,7 +115,7 @@ fn an_official_client_reads_it_and_filters_by_value() {
 
     database.run("INSERT t VALUES (1, ''), (2, ''); INSERT c VALUES (1), (2); UPDATE t SET id = 3 WHERE id = 1; DELETE FROM t WHERE id = 2");
     plain.once().ok();
-    let program = program_in("rabbitmq")
+    let program = program_in("guides/rabbitmq")
         .replace("5552", &rabbit.stream_port.to_string())
         .replace("password=\"admin\"", "password=\"s3cret\"");
     Command::new("timeout").args(["5", &python, "-c", &program]).current_dir(plain.path("")).status().unwrap();

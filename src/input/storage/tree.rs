@@ -64,6 +64,7 @@ pub fn split(path: &str) -> (&str, &str) {
 }
 
 /// Leaves of a whole listing what a walk would have found.
+#[cfg(feature = "s3")]
 pub(super) fn prune(paths: &mut Vec<String>) {
     let scope = Scope::of(paths.iter().map(String::as_str).filter(|path| !path.contains('/')));
     paths.retain(|path| path.split_once('/').is_none_or(|(folder, _)| scope.takes(folder)));

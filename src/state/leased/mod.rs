@@ -1,6 +1,6 @@
 //! A store on a server, which several machines share. One of them holds a lease, and the others wait as standbys.
 //!
-//! All that it asks of the server is to replace one record if that has not changed. `docs/state.md` has the records.
+//! All that it asks of the server is to replace one record if that has not changed. `docs/internals/state.md` has the records.
 
 mod holder;
 mod lease;

@@ -1,5 +1,5 @@
 //! What a target knows of its copies: how far each has come, and which tables it owns. It is written in the
-//! transactions of the data. `docs/state.md` gives the stored format.
+//! transactions of the data. `docs/internals/state.md` gives the stored format.
 
 mod records;
 mod tables;

@@ -62,7 +62,9 @@ impl Translation {
             return Ok(());
         }
         let names = self.options.keys().cloned().collect::<Vec<_>>().join(", ");
-        Err(format!("binferry cannot honour {names}; remove each, and see docs/switching.md for what takes its place"))
+        Err(format!(
+            "binferry cannot honour {names}; remove each, and see docs/reference/maxwell.md for what takes its place"
+        ))
     }
 
     fn set(&mut self, name: &str, value: impl Into<String>) {
@@ -182,7 +184,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_every_option() {
-        let manual = include_str!("../../../../docs/switching.md");
+        let manual = include_str!("../../../../docs/reference/maxwell.md");
         let renamed = RENAMED.iter().chain(FORMER_NAMES).chain(OFF).chain(NOTED).map(|(options, _)| *options);
         let of_metrics: Vec<_> =
             settings_of::<maxwell::Settings>().iter().map(|setting| setting.name.to_lowercase()).collect();

@@ -1,4 +1,4 @@
-//! PostgreSQL as a target. `docs/copying.md` has the table of types.
+//! PostgreSQL as a target. `docs/guides/copying.md` has the table of types.
 
 mod catalog;
 mod client;
