@@ -12,7 +12,7 @@ struct Shape {
     write: fn(&mut LogWriter, u64),
 }
 
-const UNRELATED_MASK: &str = "MASK_COLUMNS=d.people.phone";
+const UNRELATED_MASK: &str = "MASK_COLUMNS=d.people.phone?";
 
 const SHAPES: &[Shape] = &[
     Shape { title: "Tables in use by turns, 100 rows each", size: 3000, settings: "", write: tables_by_turns },

@@ -29,6 +29,7 @@ type Section = fn(&Workloads);
 const SECTIONS: &[(&str, Section)] = &[
     ("read", reading::speed),
     ("options", reading::options),
+    ("packed", reading::packed),
     ("debezium", reading::debezium),
     ("memory", memory::peaks),
     ("large-rows", memory::large_rows),

@@ -63,7 +63,7 @@ pub fn options(workloads: &Workloads) {
         ("Ids", "OUTPUT_ID=1"),
         ("Ids, position and GTID", "OUTPUT_ID=1; OUTPUT_BINLOG_POSITION=1; OUTPUT_GTID_POSITION=1"),
         ("One hashed column of 120 bytes", "HASH_COLUMNS=d.*.c; HASH_KEY=0123456789abcdef0123456789abcdef"),
-        ("A mask on another table", "MASK_COLUMNS=d.people.phone"),
+        ("A mask on another table", "MASK_COLUMNS=d.people.phone?"),
     ] {
         compare(title, "oltp", &oltp, &oltp.with_all(settings));
     }
@@ -72,6 +72,22 @@ pub fn options(workloads: &Workloads) {
     let compressed = workloads.binferry("small-compressed", 1);
     compare("100,000 small compressed MySQL transactions", "The same, not compressed", &small, &compressed);
     compare("A million rows in 3,000 tables by turns", "In 30 tables", &rows_by_turns(30), &rows_by_turns(3000));
+}
+
+/// Logs that the usual programs have compressed, against those programs' own unpacking.
+pub fn packed(workloads: &Workloads) {
+    table("oltp, packed by | Its `-dc` alone | `read` | Ratio | Peak MiB");
+    for (program, suffix) in [("zstd", "zst"), ("gzip", "gz")] {
+        let binferry = workloads.binferry("oltp", 0);
+        let file = binferry.path(&format!("logs/mariadb-bin.000001.{suffix}"));
+        let packing = Command::new(program).arg("-c").arg(workloads.file("oltp")).output().unwrap();
+        std::fs::write(&file, packing.stdout).unwrap();
+        let mut unpacking = Command::new(program);
+        unpacking.arg("-dc").arg(file);
+        let race = Race::run(5, [unpacking, command(&binferry, READ)]);
+        let ([alone, ours], [_, ratio]) = (race.median_times(), race.ratios());
+        println!("| {program} | {alone:.2} s | {ours:.2} s | {ratio:.2} | {} |", peak_mib(&binferry, READ));
+    }
 }
 
 pub fn debezium(workloads: &Workloads) {

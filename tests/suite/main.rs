@@ -53,6 +53,7 @@ mod load_races;
 mod load_requests;
 mod load_tables;
 mod load_values;
+mod manual;
 mod masks;
 mod masks_generated;
 mod maxwell;

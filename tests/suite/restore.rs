@@ -36,7 +36,8 @@ fn a_dropped_table_comes_back_on_every_target_through_renames_and_cascades() {
     for mut target in [Target::sqlite(), Target::postgres(), spare_server("")] {
         restore(&binferry, &source, &target, "--dump dump.sql --table d.sales --table d.buyers")
             .fails(2, &["dropped or renamed", "add --to mariadb-bin.000002:"]);
-        let restored = restore(&binferry, &source, &target, "--dump dump.sql --table d.sales").ok();
+        let arguments = "--dump dump.sql --table d.sales";
+        let restored = restore(&binferry, &source, &target, arguments).ok();
         assert!(restored.says(&["as it last was"]).stdout.starts_with("d.sales: 3 rows\nrestored up to"));
         assert_eq!(difference_from(&before, &mut target), None);
         let tables = match target {
@@ -50,7 +51,7 @@ fn a_dropped_table_comes_back_on_every_target_through_renames_and_cascades() {
             server.run("SET sql_mode = ''");
             assert_eq!(server.rows("SHOW CREATE TABLE d.sales"), definition);
         }
-        restore(&binferry, &source, &target, &arguments).fails(2, &["has a table", "sales", "--rename"]);
+        restore(&binferry, &source, &target, arguments).fails(2, &["has a table", "sales", "--rename"]);
     }
 }
 
