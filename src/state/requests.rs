@@ -44,12 +44,24 @@ impl Requests {
 
     /// Oldest first.
     pub fn list(&self) -> Result<Vec<Request>> {
+        self.list_again(Vec::new())
+    }
+
+    /// A request never changes, so those of an earlier list are not read again.
+    pub fn list_again(&self, earlier: Vec<Request>) -> Result<Vec<Request>> {
         let store = &self.0;
+        let mut earlier = earlier.into_iter().peekable();
         let names = store.list(FOLDER).map_err(|error| store.unreadable(FOLDER, &error))?;
         let mut numbers: Vec<u64> = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
         numbers.sort_unstable();
         let mut requests = Vec::new();
-        for name in numbers.into_iter().map(name_of) {
+        for number in numbers {
+            while earlier.next_if(|request| matches!(request.id, RequestId::File(known) if known < number)).is_some() {}
+            if let Some(known) = earlier.next_if(|request| request.id == RequestId::File(number)) {
+                requests.push(known);
+                continue;
+            }
+            let name = name_of(number);
             // One that is gone was cancelled just now.
             if let Some(text) = store.read_whole(&name).map_err(|error| store.unreadable(&name, &error))? {
                 requests.push(serde_json::from_slice(&text).map_err(|error| store.damaged(&name, error))?);

@@ -1,4 +1,4 @@
-//! Keeps a copy of the source's tables in another database. `docs/guides/copying.md` says why the result is right.
+//! Keeps a copy of the source's tables in another database. `docs/internals/proofs.md` says why the result is right.
 
 mod apply;
 mod check;

@@ -4,6 +4,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use crate::support::binferry::{Binferry, column, fixture};
+use crate::support::copy::{Copy, start_source};
 use crate::support::database::Database;
 use crate::support::{knob, shell};
 
@@ -165,4 +166,22 @@ fn only_the_last_of_several_huge_rows_ends_its_transaction() {
     assert_eq!(column(&messages, "id"), ["1", "2", "3"]);
     let marks: Vec<_> = messages.iter().map(|message| message["Commit"] == true).collect();
     assert_eq!(marks, [false, false, true]);
+}
+
+#[test]
+fn a_copy_keeps_a_huge_value_that_an_update_leaves_alone() {
+    let mut source = start_source("--max-allowed-packet=64M");
+    source.run("CREATE TABLE t (id INT PRIMARY KEY, n INT, b LONGBLOB, c LONGBLOB)");
+    let copies = Copy::in_all(&source);
+    for sql in [
+        "INSERT t VALUES (1, 0, REPEAT('x', 9 << 20), X'5C00AB')",
+        "UPDATE t SET n = 1, c = X'27FF'",
+        "UPDATE t SET b = REPEAT('y', 9 << 20)",
+    ] {
+        source.run(sql);
+        for copy in &copies {
+            copy.follow();
+            copy.verify();
+        }
+    }
 }

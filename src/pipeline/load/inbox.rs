@@ -42,7 +42,7 @@ impl Inbox {
     /// `saved` must be in the checkpoint, since the requests that it has ended are removed.
     pub fn refresh(&mut self, saved: &Loads) -> Result<()> {
         if let Some(folder) = &self.folder {
-            self.files = folder.list()?;
+            self.files = folder.list_again(std::mem::take(&mut self.files))?;
             for ended in self.files.extract_if(.., |request| saved.end_of(request.id).is_some()) {
                 if let RequestId::File(number) = ended.id {
                     folder.remove(number)?;

@@ -1,4 +1,4 @@
-//! Sends the rows that tables already have, beside the stream. `docs/guides/loading.md` says why the result is right.
+//! Sends the rows that tables already have, beside the stream. `docs/internals/proofs.md` says why the result is right.
 
 mod bootstrap_table;
 pub mod connection;

@@ -15,6 +15,8 @@ use crate::tables::target::{Attempt, Failure, MOST_TUPLES, Target, any_of};
 
 /// A statement's rows take about this much, unless one is larger.
 const STATEMENT_BYTES: usize = 512 << 10;
+/// An update leaves out a value of this size that has not changed.
+const HUGE_VALUE_BYTES: usize = 8 << 20;
 /// What a row costs here beside its bytes.
 const ENTRY_BYTES: usize = 160;
 
@@ -101,7 +103,9 @@ impl NetChanges {
         for net in &self.rows {
             match (net.before.as_deref().map(Tuple), net.after.as_deref().map(Tuple)) {
                 (Some(before), Some(after)) if !self.replaces_rows && !before.differs_in(after, &unique) => {
-                    updates.extend((before != after).then_some(after));
+                    if before != after && !writer.update_around_huge_values(before, after)? {
+                        updates.push(after);
+                    }
                 }
                 (before, after) => {
                     deletes.extend(before);
@@ -194,6 +198,24 @@ impl TableWriter<'_> {
             self.target.write_literal(column, cell, sql);
         }
         sql.push(b' ');
+    }
+
+    /// Returns whether it has written the row. It does if that spares a huge value, and the row is there.
+    fn update_around_huge_values(&mut self, before: Tuple, after: Tuple) -> Attempt<bool> {
+        let is_spared =
+            |(new, old): &(Cell, Cell)| new.content().is_some_and(|bytes| bytes.len() > HUGE_VALUE_BYTES) && new == old;
+        let cells = || after.cells().zip(before.cells());
+        if after.0.len() <= HUGE_VALUE_BYTES || !cells().any(|pair| is_spared(&pair)) {
+            return Ok(false);
+        }
+        self.target.admit(self.shape, after)?;
+        let written =
+            cells().enumerate().filter(|(position, pair)| !is_spared(pair) && !self.shape.key.contains(position));
+        let mut sql = Vec::new();
+        self.write_update(written.map(|(position, (new, _))| (position, new)), &mut sql);
+        sql.extend_from_slice(b"WHERE ");
+        any_of(self.target, &self.shape.columns_at(&self.shape.key), &[after.project(&self.shape.key)], &mut sql);
+        Ok(self.target.execute(&sql)? > 0)
     }
 
     /// Deletes the rows that have the keys of these, and returns how many there were.

@@ -163,7 +163,8 @@ impl Connection {
 
     pub fn send_query(&mut self, sql: &[u8]) -> Result<()> {
         const COM_QUERY: u8 = 3;
-        self.command(&[&[COM_QUERY], sql].concat())
+        self.framed.codec_mut().reset_seq_id();
+        self.framed.send(&mut bytes::Buf::chain(&[COM_QUERY][..], sql)).map_err(|error| self.broken(error))
     }
 
     pub fn read_answer(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<Answer<()>> {

@@ -87,7 +87,11 @@ impl Client {
     pub fn copy_in(&self, sql: &str, data: Vec<u8>) -> Attempt<()> {
         let copying = async {
             let mut sink = pin!(self.link.client.copy_in(sql).await?);
-            sink.send(Bytes::from(data)).await?;
+            let mut rest = Bytes::from(data);
+            // The client copies each piece.
+            while !rest.is_empty() {
+                sink.send(rest.split_to(rest.len().min(1 << 20))).await?;
+            }
             sink.finish().await
         };
         self.runtime.block_on(self.watched(copying)).map(drop)

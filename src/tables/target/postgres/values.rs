@@ -6,6 +6,7 @@ use chrono::NaiveDate;
 use serde::de::IgnoredAny;
 
 use super::names;
+use crate::base::escape;
 use crate::binlog::value::Value;
 use crate::schema::sql::ddl::DataType;
 use crate::tables::model::{Cell, Column, write_value};
@@ -35,6 +36,8 @@ impl Substitution {
 pub struct Input<'a> {
     pub text: Cow<'a, [u8]>,
     pub substitution: Option<Substitution>,
+    /// The text is the bytes themselves. They are spelled in hex only where they are written, as they can be many.
+    is_binary: bool,
 }
 
 impl<'a> Input<'a> {
@@ -42,9 +45,9 @@ impl<'a> Input<'a> {
     #[inline]
     pub fn of(column: &Column, cell: Cell<'a>) -> Option<Self> {
         let content = cell.content()?;
-        let exact = |text| Self { text, substitution: None };
+        let exact = |text| Self { text, substitution: None, is_binary: false };
         Some(match &column.data_type {
-            _ if column.is_binary() => exact(format!("\\x{}", const_hex::encode(content)).into_bytes().into()),
+            _ if column.is_binary() => Self { is_binary: true, ..exact(content.into()) },
             DataType::Bit => {
                 let bits = str::from_utf8(content).ok().and_then(|digits| digits.parse::<u64>().ok());
                 exact(bits.map_or(content.into(), |bits| {
@@ -56,17 +59,21 @@ impl<'a> Input<'a> {
             {
                 let is_zero = !content.iter().any(|digit| matches!(digit, b'1'..=b'9'));
                 let substitution = if is_zero { Substitution::ZeroDate } else { Substitution::Date };
-                Self { text: b"-infinity".into(), substitution: Some(substitution) }
+                Self { text: b"-infinity".into(), substitution: Some(substitution), is_binary: false }
             }
             DataType::Json
                 if matches!(cell, Cell::Bytes(_)) || serde_json::from_slice::<IgnoredAny>(content).is_err() =>
             {
                 let string = serde_json::Value::from(String::from_utf8_lossy(content));
-                Self { text: string.to_string().into_bytes().into(), substitution: Some(Substitution::Json) }
+                Self {
+                    text: string.to_string().into_bytes().into(),
+                    substitution: Some(Substitution::Json),
+                    is_binary: false,
+                }
             }
             _ if matches!(cell, Cell::Bytes(_)) || memchr::memchr(0, content).is_some() => {
                 let text = String::from_utf8_lossy(content).replace('\0', "\u{FFFD}");
-                Self { text: text.into_bytes().into(), substitution: Some(Substitution::Character) }
+                Self { text: text.into_bytes().into(), substitution: Some(Substitution::Character), is_binary: false }
             }
             _ => exact(content.into()),
         })
@@ -75,6 +82,11 @@ impl<'a> Input<'a> {
     /// It has no type, and so takes its column's.
     pub fn write_literal(&self, out: &mut Vec<u8>) {
         out.push(b'\'');
+        if self.is_binary {
+            out.extend_from_slice(br"\x");
+            escape::hex(&self.text, out);
+            return out.push(b'\'');
+        }
         for piece in self.text.split_inclusive(|&byte| byte == b'\'') {
             out.extend_from_slice(piece);
             if piece.ends_with(b"'") {
@@ -87,6 +99,10 @@ impl<'a> Input<'a> {
     /// As a field of COPY's text format.
     #[inline]
     pub fn write_field(&self, out: &mut Vec<u8>) {
+        if self.is_binary {
+            out.extend_from_slice(br"\\x");
+            return escape::hex(&self.text, out);
+        }
         let mut rest = &self.text[..];
         while let Some(special) = rest.iter().position(|byte| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r')) {
             out.extend_from_slice(&rest[..special]);
