@@ -156,6 +156,28 @@ fn transactions_that_the_workers_find_are_those_that_the_scan_would_on_mariadb()
 }
 
 #[test]
+fn a_mask_follows_a_copy_among_thousands_of_plain_transactions_on_mariadb() {
+    let mut database = Database::start("--innodb-flush-log-at-trx-commit=0");
+    let mut random = Rng::with_seed(knob("SEED", 1));
+    let spare: String = (0..20).map(|number| format!(", c{number} TEXT")).collect();
+    database.run(&format!("CREATE TABLE people (phone TEXT {spare}); CREATE TABLE t (b BLOB {spare})"));
+    database.run("INSERT INTO people (phone) VALUES (CONCAT('sec', 'ret'))");
+    for round in 0..20 {
+        for _ in 0..random.usize(150..400) {
+            database.run("INSERT INTO t (b) VALUES (REPEAT('x', 4000))");
+        }
+        if round % 2 == 0 {
+            database.run(&format!("UPDATE people SET c19 = {round}; UPDATE people SET c{round} = phone"));
+        } else {
+            database.run(&format!("CREATE TABLE u{round} (a TEXT); INSERT INTO u{round} VALUES (''); INSERT INTO u{round} SELECT phone FROM people"));
+        }
+    }
+    let run = Binferry::new().with_all("MASK_COLUMNS=d.people.phone; LOG_LEVEL=debug").read(database.logs()).ok();
+    assert!(!run.stdout.contains("secret") && run.stdout.matches(r#""a":"'***'""#).count() == 10);
+    run.says(&["transactions for the scan"]);
+}
+
+#[test]
 fn only_the_last_of_several_huge_rows_ends_its_transaction() {
     let mut database = Database::start("--max-allowed-packet=64M");
     database.run("CREATE TABLE t (id INT, b LONGBLOB)");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::log_reader::{Arrival, Encounter, LogReader};
-use super::transaction::{ScannedTransaction, pass_data};
+use super::transaction::{Attention, ScannedTransaction, pass_data};
 use crate::base::error::Result;
 use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::{Flavour, FormatDescription};
@@ -87,13 +87,16 @@ impl LogReader<'_> {
     #[inline]
     fn take_sighting(&mut self, scanned: &mut ScannedTransaction) -> Option<()> {
         let file = self.file.as_ref().filter(|file| !scanned.is_open && !file.description.relay)?;
-        let sighting = self.forerunner.take(&file.segment, self.offset, file.server(), self.reported_maps.is_some())?;
+        let sighting = self.forerunner.take(&file.segment, self.offset, file.server());
+        scanned.stretch = self.forerunner.stretch_number;
+        let sighting = sighting?;
         self.pages.follow(&file.segment.mapping, self.offset);
         scanned.begin(file.segment.log.at(self.offset), GtidEvent::default());
         scanned.transaction = sighting.transaction;
         scanned.server_id = sighting.server_id;
         scanned.last_thread_id = sighting.last_thread_id;
         scanned.has_statements = sighting.has_statements;
+        scanned.is_like_earlier = sighting.is_like_earlier;
         self.last_event = sighting.last_event;
         self.offset = sighting.range.end;
         self.close(scanned);
@@ -106,8 +109,8 @@ impl LogReader<'_> {
         let Some(file) = &self.file else { return Ok(Met::EndOfBytes) };
         let segment = &*file.segment;
         let is_relay = file.description.relay;
-        let reports_maps = self.reported_maps.is_some();
-        while let Some(header) = pass_data(segment, &mut self.offset, &mut self.pages, scanned, reports_maps)? {
+        let attention = if self.reported_maps.is_some() { Attention::Maps } else { Attention::None };
+        while let Some(header) = pass_data(segment, &mut self.offset, &mut self.pages, scanned, attention)? {
             let role = header.role();
             let end = self.offset + u64::from(header.length);
             let Some(event) = segment.event(self.offset, &mut self.decrypted)? else { break };

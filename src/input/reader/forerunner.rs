@@ -11,15 +11,16 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use rayon::ThreadPool;
 use rustc_hash::FxHashSet;
 
-use super::transaction::{Outcome, ScannedTransaction, Server, pass_data};
+use super::transaction::{Attention, Outcome, ScannedTransaction, Server, pass_data};
 use crate::base::memory;
 use crate::binlog::event::{Event, Role, kind};
 use crate::binlog::format::Flavour;
 use crate::binlog::gtid::GtidEvent;
 use crate::binlog::position::Anchor;
-use crate::binlog::table_map;
+use crate::binlog::{query, table_map};
 use crate::change::Transaction;
 use crate::input::source::{PageCursor, Segment};
+use crate::schema::sql::reach::plain_spelling;
 
 const STRETCH_BYTES: u64 = 512 << 10;
 /// More than the chunks under way, behind which a stretch waits for its turn.
@@ -36,6 +37,7 @@ pub struct Sighting {
     pub server_id: u32,
     pub last_thread_id: u32,
     pub has_statements: bool,
+    pub is_like_earlier: bool,
     pub last_event: Anchor,
 }
 
@@ -51,9 +53,11 @@ struct Stretch {
     walk: Mutex<Option<Walk>>,
 }
 
-#[derive(Default)]
 pub struct Forerunner {
     threads: Option<Arc<ThreadPool>>,
+    attention: Attention,
+    /// It changes whenever the reader leaves a stretch.
+    pub stretch_number: u64,
     segment: Weak<Segment>,
     sightings: VecDeque<Sighting>,
     /// Those that the reader has not reached.
@@ -65,29 +69,33 @@ pub struct Forerunner {
 
 impl Forerunner {
     /// With no threads, it finds nothing.
-    pub fn new(threads: Option<Arc<ThreadPool>>) -> Self {
+    pub fn new(threads: Option<Arc<ThreadPool>>, attention: Attention) -> Self {
         let (sightings, stretches) = Default::default();
-        Self { threads, segment: Weak::new(), sightings, stretches, next_start: 0, taken: 0 }
+        Self {
+            threads,
+            attention,
+            stretch_number: 0,
+            segment: Weak::new(),
+            sightings,
+            stretches,
+            next_start: 0,
+            taken: 0,
+        }
     }
 
     /// The transaction that starts at `offset`.
     #[inline]
-    pub fn take(
-        &mut self,
-        segment: &Arc<Segment>,
-        offset: u64,
-        server: Server,
-        reports_maps: bool,
-    ) -> Option<Sighting> {
+    pub fn take(&mut self, segment: &Arc<Segment>, offset: u64, server: Server) -> Option<Sighting> {
         if offset >= self.next_start || self.segment.as_ptr() != Arc::as_ptr(segment) {
             self.reach_stretch(segment, offset);
-            self.plan_ahead(segment, offset, server, reports_maps);
+            self.plan_ahead(segment, offset, server);
         }
         self.sightings.pop_front_if(|next| next.range.start == offset).inspect(|_| self.taken += 1)
     }
 
     fn reach_stretch(&mut self, segment: &Arc<Segment>, offset: u64) {
         self.sightings.clear();
+        self.stretch_number += 1;
         if self.segment.as_ptr() != Arc::as_ptr(segment) {
             self.segment = Arc::downgrade(segment);
             self.stretches.clear();
@@ -98,7 +106,8 @@ impl Forerunner {
         }
     }
 
-    fn plan_ahead(&mut self, segment: &Segment, offset: u64, server: Server, reports_maps: bool) {
+    fn plan_ahead(&mut self, segment: &Segment, offset: u64, server: Server) {
+        let attention = self.attention;
         let is_worthwhile = !self.stretches.is_empty() || offset + LEAST_BYTES_LEFT < segment.end;
         if let Some(threads) = self.threads.as_ref().filter(|_| is_worthwhile && segment.cipher.is_none()) {
             let first = self.stretches.back().map_or(offset, |last| last.start) + STRETCH_BYTES;
@@ -108,7 +117,7 @@ impl Forerunner {
                 let (waiting, segment) = (Arc::downgrade(&stretch), self.segment.clone());
                 threads.spawn(move || {
                     if let Some((stretch, segment)) = waiting.upgrade().zip(segment.upgrade()) {
-                        let walk = Walk::of(&segment, start, server, reports_maps);
+                        let walk = Walk::of(&segment, start, server, attention);
                         *stretch.walk.lock().unwrap_or_else(PoisonError::into_inner) = walk;
                     }
                 });
@@ -128,30 +137,32 @@ impl Drop for Forerunner {
 }
 
 impl Walk {
-    fn of(segment: &Segment, from: u64, server: Server, reports_maps: bool) -> Option<Self> {
+    fn of(segment: &Segment, from: u64, server: Server, attention: Attention) -> Option<Self> {
         let segment = Segment { end: segment.end.min(from + 2 * STRETCH_BYTES), ..segment.clone() };
         let start = guess_start(&segment, from)?;
         let mut walk = Self { start, sightings: VecDeque::with_capacity(256) };
-        walk.extend(&segment, from + STRETCH_BYTES, server, reports_maps);
+        walk.extend(&segment, from + STRETCH_BYTES, server, attention);
         Some(walk)
     }
 
     /// Ends before the first transaction that starts at `end` or later, or at any event that is out of the ordinary.
-    fn extend(&mut self, segment: &Segment, end: u64, server: Server, reports_maps: bool) -> Option<()> {
+    fn extend(&mut self, segment: &Segment, end: u64, server: Server, attention: Attention) -> Option<()> {
         let mut offset = self.start;
         let mut pages = PageCursor::starting_at(offset);
         let mut scanned = ScannedTransaction::default();
         let (mut decrypted, mut inflated) = (Vec::new(), Vec::new());
-        let (mut mapped, mut has_new_map) = (FxHashSet::default(), false);
+        let (mut mapped, mut has_new_map, mut has_plain_texts) = (FxHashSet::default(), false, false);
         loop {
-            let role = pass_data(segment, &mut offset, &mut pages, &mut scanned, reports_maps).ok()??.role();
+            let role = pass_data(segment, &mut offset, &mut pages, &mut scanned, attention).ok()??.role();
             let event = segment.event(offset, &mut decrypted).ok()??;
             match (role, scanned.is_open) {
                 (Role::Gtid, false) if offset < end => {
                     event.verify().ok()?;
                     scanned.begin(segment.log.at(offset), GtidEvent::parse(&event).ok()?);
+                    has_plain_texts = attention == Attention::MapsAndTexts;
                 }
                 (Role::TableMap, true) => has_new_map |= mapped.insert(table_map::split_id(event.body).ok()?.0),
+                (Role::Annotation, true) => has_plain_texts &= plain_spelling(query::annotation(&event)).is_some(),
                 (Role::QueryContext, true) => event.verify().ok()?,
                 (Role::Query | Role::Xid | Role::XaPrepare, true) => {}
                 _ => return None,
@@ -171,6 +182,7 @@ impl Walk {
                     server_id: event.header.server_id,
                     last_thread_id: scanned.last_thread_id,
                     has_statements: scanned.has_statements,
+                    is_like_earlier: has_plain_texts && !scanned.has_statements,
                     last_event: Anchor { offset: event_start, fingerprint: event.fingerprint() },
                 });
             } else if scanned.has_ddl {

@@ -9,7 +9,7 @@ use super::forerunner::Forerunner;
 use super::inflater::Inflater;
 use super::leap::{Leap, Leaps};
 use super::options::ReaderOptions;
-use super::transaction::{ScannedTransaction, Server};
+use super::transaction::{Attention, ScannedTransaction, Server};
 use crate::binlog::format::{Flavour, FormatDescription};
 use crate::binlog::position::{
     Anchor, BinlogName, Bookmark, ClusterId, ClusterPlace, Coordinates, Extent, GtidSet, Position,
@@ -133,7 +133,7 @@ impl<'a> LogReader<'a> {
             decrypted: Vec::new(),
             inflated: Vec::new(),
             inflater: Inflater::default(),
-            forerunner: Forerunner::default(),
+            forerunner: Forerunner::new(None, Attention::None),
         }
     }
 
@@ -169,9 +169,12 @@ impl<'a> LogReader<'a> {
         Self { reported_maps: is_wanted.then(FxHashSet::default), ..self }
     }
 
-    /// Has these threads find transactions ahead, and inflate compressed ones.
-    pub fn helped_by(self, threads: Option<Arc<ThreadPool>>) -> Self {
-        Self { inflater: Inflater::new(threads.clone()), forerunner: Forerunner::new(threads), ..self }
+    /// Has these threads find transactions ahead, and inflate compressed ones. Call it after [`Self::reporting_new_maps`].
+    pub fn helped_by(self, threads: Option<Arc<ThreadPool>>, screens_texts: bool) -> Self {
+        let of_maps = if self.reported_maps.is_some() { Attention::Maps } else { Attention::None };
+        let forerunner =
+            Forerunner::new(threads.clone(), if screens_texts { Attention::MapsAndTexts } else { of_maps });
+        Self { inflater: Inflater::new(threads), forerunner, ..self }
     }
 
     pub fn bookmark(&self) -> &Bookmark {

@@ -51,6 +51,10 @@ pub struct ScannedTransaction {
     pub has_statements: bool,
     /// The descriptions of table maps that no earlier transaction had, if the reader looks for them.
     pub new_maps: Vec<Vec<u8>>,
+    /// Which of the forerunner's stretches it starts in.
+    pub stretch: u64,
+    /// It has only rows with plain texts, of tables that earlier transactions of its stretch had.
+    pub is_like_earlier: bool,
     events: u32,
     standalone: bool,
     savepoints: Vec<Savepoint>,
@@ -96,6 +100,7 @@ impl ScannedTransaction {
         self.events = 0;
         self.has_ddl = false;
         self.has_statements = false;
+        self.is_like_earlier = false;
         self.transaction = Transaction {
             gtid: opening.gtid,
             thread_id: opening.thread_id,
@@ -207,6 +212,14 @@ impl ScannedTransaction {
     }
 }
 
+/// Which events of a transaction are looked at, beside those that decide something.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Attention {
+    None,
+    Maps,
+    MapsAndTexts,
+}
+
 /// Moves `offset` past the events of the open transaction that decide nothing, and returns the next one's header.
 ///
 /// Most events go no further than this loop. On its own it keeps its state in registers.
@@ -216,13 +229,15 @@ pub fn pass_data(
     offset: &mut u64,
     pages: &mut PageCursor,
     scanned: &mut ScannedTransaction,
-    reports_maps: bool,
+    attention: Attention,
 ) -> Decoded<Option<Header>> {
     while let Some(header) = segment.header(*offset)? {
         pages.follow(&segment.mapping, *offset);
         pages.look_ahead(&segment.mapping, *offset);
         let role = header.role();
-        let is_only_data = matches!(role, Role::Rows | Role::Annotation) || role == Role::TableMap && !reports_maps;
+        let is_only_data = role == Role::Rows
+            || role == Role::Annotation && attention != Attention::MapsAndTexts
+            || role == Role::TableMap && attention == Attention::None;
         if !is_only_data || !scanned.is_open {
             return Ok(Some(header));
         }

@@ -76,6 +76,8 @@ impl<P> Clone for PlanCore<P> {
 
 pub struct Plan<P> {
     pub core: PlanCore<P>,
+    /// Its core counts as a part of the schema, and not against the worker's budget.
+    pub is_shared: bool,
     /// The decoder's number for the last schema that it was found to hold under.
     pub checked_under: u64,
     /// They depend on other tables, so they are made anew for each schema.
@@ -92,7 +94,7 @@ pub struct Plan<P> {
 }
 
 impl<P> Plan<P> {
-    pub fn new(core: PlanCore<P>, policy: &Policy, schema: &Schema) -> Self {
+    pub fn new(core: PlanCore<P>, is_shared: bool, policy: &Policy, schema: &Schema) -> Self {
         let table = &core.table;
         let columns = &table.layout.columns;
         // A hash is as uncertain as its value. Numbered columns promise no more than the log shows.
@@ -112,17 +114,14 @@ impl<P> Plan<P> {
             expected: (0..columns.len()).filter(|&index| columns[index].generated).collect(),
             links: Vec::new(),
             core,
+            is_shared,
         }
-    }
-
-    pub fn is_shared(&self) -> bool {
-        self.core.definition.is_some()
     }
 
     /// Roughly what it takes for one worker, with what the format has prepared.
     pub fn bytes(&self) -> usize {
         let PlanCore { table, description, .. } = &self.core;
-        if self.is_shared() { 256 } else { 900 + 250 * table.layout.columns.len() + description.len() }
+        if self.is_shared { 256 } else { 900 + 250 * table.layout.columns.len() + description.len() }
     }
 
     /// Whether it is still right after a change of the schema. If so, it must be admitted again.

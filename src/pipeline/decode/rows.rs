@@ -57,8 +57,9 @@ impl<E: Emitter> Decoder<E> {
     }
 
     fn plan(&self, description: &[u8], flavour: Flavour, emitter: &E) -> Decoded<Plan<E::Prepared>> {
-        if let Some(core) = self.shared_plans.find(description) {
-            let mut plan = Plan::new(core, &self.policy, &self.schema);
+        let shares = self.tables.is_crowded();
+        if shares && let Some(core) = self.shared_plans.find(description) {
+            let mut plan = Plan::new(core, true, &self.policy, &self.schema);
             if plan.revalidate(flavour, &self.policy, &self.schema) {
                 return Ok(plan);
             }
@@ -69,8 +70,9 @@ impl<E: Emitter> Decoder<E> {
         let layout = RowLayout::new(&map, definition.as_ref(), self.policy.assumed_charset, flavour);
         let table = Arc::new(TablePlan::new(name, layout, &self.policy, &self.schema));
         let prepared = Arc::new(emitter.prepare(&table));
+        let is_shared = shares && definition.is_some();
         let core = PlanCore { description: description.into(), flavour, definition, table, prepared };
-        let plan = Plan::new(core, &self.policy, &self.schema);
+        let plan = Plan::new(core, is_shared, &self.policy, &self.schema);
         self.shared_plans.offer(&plan, &self.schema);
         Ok(plan)
     }

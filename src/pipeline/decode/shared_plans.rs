@@ -1,4 +1,6 @@
-//! The plans of known tables, which all workers share. They grow with the schema, and not with the number of workers.
+//! The plans of known tables that all workers share. They grow with the schema, and not with the number of workers.
+//!
+//! A worker's first plans are its own. Those of another lie in cache lines that it writes to, so they are slower to read.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -29,7 +31,7 @@ impl<P> SharedPlans<P> {
     }
 
     pub(super) fn offer(&self, plan: &Plan<P>, schema: &Schema) {
-        if plan.is_shared() {
+        if plan.is_shared {
             let mut plans = self.lock();
             if are_mostly_stale(plans.len(), schema) {
                 plans.clear();

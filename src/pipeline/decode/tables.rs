@@ -43,13 +43,17 @@ impl<P> Tables<P> {
         self.by_description.get(description).copied()
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.bytes > self.most_bytes / 8
+    }
+
     /// Takes the place of a plan with the same description. Returns its index.
     pub fn insert(&mut self, plan: Plan<P>, schema: &Schema) -> usize {
         if self.mapped.is_empty() && are_mostly_stale(self.shared_count, schema) {
             *self = Self::new(self.most_bytes);
         }
         self.bytes += plan.bytes();
-        self.shared_count += usize::from(plan.is_shared());
+        self.shared_count += usize::from(plan.is_shared);
         if let Some(index) = self.find(&plan.core.description) {
             let replaced = std::mem::replace(&mut self.plans[index], plan);
             self.count_out(&replaced);
@@ -67,7 +71,7 @@ impl<P> Tables<P> {
 
     fn count_out(&mut self, plan: &Plan<P>) {
         self.bytes -= plan.bytes();
-        self.shared_count -= usize::from(plan.is_shared());
+        self.shared_count -= usize::from(plan.is_shared);
     }
 
     fn remove(&mut self, index: usize) {

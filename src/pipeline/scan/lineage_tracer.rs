@@ -11,6 +11,7 @@ use crate::binlog::query::{self, Query};
 use crate::binlog::table_map::{self, TableMap};
 use crate::change::Transaction;
 use crate::change::masks::Masks;
+use crate::input::reader::ScannedTransaction;
 use crate::input::reader::transaction_events::{ddl_in, each_event};
 use crate::input::source::SegmentRange;
 use crate::schema::sql::ddl::{Action, Ddl, Program, TriggerDdl};
@@ -26,18 +27,31 @@ pub struct LineageTracer {
     settled: Arc<Schema>,
     /// Under that schema.
     plain: PlainTransactions,
+    /// The last of the forerunner's stretches that had a transaction which is not known to be plain under it.
+    doubted_stretch: Option<u64>,
 }
 
 impl LineageTracer {
     pub fn new(schema: Arc<Schema>) -> Self {
-        Self { former: schema, settled: Arc::default(), plain: PlainTransactions::default() }
+        Self { former: schema, settled: Arc::default(), plain: PlainTransactions::default(), doubted_stretch: None }
+    }
+
+    /// Whether it needs no trace, as the first transaction with each of its tables has shown.
+    #[inline]
+    pub fn knows_as_plain(&self, scanned: &ScannedTransaction, schema: &Arc<Schema>) -> bool {
+        scanned.is_like_earlier && self.doubted_stretch != Some(scanned.stretch) && Arc::ptr_eq(&self.settled, schema)
+    }
+
+    /// For a transaction that is not traced.
+    pub fn pass_over(&mut self, scanned: &ScannedTransaction) {
+        self.doubted_stretch = Some(scanned.stretch);
     }
 
     /// Call this before the transaction's rows are handed on.
     pub fn trace(
         &mut self,
         ranges: &[SegmentRange],
-        transaction: &Transaction,
+        scanned: &ScannedTransaction,
         masks: &Masks,
         history: &mut SchemaHistory,
     ) -> Result<()> {
@@ -46,11 +60,12 @@ impl LineageTracer {
         if Arc::ptr_eq(&self.former, &self.settled) && self.plain.is_plain(ranges, &spreader)? {
             return Ok(());
         }
+        self.doubted_stretch = Some(scanned.stretch);
         let former = self.former.clone();
         let mut trace = Trace {
             spreader,
             former: &former,
-            transaction,
+            transaction: &scanned.transaction,
             annotation: Vec::new(),
             changed: Vec::new(),
             unexplained: None,

@@ -59,8 +59,8 @@ pub fn scan(
         .starting_with(request.first_index)
         .having_sent(progress.sent_in_cluster)
         .leaping(options.leaps(progress.start.as_ref(), request.until))
-        .helped_by(request.sizer.threads.clone())
-        .reporting_new_maps(resolver.has_server());
+        .reporting_new_maps(resolver.has_server())
+        .helped_by(request.sizer.threads.clone(), !options.policy.masks.is_empty());
     let mut scanner = Scanner {
         reader,
         resolver,
@@ -217,8 +217,11 @@ impl Scanner<'_> {
         let bytes = scanned.bytes();
         let stays_whole = scanned.earlier.is_empty() && !scanned.has_ddl && self.sizer.keeps_whole(bytes);
         if let Some(gtid) = gtid.filter(|gtid| is_published && self.options.skipped.contains(gtid)) {
+            self.tracer.pass_over(scanned);
             self.skip(gtid, scanned)?;
-        } else if !is_repeat {
+        } else if is_repeat {
+            self.tracer.pass_over(scanned);
+        } else {
             self.prepare_schema_for(scanned, is_published)?;
             // The state remembers a schema for the place of the resume point that brings it.
             if self.history.has_uncollected() {
@@ -270,8 +273,8 @@ impl Scanner<'_> {
             self.resolver.ask_about_maps(&scanned.new_maps, &mut self.history, self.reader.bookmark())?;
         }
         let masks = &self.options.policy.masks;
-        if !masks.is_empty() {
-            self.tracer.trace(&self.reader.ranges(scanned), &scanned.transaction, masks, &mut self.history)?;
+        if !masks.is_empty() && !self.tracer.knows_as_plain(scanned, self.history.schema()) {
+            self.tracer.trace(&self.reader.ranges(scanned), scanned, masks, &mut self.history)?;
         }
         Ok(())
     }

@@ -65,6 +65,8 @@ impl BatchOutput for Queue {
     }
 }
 
+/// It is aligned so that no two share a cache line.
+#[repr(align(128))]
 pub struct Worker {
     pub decoder: Decoder<Encoder>,
     pub encoder: Encoder,

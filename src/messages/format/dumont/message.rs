@@ -1,5 +1,7 @@
 //! The keys of a message, and their order.
 
+use std::sync::Arc;
+
 use chrono::{Local, TimeZone};
 
 use documented::DocumentedFieldsOpt;
@@ -54,7 +56,9 @@ pub struct Table {
     key_member: Vec<u8>,
 }
 
+/// It is aligned so that no two workers' clones share a cache line.
 #[derive(Clone)]
+#[repr(align(128))]
 pub struct Dumont {
     text_limit: Limit,
     origin_keys: OriginKeys,
@@ -64,6 +68,8 @@ pub struct Dumont {
     logged_at: CachedTime,
     /// Where each column of an update's `Data` starts, and where the last ends.
     member_starts: Vec<usize>,
+    /// Those of the tables of the latest statement events.
+    openings: Vec<(Arc<TableName>, Vec<u8>)>,
 }
 
 /// A time as text. Nearly every message has the same second as the one before.
@@ -104,6 +110,7 @@ impl Format for Dumont {
             processed_at: CachedTime::default(),
             logged_at: CachedTime::default(),
             member_starts: Vec::new(),
+            openings: Vec::new(),
         }
     }
 
@@ -155,7 +162,7 @@ impl Format for Dumont {
     }
 
     fn statement(&mut self, origin: &Origin, change: &StatementChange, message: &mut MessageWriter) {
-        write_opening(change.name, &KEYS, message.out);
+        self.write_known_opening(change.name, message.out);
         self.open_data(type_name(change.operation), message);
         write_fields(change.data, message.out);
         open_old(message);
@@ -213,6 +220,18 @@ impl Dumont {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn write_known_opening(&mut self, name: &Arc<TableName>, out: &mut Vec<u8>) {
+        const MOST_KEPT: usize = 32;
+        if let Some((_, opening)) = self.openings.iter().find(|(known, _)| Arc::ptr_eq(known, name)) {
+            return out.extend_from_slice(opening);
+        }
+        let start = out.len();
+        write_opening(name, &KEYS, out);
+        self.openings.truncate(MOST_KEPT - 1);
+        self.openings.insert(0, (name.clone(), out[start..].to_vec()));
     }
 
     fn write_without_values(
