@@ -9,7 +9,7 @@ use crate::support::shell;
 
 /// What each guide's first commands print, among other things.
 const GUIDES: &[(&str, &str)] = &[
-    ("archives", "mariadb-bin.000001"),
+    ("archives", "the archive is whole"),
     ("deploying", "rows=4"),
     ("filters", r#""email":"'***'""#),
     ("inspecting", "'bo@example.com'"),
@@ -77,6 +77,7 @@ fn each_guide_starts_with_commands_that_work_on_mariadb() {
         ("postgres://ferry:secret@warehouse:5432/reports", escaped(target.url(target.port()))),
     ];
     assert_eq!(std::fs::read_dir("docs/guides").unwrap().count(), GUIDES.len());
+    let mut wrong = Vec::new();
     for (guide, expected) in GUIDES {
         let first = scripts_in(format!("docs/guides/{guide}.md")).remove(0);
         let script = places.iter().fold(first, |script, (example, real)| script.replace(example, real));
@@ -84,8 +85,9 @@ fn each_guide_starts_with_commands_that_work_on_mariadb() {
         home.write("nightly.sql", &dump);
         target.run("DROP SCHEMA IF EXISTS shop, binferry CASCADE");
         let printed = run_script(&home, &format!("gzip nightly.sql\n{script}"));
-        assert!(printed.contains(expected), "{guide}: {expected} is not in {printed}");
+        wrong.extend((!printed.contains(expected)).then(|| format!("{guide}: {expected} is not in {printed}")));
     }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert_eq!([rabbit.take("dumont").len(), rabbit.take("cdc.people").len()], [16, 3]);
     assert_eq!(target.value("SELECT email FROM shop.people WHERE id = 2"), "x@example.com");
 }
