@@ -76,6 +76,7 @@ impl Recipe {
             [] => instance.insert_id.is_none() || fields.is_empty(),
             [id] => {
                 change.operation == Operation::Insert
+                    && !stencil.has_fixed_number
                     && is_id_column(id.position) == Some(true)
                     && !instance.literals.iter().enumerate().any(may_be_id)
             }

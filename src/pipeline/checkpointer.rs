@@ -17,6 +17,8 @@ const SAVE_INTERVAL: Duration = Duration::from_millis(200);
 const PAUSE_FACTOR: u32 = 4;
 /// About what it takes to save one prepared transaction, which is a file of its own.
 const PREPARED_SAVE_TIME: Duration = Duration::from_micros(200);
+/// They put a save off by at most this, however fast they come.
+const LONGEST_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Checkpointer {
     /// `None` when replaying.
@@ -153,7 +155,7 @@ impl Checkpointer {
     pub fn is_due(&self) -> bool {
         let saved_count = self.store.as_ref().and_then(HeldState::saved).map_or(0, Checkpoint::prepared_count);
         let unsaved_count = self.confirmed.prepared.size().saturating_sub(saved_count) as u32;
-        let interval = self.save_interval.max(PREPARED_SAVE_TIME * PAUSE_FACTOR * unsaved_count);
+        let interval = self.save_interval.max(LONGEST_DELAY.min(PREPARED_SAVE_TIME * PAUSE_FACTOR * unsaved_count));
         self.unsaved_since.is_some_and(|since| self.clock.since(since) >= interval)
     }
 

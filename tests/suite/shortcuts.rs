@@ -169,7 +169,15 @@ fn a_mask_follows_a_copy_among_thousands_of_plain_transactions_on_mariadb() {
         if round % 2 == 0 {
             database.run(&format!("UPDATE people SET c19 = {round}; UPDATE people SET c{round} = phone"));
         } else {
-            database.run(&format!("CREATE TABLE u{round} (a TEXT); INSERT INTO u{round} VALUES (''); INSERT INTO u{round} SELECT phone FROM people"));
+            let copy = [
+                "INSERT INTO u SELECT phone FROM people",
+                "INSERT INTO `u`SELECT (phone) FROM people",
+                "UPDATE `u`JOIN`people` SET a = phone",
+                "UPDATE IGNORE (u JOIN people) SET a = phone",
+                "UPDATE LOW_PRIORITY (u, people) SET a = phone",
+            ][round / 2 % 5];
+            let sql = format!("CREATE TABLE u (a TEXT); INSERT INTO u VALUES (NULL); {copy}");
+            database.run(&sql.replace('u', &format!("u{round}")));
         }
     }
     let run = Binferry::new().with_all("MASK_COLUMNS=d.people.phone; LOG_LEVEL=debug").read(database.logs()).ok();

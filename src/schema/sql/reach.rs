@@ -19,7 +19,8 @@ pub struct Reach {
 /// `None` says nothing.
 pub fn only_table(sql: &[u8], database: &str) -> Option<TableName> {
     let mut cursor = Cursor::new(sql, Dialect::PLAIN, database);
-    let follows: &[&str] = if cursor.eat_all(&["INSERT", "INTO"]) || cursor.eat_all(&["REPLACE", "INTO"]) {
+    let inserts = cursor.eat_all(&["INSERT", "INTO"]) || cursor.eat_all(&["REPLACE", "INTO"]);
+    let follows: &[&str] = if inserts {
         &["VALUES", "SET"]
     } else if cursor.eat("UPDATE") {
         &["SET"]
@@ -30,7 +31,9 @@ pub fn only_table(sql: &[u8], database: &str) -> Option<TableName> {
     };
     let table = cursor.table_name()?;
     let (head, rest) = sql.split_at(cursor.token.start);
-    let is_head_plain = head.is_ascii() && !head.contains(&b'"') && (cursor.is_any(follows) || cursor.at(b'('));
+    // In `UPDATE IGNORE (a JOIN b)`, what was read as the table is none.
+    let is_head_plain =
+        head.is_ascii() && !head.contains(&b'"') && (cursor.is_any(follows) || inserts && cursor.at(b'('));
     (is_head_plain && has_no_query_or_call(rest)).then_some(table)
 }
 
@@ -50,20 +53,25 @@ pub fn plain_spelling(sql: &[u8]) -> Option<&[u8]> {
         b'D' => after(sql, b"DELETE FROM ")?,
         _ => return None,
     };
-    let (mut length, mut is_quoted) = (0, false);
-    while let byte @ (b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'.' | b'`') = *rest.get(length)? {
-        is_quoted ^= byte == b'`';
-        length += 1;
+    let mut length = name_length(rest)?;
+    if rest.get(length) == Some(&b'.') {
+        length += 1 + name_length(&rest[length + 1..])?;
     }
     let (table, rest) = rest.split_at(length);
-    let is_whole = !table.is_empty() && !table.ends_with(b".") && !is_quoted;
-    let is_followed = rest.starts_with(b" (")
-        || match verb {
-            b'I' => after(rest, b" VALUES ").is_some(),
-            b'U' => after(rest, b" SET ").is_some(),
-            _ => after(rest, b" WHERE ").is_some(),
-        };
-    (is_whole && is_followed && has_no_query_or_call(&rest[1..])).then_some(table)
+    let is_followed = match verb {
+        b'I' => rest.starts_with(b" (") || after(rest, b" VALUES ").is_some(),
+        b'U' => after(rest, b" SET ").is_some(),
+        _ => after(rest, b" WHERE ").is_some(),
+    };
+    (is_followed && has_no_query_or_call(&rest[1..])).then_some(table)
+}
+
+/// Of a name of letters, digits and underscores, bare or in backticks.
+#[inline(always)]
+fn name_length(text: &[u8]) -> Option<usize> {
+    let quotes = usize::from(text.first() == Some(&b'`'));
+    let letters = text[quotes..].iter().position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')?;
+    (letters > 0 && (quotes == 0 || text[1 + letters] == b'`')).then_some(letters + 2 * quotes)
 }
 
 /// Looks at the bytes, whether or not they are in quotes. Both SELECT and TABLE have an L.
@@ -217,8 +225,22 @@ mod tests {
 
     #[test]
     fn statements_with_one_plain_spelling_have_one_table() {
-        let heads = ["INSERT INTO ", "update ", "DELETE FROM ", "UPDATE IGNORE "];
-        let tables = ["t", "o.t", "`t`", "`a SET b`", "`o`.`t`", "o.", "t, u", "t/**/"];
+        let heads = ["INSERT INTO ", "update ", "DELETE FROM ", "UPDATE IGNORE ", "UPDATE LOW_PRIORITY"];
+        let tables = [
+            "t",
+            "o.t",
+            "`t`",
+            "`a SET b`",
+            "`o`.`t`",
+            "o.",
+            "t, u",
+            "t/**/",
+            "",
+            "`t`SELECT",
+            "`t`JOIN`u`",
+            "t`u`",
+            "`t``u`",
+        ];
         let tails = [
             " (a) VALUES (1)",
             " VALUES (f(1))",
@@ -239,7 +261,8 @@ mod tests {
                 plain += 1;
             }
         }
-        assert!(plain >= 20, "{plain}");
+        assert!(plain >= 12, "{plain}");
+        assert_eq!(only_table(b"UPDATE IGNORE (t JOIN u) SET a = b", "d"), None);
     }
 
     #[test]

@@ -20,6 +20,8 @@ pub struct Stencil {
     /// Each hole, with the text before it.
     holes: Vec<(Box<[u8]>, Hole)>,
     tail: Box<[u8]>,
+    /// Some number is no hole, such as `007`.
+    pub has_fixed_number: bool,
 }
 
 impl Hole {
@@ -55,6 +57,7 @@ impl Stencil {
         let sql = sql.as_bytes();
         let mut cursor = Cursor::new(sql, dialect, "");
         let (mut holes, mut end, mut may_be_hole) = (Vec::new(), 0, false);
+        let mut has_fixed_number = false;
         while cursor.token.kind != Kind::End {
             let token = cursor.advance();
             let token_end = token.start + token.text.len();
@@ -69,11 +72,13 @@ impl Stencil {
             {
                 holes.push((sql[end..inside.start].into(), hole));
                 end = inside.end;
+            } else {
+                has_fixed_number |= matches!(token.kind, Kind::Number | Kind::Bits);
             }
             // A charset's name or another string gives the next literal another meaning.
             may_be_hole = token.kind != Kind::Text && !token.text.starts_with(b"_");
         }
-        Some(Self { holes, tail: sql[end..].into() })
+        Some(Self { holes, tail: sql[end..].into(), has_fixed_number })
     }
 
     pub fn hole(&self, index: usize) -> Hole {

@@ -63,7 +63,9 @@ fn end_of_tables(request: &Request, survey: &Survey) -> Option<Bound> {
     let inventory = &survey.inventory;
     let mut ends = request.tables.iter().map(|name| inventory.ended.get(&inventory.key(name)));
     let first = ends.next()??;
-    (request.to.is_none() && ends.all(|end| end == Some(first))).then(|| first.parse().ok()).flatten()
+    // A transaction that is to be skipped may lie past that place.
+    let is_open = request.to.is_none() && request.options.skipped.is_empty();
+    (is_open && ends.all(|end| end == Some(first))).then(|| first.parse().ok()).flatten()
 }
 
 fn require_free_names(request: &Request, selection: &Selection, target: &mut dyn Target) -> Result<()> {
