@@ -3,6 +3,7 @@ ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${RUST_IMAGE} AS build
 WORKDIR /build
+ENV CARGO_PROFILE_RELEASE_LTO=thin
 COPY Cargo.toml Cargo.lock ./
 # The dependencies get a layer of their own, so a change of the source rebuilds only binferry.
 # OpenSSL is the system's, so that a rebuild of the image takes in its fixes.

@@ -10,8 +10,8 @@ use crate::support::database::Database;
 use crate::support::free_port;
 use crate::workloads::Workloads;
 
-const ROUNDS: usize = 31;
-const ROUNDS_WITH_PEER: usize = 7;
+const ROUNDS: usize = 11;
+const ROUNDS_WITH_PEER: usize = 5;
 
 pub fn speed(workloads: &Workloads) {
     table(
@@ -33,7 +33,7 @@ pub fn speed(workloads: &Workloads) {
         let against_itself = Race::run(ROUNDS, rivals);
         let [_, one, maxwell] = against_itself.ratios();
         let best = against_peer.best_times()[1] / against_itself.best_times()[0];
-        let share = median((0..9).map(|_| share_of_scan(&binferry)));
+        let share = median((0..5).map(|_| share_of_scan(&binferry)));
         let megabytes = file.metadata().unwrap().len() / 1_000_000;
         let peak = peak_mib(&binferry, READ);
         println!(
@@ -55,7 +55,7 @@ fn share_of_scan(binferry: &Binferry) -> f64 {
 pub fn options(workloads: &Workloads) {
     table("Option | Against | Times the time | Scan's share");
     let compare = |title: &str, against: &str, plain: &Binferry, other: &Binferry| {
-        let [_, ratio] = Race::run(15, [command(plain, READ), command(other, READ)]).ratios();
+        let [_, ratio] = Race::run(ROUNDS, [command(plain, READ), command(other, READ)]).ratios();
         println!("| {title} | {against} | {ratio:.2} | {:.0} % |", median((0..5).map(|_| share_of_scan(other))));
     };
     let oltp = workloads.binferry("oltp", 1);
@@ -63,7 +63,7 @@ pub fn options(workloads: &Workloads) {
         ("Ids", "OUTPUT_ID=1"),
         ("Ids, position and GTID", "OUTPUT_ID=1; OUTPUT_BINLOG_POSITION=1; OUTPUT_GTID_POSITION=1"),
         ("One hashed column of 120 bytes", "HASH_COLUMNS=d.*.c; HASH_KEY=0123456789abcdef0123456789abcdef"),
-        ("A mask on another table", "MASK_COLUMNS=d.people.phone?"),
+        ("A mask on another table", "MASK_COLUMNS=d.wide.note"),
     ] {
         compare(title, "oltp", &oltp, &oltp.with_all(settings));
     }
