@@ -47,7 +47,7 @@ impl Cost {
 fn pass(binferry: &Binferry) -> (f64, u64) {
     let started = std::time::Instant::now();
     let said = stderr_of(binferry, &["time", "-f", "%M", "timeout", "-s", "KILL", "60"], ONCE);
-    assert!(!said.contains("ERROR"), "{said}");
+    assert!(!said.contains("ERROR") && !said.contains("signal 9"), "{said}");
     (started.elapsed().as_secs_f64(), last_line_as_mib(&said))
 }
 

@@ -44,8 +44,9 @@ pub fn speed(workloads: &Workloads) {
 }
 
 /// In percent. On one core the run's time is all of its work, and the scan reports its own processor time.
+/// Fewer than four workers would leave it more to do.
 fn share_of_scan(binferry: &Binferry) -> f64 {
-    let logging = binferry.with_all("LOG_LEVEL=debug; MAX_CONSUMERS=1");
+    let logging = binferry.with_all("LOG_LEVEL=debug; MAX_CONSUMERS=4");
     let started = std::time::Instant::now();
     let said = stderr_of(&logging, &["taskset", "-c", "0"], READ);
     let scan: f64 = said.split_once("the scan took ").unwrap().1.split(' ').next().unwrap().parse().unwrap();

@@ -144,8 +144,9 @@ impl Masks {
         mut columns: impl Iterator<Item = &'a str>,
         schema: &Schema,
     ) -> bool {
-        table_names(&own_names(name), schema).any(|name| rule.names(name, ignores_case(schema)))
-            && columns.any(|column| column_names(name, column, schema).iter().any(|column| rule.names_column(column)))
+        // A table can have thousands of ancestors, so its columns are looked at first.
+        columns.any(|column| column_names(name, column, schema).iter().any(|column| rule.names_column(column)))
+            && table_names(&own_names(name), schema).any(|name| rule.names(name, ignores_case(schema)))
     }
 
     /// Looks at the rules that name this very table and none of its columns. Each has been found to name a column at

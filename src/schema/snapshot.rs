@@ -29,6 +29,8 @@ pub struct Schema {
     /// For each parent, the tables whose foreign keys cascade from it.
     children: SharedMap<TableName, SharedMap<TableName, ()>>,
     lineages: SharedMap<TableName, Lineage>,
+    /// How many of those each database has.
+    lineage_counts: SharedMap<String, usize>,
     /// For each present name of a column, its former names in all lineages, and how many lineages have each.
     former_columns: SharedMap<String, BTreeMap<String, usize>>,
     standing_copies: SharedMap<CopyMaker, Arc<[ColumnCopy]>>,
@@ -113,9 +115,9 @@ impl Schema {
         self.table(name).is_none() && self.standing_copies.contains_key(&CopyMaker::View(name.clone()))
     }
 
-    /// The databases that have tables with a lineage. Some may come more than once.
+    /// The databases that have tables with a lineage.
     pub fn databases_with_lineage(&self) -> impl Iterator<Item = &str> {
-        self.lineages.keys().map(|name| name.database.as_str())
+        self.lineage_counts.keys().map(String::as_str)
     }
 
     pub fn standing_copies(&self) -> impl Iterator<Item = &ColumnCopy> {
@@ -266,6 +268,11 @@ impl Schema {
         let before = self.lineages.get(&key).cloned().unwrap_or_default();
         self.count_former_columns(&before, -1);
         self.count_former_columns(lineage, 1);
+        let others = self.lineage_counts.get(&key.database).map_or(0, |count| count - usize::from(!before.is_empty()));
+        match others + usize::from(!lineage.is_empty()) {
+            0 => _ = self.lineage_counts.remove_mut(&key.database),
+            count => self.lineage_counts.insert_mut(key.database.clone(), count),
+        }
         if lineage.is_empty() {
             self.lineages.remove_mut(&key);
         } else {

@@ -137,7 +137,7 @@ fn transactions_that_the_workers_find_are_those_that_the_scan_would_on_mariadb()
     }
     database.run("FLUSH BINARY LOGS");
     let binferry = Binferry::new().with_all(
-        "OUTPUT_FORMAT=maxwell; OUTPUT_ID=1; OUTPUT_GTID_POSITION=1; OUTPUT_DDL=1; OUTPUT_THREAD_ID=1; LOG_LEVEL=debug",
+        "OUTPUT_FORMAT=maxwell; OUTPUT_ID=1; OUTPUT_GTID_POSITION=1; OUTPUT_DDL=1; OUTPUT_THREAD_ID=1; LOG_LEVEL=debug; MAX_CONSUMERS=4",
     );
     let mut log = std::fs::read(database.log(1)).unwrap();
     for (flipped, code) in [(None, 0), (Some(log.len() * 3 / 4), 1)] {

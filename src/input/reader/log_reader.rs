@@ -172,8 +172,12 @@ impl<'a> LogReader<'a> {
     /// Has these threads find transactions ahead, and inflate compressed ones. Call it after [`Self::reporting_new_maps`].
     pub fn helped_by(self, threads: Option<Arc<ThreadPool>>, screens_texts: bool) -> Self {
         let of_maps = if self.reported_maps.is_some() { Attention::Maps } else { Attention::None };
-        let forerunner =
-            Forerunner::new(threads.clone(), if screens_texts { Attention::MapsAndTexts } else { of_maps });
+        // Few workers are slower than the scan, and lose a little by reading the log twice.
+        let is_useful = |threads: &Arc<ThreadPool>| screens_texts || threads.current_num_threads() >= 4;
+        let forerunner = Forerunner::new(
+            threads.clone().filter(is_useful),
+            if screens_texts { Attention::MapsAndTexts } else { of_maps },
+        );
         Self { inflater: Inflater::new(threads), forerunner, ..self }
     }
 

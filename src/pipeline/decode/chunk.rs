@@ -33,7 +33,7 @@ impl<E: Emitter> Decoder<E> {
         decrypted: &mut Vec<u8>,
         emitter: &mut E,
     ) -> Result<()> {
-        let mut statement = OpenStatement::default();
+        let mut statement = OpenStatement { has_plain_text: events.has_plain_texts, ..OpenStatement::default() };
         self.end_statement(&mut statement);
         let mut context = EventContext {
             segment: &chunk.segment,

@@ -15,6 +15,8 @@ pub(super) struct OpenStatement<'a> {
     pub text: Cow<'a, [u8]>,
     /// Whether the text has been held against the masking rules.
     pub is_screened: bool,
+    /// As its transaction's slice says.
+    pub has_plain_text: bool,
     /// It began in an earlier part of the transaction.
     pub is_continued: bool,
     /// The fragments of a rows event so far.

@@ -33,6 +33,8 @@ pub(super) fn make_room(emitter: &mut impl Emitter, input_bytes: u64) -> EmitRes
 
 pub struct Decoder<E: Emitter> {
     pub(super) policy: Arc<Policy>,
+    /// Whether the policy has a rule that can hold a statement's text back.
+    pub(super) screens_texts: bool,
     pub(super) warnings: Arc<Warnings>,
     pub(super) schema: Arc<Schema>,
     /// Counts the changes of the schema.
@@ -61,6 +63,7 @@ impl<E: Emitter> Decoder<E> {
     pub fn one_of(workers: usize, shared_plans: Arc<SharedPlans<E::Prepared>>, options: &ReadOptions) -> Self {
         Self {
             policy: options.policy.clone(),
+            screens_texts: TextScreen { policy: &options.policy, schema: &Schema::default() }.is_needed(),
             warnings: options.warnings.clone(),
             schema: Arc::default(),
             schema_number: 0,

@@ -37,7 +37,7 @@ impl<E: Emitter> Decoder<E> {
         let screen = TextScreen { policy: &self.policy, schema: &self.schema };
         let cursor = || Cursor::new(query.sql, dialect, query.database);
         if let Some((known, instance)) = candidate.and_then(|candidate| self.recipes.find(candidate))
-            && (!screen.is_needed() || screen.passes_statement(query.sql, query.database, cursor()))
+            && (!self.screens_texts || screen.passes_statement(query.sql, query.database, cursor()))
         {
             let (fields, data_count) = known.recipe.fill(instance);
             let (data, old) = fields.split_at(data_count);

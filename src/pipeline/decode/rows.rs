@@ -17,7 +17,7 @@ use crate::change::cascade::{Link, each_cascade};
 use crate::change::{EXCLUDE_COLUMN, EmitError, EmitResult, Emitter, SqlText, TablePlan};
 use crate::schema::layout::RowLayout;
 use crate::schema::sql::TableName;
-use crate::schema::sql::reach::plain_spelling;
+use crate::schema::sql::reach::{plain_spelling, split_at_table};
 
 const LOG_FULL_ROWS: Remedy = Remedy::new(
     "Set binlog_row_image=FULL on the server. To get past the rows that are logged, choose another OUTPUT_FORMAT, \
@@ -133,8 +133,12 @@ impl<E: Emitter> Decoder<E> {
         statement.is_screened = true;
         let Tables { plans, mapped, .. } = &self.tables;
         let is_unproved = || {
+            let spelling = || match statement.has_plain_text {
+                true => split_at_table(&statement.text).map(|(table, _)| table),
+                false => plain_spelling(&statement.text),
+            };
             let known = match &mapped[..] {
-                [only] => plain_spelling(&statement.text).zip(Some(&plans[only.plan].open_spelling)),
+                [only] => spelling().zip(Some(&plans[only.plan].open_spelling)),
                 _ => None,
             };
             if known.is_some_and(|(spelling, open)| *open.borrow() == spelling) {
@@ -148,7 +152,7 @@ impl<E: Emitter> Decoder<E> {
             !passes
         };
         if mapped.iter().any(|table| plans[table.plan].withholds_text)
-            || self.text_screen().is_needed() && !statement.text.is_empty() && is_unproved()
+            || self.screens_texts && !statement.text.is_empty() && is_unproved()
         {
             statement.text = Default::default();
         }

@@ -78,6 +78,8 @@ pub struct TransactionSlice {
     /// The index of the first of them in the transaction.
     pub first_event: u32,
     pub transaction: Transaction,
+    /// Each of its statements is known to have a plain spelling.
+    pub has_plain_texts: bool,
     /// The indexes of the events that were rolled back.
     pub undone: Vec<Range<u32>>,
 }

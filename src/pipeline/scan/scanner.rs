@@ -306,6 +306,7 @@ impl Scanner<'_> {
             range: scanned.range.clone(),
             unpacked: scanned.unpacked.clone(),
             first_event: 0,
+            has_plain_texts: scanned.is_like_earlier,
             transaction: scanned.transaction.clone(),
             undone: scanned.undone.clone(),
         });

@@ -111,6 +111,7 @@ impl<'a> Splitter<'a> {
         }
         let events = TransactionSlice {
             range: offset..offset,
+            has_plain_texts: false,
             unpacked: None,
             first_event: self.event_index,
             transaction: self.scanned.transaction.clone(),

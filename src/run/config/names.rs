@@ -28,11 +28,15 @@ use crate::tables::target::CopySettings;
 pub type Values = BTreeMap<String, String>;
 
 /// In upper case.
-pub static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| declared().map(|setting| setting.name).collect());
+pub static NAMES: LazyLock<BTreeSet<String>> =
+    LazyLock::new(|| DECLARED.iter().map(|setting| setting.name.clone()).collect());
+
+static DECLARED: LazyLock<Vec<Setting>> =
+    LazyLock::new(|| topics().into_iter().flat_map(|topic| topic.settings).collect());
 
 static SECRETS: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
-    let all = declared().chain(settings_of::<maxwell::Settings>());
-    all.filter(|setting| setting.is_secret).map(|setting| setting.name).collect()
+    let of_maxwell = settings_of::<maxwell::Settings>();
+    DECLARED.iter().chain(&of_maxwell).filter(|setting| setting.is_secret).map(|setting| setting.name.clone()).collect()
 });
 
 /// Settings that the help and the manual list together.
@@ -94,10 +98,6 @@ pub fn topics() -> Vec<Topic> {
     common.into_iter().chain(of_formats).chain(of_sinks).collect()
 }
 
-fn declared() -> impl Iterator<Item = Setting> {
-    topics().into_iter().flat_map(|topic| topic.settings)
-}
-
 pub fn is_secret(name: &str) -> bool {
     SECRETS.contains(name) || name.starts_with(KAFKA_PREFIX)
 }
@@ -133,7 +133,7 @@ mod tests {
     #[test]
     fn every_setting_is_described_once() {
         let mut comments: BTreeMap<_, BTreeSet<_>> = NAMES.iter().map(|name| (name.clone(), BTreeSet::new())).collect();
-        for Setting { name, description, .. } in declared() {
+        for Setting { name, description, .. } in topics().into_iter().flat_map(|topic| topic.settings) {
             comments.entry(name).or_default().extend(description.map(|description| description.meaning));
         }
         comments.retain(|_, meanings| meanings.len() != 1);

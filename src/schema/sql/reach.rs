@@ -41,6 +41,12 @@ pub fn only_table(sql: &[u8], database: &str) -> Option<TableName> {
 /// [`only_table`], so what was found of one holds for the other.
 #[inline]
 pub fn plain_spelling(sql: &[u8]) -> Option<&[u8]> {
+    split_at_table(sql).filter(|(_, rest)| has_no_query_or_call(rest)).map(|(table, _)| table)
+}
+
+/// The table of a statement that begins as those do, and what follows it.
+#[inline]
+pub fn split_at_table(sql: &[u8]) -> Option<(&[u8], &[u8])> {
     #[inline(always)]
     fn after<'a>(text: &'a [u8], start: &[u8]) -> Option<&'a [u8]> {
         let (found, rest) = text.split_at_checked(start.len())?;
@@ -63,7 +69,7 @@ pub fn plain_spelling(sql: &[u8]) -> Option<&[u8]> {
         b'U' => after(rest, b" SET ").is_some(),
         _ => after(rest, b" WHERE ").is_some(),
     };
-    (is_followed && has_no_query_or_call(&rest[1..])).then_some(table)
+    is_followed.then(|| (table, &rest[1..]))
 }
 
 /// Of a name of letters, digits and underscores, bare or in backticks.

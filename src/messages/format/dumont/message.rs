@@ -133,13 +133,13 @@ impl Format for Dumont {
     #[inline]
     fn row(&mut self, origin: &Origin, change: &RowChange, table: &Table, message: &mut MessageWriter) -> EmitResult {
         message.push(&table.opening);
-        let type_name = match (origin.cascade, change.operation()) {
-            (None, operation) => type_name(operation),
-            (Some(_), Operation::Delete) => "CASCADE DELETE",
-            (Some(_), Operation::Insert) => "CASCADE INSERT",
-            (Some(_), _) => "CASCADE UPDATE",
-        };
-        self.open_data(type_name, message);
+        // Each of the usual three is a copy of fixed size.
+        match (origin.cascade, change.operation()) {
+            (None, Operation::Insert) => self.open_data("INSERT", message),
+            (None, Operation::Update) => self.open_data("UPDATE", message),
+            (None, _) => self.open_data("DELETE", message),
+            (Some(_), operation) => self.open_data(&format!("CASCADE {}", type_name(operation)), message),
+        }
         if let (Some(before), Some(after)) = (&change.before, &change.after) {
             self.write_update(before, after, table, message)?;
         } else {
