@@ -78,7 +78,7 @@ pub enum Command {
         /// The tables to compare [default: all that are copied]
         #[arg(value_name = "DB.TABLE")]
         tables: Vec<String>,
-        /// Load the rows that differ again
+        /// Load the rows that differ again; the exit code is still 1 if any did
         #[arg(long)]
         repair: bool,
     },

@@ -227,12 +227,16 @@ fn the_source_itself_takes_tables_only_under_other_names() {
     };
     run(&[]).fails(2, &["the server that wrote these logs", "--rename d=d_restored"]);
     run(&["--rename", "d.orders=found"]).ok();
-    run(&["--rename", "d=old"]).ok();
+    let said = run(&["--rename", "d=old"]).ok().stderr;
+    let key = said.split_once("then run: ").unwrap().1.lines().next().unwrap().to_owned();
     source.run("DELETE FROM people");
     assert_eq!(
         source.rows("SELECT (SELECT COUNT(*) FROM orders), (SELECT COUNT(*) FROM found), COUNT(*) FROM old.orders"),
         [["0", "3", "3"]]
     );
+    source.run("DROP TABLE orders; RENAME TABLE old.orders TO orders; DELETE FROM orders");
+    source.run(&format!("{key}; INSERT people VALUES (7, ''); INSERT orders (who) VALUES (7)"));
+    assert!(source.try_run("INSERT orders (who) VALUES (8)").is_err());
 }
 
 #[test]

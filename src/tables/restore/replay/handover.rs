@@ -111,6 +111,7 @@ impl Replayer<'_> {
             ))?.is_empty();
             let moves = self.selection.has(&parent);
             if is_taken || !moves {
+                let on_source = parent.clone();
                 let parent = if moves {
                     self.staging.place(&parent)
                 } else {
@@ -123,9 +124,20 @@ impl Replayer<'_> {
                     quote_identifier(&own)
                 ))?;
                 // Beside the live tables, it would hold up their deletes, or lose its rows to them.
-                if !moves && place != *name && self.session.server.describe(&parent)?.is_some() {
-                    log::warn!("{place} gets no foreign key to {parent}, which is not restored with it");
+                let has_parent = moves || self.session.server.describe(&parent)?.is_some();
+                if !moves && place != *name && (has_parent || self.session.server.describe(&on_source)?.is_some()) {
+                    log::warn!(
+                        "{place} gets no foreign key to {on_source}, which is not restored with it. If you rename it to \
+                        {name}, then run: ALTER TABLE {} ADD CONSTRAINT {} {}{}{}",
+                        name.quoted(),
+                        quote_identifier(&own),
+                        &key[2],
+                        on_source.quoted(),
+                        &key[5]
+                    );
                     continue;
+                } else if !has_parent {
+                    log::warn!("{place} takes no new rows until {parent} is there, to which it has a foreign key");
                 }
                 self.session.run(format!(
                     "ALTER TABLE {} ADD CONSTRAINT {new} {}{}{}",
