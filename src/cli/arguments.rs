@@ -163,7 +163,7 @@ pub enum Command {
     Search(SearchArguments),
     /// Build tables as they were at any moment, from a dump and the logs after it
     #[command(
-        after_help = "Examples:\n  binferry restore /backups/binlogs --dump nightly.sql.gz --to '2026-01-31 23:30' --into shop.sqlite --table shop.orders\n  binferry restore s3://backups/binlogs --dump nightly.sql.gz --skip 0-1-4712 --into mariadb://root:secret@spare"
+        after_help = "Examples:\n  binferry restore /backups/binlogs --dump nightly.sql.gz --to '2026-01-31 23:30' --into shop.sqlite --table shop.orders\n  binferry restore s3://backups/binlogs --dump nightly.sql.gz --skip 0-1-4712 --into mariadb://root@spare"
     )]
     Restore(RestoreArguments),
     /// Keep BINLOG_ARCHIVE filled with the logs of BINLOG_SOURCE
@@ -233,7 +233,8 @@ pub struct RestoreArguments {
     /// End before FILE:OFFSET, with a GTID, or at a time [default: the end of the logs, or of a dropped --table]
     #[arg(long, value_name = "PLACE")]
     pub to: Option<String>,
-    /// An SQLite file, or a mariadb://, mysql:// or postgres:// URL [default: PRODUCER_HOST]
+    /// An SQLite file, or a mariadb://, mysql:// or postgres:// URL [default: PRODUCER_HOST, whose password
+    /// other users cannot see]
     #[arg(long, value_name = "TARGET")]
     pub into: Option<String>,
     /// Restore only this table, by the name that it had at the end; it may be repeated

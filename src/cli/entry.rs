@@ -50,7 +50,9 @@ fn start(cli: Cli) -> Result<()> {
     };
     let loaded = match cli.command {
         // A wrong setting must not keep anyone from the help.
-        Some(Command::Help(_)) => Ok(config::Loaded { pairs: Pairs::default(), warnings: Vec::new() }),
+        Some(Command::Help(_) | Command::Completions { .. }) => {
+            Ok(config::Loaded { pairs: Pairs::default(), warnings: Vec::new() })
+        }
         _ => maxwell_flags.and_then(|flags| config::load(cli.config.as_deref(), flags)),
     };
     logging::start(loaded.as_ref().ok().map(|loaded| &loaded.pairs), &metrics)?;

@@ -74,5 +74,5 @@ fn restore_state(folder: &str) -> Remedy {
 }
 
 fn use_writable_state(uid: u32) -> Remedy {
-    format!("STATE_DIR must be writable by uid {uid}").into()
+    format!("STATE_DIR must be writable by uid {uid}. If a run as root has made it, use `chown -R {uid}` on it").into()
 }
