@@ -105,8 +105,8 @@ fn delays() {
         binferry.with("EXECUTE_INTERVAL", "0").with("START_FROM", database.position())
     };
     for source in ["folder", "server"] {
-        let mut child =
-            from_here(&mut database, source).command(&[]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let binferry = from_here(&mut database, source);
+        let mut child = binferry.command(&[]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let [middle, slow] =
             time_commits(&mut database, || lines.by_ref().take(COMMITS).map(|_| Instant::now()).collect());
@@ -116,7 +116,8 @@ fn delays() {
 
     let rabbit = Rabbit::start("");
     rabbit.declare("dumont", true, FieldTable::default());
-    let _poller = from_here(&mut database, "server").with("PRODUCER_HOST", rabbit.url()).start();
+    let binferry = from_here(&mut database, "server").with("PRODUCER_HOST", rabbit.url());
+    let _poller = binferry.start();
     let consume = async |channel: &lapin::Channel| {
         let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
         let consumer = channel.basic_consume("dumont".into(), "".into(), options, FieldTable::default()).await?;

@@ -24,6 +24,8 @@ struct FieldRecipe {
 
 enum Source {
     Hole(usize),
+    /// The number in a hole, with a minus before it.
+    Negated(usize),
     Constant(Literal<'static>),
     InsertId,
 }
@@ -36,13 +38,31 @@ pub struct Instance<'a, 'b> {
     pub insert_id: Option<u64>,
 }
 
-impl Instance<'_, '_> {
-    /// A literal that is borrowed from the text was taken as it stands. Of one that was worked out, the source is unknown.
+impl<'a> Instance<'a, '_> {
+    #[inline]
+    fn content(&self, index: usize, stencil: &Stencil) -> Cow<'a, str> {
+        stencil.content(self.sql, index, self.literals[index].clone())
+    }
+
+    fn only_hole_with(&self, hole: Hole, content: &str, stencil: &Stencil) -> Option<usize> {
+        let mut holes = (0..self.literals.len())
+            .filter(|&index| stencil.hole(index) == hole && self.content(index, stencil) == content);
+        holes.next().filter(|_| holes.next().is_none())
+    }
+
+    /// A literal that is borrowed from the text was taken as it stands. One that was worked out must have
+    /// only one possible source.
     fn source_of(&self, literal: &Literal, stencil: &Stencil) -> Option<Source> {
         let (text, hole) = match literal {
             Literal::Null => return Some(Source::Constant(Literal::Null)),
             Literal::Number(Cow::Borrowed(text)) => (text, Hole::Number),
             Literal::Text(Cow::Borrowed(text)) => (text, Hole::Text),
+            Literal::Text(Cow::Owned(text)) if !stencil.has_fixed_text => {
+                return self.only_hole_with(Hole::Text, text, stencil).map(Source::Hole);
+            }
+            Literal::Number(Cow::Owned(digits)) if digits.starts_with('-') && !stencil.has_fixed_number => {
+                return self.only_hole_with(Hole::Number, &digits[1..], stencil).map(Source::Negated);
+            }
             Literal::Number(Cow::Owned(digits)) if *digits == self.insert_id?.to_string() => {
                 return Some(Source::InsertId);
             }
@@ -66,10 +86,14 @@ impl Recipe {
         let fields: Vec<_> = change.data.iter().chain(change.old).map(of_field).collect::<Option<_>>()?;
         let ids: Vec<_> = fields.iter().filter(|field| matches!(field.source, Source::InsertId)).collect();
         let is_id_column = |position: Option<usize>| Some(change.definition?.columns[position?].auto_increment);
-        let is_taken = |index| fields.iter().any(|field| matches!(field.source, Source::Hole(taken) if taken == index));
+        let is_taken = |index| {
+            fields
+                .iter()
+                .any(|field| matches!(field.source, Source::Hole(taken) | Source::Negated(taken) if taken == index))
+        };
         // An id is generated for a zero, and not for any other number in that hole.
-        let may_be_id = |(index, range): (usize, &Range<usize>)| {
-            let number = instance.sql[range.clone()].parse::<i128>();
+        let may_be_id = |index: usize| {
+            let number = instance.content(index, &stencil).parse::<i128>();
             !is_taken(index) && (number == Ok(0) || number.ok() == instance.insert_id.map(i128::from))
         };
         let is_sure = match ids[..] {
@@ -78,7 +102,7 @@ impl Recipe {
                 change.operation == Operation::Insert
                     && !stencil.has_fixed_number
                     && is_id_column(id.position) == Some(true)
-                    && !instance.literals.iter().enumerate().any(may_be_id)
+                    && !(0..instance.literals.len()).any(may_be_id)
             }
             _ => false,
         };
@@ -91,8 +115,11 @@ impl Recipe {
         let field = |recipe: &'a FieldRecipe| {
             let literal = match &recipe.source {
                 &Source::Hole(index) => {
-                    let text = Cow::from(&instance.sql[instance.literals[index].clone()]);
+                    let text = instance.content(index, &self.stencil);
                     if self.stencil.hole(index) == Hole::Number { Literal::Number(text) } else { Literal::Text(text) }
+                }
+                &Source::Negated(index) => {
+                    Literal::Number(["-", &instance.content(index, &self.stencil)].concat().into())
                 }
                 Source::Constant(literal) => literal.clone(),
                 Source::InsertId => {

@@ -11,6 +11,7 @@ use super::{
     snapshot, state, status, verify,
 };
 use crate::base::error::{Error, ErrorKind, Result, show_remedies};
+use crate::base::memory;
 use crate::base::settings::Pairs;
 use crate::pipeline::metrics::SharedMetrics;
 use crate::recovery::redo;
@@ -22,6 +23,7 @@ use crate::run::{check, supervisor};
 
 /// Runs the `binferry` program with this process's arguments and environment, and returns its exit code.
 pub fn run_command_line() -> ExitCode {
+    memory::return_large_blocks();
     let cli = Cli::parse();
     show_remedies();
     if cli.command.is_some() && (cli.once || cli.replay) {

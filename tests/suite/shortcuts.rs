@@ -15,6 +15,7 @@ const STATEMENTS: &[&str] = &[
     "REPLACE INTO t VALUES ((?), ?, ?)",
     "REPLACE t SET b = ?, id = ?, a = TRUE",
     "INSERT INTO t (a) VALUES (?), (?)",
+    "UPDATE t SET a = -?, b = ? WHERE id = - ? AND b = CONCAT(?, ?)",
     "INSERT INTO t (id, a) VALUES (?, ?) ON DUPLICATE KEY UPDATE b = ?",
     "INSERT INTO t (a, b) VALUES (_latin1'x' ?, -?)",
     "INSERT INTO plain VALUES (?, \"fixed\")",
@@ -80,8 +81,8 @@ fn random_statement(random: &mut Rng) -> String {
     let mut pieces = STATEMENTS[random.usize(..STATEMENTS.len())].split('?');
     let first = pieces.next().unwrap().to_owned();
     // Most have the usual kinds of literal, so that many fit the stencil of an earlier one.
-    let kinds = if random.bool() { 5 } else { LITERALS.len() };
-    pieces.fold(first, |sql, piece| sql + LITERALS[random.usize(..kinds)] + piece)
+    let kinds = [&LITERALS[..5], &LITERALS[18..27], LITERALS][random.usize(..3)];
+    pieces.fold(first, |sql, piece| sql + kinds[random.usize(..kinds.len())] + piece)
 }
 
 #[test]
@@ -165,6 +166,10 @@ fn a_mask_follows_a_copy_among_thousands_of_plain_transactions_on_mariadb() {
     for round in 0..20 {
         for _ in 0..random.usize(150..400) {
             database.run("INSERT INTO t (b) VALUES (REPEAT('x', 4000))");
+        }
+        database.run(&format!("UPDATE people SET c19 = '{round}'; UPDATE people SET c19 = c17"));
+        if round == 12 {
+            database.run("UPDATE people SET c17 = phone");
         }
         if round % 2 == 0 {
             database.run(&format!("UPDATE people SET c19 = {round}; UPDATE people SET c{round} = phone"));

@@ -1,4 +1,4 @@
-//! The memory map, and with it all of the crate's unsafe code.
+//! The memory map, and with it nearly all of the crate's unsafe code.
 //!
 //! A file that shrinks under a map raises SIGBUS in whoever reads past its new end. The handler here puts a page of
 //! zeros there and marks the map, and nothing that was read from a map is handed on before [`Mapping::is_intact`].

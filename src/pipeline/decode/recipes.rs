@@ -56,13 +56,6 @@ impl<'a> Candidate<'a> {
         let sql = Stencil::text_of(Some(sql).filter(|sql| sql.len() <= LONGEST_STATEMENT)?, dialect.charset)?;
         Some(Self { sql, database, dialect, insert_id })
     }
-
-    /// It names the table, and ends before the first literal of nearly every statement.
-    #[inline]
-    fn opening(&self) -> &'a [u8] {
-        let sql = self.sql.as_bytes();
-        &sql[..memchr::memchr2(b'=', b'(', sql).unwrap_or(0)]
-    }
 }
 
 impl Lesson<'_> {
@@ -94,7 +87,7 @@ impl Recipes {
     pub fn find<'a>(&'a mut self, candidate: Candidate<'a>) -> Option<(&'a Known, Instance<'a, 'a>)> {
         let Candidate { sql, database, dialect, insert_id } = candidate;
         self.credit = MOST_CREDIT.min(self.credit + 1);
-        let known = self.by_opening.get(candidate.opening())?.iter().find(|known| {
+        let known = self.by_opening.get(Stencil::opening_of(sql.as_bytes()))?.iter().find(|known| {
             known.recipe.stencil.fits(sql.as_bytes(), &mut self.literals)
                 && known.has_insert_id == insert_id.is_some()
                 && known.dialect == dialect
@@ -116,7 +109,7 @@ impl Recipes {
             self.clear();
         }
         self.bytes += size_of::<Known>() + EXPANSION * lesson.candidate.sql.len();
-        let alike = self.by_opening.entry(lesson.candidate.opening().into()).or_default();
+        let alike = self.by_opening.entry(Stencil::opening_of(lesson.candidate.sql.as_bytes()).into()).or_default();
         if alike.len() == MOST_WITH_ONE_OPENING {
             alike.remove(0);
         }

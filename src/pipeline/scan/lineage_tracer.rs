@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::mask_spreader::MaskSpreader;
-use super::plain_transactions::PlainTransactions;
+use super::plain_transactions::{PlainTransactions, Plainness};
 use crate::base::error::Result;
 use crate::binlog::Decoded;
 use crate::binlog::event::{Event, Role};
@@ -57,10 +57,14 @@ impl LineageTracer {
     ) -> Result<()> {
         let mut spreader = MaskSpreader { masks, history };
         self.settle(&mut spreader);
-        if Arc::ptr_eq(&self.former, &self.settled) && self.plain.is_plain(ranges, &spreader)? {
+        let may_be_plain = Arc::ptr_eq(&self.former, &self.settled) && !scanned.has_ddl;
+        let plainness = if may_be_plain { self.plain.judge(ranges, &spreader)? } else { Plainness::Unknown };
+        if plainness != Plainness::Unmasked {
+            self.doubted_stretch = Some(scanned.stretch);
+        }
+        if plainness != Plainness::Unknown {
             return Ok(());
         }
-        self.doubted_stretch = Some(scanned.stretch);
         let former = self.former.clone();
         let mut trace = Trace {
             spreader,
@@ -79,6 +83,9 @@ impl LineageTracer {
             for column in &table.columns {
                 trace.spreader.inherit_by_name(column, &table.name, column);
             }
+        }
+        if may_be_plain && Arc::ptr_eq(&former, history.schema()) {
+            self.plain.harmless.learn_unknown();
         }
         self.former = history.schema().clone();
         Ok(())

@@ -1,6 +1,7 @@
 //! The sequential step: follows the schema through the log, and cuts committed transactions into chunks.
 
 pub mod chunk;
+mod harmless_statements;
 mod lineage_tracer;
 mod load_tracker;
 pub mod mask_spreader;

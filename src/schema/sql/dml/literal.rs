@@ -7,7 +7,7 @@ use crate::binlog::charset::Charset;
 use crate::binlog::format::Flavour;
 use crate::binlog::value::Value;
 use crate::schema::sql::lexer::Kind;
-use crate::schema::sql::stencil::Hole;
+use crate::schema::sql::stencil::plain_number_length;
 use crate::schema::sql::{Cursor, mode};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -141,7 +141,7 @@ fn number<'a>(cursor: &mut Cursor<'a>, negative: bool) -> Option<Literal<'a>> {
         return None;
     }
     let written = str::from_utf8(cursor.advance().text).ok()?;
-    if !negative && Hole::Number.length_in(written.as_bytes()) == Some(written.len()) {
+    if !negative && plain_number_length(written.as_bytes()) == Some(written.len()) {
         return Some(Literal::Number(written.into()));
     }
     let (mantissa, exponent) = written.split_at(written.find(['e', 'E']).unwrap_or(written.len()));
