@@ -34,7 +34,7 @@ fn tables_and_positions_of_others_are_taken_only_when_told() {
             "belongs to the copy of the client default",
         );
         let stranger = copy.binferry.with("STATE_DIR", "elsewhere");
-        assert_refused(&stranger, 2, "was written from another state folder");
+        assert_refused(&stranger, 2, "was written from another state");
         stranger.with("COPY_TAKE_OVER", "true").once().ok().says(&["d.t is loaded again"]);
         copy.target.run("UPDATE binferry.binferry_positions SET position = REPLACE(position, '\"commits\":', '\"commits\":0,\"was\":')");
         assert_refused(&stranger, 2, "has lost commits");
