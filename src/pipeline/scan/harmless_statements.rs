@@ -12,6 +12,8 @@ const MOST_WITH_ONE_OPENING: usize = 16;
 const MOST_LEARNED_AT_ONCE: usize = 8;
 /// Of the statements and their contexts.
 const MOST_BYTES: usize = 512 << 10;
+/// Beyond that. With a fixed size, many tables that are written by turns would push each other's statements out.
+const BYTES_PER_TABLE: usize = 256;
 
 struct Harmless {
     stencil: Stencil,
@@ -49,8 +51,8 @@ impl HarmlessStatements {
     }
 
     /// Those that were not known have been traced, and have changed nothing.
-    pub fn learn_unknown(&mut self) {
-        if self.bytes > MOST_BYTES {
+    pub fn learn_unknown(&mut self, tables_in_use: usize) {
+        if self.bytes > MOST_BYTES + tables_in_use * BYTES_PER_TABLE {
             (self.by_opening, self.bytes) = Default::default();
         }
         for (sql, context) in self.unknown.drain(..) {

@@ -85,7 +85,7 @@ impl LineageTracer {
             }
         }
         if may_be_plain && Arc::ptr_eq(&former, history.schema()) {
-            self.plain.harmless.learn_unknown();
+            self.plain.learn_as_harmless();
         }
         self.former = history.schema().clone();
         Ok(())

@@ -32,7 +32,7 @@ pub struct PlainTransactions {
     mapped: FxHashMap<Vec<u8>, bool>,
     /// The same by its spelling in statements, followed by a zero and the session's database.
     spelled: FxHashMap<Vec<u8>, bool>,
-    pub harmless: HarmlessStatements,
+    harmless: HarmlessStatements,
     /// The text of the statement whose rows follow, and the descriptions of its table maps so far.
     annotation: Vec<u8>,
     descriptions: Vec<u8>,
@@ -42,7 +42,7 @@ pub struct PlainTransactions {
 
 impl PlainTransactions {
     pub fn judge(&mut self, ranges: &[SegmentRange], spreader: &MaskSpreader) -> Result<Plainness> {
-        if self.mapped.len() + self.spelled.len() > MOST_TABLES {
+        if self.tables_in_use() > MOST_TABLES {
             *self = Self::default();
         }
         self.harmless.forget_unknown();
@@ -53,6 +53,15 @@ impl PlainTransactions {
             Ok(())
         })?;
         Ok(worst)
+    }
+
+    /// The transaction that was judged last has been traced, and has changed nothing.
+    pub fn learn_as_harmless(&mut self) {
+        self.harmless.learn_unknown(self.tables_in_use());
+    }
+
+    fn tables_in_use(&self) -> usize {
+        self.mapped.len() + self.spelled.len()
     }
 
     fn begin_statement(&mut self, annotation: &[u8]) {
